@@ -1,4 +1,13 @@
-"""Every failure that jevify reports, each with the exit code of its kind."""
+"""Every failure that jevify reports. Each class carries its exit code.
+
+JevifyError
+├── InputError          2  a flag, file, recipe or image, or something not proven
+├── ServerError         3  the server fails, or no rung can be proven
+│   ├── RefusedError       it will not serve this request; a retry cannot help
+│   └── UnavailableError   it is down or overloaded, and the retries are spent
+└── VerificationError   4  a reply came, but no number in it is known to be the answer's
+    └── DriftError         the server no longer matches the probe's record
+"""
 
 
 class JevifyError(Exception):
@@ -12,12 +21,41 @@ class InputError(JevifyError):
 
 
 class ServerError(JevifyError):
-    """The server cannot be reached, refused the request, or has no usable rung."""
+    """The server cannot be used as it is."""
 
     exit_code = 3
+
+
+class RefusedError(ServerError):
+    """The server will not serve this request."""
+
+    def __init__(self, message: str, status: int = 400) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class UnavailableError(ServerError):
+    """The server is down or overloaded, and the retries are spent."""
 
 
 class VerificationError(JevifyError):
     """A reply came, but no number in it is known to be the answer's."""
 
     exit_code = 4
+
+
+class DriftError(VerificationError):
+    """The server no longer matches the probe's record."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"{cause}. The server no longer matches the record: re-run the probe (jevify probe)."
+        )
+        self.cause = cause
+
+
+def missing_extra(extra: str, purpose: str) -> InputError:
+    """The error for an optional part that is not installed."""
+    return InputError(
+        f"{purpose} needs the '{extra}' extra. In jevify's checkout, run: pip install '.[{extra}]'"
+    )

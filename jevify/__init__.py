@@ -1,0 +1,1 @@
+"""Verified answer probabilities from model servers."""

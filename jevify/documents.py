@@ -1,0 +1,153 @@
+"""Users' JSON and YAML, parsed within limits and with errors that name the line."""
+
+import json
+from typing import Any
+
+import yaml
+
+from jevify.errors import InputError
+
+MAX_DEPTH = 64
+MAX_ALIASED_VALUES = 100_000
+
+_NULL_TAG = "tag:yaml.org,2002:null"
+_MERGE_TAG = "tag:yaml.org,2002:merge"
+
+
+def parse_json(text: str, source: str, first_line: int = 1) -> Any:
+    """Strict JSON: no NaN, no repeated key, no lone surrogate, and bounded nesting."""
+    try:
+        value = _DECODER.decode(text)
+        if "\\ud" in text or "\\uD" in text:
+            json.dumps(value, ensure_ascii=False).encode()
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise InputError(f"{source}, line {line}: not valid JSON: {error.msg}.") from None
+    except UnicodeEncodeError:
+        raise InputError(f"{source}: a \\u escape is half of a character. Mend it.") from None
+    except ValueError as error:
+        raise InputError(f"{source}: not valid JSON: {error}.") from None
+    except RecursionError:
+        raise _too_deep(source) from None
+    if text.count("[") + text.count("{") > MAX_DEPTH:
+        _check_depth(value, source)
+    return value
+
+
+def parse_yaml(text: str, source: str, *, typed: bool = False) -> Any:
+    """One YAML document. Unless `typed`, every value stays the text that was typed.
+
+    YAML would turn `No` into False and `1.10` into 1.1. Only an empty value, `~` or `null`
+    under a key becomes None; in a list they too are text.
+    """
+    loader = None
+    try:
+        loader = yaml.SafeLoader(text)
+        root = loader.get_single_node()
+        return None if root is None else _Builder(loader, source, typed, len(text)).build(root, 0)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
+        raise InputError(f"{source}{line}: not valid YAML: {error.problem}.{hint}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{source}: not valid YAML: {str(error).splitlines()[0]}.") from None
+    except RecursionError:
+        raise _too_deep(source) from None
+    finally:
+        if loader:
+            loader.dispose()
+
+
+def parse_json_or_yaml(text: str, source: str) -> Any:
+    """JSON where the text is JSON (YAML refuses its tabs and some escapes), else YAML."""
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        if not source.lower().endswith(".json"):
+            return parse_yaml(text, source)
+    return parse_json(text, source)
+
+
+class _Builder:
+    """Plain values from YAML nodes, counting them so that aliases cannot multiply."""
+
+    def __init__(self, loader: yaml.SafeLoader, source: str, typed: bool, size: int) -> None:
+        self._loader = loader
+        self._source = source
+        self._typed = typed
+        self._values_left = size + MAX_ALIASED_VALUES
+
+    def build(self, node: yaml.Node, depth: int) -> Any:
+        self._values_left -= 1 + (len(node.value) // 64 if isinstance(node.value, str) else 0)
+        if self._values_left < 0:
+            raise InputError(f"{self._source}: its aliases expand too far. Write the values out.")
+        if depth > MAX_DEPTH:
+            raise _too_deep(self._source)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.build(item, depth + 1) for item in node.value]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, depth)
+        if self._typed and not node.tag.endswith((":timestamp", ":binary", ":str")):
+            return self._loader.construct_object(node)
+        # Quoted YAML spells a character outside the basic plane as two \u escapes.
+        return node.value.encode("utf-16", "surrogatepass").decode("utf-16")
+
+    def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, child in node.value:
+            where = f"{self._source}, line {key.start_mark.line + 1}"
+            value = None if child.tag == _NULL_TAG else self.build(child, depth + 1)
+            if key.tag == _MERGE_TAG:
+                for base in value if isinstance(value, list) else [value]:
+                    if not isinstance(base, dict):
+                        raise InputError(f"{where}: '<<' takes a mapping.")
+                    merged = base | merged
+            elif not isinstance(key, yaml.ScalarNode):
+                raise InputError(f"{where}: a key must be text. Put it in quotes.")
+            elif key.value in own:
+                raise InputError(f"{where}: the key {key.value!r} is repeated. Keep one.")
+            else:
+                own[key.value] = value
+        return merged | own
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        seen: set[str] = set()
+        for key, _ in pairs:
+            if key in seen:
+                raise ValueError(f"the key {key!r} is repeated")
+            seen.add(key)
+    return mapping
+
+
+def _finite(text: str) -> float:
+    number = float(text)
+    if number - number != 0:
+        raise ValueError(f"{text} is not a finite number")
+    return number
+
+
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_unique_keys, parse_constant=_finite, parse_float=_finite
+)
+
+
+def _check_depth(value: Any, source: str) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        containers = [item for item in level if isinstance(item, list | dict)]
+        if not containers:
+            return
+        level = [
+            child
+            for item in containers
+            for child in (item.values() if isinstance(item, dict) else item)
+        ]
+    raise _too_deep(source)
+
+
+def _too_deep(source: str) -> InputError:
+    return InputError(f"{source} is nested deeper than {MAX_DEPTH} levels. Flatten it.")
