@@ -1,0 +1,22 @@
+"""Runs on disk, and everything that is computed from them with no server."""
+
+from jevify.runs.comparison import Comparison, compare
+from jevify.runs.figures import Figures, summarize
+from jevify.runs.folder import RunFolder
+from jevify.runs.manifest import Manifest
+from jevify.runs.results import Result
+from jevify.runs.run import Run, load_runs
+from jevify.runs.spreadsheet import write_csv
+
+__all__ = [
+    "Comparison",
+    "Figures",
+    "Manifest",
+    "Result",
+    "Run",
+    "RunFolder",
+    "compare",
+    "load_runs",
+    "summarize",
+    "write_csv",
+]

@@ -1,0 +1,213 @@
+"""The figures of a run. `docs/figures.md` defines each one."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass
+from math import fsum
+from statistics import fmean
+from typing import Any
+
+from jevify.runs import metrics
+from jevify.runs.metrics import Bin, Interval
+from jevify.runs.results import Result
+from jevify.runs.run import Run, Scored
+
+BOUND_THAT_MATTERS = 0.01
+
+
+@dataclass(frozen=True)
+class Quality:
+    """How good a set of probabilities is. All None where nothing is scored."""
+
+    accuracy: float | None = None
+    accuracy_interval: Interval | None = None
+    log_loss: float | None = None
+    brier: float | None = None
+    ece: float | None = None
+
+
+@dataclass(frozen=True)
+class Slice:
+    """The scored items of one file or group."""
+
+    name: str
+    scored: int
+    accuracy: float
+    accuracy_interval: Interval
+
+
+@dataclass(frozen=True)
+class Position:
+    """How the option at one position fares, which shows a bias for it."""
+
+    position: int
+    golds: int
+    recall: float | None
+    chosen: float  # the share of all scored items that were answered with it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figures(Quality):
+    """A figure that does not apply to the run is None."""
+
+    model: str
+    method: str
+    items: int  # scored + failed + unlabelled + unfinished
+    scored: int
+    failed: int
+    unlabelled: int
+    unfinished: int
+    shards: int
+    missing_shards: tuple[int, ...]
+    accuracy_norm: float | None
+    accuracy_norm_interval: Interval | None
+    chance: float | None
+    majority: float | None
+    mean_absolute_error: float | None
+    raw: Quality | None
+    ties: int
+    unseen_golds: int
+    loose_bounds: int
+    label_mass: float | None
+    label_mass_min: float | None
+    flip_rate: float | None
+    coverage: float | None
+    error_among_answered: float | None
+    packed: int
+    rungs: dict[str, int]
+    input_tokens: int
+    requests: int
+    reliability: tuple[Bin, ...]
+    by_position: tuple[Position, ...]
+    by_file: tuple[Slice, ...]
+    by_group: tuple[Slice, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return as_json(self)
+
+
+def as_json(record: Any) -> dict[str, Any]:
+    """A dataclass as JSON would give it back: with lists for tuples."""
+    return asdict(
+        record,
+        dict_factory=lambda pairs: {
+            name: list(value) if isinstance(value, tuple) else value for name, value in pairs
+        },
+    )
+
+
+def summarize(run: Run) -> Figures:
+    scored = list(run.scored())
+    answered = [result for result, _ in run.answered()]
+    normalised = [c for item in scored if (c := _credit_per_character(item)) is not None]
+    masses = [result.label_mass for result in answered if result.label_mass is not None]
+    golds = Counter(item.gold for item in scored)
+    tuned = any(item.result.raw_probabilities for item in scored)
+    return Figures(
+        **vars(_quality(scored, lambda item: item.probabilities)),
+        model=run.manifest.model,
+        method=run.manifest.method,
+        items=len(run.results) + run.unfinished,
+        scored=len(scored),
+        failed=len(run.results) - len(answered),
+        unlabelled=len(answered) - len(scored),
+        unfinished=run.unfinished,
+        shards=run.shards,
+        missing_shards=run.missing_shards,
+        accuracy_norm=_mean(normalised),
+        accuracy_norm_interval=_interval(normalised) if normalised else None,
+        chance=_mean(1 / len(item.probabilities) for item in scored),
+        majority=max(golds.values()) / len(scored) if scored else None,
+        mean_absolute_error=_mean(
+            metrics.level_error(item.probabilities, item.gold)
+            for item in scored
+            if item.result.type == "score"
+        ),
+        raw=_quality(scored, _before_tuning) if tuned else None,
+        ties=sum(len(metrics.top_options(item.probabilities)) > 1 for item in scored),
+        unseen_golds=sum(item.gold in item.result.unseen for item in scored),
+        loose_bounds=sum(result.error_bound > BOUND_THAT_MATTERS for result in answered),
+        label_mass=_mean(masses),
+        label_mass_min=min(masses, default=None),
+        flip_rate=_mean(result.flipped for result in answered if result.flipped is not None),
+        coverage=_mean(not result.abstained for result in answered if result.abstained is not None),
+        error_among_answered=_mean(
+            1 - item.credit for item in scored if item.result.abstained is False
+        ),
+        packed=sum(result.packed for result in answered),
+        rungs=dict(Counter(result.rung for result in answered if result.rung)),
+        input_tokens=sum(result.input_tokens for result in run.results),
+        requests=sum(result.requests for result in run.results),
+        reliability=_reliability(scored),
+        by_position=_by_position(scored, golds),
+        by_file=_slices(scored, lambda result: result.file),
+        by_group=_slices(scored, lambda result: result.group),
+    )
+
+
+def _quality(scored: Sequence[Scored], read: Callable[[Scored], Sequence[float]]) -> Quality:
+    if not scored:
+        return Quality()
+    credits = [metrics.credit(read(item), item.gold) for item in scored]
+    return Quality(
+        accuracy=fmean(credits),
+        accuracy_interval=_interval(credits),
+        log_loss=fmean(
+            metrics.log_loss(read(item)[item.gold] or item.result.gold_upper or 0.0)
+            for item in scored
+        ),
+        brier=fmean(metrics.brier(read(item), item.gold) for item in scored),
+        ece=metrics.calibration_error((max(read(item)) for item in scored), credits),
+    )
+
+
+def _before_tuning(item: Scored) -> Sequence[float]:
+    return item.result.raw_probabilities or item.probabilities
+
+
+def _credit_per_character(item: Scored) -> float | None:
+    sums, lengths = item.result.logprobs, item.result.lengths
+    if not sums or not lengths:
+        return None
+    scores = [total / max(length, 1) for total, length in zip(sums, lengths, strict=True)]
+    return metrics.credit(scores, item.gold)
+
+
+def _reliability(scored: Sequence[Scored]) -> tuple[Bin, ...]:
+    confidences = (max(item.probabilities) for item in scored)
+    return tuple(metrics.reliability(confidences, (item.credit for item in scored)))
+
+
+def _by_position(scored: Sequence[Scored], golds: Counter[int]) -> tuple[Position, ...]:
+    width = max((len(item.probabilities) for item in scored), default=0)
+    earned, chosen = [0.0] * width, [0.0] * width
+    for item in scored:
+        earned[item.gold] += item.credit
+        top = metrics.top_options(item.probabilities)
+        for position in top:
+            chosen[position] += 1 / len(top)
+    return tuple(
+        Position(at, golds[at], earned[at] / golds[at] if golds[at] else None, times / len(scored))
+        for at, times in enumerate(chosen)
+    )
+
+
+def _slices(scored: Sequence[Scored], name_of: Callable[[Result], str | None]) -> tuple[Slice, ...]:
+    members = defaultdict(list)
+    for item in scored:
+        members[name_of(item.result) or ""].append(item.credit)
+    if not any(members):
+        return ()
+    return tuple(
+        Slice(name, len(credits), fmean(credits), _interval(credits))
+        for name, credits in sorted(members.items())
+    )
+
+
+def _interval(credits: Sequence[float]) -> Interval:
+    return metrics.wilson(fsum(credits), len(credits))
+
+
+def _mean(values: Iterable[float]) -> float | None:
+    listed = list(values)
+    return fmean(listed) if listed else None

@@ -1,0 +1,92 @@
+"""`run.json`: what a run asked of which model, and whether two runs are the same one."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, TypeAdapter, with_config
+
+from jevify.documents import parse_json
+from jevify.errors import InputError
+from jevify.files import read_text, write_atomically
+from jevify.runs.results import describe
+
+MANIFEST_FILE = "run.json"
+VERSION = 1
+CANARY_TOLERANCE = 0.05
+
+
+@with_config(ConfigDict(strict=True))
+@dataclass(frozen=True)
+class Manifest:
+    model: str
+    method: str
+    prompt_version: int
+    recipe: dict[str, Any]  # for the record only
+    identity: dict[str, Any]  # named parts that must be equal to resume or merge
+    canaries: tuple[float, ...]  # probabilities that stand for the weights
+    suite_files: tuple[str, ...]
+    suite_digest: str  # of the whole suite, not of this shard
+    items: int  # in this shard
+    shard: tuple[int, int] | None = None  # I of N, counted from 1
+
+    def __post_init__(self) -> None:
+        index, count = self.place
+        if not 1 <= index <= count:
+            raise ValueError(f"there is no shard {index}/{count}")
+
+    @property
+    def place(self) -> tuple[int, int]:
+        """The shard. A whole run is the first of one."""
+        return self.shard or (1, 1)
+
+    def differences(self, other: "Manifest") -> list[str]:
+        """The names of the parts that keep two runs' results from being mixed."""
+        ours, theirs = self._parts(), other._parts()
+        names = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
+        if len(self.canaries) != len(other.canaries) or any(
+            abs(a - b) > CANARY_TOLERANCE
+            for a, b in zip(self.canaries, other.canaries, strict=True)
+        ):
+            names.append("model weights")
+        return names
+
+    def _parts(self) -> dict[str, Any]:
+        own = {
+            "method": self.method,
+            "suite": self.suite_digest,
+            "prompt_version": self.prompt_version,
+        }
+        # Through JSON, so that a tuple equals the list that it is saved as.
+        given = json.loads(json.dumps(self.identity, default=str))
+        return given | {name: (value, given.get(name)) for name, value in own.items()}
+
+
+_READER = TypeAdapter(Manifest)
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    data = {"version": VERSION, **asdict(manifest)}
+    text = json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False, default=str)
+    write_atomically(folder / MANIFEST_FILE, text.encode(errors="replace") + b"\n")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST_FILE
+    text = read_text(path)
+    data = parse_json(text, str(path))
+    version = data.get("version") if isinstance(data, dict) else None
+    if isinstance(version, int) and version > VERSION:
+        raise InputError(
+            f"{folder} is in format version {version}, and this jevify reads version {VERSION}. "
+            "Upgrade jevify."
+        )
+    try:
+        if version != VERSION:
+            raise ValueError(f'it lacks "version": {VERSION}')
+        return _READER.validate_json(text)
+    except ValueError as error:
+        raise InputError(
+            f"{path} does not describe a run: {describe(error)}. Restore it, or use another folder."
+        ) from None

@@ -1,0 +1,108 @@
+"""The arithmetic behind the figures: pure functions, with no knowledge of runs."""
+
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist, fmean
+
+BINS = 10
+
+_Z_95 = NormalDist().inv_cdf(0.975)
+# Wide enough for the rounding in a mean over rotations, and far below any model's noise.
+_TIE_TOLERANCE = 1e-9
+
+Interval = tuple[float, float]
+
+
+def top_options(scores: Sequence[float]) -> list[int]:
+    """The position of the highest score, or of each one in a tie."""
+    best = max(scores)
+    least = best - abs(best) * _TIE_TOLERANCE
+    return [position for position, score in enumerate(scores) if score >= least]
+
+
+def credit(probabilities: Sequence[float], gold: int) -> float:
+    """1 for a right answer, 0 for a wrong one, and 1/t for a tie of t that includes the gold."""
+    top = top_options(probabilities)
+    return 1 / len(top) if gold in top else 0.0
+
+
+def log_loss(p_gold: float) -> float:
+    """One item's loss in nats. As in scikit-learn, it stops at about 36, so it stays finite."""
+    return max(0.0, -math.log(max(p_gold, sys.float_info.epsilon)))
+
+
+def brier(probabilities: Sequence[float], gold: int) -> float:
+    """The squared error, summed over the options: from 0 to 2."""
+    return math.fsum((p - (position == gold)) ** 2 for position, p in enumerate(probabilities))
+
+
+def level_error(probabilities: Sequence[float], gold: int) -> float:
+    """How many levels a score's expected value lies from the gold."""
+    return abs(math.fsum(level * p for level, p in enumerate(probabilities)) - gold)
+
+
+@dataclass(frozen=True)
+class Bin:
+    """The items whose confidence is at least `low` and below `high`. The last bin includes 1."""
+
+    low: float
+    high: float
+    items: int
+    confidence: float
+    accuracy: float
+
+
+def reliability(confidences: Iterable[float], credits: Iterable[float]) -> list[Bin]:
+    """Those of ten equal bins that hold any item."""
+    bins: list[tuple[list[float], list[float]]] = [([], []) for _ in range(BINS)]
+    for confidence, earned in zip(confidences, credits, strict=True):
+        claims, outcomes = bins[min(int(confidence * BINS), BINS - 1)]
+        claims.append(confidence)
+        outcomes.append(earned)
+    return [
+        Bin(index / BINS, (index + 1) / BINS, len(claims), fmean(claims), fmean(outcomes))
+        for index, (claims, outcomes) in enumerate(bins)
+        if claims
+    ]
+
+
+def calibration_error(confidences: Iterable[float], credits: Iterable[float]) -> float:
+    """The gap between confidence and accuracy in each bin, weighted by its items (at least one)."""
+    bins = reliability(confidences, credits)
+    gaps = [abs(each.confidence - each.accuracy) for each in bins]
+    return fmean(gaps, weights=[each.items for each in bins])
+
+
+def wilson(successes: float, n: int) -> Interval:
+    """Wilson's 95% interval for a proportion. With no trials, anything is possible."""
+    if n == 0:
+        return 0.0, 1.0
+    centre = successes + _Z_95**2 / 2
+    spread = _Z_95 * math.sqrt(successes * (n - successes) / n + _Z_95**2 / 4)
+    low, high = (centre - spread) / (n + _Z_95**2), (centre + spread) / (n + _Z_95**2)
+    return (low if successes > 0 else 0.0), (high if successes < n else 1.0)
+
+
+def paired_interval(differences: Iterable[float]) -> Interval:
+    """Bonett and Price's 95% interval for the mean of paired differences in credit.
+
+    It adds one gain and one loss, so a few items that all agree do not pass for certainty.
+    """
+    padded = [*differences, 1.0, -1.0]
+    centre = fmean(padded)
+    variance = fmean((difference - centre) ** 2 for difference in padded)
+    spread = _Z_95 * math.sqrt(variance / len(padded))
+    return max(-1.0, centre - spread), min(1.0, centre + spread)
+
+
+def mcnemar(gains: int, losses: int) -> float:
+    """The exact two-sided p-value: how often fair coins would split this unevenly."""
+    n = gains + losses
+    log_scale = math.lgamma(n + 1) - n * math.log(2)
+    tail = math.fsum(
+        math.exp(log_scale - math.lgamma(k + 1) - math.lgamma(n - k + 1))
+        for k in range(min(gains, losses) + 1)
+    )
+    return 1.0 if abs(gains - losses) <= 1 else 2 * tail

@@ -1,0 +1,176 @@
+"""One item's result, and the line of `results.jsonl` that holds it."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
+
+from jevify.errors import InputError
+from jevify.files import os_reason
+from jevify.runs.metrics import credit, top_options
+
+RESULTS_FILE = "results.jsonl"
+
+# JSON has no -Infinity. Any logprob this low is a probability of 0.
+_LOGPROB_FLOOR = -1e30
+_SUM_TOLERANCE = 0.02
+# JSON allows these inside a string, but many readers take them for the end of the line.
+_LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
+_BYTE_ORDER_MARK = "\ufeff".encode()
+
+
+@with_config(ConfigDict(strict=True, allow_inf_nan=False))
+@dataclass(frozen=True, slots=True)
+class Result:
+    """An item as it was asked, with either its probabilities or an error."""
+
+    id: str
+    gold: int | None
+    type: str = "choice"
+    question: str = ""
+    state: str = ""
+    options: tuple[str, ...] = ()
+    file: str = ""
+    group: str | None = None
+    thumbnails: tuple[str, ...] = ()
+    probabilities: tuple[float, ...] | None = None  # tuned, where tuning applies
+    raw_probabilities: tuple[float, ...] | None = None
+    logprobs: tuple[float, ...] | None = None  # cloze: each option's sum
+    lengths: tuple[int, ...] | None = None  # cloze: each option's characters
+    label_mass: float | None = None
+    error_bound: float = 0.0
+    unseen: tuple[int, ...] = ()  # options whose label the server did not return
+    gold_upper: float | None = None  # the most that an unseen gold can hold
+    abstained: bool | None = None  # None without a threshold
+    flipped: bool | None = None  # None without rotations
+    packed: bool = False
+    rung: str = ""
+    input_tokens: int = 0
+    requests: int = 0
+    error: str | None = None
+    exit_code: int = 0
+
+    @property
+    def correct(self) -> float | None:
+        """The credit earned. None for an item that failed or has no gold."""
+        if self.error is not None or self.probabilities is None or self.gold is None:
+            return None
+        return credit(self.probabilities, self.gold)
+
+    @property
+    def answer(self) -> str:
+        """The name of the top option, or of each one in a tie. Empty for an item that failed."""
+        top = top_options(self.probabilities) if self.probabilities else []
+        return " | ".join(map(self.option_name, top))
+
+    def option_name(self, position: int) -> str:
+        return self.options[position] if self.options else f"option {position}"
+
+
+class Line(NamedTuple):
+    """A result, and the bytes of the file that hold it."""
+
+    result: Result
+    start: int
+    end: int
+
+
+_READER = TypeAdapter(Result)
+_DEFAULTS = {field.name: field.default for field in fields(Result)}
+
+
+def encode_line(result: Result) -> bytes:
+    """The line for a result. One that could not be read back is a ValueError."""
+    if result.error is not None:
+        result = replace(result, probabilities=None, raw_probabilities=None, logprobs=None)
+    _check(result)
+    data: dict[str, Any] = {"id": result.id, "gold": result.gold}
+    if result.error is None:
+        data["correct"] = result.correct
+    for name, default in _DEFAULTS.items():
+        if (value := getattr(result, name)) != default:
+            data[name] = value
+    if result.logprobs:
+        data["logprobs"] = [max(logprob, _LOGPROB_FLOOR) for logprob in result.logprobs]
+    text = json.dumps(data, ensure_ascii=False, allow_nan=False)
+    text = _LINE_BREAKS.sub(lambda match: f"\\u{ord(match.group()):04x}", text)
+    return text.encode(errors="replace") + b"\n"
+
+
+def read_lines(path: Path) -> Iterator[Line]:
+    """Every result in a file, in order, apart from a last line that a crash cut short."""
+    try:
+        with path.open("rb") as file:
+            end = 0
+            for number, raw in enumerate(file, 1):
+                end += len(raw)
+                line = raw.removeprefix(_BYTE_ORDER_MARK)
+                if line.strip() and not _cut_short(line):
+                    yield Line(_decode(line, path, number), end - len(line), end)
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {os_reason(error)}.") from None
+
+
+def describe(error: ValueError) -> str:
+    """The first thing that is wrong with some data, in a few words."""
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors()[0]
+    if first["type"] == "json_invalid":
+        return "it is not valid JSON"
+    message = first["msg"].removeprefix("Value error, ")
+    return f"{first['loc'][0]}: {message}" if first["loc"] else message
+
+
+def _cut_short(line: bytes) -> bool:
+    # With carriage returns for line ends, a whole file would pass for half a line.
+    if line.endswith(b"\n") or b"\r" in line:
+        return False
+    try:
+        json.loads(line.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return True
+    return False
+
+
+def _decode(line: bytes, path: Path, number: int) -> Result:
+    try:
+        result = _READER.validate_json(line)
+        _check(result)
+    except ValueError as error:
+        advice = _advice_on_saving(line) or (
+            f"{describe(error)}. Mend or delete the line; eval asks again for a missing item."
+        )
+        raise InputError(f"{path}, line {number}: {advice}") from None
+    return result
+
+
+def _advice_on_saving(line: bytes) -> str | None:
+    text = line.decode(errors="replace").strip()
+    if "\0" in text or "\ufffd" in text:
+        return "it is not UTF-8 text. Save the file as UTF-8, or delete the line if it is damaged."
+    if "\r" in text:
+        return "its lines end in carriage returns. Save the file with LF or CRLF line ends."
+    return None
+
+
+def _check(result: Result) -> None:
+    count = len(result.probabilities or result.options)
+    if count and result.gold is not None and not 0 <= result.gold < count:
+        raise ValueError(f"gold is {result.gold}, but the options are 0 to {count - 1}")
+    if result.error is not None:
+        return
+    if not result.probabilities:
+        raise ValueError("it has neither probabilities nor an error")
+    for name in ("options", "raw_probabilities", "logprobs", "lengths"):
+        if (values := getattr(result, name)) and len(values) != count:
+            raise ValueError(f"it has {count} probabilities but {len(values)} {name}")
+    for shares in (result.probabilities, result.raw_probabilities):
+        if shares and not (min(shares) >= 0 and abs(sum(shares) - 1) <= _SUM_TOLERANCE):
+            raise ValueError("its probabilities are negative or do not add up to 1")

@@ -1,0 +1,140 @@
+"""A run as read back from its folder, or from the folders of its shards."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jevify.errors import InputError
+from jevify.runs.manifest import MANIFEST_FILE, Manifest, read_manifest
+from jevify.runs.results import RESULTS_FILE, Result, read_lines
+from jevify.runs.thumbnails import find_thumbnail
+
+_OFTEN_EQUAL = ("question", "state", "options", "file", "group", "lengths", "unseen", "error")
+
+
+class Answered(NamedTuple):
+    """A result that is known to have probabilities."""
+
+    result: Result
+    probabilities: tuple[float, ...]
+
+
+class Scored(NamedTuple):
+    """A result that is known to have probabilities and a gold."""
+
+    result: Result
+    probabilities: tuple[float, ...]
+    gold: int
+    credit: float
+
+
+@dataclass(frozen=True)
+class Run:
+    manifest: Manifest  # for several shards: the first one's, with the items of all
+    results: tuple[Result, ...]  # the latest for each id
+    folders: tuple[Path, ...] = ()
+    shards: int = 1
+    missing_shards: tuple[int, ...] = ()
+    unfinished: int = 0  # items of the shards at hand that have not been asked
+
+    def answered(self) -> Iterator[Answered]:
+        for result in self.results:
+            if result.error is None and result.probabilities:
+                yield Answered(result, result.probabilities)
+
+    def scored(self) -> Iterator[Scored]:
+        for result, probabilities in self.answered():
+            if result.gold is not None and (credit := result.correct) is not None:
+                yield Scored(result, probabilities, result.gold, credit)
+
+    def shared_options(self) -> tuple[str, ...] | None:
+        """The classes, where every answered item offers the same ones in the same order."""
+        lists = {result.options for result, _ in self.answered()}
+        return lists.pop() if len(lists) == 1 and () not in lists else None
+
+    def thumbnail(self, name: str) -> Path | None:
+        found = (find_thumbnail(folder, name) for folder in self.folders)
+        return next(filter(None, found), None)
+
+
+class _Shard(NamedTuple):
+    folder: Path
+    manifest: Manifest
+
+
+def load_runs(paths: Sequence[Path]) -> Run:
+    """Read one run from its folder, or from those of its shards in any order."""
+    if not paths:
+        raise InputError("Name the folder of a run.")
+    shards = sorted(map(_find_shard, paths), key=lambda shard: shard.manifest.place)
+    for one, other in combinations(shards, 2):
+        _check_mergeable(one, other)
+
+    results: dict[str, Result] = {}
+    unfinished = 0
+    for folder, manifest in shards:
+        own = _latest_results(folder)
+        if repeated := results.keys() & own.keys():
+            raise InputError(
+                f"The item {min(repeated)!r} is in {folder} and in another shard. "
+                "Shards must split one suite between them."
+            )
+        results |= own
+        unfinished += max(0, manifest.items - len(own))
+
+    first = shards[0].manifest
+    merged = replace(first, shard=None, items=sum(shard.manifest.items for shard in shards))
+    count = first.place[1]
+    present = {shard.manifest.place[0] for shard in shards}
+    return Run(
+        manifest=first if len(shards) == 1 else merged,
+        results=tuple(results.values()),
+        folders=tuple(shard.folder for shard in shards),
+        shards=count,
+        missing_shards=tuple(index for index in range(1, count + 1) if index not in present),
+        unfinished=unfinished,
+    )
+
+
+def _find_shard(folder: Path) -> _Shard:
+    if not folder.is_dir():
+        problem = "is a file" if folder.exists() else "does not exist"
+        raise InputError(f"{folder} {problem}. Name a folder that `jevify eval --out` wrote.")
+    if not (folder / MANIFEST_FILE).exists():
+        raise InputError(
+            f"{folder} holds no {MANIFEST_FILE}. Name a folder that `jevify eval --out` wrote."
+        )
+    return _Shard(folder, read_manifest(folder))
+
+
+def _check_mergeable(one: _Shard, other: _Shard) -> None:
+    if one.folder.samefile(other.folder):
+        raise InputError(f"{one.folder} is given twice. Name each folder once.")
+    both = f"{one.folder} and {other.folder}"
+    (index, count), (other_index, other_count) = one.manifest.place, other.manifest.place
+    differences = one.manifest.differences(other.manifest)
+    if count != other_count:
+        differences.append("number of shards")
+    if differences:
+        raise InputError(
+            f"{both} are not shards of one run; they differ in: {', '.join(differences)}. "
+            "Report each alone, or use `jevify compare`."
+        )
+    if index == other_index:
+        part = f"shard {index}/{count}" if count > 1 else "the whole run"
+        raise InputError(f"{both} both hold {part}. Name one of them, or use `jevify compare`.")
+
+
+def _latest_results(folder: Path) -> dict[str, Result]:
+    latest = {}
+    seen: dict[Any, Any] = {}
+    for result, _, _ in read_lines(folder / RESULTS_FILE):
+        # Keep one copy of what items repeat. Nothing else holds this result yet, and no value
+        # changes, so it stays frozen to everyone who can see it.
+        for name in _OFTEN_EQUAL:
+            if value := getattr(result, name):
+                object.__setattr__(result, name, seen.setdefault(value, value))
+        latest[result.id] = result
+    return latest

@@ -1,0 +1,75 @@
+"""A run's results as CSV that Excel opens, and in which no cell becomes a formula."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from jevify.display import printable
+from jevify.runs.disk import write_in_pieces
+from jevify.runs.results import Result
+from jevify.runs.run import Run
+
+_Cell = str | float | None
+
+_COLUMNS = (
+    *("id", "file", "group", "type", "state", "question", "gold", "gold_option", "answer"),
+    *("confidence", "correct", "label_mass", "error_bound", "abstained", "flipped", "error"),
+)
+_MAX_CELL_CHARACTERS = 32_767
+# Where Excel expects semicolons or tabs, it starts a cell after each, and after a line break.
+_FORMULA_START = re.compile(r'(^|[;\t\n])(?=(?:[^\S\t\n]|")*+[=+\-@＝＋－＠])')
+_PLAIN_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+
+
+def write_csv(run: Run, path: Path) -> None:
+    write_in_pieces(path, _lines(run))
+
+
+def _lines(run: Run) -> Iterator[bytes]:
+    width = max((len(probabilities) for _, probabilities in run.answered()), default=0)
+    classes = run.shared_options()
+    names = classes if classes and len(set(classes)) == width else range(width)
+    # Without the mark, Excel reads UTF-8 as the system's own encoding.
+    yield codecs.BOM_UTF8 + _line([*_COLUMNS, *(f"p_{name}" for name in names)])
+    for result in run.results:
+        yield _line(_cells(result, width))
+
+
+def _cells(result: Result, width: int) -> list[_Cell]:
+    probabilities = result.probabilities or ()
+    return [
+        result.id,
+        result.file,
+        result.group,
+        result.type,
+        result.state,
+        result.question,
+        result.gold,
+        None if result.gold is None else result.option_name(result.gold),
+        result.answer,
+        max(probabilities, default=None),
+        result.correct,
+        result.label_mass,
+        result.error_bound if probabilities else None,
+        result.abstained,
+        result.flipped,
+        result.error,
+        *probabilities,
+        *[None] * (width - len(probabilities)),
+    ]
+
+
+def _line(cells: Iterable[_Cell]) -> bytes:
+    buffer = io.StringIO()
+    csv.writer(buffer).writerow(_inert(cell) if isinstance(cell, str) else cell for cell in cells)
+    return buffer.getvalue().encode()
+
+
+def _inert(text: str) -> str:
+    if _PLAIN_NUMBER.fullmatch(text):
+        return text
+    marked = _FORMULA_START.sub(lambda match: match.group() + "'", printable(text))
+    return marked[:_MAX_CELL_CHARACTERS]
