@@ -7,6 +7,7 @@ from jevify.runs.manifest import Manifest
 from jevify.runs.results import Result
 from jevify.runs.run import Run, load_runs
 from jevify.runs.spreadsheet import write_csv
+from jevify.runs.terminal import show_comparison, show_figures
 
 __all__ = [
     "Comparison",
@@ -17,6 +18,8 @@ __all__ = [
     "RunFolder",
     "compare",
     "load_runs",
+    "show_comparison",
+    "show_figures",
     "summarize",
     "write_csv",
 ]

@@ -1,0 +1,120 @@
+"""Figures put into words, so that the terminal and the report say the same."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jevify.runs.figures import BOUND_THAT_MATTERS, Figures
+from jevify.runs.metrics import Interval
+
+_MAX_SHARDS_NAMED = 20
+
+
+class Stat(NamedTuple):
+    label: str
+    value: str
+    remark: str = ""
+
+
+def fraction(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
+
+
+def span(interval: Interval) -> str:
+    return f"{interval[0]:.3f} to {interval[1]:.3f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def tally(figures: Figures) -> str:
+    """What became of the items, such as `10 items: 9 scored, 1 failed`."""
+    parts = [f"{figures.scored:,} scored", f"{figures.failed:,} failed"]
+    if figures.unlabelled:
+        parts.append(f"{figures.unlabelled:,} answered with no gold")
+    if figures.unfinished:
+        parts.append(f"{figures.unfinished:,} not asked")
+    return f"{counted(figures.items, 'item')}: {', '.join(parts)}"
+
+
+def headline(figures: Figures) -> Iterator[Stat]:
+    """How good the answers are. Nothing, where no item is scored."""
+    raw = figures.raw
+
+    def before(value: float | None, otherwise: str) -> str:
+        return otherwise if value is None else f"{fraction(value)} before tuning"
+
+    if figures.accuracy_interval is None:
+        return
+    yield Stat("Accuracy", fraction(figures.accuracy), _interval(figures.accuracy_interval))
+    if figures.accuracy_norm_interval:
+        yield Stat(
+            "Accuracy per character",
+            fraction(figures.accuracy_norm),
+            _interval(figures.accuracy_norm_interval),
+        )
+    yield Stat("Calibration error", fraction(figures.ece), before(raw and raw.ece, "0 is best"))
+    yield Stat("Log loss", fraction(figures.log_loss), before(raw and raw.log_loss, "in nats"))
+    yield Stat("Brier score", fraction(figures.brier), before(raw and raw.brier, "from 0 to 2"))
+    if figures.mean_absolute_error is not None:
+        yield Stat("Mean absolute error", fraction(figures.mean_absolute_error), "in levels")
+
+
+def details(figures: Figures) -> Iterator[Stat]:
+    """The baselines, and how the answers were read."""
+    if figures.scored:
+        yield Stat("Chance", fraction(figures.chance), "guessing at random")
+        yield Stat("Majority", fraction(figures.majority), "always the commonest gold position")
+        yield Stat("Ties", f"{figures.ties:,}", "a tie of t with the gold earns 1/t")
+    if figures.raw:
+        yield Stat("Accuracy before tuning", fraction(figures.raw.accuracy))
+    if figures.coverage is not None:
+        yield Stat("Coverage", fraction(figures.coverage), "the rest abstained")
+    if figures.error_among_answered is not None:
+        yield Stat("Error among answered", fraction(figures.error_among_answered))
+    if figures.flip_rate is not None:
+        yield Stat("Flip rate", fraction(figures.flip_rate), "changed with the options' order")
+    if figures.label_mass is not None:
+        lowest = f"lowest {fraction(figures.label_mass_min)}"
+        yield Stat("Label mass", fraction(figures.label_mass), lowest)
+    if figures.packed:
+        yield Stat("Packed", f"{figures.packed:,}", "shared a request with other questions")
+    if figures.requests:
+        yield Stat(
+            "Requests", f"{figures.requests:,}", counted(figures.input_tokens, "input token")
+        )
+
+
+def cautions(figures: Figures) -> Iterator[str]:
+    """What a reader must know before quoting the figures."""
+    if missing := figures.missing_shards:
+        named = ", ".join(f"{index}/{figures.shards}" for index in missing[:_MAX_SHARDS_NAMED])
+        rest = len(missing) - _MAX_SHARDS_NAMED
+        more = f" and {rest:,} more" if rest > 0 else ""
+        yield f"Missing shards: {named}{more}. The figures cover only the shards given."
+    if figures.unfinished:
+        yield f"{counted(figures.unfinished, 'item')} not asked yet. Run the same eval to finish."
+    if figures.failed:
+        yield f"{counted(figures.failed, 'item')} failed, not scored. Run the same eval to retry."
+    if figures.unlabelled and not figures.scored:
+        yield "No answered item has a gold, so nothing is scored."
+    if figures.unseen_golds:
+        yield (
+            f"The server did not return the gold's label for "
+            f"{counted(figures.unseen_golds, 'item')}; log loss takes its upper bound."
+        )
+    if figures.loose_bounds:
+        yield (
+            f"The probabilities of {counted(figures.loose_bounds, 'item')} "
+            f"could be off by more than {BOUND_THAT_MATTERS}."
+        )
+
+
+def provenance(figures: Figures) -> str:
+    """How the answers were obtained, such as `labels, read from echo`."""
+    rungs = f", read from {' and '.join(figures.rungs)}" if figures.rungs else ""
+    return figures.method + rungs
+
+
+def _interval(interval: Interval) -> str:
+    return f"95% interval {span(interval)}"
