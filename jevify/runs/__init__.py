@@ -4,6 +4,7 @@ from jevify.runs.comparison import Comparison, compare
 from jevify.runs.figures import Figures, summarize
 from jevify.runs.folder import RunFolder
 from jevify.runs.manifest import Manifest
+from jevify.runs.report import write_report
 from jevify.runs.results import Result
 from jevify.runs.run import Run, load_runs
 from jevify.runs.spreadsheet import write_csv
@@ -22,4 +23,5 @@ __all__ = [
     "show_figures",
     "summarize",
     "write_csv",
+    "write_report",
 ]

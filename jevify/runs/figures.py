@@ -123,7 +123,7 @@ def summarize(run: Run) -> Figures:
             for item in scored
             if item.result.type == "score"
         ),
-        raw=_quality(scored, _before_tuning) if tuned else None,
+        raw=_quality(scored, lambda item: item.before_tuning) if tuned else None,
         ties=sum(len(metrics.top_options(item.probabilities)) > 1 for item in scored),
         unseen_golds=sum(item.gold in item.result.unseen for item in scored),
         loose_bounds=sum(result.error_bound > BOUND_THAT_MATTERS for result in answered),
@@ -159,10 +159,6 @@ def _quality(scored: Sequence[Scored], read: Callable[[Scored], Sequence[float]]
         brier=fmean(metrics.brier(read(item), item.gold) for item in scored),
         ece=metrics.calibration_error((max(read(item)) for item in scored), credits),
     )
-
-
-def _before_tuning(item: Scored) -> Sequence[float]:
-    return item.result.raw_probabilities or item.probabilities
 
 
 def _credit_per_character(item: Scored) -> float | None:

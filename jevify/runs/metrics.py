@@ -75,6 +75,32 @@ def calibration_error(confidences: Iterable[float], credits: Iterable[float]) ->
     return fmean(gaps, weights=[each.items for each in bins])
 
 
+@dataclass(frozen=True)
+class Cut:
+    """The items whose confidence is at least `confidence`."""
+
+    confidence: float
+    coverage: float
+    accuracy: float
+
+
+def accuracy_by_coverage(answers: Iterable[tuple[float, float]], points: int) -> list[Cut]:
+    """Up to `points` cuts through pairs of confidence and credit, ending with all of them.
+
+    No threshold can part items of equal confidence, so no cut does.
+    """
+    ranked = sorted(answers, reverse=True)
+    cuts = []
+    earned, last_step = 0.0, 0
+    for kept, (confidence, outcome) in enumerate(ranked, 1):
+        earned += outcome
+        step = kept * points // len(ranked)
+        if step > last_step and (kept == len(ranked) or ranked[kept][0] < confidence):
+            cuts.append(Cut(confidence, kept / len(ranked), earned / kept))
+            last_step = step
+    return cuts
+
+
 def wilson(successes: float, n: int) -> Interval:
     """Wilson's 95% interval for a proportion. With no trials, anything is possible."""
     if n == 0:

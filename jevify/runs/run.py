@@ -29,6 +29,10 @@ class Scored(NamedTuple):
     gold: int
     credit: float
 
+    @property
+    def before_tuning(self) -> tuple[float, ...]:
+        return self.result.raw_probabilities or self.probabilities
+
 
 @dataclass(frozen=True)
 class Run:

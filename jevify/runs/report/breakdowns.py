@@ -1,0 +1,96 @@
+"""The report's small tables: by file, group, position, answer and error."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from jevify.display import shorten
+from jevify.runs import phrases
+from jevify.runs.figures import Figures, Slice
+from jevify.runs.phrases import fraction, span
+from jevify.runs.report.markup import Markup, card, table, tag
+from jevify.runs.run import Run
+
+_MAX_ROWS = 300
+_MAX_NAME = 120
+_MAX_ERROR = 400
+
+
+def slices_card(kind: str, slices: Sequence[Slice]) -> Markup:
+    rows = [
+        (
+            shorten(each.name, _MAX_NAME) or "(none)",
+            f"{each.scored:,}",
+            _meter(each.accuracy),
+            span(each.accuracy_interval),
+        )
+        for each in sorted(slices, key=lambda each: each.accuracy)[:_MAX_ROWS]
+    ]
+    return card(
+        f"Accuracy by {kind}",
+        f"The lowest first.{_cut(len(slices))}",
+        table((kind.capitalize(), "Scored", "Accuracy", "95% interval"), rows),
+    )
+
+
+def positions_card(run: Run, figures: Figures) -> Markup:
+    classes = run.shared_options()
+    rows = [
+        (
+            shorten(classes[each.position], _MAX_NAME) if classes else f"option {each.position}",
+            f"{each.golds:,}",
+            "-" if each.recall is None else _meter(each.recall),
+            fraction(each.chosen),
+        )
+        for each in figures.by_position
+    ]
+    return card(
+        f"Recall by {'class' if classes else 'position'}",
+        "An option that is chosen far more often than it is the gold shows a bias.",
+        table(("Option", "Golds", "Recall", "Chosen"), rows),
+    )
+
+
+def answers_card(run: Run) -> Markup:
+    answers = Counter(result.answer for result, _ in run.answered())
+    total = answers.total()
+    rows = [
+        (shorten(answer, _MAX_NAME), f"{count:,}", _meter(count / total))
+        for answer, count in answers.most_common(_MAX_ROWS)
+    ]
+    return card(
+        "Answers",
+        f"The commonest first.{_cut(len(answers))}",
+        table(("Answer", "Items", "Share"), rows),
+    )
+
+
+def failures_card(run: Run) -> Markup:
+    errors = Counter(result.error for result in run.results if result.error is not None)
+    rows = [
+        (shorten(error, _MAX_ERROR), f"{count:,}") for error, count in errors.most_common(_MAX_ROWS)
+    ]
+    return card(
+        "Failures",
+        f"These items are left out of the figures.{_cut(len(errors))}",
+        table(("Error", "Items"), rows),
+    )
+
+
+def details_card(figures: Figures) -> Markup:
+    rows = [
+        (tag("span", stat.label, " ", tag("small", stat.remark)), stat.value)
+        for stat in phrases.details(figures)
+    ]
+    if not rows:
+        return Markup()
+    caption = f"Method: {phrases.provenance(figures)}."
+    return card("Details", caption, table(("Figure", "Value"), rows))
+
+
+def _meter(share: float) -> Markup:
+    bar = tag("rect", width=f"{share:.1%}", height="100%")
+    return tag("span", tag("svg", bar, class_="meter", aria_hidden="true"), fraction(share))
+
+
+def _cut(rows: int) -> str:
+    return f" Only {_MAX_ROWS} of {rows:,} are listed." if rows > _MAX_ROWS else ""

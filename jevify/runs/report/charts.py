@@ -1,0 +1,147 @@
+"""The charts of confidence and accuracy, as SVG."""
+
+from collections.abc import Iterable, Sequence
+
+from jevify.runs import metrics
+from jevify.runs.figures import Figures
+from jevify.runs.metrics import Bin
+from jevify.runs.phrases import counted, fraction
+from jevify.runs.report.markup import Markup, card, tag
+from jevify.runs.run import Run
+
+_LEFT, _TOP, _WIDTH, _HEIGHT = 52, 18, 440, 260
+_TICKS = (0, 0.2, 0.4, 0.6, 0.8, 1)
+_CURVE_POINTS = 200
+
+
+def reliability_card(run: Run, figures: Figures) -> Markup:
+    marks = [*_bars(figures.reliability, figures.scored), _line([(0, 0), (1, 1)], "guide")]
+    keys = [("series", "accuracy"), ("guide", "calibrated"), ("bar", "share of items")]
+    if figures.raw:
+        marks += _calibration(_bins_before_tuning(run), "before")
+        keys.insert(1, ("before", "before tuning"))
+    marks += _calibration(figures.reliability, "series")
+    return card(
+        "Reliability",
+        "Points below the diagonal are overconfident.",
+        _plot("Confidence", "Accuracy", marks),
+        _legend(keys),
+    )
+
+
+def coverage_card(run: Run, figures: Figures) -> Markup:
+    curve = metrics.accuracy_by_coverage(
+        ((max(item.probabilities), item.credit) for item in run.scored()), _CURVE_POINTS
+    )
+    chance = figures.chance or 0.0
+    points = [(0.0, curve[0].accuracy), *((cut.coverage, cut.accuracy) for cut in curve)]
+    marks = [_line([(0, chance), (1, chance)], "guide"), _line(points, "series")]
+    marks += [
+        _dot(
+            (cut.coverage, cut.accuracy),
+            "series on-hover",
+            f"Confidence of {fraction(cut.confidence)} or more: "
+            f"coverage {fraction(cut.coverage)}, accuracy {fraction(cut.accuracy)}",
+        )
+        for cut in curve
+    ]
+    keys = [("series", "accuracy"), ("guide", "chance")]
+    if figures.coverage is not None and figures.error_among_answered is not None:
+        threshold = (figures.coverage, 1 - figures.error_among_answered)
+        marks.append(_dot(threshold, "chosen", "The recipe's threshold"))
+        keys.append(("chosen", "the recipe's threshold"))
+    return card(
+        "Accuracy against coverage",
+        "What you get by keeping only the most confident answers.",
+        _plot("Share of items kept", "Accuracy", marks),
+        _legend(keys),
+    )
+
+
+def confidence_card(run: Run) -> Markup:
+    """What can be drawn of a run that has no gold."""
+    confidences = [max(probabilities) for _, probabilities in run.answered()]
+    bins = metrics.reliability(confidences, [0.0] * len(confidences))
+    return card(
+        "Confidence",
+        "The probability of each item's top answer.",
+        _plot("Confidence", "Share of items", _bars(bins, len(confidences))),
+    )
+
+
+def _bins_before_tuning(run: Run) -> list[Bin]:
+    return metrics.reliability(
+        (max(item.before_tuning) for item in run.scored()),
+        (metrics.credit(item.before_tuning, item.gold) for item in run.scored()),
+    )
+
+
+def _calibration(bins: Sequence[Bin], style: str) -> list[Markup]:
+    dots = [
+        _dot(
+            (each.confidence, each.accuracy),
+            style,
+            f"{counted(each.items, 'item')}: confidence {fraction(each.confidence)}, "
+            f"accuracy {fraction(each.accuracy)}",
+        )
+        for each in bins
+    ]
+    return [_line([(each.confidence, each.accuracy) for each in bins], style), *dots]
+
+
+def _bars(bins: Iterable[Bin], total: int) -> list[Markup]:
+    return [
+        tag(
+            "rect",
+            tag("title", f"{each.low:.1f} to {each.high:.1f}: {counted(each.items, 'item')}"),
+            x=_x(each.low) + 2,
+            y=_y(each.items / total),
+            width=_WIDTH / metrics.BINS - 4,
+            height=_HEIGHT * each.items / total,
+            rx=2,
+            class_="bar",
+        )
+        for each in bins
+    ]
+
+
+def _plot(across: str, up: str, marks: Iterable[Markup]) -> Markup:
+    frame = []
+    for tick in _TICKS:
+        frame += [
+            _line([(0, tick), (1, tick)], "grid"),
+            tag("text", f"{tick:g}", x=_x(0) - 8, y=_y(tick) + 4, text_anchor="end"),
+            tag("text", f"{tick:g}", x=_x(tick), y=_y(0) + 18, text_anchor="middle"),
+        ]
+    return tag(
+        "svg",
+        *frame,
+        tag("text", across, x=_x(0.5), y=_y(0) + 38, text_anchor="middle"),
+        tag("text", up, transform=f"translate(14 {_y(0.5):g}) rotate(-90)", text_anchor="middle"),
+        *marks,
+        viewBox=f"0 0 {_x(1) + 12:g} {_y(0) + 44:g}",
+        role="img",
+        aria_label=f"{up} against {across.lower()}",
+        class_="plot",
+    )
+
+
+def _legend(keys: Iterable[tuple[str, str]]) -> Markup:
+    return tag("p", *(tag("span", name, class_=style) for style, name in keys), class_="legend")
+
+
+def _line(points: Iterable[tuple[float, float]], style: str) -> Markup:
+    path = " ".join(f"{_x(x):.1f},{_y(y):.1f}" for x, y in points)
+    return tag("polyline", points=path, class_=style)
+
+
+def _dot(point: tuple[float, float], style: str, title: str) -> Markup:
+    return tag("circle", tag("title", title), cx=_x(point[0]), cy=_y(point[1]), r=4.5, class_=style)
+
+
+def _x(share: float) -> float:
+    return _LEFT + share * _WIDTH
+
+
+def _y(share: float) -> float:
+    return _TOP + (1 - share) * _HEIGHT

@@ -1,0 +1,85 @@
+"""The report's page, put together from its parts."""
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+from jevify.display import shorten
+from jevify.runs import phrases
+from jevify.runs.disk import write_in_pieces
+from jevify.runs.figures import Figures
+from jevify.runs.report import breakdowns, charts
+from jevify.runs.report.confusion import confusion_card
+from jevify.runs.report.items import items_json
+from jevify.runs.report.markup import Markup, join, tag
+from jevify.runs.run import Run
+
+_MAX_FILES_NAMED = 3
+
+
+def write_report(run: Run, figures: Figures, path: Path) -> None:
+    """Write the report in one step: a failure leaves any earlier one as it was."""
+    write_in_pieces(path, (piece.encode(errors="replace") for piece in _pieces(run, figures)))
+
+
+def _pieces(run: Run, figures: Figures) -> Iterator[str]:
+    style, script = _asset("page.css"), _asset("items.js")
+    manifest = run.manifest
+    parts = {
+        "style": style,
+        "script": script,
+        "style_hash": _hash(style),
+        "script_hash": _hash(script),
+        "model": join([figures.model]),
+        "suite": join([_suite_name(manifest.suite_files)]),
+        "tally": join([phrases.tally(figures)]),
+        "cautions": join(tag("li", caution) for caution in phrases.cautions(figures)),
+        "headline": join(map(_tile, phrases.headline(figures))),
+        "cards": join(_cards(run, figures)),
+        "digest": join([manifest.suite_digest]),
+        "prompt_version": manifest.prompt_version,
+    }
+    before, after = _asset("page.html").split("$data")
+    yield Template(before).substitute(parts)
+    yield from items_json(run)
+    yield Template(after).substitute(parts)
+
+
+def _cards(run: Run, figures: Figures) -> Iterator[Markup]:
+    if figures.scored:
+        yield charts.reliability_card(run, figures)
+        yield charts.coverage_card(run, figures)
+        yield confusion_card(run, figures)
+    elif figures.unlabelled:
+        yield charts.confidence_card(run)
+        yield breakdowns.answers_card(run)
+    yield breakdowns.details_card(figures)
+    if figures.scored:
+        yield breakdowns.positions_card(run, figures)
+    for kind, slices in (("file", figures.by_file), ("group", figures.by_group)):
+        if len(slices) > 1:
+            yield breakdowns.slices_card(kind, slices)
+    if figures.failed:
+        yield breakdowns.failures_card(run)
+
+
+def _tile(stat: phrases.Stat) -> Markup:
+    return tag("div", tag("dt", stat.label), tag("dd", stat.value), tag("dd", stat.remark))
+
+
+def _suite_name(paths: tuple[str, ...]) -> str:
+    if len(paths) > _MAX_FILES_NAMED:
+        return f"{len(paths):,} files"
+    return ", ".join(shorten(Path(path).name, 80) for path in paths)
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _hash(source: str) -> str:
+    """How the page's security policy names the one script and the one style that may apply."""
+    return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
