@@ -1,0 +1,67 @@
+import io
+from dataclasses import replace
+
+import pytest
+from rich.console import Console
+
+from jevify.runs import compare, show_comparison, show_figures, summarize
+from tests.runs.run_builders import answered, failed, random_results, run_of
+
+AWKWARD = "[red]:cat:\x1b[2J[/x]"
+SHOWN = "[red]:cat:\\x1b[2J[/x]"
+
+
+def printed(show, value, width=80):
+    output = io.StringIO()
+    show(value, Console(file=output, width=width, force_terminal=False))
+    return output.getvalue()
+
+
+def figures_of(run):
+    return " ".join(printed(show_figures, summarize(run)).split())
+
+
+def test_figures_come_with_their_baselines_and_cautions():
+    run = run_of([answered(1), answered(2, 1), failed(3)])
+    text = figures_of(replace(run, shards=3, missing_shards=(2, 3)))
+    assert "3 items: 2 scored, 1 failed" in text
+    assert "Accuracy 0.500 95% interval 0.095 to 0.905" in text
+    assert "Chance 0.500" in text
+    assert "Missing shards: 2/3, 3/3." in text
+
+
+def test_cloze_shows_both_accuracies():
+    text = figures_of(run_of([answered(1, 1, logprobs=(-4.0, -6.0), lengths=(2, 6))]))
+    assert "Accuracy 0.000" in text
+    assert "Accuracy per character 1.000" in text
+
+
+@pytest.mark.parametrize("results", [[], [failed(1)], [answered(1, None)]])
+def test_no_accuracy_is_shown_where_nothing_is_scored(results):
+    assert "Accuracy" not in figures_of(run_of(results))
+
+
+def test_many_classes_and_groups_fit_on_a_screen():
+    results = [replace(each, group=str(each.gold)) for each in random_results(0, classes=77)]
+    text = printed(show_figures, summarize(run_of(results)))
+    assert "The lowest 12 of 77" in text
+    assert len(text.splitlines()) < 35
+
+
+def test_users_text_stays_text():
+    fields = {"question": AWKWARD, "options": (AWKWARD, "b")}
+    a = run_of([answered(AWKWARD, group=AWKWARD, **fields), answered(2)], model=AWKWARD)
+    b = run_of([answered(AWKWARD, 0, (0.1, 0.9), **fields)])
+    for text, times in (
+        (printed(show_figures, summarize(a), 200), 2),
+        (printed(show_comparison, compare(a, b), 200), 7),
+    ):
+        assert "\x1b" not in text
+        assert text.count(SHOWN) == times
+
+
+@pytest.mark.parametrize(("count", "verdict"), [(2, "includes 0"), (30, "B is more accurate")])
+def test_a_comparison_ends_with_a_verdict(count, verdict):
+    a = run_of(answered(index, 0, (0.1, 0.9)) for index in range(count))
+    b = run_of(answered(index) for index in range(count))
+    assert verdict in printed(show_comparison, compare(a, b)).splitlines()[-1]
