@@ -1,0 +1,150 @@
+"""One file between reading and its items: the decisions that need all of its rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from jevify.errors import InputError
+from jevify.questions import Option
+from jevify.suites.answers import ANY_READING, Reading, settle_answers, truth, whole_number
+from jevify.suites.drafts import YES_NO, Draft
+from jevify.suites.formats import open_source
+from jevify.suites.layouts.plan import Plan, make_plan, unused_columns
+from jevify.suites.layouts.rows import read_drafts
+from jevify.suites.names import plain
+from jevify.suites.records import Source, listed, located, quoted
+from jevify.suites.settings import Settings
+
+_INDEX_COLUMNS = ("gold", "answerindex", "answeridx")
+
+
+@dataclass
+class DraftedFile:
+    source: Source
+    plan: Plan
+    settings: Settings
+    drafts: list[Draft]
+
+    @classmethod
+    def read(cls, path: Path, settings: Settings) -> Self:
+        source = open_source(path, settings)
+        first = next(iter(source.records()), None)
+        if first is None:
+            raise InputError(f"{path} has no items. Add at least one, below any header.")
+        columns = source.find_columns()
+        with located(source.where(first[0]) if source.columns is None else path):
+            plan = make_plan(columns, first[1], settings)
+        drafts = read_drafts(source, plan, settings)
+        # Dropping the reader frees the file's bytes.
+        return cls(replace(source, records=list), plan, settings, drafts)
+
+    @property
+    def asks_each_row_its_own_question(self) -> bool:
+        return self.plan.question is not None and not self.settings.options
+
+    def class_answers(self) -> Iterator[str]:
+        """The answers from which the suite's classes are drawn."""
+        if not self.asks_each_row_its_own_question:
+            yield from (d.answer for d in self.drafts if d.answer and not d.options)
+
+    def settle(self, classes: tuple[Option, ...]) -> str:
+        """Give every draft its options and gold, and say how the file was understood."""
+        if bare := [draft for draft in self.drafts if not draft.options]:
+            self._give_options(bare, classes)
+        kinds: dict[tuple[str, str, bool], list[Draft]] = {}
+        for draft in self.drafts:
+            kinds.setdefault((draft.part, draft.type, bool(draft.labels)), []).append(draft)
+        column = self.plan.answer or "gold"
+        meanings = [
+            settle_answers(drafts, self._readings(drafts), column, self.source)
+            for drafts in kinds.values()
+        ]
+        meaning = " or ".join(dict.fromkeys(filter(None, meanings)))
+        self._warn_if_unscored()
+        layout = f"{self.source.path}: {self.source.format}; {self.plan.describe()}"
+        return f"{layout}, as {meaning}" if meaning and self.plan.answer else layout
+
+    def _give_options(self, bare: list[Draft], classes: tuple[Option, ...]) -> None:
+        if self.plan.has_own_options:
+            raise InputError(f"{self.source.where(bare[0].line)}: no options. List at least two.")
+        if self.asks_each_row_its_own_question:
+            self._check_is_yes_or_no(bare)
+            classes = YES_NO
+        elif all(whole_number(option.name) is not None for option in classes):
+            self._warn_of_bare_numbers(classes)
+        for draft in bare:
+            draft.options = classes
+            if classes is YES_NO:
+                draft.type = "noul"
+
+    def _check_is_yes_or_no(self, bare: list[Draft]) -> None:
+        answers = [draft.answer for draft in bare if draft.answer not in (None, "-1")]
+        unused = unused_columns(self.plan)
+        if answers:
+            fits = sum(truth(a or "") is not None or a in ("0", "1") for a in answers)
+            # A few misfits are reported with their lines later.
+            is_noul = fits > len(answers) / 2 and not (
+                len(unused) > 1 and self._may_be_indexes(bare)
+            )
+        else:
+            is_noul = bool(self.plan.state or self.plan.images) or not unused
+        if not is_noul:
+            raise InputError(
+                f"{self.source.where(bare[0].line)}: no options were found, and this is not a "
+                f"yes/no file; the columns are {listed(self.plan.columns.names)}. Name the "
+                "options with --column options=NAME,NAME or --option, or give --question if "
+                "the answers are classes."
+            )
+
+    def _may_be_indexes(self, drafts: list[Draft]) -> bool:
+        """Whether the answers are 0 and 1 with no passage, as they are for two unknown options."""
+        return not self.plan.state and _all_numbers(drafts)
+
+    def _readings(self, drafts: list[Draft]) -> tuple[Reading, ...]:
+        plan, kind = self.plan, drafts[0].type
+        if plan.reading:
+            return (plan.reading,)
+        if plan.requests:
+            readings: dict[str, tuple[Reading, ...]] = {"noul": ("truth",)}
+            return readings.get(kind, ("text", "index"))
+        is_index = plain(plan.answer or "") in _INDEX_COLUMNS and _all_numbers(drafts)
+        if is_index and (plan.has_own_options or plan.type or self.settings.options):
+            return ("index",)
+        if kind == "noul":
+            if is_index and any(draft.answer for draft in drafts):
+                raise InputError(
+                    f"{self.source.path}: 0 and 1 in {quoted(plan.answer or '')} are ambiguous: "
+                    "yes is option 0, but 1 means true. Write true and false, or give "
+                    f"--column gold={plan.answer} if 0 is yes."
+                )
+            return ("truth",)
+        if not plan.has_own_options and not self.settings.options:
+            return ("text",)
+        return ANY_READING
+
+    def _warn_of_bare_numbers(self, classes: tuple[Option, ...]) -> None:
+        if not self.settings.options:
+            self.source.warnings.append(
+                f"{self.source.path}: the classes are bare numbers "
+                f"({listed([option.name for option in classes], 4)}). Unless --question explains "
+                "them, name each in order with --option, as in --option no --option yes."
+            )
+
+    def _warn_if_unscored(self) -> None:
+        unscored = [draft for draft in self.drafts if draft.gold is None]
+        if 0 < len(unscored) < len(self.drafts):
+            self.source.warnings.append(
+                f"{self.source.where(unscored[0].line)}: no answer. {len(unscored)} of the "
+                f"{len(self.drafts)} items have none, and will be asked but not scored."
+            )
+        elif unscored and not self.plan.answer and not self.plan.requests:
+            if unused := unused_columns(self.plan):
+                self.source.warnings.append(
+                    f"{self.source.path}: no column is known to hold answers, so nothing will be "
+                    f"scored. If one of {listed(unused)} does, give --column answer=NAME."
+                )
+
+
+def _all_numbers(drafts: list[Draft]) -> bool:
+    return all(whole_number(d.answer.lstrip("-")) is not None for d in drafts if d.answer)

@@ -1,0 +1,101 @@
+"""CSV, TSV and their relatives; and plain text, one item a line."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from jevify.errors import InputError
+from jevify.files import MAX_TEXT_BYTES
+from jevify.suites.formats.grid import ROWS_SEARCHED, Header, Row, find_header, grid_source, tidy
+from jevify.suites.formats.text import Text
+from jevify.suites.records import Record, Source
+from jevify.suites.settings import Settings
+
+_FORMATS = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "CSV with bars"}
+_EXCEL_HINT = re.compile(r'"?sep=.?"?\W*', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Table:
+    text: Text
+    delimiter: str
+    has_quoting: bool = True
+
+    def rows(self, *, strict: bool = True) -> Iterator[Row]:
+        return tidy(self._untidy_rows(strict))
+
+    def _untidy_rows(self, strict: bool) -> Iterator[Row]:
+        reader = csv.reader(
+            self._lines(),
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_MINIMAL if self.has_quoting else csv.QUOTE_NONE,
+            skipinitialspace=True,
+            strict=strict,
+        )
+        line = 1
+        try:
+            for cells in reader:
+                yield line, cells
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(
+                f"{self.text.path}, line {line}: a quote in this row is not closed where its cell "
+                f'ends ({error}). Put the whole cell in quotes, and write a quote in it as "".'
+            ) from None
+
+    def _lines(self) -> Iterator[str]:
+        lines = self.text.lines()
+        first = next(lines)
+        yield "\n" if _EXCEL_HINT.fullmatch(first) else first
+        yield from lines
+
+
+def read_delimited(text: Text, settings: Settings) -> Source:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))
+    tables = [_Table(text, delimiter) for delimiter in _FORMATS]
+    headed = [
+        (table, header)
+        for table in tables
+        if (header := find_header(table.rows(strict=False), settings))
+    ]
+    if not headed:
+        raise InputError(f"{text.path} has no header row. Name the columns in its first line.")
+    table, header = max(headed, key=lambda pair: _fit(*pair))
+    if not header.evidence and _is_a_list_of_texts(table, header):
+        return Source(text.path, "text", lambda: _line_records(text), columns=["text"])
+    if not header.evidence and len(header.names) == 1:
+        header = Header(["text"], header.first_row - 1, 0, is_implied=True)
+    if table.delimiter == "\t" and _quotes_are_text(table):
+        table = replace(table, has_quoting=False)
+    return grid_source(text.path, _FORMATS[table.delimiter], "line", table.rows, header)
+
+
+def _fit(table: _Table, header: Header) -> tuple[int, bool, int]:
+    head = islice(table.rows(strict=False), ROWS_SEARCHED)
+    even_rows = sum(len(cells) == len(header.names) for _, cells in head)
+    return header.evidence, len(header.names) > 1 and even_rows > 1, even_rows
+
+
+def _is_a_list_of_texts(table: _Table, header: Header) -> bool:
+    has_tabs = table.delimiter == "\t" and len(header.names) > 1
+    return table.text.path.suffix.lower() == ".txt" and not has_tabs
+
+
+def _line_records(text: Text) -> Iterator[Record]:
+    for number, line in enumerate(text.lines(), 1):
+        if line.strip():
+            yield number, {"text": line.strip()}
+
+
+def _quotes_are_text(table: _Table) -> bool:
+    """Excel quotes its TSV and scripts do not: even lines that break the quoting are a script's."""
+    tabs = {line.count("\t") for line in table.text.lines() if line.strip()}
+    if len(tabs - {0}) != 1:
+        return False
+    try:
+        # A stray quote may also close on a later row, and swallow the tabs and rows between.
+        return any("\t" in cell and "\n" in cell for _, row in table.rows() for cell in row)
+    except InputError:
+        return True

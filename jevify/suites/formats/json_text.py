@@ -1,0 +1,120 @@
+"""JSON and JSON Lines, told apart by content."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import islice, repeat
+from typing import Any
+
+from jevify.documents import parse_json
+from jevify.errors import InputError
+from jevify.suites.formats.document import as_records, entries_of, is_keyed_by_id, list_key
+from jevify.suites.formats.text import Text
+from jevify.suites.records import Source
+
+_SCANNER = json.JSONDecoder()
+_SPACE = re.compile(r"[ \t\n]*")
+_GAP = re.compile(r"[ \t\n]*[,:]?[ \t\n]*")
+
+Entries = Iterator[tuple[int, Any]]
+
+
+def read_json(text: Text) -> Source:
+    if _has_a_value_per_line(text):
+        return Source(text.path, "JSON Lines", lambda: as_records(text.path, _by_line(text)))
+    document = _Document(text)
+    return Source(text.path, "JSON", lambda: as_records(text.path, document.entries()))
+
+
+def _has_a_value_per_line(text: Text) -> bool:
+    first = list(islice(filter(str.strip, text.lines()), 2))
+    return len(first) == 2 and all(line.strip()[0] + line.strip()[-1] == "{}" for line in first)
+
+
+def _by_line(text: Text) -> Entries:
+    for number, line in enumerate(text.lines(), 1):
+        if line := line.strip():
+            yield number, _parse(line, str(text.path), number)
+
+
+def _parse(text: str, source: str, line: int) -> Any:
+    try:
+        return parse_json(text, source, line)
+    except InputError as error:
+        # Some faults, such as a repeated key, come with no line.
+        message = str(error).replace(f"{source}: ", f"{source}, line {line}: ", 1)
+        raise InputError(message) from None
+
+
+class _Document:
+    """Walks a document one item at a time, to know each one's line and to hold only one."""
+
+    def __init__(self, text: Text) -> None:
+        self._path = text.path
+        self._text = text.whole()
+        self._counted = 0
+        self._line = 1
+        self._reached = 0
+
+    def entries(self) -> Entries:
+        self._counted, self._line = 0, 1
+        try:
+            at = self._skip(_SPACE, 0)
+            # Several values in a row are what `jq` prints.
+            while at < len(self._text):
+                is_list = self._text[at] == "["
+                yield from self._list_entries(at) if is_list else self._object_entries(at)
+                at = self._skip(_SPACE, self._reached)
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{self._path}, line {error.lineno}: not valid JSON: {error.msg} "
+                f"(column {error.colno}). Mend it there."
+            ) from None
+        except (RecursionError, ValueError):
+            raise InputError(
+                f"{self._path}, line {self._line}: a value from here on is nested too deeply, "
+                "or is a number too long to read. Simplify it."
+            ) from None
+
+    def _list_entries(self, opening: int) -> Entries:
+        for start, end in self._members(opening):
+            yield self._line_at(start), self._value(start, end)
+
+    def _object_entries(self, opening: int) -> Entries:
+        end = self._end_of(opening)
+        document = self._value(opening, end)
+        key = list_key(self._path, document) if isinstance(document, dict) else None
+        starts: Iterator[int] = repeat(opening)
+        if isinstance(document, dict) and (key is not None or is_keyed_by_id(document)):
+            keys_and_values = [start for start, _ in self._members(opening)]
+            starts = iter(keys_and_values[::2])
+            if key is not None:
+                list_start = keys_and_values[2 * list(document).index(key) + 1]
+                starts = (start for start, _ in self._members(list_start))
+        for entry, start in zip(entries_of(document, key), starts, strict=False):
+            yield self._line_at(start), entry
+        self._reached = end
+
+    def _members(self, opening: int) -> Iterator[tuple[int, int]]:
+        """The span of each element of a list, or of each key and value of an object."""
+        at = self._skip(_SPACE, opening + 1)
+        while not self._text.startswith(("]", "}"), at):
+            end = self._end_of(at)
+            yield at, end
+            at = self._skip(_GAP, end)
+        self._reached = at + 1
+
+    def _value(self, start: int, end: int) -> Any:
+        return _parse(self._text[start:end], str(self._path), self._line_at(start))
+
+    def _end_of(self, start: int) -> int:
+        return _SCANNER.raw_decode(self._text, start)[1]
+
+    def _skip(self, pattern: re.Pattern[str], at: int) -> int:
+        match = pattern.match(self._text, at)
+        return match.end() if match else at
+
+    def _line_at(self, position: int) -> int:
+        self._line += self._text.count("\n", self._counted, position)
+        self._counted = position
+        return self._line

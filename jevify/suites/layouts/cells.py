@@ -1,0 +1,34 @@
+"""Lists and maps that a table holds as text in one cell."""
+
+import ast
+import re
+import warnings
+from contextlib import suppress
+from typing import Any
+
+from jevify.documents import parse_json
+from jevify.errors import InputError
+
+_STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_STRINGS_WITHOUT_COMMAS = re.compile(rf"\[(?:\s*(?:{_STRING}))+\s*\]")
+_LONGEST_LITERAL = 100_000
+
+
+def unpacked(value: Any) -> Any:
+    """The list or map in a cell: as JSON, as pandas or NumPy prints it, or split by `|`."""
+    if not isinstance(value, str):
+        return value
+    if value.startswith(("[", "{")):
+        with suppress(InputError):
+            return parse_json(value, "")
+        if len(value) <= _LONGEST_LITERAL:
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return _python_literal(value)
+    return [part.strip() for part in value.split("|")] if "|" in value else value
+
+
+def _python_literal(text: str) -> Any:
+    if _STRINGS_WITHOUT_COMMAS.fullmatch(text):  # Python would join NumPy's strings into one.
+        text = f"[{','.join(re.findall(_STRING, text))}]"
+    with warnings.catch_warnings(action="ignore"):
+        return ast.literal_eval(text)

@@ -1,0 +1,83 @@
+"""A file's columns, looked up as loosely as people name them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jevify.errors import InputError
+from jevify.suites.names import plain
+from jevify.suites.records import Fields, listed
+
+
+class Columns:
+    def __init__(self, names: Sequence[str], mapping: Mapping[str, str]) -> None:
+        self.names = names
+        self._mapping = mapping
+        self._by_plain_name: dict[str, list[str]] = {}
+        for name in names:
+            self._by_plain_name.setdefault(plain(name), []).append(name)
+        self._taken = {name for field in mapping if field != "group" for name in self.mapped(field)}
+
+    def find(self, name: str) -> str | None:
+        if name in self.names:
+            return name
+        matches = self._by_plain_name.get(plain(name), [])
+        return matches[0] if len(matches) == 1 else None
+
+    def has(self, *plain_names: str) -> bool:
+        return all(name in self._by_plain_name for name in plain_names)
+
+    def mapped(self, field: str) -> list[str]:
+        """The columns that the user gave for a field: `a`, `a,b` or the nested `a.b`."""
+        if (given := self._mapping.get(field)) is None:
+            return []
+        if column := self.find(given):
+            return [column]
+        return [self._require(name.strip(), field) for name in given.split(",")]
+
+    def take(self, field: str, usual_names: Sequence[str]) -> list[str]:
+        """A field's columns: the user's, else the first of its usual names that is free."""
+        if field in self._mapping:
+            return self.mapped(field)
+        for name in usual_names:
+            matches = [n for n in self._by_plain_name.get(name, []) if n not in self._taken]
+            if len(matches) > 1:
+                raise InputError(
+                    f"the columns {listed(matches)} could each be the {field}. "
+                    f"Spell them alike, or choose with --column {field}=NAME."
+                )
+            if matches:
+                self._taken.update(matches)
+                return matches
+        return []
+
+    def take_one(self, field: str, usual_names: Sequence[str]) -> str | None:
+        columns = self.take(field, usual_names)
+        if len(columns) > 1:
+            raise InputError(f"the {field} takes one column, not {listed(columns)}. Name one.")
+        return columns[0] if columns else None
+
+    def reserve(self, names: Sequence[str]) -> None:
+        self._taken.update(names)
+
+    def free(self) -> list[str]:
+        return [name for name in self.names if name not in self._taken]
+
+    def _require(self, name: str, field: str) -> str:
+        outer, dot, inner = name.partition(".")
+        if column := self.find(name):
+            return column
+        if dot and (column := self.find(outer)):
+            return f"{column}.{inner}"
+        flag = f"--group {name}" if field == "group" else f"--column {field}={name}"
+        raise InputError(f"{flag} names no column. Choose from {listed(self.names)}.")
+
+
+def value_at(fields: Fields, column: str | None) -> Any:
+    """A column's value in a record; `a.b` reaches into an object."""
+    if column is None:
+        return None
+    if column in fields or "." not in column:
+        return fields.get(column)
+    outer, _, inner = column.partition(".")
+    nested = fields.get(outer)
+    return value_at(nested, inner) if isinstance(nested, dict) else None

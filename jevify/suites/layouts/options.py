@@ -1,0 +1,131 @@
+"""The shapes in which a record gives its options."""
+
+from collections.abc import Mapping, Sequence
+from sys import intern
+from typing import Any
+
+from jevify.errors import InputError
+from jevify.questions import as_text
+from jevify.suites.answers import mark_of, truth
+from jevify.suites.drafts import Draft, shared_option
+from jevify.suites.layouts.cells import unpacked
+from jevify.suites.layouts.columns import value_at
+from jevify.suites.names import option_columns, plain
+from jevify.suites.records import Fields, quoted
+
+_TEXT_KEYS = ("text", "name", "value", "content", "option")
+_FLAG_KEYS = ("correct", "is_correct", "isCorrect")
+
+
+def read_option_columns(
+    draft: Draft, fields: Fields, columns: Mapping[str, str], *, keep_empty: bool
+) -> None:
+    """One column for each option. Empty cells at the end are options that this row lacks."""
+    texts = [as_text(value_at(fields, column)) for column in columns]
+    labels = [label for label in columns.values() if label]
+    named = mark_of(draft.answer) if draft.answer else None
+    while len(texts) > 2 and not keep_empty and not texts[-1].strip():
+        if labels and labels[len(texts) - 1] == named:
+            break
+        texts.pop()
+    if not any(texts):
+        raise InputError("this row has no options. Fill them in, or delete the row.")
+    _set_options(draft, texts, labels[: len(texts)])
+
+
+def read_options(draft: Draft, value: Any, column: str) -> None:
+    """All the options in one value."""
+    value = unpacked(value)
+    if isinstance(value, list) and value and all(isinstance(entry, dict) for entry in value):
+        _read_objects(draft, value)
+    elif isinstance(value, list | tuple):
+        _set_options(draft, value)
+    elif isinstance(value, dict):
+        _read_map(draft, value, column)
+    else:
+        found = quoted(as_text(value)) if value else "nothing"
+        raise InputError(
+            f'{quoted(column)} holds {found}, not a list of options. Write ["one", "two"] or '
+            "one|two, or name other columns with --column options=NAME,NAME."
+        )
+
+
+def read_descriptions(draft: Draft, value: Any) -> None:
+    if not (descriptions := unpacked(value)):
+        return
+    if not isinstance(descriptions, list) or len(descriptions) != len(draft.options):
+        raise InputError("'descriptions' does not match the options. List one for each.")
+    draft.options = tuple(
+        shared_option(option.name, as_text(description))
+        for option, description in zip(draft.options, descriptions, strict=True)
+    )
+
+
+def _read_objects(draft: Draft, entries: list[Fields]) -> None:
+    key = next((key for key in _TEXT_KEYS if all(key in entry for entry in entries)), None)
+    if key is None:
+        raise InputError("an option is an object with no 'text'. Give each one its text.")
+    labels = [entry["label"] for entry in entries if "label" in entry]
+    _set_options(draft, [entry[key] for entry in entries], labels)
+    read_descriptions(draft, [entry.get("description") for entry in entries])
+    for flag in _FLAG_KEYS:
+        if any(flag in entry for entry in entries):
+            _set_gold(draft, [entry.get(flag) or 0 for entry in entries])
+
+
+def _read_map(draft: Draft, value: Fields, column: str) -> None:
+    if isinstance(value.get("text"), list):  # ARC and its kind, on Hugging Face
+        _set_options(draft, value["text"], _as_list(value.get("label")))
+    elif isinstance(value.get("choices"), list):  # TruthfulQA, on Hugging Face
+        _set_options(draft, value["choices"])
+        _set_gold(draft, _as_list(value.get("labels")))
+    elif plain(column) in ("mc1targets", "targetscores") or _are_scores(value):
+        # Parquet gives every row the keys of all rows.
+        scores = {text: score for text, score in value.items() if score is not None}
+        _set_options(draft, list(scores))
+        _set_gold(draft, list(scores.values()))
+    elif plain(column) != "criteria" and len(option_columns(map(str, value))) == len(value):
+        texts = {label: text for label, text in value.items() if text is not None}
+        _set_options(draft, list(texts.values()), list(texts))
+    else:
+        _set_options(draft, list(value))
+        read_descriptions(draft, list(value.values()))
+
+
+def _are_scores(value: Fields) -> bool:
+    marks = [as_text(score) for score in value.values()]
+    is_keyed_by_label = len(option_columns(map(str, value))) == len(value)
+    return not is_keyed_by_label and set(marks) in ({"0", "1"}, {"true", "false"})
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _set_options(draft: Draft, texts: Sequence[Any], labels: Sequence[Any] = ()) -> None:
+    draft.options = tuple(shared_option(as_text(text), "") for text in texts)
+    draft.labels = tuple(intern(as_text(label)) for label in labels)
+    if labels and not len(labels) == len(set(draft.labels)) == len(texts):
+        raise InputError("the labels do not match the options. Give each option its own label.")
+
+
+def _set_gold(draft: Draft, scores: Sequence[Any]) -> None:
+    if not scores:
+        return
+    values = [_score(as_text(score)) for score in scores]
+    best = [place for place, value in enumerate(values) if value == max(values)]
+    if len(best) != 1 or len(values) != len(draft.options):
+        raise InputError(
+            f"{len(best)} of {len(draft.options)} options have the best score, and an item "
+            "takes one right answer. Mark exactly one, or delete the item."
+        )
+    draft.gold, draft.answer = best[0], None
+
+
+def _score(text: str) -> float:
+    if (flag := truth(text)) is not None:
+        return flag
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"the score {quoted(text)} is not a number. Write 1 or 0.") from None

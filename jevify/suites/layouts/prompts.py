@@ -1,0 +1,63 @@
+"""Filling `--template` from a file's records."""
+
+from jevify.errors import InputError
+from jevify.questions import as_text
+from jevify.suites.drafts import Draft
+from jevify.suites.layouts.columns import value_at
+from jevify.suites.layouts.plan import Plan
+from jevify.suites.records import Fields, listed
+from jevify.suites.settings import Settings
+from jevify.suites.template import Template
+
+
+class Prompter:
+    """A name means the file's own column, or else the item's field."""
+
+    def __init__(self, template: Template, plan: Plan, settings: Settings) -> None:
+        self._template = template
+        self._given_options = settings.options
+        offered = {
+            "question": plan.question or plan.requests or settings.question,
+            "state": plan.state,
+            "options": plan.has_own_options or settings.options,
+            "id": plan.id,
+            "group": plan.group,
+        }
+        self._fields = [name for name, source in offered.items() if source]
+        self._columns = {name: plan.columns.find(name) for name in template.names}
+        for name, column in self._columns.items():
+            if column is None and name not in self._fields:
+                known = list(dict.fromkeys([*self._fields, *plan.columns.names]))
+                raise InputError(
+                    f"--template uses {{{name}}}, which is no column or field. "
+                    f"Choose from {listed(known)}."
+                )
+        self.used_columns = [column for column in self._columns.values() if column]
+        takes_state = "state" in self._columns and self._columns["state"] in (None, *plan.state)
+        self._state_left = [
+            column for column in plan.state if not takes_state and column not in self.used_columns
+        ]
+
+    def apply(self, draft: Draft, fields: Fields) -> None:
+        values = {name: self._value(name, draft, fields) for name in self._columns}
+        draft.instructions = self._template.render(values)
+        draft.state = joined(fields, self._state_left)
+
+    def _value(self, name: str, draft: Draft, fields: Fields) -> str:
+        value = value_at(fields, self._columns[name])
+        # A nested `question` and a list of `options` read better as the item has them.
+        if name not in self._fields or (isinstance(value, str) and name != "options"):
+            return as_text(value)
+        names = [option.name for option in draft.options] or self._given_options
+        return {
+            "question": draft.instructions,
+            "state": draft.state,
+            "options": "\n".join(names),
+            "id": draft.id,
+            "group": draft.group or "",
+        }[name]
+
+
+def joined(fields: Fields, columns: list[str]) -> str:
+    """Several columns as one text, a paragraph each."""
+    return "\n\n".join(filter(None, (as_text(value_at(fields, column)) for column in columns)))

@@ -1,0 +1,59 @@
+"""The names that columns go by. Case, spaces and punctuation do not count."""
+
+import re
+from collections.abc import Iterable
+from string import ascii_lowercase
+
+ANSWER_FIELDS = ("answer", "gold", "answer_text", "answer_letter", "answer_number")
+FIELDS = ("id", "question", "options", *ANSWER_FIELDS, "state", "images", "group")
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+# Where a file has several of a kind, the first here wins.
+ID = _names("id questionid qid uid idx")
+QUESTION = _names(
+    "question questionstem questiontext stem goal instructions prompt query ctx input"
+)
+OPTIONS = _names("options choices endings mc1targets targetscores criteria levels candidates")
+ANSWER = _names(
+    "gold answerkey answer correctanswer correct correctoption answerindex answeridx"
+    " goldanswer goldlabel groundtruth expected label target solution"
+)
+CLASS = ("labeltext", "labelname", *ANSWER, *_names("class category intent sentiment topic"))
+STATE = _names("state passage context article paragraph premise")
+TEXT = (*STATE, *_names("text sentence message review body content comment tweet utterance"))
+IMAGES = _names("images image imagepath imagefile img photo picture")
+
+_KNOWN = frozenset((*ID, *QUESTION, *OPTIONS, *CLASS, *TEXT, *IMAGES, "group"))
+_OPTION_COLUMN = re.compile(r"(|option|opt|op|choice|answer|ans|ending|sol)([a-z]|[0-9]{1,3})")
+_PUNCTUATION = re.compile(r"[\W_]+")
+
+
+def plain(name: str) -> str:
+    return _PUNCTUATION.sub("", name).casefold() or name
+
+
+def is_known(name: str) -> bool:
+    return len(name) < 40 and plain(name) in _KNOWN
+
+
+def option_columns(names: Iterable[str]) -> dict[str, str]:
+    """The longest run such as A, B, C or option1, option2: each column with its label."""
+    families: dict[str, dict[str, str]] = {}
+    for name in names:
+        if match := _OPTION_COLUMN.fullmatch(plain(name)):
+            families.setdefault(match[1], {})[match[2]] = name
+    best: dict[str, str] = {}
+    for family in families.values():
+        for labels in (ascii_lowercase, map(str, range(1000)), map(str, range(1, 1000))):
+            run = {}
+            for label in labels:
+                if label not in family:
+                    break
+                run[family[label]] = label
+            if len(run) > max(1, len(best)):
+                best = run
+    return best

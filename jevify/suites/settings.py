@@ -1,0 +1,38 @@
+"""What the user said about a suite's files."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from jevify.errors import InputError
+from jevify.questions import Question
+from jevify.suites.names import ANSWER_FIELDS, FIELDS, is_known, plain
+from jevify.suites.records import located
+from jevify.suites.template import Template
+
+
+@dataclass(frozen=True)
+class Settings:
+    question: str | None
+    template: Template | None
+    columns: Mapping[str, str]
+    options: Sequence[str]
+
+    def __post_init__(self) -> None:
+        for field in self.columns:
+            if field not in FIELDS:
+                raise InputError(
+                    f"--column {field}=...: no such field. The fields are {', '.join(FIELDS)}."
+                )
+        if len(answers := [field for field in ANSWER_FIELDS if field in self.columns]) > 1:
+            raise InputError(f"--column names both {answers[0]} and {answers[1]}. Keep one.")
+        if self.question is not None and not self.question.strip():
+            raise InputError("--question is empty. Write the question to ask about each row.")
+        if self.options:
+            with located("--option"):
+                Question.choice("", self.options)
+
+    def knows(self, column: str) -> bool:
+        """Whether a cell with this text is a column's name, and so a sign of the header."""
+        named = [part for value in self.columns.values() for part in (value, *value.split(","))]
+        named += self.template.names if self.template else []
+        return bool(column) and (is_known(column) or plain(column) in map(plain, named))
