@@ -6,7 +6,11 @@ JevifyError
 │   ├── RefusedError       it will not serve this request; a retry cannot help
 │   └── UnavailableError   it is down or overloaded, and the retries are spent
 └── VerificationError   4  a reply came, but no number in it is known to be the answer's
-    └── DriftError         the server no longer matches the probe's record
+    ├── DriftError         the server no longer matches the probe's record
+    ├── ThinkingError      the model reasons where the answer should stand
+    ├── EmptyReplyError    the reply holds no token at all
+    ├── MissingRowsError   the logprobs that were asked for are not there
+    └── BoundaryError      one token spans the prompt and the answer
 """
 
 
@@ -37,6 +41,10 @@ class RefusedError(ServerError):
 class UnavailableError(ServerError):
     """The server is down or overloaded, and the retries are spent."""
 
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
 
 class VerificationError(JevifyError):
     """A reply came, but no number in it is known to be the answer's."""
@@ -52,6 +60,29 @@ class DriftError(VerificationError):
             f"{cause}. The server no longer matches the record: re-run the probe (jevify probe)."
         )
         self.cause = cause
+
+
+class ThinkingError(VerificationError):
+    """The model reasons where the answer should stand."""
+
+    def __init__(self, sign: str) -> None:
+        super().__init__(
+            f"The model reasons before it answers ({sign}). Switch thinking off in "
+            "endpoint.extra_body, or give it a budget in prompt.think_tokens; "
+            "then re-run the probe."
+        )
+
+
+class EmptyReplyError(VerificationError):
+    """The reply holds no token at all."""
+
+
+class MissingRowsError(VerificationError):
+    """The logprobs that were asked for are not there."""
+
+
+class BoundaryError(VerificationError):
+    """One token spans the prompt and the answer."""
 
 
 def missing_extra(extra: str, purpose: str) -> InputError:

@@ -1,0 +1,1 @@
+"""Questions become prompts and labels. Nothing here does I/O."""

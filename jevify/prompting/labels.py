@@ -1,0 +1,60 @@
+"""What the model is asked to say for each option, and the ways to spell it."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise, product
+from string import ascii_uppercase
+
+from jevify.questions import Question
+from jevify.recipe.record import LabelKind
+
+MAX_WORD_OPTIONS = 12
+
+_SHORT_WORDS = re.compile(r"(?=.{1,24}$)[A-Za-z0-9][\w'-]*( [\w'-]+){0,2}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Labels:
+    names: tuple[str, ...]
+    are_letters: bool
+    spellings: dict[str, int]  # to the option's position, likeliest forms first
+
+
+def choose_labels(question: Question, kind: LabelKind) -> Labels:
+    """The options' own words where those can be told apart, else letters."""
+    if question.type == "noul":
+        return words(question.names)
+    if kind == "letters" or (kind == "auto" and question.type == "score"):
+        return letters(len(question.options))
+    return _for_names(question.names, kind == "words")
+
+
+@lru_cache(maxsize=256)
+def letters(count: int) -> Labels:
+    # All of one length, so that none begins another.
+    pairs = ("".join(pair) for pair in product(ascii_uppercase, repeat=2))
+    names = tuple(ascii_uppercase if count <= len(ascii_uppercase) else pairs)[:count]
+    spellings = {space + name: at for space in ("", " ") for at, name in enumerate(names)}
+    return Labels(names, True, spellings)
+
+
+@lru_cache(maxsize=256)
+def words(names: tuple[str, ...]) -> Labels:
+    spellings: dict[str, int] = {}
+    for case, space in product((str, str.capitalize, str.lower, str.upper), ("", " ")):
+        for at, name in enumerate(names):
+            spellings.setdefault(space + case(name), at)
+    return Labels(names, False, spellings)
+
+
+def _for_names(names: tuple[str, ...], insist: bool) -> Labels:
+    if insist:
+        fit = all(name and name == name.strip() and name.isprintable() for name in names)
+    else:
+        fit = len(names) <= MAX_WORD_OPTIONS and all(map(_SHORT_WORDS.fullmatch, names))
+    if fit:
+        folded = sorted(name.casefold() for name in names)
+        if not any(later.startswith(earlier) for earlier, later in pairwise(folded)):
+            return words(names)
+    return letters(len(names))

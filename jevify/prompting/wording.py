@@ -1,0 +1,121 @@
+"""The words of our prompts. Raise VERSION with any change, since it changes answers."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+from jevify.prompting.labels import Labels, choose_labels
+from jevify.prompting.prompt import Prompt
+from jevify.questions import Option, Question, State
+from jevify.recipe.record import LabelKind, Layout, Mode
+
+VERSION = 1
+
+_TEMPLATE_TOKEN = re.compile(
+    r"<(?=[|｜][^<>\s]{1,40}[|｜]>|/?(s|think|image|img|bos|eos|(start|end)_of_\w+)>)|\[(?=/?INST\])"
+)
+
+
+class Example(NamedTuple):
+    state: str
+    question: Question
+    gold: int
+
+
+@dataclass(frozen=True)
+class Style:
+    """Every choice about a prompt that does not come from the question."""
+
+    mode: Mode = "chat"
+    labels: LabelKind = "auto"
+    prefill: str = ""
+    system: str | None = None
+    layout: Layout = "state_first"
+    think_tokens: int = 0
+    examples: tuple[Example, ...] = ()
+
+    def but(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
+
+def ask_for_label(
+    state: State, question: Question, labels: Labels, style: Style, reasoning: str = ""
+) -> Prompt:
+    shots = []
+    for example in style.examples:
+        shown = choose_labels(example.question, "letters" if labels.are_letters else style.labels)
+        text = _question_text(example.state, example.question, shown, style.layout)
+        shots.append(f"{text}\nAnswer: {shown.names[example.gold]}")
+    told = _paragraphs(state.text, reasoning and f"Your reasoning so far: {reasoning}")
+    text = _paragraphs(*shots, _question_text(told, question, labels, style.layout))
+    return open_prompt(text, state, style)
+
+
+def ask_to_reason(state: State, question: Question, labels: Labels, style: Style) -> Prompt:
+    asked = _lines(question.instructions, _options(question, labels), "Think step by step.")
+    return open_prompt(_paragraphs(state.text, asked), state, style.but(prefill=""))
+
+
+def ask_for_cloze(state: State, question: Question, style: Style) -> tuple[Prompt, list[str]]:
+    """A prompt with no instruction of ours, and each option as its continuation."""
+    shots = [
+        f"{_paragraphs(told, asked.instructions)} {asked.names[gold]}"
+        for told, asked, gold in style.examples
+    ]
+    text = _paragraphs(*shots, state.text, question.instructions)
+    prompt = open_prompt(text, state, style.but(prefill=""))
+    if style.mode == "raw":
+        return prompt, [f" {name}" for name in question.names]
+    # The template sets the reply apart, and may trim it.
+    return prompt, [as_plain_text(name.strip()) for name in question.names]
+
+
+def open_prompt(text: str, state: State, style: Style) -> Prompt:
+    if style.mode == "chat":
+        text = as_plain_text(text)
+    # A final space belongs to the answer: left here, it becomes a token of its own.
+    return Prompt(text.rstrip(" "), state.images, style.system, style.prefill.rstrip(" "))
+
+
+def as_plain_text(text: str) -> str:
+    """Break chat-template tokens with a zero-width space, so that text cannot end its turn."""
+    return _TEMPLATE_TOKEN.sub(lambda match: match.group() + "\u200b", text)
+
+
+def _question_text(state: str, question: Question, labels: Labels, layout: Layout) -> str:
+    asked = _lines(question.instructions, _options(question, labels))
+    if question.type == "noul":
+        closing = "Answer yes or no."
+    elif labels.are_letters:
+        closing = f"Answer with the letter{'s' * (len(labels.names[0]) > 1)}."
+    else:
+        closing = "Answer with one option."
+    if layout == "question_first" and state.strip():
+        return _paragraphs(asked, state, closing)
+    return _paragraphs(state, _lines(asked, closing))
+
+
+def _options(question: Question, labels: Labels) -> str:
+    options = question.options
+    if question.type == "noul":
+        return _lines(*(_describe(option) for option in options if option.description))
+    if labels.are_letters:
+        pairs = zip(labels.names, options, strict=True)
+        return _lines(*(f"{label}. {_describe(option)}" for label, option in pairs))
+    if any(option.description or "," in option.name for option in options):
+        return _lines("Options:", *(f"- {_describe(option)}" for option in options))
+    return "Options: " + ", ".join(question.names)
+
+
+def _describe(option: Option) -> str:
+    text = ": ".join(part.strip() for part in (option.name, option.description) if part.strip())
+    # Indented, a further line cannot pass for the next option.
+    return text.replace("\n", "\n  ")
+
+
+def _lines(*parts: str) -> str:
+    return "\n".join(part.rstrip() for part in parts if part.strip())
+
+
+def _paragraphs(*parts: str) -> str:
+    return "\n\n".join(part.rstrip() for part in parts if part.strip())

@@ -1,0 +1,69 @@
+"""Changes to a recipe's text that leave every other character as it was."""
+
+import json
+from typing import Any
+
+import yaml
+
+
+def put_block(text: str, name: str, block: dict[str, Any]) -> str:
+    """Replace a top-level block, or add it at the end."""
+    root = yaml.compose(text, yaml.SafeLoader)
+    entry = _entry(root, name)
+    if root.flow_style:
+        return _put(text, root, name, block)
+    newline = _newline(text)
+    lines = yaml.safe_dump({name: block}, sort_keys=False, default_flow_style=None, width=100)
+    margin = " " * root.start_mark.column
+    written = lines.rstrip("\n").replace("\n", newline + margin)
+    if entry:
+        return text[: entry[0].start_mark.index] + written + text[_end(entry[1], text) :]
+    # Not the end of the text, which may hold a `...` marker.
+    end = root.end_mark.index
+    gap = "" if text[:end].endswith(("\n", "\r")) else newline
+    return text[:end] + gap + margin + written + newline + text[end:]
+
+
+def put_setting(text: str, block: str, name: str, value: str | int) -> str:
+    """Set one value under a top-level block."""
+    root = yaml.compose(text, yaml.SafeLoader)
+    entry = _entry(root, block)
+    if entry and isinstance(entry[1], yaml.MappingNode):
+        return _put(text, entry[1], name, value)
+    return put_block(text, block, {name: value})
+
+
+def scalar(value: str | int) -> str:
+    """A value as YAML that is safe in any position on a line."""
+    plain = yaml.safe_dump([value], default_flow_style=False, width=10_000)[2:].rstrip("\n")
+    return plain if plain == str(value) and not set(plain) & set(",[]{}") else json.dumps(value)
+
+
+def _put(text: str, mapping: yaml.MappingNode, name: str, value: Any) -> str:
+    written = json.dumps(value) if mapping.flow_style else scalar(value)
+    label = json.dumps(name) if mapping.flow_style else name
+    if entry := _entry(mapping, name):
+        start, end = entry[0].start_mark.index, _end(entry[1], text)
+        return f"{text[:start]}{label}: {written}{text[end:]}"
+    if not mapping.value:
+        start = mapping.end_mark.index - 1
+        return f"{text[:start]}{label}: {written}{text[start:]}"
+    first = mapping.value[0][0].start_mark
+    separator = ", " if mapping.flow_style else _newline(text) + " " * first.column
+    return f"{text[: first.index]}{label}: {written}{separator}{text[first.index :]}"
+
+
+def _entry(mapping: yaml.MappingNode, name: str) -> tuple[yaml.Node, yaml.Node] | None:
+    return next((entry for entry in mapping.value if entry[0].value == name), None)
+
+
+def _end(node: yaml.Node, text: str) -> int:
+    """Where a value ends. The parser's own mark takes in the comments that follow a block."""
+    while isinstance(node, yaml.CollectionNode) and not node.flow_style:
+        last = node.value[-1]
+        node = last[1] if isinstance(node, yaml.MappingNode) else last
+    return len(text[: node.end_mark.index].rstrip("\r\n"))
+
+
+def _newline(text: str) -> str:
+    return next((end for end in ("\r\n", "\r") if end in text), "\n")

@@ -1,0 +1,161 @@
+"""The two blocks of a recipe that jevify writes: `probe` and `tuning`."""
+
+from math import exp
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from jevify.questions import QuestionType
+
+RungName = Literal[
+    "local_logits", "token_ids", "reply_logprobs", "prompt_logprobs", "echo", "sampled"
+]
+LADDER: tuple[RungName, ...] = get_args(RungName)
+
+Mode = Literal["chat", "raw"]
+LabelKind = Literal["auto", "letters", "words"]
+Layout = Literal["state_first", "question_first"]
+# chat: messages to the chat route. messages: the same to the completions route. raw: plain text
+# to the completions route. A form that ends in _ids sends token ids to SGLang's /generate.
+Form = Literal["chat", "messages", "raw", "chat_ids", "raw_ids"]
+Canaries = dict[str, list[float]]
+
+CANARY_FLOOR = -7.0
+
+
+class Block(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, protected_namespaces=()
+    )
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Frame(Block):
+    """What the chat template puts around a question and its answer, as seen in prompt rows."""
+
+    opening: str = ""
+    bridge: str = ""  # between the question and the answer
+    tail: list[str] = []
+    tail_ids: list[int | None] = []
+
+
+class Proof(Block):
+    """Whether one rung works and, if it does, how its requests must be made."""
+
+    proven: bool
+    reason: str | None = None
+    form: Form = "chat"
+    failed_forms: dict[str, str] = {}
+    fields: dict[str, Any] = {}  # sent with every request
+    prefill_fields: dict[str, Any] = {}  # sent when the last message is the assistant's
+    temperature: float | None = 0.0
+    budget_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    budget: int = Field(1, ge=1)
+    top_k: int = Field(0, ge=0)
+    lean_k: int | None = Field(None, ge=1)  # enough for a question with few options
+    continues: bool = False  # a prefill is continued, not closed
+    thinks: bool = False  # thinking cannot be switched off, so the row is read behind it
+    shares_prefix: bool = False  # embedded: a shared prefix gives the same values as a plain pass
+    frame: Frame | None = None
+    images: bool = False
+    several_images: bool = False
+    backup: bool = False  # reads the same row as the chosen rung, so it may stand in for it
+
+    @property
+    def mode(self) -> Mode:
+        return "raw" if self.form.startswith("raw") else "chat"
+
+
+class Record(Block):
+    """What a probe found."""
+
+    rung: RungName
+    mode: Mode
+    rungs: dict[RungName, Proof]
+    prompt_rows_after_answer: int | None = None
+    images: bool = False
+    images_reason: str | None = None
+    prefill: str = ""
+    thinking_switch: dict[str, Any] = {}
+    top_k: int | None = None
+    label_mass: float = 1.0
+    noise: float = 0.0
+    cache: bool = False
+    fan_out: bool = True
+    served_model: str | None = None
+    canaries: Canaries
+    notes: list[str] = []
+    settings: dict[str, str]  # a digest of each setting that the proof depends on
+    date: str
+    requests: int = 0
+
+    @model_validator(mode="after")
+    def _chosen_rung_is_proven(self) -> Self:
+        if self.rung not in self.rungs or not self.proof.proven:
+            raise ValueError(f"{self.rung} is not proven here; run jevify probe --rung {self.rung}")
+        return self
+
+    @property
+    def proof(self) -> Proof:
+        return self.rungs[self.rung]
+
+    def moved_canary(self, others: Canaries) -> str | None:
+        """The first canary that differs by more than noise, in words."""
+        for name, values in self.canaries.items():
+            if len(others.get(name, ())) != len(values):
+                return f"the canary {name!r} is missing"
+            for was, now in zip(values, others[name], strict=True):
+                if self.rung == "sampled":
+                    moved = abs(exp(was) - exp(now)) > 0.4
+                else:
+                    # Half-precision servers round unlikely tokens more coarsely.
+                    moved = abs(was - now) > 0.06 + 2 * self.noise + 0.04 * abs(min(was, now))
+                if moved:
+                    return f"the canary {name!r} had logprob {was:.2f} and now has {now:.2f}"
+        return None
+
+
+class TunedPrompt(Block):
+    labels: LabelKind
+    prefill: str
+    layout: Layout
+    think_tokens: int = Field(0, ge=0)
+
+
+class Bias(Block):
+    """Added to the log-probabilities of exactly these options."""
+
+    type: QuestionType
+    options: dict[str, float]
+
+
+class Threshold(Block):
+    probability: float = Field(ge=0, le=1)
+    max_error: float
+    coverage: float
+    rows: int
+    types: list[QuestionType]
+
+
+class Tuning(Block):
+    """What `jevify tune` chose, and the proof that it was chosen under."""
+
+    identity: str
+    canaries: Canaries
+    prompt: TunedPrompt | None = None
+    rotations: int = Field(1, ge=1)
+    # By the number of options: how much the model favours each position.
+    position_prior: dict[int, list[Annotated[float, Field(gt=0)]]] = {}
+    temperature: dict[QuestionType, Annotated[float, Field(ge=0.01)]] = {}
+    bias: list[Bias] = []
+    threshold: Threshold | None = None
+    rows: int = 0
+    date: str = ""
+
+    @model_validator(mode="after")
+    def _priors_fit(self) -> Self:
+        if any(len(prior) != count for count, prior in self.position_prior.items()):
+            raise ValueError("a position prior needs one value for each option")
+        return self

@@ -1,0 +1,161 @@
+"""The recipe's schema, and which of its settings a proof depends on."""
+
+import hashlib
+import json
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, field_validator
+
+from jevify.errors import DriftError, InputError
+from jevify.recipe.address import LOCAL, normalise_url
+from jevify.recipe.record import Block, LabelKind, Layout, Mode, Record, Tuning
+
+VERSION = 1
+
+_SECRET_NAME = re.compile(r"auth|key|token$|secret|cookie|password", re.IGNORECASE)
+
+
+class Endpoint(Block):
+    url: Annotated[str, AfterValidator(normalise_url)]
+    model: str | None = None
+    api_key_env: str | None = None
+    extra_body: dict[str, Any] = {}
+    headers: dict[str, str] = {}
+    timeout: float = Field(600, gt=0)
+    retries: int = Field(5, ge=0, le=20)
+    concurrency: int = Field(8, ge=1, le=1024)
+    ca_bundle: str | None = None
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _is_a_name(cls, name: str | None) -> str | None:
+        looks_like_key = name and len(name) > 24 and re.search(r"[a-z].*\d|\d.*[a-z]", name)
+        if name and (looks_like_key or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)):
+            raise ValueError("give the name of the variable that holds the key, not the key")
+        return name
+
+    @field_validator("headers")
+    @classmethod
+    def _can_be_sent(cls, headers: dict[str, str]) -> dict[str, str]:
+        for name, value in headers.items():
+            if not re.fullmatch(r"[\w-]+", name, re.ASCII) or not re.fullmatch("[ -~]*", value):
+                raise ValueError(f"the header {name!r} must be one line of ASCII")
+        return {name: value.strip() for name, value in headers.items()}
+
+    @property
+    def is_local(self) -> bool:
+        return self.url == LOCAL
+
+    @property
+    def secrets(self) -> list[str]:
+        """Values in the recipe itself that look like keys."""
+        named = [*self.headers.items(), *self.extra_body.items()]
+        return [value for name, value in named if _is_secret(name, value)]
+
+
+class Prompting(Block):
+    mode: Mode | None = None
+    labels: LabelKind = "auto"
+    prefill: str | None = None
+    system: str | None = None
+    layout: Layout = "state_first"
+    think_tokens: int = Field(0, ge=0)
+    max_image_edge: int | None = Field(None, ge=16)
+    samples: int = Field(100, ge=10, le=10_000)
+
+
+class Recipe(Block):
+    version: Literal[1] = 1
+    endpoint: Endpoint
+    prompt: Prompting = Field(default_factory=Prompting)
+    probe: Record | None = None
+    tuning: Tuning | None = None
+
+    def settings(self) -> dict[str, str]:
+        """A digest of each setting that a proof depends on."""
+        values = {
+            "endpoint.url": self.endpoint.url,
+            "endpoint.model": self.endpoint.model,
+            "endpoint.extra_body": _without_secrets(self.endpoint.extra_body),
+            "endpoint.headers": _without_secrets(self.endpoint.headers),
+            "prompt.prefill": self.prompt.prefill,
+            "prompt.system": self.prompt.system,
+            "prompt.think_tokens": self.prompt.think_tokens,
+        }
+        return {name: digest(value) for name, value in values.items() if value or value == ""}
+
+    def proven(self) -> Record:
+        """The record, if it holds for the settings as they are now."""
+        record = self.probe
+        if record is None:
+            raise InputError("The recipe has not been probed. Run: jevify probe")
+        edited = [name for name in self._edited(record) if name != "endpoint.url"]
+        if self.prompt.mode not in (None, record.mode):
+            edited.append("prompt.mode")
+        if edited:
+            raise InputError(
+                f"{' and '.join(edited)} changed after the probe, and the proof depends on it. "
+                "To prove the new setting, re-run the probe (jevify probe)."
+            )
+        frame = record.proof.frame
+        if frame and record.prompt_rows_after_answer != len(frame.tail):
+            raise DriftError(
+                f"probe.prompt_rows_after_answer is {record.prompt_rows_after_answer}, "
+                f"but {len(frame.tail)} rows were seen after the answer"
+            )
+        return record
+
+    @property
+    def has_moved(self) -> bool:
+        """Whether the URL is another than the one that was probed."""
+        return "endpoint.url" in self._edited(self.proven())
+
+    def identity(self) -> dict[str, Any]:
+        """What affects answers, apart from the weights and the tuning."""
+        record = self.proven()
+        parts: dict[str, Any] = self.settings()
+        del parts["endpoint.url"]
+        parts.pop("prompt.prefill", None)
+        own = self.prompt.model_dump(include={"labels", "layout", "max_image_edge", "samples"})
+        return parts | {
+            **{f"prompt.{name}": value for name, value in own.items()},
+            "probe.rung": record.rung,
+            "probe.mode": record.mode,
+            "probe.prefill": record.prefill,
+            "probe.thinking_switch": record.thinking_switch,
+        }
+
+    def valid_tuning(self) -> Tuning | None:
+        """The tuning, unless it was made for other settings or other weights."""
+        tuning = self.tuning
+        if tuning is None or tuning.identity != digest(self.identity()):
+            return None
+        return None if self.proven().moved_canary(tuning.canaries) else tuning
+
+    def public(self) -> dict[str, Any]:
+        """The recipe as data that may be written anywhere."""
+        endpoint = self.endpoint.but(
+            headers=_without_secrets(self.endpoint.headers),
+            extra_body=_without_secrets(self.endpoint.extra_body),
+        )
+        data = self.but(endpoint=endpoint).model_dump(mode="json", exclude_defaults=True)
+        return {"version": VERSION, **data}
+
+    def _edited(self, record: Record) -> list[str]:
+        now = self.settings()
+        return [name for name in now | record.settings if now.get(name) != record.settings.get(name)]
+
+
+def digest(value: Any) -> str:
+    text = json.dumps(value, sort_keys=True, default=str)
+    # The letter keeps YAML from reading a digest as a number.
+    return "h" + hashlib.sha256(text.encode()).hexdigest()[:11]
+
+
+def _is_secret(name: str, value: Any) -> bool:
+    return isinstance(value, str) and bool(_SECRET_NAME.search(name))
+
+
+def _without_secrets(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if not _is_secret(name, value)}

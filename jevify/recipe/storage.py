@@ -1,0 +1,160 @@
+"""Recipes on disk: finding, loading and saving them."""
+
+import difflib
+import json
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import ValidationError
+
+from jevify.documents import parse_json, parse_yaml
+from jevify.errors import InputError
+from jevify.files import MIB, decode_text, encoding_of, read_bytes, write_atomically
+from jevify.recipe import editing
+from jevify.recipe.record import Block
+from jevify.recipe.schema import VERSION, Endpoint, Prompting, Recipe
+
+DEFAULT_PATH = "jevify.yaml"
+
+RecipeName = str | os.PathLike[str] | None
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+# Inside the package in a wheel, and beside it in a checkout.
+_SHIPPED = _PACKAGE / "recipes" if (_PACKAGE / "recipes").is_dir() else _PACKAGE.parent / "recipes"
+_KEYS: dict[tuple[str | int, ...], type[Block]] = {
+    (): Recipe,
+    ("endpoint",): Endpoint,
+    ("prompt",): Prompting,
+}
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.stem for path in _SHIPPED.glob("*.yaml"))
+
+
+def shipped_path(name: str) -> Path:
+    if name not in shipped_names():
+        raise InputError(f"No shipped recipe is named {name!r}. Use: {', '.join(shipped_names())}.")
+    return _SHIPPED / f"{name}.yaml"
+
+
+def locate(name: RecipeName) -> Path:
+    """The file that a path or a shipped recipe's name stands for. It may not exist yet."""
+    typed = os.fspath(name or os.environ.get("JEVIFY_RECIPE") or DEFAULT_PATH)
+    path = Path(os.path.expanduser(typed))  # noqa: PTH111 (Path.expanduser raises on ~nobody)
+    return shipped_path(typed) if typed in shipped_names() and not path.is_file() else path
+
+
+def load_recipe(name: RecipeName) -> Recipe:
+    return RecipeFile.read(locate(name)).parse()
+
+
+@dataclass(frozen=True)
+class RecipeFile:
+    """A recipe's text exactly as saved, so that it can be written back the same way."""
+
+    path: Path
+    text: str
+    mark: bytes = b""
+    encoding: str = "utf-8"
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        if not os.path.lexists(path):
+            raise InputError(
+                f"There is no recipe at {path}. Make one with `jevify probe URL`, "
+                "or try the embedded engine with `-r local`."
+            )
+        data = read_bytes(path, MIB)
+        decode_text(data, str(path))
+        mark, encoding = encoding_of(data)
+        return cls(path, data[len(mark) :].decode(encoding), mark, encoding)
+
+    def parse(self, *, settings_only: bool = False) -> Recipe:
+        """The recipe. With `settings_only`, a damaged record does not stand in a probe's way."""
+        data = self._data()
+        if settings_only:
+            data = {name: value for name, value in data.items() if name not in ("probe", "tuning")}
+        try:
+            recipe = Recipe.model_validate(data)
+        except ValidationError as error:
+            raise InputError(f"{self.path}: {_explain(error)}") from None
+        if bundle := recipe.endpoint.ca_bundle:
+            endpoint = recipe.endpoint.but(ca_bundle=str(self.path.parent / bundle))
+            recipe = recipe.but(endpoint=endpoint)
+        return recipe
+
+    def with_block(self, name: str, block: Block) -> Self:
+        return replace(self, text=editing.put_block(self.text, name, block_data(block)))
+
+    def with_setting(self, block: str, name: str, value: str | int) -> Self:
+        return replace(self, text=editing.put_setting(self.text, block, name, value))
+
+    def require_writable(self) -> None:
+        if self.path.resolve().parent == _SHIPPED:
+            raise InputError(
+                f"Shipped recipes are read-only. Make your own: jevify probe --from {self.path.stem}"
+            )
+
+    def save(self) -> None:
+        self.require_writable()
+        self.parse(settings_only=True)
+        write_atomically(self.path, self.mark + self.text.encode(self.encoding, "backslashreplace"))
+
+    def _data(self) -> dict[str, Any]:
+        source = str(self.path)
+        if _is_json(self.text):
+            data = as_typed = parse_json(self.text, source)
+        else:
+            data = parse_yaml(self.text, source, typed=True)
+            as_typed = parse_yaml(self.text, source)
+        if not isinstance(data, dict) or not data:
+            raise InputError(f"{source} is not a recipe. Make one with `jevify probe URL`.")
+        version = data.get("version", VERSION)
+        if isinstance(version, int) and version > VERSION:
+            raise InputError(
+                f"{source} is in format version {version}, and this jevify reads version "
+                f"{VERSION}. Upgrade jevify."
+            )
+        # `model: 1.10` and `prefill: No` are text. Only extra_body is sent with YAML's types.
+        for block in ("endpoint", "prompt"):
+            if isinstance(data.get(block), dict):
+                given = {name: value for name, value in as_typed[block].items() if value is not None}
+                if "extra_body" in given:
+                    given["extra_body"] = data[block]["extra_body"]
+                data[block] = given
+        return {name: value for name, value in data.items() if value is not None}
+
+
+def block_data(block: Block) -> dict[str, Any]:
+    """A block with all its own values, and only the telling ones of the blocks inside it."""
+    data = block.model_dump(mode="json") | block.model_dump(mode="json", exclude_defaults=True)
+    return {name: value for name, value in data.items() if value not in (None, [], {})}
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _explain(error: ValidationError) -> str:
+    problems = error.errors()
+    first = next((one for one in problems if one["type"] == "extra_forbidden"), problems[0])
+    place = first["loc"]
+    where = ".".join(map(str, place))
+    if place and place[0] in ("probe", "tuning"):
+        fix = "re-run the probe (jevify probe)" if place[0] == "probe" else "delete the block"
+        return f"{where} is damaged ({first['msg'].removeprefix('Value error, ')}): {fix}."
+    if first["type"] == "extra_forbidden":
+        known = list(_KEYS[place[:-1]].model_fields)
+        close = difflib.get_close_matches(str(place[-1]), known, 1)
+        hint = f"Did you mean {close[0]}?" if close else f"The keys are: {', '.join(known)}."
+        return f"unknown key {where}. {hint}"
+    if first["type"] == "missing":
+        return f"{where} is missing. Add it."
+    return f"{where}: {first['msg'].removeprefix('Value error, ')}."

@@ -1,0 +1,106 @@
+"""A row: the model's distribution over tokens at one position, as far as it was shown."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import exp, isnan
+from typing import NamedTuple
+
+from jevify.errors import ThinkingError, VerificationError
+
+FRAGMENT = "\ufffd"  # stands for a token that is only part of a character
+NAMELESS = "\ufffd?"  # stands for a token whose text the server does not tell
+MAX_MASS = 1.02
+
+OPENS_REASONING = re.compile(r"<think(ing)?>|<\|content_thinking\|>|\[THINK\]|<\|channel\|>")
+CLOSES_REASONING = re.compile(r"</think(ing)?>|<\|content_text\|>|\[/THINK\]")
+
+# At or below this, a value is a server's mark for "none" and no measurement.
+_FLOOR = -9000.0
+
+
+class Token(NamedTuple):
+    text: str
+    logprob: float  # NaN where the server gave none
+    id: int | None = None
+
+    @property
+    def probability(self) -> float:
+        return exp(min(self.logprob, 0.0))
+
+
+class Position(NamedTuple):
+    """The token at one place in a prompt or reply, and the rivals that the server listed."""
+
+    token: Token
+    rivals: tuple[Token, ...] = ()
+    keyed_by_text: bool = False
+
+
+@dataclass(frozen=True)
+class Row:
+    tokens: tuple[Token, ...]  # likeliest first, each once
+    ceiling: float  # the most that a spelling which is not listed can hold
+    index: int | None = None  # how many tokens precede the row
+    lossy: bool = False  # tokens that decode alike may have overwritten one another
+    samples: int = 0  # if the row was estimated by sampling
+
+    @property
+    def leftover(self) -> float:
+        return max(0.0, 1.0 - sum(token.probability for token in self.tokens))
+
+    def describe(self, count: int = 5) -> str:
+        return ", ".join(f"{t.text!r} {t.probability:.3g}" for t in self.tokens[:count]) or "nothing"
+
+    def refuse_thinking(self) -> None:
+        if self.tokens and OPENS_REASONING.search(self.tokens[0].text):
+            raise ThinkingError(f"the row holds {self.describe(3)}")
+
+
+def top_row(position: Position, top_k: int, index: int | None) -> Row:
+    """The row at a position where the `top_k` likeliest tokens were asked for."""
+    own = position.token
+    rivals = [token for token in position.rivals if token.logprob > _FLOOR]
+    # The position's own token may be listed however unlikely it is, so it bounds nothing.
+    others = [token.probability for token in rivals if not _same(token, own)]
+    listed = list(position.rivals)
+    if not any(_same(token, own) for token in listed):
+        listed.append(own)
+    lossy = position.keyed_by_text and len(position.rivals) < top_k
+    return Row(checked(listed), min(others, default=1.0), index, lossy)
+
+
+def checked(tokens: Iterable[Token]) -> tuple[Token, ...]:
+    """Each token once, likeliest first, if together they can be a distribution."""
+    unique: dict[object, Token] = {}
+    for token in tokens:
+        check_value(token)
+        if token.logprob > _FLOOR:
+            # Without ids, equal text with an equal value is one token listed twice.
+            unique.setdefault(token[:2] if token.id is None else token.id, token)
+    mass = sum(token.probability for token in unique.values())
+    if mass > MAX_MASS:
+        raise VerificationError(
+            f"The answer row adds up to {mass:.3g}, so its values are not logprobs. "
+            "Check the server's logprob settings."
+        )
+    return tuple(sorted(unique.values(), key=lambda token: -token.logprob))
+
+
+def check_value(token: Token) -> None:
+    if isnan(token.logprob):
+        raise VerificationError(
+            f"The server gave NaN or null as the logprob of {token.text!r}. Check its log."
+        )
+    if token.logprob > MAX_MASS - 1:
+        raise VerificationError(
+            f"The server gave {token.logprob:.3g} as the logprob of {token.text!r}, which is above "
+            "0 and so may be a logit. Check the server's logprob settings."
+        )
+
+
+def _same(one: Token, other: Token) -> bool:
+    if one.id is not None and other.id is not None:
+        return one.id == other.id
+    # A server's two copies of one token can differ by rounding or noise.
+    return one.text == other.text and not abs(one.logprob - other.logprob) > 0.1

@@ -1,0 +1,1 @@
+"""HTTP, and the many shapes of servers' replies."""

@@ -1,0 +1,67 @@
+"""What a failed request means, and whether another try can succeed."""
+
+import re
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from jevify.display import shorten
+from jevify.errors import RefusedError
+
+OVERLOADED = (429, 503, 529)
+LONGEST_WAIT = 60.0
+
+_PERMANENT = re.compile(r"not supported|unsupported|not implemented|insufficient.quota", re.I)
+
+
+class PassingFailure(Exception):
+    """One try failed in a way that the next may not."""
+
+    def __init__(self, cause: str, status: int | None = None, wait: float | None = None) -> None:
+        super().__init__(cause)
+        self.status = status
+        self.wait = wait
+
+
+def failure(status: int, words: str, headers: Mapping[str, str]) -> Exception:
+    cause = f"{status}: {shorten(words, 300) or 'no message'}"
+    may_pass = status in (408, 429) or (status >= 500 and status not in (501, 505))
+    if may_pass and not _PERMANENT.search(words):
+        return PassingFailure(cause, status, _retry_after(headers))
+    return RefusedError(cause, status)
+
+
+def error_words(body: Any) -> str:
+    """The message in any of the error envelopes that servers use."""
+    for _ in range(4):
+        if isinstance(body, list) and body:
+            body = body[0]
+        if not isinstance(body, dict):
+            break
+        key = next((key for key in ("error", "message", "detail", "msg") if key in body), None)
+        if key is None:
+            break
+        body = body[key]
+    return "" if body is None else str(body)
+
+
+def error_status(body: Any) -> int | None:
+    """The status of an error that came behind a 200, or None if the body is no error."""
+    if not isinstance(body, dict) or not (body.get("error") or body.get("object") == "error"):
+        return None
+    error = body["error"] if isinstance(body.get("error"), dict) else body
+    code = error.get("code")
+    if isinstance(code, int) and 400 <= code < 600:
+        return code
+    return 400 if re.search("invalid|bad.?request", str(error.get("type")), re.I) else 500
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        if re.fullmatch(r"\d{1,9}(\.\d+)?", value := headers.get(name, "")):
+            return float(value) * unit
+    try:
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    except (KeyError, ValueError, OverflowError):
+        return None

@@ -1,0 +1,162 @@
+"""The one HTTP client: keys, limits, retries and redirects."""
+
+import asyncio
+import json
+import os
+import random
+import re
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+import httpx
+
+from jevify.display import shorten
+from jevify.errors import InputError, RefusedError, ServerError, UnavailableError
+from jevify.files import MIB
+from jevify.recipe.schema import Endpoint
+from jevify.wire import failures, ledger, streams
+from jevify.wire.connections import Connections
+from jevify.wire.failures import PassingFailure
+from jevify.wire.limiter import Limiter
+
+MAX_REPLY_BYTES = 128 * MIB
+FIRST_BACKOFF = 0.2
+
+
+class Http:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self.limiter = Limiter(endpoint.concurrency)
+        headers = httpx.Headers({"content-type": "application/json", "user-agent": "jevify"})
+        headers.update(endpoint.headers)
+        secrets = [secret.split()[-1] for secret in endpoint.secrets if secret.strip()]
+        if endpoint.api_key_env:
+            secrets.append(read_key(endpoint.api_key_env))
+            headers["authorization"] = f"Bearer {secrets[-1]}"
+        self._headers = headers
+        self._secrets = secrets
+        self._connections = Connections(endpoint)
+
+    def url(self, route: str) -> str:
+        """A route that begins with a slash lies beside /v1, and any other under it."""
+        base = self.endpoint.url
+        return base.removesuffix("/v1") + route if route.startswith("/") else f"{base}/{route}"
+
+    async def call(self, route: str, body: dict[str, Any] | None = None) -> Any:
+        """POST a body, or GET without one, and return the JSON that comes back."""
+        url = self.url(route)
+        content = None if body is None else json.dumps(body, default=str).encode()
+        tries = 0
+        while True:
+            era = await self.limiter.enter()
+            try:
+                reply = await self._try(url, content)
+                self.limiter.widen()
+                return reply
+            except PassingFailure as failure:
+                if failure.status in failures.OVERLOADED:
+                    self.limiter.narrow(era)
+                tries += 1
+                wait = self._wait_before_retry(failure, tries)
+            finally:
+                self.limiter.leave()
+            await asyncio.sleep(wait)
+
+    async def close(self) -> None:
+        await self._connections.close()
+
+    def redact(self, text: str, shortest: int = 4) -> str:
+        for secret in self._secrets:
+            if len(secret) >= shortest:
+                text = text.replace(secret, "***")
+        return text
+
+    def _wait_before_retry(self, failure: PassingFailure, tries: int) -> float:
+        # A server that is not there at all is reported within a second or two.
+        retries = self.endpoint.retries if failure.status else min(self.endpoint.retries, 3)
+        asked = failure.wait or 0.0
+        if tries > retries or asked > failures.LONGEST_WAIT:
+            fix = "Check its log" if failure.status else "Check that it runs and the URL is right"
+            if failure.status in failures.OVERLOADED:
+                fix = f"It is busy: try again {f'in {asked:.0f} s' if asked > 1 else 'later'}"
+            raise UnavailableError(
+                f"The server at {self.endpoint.url} failed {tries} time{'s' * (tries > 1)} "
+                f"({failure}). {fix}.",
+                failure.status,
+            ) from None
+        backoff: float = min(FIRST_BACKOFF * 2 ** (tries - 1), 10.0)
+        return asked + backoff * random.uniform(0.5, 1.0)
+
+    async def _try(self, url: str, content: bytes | None) -> Any:
+        for _ in range(3):
+            response, data = await self._exchange(url, content)
+            if not response.has_redirect_location:
+                return self._decode(response, data)
+            target = urljoin(url, response.headers["location"])
+            if response.status_code < 307 or urlsplit(target)[:2] != urlsplit(url)[:2]:
+                break
+            url = target
+        raise ServerError(
+            f"The server redirects to {shorten(self.redact(target), 120)}, and nothing was sent "
+            "there. If you trust that address, use it as the URL."
+        )
+
+    async def _exchange(self, url: str, content: bytes | None) -> tuple[httpx.Response, bytes]:
+        ledger.note_request()
+        method = "GET" if content is None else "POST"
+        try:
+            request = httpx.Request(method, url, headers=self._headers, content=content)
+            async with asyncio.timeout(self.endpoint.timeout):
+                return await self._connections.send(request, MAX_REPLY_BYTES)
+        except TimeoutError:
+            raise UnavailableError(
+                f"The server at {self.endpoint.url} did not answer in {self.endpoint.timeout:g} s. "
+                "If it is only slow, raise endpoint.timeout in the recipe."
+            ) from None
+        except (httpx.InvalidURL, UnicodeError) as error:
+            raise InputError(f"The URL {url} cannot be used: {error}. Correct it.") from None
+        except httpx.HTTPError as error:
+            cause = self.redact(str(error)) or type(error).__name__
+            if "CERTIFICATE_VERIFY_FAILED" in cause:
+                raise ServerError(
+                    f"The certificate of {self.endpoint.url} is not trusted. "
+                    "Name its authority's file in endpoint.ca_bundle."
+                ) from None
+            raise PassingFailure(cause) from None
+
+    def _decode(self, response: httpx.Response, data: bytes) -> Any:
+        # A short key may be an ordinary word of the reply, so it is hidden in errors only.
+        text = self.redact(data.decode("utf-8-sig", "replace"), shortest=12)
+        status: int | None = None if response.is_success else response.status_code
+        try:
+            body = streams.fold_stream(text) if streams.is_stream(text) else json.loads(text)
+        except (ValueError, RecursionError):
+            if status is None:
+                raise RefusedError(
+                    f"The reply is not JSON: {shorten(self.redact(text), 80)!r}. Check the URL.", 200
+                ) from None
+            body = text
+        status = status or failures.error_status(body)
+        if status is None:
+            return body
+        words = self.redact(failures.error_words(body))
+        if status == 401:
+            raise ServerError(
+                f"The server refuses the key (401: {shorten(words, 200)}). {self.key_advice}"
+            )
+        raise failures.failure(status, words, response.headers)
+
+    @property
+    def key_advice(self) -> str:
+        if name := self.endpoint.api_key_env:
+            return f"Check the value of ${name}."
+        return "Put the key in a variable and name it with --api-key-env."
+
+
+def read_key(variable: str) -> str:
+    key = os.environ.get(variable, "").strip()
+    if not key:
+        raise InputError(f"The variable {variable} holds no key. Set it: export {variable}=...")
+    if not re.fullmatch("[!-~]+", key):
+        raise InputError(f"The key in {variable} holds spaces or odd characters. Copy it again.")
+    return key

@@ -1,0 +1,46 @@
+"""A limit on requests in flight that halves under overload and creeps back."""
+
+import asyncio
+from collections import deque
+
+
+class Limiter:
+    def __init__(self, most: int) -> None:
+        self.width = float(most)
+        self._most = most
+        self._in_flight = 0
+        self._era = 0
+        self._waiting: deque[asyncio.Future[None]] = deque()
+
+    async def enter(self) -> int:
+        """Wait for a place. Hand the result to `narrow` if the server is overloaded."""
+        turn = asyncio.get_running_loop().create_future()
+        self._waiting.append(turn)
+        self._admit()
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():
+                self.leave()
+            raise
+        return self._era
+
+    def leave(self) -> None:
+        self._in_flight -= 1
+        self._admit()
+
+    def narrow(self, era: int) -> None:
+        # Requests that set out together meet one overload, which counts once.
+        if era == self._era:
+            self._era += 1
+            self.width = max(1.0, min(self.width, self._in_flight) / 2)
+
+    def widen(self) -> None:
+        self.width = min(float(self._most), self.width + 1 / self.width)
+
+    def _admit(self) -> None:
+        while self._waiting and self._in_flight < int(self.width):
+            turn = self._waiting.popleft()
+            if not turn.done():
+                self._in_flight += 1
+                turn.set_result(None)
