@@ -59,7 +59,7 @@ class Manifest:
             "prompt_version": self.prompt_version,
         }
         # Through JSON, so that a tuple equals the list that it is saved as.
-        given = json.loads(json.dumps(self.identity, default=str))
+        given: dict[str, Any] = json.loads(json.dumps(self.identity, default=str))
         return given | {name: (value, given.get(name)) for name, value in own.items()}
 
 

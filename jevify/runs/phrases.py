@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jevify.runs.figures import BOUND_THAT_MATTERS, Figures
+from jevify.runs.figures import BOUND_THAT_MATTERS, Figures, Quality
 from jevify.runs.metrics import Interval
 
 _MAX_SHARDS_NAMED = 20
@@ -39,7 +39,7 @@ def tally(figures: Figures) -> str:
 
 def headline(figures: Figures) -> Iterator[Stat]:
     """How good the answers are. Nothing, where no item is scored."""
-    raw = figures.raw
+    raw = figures.raw or Quality()
 
     def before(value: float | None, otherwise: str) -> str:
         return otherwise if value is None else f"{fraction(value)} before tuning"
@@ -53,9 +53,9 @@ def headline(figures: Figures) -> Iterator[Stat]:
             fraction(figures.accuracy_norm),
             _interval(figures.accuracy_norm_interval),
         )
-    yield Stat("Calibration error", fraction(figures.ece), before(raw and raw.ece, "0 is best"))
-    yield Stat("Log loss", fraction(figures.log_loss), before(raw and raw.log_loss, "in nats"))
-    yield Stat("Brier score", fraction(figures.brier), before(raw and raw.brier, "from 0 to 2"))
+    yield Stat("Calibration error", fraction(figures.ece), before(raw.ece, "0 is best"))
+    yield Stat("Log loss", fraction(figures.log_loss), before(raw.log_loss, "in nats"))
+    yield Stat("Brier score", fraction(figures.brier), before(raw.brier, "from 0 to 2"))
     if figures.mean_absolute_error is not None:
         yield Stat("Mean absolute error", fraction(figures.mean_absolute_error), "in levels")
 

@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
+from pydantic import ConfigDict, GetPydanticSchema, TypeAdapter, ValidationError, with_config
 
 from jevify.errors import InputError
 from jevify.files import os_reason
@@ -21,6 +21,9 @@ _SUM_TOLERANCE = 0.02
 # JSON allows these inside a string, but many readers take them for the end of the line.
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
 _BYTE_ORDER_MARK = "\ufeff".encode()
+
+# One number for each option. Read as a tuple, but a loaded run may hold it more compactly.
+_PerOption = Annotated[Sequence[float], GetPydanticSchema(lambda _, read: read(tuple[float, ...]))]
 
 
 @with_config(ConfigDict(strict=True, allow_inf_nan=False))
@@ -37,9 +40,9 @@ class Result:
     file: str = ""
     group: str | None = None
     thumbnails: tuple[str, ...] = ()
-    probabilities: tuple[float, ...] | None = None  # tuned, where tuning applies
-    raw_probabilities: tuple[float, ...] | None = None
-    logprobs: tuple[float, ...] | None = None  # cloze: each option's sum
+    probabilities: _PerOption | None = None  # tuned, where tuning applies
+    raw_probabilities: _PerOption | None = None
+    logprobs: _PerOption | None = None  # cloze: each option's sum
     lengths: tuple[int, ...] | None = None  # cloze: each option's characters
     label_mass: float | None = None
     error_bound: float = 0.0
@@ -96,7 +99,7 @@ def encode_line(result: Result) -> bytes:
             data[name] = value
     if result.logprobs:
         data["logprobs"] = [max(logprob, _LOGPROB_FLOOR) for logprob in result.logprobs]
-    text = json.dumps(data, ensure_ascii=False, allow_nan=False)
+    text = json.dumps(data, ensure_ascii=False, allow_nan=False, default=list)
     text = _LINE_BREAKS.sub(lambda match: f"\\u{ord(match.group()):04x}", text)
     return text.encode(errors="replace") + b"\n"
 

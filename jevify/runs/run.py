@@ -1,5 +1,6 @@
 """A run as read back from its folder, or from the folders of its shards."""
 
+from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -12,25 +13,27 @@ from jevify.runs.results import RESULTS_FILE, Result, read_lines
 from jevify.runs.thumbnails import find_thumbnail
 
 _OFTEN_EQUAL = ("question", "state", "options", "file", "group", "lengths", "unseen", "error")
+_PER_OPTION = ("probabilities", "raw_probabilities", "logprobs")
+_MANY_OPTIONS = 12
 
 
 class Answered(NamedTuple):
     """A result that is known to have probabilities."""
 
     result: Result
-    probabilities: tuple[float, ...]
+    probabilities: Sequence[float]
 
 
 class Scored(NamedTuple):
     """A result that is known to have probabilities and a gold."""
 
     result: Result
-    probabilities: tuple[float, ...]
+    probabilities: Sequence[float]
     gold: int
     credit: float
 
     @property
-    def before_tuning(self) -> tuple[float, ...]:
+    def before_tuning(self) -> Sequence[float]:
         return self.result.raw_probabilities or self.probabilities
 
 
@@ -135,10 +138,17 @@ def _latest_results(folder: Path) -> dict[str, Result]:
     latest = {}
     seen: dict[Any, Any] = {}
     for result, _, _ in read_lines(folder / RESULTS_FILE):
-        # Keep one copy of what items repeat. Nothing else holds this result yet, and no value
-        # changes, so it stays frozen to everyone who can see it.
-        for name in _OFTEN_EQUAL:
-            if value := getattr(result, name):
-                object.__setattr__(result, name, seen.setdefault(value, value))
+        _shrink(result, seen)
         latest[result.id] = result
     return latest
+
+
+def _shrink(result: Result, seen: dict[Any, Any]) -> None:
+    """Keep one copy of what items repeat, and long rows of numbers in a quarter of the room."""
+    # Nothing else holds this result yet, so it stays frozen to everyone who can see it.
+    for name in _OFTEN_EQUAL:
+        if value := getattr(result, name):
+            object.__setattr__(result, name, seen.setdefault(value, value))
+    for name in _PER_OPTION:
+        if (numbers := getattr(result, name)) and len(numbers) > _MANY_OPTIONS:
+            object.__setattr__(result, name, array("d", numbers))

@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 from jevify.errors import InputError
-from jevify.runs import RunFolder, load_runs
-from tests.runs.run_builders import MANIFEST, answered, failed, saved
+from jevify.runs import RunFolder, load_runs, summarize
+from tests.runs.run_builders import MANIFEST, answered, failed, random_results, run_of, saved
 
 THREE = [answered(index, question="Café\u2028au lait\n🙂") for index in range(3)]
 
@@ -198,6 +198,15 @@ def test_any_text_is_read_back_as_written(tmp_path, seed):
         for index in range(20)
     ]
     assert list(load_runs([saved(tmp_path, results)]).results) == results
+
+
+def test_long_rows_are_held_compactly_and_lose_no_digit(tmp_path):
+    results = random_results(0, 5, classes=77)
+    run = load_runs([saved(tmp_path / "a", results)])
+    assert run.results[0].probabilities.itemsize == 8
+    assert summarize(run) == summarize(run_of(results))
+    copy = saved(tmp_path / "b", run.results) / "results.jsonl"
+    assert copy.read_bytes() == (tmp_path / "a" / "results.jsonl").read_bytes()
 
 
 def test_thumbnails_are_small_and_stored_once(tmp_path):

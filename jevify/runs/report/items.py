@@ -3,7 +3,7 @@
 import base64
 import heapq
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from jevify.display import printable
@@ -89,7 +89,7 @@ def _row(result: Result) -> dict[str, Any]:
     return {name: value for name, value in row.items() if value not in (None, "", ())}
 
 
-def _answer(result: Result, probabilities: tuple[float, ...]) -> dict[str, Any]:
+def _answer(result: Result, probabilities: Sequence[float]) -> dict[str, Any]:
     count = len(probabilities)
     shown = sorted(range(count), key=probabilities.__getitem__, reverse=True)
     if count > _MAX_OPTIONS:
