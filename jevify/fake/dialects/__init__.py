@@ -1,0 +1,40 @@
+"""The servers that the fake can imitate, by name."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from jevify.errors import InputError
+from jevify.fake.dialects.base import Dialect
+from jevify.fake.dialects.colibri import Colibri, ColibriInkling
+from jevify.fake.dialects.dynamo import Dynamo, DynamoLostBatch
+from jevify.fake.dialects.llama_server import LlamaServer
+from jevify.fake.dialects.mlx import Mlx
+from jevify.fake.dialects.ollama import Ollama
+from jevify.fake.dialects.openai import OpenAI
+from jevify.fake.dialects.openrouter import OpenRouter
+from jevify.fake.dialects.sglang import Sglang
+from jevify.fake.dialects.tensorfold import TensorFold
+from jevify.fake.dialects.vllm import Vllm
+
+DIALECTS: Mapping[str, Dialect] = MappingProxyType(
+    {
+        "openai": OpenAI(),
+        "tensorfold": TensorFold(),
+        "vllm": Vllm(),
+        "llama-server": LlamaServer(),
+        "dynamo": Dynamo(),
+        "dynamo-lost-batch": DynamoLostBatch(),
+        "colibri": Colibri(),
+        "colibri-inkling": ColibriInkling(),
+        "sglang": Sglang(),
+        "ollama": Ollama(),
+        "mlx": Mlx(),
+        "openrouter": OpenRouter(),
+    }
+)
+
+
+def find_dialect(name: str) -> Dialect:
+    if name not in DIALECTS:
+        raise InputError(f"Unknown dialect {name!r}. Choose from: {', '.join(DIALECTS)}.")
+    return DIALECTS[name]

@@ -1,0 +1,375 @@
+"""The OpenAI-style protocol that all dialects share. Each overrides where its server differs."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import ClassVar, Literal
+
+from jevify.fake import shapes
+from jevify.fake.cache import BlockCache, PrefixCache
+from jevify.fake.engine import Engine
+from jevify.fake.exchange import Json, RejectionError, Request, Response, json_response
+from jevify.fake.fields import Fields
+from jevify.fake.job import Job, Position, Result
+from jevify.fake.messages import read_messages
+from jevify.fake.model import Chat, Message, Prompt
+from jevify.fake.omissions import omit_rows, spoil_batch
+from jevify.fake.streams import STREAM_FAULTS, event_stream, in_batches
+
+Route = Callable[[Fields, Engine], Json | list[Json] | Response]
+FinalTurn = Literal["continued", "closed", "as-user"]
+
+CREATED = 1_700_000_000
+_FINAL_TURNS: tuple[FinalTurn, ...] = ("continued", "closed", "as-user")
+_UNASKED_BATCH = 20
+_MOST_SAMPLES = 128
+
+
+class Dialect:
+    owner: ClassVar[str]
+    family: ClassVar[str] = "chatml"
+    context: ClassVar[int] = 32768
+    # Requests served at once, and how many more may wait (None: any number).
+    slots: ClassVar[int] = 4096
+    queue: ClassVar[int | None] = None
+    checks_model: ClassVar[bool] = True
+    chat_cap: ClassVar[int | None] = 20
+    completions_cap: ClassVar[int | None] = 20
+    default_temperature: ClassVar[float] = 1.0
+    # The reply's length where the request sets no limit.
+    unlimited_tokens: ClassVar[int] = 256
+    # Sampling fields that the server does not read.
+    ignored_fields: ClassVar[frozenset[str]] = frozenset({"min_tokens", "ignore_eos"})
+    thinks_by_default: ClassVar[bool] = True
+    # Where reasoning goes (None: it stays in the content), and whether its tokens have rows.
+    reasoning_field: ClassVar[str | None] = "reasoning_content"
+    reasoning_has_rows: ClassVar[bool] = True
+    reports_cache: ClassVar[bool] = True
+    tokens_a_chunk: ClassVar[int] = 1
+
+    # Routing and errors
+
+    def routes(self) -> dict[str, Route]:
+        return {
+            "GET /v1/models": self.models,
+            "POST /v1/chat/completions": self.chat,
+            "POST /v1/completions": self.completions,
+        }
+
+    def new_cache(self) -> PrefixCache:
+        return BlockCache()
+
+    def respond(self, request: Request, engine: Engine) -> Response:
+        route = self.routes().get(f"{request.method} {request.path}")
+        if route is None:
+            return self.not_found()
+        try:
+            reply = route(Fields(request.body if request.method == "POST" else {}), engine)
+        except RejectionError as error:
+            return self.refuse(error)
+        if isinstance(reply, Response):
+            return reply
+        return json_response(omit_rows(reply, engine.faults))
+
+    def not_found(self) -> Response:
+        return self.refuse(RejectionError("Not found", 404))
+
+    def refuse(self, error: RejectionError) -> Response:
+        return json_response(self.envelope(error), error.status)
+
+    def envelope(self, error: RejectionError) -> Json:
+        kind = "invalid_request_error" if error.status < 500 else "server_error"
+        fields = {"message": error.message, "type": kind, "param": error.param, "code": error.code}
+        return {"error": fields}
+
+    def unknown_model(self, name: str, served: str) -> RejectionError:
+        return RejectionError(
+            f"The model `{name}` does not exist.", 404, "model", "model_not_found"
+        )
+
+    def over_cap(self, name: str, count: int, cap: int) -> RejectionError:
+        return RejectionError(f"{name} must be between 0 and {cap}", param=name)
+
+    def overflow(self, length: int) -> RejectionError:
+        return RejectionError(
+            f"This model's maximum context length is {self.context} tokens. "
+            f"However, your request has {length} tokens.",
+            param="messages",
+            code="context_length_exceeded",
+        )
+
+    def no_vision(self, served: str) -> RejectionError:
+        return RejectionError(f"{served} is not a multimodal model")
+
+    # Routes
+
+    def models(self, body: Fields, engine: Engine) -> Json:
+        return {"object": "list", "data": [self.model_card(engine)]}
+
+    def model_card(self, engine: Engine) -> Json:
+        name = engine.model.name
+        return {"id": name, "object": "model", "created": CREATED, "owned_by": self.owner}
+
+    def chat(self, body: Fields, engine: Engine) -> Json | Response:
+        body = self.accept(body, engine, is_chat=True)
+        job = self.read_job(body, is_chat=True)
+        chat = self.read_chat(body, engine)
+        job.repeated_text = self.repeated_text(body, chat)
+        return self.answer(body, engine, job, [engine.encode_chat(chat)])
+
+    def completions(self, body: Fields, engine: Engine) -> Json | Response:
+        body = self.accept(body, engine, is_chat=False)
+        job = self.read_job(body, is_chat=False)
+        return self.answer(body, engine, job, self.read_prompts(body, engine))
+
+    # Reading a request
+
+    def accept(self, body: Fields, engine: Engine, is_chat: bool) -> Fields:
+        """Refuse what the server refuses outright, and drop what it does not read."""
+        name = body.get_or("model", "")
+        if self.checks_model and not self.serves(name, engine.model.name):
+            raise self.unknown_model(name, engine.model.name)
+        self.check_fields(body, is_chat)
+        ignored = self.ignored_fields
+        if "no-prompt-rows" in engine.faults:
+            ignored |= {"echo", "prompt_logprobs"}
+        return Fields({key: value for key, value in body.raw.items() if key not in ignored})
+
+    def serves(self, name: str, served: str) -> bool:
+        return name == served
+
+    def check_fields(self, body: Fields, is_chat: bool) -> None:
+        pass
+
+    def read_job(self, body: Fields, is_chat: bool) -> Job:
+        job = Job(
+            is_chat,
+            max_tokens=self.read_max_tokens(body, is_chat),
+            min_tokens=body.count("min_tokens") or 0,
+            ignore_eos=body.flag("ignore_eos"),
+            stop=tuple(filter(None, body.items("stop", str))),
+            samples=body.get_or("n", 1),
+            temperature=body.get_or("temperature", self.default_temperature),
+            top_k=body.get_or("top_k", 0),
+            top_p=body.get("top_p", float),
+            seed=body.get("seed", int),
+            logit_bias=_read_logit_bias(body),
+            top=self.read_chat_top(body) if is_chat else self.read_completions_top(body),
+            stream=body.flag("stream"),
+        )
+        if job.temperature < 0:
+            raise RejectionError("temperature must not be negative", param="temperature")
+        if not 1 <= job.samples <= _MOST_SAMPLES:
+            raise RejectionError(f"n must be between 1 and {_MOST_SAMPLES}", param="n")
+        cap = self.chat_cap if is_chat else self.completions_cap
+        if cap is not None and (job.top or 0) > cap:
+            raise self.over_cap("top_logprobs" if is_chat else "logprobs", job.top or 0, cap)
+        return job
+
+    def read_max_tokens(self, body: Fields, is_chat: bool) -> int:
+        limit = self.asked_tokens(body)
+        if limit is None:
+            return self.unlimited_tokens if is_chat else 16
+        if limit < 1:
+            raise RejectionError(f"max_tokens must be at least 1, got {limit}.", param="max_tokens")
+        return limit
+
+    def asked_tokens(self, body: Fields) -> int | None:
+        name = "max_completion_tokens" if body.has("max_completion_tokens") else "max_tokens"
+        return body.get(name, int)
+
+    def read_chat_top(self, body: Fields) -> int | None:
+        if body.flag("logprobs"):
+            return body.count("top_logprobs") or 0
+        if body.count("top_logprobs"):
+            raise RejectionError("top_logprobs requires logprobs: true", param="top_logprobs")
+        return None
+
+    def read_completions_top(self, body: Fields) -> int | None:
+        return body.count("logprobs")
+
+    def read_thinking(self, body: Fields) -> bool | None:
+        """The thinking switch in this server's spellings; None where none is sent."""
+        switch = body.child("chat_template_kwargs").get("enable_thinking", bool)
+        return thinking_from_effort(body) if switch is None else switch
+
+    def final_turn(self, body: Fields) -> FinalTurn:
+        """What becomes of a final assistant message."""
+        return "closed"
+
+    def repeated_text(self, body: Fields, chat: Chat) -> str:
+        return ""
+
+    def read_messages(self, body: Fields, engine: Engine) -> list[Message]:
+        return read_messages(body)
+
+    def read_chat(self, body: Fields, engine: Engine) -> Chat:
+        messages = self.read_messages(body, engine)
+        if "drops-images" in engine.faults:
+            messages = [Message(message.role, (message.text,)) for message in messages]
+        forced = [kind for kind in _FINAL_TURNS if f"prefill-{kind}" in engine.faults]
+        final_turn = self.final_turn(body)
+        final_turn = forced[0] if forced else final_turn
+        has_prefill = messages[-1].role == "assistant"
+        if has_prefill and final_turn == "as-user":
+            messages[-1] = replace(messages[-1], role="user")
+        thinking = self.read_thinking(body)
+        chat = Chat(
+            tuple(messages),
+            thinking=self.thinks_by_default if thinking is None else thinking,
+            continue_final=has_prefill and final_turn == "continued",
+            generation_prompt=bool(forced) or self.adds_generation_prompt(body),
+            family=self.family,
+        )
+        if chat.pictures and not engine.model.vision:
+            raise self.no_vision(engine.model.name)
+        return chat
+
+    def adds_generation_prompt(self, body: Fields) -> bool:
+        return True
+
+    def read_prompts(self, body: Fields, engine: Engine) -> list[Prompt]:
+        """`prompt` as text, token ids, or a list of either."""
+        value = body.raw.get("prompt")
+        if not value:
+            raise self.no_prompt()
+        is_batch = isinstance(value, list) and not isinstance(value[0], int)
+        items = value if is_batch else [value]
+        if "batch-joined" in engine.faults and all(isinstance(item, str) for item in items):
+            items = ["\n".join(items)]
+        return [
+            engine.model.encode(item)
+            if isinstance(item, str)
+            else Prompt(engine.checked_ids(Fields({"prompt": item}).items("prompt", int)))
+            for item in items
+        ]
+
+    def no_prompt(self) -> RejectionError:
+        return RejectionError("prompt must be provided and non-empty", param="prompt")
+
+    # Running it
+
+    def fit(self, prompt: Prompt, job: Job) -> Prompt:
+        if len(prompt.ids) >= self.context:
+            raise self.overflow(len(prompt.ids))
+        job.max_tokens = min(job.max_tokens, self.context - len(prompt.ids))
+        return prompt
+
+    def run(self, engine: Engine, job: Job, prompts: list[Prompt]) -> list[Result]:
+        asked = max(job.top or 0, job.prompt_top or 0)
+        if "cap-5-refused" in engine.faults and asked > 5:
+            raise self.over_cap("logprobs" if job.top else "prompt_logprobs", asked, 5)
+        results = [result for p in prompts for result in engine.run(self.fit(p, job), job)]
+        for index, result in enumerate(results):
+            result.index = index
+        return spoil_batch(results, engine.faults)
+
+    def answer(
+        self, body: Fields, engine: Engine, job: Job, prompts: list[Prompt]
+    ) -> Json | Response:
+        results = self.run(engine, job, prompts)
+        if job.stream or engine.faults & STREAM_FAULTS:
+            events = omit_rows(list(self.events(body, engine, job, results)), engine.faults)
+            return event_stream(events, engine.faults)
+        return {
+            **self.head(engine, "chat.completion" if job.is_chat else "text_completion"),
+            "choices": [self.choice(body, engine, job, result) for result in results],
+            "usage": self.usage(job, results),
+            **self.extras(body, job, results[0]),
+        }
+
+    # Writing the reply
+
+    def head(self, engine: Engine, kind: str) -> Json:
+        identifier = "cmpl-fake" if kind == "text_completion" else "chatcmpl-fake"
+        return {"id": identifier, "object": kind, "created": CREATED, "model": engine.model.name}
+
+    def extras(self, body: Fields, job: Job, result: Result) -> Json:
+        """More keys at the reply's root."""
+        return {}
+
+    def usage(self, job: Job, results: list[Result]) -> Json:
+        prompts = results[:: job.samples]
+        read = sum(result.prompt_tokens for result in prompts)
+        written = sum(result.completion_tokens for result in results)
+        usage: Json = {
+            "prompt_tokens": read,
+            "completion_tokens": written,
+            "total_tokens": read + written,
+        }
+        if self.reports_cache:
+            cached = sum(result.cached_tokens for result in prompts)
+            usage["prompt_tokens_details"] = {"cached_tokens": cached}
+        return usage
+
+    def choice(self, body: Fields, engine: Engine, job: Job, result: Result) -> Json:
+        rows = result.reply
+        if job.is_chat:
+            said: Json = {"message": self.message(engine, job, result)}
+            if not (self.reasoning_has_rows or "inline-reasoning" in engine.faults):
+                rows = [row for row in rows if row.channel == "content"]
+        else:
+            is_echo = job.echo and (job.top is None or result.prompt_rows is not None)
+            echoed = engine.text_of(*result.prompt_ids) if is_echo else ""
+            said = {"text": echoed + "".join(row.released for row in rows)}
+            rows = [*(result.prompt_rows or []), *rows] if job.echo else rows
+        logprobs = None if job.top is None else self.logprobs(body, engine, job, rows)
+        finish = result.finish_reason
+        return {"index": result.index, **said, "logprobs": logprobs, "finish_reason": finish}
+
+    def message(self, engine: Engine, job: Job, result: Result) -> Json:
+        def text(*channels: str) -> str:
+            return "".join(row.released for row in result.reply if row.channel in channels)
+
+        if self.reasoning_field is None or "inline-reasoning" in engine.faults:
+            content = text("content", "reasoning", "marker")
+            return {"role": "assistant", "content": job.repeated_text + content}
+        message = {"role": "assistant", "content": job.repeated_text + text("content")}
+        if reasoning := text("reasoning"):
+            message[self.reasoning_field] = reasoning
+        return message
+
+    def logprobs(self, body: Fields, engine: Engine, job: Job, rows: list[Position]) -> Json | None:
+        if job.is_chat:
+            return {"content": [self.chat_row(job, row) for row in rows]}
+        return shapes.legacy_arrays(rows)
+
+    def chat_row(self, job: Job, row: Position) -> Json:
+        top = [shapes.chat_entry(entry) for entry in row.top]
+        return {**shapes.chat_entry(row.token), "top_logprobs": top}
+
+    def events(
+        self, body: Fields, engine: Engine, job: Job, results: list[Result]
+    ) -> Iterator[Json]:
+        head = self.head(engine, "chat.completion.chunk" if job.is_chat else "text_completion")
+        is_unasked = bool(engine.faults & STREAM_FAULTS)
+        if job.is_chat:
+            delta = {"role": "assistant", "content": None if is_unasked else ""}
+            opening = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": None}
+            yield {**head, "choices": [opening]}
+        if "stream-error" in engine.faults:
+            yield self.envelope(RejectionError("The worker failed during generation", 500))
+            return
+        size = _UNASKED_BATCH if is_unasked else self.tokens_a_chunk
+        for result in results:
+            for place, part in enumerate(in_batches(result, size)):
+                part_job = replace(job, repeated_text="", echo=False) if place else job
+                choice = self.choice(body, engine, part_job, part)
+                if job.is_chat:
+                    nulls = {"reasoning_content": None, "tool_calls": None} if is_unasked else {}
+                    choice["delta"] = nulls | choice.pop("message")
+                extras = self.extras(body, job, result) if part.finish_reason else {}
+                yield {**head, "choices": [choice], **extras}
+        if is_unasked or body.child("stream_options").flag("include_usage"):
+            yield {**head, "choices": [], "usage": self.usage(job, results)}
+
+
+def thinking_from_effort(body: Fields) -> bool | None:
+    effort = body.get("reasoning_effort", str)
+    return None if effort is None else effort != "none"
+
+
+def _read_logit_bias(body: Fields) -> dict[int, float]:
+    biases = body.child("logit_bias")
+    if not all(key.isdecimal() for key in biases.raw):
+        raise RejectionError("logit_bias must be keyed by token ids", param="logit_bias")
+    return {int(key): biases.get_or(key, 0.0) for key in biases.raw}

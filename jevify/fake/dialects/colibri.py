@@ -1,0 +1,109 @@
+"""colibri's gateway: one request at a time, echo, and alternatives without text."""
+
+from dataclasses import replace
+
+from jevify.fake.cache import PrefixCache, SlotCache
+from jevify.fake.dialects.base import Dialect, FinalTurn, Route, thinking_from_effort
+from jevify.fake.distortions import each_entry, without_alternative_texts
+from jevify.fake.engine import Engine
+from jevify.fake.exchange import Json, RejectionError
+from jevify.fake.fields import Fields
+from jevify.fake.job import Entry, Job, Position
+from jevify.fake.model import Chat, Prompt
+
+
+def _unsupported(name: str, message: str = "") -> RejectionError:
+    message = message or f"`{name}` is not supported yet."
+    return RejectionError(message, param=name, code="unsupported_parameter")
+
+
+class Colibri(Dialect):
+    owner = "colibri"
+    context = 8192
+    slots = 1
+    queue = 8
+    chat_cap = 32
+    completions_cap = 32
+    default_temperature = 0.7
+    thinks_by_default = False
+    reasoning_has_rows = False
+    reports_cache = False
+
+    def routes(self) -> dict[str, Route]:
+        return super().routes() | {"GET /health": lambda body, engine: {"status": "ok"}}
+
+    def new_cache(self) -> PrefixCache:
+        return SlotCache(self.slots)
+
+    def check_fields(self, body: Fields, is_chat: bool) -> None:
+        for name in ("logit_bias", "presence_penalty", "frequency_penalty", "response_format"):
+            if body.raw.get(name):
+                raise _unsupported(name)
+        if body.has("seed"):
+            raise _unsupported("seed")
+        if body.get_or("n", 1) != 1:
+            raise _unsupported("n", "Only n=1 is supported.")
+        if body.raw.get("logprobs") and body.flag("stream"):
+            raise _unsupported("logprobs", "Log probabilities are not supported with `stream`.")
+        if body.flag("echo") and (is_chat or not body.raw.get("logprobs")):
+            raise _unsupported("echo", "`echo` needs `logprobs`, on /v1/completions.")
+
+    def read_job(self, body: Fields, is_chat: bool) -> Job:
+        job = super().read_job(body, is_chat)
+        job.top_p = body.get_or("top_p", 0.9)
+        if body.flag("echo"):
+            job.echo, job.prompt_top = True, job.top
+        return job
+
+    def read_completions_top(self, body: Fields) -> int | None:
+        return body.count("logprobs") or None
+
+    def read_thinking(self, body: Fields) -> bool | None:
+        switch = body.get("enable_thinking", bool)
+        return thinking_from_effort(body) if switch is None else switch
+
+    def final_turn(self, body: Fields) -> FinalTurn:
+        return "continued"
+
+    def read_chat(self, body: Fields, engine: Engine) -> Chat:
+        chat = super().read_chat(body, engine)
+        if len(chat.pictures) > 1:
+            raise _unsupported("messages", "Only one image per request is supported.")
+        prefill = chat.messages[-1].text
+        if chat.continue_final and (not prefill or prefill != prefill.rstrip()):
+            raise RejectionError(
+                "A final assistant message must be non-empty and must not end in whitespace.",
+                param="messages",
+            )
+        return chat
+
+    def read_prompts(self, body: Fields, engine: Engine) -> list[Prompt]:
+        if not isinstance(body.raw.get("prompt"), str):
+            raise RejectionError("`prompt` must be one non-empty string.", param="prompt")
+        return super().read_prompts(body, engine)
+
+    def logprobs(self, body: Fields, engine: Engine, job: Job, rows: list[Position]) -> Json | None:
+        shown = []
+        for row in rows:
+            row = each_entry(without_alternative_texts(row), _with_six_decimals)
+            shown.append(replace(row, top=tuple(sorted(row.top, key=lambda entry: entry.id))))
+        return super().logprobs(body, engine, job, shown)
+
+
+class ColibriInkling(Colibri):
+    """The Inkling engine: no logprobs, and reasoning between its own markers."""
+
+    family = "inkling"
+    reasoning_field = None
+
+    def check_fields(self, body: Fields, is_chat: bool) -> None:
+        if body.raw.get("logprobs"):
+            raise _unsupported(
+                "logprobs",
+                "Log probabilities are not requested from this engine by these endpoints.",
+            )
+        super().check_fields(body, is_chat)
+
+
+def _with_six_decimals(entry: Entry) -> Entry:
+    return entry if entry.logprob is None else replace(entry, logprob=round(entry.logprob, 6))

@@ -1,0 +1,91 @@
+"""NVIDIA Dynamo's frontend: it refuses unknown fields, and has prompt rows only under `nvext`."""
+
+from jevify.fake import shapes
+from jevify.fake.dialects.base import Dialect
+from jevify.fake.dialects.openai import CHAT_FIELDS, COMPLETIONS_FIELDS
+from jevify.fake.engine import Engine
+from jevify.fake.exchange import Json, RejectionError
+from jevify.fake.fields import Fields
+from jevify.fake.job import Job, Position, Result
+from jevify.fake.model import Prompt
+
+_EXTENSIONS = {
+    *("nvext", "ignore_eos", "min_tokens", "top_k", "min_p", "repetition_penalty", "cache_salt"),
+    *("stop_token_ids", "detokenize", "allowed_token_ids", "bad_words_token_ids"),
+    *("logprob_token_ids", "prompt_logprobs", "skip_special_tokens"),
+}
+_TEMPLATE_FIELDS = {"chat_template_kwargs", "chat_template_args"}
+
+
+class Dynamo(Dialect):
+    """With a vLLM worker."""
+
+    owner = "nvidia"
+    completions_cap = 5
+    ignored_fields = frozenset[str]()
+    reasoning_field = None
+    tokens_a_chunk = 20
+
+    def envelope(self, error: RejectionError) -> Json:
+        kind = "Bad Request" if error.status == 400 else "Error"
+        return {"message": error.message, "type": kind, "code": error.status}
+
+    def check_fields(self, body: Fields, is_chat: bool) -> None:
+        known = CHAT_FIELDS | _TEMPLATE_FIELDS if is_chat else COMPLETIONS_FIELDS
+        if unknown := sorted(body.raw.keys() - known - _EXTENSIONS):
+            names = ", ".join(f"`{name}`" for name in unknown)
+            raise RejectionError(f"Unsupported parameter(s): {names}")
+
+    def read_job(self, body: Fields, is_chat: bool) -> Job:
+        job = super().read_job(body, is_chat)
+        job.ignore_eos = job.ignore_eos or body.child("nvext").flag("ignore_eos")
+        job.allowed_ids = body.items("allowed_token_ids", int)
+        job.named_ids = body.items("logprob_token_ids", int)
+        job.prompt_top = body.count("prompt_logprobs")
+        if (job.prompt_top or 0) > 20:
+            raise self.over_cap("prompt_logprobs", job.prompt_top or 0, 20)
+        return job
+
+    def read_thinking(self, body: Fields) -> bool | None:
+        name = "chat_template_args" if body.has("chat_template_args") else "chat_template_kwargs"
+        return body.child(name).get("enable_thinking", bool)
+
+    def message(self, engine: Engine, job: Job, result: Result) -> Json:
+        message = super().message(engine, job, result)
+        return message | {"content": message["content"] or None, "reasoning_content": None}
+
+    def logprobs(self, body: Fields, engine: Engine, job: Job, rows: list[Position]) -> Json | None:
+        if not rows:
+            return None
+        if job.is_chat and not (job.top or job.named_ids):
+            return {"content": None}
+        return super().logprobs(body, engine, job, rows)
+
+    def chat_row(self, job: Job, row: Position) -> Json:
+        listed = list(row.named or row.top)
+        if listed and all(entry.id != row.token.id for entry in listed):
+            listed.append(row.token)
+        return super().chat_row(job, Position(row.token, tuple(listed)))
+
+    def extras(self, body: Fields, job: Job, result: Result) -> Json:
+        rows = shapes.prompt_rows(result.prompt_rows)
+        if rows is None or "prompt_logprobs" not in body.child("nvext").items("extra_fields", str):
+            return {}
+        # Rows pass through a hash map, so the prompt's own token need not come first.
+        unordered = [row and dict(sorted(row.items())) for row in rows]
+        return {"nvext": {"prompt_logprobs": unordered}}
+
+
+class DynamoLostBatch(Dynamo):
+    """With the SGLang worker that drops the tokens which arrive with the finish reason."""
+
+    ignored_fields = frozenset({"logprob_token_ids", "allowed_token_ids", "prompt_logprobs"})
+    tokens_a_chunk = 50
+
+    def run(self, engine: Engine, job: Job, prompts: list[Prompt]) -> list[Result]:
+        results = super().run(engine, job, prompts)
+        for result in results:
+            kept = (len(result.reply) - 1) // self.tokens_a_chunk * self.tokens_a_chunk
+            result.reply = result.reply[:kept]
+            result.completion_tokens = kept
+        return results

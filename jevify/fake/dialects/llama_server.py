@@ -1,0 +1,192 @@
+"""llama.cpp's server: chat-shaped rows with ids on every route, no prompt rows, a cache a slot."""
+
+import math
+
+from jevify.fake import shapes
+from jevify.fake.cache import PrefixCache, SlotCache
+from jevify.fake.dialects.base import Dialect, FinalTurn, Route
+from jevify.fake.distortions import FLOAT32_FLOOR, FLOOR
+from jevify.fake.engine import Engine
+from jevify.fake.exchange import Json, RejectionError, Response
+from jevify.fake.fields import Fields
+from jevify.fake.job import Entry, Job, Position, Result
+from jevify.fake.model import Chat, Message
+
+_BUILD = "b1-fake"
+_ERROR_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    404: "not_found_error",
+    501: "not_supported_error",
+    503: "unavailable_error",
+}
+
+
+class LlamaServer(Dialect):
+    owner = "llamacpp"
+    slots = 4
+    checks_model = False
+    chat_cap = None
+    completions_cap = None
+    default_temperature = 0.8
+    ignored_fields = frozenset({"min_tokens"})
+
+    def routes(self) -> dict[str, Route]:
+        return super().routes() | {
+            "GET /health": lambda body, engine: {"status": "ok"},
+            "GET /props": self.props,
+            "POST /apply-template": self.apply_template,
+            "POST /completion": self.native_completion,
+            "POST /tokenize": self.tokenize,
+            "POST /detokenize": self.detokenize,
+        }
+
+    def new_cache(self) -> PrefixCache:
+        return SlotCache(self.slots)
+
+    def not_found(self) -> Response:
+        return self.refuse(RejectionError("File Not Found", 404))
+
+    def envelope(self, error: RejectionError) -> Json:
+        kind = _ERROR_TYPES.get(error.status, "server_error")
+        if error.code == "exceed_context_size_error":
+            kind = error.code
+        return {"error": {"code": error.status, "message": error.message, "type": kind}}
+
+    def overflow(self, length: int) -> RejectionError:
+        return RejectionError(
+            f"request ({length} tokens) exceeds the available context size "
+            f"({self.context} tokens), try increasing it",
+            code="exceed_context_size_error",
+        )
+
+    def no_vision(self, served: str) -> RejectionError:
+        return RejectionError(
+            "image input is not supported - hint: if this is unexpected, "
+            "you may need to provide the mmproj",
+            500,
+        )
+
+    def no_prompt(self) -> RejectionError:
+        return RejectionError("[json.exception.out_of_range.403] key 'prompt' not found")
+
+    def model_card(self, engine: Engine) -> Json:
+        meta = {"n_vocab": engine.model.vocabulary_size, "n_ctx": self.context}
+        return super().model_card(engine) | {"aliases": [engine.model.name], "meta": meta}
+
+    def props(self, body: Fields, engine: Engine) -> Json:
+        return {
+            "default_generation_settings": {"n_ctx": self.context},
+            "total_slots": self.slots,
+            "model_alias": engine.model.name,
+            "modalities": {"vision": engine.model.vision, "audio": False},
+            "build_info": _BUILD,
+        }
+
+    def apply_template(self, body: Fields, engine: Engine) -> Json:
+        return {"prompt": engine.render(self.read_chat(body, engine))}
+
+    def tokenize(self, body: Fields, engine: Engine) -> Json:
+        ids = engine.model.encode(body.get_or("content", "")).ids
+        if body.flag("with_pieces"):
+            return {"tokens": [{"id": token, "piece": engine.text_of(token)} for token in ids]}
+        return {"tokens": ids}
+
+    def detokenize(self, body: Fields, engine: Engine) -> Json:
+        return {"content": engine.text_of(*engine.checked_ids(body.items("tokens", int)))}
+
+    def native_completion(self, body: Fields, engine: Engine) -> Json | list[Json]:
+        job = self.read_job(body, is_chat=False)
+        replies = []
+        for result in self.run(engine, job, self.read_prompts(body, engine)):
+            reply = {
+                "index": result.index,
+                "content": "".join(row.released for row in result.reply),
+                "stop": True,
+                "model": engine.model.name,
+                "tokens_predicted": result.completion_tokens,
+                "tokens_evaluated": result.prompt_tokens,
+                "stop_type": "limit" if result.finish_reason == "length" else "eos",
+                **self.extras(body, job, result),
+            }
+            if job.top and (rows := self.logprobs(body, engine, job, result.reply)):
+                reply["completion_probabilities"] = rows["content"]
+            replies.append(reply)
+        return replies if len(replies) > 1 else replies[0]
+
+    def read_job(self, body: Fields, is_chat: bool) -> Job:
+        job = super().read_job(body, is_chat)
+        job.top_k = body.get_or("top_k", 40)
+        if body.flag("post_sampling_probs"):
+            job.values = "sampled"
+            job.top_p = body.get_or("top_p", 0.95)
+        return job
+
+    def read_max_tokens(self, body: Fields, is_chat: bool) -> int:
+        limit = body.get("n_predict", int) if body.has("n_predict") else self.asked_tokens(body)
+        return self.unlimited_tokens if limit is None or limit < 0 else max(limit, 1)
+
+    def read_chat_top(self, body: Fields) -> int | None:
+        if body.flag("logprobs") and not body.has("top_logprobs"):
+            return 20
+        return super().read_chat_top(body) or None
+
+    def read_completions_top(self, body: Fields) -> int | None:
+        return body.count("n_probs") or body.count("logprobs") or None
+
+    def read_messages(self, body: Fields, engine: Engine) -> list[Message]:
+        messages = super().read_messages(body, engine)
+        if [message.role for message in messages[-2:]] == ["assistant", "assistant"]:
+            raise RejectionError("Cannot have 2 or more assistant messages at the end of the list.")
+        return messages
+
+    def final_turn(self, body: Fields) -> FinalTurn:
+        if body.flag("continue_final_message") and body.get_or("add_generation_prompt", True):
+            raise RejectionError(
+                "Cannot set both add_generation_prompt and continue_final_message to true."
+            )
+        return "continued"
+
+    def repeated_text(self, body: Fields, chat: Chat) -> str:
+        return chat.messages[-1].text if chat.continue_final else ""
+
+    def head(self, engine: Engine, kind: str) -> Json:
+        return super().head(engine, kind) | {"system_fingerprint": _BUILD}
+
+    def usage(self, job: Job, results: list[Result]) -> Json:
+        return super().usage(job, results[:1])
+
+    def extras(self, body: Fields, job: Job, result: Result) -> Json:
+        timings = {
+            "cache_n": result.cached_tokens,
+            "prompt_n": result.prompt_tokens - result.cached_tokens,
+            "predicted_n": result.completion_tokens,
+        }
+        return {"timings": timings}
+
+    def choice(self, body: Fields, engine: Engine, job: Job, result: Result) -> Json:
+        choice = super().choice(body, engine, job, result)
+        if job.is_chat and choice["logprobs"] is None:
+            del choice["logprobs"]
+        return choice
+
+    def logprobs(self, body: Fields, engine: Engine, job: Job, rows: list[Position]) -> Json | None:
+        def entry_json(entry: Entry) -> Json:
+            shown = {"id": entry.id, **shapes.chat_entry(entry)}
+            if entry.id in engine.model.end_ids:
+                shown |= {"token": "", "bytes": []}
+            if job.values == "sampled":
+                shown["prob"] = math.exp(shown.pop("logprob") or 0.0)
+            elif entry.logprob == FLOOR and not engine.faults & {"floor-9999", "all-floors"}:
+                shown["logprob"] = FLOAT32_FLOOR
+            return shown
+
+        def row_json(row: Position) -> Json:
+            top = [entry_json(entry) for entry in row.top]
+            if job.values == "sampled":
+                return entry_json(row.token) | {"top_probs": [e for e in top if e["prob"] > 0]}
+            return entry_json(row.token) | {"top_logprobs": top}
+
+        # A token that ends in the middle of a character gets no row.
+        whole = [row for row in rows if row.released or "\ufffd" not in row.token.text]
+        return {"content": [row_json(row) for row in whole]} if whole else None

@@ -1,0 +1,55 @@
+"""MLX-LM's server: at most 11 unsorted vocabulary pieces, chat-shaped on both routes."""
+
+from jevify.fake.dialects.base import Dialect
+from jevify.fake.distortions import as_gpt2_piece
+from jevify.fake.engine import Engine
+from jevify.fake.exchange import Json, RejectionError
+from jevify.fake.fields import Fields
+from jevify.fake.job import Entry, Job, Position
+from jevify.fake.model import Prompt
+
+
+class Mlx(Dialect):
+    owner = "mlx"
+    checks_model = False
+    chat_cap = 11
+    completions_cap = 11
+    default_temperature = 0.0
+    ignored_fields = Dialect.ignored_fields | {"n"}
+    reasoning_field = "reasoning"
+
+    def envelope(self, error: RejectionError) -> Json:
+        return {"error": error.message}
+
+    def over_cap(self, name: str, count: int, cap: int) -> RejectionError:
+        return RejectionError(f"top_logprobs must be at most {cap}")
+
+    def no_vision(self, served: str) -> RejectionError:
+        return RejectionError("Only 'text' content type is supported.")
+
+    def read_chat_top(self, body: Fields) -> int | None:
+        asks = body.flag("logprobs")
+        return body.count("top_logprobs") or (0 if asks else None)
+
+    def read_completions_top(self, body: Fields) -> int | None:
+        return self.read_chat_top(body)
+
+    def read_thinking(self, body: Fields) -> bool | None:
+        return body.child("chat_template_kwargs").get("enable_thinking", bool)
+
+    def read_prompts(self, body: Fields, engine: Engine) -> list[Prompt]:
+        return super().read_prompts(Fields({"prompt": body.get("prompt", str)}), engine)
+
+    def logprobs(self, body: Fields, engine: Engine, job: Job, rows: list[Position]) -> Json | None:
+        return {"content": [self.chat_row(job, row) for row in rows]}
+
+    def chat_row(self, job: Job, row: Position) -> Json:
+        if not row.top:
+            return {"id": row.token.id, "logprob": row.token.logprob}
+        # The list comes from a partition, and the outer entry only copies its first item.
+        top = [_entry_json(entry) for entry in sorted(row.top, key=lambda entry: entry.id)]
+        return {**top[0], "top_logprobs": top}
+
+
+def _entry_json(entry: Entry) -> Json:
+    return {"id": entry.id, "token": as_gpt2_piece(entry).text, "logprob": entry.logprob}

@@ -1,0 +1,174 @@
+"""Ollama: rows on chat only. It cuts long prompts and drops images without a word."""
+
+from dataclasses import replace
+
+from jevify.fake.cache import PrefixCache, SlotCache
+from jevify.fake.dialects.base import Dialect, Route, thinking_from_effort
+from jevify.fake.engine import Engine
+from jevify.fake.exchange import Json, RejectionError, Request, Response, json_response
+from jevify.fake.fields import Fields
+from jevify.fake.job import Job, Position, Result
+from jevify.fake.messages import decode_picture
+from jevify.fake.model import Chat, Message, Prompt
+
+_CREATED_AT = "2023-11-14T22:13:20Z"
+
+
+class Ollama(Dialect):
+    owner = "library"
+    context = 2048
+    slots = 1
+    ignored_fields = Dialect.ignored_fields | {"max_completion_tokens", "logit_bias", "n", "top_k"}
+    reasoning_field = "reasoning"
+    reports_cache = False
+
+    def routes(self) -> dict[str, Route]:
+        return super().routes() | {
+            "GET /api/version": lambda body, engine: {"version": "0.24.0"},
+            "POST /api/chat": self.native_chat,
+            "POST /api/generate": self.native_generate,
+        }
+
+    def new_cache(self) -> PrefixCache:
+        return SlotCache(self.slots)
+
+    def respond(self, request: Request, engine: Engine) -> Response:
+        try:
+            return super().respond(request, engine)
+        except _NativeError as error:
+            return json_response({"error": error.cause.message}, error.cause.status)
+
+    def not_found(self) -> Response:
+        return Response(404, [b"404 page not found"], "text/plain")
+
+    def envelope(self, error: RejectionError) -> Json:
+        kinds = {400: "invalid_request_error", 404: "not_found_error"}
+        kind = kinds.get(error.status, "api_error")
+        return {"error": {"message": error.message, "type": kind, "param": None, "code": None}}
+
+    def unknown_model(self, name: str, served: str) -> RejectionError:
+        return RejectionError(f"model '{name}' not found", 404)
+
+    def over_cap(self, name: str, count: int, cap: int) -> RejectionError:
+        return super().over_cap("top_logprobs", count, cap)
+
+    def serves(self, name: str, served: str) -> bool:
+        return name in (served, f"{served}:latest")
+
+    def model_card(self, engine: Engine) -> Json:
+        return super().model_card(engine) | {"id": f"{engine.model.name}:latest"}
+
+    def completions(self, body: Fields, engine: Engine) -> Json | Response:
+        if isinstance(body.raw.get("prompt"), list):
+            raise RejectionError(
+                "json: cannot unmarshal array into Go struct field CompletionRequest.prompt "
+                "of type string"
+            )
+        if body.raw.get("prompt"):
+            return super().completions(body, engine)
+        # Without a prompt the request only loads the model.
+        self.accept(body, engine, is_chat=False)
+        return {
+            **self.head(engine, "text_completion"),
+            "choices": [{"text": "", "index": 0, "finish_reason": "load"}],
+            "usage": self.usage(Job(is_chat=False), []),
+        }
+
+    def read_prompts(self, body: Fields, engine: Engine) -> list[Prompt]:
+        return [engine.encode_chat(Chat((Message("user", (body.get_or("prompt", ""),)),)))]
+
+    def read_max_tokens(self, body: Fields, is_chat: bool) -> int:
+        return max(body.get_or("max_tokens", 0), 0) or self.unlimited_tokens
+
+    def read_chat_top(self, body: Fields) -> int | None:
+        return (body.count("top_logprobs") or 0) if body.flag("logprobs") else None
+
+    def read_thinking(self, body: Fields) -> bool | None:
+        return thinking_from_effort(body)
+
+    def read_messages(self, body: Fields, engine: Engine) -> list[Message]:
+        return _readable(super().read_messages(body, engine), engine)
+
+    def fit(self, prompt: Prompt, job: Job) -> Prompt:
+        """Keep the first four tokens and the end."""
+        job.max_tokens = min(job.max_tokens, self.context)
+        if len(prompt.ids) <= self.context:
+            return prompt
+        return replace(prompt, ids=prompt.ids[:4] + prompt.ids[4 - self.context :])
+
+    def head(self, engine: Engine, kind: str) -> Json:
+        return super().head(engine, kind) | {"system_fingerprint": "fp_ollama"}
+
+    def choice(self, body: Fields, engine: Engine, job: Job, result: Result) -> Json:
+        choice = super().choice(body, engine, job, result)
+        if not job.is_chat or choice["logprobs"] is None:
+            del choice["logprobs"]
+        return choice
+
+    def chat_row(self, job: Job, row: Position) -> Json:
+        shown = super().chat_row(job, row)
+        if not row.top:
+            del shown["top_logprobs"]
+        return shown
+
+    def native_chat(self, body: Fields, engine: Engine) -> Json:
+        try:
+            messages = [_native_message(Fields(item)) for item in body.items("messages", dict)]
+            chat = Chat(tuple(_readable(messages, engine)), thinking=body.get_or("think", True))
+            if body.flag("_debug_render_only"):
+                rendered = {"rendered_template": engine.render(chat)}
+                return {"model": engine.model.name, "done": False, "_debug_info": rendered}
+            return self._native_reply(body, engine, engine.encode_chat(chat), is_chat=True)
+        except RejectionError as error:
+            raise _NativeError(error) from error
+
+    def native_generate(self, body: Fields, engine: Engine) -> Json:
+        try:
+            raw = engine.model.encode(body.get_or("prompt", ""))
+            prompt = raw if body.flag("raw") else self.read_prompts(body, engine)[0]
+            return self._native_reply(body, engine, prompt, is_chat=False)
+        except RejectionError as error:
+            raise _NativeError(error) from error
+
+    def _native_reply(self, body: Fields, engine: Engine, prompt: Prompt, is_chat: bool) -> Json:
+        """One line, which is also a whole stream of JSON lines."""
+        if not body.get_or("truncate", True) and len(prompt.ids) > self.context:
+            raise RejectionError("the input length exceeds the context length")
+        options = body.child("options").raw
+        settings = Fields(body.raw | options | {"max_tokens": options.get("num_predict")})
+        job = self.read_job(self.accept(settings, engine, is_chat=True), is_chat=True)
+        job.is_chat = is_chat
+        result = self.run(engine, job, [prompt])[0]
+        message = self.message(engine, job, result)
+        if "reasoning" in message:
+            message["thinking"] = message.pop("reasoning")
+        rows = [self.chat_row(job, row) for row in result.reply]
+        return {
+            "model": engine.model.name,
+            "created_at": _CREATED_AT,
+            **({"message": message} if is_chat else {"response": message["content"]}),
+            "done": True,
+            "done_reason": result.finish_reason,
+            **({} if job.top is None else {"logprobs": rows}),
+            "prompt_eval_count": result.prompt_tokens,
+            "eval_count": result.completion_tokens,
+        }
+
+
+class _NativeError(Exception):
+    """A refusal on a native route, where the error is a plain string."""
+
+    def __init__(self, cause: RejectionError) -> None:
+        super().__init__(cause.message)
+        self.cause = cause
+
+
+def _native_message(message: Fields) -> Message:
+    pictures = [decode_picture(image) for image in message.items("images", str)]
+    return Message(message.get_or("role", "user"), (*pictures, message.get_or("content", "")))
+
+
+def _readable(messages: list[Message], engine: Engine) -> list[Message]:
+    if engine.model.vision and "drops-images" not in engine.faults:
+        return messages
+    return [Message(message.role, (message.text,)) for message in messages]

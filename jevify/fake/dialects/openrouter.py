@@ -1,0 +1,53 @@
+"""OpenRouter: logprobs vanish from a 200 unless the request requires its parameters."""
+
+from jevify.fake.dialects.base import Dialect, FinalTurn, thinking_from_effort
+from jevify.fake.dialects.openai import CHAT_FIELDS
+from jevify.fake.engine import Engine
+from jevify.fake.exchange import Json, RejectionError
+from jevify.fake.fields import Fields
+from jevify.fake.job import Job, Result
+
+_READ_FIELDS = (CHAT_FIELDS - {"n"}) | {"prompt", "provider", "reasoning", "top_k"}
+
+
+class OpenRouter(Dialect):
+    owner = "openrouter"
+    reasoning_field = "reasoning"
+    reasoning_has_rows = False
+
+    def envelope(self, error: RejectionError) -> Json:
+        return {"error": {"message": error.message, "code": error.status}}
+
+    def unknown_model(self, name: str, served: str) -> RejectionError:
+        return RejectionError(f"{name} is not a valid model ID")
+
+    def no_vision(self, served: str) -> RejectionError:
+        return RejectionError("No endpoints found that support image input", 404)
+
+    def model_card(self, engine: Engine) -> Json:
+        return {
+            "id": engine.model.name,
+            "context_length": self.context,
+            "supported_parameters": ["logprobs", "top_logprobs", "reasoning", "seed"],
+        }
+
+    def accept(self, body: Fields, engine: Engine, is_chat: bool) -> Fields:
+        body = super().accept(body, engine, is_chat)
+        read = _READ_FIELDS
+        if not body.child("provider").flag("require_parameters"):
+            read = read - {"logprobs", "top_logprobs"}
+        return Fields({name: value for name, value in body.raw.items() if name in read})
+
+    def read_thinking(self, body: Fields) -> bool | None:
+        reasoning = body.child("reasoning")
+        if reasoning.has("effort"):
+            return reasoning.get("effort", str) != "none"
+        enabled = reasoning.get("enabled", bool)
+        return thinking_from_effort(body) if enabled is None else enabled
+
+    def final_turn(self, body: Fields) -> FinalTurn:
+        return "continued"
+
+    def extras(self, body: Fields, job: Job, result: Result) -> Json:
+        requires = body.child("provider").flag("require_parameters")
+        return {"provider": "WithLogprobs" if requires else "Cheapest"}

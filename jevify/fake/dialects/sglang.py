@@ -1,0 +1,141 @@
+"""SGLang: values scaled by temperature, echo without offsets, and named ids on /generate."""
+
+from jevify.fake.dialects.base import Dialect, FinalTurn, Route
+from jevify.fake.dialects.token_routes import tokenize
+from jevify.fake.engine import Engine
+from jevify.fake.exchange import Json, RejectionError, Response, json_response
+from jevify.fake.fields import Fields
+from jevify.fake.job import Entry, Job, Position, Result
+from jevify.fake.omissions import spoil_batch
+
+_PER_ITEM = ("return_logprob", "top_logprobs_num", "logprob_start_len", "sampling_params")
+
+
+class Sglang(Dialect):
+    owner = "sglang"
+    checks_model = False
+    chat_cap = None
+    completions_cap = None
+    ignored_fields = frozenset()
+
+    def routes(self) -> dict[str, Route]:
+        return super().routes() | {
+            "GET /health": lambda body, engine: Response(200, []),
+            "GET /model_info": self.model_info,
+            "POST /tokenize": self.tokenize,
+            "POST /v1/tokenize": self.tokenize,
+            "POST /generate": self.generate,
+        }
+
+    def not_found(self) -> Response:
+        return json_response({"detail": "Not Found"}, 404)
+
+    def envelope(self, error: RejectionError) -> Json:
+        kind = "BadRequestError" if error.status < 500 else "InternalServerError"
+        fields = {"message": error.message, "type": kind, "param": error.param}
+        return {"object": "error", **fields, "code": error.status}
+
+    def model_card(self, engine: Engine) -> Json:
+        return super().model_card(engine) | {"max_model_len": self.context}
+
+    def model_info(self, body: Fields, engine: Engine) -> Json:
+        return {"model_path": engine.model.name, "has_image_understanding": engine.model.vision}
+
+    def tokenize(self, body: Fields, engine: Engine) -> Json:
+        if isinstance(body.raw.get("prompt"), list):
+            ids = [engine.model.encode(text).ids for text in body.items("prompt", str)]
+            return {"tokens": ids, "count": list(map(len, ids)), "max_model_len": self.context}
+        reply = tokenize(self, body, engine)
+        del reply["token_strs"]
+        return reply
+
+    def read_job(self, body: Fields, is_chat: bool) -> Job:
+        job = super().read_job(body, is_chat)
+        job.values = "scaled"
+        if not is_chat and body.flag("echo"):
+            job.echo, job.prompt_top = True, job.top or None
+        return job
+
+    def read_chat_top(self, body: Fields) -> int | None:
+        return (body.count("top_logprobs") or 0) if body.flag("logprobs") else None
+
+    def final_turn(self, body: Fields) -> FinalTurn:
+        if not isinstance(body.raw["messages"][-1].get("content"), str):
+            return "closed"
+        return "continued" if body.flag("continue_final_message") else "as-user"
+
+    def logprobs(self, body: Fields, engine: Engine, job: Job, rows: list[Position]) -> Json | None:
+        logprobs = super().logprobs(body, engine, job, rows)
+        if logprobs and not job.is_chat:
+            logprobs["text_offset"] = [-1] * len(rows)
+        return logprobs
+
+    def generate(self, body: Fields, engine: Engine) -> Json | list[Json]:
+        source = body.raw.get("text") or body.raw.get("input_ids")
+        prompts = self.read_prompts(Fields({"prompt": source}), engine)
+        results = []
+        for index, prompt in enumerate(prompts):
+            job = self._read_native_job(_item_fields(body, index), engine)
+            (result,) = self.run(engine, job, [prompt])[:1]
+            result.index = index
+            results.append((job, result))
+        with_text = body.flag("return_text_in_logprobs")
+        replies = [
+            _native_reply(results[result.index][0], result, with_text)
+            for result in spoil_batch([result for _, result in results], engine.faults)
+        ]
+        is_batch = isinstance(source, list) and not isinstance(source[0], int)
+        return replies if is_batch else replies[0]
+
+    def _read_native_job(self, body: Fields, engine: Engine) -> Job:
+        settings = body.child("sampling_params")
+        job = self.read_job(settings, is_chat=False)
+        limit = settings.count("max_new_tokens")
+        job.max_tokens = 128 if limit is None else limit
+        job.min_tokens = settings.count("min_new_tokens") or 0
+        if body.flag("return_logprob"):
+            job.top = body.count("top_logprobs_num") or 0
+            job.named_ids = body.items("token_ids_logprob", int)
+            start = body.get_or("logprob_start_len", -1)
+            if start >= 0 and "no-prompt-rows" not in engine.faults:
+                job.prompt_top, job.prompt_start = job.top, start
+        return job
+
+
+def _item_fields(body: Fields, index: int) -> Fields:
+    """The settings of one prompt in a batch, where they are given as lists."""
+    fields = dict(body.raw)
+    for name, value in body.raw.items():
+        if not (isinstance(value, list) and value):
+            continue
+        if name in _PER_ITEM or (name == "token_ids_logprob" and isinstance(value[0], list)):
+            if index >= len(value):
+                raise RejectionError(f"{name} must have one item for each prompt", param=name)
+            fields[name] = value[index]
+    return Fields(fields)
+
+
+def _native_reply(job: Job, result: Result, with_text: bool) -> Json:
+    def triple(entry: Entry) -> list[object]:
+        return [entry.logprob, entry.id, entry.text if with_text else None]
+
+    meta: Json = {
+        "id": "fake",
+        "finish_reason": {"type": result.finish_reason},
+        "prompt_tokens": result.prompt_tokens,
+        "completion_tokens": result.completion_tokens,
+        "cached_tokens": result.cached_tokens,
+    }
+    for side, rows in (("input", result.prompt_rows or []), ("output", result.reply)):
+        if job.top is not None:
+            meta[f"{side}_token_logprobs"] = [triple(row.token) for row in rows]
+        if job.top:
+            meta[f"{side}_top_logprobs"] = [list(map(triple, row.top)) or None for row in rows]
+        if job.named_ids:
+            named = [list(map(triple, row.named)) or None for row in rows]
+            meta[f"{side}_token_ids_logprobs"] = named
+    return {
+        "text": "".join(row.released for row in result.reply),
+        "output_ids": [row.token.id for row in result.reply],
+        "meta_info": meta,
+    }

@@ -1,0 +1,137 @@
+"""The faults that spoil rows after the model has computed them."""
+
+import math
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from random import Random
+
+from jevify.fake.job import Entry, Job, Position, Result
+from jevify.fake.spelling import gpt2_piece
+
+FLOOR = -9999.0
+FLOAT32_FLOOR = -3.4028234663852886e38
+_TINY = math.log(1e-5)
+# Added to a token's id for tokens that only a fault knows, to stay clear of any vocabulary.
+_TWIN_IDS, _MERGED_IDS = 1_000_000, 2_000_000
+
+_VALUES: dict[str, Callable[[float], float | None]] = {
+    "floor-9999": lambda value: FLOOR if value < _TINY else value,
+    "floor-float32": lambda value: FLOAT32_FLOOR if value < _TINY else value,
+    "floor-infinity": lambda value: -math.inf if value < _TINY else value,
+    "all-floors": lambda value: FLOOR,
+    "nan-values": lambda value: math.nan,
+    "null-values": lambda value: None,
+    "logits": lambda value: value + 17.5,
+}
+
+
+def as_gpt2_piece(entry: Entry) -> Entry:
+    if entry.piece is None:
+        return entry
+    return replace(entry, text=gpt2_piece(entry.piece), piece=None)
+
+
+_SPELLINGS: dict[str, Callable[[Entry], Entry]] = {
+    "gpt2-pieces": as_gpt2_piece,
+    "sentencepiece-pieces": lambda e: replace(e, text=e.text.replace(" ", "▁"), piece=None),
+    "no-bytes": lambda entry: replace(entry, piece=None),
+}
+
+
+def each_entry(position: Position, change: Callable[[Entry], Entry]) -> Position:
+    return replace(
+        position,
+        token=change(position.token),
+        top=tuple(map(change, position.top)),
+        named=tuple(map(change, position.named)),
+    )
+
+
+def without_alternative_texts(position: Position) -> Position:
+    def hide(entry: Entry) -> Entry:
+        if entry.id == position.token.id:
+            return entry
+        return replace(entry, text=f"<token_id:{entry.id}>", piece=None)
+
+    return each_entry(position, hide)
+
+
+def distort(result: Result, job: Job, faults: Collection[str], random: Random) -> None:
+    if result.prompt_rows is not None and "merged-token" in faults:
+        merged = _merge_colons(result.prompt_rows)
+        result.prompt_tokens -= len(result.prompt_rows) - len(merged)
+        result.prompt_rows = merged
+    if result.prompt_rows is not None:
+        rows = result.prompt_rows[-1:] if "one-prompt-row" in faults else result.prompt_rows
+        result.prompt_rows = [_distort_row(row, job, faults, random) for row in rows]
+    if "drafted-tokens" in faults:
+        result.reply = [
+            replace(row, token=replace(row.token, logprob=0.0), top=(), named=())
+            for row in result.reply
+        ]
+    result.reply = [_distort_row(row, job, faults, random) for row in result.reply]
+    if "finish-error" in faults:
+        result.finish_reason = "error"
+
+
+def _distort_row(row: Position, job: Job, faults: Collection[str], random: Random) -> Position:
+    row = _distort_list(row, job, faults)
+    if "noise" in faults:
+        shifts = {entry.id: random.uniform(-0.01, 0.01) for entry in (*row.top, *row.named)}
+        shifts[row.token.id] = random.uniform(-0.01, 0.01)
+        row = each_entry(row, lambda entry: _shifted(entry, shifts[entry.id]))
+    for name, change in _VALUES.items():
+        if name in faults:
+            row = _each_value(row, change)
+    for name, respell in _SPELLINGS.items():
+        if name in faults:
+            row = each_entry(row, respell)
+    return without_alternative_texts(row) if "textless-alternatives" in faults else row
+
+
+def _distort_list(row: Position, job: Job, faults: Collection[str]) -> Position:
+    # A map keyed by text, or a list of named ids, would lose the twin without any trace.
+    shows_twins = (job.is_chat or job.top is None) and not job.named_ids
+    if "twin-tokens" in faults and len(row.top) > 1 and shows_twins:
+        best = row.top[0]
+        twin = _shifted(replace(best, id=best.id + _TWIN_IDS), math.log(1 / 6))
+        row = each_entry(row, lambda e: _shifted(e, math.log(5 / 6)) if e.id == best.id else e)
+        top = sorted((*row.top, twin), key=lambda entry: -(entry.logprob or 0.0))
+        row = replace(row, top=tuple(top[:-1] if top[-1] is not twin else top))
+    if "listed-twice" in faults and row.top:
+        row = replace(row, top=(row.top[0], *row.top[:-1]))
+    for name, length in (("cap-5-cut", 5), ("short-top", 2)):
+        if name in faults:
+            row = replace(row, top=row.top[:length])
+    return row
+
+
+def _each_value(row: Position, change: Callable[[float], float | None]) -> Position:
+    return each_entry(
+        row, lambda e: e if e.logprob is None else replace(e, logprob=change(e.logprob))
+    )
+
+
+def _shifted(entry: Entry, shift: float) -> Entry:
+    if entry.logprob is None:
+        return entry
+    return replace(entry, logprob=min(0.0, entry.logprob + shift))
+
+
+def _merge_colons(rows: list[Position]) -> list[Position]:
+    merged: list[Position] = []
+    for row in rows:
+        before = [earlier.token.text.strip() for earlier in merged[-2:]]
+        if before == ["Answer", ":"] and row.token.text.startswith(" "):
+            row = _behind_colon(row, merged.pop().token)
+        merged.append(row)
+    return merged
+
+
+def _behind_colon(row: Position, colon: Entry) -> Position:
+    def join(entry: Entry) -> Entry:
+        piece = b":" + (entry.piece or b"")
+        joined = replace(entry, id=entry.id + _MERGED_IDS, text=":" + entry.text, piece=piece)
+        return _shifted(joined, colon.logprob or 0.0)
+
+    return each_entry(row, join)

@@ -1,0 +1,163 @@
+"""Runs one request's jobs on the model: prompt rows, generation and the cache."""
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from random import Random
+from typing import Literal
+
+from jevify.fake import sampling
+from jevify.fake.cache import PrefixCache, cache_keys
+from jevify.fake.distortions import distort
+from jevify.fake.exchange import RejectionError
+from jevify.fake.job import Entry, Job, Position, Result
+from jevify.fake.model import THINKING_CLOSES, THINKING_OPENS, Chat, Model, Prompt, Row
+from jevify.fake.toy.model import ToyModel
+from jevify.fake.toy.templates import find_template
+
+_TRUNCATED_TOKENS = 512
+_FAULTY_TOP_P = 0.8
+
+
+@dataclass(eq=False)
+class Engine:
+    """The model and the faults as they were when the request came in."""
+
+    model: Model
+    faults: frozenset[str]
+    cache: PrefixCache
+    random: Random
+    tokens_computed: int = 0
+
+    def __post_init__(self) -> None:
+        if isinstance(self.model, ToyModel) and "always-thinks" in self.faults:
+            self.model = replace(self.model, thinking="always")
+        if isinstance(self.model, ToyModel) and "lead-in" in self.faults:
+            self.model = replace(self.model, lead_in="**")
+
+    def render(self, chat: Chat) -> str:
+        model = self.model
+        if isinstance(model, ToyModel) and "changed-template" in self.faults:
+            model = replace(model, template=find_template(model.template or chat.family).changed())
+        return model.render(chat)
+
+    def encode_chat(self, chat: Chat) -> Prompt:
+        return self.model.encode(self.render(chat), chat.pictures)
+
+    def text_of(self, *tokens: int) -> str:
+        return b"".join(map(self.model.piece, tokens)).decode(errors="replace")
+
+    def checked_ids(self, ids: tuple[int, ...]) -> tuple[int, ...]:
+        for token in ids:
+            if not 0 <= token < self.model.vocabulary_size:
+                raise RejectionError(f"Token id {token} is out of vocabulary")
+        return ids
+
+    def run(self, prompt: Prompt, job: Job) -> list[Result]:
+        """One result a sample."""
+        if not prompt.ids:
+            raise RejectionError("The prompt must not be empty", param="prompt")
+        self.checked_ids((*job.named_ids, *job.allowed_ids, *job.logit_bias))
+        prompt = self._as_received(prompt)
+        length = len(prompt.ids)
+        cached = self.cache.admit(cache_keys(prompt, self.model.image_id), self)
+        first_row = length if job.prompt_top is None else min(job.prompt_start, length)
+        if "cached-rows-missing" in self.faults:
+            first_row = max(first_row, cached)
+        # A row exists only where the token before it was computed.
+        cached = min(cached, max(first_row - 1, 0))
+        self.tokens_computed += length - cached
+        rows = self.model.rows(prompt, max(first_row, 1))
+        prompt_rows = None if job.prompt_top is None else self._score(prompt, rows, first_row, job)
+        random = self.random if job.seed is None else Random(hash((job.seed, prompt.ids)))
+        results = []
+        for _ in range(job.samples):
+            reply, finish = self._generate(prompt, rows[-1], job, random)
+            result = Result(prompt.ids, prompt_rows, reply, finish, length, len(reply), cached)
+            if self.faults:
+                distort(result, job, self.faults, self.random)
+            results.append(result)
+        return results
+
+    def _as_received(self, prompt: Prompt) -> Prompt:
+        ids, start = prompt.ids, self.model.start_id
+        if "silent-truncation" in self.faults:
+            ids = ids[-_TRUNCATED_TOKENS:]
+        if "doubled-first-token" in self.faults:
+            ids = (start, *ids) if ids[0] == start else (start, start, *ids)
+        return Prompt(ids, prompt.pictures)
+
+    def _score(self, prompt: Prompt, rows: list[Row], first_row: int, job: Job) -> list[Position]:
+        """Rows from `first_row` on. The first has no value, wherever the range starts."""
+        if first_row == len(prompt.ids):
+            return []
+        tokens = prompt.ids[first_row:]
+        skip = (first_row > 0) + (job.echo and "echo-off-by-one" in self.faults)
+        scored = zip(tokens[1:], rows[skip:], strict=False)
+        return [
+            Position(self._entry(tokens[0], None, 0)),
+            *(self._position(token, row, job.prompt_top or 0, job) for token, row in scored),
+        ]
+
+    def _generate(
+        self, prompt: Prompt, row: Row, job: Job, random: Random
+    ) -> tuple[list[Position], str]:
+        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        is_thinking = job.is_chat and self._ends_thinking(prompt)
+        reply: list[Position] = []
+        text = ""
+        for position in self._draw_tokens(prompt, row, job, random):
+            token = position.token
+            is_end = token.id in self.model.end_ids
+            released = "" if is_end else decoder.decode(token.piece or b"")
+            channel: Literal["content", "reasoning", "marker"]
+            channel = "reasoning" if is_thinking else "content"
+            if job.is_chat and token.text in THINKING_OPENS + THINKING_CLOSES:
+                channel, is_thinking = "marker", token.text in THINKING_OPENS
+            stops = [at for stop in job.stop if (at := (text + released).find(stop)) >= 0]
+            if stops:
+                released = released[: max(0, min(stops) - len(text))]
+            text += released
+            reply.append(replace(position, released=released, channel=channel))
+            if stops or (is_end and not job.ignore_eos):
+                return reply, "stop"
+        return reply, "length"
+
+    def _ends_thinking(self, prompt: Prompt) -> bool:
+        tail = self.text_of(*prompt.ids[-2:])
+        return tail.rstrip().endswith(THINKING_OPENS)
+
+    def _draw_tokens(
+        self, prompt: Prompt, row: Row, job: Job, random: Random
+    ) -> Iterator[Position]:
+        drawing = replace(job, temperature=0.0) if "fixed-sampling" in self.faults else job
+        for step in range(job.max_tokens):
+            if step:
+                row = self.model.rows(prompt, len(prompt.ids))[0]
+            banned = self.model.end_ids if step < job.min_tokens else frozenset()
+            drawn_from = sampling.sampling_row(row, drawing, banned)
+            token = sampling.draw(drawn_from, random)
+            reported = drawn_from if job.values == "sampled" else self._reported(row, job)
+            yield self._position(token, reported, job.top or 0, job)
+            prompt = Prompt((*prompt.ids, token), prompt.pictures)
+
+    def _reported(self, row: Row, job: Job) -> Row:
+        if "after-temperature" in self.faults or (job.values == "scaled" and job.temperature > 0):
+            row = sampling.scaled(row, job.temperature)
+        if "after-top-p" in self.faults:
+            row = sampling.filtered(row, 0, job.top_p or _FAULTY_TOP_P)
+        return row
+
+    def _position(self, token: int, row: Row, count: int, job: Job) -> Position:
+        listed = enumerate(row.top(count) if count else (), 1)
+        top = tuple([self._entry(other, value, rank) for rank, (other, value) in listed])
+        named = tuple(self._entry(other, row.logprob(other), 0) for other in job.named_ids)
+        own = next((entry for entry in top if entry.id == token), None)
+        rank = 0 if own or job.prompt_top is None else row.rank(token)
+        return Position(own or self._entry(token, row.logprob(token), rank), top, named)
+
+    def _entry(self, token: int, logprob: float | None, rank: int) -> Entry:
+        piece = self.model.piece(token)
+        # JSON has no infinity, so servers write a floor.
+        value = None if logprob is None else max(logprob, -9999.0)
+        return Entry(token, piece.decode(errors="replace"), piece, value, rank)

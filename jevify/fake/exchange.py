@@ -1,0 +1,49 @@
+"""Requests, responses and refusals, apart from how they travel."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    headers: dict[str, str]
+    # Parsed JSON; None without a body; the text itself where it is not JSON.
+    body: Any
+
+
+@dataclass(frozen=True)
+class Response:
+    """A body in one chunk, or a stream in several."""
+
+    status: int
+    chunks: list[bytes]
+    content_type: str = "application/json"
+    headers: dict[str, str] = field(default_factory=dict)
+    is_stream: bool = False
+    breaks_off: bool = False
+
+
+class RejectionError(Exception):
+    """A request that the server will not serve. The dialect puts it in its own envelope."""
+
+    def __init__(
+        self, message: str, status: int = 400, param: str | None = None, code: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.status = status
+        self.param = param
+        self.code = code
+
+
+def to_json(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def json_response(value: object, status: int = 200) -> Response:
+    return Response(status, [to_json(value)])

@@ -1,0 +1,65 @@
+"""The faults that can be switched on, by name."""
+
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+
+from jevify.errors import InputError
+
+FAULTS: Mapping[str, str] = MappingProxyType(
+    {
+        "no-prompt-rows": "`echo` and `prompt_logprobs` are accepted and ignored.",
+        "one-prompt-row": "Only the last prompt row comes back.",
+        "cached-rows-missing": "A repeated prompt comes back without the rows of its cached part.",
+        "echo-off-by-one": "`echo` scores each token against the next position's row.",
+        "merged-token": "In prompt rows, one token spans `Answer`'s colon and the answer.",
+        "null-logprobs": "A 200 whose logprobs are null.",
+        "absent-logprobs": "A 200 without the logprobs keys.",
+        "empty-logprobs": "A 200 whose lists of rows are empty.",
+        "finish-error": 'Text without rows, and `finish_reason: "error"`.',
+        "after-temperature": "Reply values are taken after temperature: 1 and 0 at temperature 0.",
+        "after-top-p": "Reply values are taken after top-p, which is 0.8 unless it is sent.",
+        "floor-9999": "Values under 1e-5 read -9999.",
+        "floor-float32": "Values under 1e-5 read -3.4e38.",
+        "floor-infinity": "Values under 1e-5 read -Infinity.",
+        "all-floors": "Every value reads -9999.",
+        "nan-values": "Every value is NaN.",
+        "null-values": "Every value is null.",
+        "logits": "Logits stand in the logprob field.",
+        "noise": "Values move by up to 0.02 nats from call to call.",
+        "twin-tokens": "The best token's mass is split between two ids that decode alike.",
+        "listed-twice": "The best token is listed twice.",
+        "short-top": "Only the best two tokens are listed, so labels fall outside the top k.",
+        "cap-5-refused": "More than 5 alternatives are refused with a 400.",
+        "cap-5-cut": "Lists of alternatives are cut to 5 without a word.",
+        "drafted-tokens": "Reply tokens claim logprob 0 and have no alternatives.",
+        "textless-alternatives": "Alternatives read `<token_id:N>`.",
+        "no-bytes": "Tokens have no bytes, so a fragment of a character is only U+FFFD.",
+        "gpt2-pieces": "Tokens come as vocabulary pieces such as `ĠA`.",
+        "sentencepiece-pieces": "Tokens come as vocabulary pieces such as `▁A`.",
+        "always-thinks": "The toy model reasons first, whatever the switches say.",
+        "inline-reasoning": "Reasoning stays in the content, between its markers.",
+        "lead-in": "The toy model writes `**` before its answer.",
+        "batch-reordered": "The choices of a batch come back in reverse order.",
+        "batch-short": "A batch comes back without its last choice.",
+        "batch-joined": "A list of prompts is joined into one prompt.",
+        "silent-truncation": "A prompt is cut to its last 512 tokens, with a 200.",
+        "doubled-first-token": "The prompt's start token is doubled.",
+        "changed-template": "The toy's template gains a system line and a newline after each turn.",
+        "prefill-continued": "A final assistant message is continued, whatever the flags say.",
+        "prefill-closed": "A final assistant message is closed, whatever the flags say.",
+        "prefill-as-user": "A final assistant message becomes a user turn.",
+        "drops-images": "Image parts are accepted and dropped.",
+        "fixed-sampling": "Sampling gives the best token at any temperature.",
+        "unasked-stream": "Replies are streamed: many tokens a chunk, null deltas, keep-alives.",
+        "stream-error": "Replies are a 200 stream that ends in an error event.",
+        "stream-breaks": "Replies are a stream whose connection closes before the end.",
+        "flaky": "Every tenth call fails with a passing 502 or 503.",
+    }
+)
+
+
+def checked_faults(names: Iterable[str]) -> set[str]:
+    faults = {names} if isinstance(names, str) else set(names)
+    if unknown := sorted(faults - FAULTS.keys()):
+        raise InputError(f"Unknown fault {unknown[0]!r}. Choose from: {', '.join(FAULTS)}.")
+    return faults

@@ -1,0 +1,69 @@
+"""What a dialect asks of the engine, and what it gets back."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass
+class Job:
+    """A request's settings, in no server's spelling."""
+
+    is_chat: bool
+    max_tokens: int = 16
+    min_tokens: int = 0
+    ignore_eos: bool = False
+    stop: tuple[str, ...] = ()
+    samples: int = 1
+    temperature: float = 1.0
+    top_k: int = 0
+    top_p: float | None = None
+    seed: int | None = None
+    logit_bias: dict[int, float] = field(default_factory=dict)
+    allowed_ids: tuple[int, ...] = ()
+    # How many alternatives each reply row and each prompt row lists. None asks for no rows.
+    top: int | None = None
+    prompt_top: int | None = None
+    prompt_start: int = 0
+    named_ids: tuple[int, ...] = ()
+    echo: bool = False
+    stream: bool = False
+    # The stage of sampling at which the reported values are taken.
+    values: Literal["raw", "scaled", "sampled"] = "raw"
+    # Text that the reply repeats before its own.
+    repeated_text: str = ""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One token in a row. A fault may take away its bytes or its value."""
+
+    id: int
+    text: str
+    piece: bytes | None
+    logprob: float | None
+    rank: int
+
+
+@dataclass(frozen=True)
+class Position:
+    """The token at one position, with its row."""
+
+    token: Entry
+    top: tuple[Entry, ...] = ()
+    named: tuple[Entry, ...] = ()
+    # What this token adds to the reply: nothing for an end marker or half a character.
+    released: str = ""
+    channel: Literal["content", "reasoning", "marker"] = "content"
+
+
+@dataclass
+class Result:
+    prompt_ids: tuple[int, ...]
+    # The first prompt row has no value. None where no prompt rows were asked for.
+    prompt_rows: list[Position] | None
+    reply: list[Position]
+    finish_reason: str | None
+    prompt_tokens: int
+    completion_tokens: int
+    cached_tokens: int
+    index: int = 0

@@ -1,0 +1,89 @@
+"""What the fake server needs from a model, toy or real."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from jevify.fake.pictures import Picture
+
+THINKING_OPENS = ("<think>", "<|content_thinking|>")
+THINKING_CLOSES = ("</think>", "<|content_text|>")
+
+
+@dataclass(frozen=True)
+class Message:
+    role: str
+    parts: tuple[str | Picture, ...]
+
+    @property
+    def text(self) -> str:
+        return "".join(part for part in self.parts if isinstance(part, str))
+
+
+@dataclass(frozen=True)
+class Chat:
+    """A conversation, and how its end is to be rendered."""
+
+    messages: tuple[Message, ...]
+    thinking: bool = True
+    continue_final: bool = False
+    generation_prompt: bool = True
+    # The toy template of the model family that the dialect is known for.
+    family: str = "chatml"
+
+    @property
+    def pictures(self) -> tuple[Picture, ...]:
+        parts = (part for message in self.messages for part in message.parts)
+        return tuple(part for part in parts if isinstance(part, Picture))
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Token ids, and the pictures that their image placeholders stand for."""
+
+    ids: tuple[int, ...]
+    pictures: tuple[Picture, ...] = ()
+
+
+class Row(Protocol):
+    """A distribution over the next token."""
+
+    def logprob(self, token: int) -> float: ...
+
+    def rank(self, token: int) -> int:
+        """The token's place, counted from 1."""
+
+    def top(self, count: int) -> list[tuple[int, float]]:
+        """The likeliest tokens with their logprobs, best first."""
+
+    def candidates(self) -> list[tuple[int, float]]:
+        """Enough of the top to sample from."""
+
+
+class Model(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def vision(self) -> bool: ...
+
+    @property
+    def vocabulary_size(self) -> int: ...
+
+    @property
+    def start_id(self) -> int: ...
+
+    @property
+    def image_id(self) -> int | None: ...
+
+    @property
+    def end_ids(self) -> frozenset[int]: ...
+
+    def render(self, chat: Chat) -> str: ...
+
+    def encode(self, text: str, pictures: Sequence[Picture] = ()) -> Prompt: ...
+
+    def piece(self, token: int) -> bytes: ...
+
+    def rows(self, prompt: Prompt, start: int) -> list[Row]:
+        """The rows that predict positions `start` (1 or more) to one past the prompt's end."""

@@ -1,0 +1,67 @@
+"""Temperature, filters and the draw."""
+
+import math
+from random import Random
+
+from jevify.fake.job import Job
+from jevify.fake.model import Row
+
+
+class ListedRow:
+    """A row over listed tokens; every other token is impossible."""
+
+    def __init__(self, scores: list[tuple[int, float]]) -> None:
+        ranked = sorted(scores, key=lambda pair: -pair[1])
+        best = ranked[0][1]
+        total = best + math.log(math.fsum(math.exp(score - best) for _, score in ranked))
+        self._logprobs = {token: score - total for token, score in ranked}
+
+    def logprob(self, token: int) -> float:
+        return self._logprobs.get(token, -math.inf)
+
+    def rank(self, token: int) -> int:
+        own = self.logprob(token)
+        return 1 + sum(value > own for value in self._logprobs.values())
+
+    def top(self, count: int) -> list[tuple[int, float]]:
+        return self.candidates()[:count]
+
+    def candidates(self) -> list[tuple[int, float]]:
+        return list(self._logprobs.items())
+
+
+def scaled(row: Row, temperature: float) -> Row:
+    """The row at a temperature. At 0 the best token takes everything."""
+    if temperature == 1:
+        return row
+    if temperature == 0:
+        return filtered(row, top_k=1, top_p=1.0)
+    return ListedRow([(token, value / temperature) for token, value in row.candidates()])
+
+
+def filtered(row: Row, top_k: int, top_p: float) -> Row:
+    if top_k <= 0 and top_p >= 1:
+        return row
+    scores, mass = [], 0.0
+    for place, (token, value) in enumerate(row.candidates()):
+        is_kept = place == 0 or (mass < top_p and not 0 < top_k <= place)
+        scores.append((token, value if is_kept else -math.inf))
+        mass += math.exp(value)
+    return ListedRow(scores)
+
+
+def sampling_row(row: Row, job: Job, banned: frozenset[int]) -> Row:
+    """The distribution that the token is really drawn from."""
+    if job.logit_bias or job.allowed_ids or banned:
+        listed = (token for token, _ in row.top(len(row.candidates()) + len(banned)))
+        tokens = job.allowed_ids or {*listed, *job.logit_bias} - banned
+        row = ListedRow([(t, row.logprob(t) + job.logit_bias.get(t, 0.0)) for t in tokens])
+    if job.temperature == 0:
+        return ListedRow(row.top(1))
+    return filtered(scaled(row, job.temperature), job.top_k, job.top_p or 1.0)
+
+
+def draw(row: Row, random: Random) -> int:
+    tokens, logprobs = zip(*row.candidates(), strict=True)
+    token: int = random.choices(tokens, [math.exp(value) for value in logprobs])[0]
+    return token

@@ -1,0 +1,203 @@
+"""The fake server: its switches, its counters, and the way of a request through it."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from random import Random
+from typing import Any, Self
+
+from jevify.errors import InputError
+from jevify.fake.dialects import find_dialect
+from jevify.fake.dialects.base import Dialect
+from jevify.fake.engine import Engine
+from jevify.fake.exchange import RejectionError, Request, Response
+from jevify.fake.faults import checked_faults
+from jevify.fake.listener import Listener
+from jevify.fake.model import Model
+from jevify.fake.toy.model import ToyModel
+
+_FLAKY_PERIOD = 10
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """A request that was answered. Header names are in lower case, and the body is parsed."""
+
+    method: str
+    path: str
+    headers: dict[str, str]
+    body: Any
+    status: int
+
+
+class _Backend:
+    """A dialect with its cache and its queue. Another dialect starts with new ones."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self.cache = dialect.new_cache()
+        self.slots = asyncio.Semaphore(dialect.slots)
+        self.admitted = 0
+
+
+class FakeServer:
+    """A deterministic model server on a thread of this process.
+
+    with FakeServer("vllm", faults=["noise"]) as server:
+        print(server.url, server.model_name)
+    """
+
+    def __init__(
+        self,
+        dialect: str = "openai",
+        *,
+        model: Model | None = None,
+        faults: Iterable[str] = (),
+        api_key: str | None = None,
+        host: str = "127.0.0.1",
+        port: int = 0,
+        record: bool = True,
+        delay: float = 0.0,
+    ) -> None:
+        self.dialect = dialect
+        self.faults = faults
+        # Any, so that callers can reach what only their model has, such as `truth`.
+        self.model: Any = ToyModel() if model is None else model
+        self.api_key = api_key
+        self.host = host
+        self.port = port
+        self.record = record
+        self.delay = delay
+        self.requests: list[Recorded] = []
+        self.tokens_computed = 0
+        self.most_in_flight = 0
+        self._in_flight = 0
+        self._calls = 0
+        self._failures: deque[tuple[int, float | str | None]] = deque()
+        self._random = Random(0)
+        self._listener: Listener | None = None
+        self._model_turn = asyncio.Lock()
+
+    @property
+    def dialect(self) -> str:
+        return self._dialect_name
+
+    @dialect.setter
+    def dialect(self, name: str) -> None:
+        self._backend = _Backend(find_dialect(name))
+        self._dialect_name = name
+
+    @property
+    def faults(self) -> set[str]:
+        return self._faults
+
+    @faults.setter
+    def faults(self, names: Iterable[str]) -> None:
+        self._faults = checked_faults(names)
+
+    @property
+    def model_name(self) -> str:
+        return str(self.model.name)
+
+    @property
+    def url(self) -> str:
+        if not self.port:
+            raise InputError("The fake server has no port yet. Call start(), or use `with`.")
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"http://{host}:{self.port}/v1"
+
+    def start(self) -> Self:
+        if self._listener is None:
+            # Locks belong to one event loop, and each start has a new loop.
+            self._backend = _Backend(self._backend.dialect)
+            self._model_turn = asyncio.Lock()
+            self._listener = Listener(self.host, self.port, self._respond)
+            self.port = self._listener.port
+        return self
+
+    def stop(self) -> None:
+        listener, self._listener = self._listener, None
+        if listener is not None:
+            listener.close()
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def fail_next(
+        self, status: int, times: int = 1, retry_after: float | str | None = None
+    ) -> None:
+        """Answer the next requests with this status, whatever they ask."""
+        self._failures.extend([(status, retry_after)] * times)
+
+    async def _respond(self, request: Request) -> Response:
+        backend = self._backend
+        self._in_flight += 1
+        self.most_in_flight = max(self.most_in_flight, self._in_flight)
+        try:
+            response = self._turn_away(request, backend) or await self._serve(request, backend)
+        except Exception as error:
+            # A broken model or `beliefs` shows as it would on a real server, with its cause.
+            failure = RejectionError(f"{type(error).__name__}: {error}", 500)
+            response = backend.dialect.refuse(failure)
+        finally:
+            self._in_flight -= 1
+        if self.record:
+            self.requests.append(
+                Recorded(
+                    request.method, request.path, request.headers, request.body, response.status
+                )
+            )
+        return response
+
+    def _turn_away(self, request: Request, backend: _Backend) -> Response | None:
+        dialect = backend.dialect
+        self._calls += 1
+        if self._failures:
+            status, retry_after = self._failures.popleft()
+            failure = RejectionError(f"The server was told to fail with {status}", status)
+            return _with_retry_after(dialect.refuse(failure), retry_after)
+        if "flaky" in self._faults and self._calls % _FLAKY_PERIOD == 0:
+            status = 502 + self._calls // _FLAKY_PERIOD % 2
+            return dialect.refuse(RejectionError("The worker is restarting; retry shortly", status))
+        if self.api_key and request.headers.get("authorization") != f"Bearer {self.api_key}":
+            return dialect.refuse(RejectionError("Invalid API key", 401, code="invalid_api_key"))
+        is_full = dialect.queue is not None and backend.admitted >= dialect.slots + dialect.queue
+        if is_full and request.method == "POST":
+            failure = RejectionError("The request queue is full.", 429, code="queue_full")
+            return _with_retry_after(dialect.refuse(failure), 1)
+        return None
+
+    async def _serve(self, request: Request, backend: _Backend) -> Response:
+        faults = frozenset(checked_faults(self._faults))
+        engine = Engine(self.model, faults, backend.cache, self._random)
+        if request.method != "POST":
+            return backend.dialect.respond(request, engine)
+        backend.admitted += 1
+        try:
+            async with backend.slots:
+                response = await self._compute(request, backend.dialect, engine)
+                self.tokens_computed += engine.tokens_computed
+                await asyncio.sleep(self.delay)
+                return response
+        finally:
+            backend.admitted -= 1
+            backend.cache.release(engine)
+
+    async def _compute(self, request: Request, dialect: Dialect, engine: Engine) -> Response:
+        if isinstance(engine.model, ToyModel):
+            return dialect.respond(request, engine)
+        # Real weights are slow enough to starve the other connections, and not thread-safe.
+        async with self._model_turn:
+            return await asyncio.to_thread(dialect.respond, request, engine)
+
+
+def _with_retry_after(response: Response, wait: float | str | None) -> Response:
+    if wait is None:
+        return response
+    return replace(
+        response, headers={"retry-after": wait if isinstance(wait, str) else f"{wait:g}"}
+    )

@@ -1,0 +1,34 @@
+"""Server-sent events, and the faults of streams."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from jevify.fake.exchange import Json, Response, to_json
+from jevify.fake.job import Result
+
+STREAM_FAULTS = frozenset({"unasked-stream", "stream-error", "stream-breaks"})
+_KEEP_ALIVE = b": keep-alive\n\n"
+_DONE = b"data: [DONE]\n\n"
+
+
+def in_batches(result: Result, size: int) -> Iterator[Result]:
+    """The result in parts: prompt rows in the first, the finish reason in the last."""
+    starts = range(0, max(len(result.reply), 1), size)
+    for start in starts:
+        yield replace(
+            result,
+            reply=result.reply[start : start + size],
+            prompt_rows=result.prompt_rows if start == 0 else None,
+            finish_reason=result.finish_reason if start == starts[-1] else None,
+        )
+
+
+def event_stream(events: list[Json], faults: Collection[str] = ()) -> Response:
+    chunks = [b"data: " + to_json(event) + b"\n\n" for event in events]
+    if "unasked-stream" in faults:
+        chunks = [part for chunk in chunks for part in (_KEEP_ALIVE, chunk)]
+    if "stream-breaks" in faults:
+        whole = b"".join(chunks)
+        cut = whole[: len(whole) // 2]
+        return Response(200, [cut], "text/event-stream", is_stream=True, breaks_off=True)
+    return Response(200, [*chunks, _DONE], "text/event-stream", is_stream=True)

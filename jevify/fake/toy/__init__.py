@@ -1,0 +1,1 @@
+"""A little language model that knows its own true probabilities."""
