@@ -42,7 +42,7 @@ _MARKED_TEXT = re.compile(r"\(?([a-z])[.):] (.+)")
 
 def folded(text: str) -> str:
     """`text` without the differences that a typist does not mean."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def whole_number(text: str) -> int | None:
@@ -73,7 +73,7 @@ def settle_answers(
     for other in fitting[1:] if chosen != "label" else ():
         for draft, one, two in zip(answered, golds[chosen], golds[other], strict=True):
             if draft.options[one] != draft.options[two]:
-                raise _ambiguity(draft, {chosen: one, other: two}, column, source)
+                raise _ambiguity(draft, fitting, column, source)
     for draft, gold in zip(answered, golds[chosen], strict=True):
         draft.gold = gold
     return _MEANINGS[chosen]
@@ -172,7 +172,8 @@ def _misfit(drafts: Sequence[Draft], golds: dict[Reading, list[int]], source: So
     )
 
 
-def _ambiguity(draft: Draft, golds: dict[Reading, int], column: str, source: Source) -> InputError:
+def _ambiguity(draft: Draft, readings: list[Reading], column: str, source: Source) -> InputError:
+    golds = {reading: _read(draft, reading) or 0 for reading in readings}
     meanings = " or ".join(
         f"{_MEANINGS[reading]} ({quoted(draft.options[gold].name)})"
         for reading, gold in golds.items()
@@ -182,5 +183,5 @@ def _ambiguity(draft: Draft, golds: dict[Reading, int], column: str, source: Sou
     )
     return InputError(
         f"{source.where(draft.line)}: the answer {quoted(draft.answer or '')} is ambiguous. "
-        f"It can be {meanings}, and every row fits both. Say which with {flags}."
+        f"It can be {meanings}, and every row fits each. Say which with {flags}."
     )

@@ -29,6 +29,17 @@ def class_options(answers: Iterable[str], given: Sequence[str]) -> tuple[Option,
     return tuple(map(Option, names))
 
 
+def lookalike_warnings(classes: Iterable[Option]) -> list[str]:
+    alike: dict[str, list[str]] = {}
+    for option in classes:
+        alike.setdefault(option.name.casefold().strip(".,;:!? "), []).append(option.name)
+    return [
+        f"The classes {listed(names)} are nearly the same. If they are one, spell them alike."
+        for names in alike.values()
+        if len(names) > 1
+    ]
+
+
 def _are_yes_and_no(names: list[str]) -> bool:
     if None in map(truth, names):
         return False

@@ -133,17 +133,18 @@ class DraftedFile:
 
     def _warn_if_unscored(self) -> None:
         unscored = [draft for draft in self.drafts if draft.gold is None]
+        unused = unused_columns(self.plan)
+        declined = "answer" in self.settings.columns
         if 0 < len(unscored) < len(self.drafts):
             self.source.warnings.append(
                 f"{self.source.where(unscored[0].line)}: no answer. {len(unscored)} of the "
                 f"{len(self.drafts)} items have none, and will be asked but not scored."
             )
-        elif unscored and not self.plan.answer and not self.plan.requests:
-            if unused := unused_columns(self.plan):
-                self.source.warnings.append(
-                    f"{self.source.path}: no column is known to hold answers, so nothing will be "
-                    f"scored. If one of {listed(unused)} does, give --column answer=NAME."
-                )
+        elif unscored and not (self.plan.answer or self.plan.requests or declined) and unused:
+            self.source.warnings.append(
+                f"{self.source.path}: no column is known to hold answers, so nothing will be "
+                f"scored. If one of {listed(unused)} does, give --column answer=NAME."
+            )
 
 
 def _all_numbers(drafts: list[Draft]) -> bool:

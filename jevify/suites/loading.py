@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jevify.errors import InputError
 from jevify.questions import Question, as_text
-from jevify.suites.classes import class_options
+from jevify.suites.classes import class_options, lookalike_warnings
 from jevify.suites.drafted_file import DraftedFile
 from jevify.suites.drafts import Draft
 from jevify.suites.items import Item, Suite
@@ -46,7 +46,8 @@ def load_suite(
         is_clear = path.name and file_names[path.name] == 1
         builder.add(file.drafts, file.source, path.name if is_clear else str(path))
     warnings = [warning for file in files for warning in file.source.warnings]
-    return Suite(tuple(builder.items), (*warnings, *builder.warnings()), layouts)
+    warnings += lookalike_warnings(classes) + builder.warnings()
+    return Suite(tuple(builder.items), tuple(warnings), layouts)
 
 
 def _check_paths(paths: Sequence[Path]) -> None:

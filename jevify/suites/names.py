@@ -40,6 +40,10 @@ def is_known(name: str) -> bool:
     return len(name) < 40 and plain(name) in _KNOWN
 
 
+def numbered_images(names: Iterable[str]) -> list[str]:
+    return [name for name in names if re.fullmatch("image[0-9]+", plain(name))]
+
+
 def option_columns(names: Iterable[str]) -> dict[str, str]:
     """The longest run such as A, B, C or option1, option2: each column with its label."""
     families: dict[str, dict[str, str]] = {}

@@ -10,7 +10,7 @@ from jevify.errors import InputError
 from jevify.files import MAX_TEXT_BYTES
 from jevify.suites.formats.grid import ROWS_SEARCHED, Header, Row, find_header, grid_source, tidy
 from jevify.suites.formats.text import Text
-from jevify.suites.records import Record, Source
+from jevify.suites.records import Record, Source, quoted
 from jevify.suites.settings import Settings
 
 _FORMATS = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "CSV with bars"}
@@ -66,6 +66,10 @@ def read_delimited(text: Text, settings: Settings) -> Source:
     if not header.evidence and _is_a_list_of_texts(table, header):
         return Source(text.path, "text", lambda: _line_records(text), columns=["text"])
     if not header.evidence and len(header.names) == 1:
+        text.warnings.append(
+            f"{text.path}: {quoted(header.names[0])} was taken for an item. If it is the header, "
+            "name it with --column state=NAME."
+        )
         header = Header(["text"], header.first_row - 1, 0, is_implied=True)
     if table.delimiter == "\t" and _quotes_are_text(table):
         table = replace(table, has_quoting=False)

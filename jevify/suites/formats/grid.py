@@ -46,11 +46,11 @@ def find_header(rows: Iterable[Row], settings: Settings) -> Header | None:
     headers = []
     for place, (number, cells) in enumerate(head):
         known = sum(map(settings.knows, cells))
-        if not known and _is_mmlu(head[place:]) and (place == 0 or _only_titles(head[:place])):
-            names = ["question", *ascii_uppercase[: len(cells) - 2], "answer"]
+        if not settings.knows(cells[0]) and _only_titles(head[:place]) and _is_mmlu(head[place:]):
+            names = _mmlu_names(head[place:])
             return Header(names, number, len(names), is_implied=True)
         header = Header(cells, number + 1, known + len(option_columns(cells)))
-        if _filled(cells) >= usual_width and (known or not _is_title(cells, head[place + 1 :])):
+        if _filled(cells) >= usual_width and not _is_title(cells, known, head[place + 1 :]):
             headers.append(header)
             break
         if header.evidence > 1:
@@ -66,9 +66,9 @@ def _only_titles(rows: list[Row]) -> bool:
     return all(_filled(cells) <= 2 for _, cells in rows)
 
 
-def _is_title(cells: list[str], below: list[Row]) -> bool:
-    """Whether a row of unknown words is as wide as the table only by chance."""
-    return _filled(cells) <= 2 and any(
+def _is_title(cells: list[str], known: int, below: list[Row]) -> bool:
+    """Whether a row with unknown words is as wide as the table only by chance."""
+    return known < _filled(cells) <= 2 and any(
         len(row) > 1 and all(map(is_known, filter(None, row))) for _, row in below[:5]
     )
 
@@ -80,6 +80,12 @@ def _is_mmlu(rows: list[Row]) -> bool:
         for _, cells in rows
     ]
     return fits[0] and sum(fits) > len(fits) / 2
+
+
+def _mmlu_names(rows: list[Row]) -> list[str]:
+    is_numbered = all(cells[0].isdecimal() for _, cells in rows)
+    first = ["id", "question"] if is_numbered else ["question"]
+    return [*first, *ascii_uppercase[: len(rows[0][1]) - len(first) - 1], "answer"]
 
 
 def grid_source(

@@ -18,6 +18,8 @@ class Text:
         self._mark, self._encoding = encoding_of(data[:4096])
         if self._encoding in ("utf-8", "cp1252"):
             self._encoding = self._eight_bit_encoding()
+        self._fences: tuple[int, ...] = ()
+        self._fences = self._find_fences()
         self.start = self._first_characters()
 
     def lines(self) -> Iterator[str]:
@@ -25,11 +27,14 @@ class Text:
         stream = io.BytesIO(self._data)
         stream.seek(len(self._mark))
         try:
-            for line in io.TextIOWrapper(stream, self._encoding):
+            for number, line in enumerate(io.TextIOWrapper(stream, self._encoding), 1):
                 if "\0" in line:
-                    raise UnicodeError
+                    raise InputError(
+                        f"{self.path}, line {number}: a NUL byte, which text does not hold. "
+                        "Remove it, or save the file as UTF-8 text."
+                    )
                 # Joined files keep each one's byte-order mark, and DOS ends a file with Ctrl-Z.
-                yield line.lstrip("\ufeff\x1a")
+                yield "\n" if number in self._fences else line.lstrip("\ufeff\x1a")
         except UnicodeError:
             raise InputError(
                 f"{self.path} is not text in a known encoding. Save it as UTF-8."
@@ -37,6 +42,13 @@ class Text:
 
     def whole(self) -> str:
         return "".join(self.lines())
+
+    def _find_fences(self) -> tuple[int, ...]:
+        """The lines of a Markdown code fence around the whole file, as chat models write it."""
+        if not self._first_characters().startswith("```"):
+            return ()
+        marks = [n for n, line in enumerate(self.lines(), 1) if line.lstrip().startswith("```")]
+        return marks[0], marks[-1]
 
     def _first_characters(self) -> str:
         start = ""

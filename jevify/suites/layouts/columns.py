@@ -27,8 +27,8 @@ class Columns:
         return all(name in self._by_plain_name for name in plain_names)
 
     def mapped(self, field: str) -> list[str]:
-        """The columns that the user gave for a field: `a`, `a,b` or the nested `a.b`."""
-        if (given := self._mapping.get(field)) is None:
+        """The columns that the user gave for a field: `a`, `a,b`, the nested `a.b`, or none."""
+        if not (given := self._mapping.get(field)):
             return []
         if column := self.find(given):
             return [column]

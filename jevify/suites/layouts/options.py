@@ -1,7 +1,7 @@
 """The shapes in which a record gives its options."""
 
 from collections.abc import Mapping, Sequence
-from sys import intern
+from functools import lru_cache
 from typing import Any
 
 from jevify.errors import InputError
@@ -104,9 +104,14 @@ def _as_list(value: Any) -> list[Any]:
 
 def _set_options(draft: Draft, texts: Sequence[Any], labels: Sequence[Any] = ()) -> None:
     draft.options = tuple(shared_option(as_text(text), "") for text in texts)
-    draft.labels = tuple(intern(as_text(label)) for label in labels)
+    draft.labels = _shared_labels(*map(as_text, labels))
     if labels and not len(labels) == len(set(draft.labels)) == len(texts):
         raise InputError("the labels do not match the options. Give each option its own label.")
+
+
+@lru_cache(maxsize=64)
+def _shared_labels(*labels: str) -> tuple[str, ...]:
+    return labels
 
 
 def _set_gold(draft: Draft, scores: Sequence[Any]) -> None:

@@ -1,5 +1,6 @@
 """Which column plays which part, decided once for a file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from jevify.errors import InputError
@@ -39,7 +40,7 @@ class Plan:
     has_own_options: bool = False
 
     def describe(self) -> str:
-        parts = {
+        parts: dict[str, Sequence[str | None]] = {
             "id": [self.id],
             "System One questions": [self.requests],
             "question": [self.question],
@@ -58,6 +59,9 @@ def make_plan(column_names: list[str], first: dict[str, object], settings: Setti
     columns = Columns(column_names, settings.columns)
     plan = Plan(columns, columns.take_one("id", names.ID), columns.take_one("group", ["group"]))
     plan.images = columns.take("images", names.IMAGES)
+    if "images" not in settings.columns:
+        plan.images = plan.images or names.numbered_images(columns.free())
+        columns.reserve(plan.images)
     if isinstance(first.get("questions"), dict):
         plan.requests, plan.has_own_options = "questions", True
         plan.state = columns.take("state", ["state"])
