@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise, product
 from string import ascii_uppercase
 
 from jevify.questions import Question
 from jevify.recipe.record import LabelKind
+from jevify.rows import FRAGMENT
 
 MAX_WORD_OPTIONS = 12
 
@@ -19,6 +20,20 @@ class Labels:
     names: tuple[str, ...]
     are_letters: bool
     spellings: dict[str, int]  # to the option's position, likeliest forms first
+
+    def beginning_with(self, text: str) -> set[str]:
+        """The spellings that `text` begins. Half a character may begin any outside ASCII."""
+        stem, fragment, _ = text.partition(FRAGMENT)
+        found = self._by_beginning.get(stem, set())
+        return {spelling for spelling in found if not spelling.isascii()} if fragment else found
+
+    @cached_property
+    def _by_beginning(self) -> dict[str, set[str]]:
+        index: dict[str, set[str]] = {}
+        for spelling in self.spellings:
+            for size in range(len(spelling)):
+                index.setdefault(spelling[:size], set()).add(spelling)
+        return index
 
 
 def choose_labels(question: Question, kind: LabelKind) -> Labels:

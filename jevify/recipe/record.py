@@ -37,6 +37,7 @@ class Frame(Block):
 
     opening: str = ""
     bridge: str = ""  # between the question and the answer
+    gap: str = ""  # whitespace that joins the reply's first token
     tail: list[str] = []
     tail_ids: list[int | None] = []
 

@@ -1,0 +1,155 @@
+"""Text and images in, tokens with their logprobs out."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from jevify.display import shorten
+from jevify.embedded.loading import load
+from jevify.errors import BoundaryError, JevifyError, RefusedError
+from jevify.images import Image
+from jevify.rows import Token
+
+if TYPE_CHECKING:
+    from jevify.embedded.passes import Context
+
+_TOP_K = 20
+_CHARACTERS_OF_CONTEXT = 256  # enough to tokenize what follows as the whole text would be
+
+
+class Engine:
+    def __init__(self, name: str, image_options: dict[str, Any] | None = None) -> None:
+        self._model, self._processor = load(name, image_options)
+        from jevify.embedded.passes import Passes
+
+        self._passes = Passes(self._model)
+        self._tokenizer = getattr(self._processor, "tokenizer", self._processor)
+        self._sees = self._tokenizer is not self._processor
+        self._texts: dict[int, str] = {}
+        self._rendered = ""
+        self._last: tuple[str, Context] | None = None
+
+    def render(self, messages: list[dict[str, Any]], options: dict[str, Any]) -> str:
+        if not self._processor.chat_template:
+            raise RefusedError("the model has no chat template")
+        if not self._sees and any(isinstance(turn["content"], list) for turn in messages):
+            raise RefusedError("the model reads text only")
+        if self._sees:
+            messages = [turn | {"content": _parts(turn["content"])} for turn in messages]
+        continued = messages[-1]["role"] == "assistant"
+        with _refusing():
+            self._rendered = self._processor.apply_chat_template(
+                messages,
+                tokenize=False,
+                add_generation_prompt=not continued,
+                continue_final_message=continued,
+                **options,
+            )
+        return self._rendered
+
+    def row(
+        self, text: str, images: tuple[Image, ...], spellings: Collection[str], *, share: bool
+    ) -> tuple[list[Token], int]:
+        """The likeliest next tokens and each spelling's first, and the context's length."""
+        with _refusing():
+            context = self._encode(text, images)
+            row = self._passes.rows(context, [[0]], share=share)[0][0]
+            ids = row.topk(_TOP_K).indices.tolist()
+            ids += [branch[0] for branch in self._branches(text, list(spellings), strict=False)]
+            return self._tokens(ids, row[ids]), len(context.ids)
+
+    def score(
+        self, text: str, images: tuple[Image, ...], continuations: Sequence[str], *, share: bool
+    ) -> tuple[list[list[Token]], int]:
+        with _refusing():
+            branches = self._branches(text, continuations, strict=True)
+            context = self._encode(text, images, max(map(len, branches)))
+            rows = self._passes.rows(context, branches, share=share)
+            scored = [
+                self._tokens(branch, own[range(len(branch)), branch])
+                for branch, own in zip(branches, rows, strict=True)
+            ]
+            return scored, len(context.ids) + sum(map(len, branches))
+
+    def write(self, text: str, images: tuple[Image, ...], tokens: int) -> tuple[str, int, int]:
+        """The greedy continuation, with the counts of tokens read and written."""
+        with _refusing():
+            context = self._encode(text, images, tokens)
+            output = self._model.generate(**context.inputs, max_new_tokens=tokens, do_sample=False)
+            new = output[0, len(context.ids) :]
+            return self._tokenizer.decode(new, skip_special_tokens=True), len(context.ids), len(new)
+
+    def _encode(self, text: str, images: tuple[Image, ...], room: int = 1) -> "Context":
+        from jevify.embedded.passes import Context
+
+        if self._last and self._last[0] == text and self._last[1].images == images:
+            context = self._last[1]
+        else:
+            # A template writes its own first token, and the tokenizer must not double it.
+            templated = bool(self._rendered) and text.startswith(self._rendered)
+            options = {"add_special_tokens": not templated, "return_tensors": "pt"}
+            if images:
+                made = self._processor(text=text, images=[i.pixels() for i in images], **options)
+            else:
+                made = self._tokenizer(text, return_token_type_ids=False, **options)
+            inputs = dict(made.to(self._model.device))
+            context = Context(inputs["input_ids"][0].tolist(), images, inputs)
+            self._last = (text, context)
+        if not context.ids:
+            raise RefusedError("The prompt is empty, so no row follows it. Give it text.")
+        limit = getattr(self._model.config.get_text_config(), "max_position_embeddings", None)
+        if limit and len(context.ids) + room > limit:
+            raise RefusedError(
+                f"The prompt has {len(context.ids)} tokens, and the model's context length is "
+                f"{limit}. Shorten the state."
+            )
+        return context
+
+    def _branches(self, text: str, endings: Sequence[str], *, strict: bool) -> list[list[int]]:
+        """Each ending's tokens as they come when it follows `text`."""
+        tail = text[-_CHARACTERS_OF_CONTEXT:]
+        before, *wholes = self._ids([tail, *(tail + ending for ending in endings)])
+        branches = []
+        for ending, whole in zip(endings, wholes, strict=True):
+            if whole[: len(before)] == before and whole[len(before) :]:
+                branches.append(whole[len(before) :])
+            elif strict:
+                raise BoundaryError(
+                    f"One token spans the prompt and the answer {ending[:40]!r}, so the answer "
+                    "has no row of its own. End the prompt or the prefill differently."
+                )
+            else:
+                branches += self._ids([ending])
+        return branches
+
+    def _ids(self, texts: list[str]) -> list[list[int]]:
+        return list(self._tokenizer(texts, add_special_tokens=False)["input_ids"])
+
+    def _tokens(self, ids: list[int], logprobs: Any) -> list[Token]:
+        pairs = zip(ids, logprobs.tolist(), strict=True)
+        return [Token(self._text(id_), logprob, id_) for id_, logprob in pairs]
+
+    def _text(self, id_: int) -> str:
+        if id_ not in self._texts:
+            # Decoded alone, a token may lose its leading space.
+            (anchor,) = self._ids(["a"])
+            both = self._tokenizer.decode([*anchor, id_], clean_up_tokenization_spaces=False)
+            self._texts[id_] = both.partition("a")[2]
+        return self._texts[id_]
+
+
+def _parts(content: str | list[dict[str, Any]]) -> list[dict[str, Any]]:
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    return [part if part["type"] == "text" else {"type": "image"} for part in content]
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except JevifyError:
+        raise
+    except Exception as error:  # Templates and models raise their own kinds.
+        cause = shorten(f"{type(error).__name__}: {error}", 240)
+        raise RefusedError(f"The embedded engine failed ({cause}).") from None

@@ -1,0 +1,64 @@
+"""A model and its processor, by hub name or folder."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from jevify.display import shorten
+from jevify.errors import InputError, missing_extra
+
+
+def load(name: str, image_options: dict[str, Any] | None) -> tuple[Any, Any]:
+    """The model, and its processor (for a text model, its tokenizer)."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    try:
+        import torch
+        import transformers
+    except ImportError:
+        raise missing_extra("local", "The embedded engine") from None
+    transformers.utils.logging.disable_progress_bar()
+    device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    # Half precision is slow on most CPUs, and coarse.
+    dtype = torch.float32 if device.type == "cpu" else "auto"
+    try:
+        try:
+            model, processor = _load(transformers, name, dtype, local_files_only=True)
+        except (OSError, ValueError):
+            if Path(name).is_dir():
+                raise
+            transformers.utils.logging.enable_progress_bar()
+            model, processor = _load(transformers, name, dtype, local_files_only=False)
+    except Exception as error:  # The hub, safetensors and each model raise their own kinds.
+        raise InputError(
+            f"The model {name} cannot be loaded: {shorten(str(error), 240)} "
+            "Check the hub name or the folder."
+        ) from None
+    if images := getattr(processor, "image_processor", None):
+        for option, value in (_one_tile(images) if image_options is None else image_options).items():
+            setattr(images, option, value)
+    return model.to(device).eval(), processor
+
+
+def _load(transformers: Any, name: str, dtype: Any, *, local_files_only: bool) -> tuple[Any, Any]:
+    options = {"local_files_only": local_files_only, "trust_remote_code": False}
+    config = transformers.AutoConfig.from_pretrained(name, **options)
+    if hasattr(config, "vision_config"):
+        model_kind, processor_kind = "AutoModelForImageTextToText", "AutoProcessor"
+    else:
+        model_kind, processor_kind = "AutoModelForCausalLM", "AutoTokenizer"
+    processor = getattr(transformers, processor_kind).from_pretrained(name, **options)
+    model, report = getattr(transformers, model_kind).from_pretrained(
+        name, dtype=dtype, output_loading_info=True, **options
+    )
+    if missing := report["missing_keys"]:
+        # transformers would fill these with random numbers.
+        raise ValueError(f"its files lack {len(missing)} weights, such as {min(missing)}.")
+    return model, processor
+
+
+def _one_tile(images: Any) -> dict[str, Any]:
+    """Tiling multiplies an image's tokens by ten or more."""
+    if not getattr(images, "do_image_splitting", False) or not hasattr(images, "max_image_size"):
+        return {}
+    return {"do_image_splitting": False, "size": dict(images.max_image_size)}

@@ -1,0 +1,58 @@
+"""Fixed questions whose logprobs stand for the weights. Recipes hold them: never reword one."""
+
+from collections.abc import Sequence
+from math import exp, log
+
+from jevify.errors import DriftError, RefusedError, VerificationError
+from jevify.prompting.labels import Labels, letters, words
+from jevify.prompting.prompt import Prompt
+from jevify.reading.reader import Reading, read_labels
+from jevify.recipe.record import CANARY_FLOOR, Canaries, Record
+from jevify.rungs.protocol import Rung
+
+# None has a clear answer, so that no model is certain and other weights show.
+QUESTIONS: dict[str, tuple[str, Labels]] = {
+    "words": (
+        "Which colour suits a front door best?\nOptions: red, blue, green\nAnswer with one option.",
+        words(("red", "blue", "green")),
+    ),
+    "letters": (
+        "Which pet suits a small flat best?\nA. a cat\nB. a fish\nC. a bird\n"
+        "Answer with the letter.",
+        letters(3),
+    ),
+    "noul": ("Will it rain here tomorrow?\nAnswer yes or no.", words(("yes", "no"))),
+}
+
+
+async def read_canaries(rungs: Sequence[Rung], prefill: str, system: str | None) -> list[Reading]:
+    return [
+        await read_labels(rungs, Prompt(text, system=system, prefill=prefill), labels)
+        for text, labels in QUESTIONS.values()
+    ]
+
+
+def as_logprobs(readings: Sequence[Reading]) -> Canaries:
+    floor = exp(CANARY_FLOOR)
+    return {
+        name: [round(log(max(mass, floor)), 4) for mass in reading.tally.option_masses]
+        for name, reading in zip(QUESTIONS, readings, strict=True)
+    }
+
+
+async def check_canaries(rungs: Sequence[Rung], record: Record, system: str | None) -> None:
+    try:
+        readings = await read_canaries(rungs, record.prefill, system)
+    except DriftError:
+        raise
+    except (RefusedError, VerificationError) as error:
+        raise DriftError(f"A read that was proven now fails ({first_sentence(error)})") from None
+    if moved := record.moved_canary(as_logprobs(readings)):
+        raise DriftError(f"Other weights or another template are behind this name: {moved}")
+
+
+def first_sentence(error: Exception) -> str:
+    """An error's cause without its advice. A server's own words are kept whole."""
+    if isinstance(error, DriftError):
+        return error.cause
+    return str(error).split(". ")[0].rstrip(".") if isinstance(error, VerificationError) else str(error)

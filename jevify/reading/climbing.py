@@ -1,0 +1,89 @@
+"""Completing a row, one read at a time, while what it left out could matter."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from jevify.errors import BoundaryError
+from jevify.prompting.prompt import Prompt
+from jevify.reading.tally import Doubt, Tally
+from jevify.rows import FRAGMENT
+from jevify.rungs.protocol import ExactRung, Rung
+
+LEAST_LABEL_MASS = 0.01
+
+
+class Climb:
+    def __init__(self, rungs: Sequence[Rung], prompt: Prompt, tally: Tally) -> None:
+        self._rung = rungs[0]
+        self._exact = next((rung for rung in rungs if isinstance(rung, ExactRung)), None)
+        self._prompt = prompt
+        self._tally = tally
+        self._tried: set[str] = set()
+        self.helped_by: Rung | None = None
+
+    async def run(self) -> None:
+        tally = self._tally
+        for _ in range(12 + 2 * len(tally.labels.names)):
+            if tally.most_mass < LEAST_LABEL_MASS:
+                return
+            if tally.mass >= LEAST_LABEL_MASS and tally.estimate().bound <= self._rung.tolerance:
+                return
+            within_reach = [d for d in tally.doubts if self._can_read(d) or self._to_score(d)]
+            reach = sum(doubt.weight for doubt in within_reach)
+            # More reads are wasted where nearly all the doubt is out of their reach.
+            if reach <= 0.1 * (tally.most_mass - tally.mass):
+                return
+            await self._settle(max(within_reach, key=lambda doubt: doubt.weight), within_reach)
+
+    async def _settle(self, doubt: Doubt, within_reach: list[Doubt]) -> None:
+        if self._can_read(doubt):
+            begun = doubt.begun or ""
+            endings = sorted(spelling.removeprefix(begun) for spelling in doubt.spellings)
+            row = await self._rung.read(self._prompt.but(begun=begun), endings)
+            self._tally.add_row_behind(doubt, row)
+        elif self._exact:
+            queue = [text for one in (doubt, *within_reach) for text in self._to_score(one)]
+            await self._score(self._exact, list(dict.fromkeys(queue))[: self._exact.batch])
+
+    async def _score(self, exact: ExactRung, spellings: list[str]) -> None:
+        self._tried.update(spellings)
+        self.helped_by = exact
+        try:
+            for scored in await exact.score(self._prompt, spellings):
+                self._tried.add(scored.text)
+                self._tally.add_score(scored)
+        except BoundaryError:
+            # Such a spelling stays in doubt, and so in the bound.
+            if len(spellings) > 1:
+                for spelling in spellings:
+                    await self._score(exact, [spelling])
+
+    def _can_read(self, doubt: Doubt) -> bool:
+        begun = doubt.begun
+        return bool(
+            begun
+            and doubt.spellings
+            and FRAGMENT not in begun
+            and self._rung.reads_behind(self._prompt, begun)
+        )
+
+    def _to_score(self, doubt: Doubt) -> list[str]:
+        """A doubt's spellings that can be scored, those in the model's own habit first."""
+        exact = self._exact
+        if exact is None or not doubt.weight:
+            return []
+        habits: dict[tuple[bool, ...], float] = defaultdict(float)
+        for spelling, mass in self._tally.masses.items():
+            habits[_habit(spelling)] += mass
+        spaced = self._prompt.spaced("") == " "
+        untried = doubt.spellings - self._tried
+        ready = [
+            text
+            for text in self._tally.labels.spellings
+            if text in untried and exact.can_append(self._prompt, text)
+        ]
+        return sorted(ready, key=lambda text: (-habits[_habit(text)], (text[0] == " ") != spaced))
+
+
+def _habit(spelling: str) -> tuple[bool, ...]:
+    return spelling[0] == " ", spelling.islower(), spelling.isupper()

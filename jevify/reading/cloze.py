@@ -1,0 +1,12 @@
+"""Each option's own tokens, summed over verified rows."""
+
+from jevify.prompting import wording
+from jevify.prompting.wording import Style
+from jevify.questions import Question, State
+from jevify.rungs.protocol import ExactRung
+
+
+async def read_cloze(rung: ExactRung, state: State, question: Question, style: Style) -> list[float]:
+    prompt, continuations = wording.ask_for_cloze(state, question, style)
+    gap = await rung.reply_gap(prompt)
+    return [one.logprob for one in await rung.score(prompt, [gap + text for text in continuations])]

@@ -1,0 +1,23 @@
+"""Prompt rows from the legacy `echo` arrays, which run on into the reply."""
+
+from jevify.errors import MissingRowsError
+from jevify.prompting.prompt import Prompt
+from jevify.rungs.prompt_rows import PromptRowRung, PromptRows, check_count
+
+
+class Echo(PromptRowRung):
+    name = "echo"
+
+    async def fetch(self, prompt: Prompt, answer: str, k: int) -> PromptRows:
+        # To several servers, 0 means off.
+        reply = await self.send(prompt, answer, {"echo": True, "logprobs": max(k, 1)})
+        positions, generated = reply.positions, reply.completion_tokens
+        if generated is None or len(positions) <= max(generated, 1):
+            raise MissingRowsError(
+                "echo is accepted, but the prompt's rows or their count do not come back. "
+                "If this keeps happening, re-run the probe."
+            )
+        if len(positions) != reply.prompt_tokens:
+            positions = positions[: len(positions) - generated]
+        check_count(len(positions), reply.prompt_tokens)
+        return PromptRows([position.token for position in positions], positions.__getitem__)

@@ -1,0 +1,112 @@
+"""The whole row, from a model in this process."""
+
+import asyncio
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import Any, TypeVar
+
+from jevify.embedded.engine import Engine
+from jevify.errors import InputError, ThinkingError
+from jevify.prompting.prompt import Prompt
+from jevify.recipe.record import Proof
+from jevify.rows import CLOSES_REASONING, OPENS_REASONING, Row, check_value, checked
+from jevify.rungs.channel import merged
+from jevify.rungs.protocol import ExactRung, Scored
+from jevify.wire import ledger
+
+Result = TypeVar("Result")
+
+# One thread for all models: each keeps state between passes, and uses every core.
+_WORKER = ThreadPoolExecutor(1, "jevify-engine")
+
+
+class LocalLogits(ExactRung):
+    name = "local_logits"
+    tolerance = 1e-4
+    batch = 64
+
+    def __init__(
+        self, engine: Engine, proof: Proof, extra_body: dict[str, Any], think_tokens: int
+    ) -> None:
+        self.proof = proof
+        self._engine = engine
+        self._template_options = merged(proof.fields, extra_body).get("chat_template_kwargs") or {}
+        self._think_tokens = think_tokens
+        self._reasoned: tuple[Prompt, str] | None = None
+
+    async def read(self, prompt: Prompt, spellings: Collection[str]) -> Row:
+        def work() -> Row:
+            context = self._context(prompt)
+            tokens, index = self._engine.row(
+                context, prompt.images, spellings, share=self.proof.shares_prefix
+            )
+            _note(context, index)
+            return Row(checked(tokens), 0.0, index)
+
+        return await _run(work)
+
+    async def score(self, prompt: Prompt, continuations: Sequence[str]) -> list[Scored]:
+        if not all(continuations):
+            raise InputError("An empty option has no tokens to score. Give it text.")
+
+        def work() -> list[Scored]:
+            context = self._context(prompt)
+            scored, count = self._engine.score(
+                context, prompt.images, continuations, share=self.proof.shares_prefix
+            )
+            _note(context, count)
+            for tokens in scored:
+                for token in tokens:
+                    check_value(token)
+            return list(map(Scored, continuations, scored))
+
+        return await _run(work)
+
+    async def reply_gap(self, prompt: Prompt) -> str:
+        """The space, if any, that the template puts before a reply."""
+        if self.proof.mode == "raw" or prompt.prefill:
+            return ""
+        bare, begun = await _run(lambda: (self._render(prompt), self._render(prompt.but(prefill="A"))))
+        return " " * (begun == f"{bare} A")
+
+    async def reason(self, prompt: Prompt, tokens: int) -> str:
+        text = await _run(lambda: self._write(self._render(prompt), prompt, tokens))
+        return CLOSES_REASONING.sub("\n", OPENS_REASONING.sub("", text)).strip()
+
+    def _render(self, prompt: Prompt) -> str:
+        if self.proof.mode == "raw":
+            return prompt.raw()
+        return self._engine.render(prompt.messages(), self._template_options)
+
+    def _context(self, prompt: Prompt) -> str:
+        if not self.proof.thinks:
+            context = self._render(prompt)
+            if OPENS_REASONING.search(context.removesuffix(prompt.prefill).rstrip()[-20:]) and (
+                not CLOSES_REASONING.search(context[-40 - len(prompt.prefill) :])
+            ):
+                raise ThinkingError("the template opens a reasoning block")
+            return context
+        if self._reasoned is None or self._reasoned[0] != prompt:
+            context = self._render(prompt.but(prefill=""))
+            thought = self._write(context, prompt, self._think_tokens)
+            closing = CLOSES_REASONING.search(thought)
+            thought = thought[: closing.end()] if closing else f"{thought}\n</think>"
+            self._reasoned = (prompt, f"{context}{thought}\n\n{prompt.prefill}")
+        return self._reasoned[1]
+
+    def _write(self, context: str, prompt: Prompt, tokens: int) -> str:
+        text, read, written = self._engine.write(context, prompt.images, tokens)
+        ledger.note_request()
+        ledger.note_usage(read, written, None)
+        return text
+
+
+def _note(context: str, tokens: int) -> None:
+    ledger.note_request()
+    ledger.note_usage(tokens, 0, None)
+    ledger.note_rendered(context)
+
+
+async def _run(work: Callable[[], Result]) -> Result:
+    return await asyncio.get_running_loop().run_in_executor(_WORKER, copy_context().run, work)

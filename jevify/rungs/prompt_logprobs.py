@@ -1,0 +1,24 @@
+"""Prompt rows in vLLM's shape: on a raw prompt, on messages, or on the chat route."""
+
+from jevify.errors import MissingRowsError
+from jevify.prompting.prompt import Prompt
+from jevify.rungs.prompt_rows import PromptRowRung, PromptRows, check_count
+from jevify.wire.replies import prompt_position
+
+
+class PromptLogprobs(PromptRowRung):
+    name = "prompt_logprobs"
+
+    async def fetch(self, prompt: Prompt, answer: str, k: int) -> PromptRows:
+        reply = await self.send(prompt, answer, {"prompt_logprobs": k})
+        rows = reply.prompt_rows
+        if len(rows) < 2:
+            raise MissingRowsError(
+                "prompt_logprobs is accepted, but no rows come back. "
+                "If this keeps happening, re-run the probe."
+            )
+        # Only the first token has no row of its own. Any other gap is a row that was lost.
+        check_count(1 + sum(map(bool, rows[1:])), reply.prompt_tokens or len(rows))
+        check_count(len(rows), reply.prompt_tokens)
+        tokens = [prompt_position(row, with_rivals=False).token for row in rows]
+        return PromptRows(tokens, lambda at: prompt_position(rows[at], with_rivals=True))

@@ -1,0 +1,65 @@
+"""Where a recipe's rows come from: a server, or the embedded engine."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from jevify.errors import InputError
+from jevify.recipe.record import Proof, Record, RungName
+from jevify.recipe.schema import Recipe
+from jevify.rungs.channel import Channel, HttpRung
+from jevify.rungs.echo import Echo
+from jevify.rungs.prompt_logprobs import PromptLogprobs
+from jevify.rungs.protocol import Rung
+from jevify.rungs.reply_logprobs import ReplyLogprobs
+from jevify.rungs.sampled import Sampled
+from jevify.rungs.token_ids import TokenIds
+from jevify.wire.http import Http
+
+if TYPE_CHECKING:
+    from jevify.embedded.engine import Engine
+
+_HTTP_RUNGS: dict[RungName, type[HttpRung]] = {
+    rung.name: rung for rung in (TokenIds, ReplyLogprobs, PromptLogprobs, Echo, Sampled)
+}
+
+
+class Source:
+    def __init__(self, recipe: Recipe, record: Record | None = None) -> None:
+        self.recipe = recipe
+        self.channel: Channel | None = None
+        if not recipe.endpoint.is_local:
+            self.channel = Channel(
+                Http(recipe.endpoint),
+                recipe.prompt.think_tokens,
+                recipe.prompt.samples,
+                record.served_model if record else None,
+                record.thinking_switch if record else {},
+            )
+
+    def rung(self, name: RungName, proof: Proof) -> Rung:
+        if (name == "local_logits") != (self.channel is None):
+            raise InputError(f"{name} is not a rung of this endpoint: re-run the probe.")
+        if self.channel:
+            return _HTTP_RUNGS[name](self.channel, proof)
+        from jevify.rungs.local_logits import LocalLogits
+
+        endpoint = self.recipe.endpoint
+        return LocalLogits(self.engine, proof, endpoint.extra_body, self.recipe.prompt.think_tokens)
+
+    def proven_rungs(self, record: Record) -> list[Rung]:
+        """The chosen rung, then those that may stand in for it."""
+        backups = [name for name, proof in record.rungs.items() if proof.proven and proof.backup]
+        return [self.rung(name, record.rungs[name]) for name in (record.rung, *backups)]
+
+    @cached_property
+    def engine(self) -> "Engine":
+        from jevify.embedded.engine import Engine
+
+        endpoint = self.recipe.endpoint
+        if not endpoint.model:
+            raise InputError("Name a hub model or a folder: jevify probe local:MODEL")
+        return Engine(endpoint.model, endpoint.extra_body.get("mm_processor_kwargs"))
+
+    async def close(self) -> None:
+        if self.channel:
+            await self.channel.http.close()

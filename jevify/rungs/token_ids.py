@@ -1,0 +1,107 @@
+"""The reply's first row, for the ids of exactly the tokens that begin a label."""
+
+from collections.abc import Collection
+from typing import Any
+
+from jevify.errors import MissingRowsError, VerificationError
+from jevify.prompting.prompt import Prompt
+from jevify.recipe.record import Proof
+from jevify.rows import NAMELESS, Row, Token, checked
+from jevify.rungs.channel import Channel
+from jevify.rungs.reply_rows import ReplyRowRung
+from jevify.wire import ledger
+from jevify.wire.replies import Reply, parse_token_lists
+
+MAX_IDS = 128  # vLLM's limit
+
+# Text on its own may gain a leading space, and this mark stays a token whatever follows it.
+_SEPARATOR = "§\n"
+
+
+class TokenIds(ReplyRowRung):
+    name = "token_ids"
+
+    def __init__(self, channel: Channel, proof: Proof) -> None:
+        super().__init__(channel, proof)
+        self._first_token: dict[str, tuple[int, str]] = {}
+
+    async def read(self, prompt: Prompt, spellings: Collection[str]) -> Row:
+        await self._look_up([text for text in spellings if text not in self._first_token])
+        texts = dict(self._first_token[text] for text in spellings)
+        ids = list(texts)
+        tokens: list[Token] = []
+        for start in range(0, len(ids), MAX_IDS):
+            wanted = ids[start : start + MAX_IDS]
+            reply = await self._ask(prompt, wanted)
+            position = self.answer_position(reply)
+            if missing := set(wanted) - {token.id for token in position.rivals}:
+                raise MissingRowsError(
+                    f"{len(missing)} of the {len(wanted)} token ids asked for did not come back. "
+                    "If this keeps happening, re-run the probe."
+                )
+            for token in (*position.rivals, position.token):
+                named = texts.get(token.id) if token.id is not None else None
+                tokens.append(token._replace(text=named) if named and named != NAMELESS else token)
+        named_tokens = [await self._named(token) for token in checked(tokens)]
+        return Row(tuple(named_tokens), 0.0, reply.prompt_tokens)
+
+    async def _ask(self, prompt: Prompt, ids: list[int]) -> Reply:
+        if not self.proof.form.endswith("_ids"):
+            asked = {"logprob_token_ids": ids, "return_tokens_as_token_ids": True}
+            switch = True if self.proof.form == "chat" else 1
+            return await self.reply_to(prompt, asked | {"logprobs": switch})
+        tokens = await self._tokenize(self.prompt_body(prompt))
+        body = {
+            "input_ids": [id_ for id_, _ in tokens],
+            "sampling_params": {"max_new_tokens": 1, "temperature": 0},
+            "return_logprob": True,
+            "return_text_in_logprobs": True,
+            "token_ids_logprob": ids,
+        }
+        ledger.note_sent(self.channel.http.url("/generate"), body)
+        reply = await self.post("/generate", body)
+        if reply.prompt_tokens != len(tokens):
+            raise VerificationError(
+                f"The server read {reply.prompt_tokens} of the prompt's {len(tokens)} tokens. "
+                "Shorten the state, or start the server with a longer context."
+            )
+        return reply
+
+    async def _look_up(self, spellings: list[str]) -> None:
+        """Find each spelling's first token, all in one request."""
+        if not spellings:
+            return
+        if len(self._first_token) > 100_000:
+            self._first_token = dict(list(self._first_token.items())[-10_000:])
+        separator = [id_ for id_, _ in await self._tokenize_text(_SEPARATOR)]
+        tokens = await self._tokenize_text("".join(f"{_SEPARATOR}{text}\n" for text in spellings))
+        ids, size = [id_ for id_, _ in tokens], len(separator)
+        starts = [at + size for at in range(len(ids) - size) if ids[at : at + size] == separator]
+        if separator and len(starts) == len(spellings):
+            self._first_token |= zip(spellings, (tokens[at] for at in starts), strict=True)
+            return
+        for text in spellings:
+            tokens = await self._tokenize_text(_SEPARATOR + text)
+            if not separator or [id_ for id_, _ in tokens[:size]] != separator or not tokens[size:]:
+                raise VerificationError(
+                    f"The tokenizer route gives no tokens for {text!r}. Probe another rung."
+                )
+            self._first_token[text] = tokens[size]
+
+    async def _named(self, token: Token) -> Token:
+        """The sampled token comes as a bare id. Where it leads the row, its text matters."""
+        if token.text != NAMELESS or token.id is None or token.probability < 0.5:
+            return token
+        body = {"model": self.channel.http.endpoint.model, "tokens": [token.id]}
+        reply = await self.channel.http.call("/detokenize", body)
+        text = reply.get("prompt") if isinstance(reply, dict) else None
+        return token._replace(text=text) if isinstance(text, str) else token
+
+    async def _tokenize_text(self, text: str) -> list[tuple[int, str]]:
+        body: dict[str, Any] = {"model": self.channel.http.endpoint.model, "prompt": text}
+        if not self.proof.form.endswith("_ids"):
+            body["return_token_strs"] = True
+        return await self._tokenize(body | {"add_special_tokens": False})
+
+    async def _tokenize(self, body: dict[str, Any]) -> list[tuple[int, str]]:
+        return parse_token_lists(await self.channel.http.call("/tokenize", body))
