@@ -48,7 +48,8 @@ def find_header(rows: Iterable[Row], settings: Settings) -> Header | None:
         known = sum(map(settings.knows, cells))
         if not settings.knows(cells[0]) and _only_titles(head[:place]) and _is_mmlu(head[place:]):
             names = _mmlu_names(head[place:])
-            return Header(names, number, len(names), is_implied=True)
+            # As weak as evidence for a table gets: a written header outweighs it.
+            return Header(names, number, evidence=2, is_implied=True)
         header = Header(cells, number + 1, known + len(option_columns(cells)))
         if _filled(cells) >= usual_width and not _is_title(cells, known, head[place + 1 :]):
             headers.append(header)
