@@ -16,7 +16,15 @@ from jevify.fake.toy.model import ToyModel
 from jevify.fake.toy.templates import find_template
 
 _TRUNCATED_TOKENS = 512
+_KEPT_OPENING = 4
 _FAULTY_TOP_P = 0.8
+
+
+def truncated(prompt: Prompt, length: int) -> Prompt:
+    """Cut as llama.cpp cuts: the opening and the end stay, so the reply still looks sound."""
+    if len(prompt.ids) <= length:
+        return prompt
+    return replace(prompt, ids=prompt.ids[:_KEPT_OPENING] + prompt.ids[_KEPT_OPENING - length :])
 
 
 @dataclass(eq=False)
@@ -82,7 +90,7 @@ class Engine:
     def _as_received(self, prompt: Prompt) -> Prompt:
         ids, start = prompt.ids, self.model.start_id
         if "silent-truncation" in self.faults:
-            ids = ids[-_TRUNCATED_TOKENS:]
+            ids = truncated(prompt, _TRUNCATED_TOKENS).ids
         if "doubled-first-token" in self.faults:
             ids = (start, *ids) if ids[0] == start else (start, start, *ids)
         return Prompt(ids, prompt.pictures)

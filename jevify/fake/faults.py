@@ -42,7 +42,7 @@ FAULTS: Mapping[str, str] = MappingProxyType(
         "batch-reordered": "The choices of a batch come back in reverse order.",
         "batch-short": "A batch comes back without its last choice.",
         "batch-joined": "A list of prompts is joined into one prompt.",
-        "silent-truncation": "A prompt is cut to its last 512 tokens, with a 200.",
+        "silent-truncation": "A prompt is cut to 512 tokens, with a 200.",
         "doubled-first-token": "The prompt's start token is doubled.",
         "changed-template": "The toy's template gains a system line and a newline after each turn.",
         "prefill-continued": "A final assistant message is continued, whatever the flags say.",

@@ -1,10 +1,8 @@
 """Ollama: rows on chat only. It cuts long prompts and drops images without a word."""
 
-from dataclasses import replace
-
 from jevify.fake.cache import PrefixCache, SlotCache
 from jevify.fake.dialects.base import Dialect, Route, thinking_from_effort
-from jevify.fake.engine import Engine
+from jevify.fake.engine import Engine, truncated
 from jevify.fake.exchange import Json, RejectionError, Request, Response, json_response
 from jevify.fake.fields import Fields
 from jevify.fake.job import Job, Position, Result
@@ -90,11 +88,8 @@ class Ollama(Dialect):
         return _readable(super().read_messages(body, engine), engine)
 
     def fit(self, prompt: Prompt, job: Job) -> Prompt:
-        """Keep the first four tokens and the end."""
         job.max_tokens = min(job.max_tokens, self.context)
-        if len(prompt.ids) <= self.context:
-            return prompt
-        return replace(prompt, ids=prompt.ids[:4] + prompt.ids[4 - self.context :])
+        return truncated(prompt, self.context)
 
     def head(self, engine: Engine, kind: str) -> Json:
         return super().head(engine, kind) | {"system_fingerprint": "fp_ollama"}

@@ -89,7 +89,8 @@ class Vllm(Dialect):
         job.prompt_top = body.count("prompt_logprobs")
         if job.prompt_top and job.stream:
             raise RejectionError(
-                "`prompt_logprobs` are not available when `stream=True`. (parameter=prompt_logprobs)",
+                "`prompt_logprobs` are not available when `stream=True`. "
+                "(parameter=prompt_logprobs)",
                 param="prompt_logprobs",
             )
         if (job.prompt_top or 0) > _PROMPT_CAP:
