@@ -6,6 +6,8 @@ from typing import Any
 
 Json = dict[str, Any]
 
+_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
+
 
 @dataclass(frozen=True)
 class Request:
@@ -42,7 +44,7 @@ class RejectionError(Exception):
 
 
 def to_json(value: object) -> bytes:
-    return json.dumps(value, separators=(",", ":")).encode()
+    return _ENCODER.encode(value).encode()
 
 
 def json_response(value: object, status: int = 200) -> Response:

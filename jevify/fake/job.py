@@ -33,7 +33,7 @@ class Job:
     repeated_text: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Entry:
     """One token in a row. A fault may take away its bytes or its value."""
 
@@ -44,7 +44,7 @@ class Entry:
     rank: int
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Position:
     """The token at one position, with its row."""
 

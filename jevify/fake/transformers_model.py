@@ -1,5 +1,6 @@
 """Real weights behind any dialect, through Hugging Face transformers."""
 
+import inspect
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -61,6 +62,9 @@ class TransformersModel:
         self._is_byte_level = any(piece.startswith("Ġ") for piece in tokenizer.tokenize("a a"))
         self._pieces: dict[int, bytes] = {}
         self._image_features = lru_cache(maxsize=8)(self._encode_picture)
+        # Newer transformers renamed this argument.
+        arguments = inspect.signature(self._network.forward).parameters
+        self._cache_argument = "cache" if "cache" in arguments else "past_key_values"
         # The attention cache of the last prompt, and which tokens it holds.
         self._past: tuple[Keys, Any] = ((), None)
 
@@ -113,11 +117,11 @@ class TransformersModel:
                 past.crop(reused - len(past_keys))
             output = self._network(
                 inputs_embeds=self._embed(prompt)[:, reused:],
-                past_key_values=past if reused else None,
+                **({self._cache_argument: past} if reused else {}),
                 use_cache=True,
                 logits_to_keep=len(prompt.ids) - start + 1,
             )
-            self._past = (keys, output.past_key_values)
+            self._past = (keys, next(value for value in output.values() if hasattr(value, "crop")))
             return [TensorRow(row) for row in output.logits[0].log_softmax(-1)]
 
     def _as_json(self, message: Message) -> Json:
@@ -148,8 +152,10 @@ class TransformersModel:
         return embeddings
 
     def _encode_picture(self, picture: Picture) -> Any:
+        import torch
+
         images = [[open_pixels(picture.data)]]
         inputs = self._processor.image_processor(images=images, return_tensors="pt")
         output = self._network.get_image_features(**inputs)
-        features = getattr(output, "pooler_output", output)
-        return features.reshape(-1, features.shape[-1])
+        tiles = getattr(output, "pooler_output", output)
+        return torch.cat([tile.reshape(-1, tile.shape[-1]) for tile in tiles])

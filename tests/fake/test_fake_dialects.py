@@ -147,7 +147,7 @@ def test_refusals(fake, dialect, body, words):
 def test_reasoning_comes_before_the_answer(fake):
     fake.use("vllm", thinking="switchable")
     assert top_of(fake.chat(**TOP, **THINKING_OFF))["A"] == TRUE_A
-    reply = fake.chat(**TOP, max_tokens=64)
+    reply = fake.chat(logprobs=True, top_logprobs=20, max_tokens=64)
     assert top_of(reply)["A"] < math.log(1e-5)
     assert top_of(reply, -2)["A"] == TRUE_A
     assert choice(reply)["message"]["content"] == "A"

@@ -12,7 +12,7 @@ from PIL import Image
 
 from jevify.fake import FakeServer, TransformersModel
 
-pytestmark = [pytest.mark.live, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
+pytestmark = pytest.mark.live
 
 
 def source(name):

@@ -58,7 +58,9 @@ def stream_rows(stream):
 def replayable(request, name):
     """The recorded request, with what was cut from the file, and ids in the toy's range."""
     if name == "chat_context_overflow":
-        return request | {"messages": [{"role": "user", "content": "word " * 33_000}]}
+        # Ollama's model ended its turn at once, so its recording has no rows to compare.
+        long = {"messages": [{"role": "user", "content": "word " * 33_000}]}
+        return request | long | {"logprobs": False, "top_logprobs": None}
     if name == "chat_logprob_token_ids_200":
         return request | {"logprob_token_ids": list(range(200))}
     if name == "chat_logprob_token_ids":

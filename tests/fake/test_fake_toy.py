@@ -85,7 +85,11 @@ def test_rows_are_distributions_that_see_only_the_past(model):
     ("turn", "labels"),
     [
         (QUESTION, TEAMS),
-        (f"{TEXT}\nOptions:\n- billing: a, b\n- card\n- card fee\nAnswer with one option.", TEAMS),
+        (QUESTION.replace(ASKED, f"Your reasoning so far: Hm.\n\n{ASKED}"), TEAMS),
+        (
+            f"{TEXT}\nOptions:\n- billing: a\n  b\n- card\n- card fee\nAnswer with one option.",
+            TEAMS,
+        ),
         (f"{TEXT}\n{LETTERS}\nAnswer with the letter.", "ABC"),
         (f"{ASKED}\n{WORDS}\n\n{STATE}\n\nAnswer with one option.", TEAMS),
         (f"{ASKED}\n{LETTERS}\n\n{STATE}\n\nAnswer with the letter.", "ABC"),
@@ -117,9 +121,10 @@ def test_yes_or_no(turns):
     assert reading(model, chat_prompt(model, *turns), options) == truth(model, TEXT, options)
 
 
-def test_two_letter_labels():
+@pytest.mark.parametrize("first", [0, 26])
+def test_two_letter_labels(first):
     model = ToyModel()
-    letters = [*ascii_uppercase, *map("".join, product("A", "ABCD"))]
+    letters = [*ascii_uppercase, *map("".join, product("A", "ABCD"))][first:]
     options = [f"class {number}" for number in range(len(letters))]
     lines = "\n".join(map("{}. {}".format, letters, options))
     prompt = chat_prompt(model, f"{TEXT}\n{lines}\nAnswer with the letters.")

@@ -102,6 +102,8 @@ class LlamaServer(Dialect):
             reply = {
                 "index": result.index,
                 "content": "".join(row.released for row in result.reply),
+                "prompt": engine.text_of(*result.prompt_ids),
+                "tokens": [],
                 "stop": True,
                 "model": engine.model.name,
                 "tokens_predicted": result.completion_tokens,

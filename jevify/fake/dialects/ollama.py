@@ -100,6 +100,11 @@ class Ollama(Dialect):
             del choice["logprobs"]
         return choice
 
+    def logprobs(self, body: Fields, engine: Engine, job: Job, rows: list[Position]) -> Json | None:
+        """The token that ends the turn gets no row."""
+        said = [row for row in rows if row.token.id not in engine.model.end_ids]
+        return super().logprobs(body, engine, job, said) if said else None
+
     def chat_row(self, job: Job, row: Position) -> Json:
         shown = super().chat_row(job, row)
         if not row.top:
@@ -112,7 +117,8 @@ class Ollama(Dialect):
             chat = Chat(tuple(_readable(messages, engine)), thinking=body.get_or("think", True))
             if body.flag("_debug_render_only"):
                 rendered = {"rendered_template": engine.render(chat)}
-                return {"model": engine.model.name, "done": False, "_debug_info": rendered}
+                empty = {"message": {"role": "", "content": ""}, "done": False}
+                return {"model": engine.model.name, **empty, "_debug_info": rendered}
             return self._native_reply(body, engine, engine.encode_chat(chat), is_chat=True)
         except RejectionError as error:
             raise _NativeError(error) from error
@@ -137,7 +143,8 @@ class Ollama(Dialect):
         message = self.message(engine, job, result)
         if "reasoning" in message:
             message["thinking"] = message.pop("reasoning")
-        rows = [self.chat_row(job, row) for row in result.reply]
+        said = [row for row in result.reply if row.token.id not in engine.model.end_ids]
+        rows = [self.chat_row(job, row) for row in said]
         return {
             "model": engine.model.name,
             "created_at": _CREATED_AT,

@@ -27,7 +27,7 @@ def next_tokens(
 
 @lru_cache(maxsize=256)
 def _spellings(labels: tuple[str, ...], space: str) -> list[tuple[int, tuple[int, ...], float]]:
-    spellings = []
+    spellings: list[tuple[int, tuple[int, ...], float]] = []
     for option, label in enumerate(labels):
         other_case = label.capitalize() if label.islower() else label.lower()
         other_tokens = encode(space + other_case)

@@ -9,9 +9,10 @@ from string import ascii_uppercase
 from jevify.fake.pictures import COLOURS
 
 _EXAMPLE_END = re.compile(r"\nAnswer: [^\n]*\n\n")
+_OWN_REASONING = re.compile(r"^Your reasoning so far: .*\n\n", re.M)
 _CLOSING = re.compile(r"Answer (yes or no|with (?:one|the) (option|letter|word)s?)\.\s*\Z")
-_WORD_OPTIONS = re.compile(r"^Options:(?: (.+)|((?:\n- .*)+))", re.M)
-_VERDICT_NOTES = re.compile(r"(?:\n(?:yes|no): .*)+(?=\n\n|\Z)")
+_WORD_OPTIONS = re.compile(r"^Options:(?: (.+)|((?:\n- .*(?:\n  .*)*)+))", re.M)
+_VERDICT_NOTES = re.compile(r"(?:\n(?:yes|no): .*(?:\n  .*)*)+(?=\n\n|\Z)")
 _LETTERS = [*ascii_uppercase, *map("".join, product(ascii_uppercase, repeat=2))]
 
 
@@ -59,7 +60,7 @@ def find_question(user_turns: list[str]) -> Question | None:
 
 @lru_cache(maxsize=256)
 def _parse(turn: str) -> Question | None:
-    turn = without_examples(turn)
+    turn = _OWN_REASONING.sub("", without_examples(turn))
     closing = _CLOSING.search(turn)
     if closing is None:
         return None
@@ -87,9 +88,8 @@ def _find_words(body: str, question_first: bool) -> _Block | None:
 
 
 def _find_letters(body: str, question_first: bool) -> _Block | None:
-    heads = list(re.finditer(r"^(AA?)\. ", body, re.M))
-    # In a list that begins at A, the line AA is its 27th option and no beginning.
-    heads = [head for head in heads if head[1] == "A"] or heads
+    # Behind Z, the line AA is a list's 27th option and no beginning.
+    heads = [head for head in re.finditer(r"^Z\. .*\nAA\. |^(AA?)\. ", body, re.M) if head[1]]
     if not heads:
         return None
     head = heads[0 if question_first else -1]

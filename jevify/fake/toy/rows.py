@@ -1,5 +1,6 @@
 """The toy model's distributions: a few intended tokens over a hashed background."""
 
+import heapq
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ _FILLERS = (
 )
 # Small enough to leave the truth alone, and it keeps every logprob finite.
 _BACKGROUND = 1e-10
+_CLEAR_LEAD = 1000
 _FILLER_DECAY = 0.6
 
 
@@ -39,8 +41,11 @@ class ToyRow:
         return [listed for listed, _ in self.top(self._reach(token))].index(token) + 1
 
     def top(self, count: int) -> list[tuple[int, float]]:
-        tokens = {*self.head, *map(self._token_at, range(min(count, _SIZE)))}
-        ranked = sorted((-self.logprob(token), token) for token in tokens)
+        leaders = heapq.nlargest(count, self.head, key=self.head.__getitem__)
+        # Mostly the head fills the list with tokens that the background cannot overtake.
+        if len(leaders) < count or (leaders and self.head[leaders[-1]] < _CLEAR_LEAD * self.rest):
+            leaders = [*{*self.head, *map(self._token_at, range(min(count, _SIZE)))}]
+        ranked = sorted([(-self.logprob(token), token) for token in leaders])
         return [(token, -value) for value, token in ranked[:count]]
 
     def candidates(self) -> list[tuple[int, float]]:

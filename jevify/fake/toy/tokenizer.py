@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import chain
 from string import ascii_letters, ascii_lowercase, digits
 
 START, END, IMAGE = "<s>", "</s>", "<|image|>"
@@ -24,7 +25,7 @@ the of and to in is it that this with for on as are was be by at or not from an 
 what which who how why when where does do did has have had can will would should there here all any
 some both each more most very only also but if so then than about above into my me our your let
 think again well sure sorry based however please text review message customer order product ticket
-day time number name item line same new old reasoning effort max helpful model well okay hello
+day time number name item line same new old reasoning effort max helpful model well okay hello hi
 """
 _SPLIT = re.compile("|".join(map(re.escape, SPECIALS)) + r"| ?[A-Za-z]+| ?[0-9]|\*\*|\n\n|.", re.S)
 
@@ -49,7 +50,7 @@ def token_of(text: str) -> int:
 
 
 def encode(text: str) -> tuple[int, ...]:
-    return tuple([token for chunk in _SPLIT.findall(text) for token in _encode_chunk(chunk)])
+    return tuple(chain.from_iterable(map(_encode_chunk, _SPLIT.findall(text))))
 
 
 def decode(tokens: Iterable[int]) -> str:
