@@ -41,8 +41,9 @@ class RefusedError(ServerError):
 class UnavailableError(ServerError):
     """The server is down or overloaded, and the retries are spent."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(self, message: str, status: int | None = None, cause: str = "") -> None:
         super().__init__(message)
+        self.cause = cause
         self.status = status
 
 

@@ -43,6 +43,7 @@ class Row:
     ceiling: float  # the most that a spelling which is not listed can hold
     index: int | None = None  # how many tokens precede the row
     lossy: bool = False  # tokens that decode alike may have overwritten one another
+    listed: int = 0  # how many entries the server gave, floors and repeats included
     samples: int = 0  # if the row was estimated by sampling
 
     @property
@@ -67,7 +68,7 @@ def top_row(position: Position, top_k: int, index: int | None) -> Row:
     if not any(_same(token, own) for token in listed):
         listed.append(own)
     lossy = position.keyed_by_text and len(position.rivals) < top_k
-    return Row(checked(listed), min(others, default=1.0), index, lossy)
+    return Row(checked(listed), min(others, default=1.0), index, lossy, len(position.rivals))
 
 
 def checked(tokens: Iterable[Token]) -> tuple[Token, ...]:

@@ -29,6 +29,11 @@ class Engine:
         self._rendered = ""
         self._last: tuple[str, Context] | None = None
 
+    @property
+    def rounding(self) -> float:
+        """How far two ways to compute one logprob may differ, in nats."""
+        return 1e-3 if self._model.dtype.itemsize >= 4 else 0.25
+
     def render(self, messages: list[dict[str, Any]], options: dict[str, Any]) -> str:
         if not self._processor.chat_template:
             raise RefusedError("the model has no chat template")

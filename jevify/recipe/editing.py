@@ -1,6 +1,7 @@
 """Changes to a recipe's text that leave every other character as it was."""
 
 import json
+import re
 from typing import Any
 
 import yaml
@@ -48,9 +49,13 @@ def _put(text: str, mapping: yaml.MappingNode, name: str, value: Any) -> str:
     if not mapping.value:
         start = mapping.end_mark.index - 1
         return f"{text[:start]}{label}: {written}{text[start:]}"
-    first = mapping.value[0][0].start_mark
-    separator = ", " if mapping.flow_style else _newline(text) + " " * first.column
-    return f"{text[: first.index]}{label}: {written}{separator}{text[first.index :]}"
+    key, first = mapping.value[0]
+    end = _end(first, text)
+    if mapping.flow_style:
+        return f"{text[:end]}, {label}: {written}{text[end:]}"
+    end += len(re.split("[\r\n]", text[end:])[0])
+    line = f"{_newline(text)}{' ' * key.start_mark.column}{label}: {written}"
+    return text[:end] + line + text[end:]
 
 
 def _entry(mapping: yaml.MappingNode, name: str) -> tuple[yaml.Node, yaml.Node] | None:

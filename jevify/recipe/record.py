@@ -85,6 +85,7 @@ class Record(Block):
     noise: float = 0.0
     cache: bool = False
     fan_out: bool = True
+    model: str | None = None  # as it was asked for
     served_model: str | None = None
     canaries: Canaries
     notes: list[str] = []

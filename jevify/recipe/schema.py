@@ -29,11 +29,16 @@ class Endpoint(Block):
 
     @field_validator("api_key_env")
     @classmethod
-    def _is_a_name(cls, name: str | None) -> str | None:
+    def check_variable_name(cls, name: str | None) -> str | None:
         looks_like_key = name and len(name) > 24 and re.search(r"[a-z].*\d|\d.*[a-z]", name)
         if name and (looks_like_key or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)):
             raise ValueError("give the name of the variable that holds the key, not the key")
         return name
+
+    @field_validator("model")
+    @classmethod
+    def _empty_is_unset(cls, name: str | None) -> str | None:
+        return name or None
 
     @field_validator("headers")
     @classmethod
@@ -120,6 +125,7 @@ class Recipe(Block):
         own = self.prompt.model_dump(include={"labels", "layout", "max_image_edge", "samples"})
         return parts | {
             **{f"prompt.{name}": value for name, value in own.items()},
+            "endpoint.model": record.model,
             "probe.rung": record.rung,
             "probe.mode": record.mode,
             "probe.prefill": record.prefill,

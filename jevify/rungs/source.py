@@ -25,6 +25,8 @@ _HTTP_RUNGS: dict[RungName, type[HttpRung]] = {
 
 class Source:
     def __init__(self, recipe: Recipe, record: Record | None = None) -> None:
+        if record and not recipe.endpoint.model:
+            recipe = recipe.but(endpoint=recipe.endpoint.but(model=record.model))
         self.recipe = recipe
         self.channel: Channel | None = None
         if not recipe.endpoint.is_local:

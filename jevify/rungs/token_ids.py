@@ -6,13 +6,14 @@ from typing import Any
 from jevify.errors import MissingRowsError, VerificationError
 from jevify.prompting.prompt import Prompt
 from jevify.recipe.record import Proof
-from jevify.rows import NAMELESS, Row, Token, checked
+from jevify.rows import FRAGMENT, NAMELESS, Row, Token, checked
 from jevify.rungs.channel import Channel
 from jevify.rungs.reply_rows import ReplyRowRung
 from jevify.wire import ledger
 from jevify.wire.replies import Reply, parse_token_lists
 
 MAX_IDS = 128  # vLLM's limit
+_MAX_REMEMBERED = 50_000
 
 # Text on its own may gain a leading space, and this mark stays a token whatever follows it.
 _SEPARATOR = "§\n"
@@ -26,8 +27,11 @@ class TokenIds(ReplyRowRung):
         self._first_token: dict[str, tuple[int, str]] = {}
 
     async def read(self, prompt: Prompt, spellings: Collection[str]) -> Row:
-        await self._look_up([text for text in spellings if text not in self._first_token])
-        texts = dict(self._first_token[text] for text in spellings)
+        known = {text: self._first_token[text] for text in spellings if text in self._first_token}
+        known |= await self._look_up([text for text in spellings if text not in known])
+        if len(self._first_token) < _MAX_REMEMBERED:
+            self._first_token |= known
+        texts = dict(known.values())
         ids = list(texts)
         tokens: list[Token] = []
         for start in range(0, len(ids), MAX_IDS):
@@ -67,26 +71,38 @@ class TokenIds(ReplyRowRung):
             )
         return reply
 
-    async def _look_up(self, spellings: list[str]) -> None:
+    async def _look_up(self, spellings: list[str]) -> dict[str, tuple[int, str]]:
         """Find each spelling's first token, all in one request."""
         if not spellings:
-            return
-        if len(self._first_token) > 100_000:
-            self._first_token = dict(list(self._first_token.items())[-10_000:])
+            return {}
         separator = [id_ for id_, _ in await self._tokenize_text(_SEPARATOR)]
         tokens = await self._tokenize_text("".join(f"{_SEPARATOR}{text}\n" for text in spellings))
         ids, size = [id_ for id_, _ in tokens], len(separator)
         starts = [at + size for at in range(len(ids) - size) if ids[at : at + size] == separator]
         if separator and len(starts) == len(spellings):
-            self._first_token |= zip(spellings, (tokens[at] for at in starts), strict=True)
-            return
-        for text in spellings:
-            tokens = await self._tokenize_text(_SEPARATOR + text)
-            if not separator or [id_ for id_, _ in tokens[:size]] != separator or not tokens[size:]:
+            firsts = [tokens[at] for at in starts]
+        else:
+            firsts = [await self._look_up_alone(text, separator) for text in spellings]
+        found = {}
+        for text, (id_, piece) in zip(spellings, firsts, strict=True):
+            # A piece that does not spell the label's beginning is a character's raw bytes.
+            readable = piece == NAMELESS or text.startswith(piece)
+            found[text] = (id_, piece if readable else FRAGMENT)
+            if not readable and text.isascii():
                 raise VerificationError(
-                    f"The tokenizer route gives no tokens for {text!r}. Probe another rung."
+                    f"The tokenizer route begins {text!r} with {piece!r}. Probe another rung."
                 )
-            self._first_token[text] = tokens[size]
+        return found
+
+    async def _look_up_alone(self, text: str, separator: list[int]) -> tuple[int, str]:
+        tokens = await self._tokenize_text(_SEPARATOR + text)
+        if [id_ for id_, _ in tokens[: len(separator)]] == separator:
+            tokens = tokens[len(separator) :]
+        else:
+            tokens = await self._tokenize_text(text)
+        if not tokens:
+            raise VerificationError("The tokenizer route gives no tokens. Probe another rung.")
+        return tokens[0]
 
     async def _named(self, token: Token) -> Token:
         """The sampled token comes as a bare id. Where it leads the row, its text matters."""

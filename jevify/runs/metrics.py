@@ -4,15 +4,15 @@ import math
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import NormalDist, fmean
+from statistics import fmean
+
+from jevify.intervals import Z_95, Interval
 
 BINS = 10
 
-_Z_95 = NormalDist().inv_cdf(0.975)
 # Wide enough for the rounding in a mean over rotations, and far below any model's noise.
 _TIE_TOLERANCE = 1e-9
 
-Interval = tuple[float, float]
 
 
 def top_options(scores: Sequence[float]) -> list[int]:
@@ -101,16 +101,6 @@ def accuracy_by_coverage(answers: Iterable[tuple[float, float]], points: int) ->
     return cuts
 
 
-def wilson(successes: float, n: int) -> Interval:
-    """Wilson's 95% interval for a proportion. With no trials, anything is possible."""
-    if n == 0:
-        return 0.0, 1.0
-    centre = successes + _Z_95**2 / 2
-    spread = _Z_95 * math.sqrt(successes * (n - successes) / n + _Z_95**2 / 4)
-    low, high = (centre - spread) / (n + _Z_95**2), (centre + spread) / (n + _Z_95**2)
-    return (low if successes > 0 else 0.0), (high if successes < n else 1.0)
-
-
 def paired_interval(differences: Iterable[float]) -> Interval:
     """Bonett and Price's 95% interval for the mean of paired differences in credit.
 
@@ -119,7 +109,7 @@ def paired_interval(differences: Iterable[float]) -> Interval:
     padded = [*differences, 1.0, -1.0]
     centre = fmean(padded)
     variance = fmean((difference - centre) ** 2 for difference in padded)
-    spread = _Z_95 * math.sqrt(variance / len(padded))
+    spread = Z_95 * math.sqrt(variance / len(padded))
     return max(-1.0, centre - spread), min(1.0, centre + spread)
 
 

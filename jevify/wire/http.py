@@ -83,6 +83,7 @@ class Http:
                 f"The server at {self.endpoint.url} failed {tries} time{'s' * (tries > 1)} "
                 f"({failure}). {fix}.",
                 failure.status,
+                str(failure),
             ) from None
         backoff: float = min(FIRST_BACKOFF * 2 ** (tries - 1), 10.0)
         return asked + backoff * random.uniform(0.5, 1.0)

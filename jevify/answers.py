@@ -1,0 +1,121 @@
+"""Answers, and System One's JSON for them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from jevify.questions import Question, QuestionType
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """One question's answer. `values` and `raw_values` follow the order of its options."""
+
+    question: Question
+    values: tuple[float, ...]
+    raw_values: tuple[float, ...] | None = None  # before tuning and rotations, if any applied
+    rung: str
+    label_mass: float
+    error_bound: float
+    unseen: tuple[int, ...] = ()  # the options whose label the server did not return
+    abstained: bool | None = None  # None without a tuned threshold
+    flipped: bool | None = None  # whether the top option changed between rotations
+    packed: bool = False
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def type(self) -> QuestionType:
+        return self.question.type
+
+    @property
+    def probabilities(self) -> dict[str, float]:
+        """By option name; for a noul by "yes" and "no"; for a score by level, from "0"."""
+        return dict(zip(self._keys, self.values, strict=True))
+
+    @property
+    def choice(self) -> str:
+        """The name of the likeliest option or level."""
+        return self.question.names[self.values.index(max(self.values))]
+
+    @property
+    def noul(self) -> float:
+        """The probability of yes."""
+        return self._values_of("noul")[0]
+
+    @property
+    def score(self) -> float:
+        """The expected level, counted from 0."""
+        return sum(level * value for level, value in enumerate(self._values_of("score")))
+
+    @property
+    def confidence(self) -> float:
+        """How peaked the probabilities are, from 0 to 1. It is not the chance of being right."""
+        values, count = self.values, len(self.values)
+        if self.type == "score":
+            top = values.index(max(values))
+            spread = sum(value * abs(level - top) for level, value in enumerate(values))
+            uniform = sum(abs(level - (count - 1) / 2) for level in range(count)) / count
+            return max(0.0, 1 - spread / uniform)
+        return min(1.0, max(0.0, (max(values) * count - 1) / (count - 1)))
+
+    def to_json(self) -> dict[str, Any]:
+        data: dict[str, Any] = {"type": self.type}
+        if self.type == "noul":
+            data["noul"] = self.noul
+        else:
+            data[self.type] = self.choice if self.type == "choice" else self.score
+            data |= {"confidence": self.confidence, "probabilities": self.probabilities}
+        if self.type == "score":
+            data["legend"] = dict(zip(self._keys, self.question.names, strict=True))
+        return data | self.extras()
+
+    def extras(self) -> dict[str, Any]:
+        """Our additions to the JSON."""
+        raw = self.raw_values
+        data = {
+            "x_rung": self.rung,
+            "x_label_mass": self.label_mass,
+            "x_error_bound": self.error_bound,
+            "x_raw_probabilities": raw and dict(zip(self._keys, raw, strict=True)),
+            "x_unseen": [self._keys[option] for option in self.unseen] or None,
+            "x_abstained": self.abstained,
+            "x_flipped": self.flipped,
+            "x_packed": self.packed or None,
+            "x_warnings": list(self.warnings) or None,
+        }
+        return {name: value for name, value in data.items() if value is not None}
+
+    @property
+    def _keys(self) -> tuple[str, ...]:
+        if self.type == "score":
+            return tuple(map(str, range(len(self.values))))
+        return self.question.names
+
+    def _values_of(self, kind: QuestionType) -> tuple[float, ...]:
+        if self.type != kind:
+            raise AttributeError(f"The answer to a {self.type} has no {kind}.")
+        return self.values
+
+
+@dataclass(frozen=True, kw_only=True)
+class Response:
+    """The answers to some questions about one state."""
+
+    model: str
+    answers: dict[str, Answer]
+    input_tokens: int
+    output_tokens: int
+    requests: int
+
+    def __getitem__(self, question_id: str) -> Answer:
+        return self.answers[question_id]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "model": self.model,
+            "answers": {key: answer.to_json() for key, answer in self.answers.items()},
+            "usage": {
+                "input_tokens": self.input_tokens,
+                "output_tokens": self.output_tokens,
+                "x_requests": self.requests,
+            },
+        }

@@ -1,0 +1,1 @@
+"""Trying each rung with known questions, and recording what was proven."""

@@ -1,0 +1,42 @@
+"""Which model a server holds."""
+
+from jevify.display import shorten
+from jevify.errors import InputError, RefusedError, ServerError, VerificationError
+from jevify.wire.http import Http
+from jevify.wire.replies import parse_model_names, parse_reply
+
+
+async def find_model(http: Http) -> str:
+    wanted = http.endpoint.model
+    try:
+        names = parse_model_names(await http.call("models"))
+    except (RefusedError, VerificationError) as error:
+        if wanted:
+            return wanted
+        forbidden = isinstance(error, RefusedError) and error.status == 403
+        raise ServerError(
+            f"{http.url('models')} lists no models ({error}). "
+            + (http.key_advice if forbidden else "Check the URL, or name one with --model.")
+        ) from None
+    listed = shorten(", ".join(names), 300) or "none"
+    if wanted is None:
+        if len(names) != 1:
+            raise InputError(f"The server has {len(names)} models ({listed}). Pick one with --model.")
+        return names[0]
+    if names and wanted not in names and not await _answers_as(http, wanted, names):
+        raise ServerError(f"The server has no model {wanted!r}. Give --model one of: {listed}.")
+    return wanted
+
+
+async def _answers_as(http: Http, wanted: str, names: list[str]) -> bool:
+    """Gateways serve names that they do not list. A server of one model answers to any name."""
+    if f"{wanted}:latest" in names:
+        return True
+    if len(names) == 1:
+        return False
+    body = {"model": wanted, "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
+    try:
+        parse_reply(await http.call("chat/completions", body))
+    except RefusedError as error:
+        return error.status != 404 and wanted not in str(error)
+    return True

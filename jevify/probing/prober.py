@@ -1,0 +1,202 @@
+"""The probe from start to end: a recipe's settings in, a record out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+
+from jevify.errors import DriftError, RefusedError, ServerError, VerificationError
+from jevify.probing import agreement, behaviour, vision
+from jevify.probing.ladder import prove, reason_for
+from jevify.probing.prefill import Finding, find_prefill
+from jevify.probing.remedies import SWITCH_NAMES
+from jevify.probing.trial import Trial, long_state
+from jevify.reading import canaries
+from jevify.recipe.record import LADDER, Mode, Proof, Record, RungName
+from jevify.recipe.schema import Recipe
+from jevify.rungs.source import Source
+from jevify.wire.ledger import counting
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Wishes:
+    mode: Mode | None = None
+    rung: RungName | None = None
+    allow_estimate: bool = False
+
+
+async def run_probe(recipe: Recipe, wishes: Wishes, progress: Progress) -> Record:
+    source = Source(recipe)
+    try:
+        with counting() as ledger:
+            record = await _Prober(Trial(source), wishes, progress).run()
+        return record.but(requests=ledger.requests)
+    finally:
+        await source.close()
+
+
+async def check_record(recipe: Recipe, progress: Progress) -> Record:
+    """Prove the record again, as it stands."""
+    record = recipe.proven()
+    source, system = Source(recipe, record), recipe.prompt.system
+    try:
+        rungs = source.proven_rungs(record)
+        progress("Reading the canaries")
+        await canaries.check_canaries(rungs, record, system)
+        template = vision.colour_prompt(system, record.prefill)
+        for rung in rungs:
+            progress(f"Checking {rung.name}")
+            try:
+                if rung.proof.frame:
+                    repeated = template.but(text=long_state())
+                    for _ in range(2):
+                        await behaviour.one_request(rung, repeated)
+                if rung.proof.images:
+                    await vision.check_colours(rung, template)
+            except (RefusedError, VerificationError) as symptom:
+                raise DriftError(f"On {rung.name}, {reason_for(symptom)}") from None
+        return record
+    finally:
+        await source.close()
+
+
+class _Prober:
+    def __init__(self, trial: Trial, wishes: Wishes, progress: Progress) -> None:
+        self._trial = trial
+        self._recipe = trial.source.recipe
+        self._wishes = wishes
+        self._progress = progress
+        self._proofs: dict[RungName, Proof] = {}
+        self._agreeing: set[agreement.Pair] = set()
+
+    async def run(self) -> Record:
+        wanted = self._wishes.mode or self._recipe.prompt.mode
+        # An estimate is the last resort, after real rows in either mode.
+        for estimate in (False, True):
+            for mode in (wanted,) if wanted else ("chat", "raw"):
+                await self._try_rungs(mode, estimate)
+                if chosen := await self._choose(mode):
+                    return await self._record(*chosen)
+        raise ServerError(self._nothing_proven(wanted))
+
+    async def _try_rungs(self, mode: Mode, estimate: bool) -> None:
+        for name in LADDER:
+            known = self._proofs.get(name)
+            if excuse := self._excuse(name, estimate):
+                self._proofs[name] = known or Proof(proven=False, reason=excuse)
+            elif not (known and name == "echo"):
+                self._progress(f"Trying {name}" + " on a raw prompt" * (mode == "raw"))
+                proof = await prove(self._trial, name, mode)
+                # The reason that matters is why the first choice of mode failed.
+                keep_reason = known and not known.proven and not proof.proven and not estimate
+                self._proofs[name] = known if known and keep_reason else proof
+        if not estimate:
+            self._progress("Comparing the rungs")
+            self._proofs, self._agreeing = await agreement.cross_check(
+                self._trial, self._proofs, self._wishes.rung
+            )
+
+    def _excuse(self, name: RungName, estimate: bool) -> str | None:
+        is_local = self._recipe.endpoint.is_local
+        if (name == "local_logits") != is_local:
+            return "needs a server" if is_local else "needs the embedded engine"
+        if name == "sampled" and not self._wishes.allow_estimate:
+            return "an estimate; tried only with --allow-estimate"
+        if (name == "sampled") != estimate or (estimate and self._wishes.rung not in (None, name)):
+            return "not needed"
+        return None
+
+    async def _choose(self, mode: Mode) -> tuple[RungName, Finding] | None:
+        for name, proof in self._proofs.items():
+            if proof.proven and proof.mode == mode and self._wishes.rung in (None, name):
+                self._progress(f"Finding the prefill on {name}")
+                try:
+                    rung = self._trial.source.rung(name, proof)
+                    return name, await find_prefill(rung, self._recipe.prompt)
+                except (RefusedError, VerificationError) as symptom:
+                    self._proofs[name] = Proof(proven=False, reason=reason_for(symptom))
+        return None
+
+    async def _record(self, name: RungName, finding: Finding) -> Record:
+        trial, proofs, prefill = self._trial, self._proofs, finding.prefill
+        if proofs[name].frame:
+            proofs[name] = proofs[name].but(lean_k=behaviour.lean_k(finding.readings))
+        mode = proofs[name].mode
+        others = agreement.stand_ins(name, proofs, self._agreeing, prefill, mode)
+        for other in () if self._wishes.rung else others:
+            proofs[other] = proofs[other].but(backup=True)
+        in_use = [name, *(other for other in others if proofs[other].backup)]
+
+        self._progress("Measuring noise, the prefix cache and fan-out")
+        rung = trial.source.rung(name, proofs[name])
+        noise = await behaviour.measure_noise(rung, finding.readings[0])
+        cache, fan_out = proofs[name].shares_prefix, False
+        if not self._recipe.endpoint.is_local:
+            cache, fan_out = await behaviour.measure_cache(rung, finding.readings[0].prompt)
+
+        self._progress("Showing it images")
+        reasons = []
+        for each in in_use:
+            proofs[each], reason = await vision.prove_images(trial, each, proofs[each], prefill)
+            reasons.append((not proofs[each].images, not proofs[each].several_images, reason or ""))
+
+        rungs = [trial.source.rung(each, proofs[each]) for each in in_use]
+        readings = finding.readings
+        if len(rungs) > 1 or proofs[name].lean_k:
+            readings = await canaries.read_canaries(rungs, prefill, self._recipe.prompt.system)
+        proof = proofs[name]
+        self._add_notes(proof, finding)
+        return Record(
+            rung=name,
+            mode=mode,
+            rungs=proofs,
+            prompt_rows_after_answer=self._rows_after_answer(name),
+            images=any(proofs[each].images for each in in_use),
+            images_reason=min(reasons, key=lambda one: one[:2])[2] or None,
+            prefill=prefill,
+            thinking_switch={k: v for k, v in proof.fields.items() if k in SWITCH_NAMES},
+            top_k=proof.top_k or None,
+            label_mass=round(min(1.0, finding.worst.tally.mass), 4),
+            noise=noise,
+            cache=cache,
+            fan_out=fan_out,
+            served_model=readings[0].ledger.model,
+            canaries=canaries.as_logprobs(readings),
+            notes=trial.notes,
+            settings=self._recipe.settings(),
+            date=date.today().isoformat(),
+        )
+
+    def _rows_after_answer(self, chosen: RungName) -> int | None:
+        frames = [self._proofs[name].frame for name in (chosen, "prompt_logprobs", "echo")]
+        return next((len(frame.tail) for frame in frames if frame), None)
+
+    def _add_notes(self, proof: Proof, finding: Finding) -> None:
+        if proof.mode == "raw" and not (self._wishes.mode or self._recipe.prompt.mode):
+            self._trial.note("Only a raw route gives rows: prompts go without the chat template.")
+        if finding.worst.tally.mass < 0.5:
+            self._trial.note(
+                f"On one test question the labels held only {finding.worst.tally.mass:.2g}; "
+                f"the model wanted to say {finding.worst.row.describe(2)}."
+            )
+
+    def _nothing_proven(self, wanted: Mode | None) -> str:
+        insisted, proofs = self._wishes.rung, self._proofs
+        lines = [f"{insisted} could not be proven." if insisted else "No rung could be proven."]
+        for name, proof in proofs.items():
+            lines.append(f"  {name}: {proof.reason or f'proven in {proof.mode} mode'}")
+        reasons = " ".join(proof.reason or "" for proof in proofs.values())
+        channel = self._trial.source.channel
+        if "reasons before" in reasons:
+            lines.append(
+                "No known switch stops its thinking. Put its switch in endpoint.extra_body, "
+                "or let it think: --think-tokens 1024 (prompt.think_tokens)."
+            )
+        elif channel and all("403: " in (proofs[n].reason or "") for n in ("token_ids", "echo")):
+            lines.append(channel.http.key_advice)
+        elif wanted == "chat" and any(p.proven and p.mode == "raw" for p in proofs.values()):
+            lines.append("To prompt without the chat template, use --mode raw.")
+        elif channel and not self._wishes.allow_estimate:
+            lines.append("Turn logprobs on in the server, or accept estimates: --allow-estimate.")
+        return "\n".join(lines)

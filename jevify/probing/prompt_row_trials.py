@@ -1,0 +1,94 @@
+"""The trials of the rungs that read prompt rows. Each returns its proof, or raises the reason."""
+
+import re
+
+from jevify.errors import RefusedError, ThinkingError, VerificationError
+from jevify.probing.remedies import SWITCH_NAMES, THINKING_SWITCHES, with_fields
+from jevify.probing.trial import AGREEMENT, LABELS, TEXT, Trial, gap, long_state
+from jevify.reading.canaries import first_sentence
+from jevify.recipe.record import Frame, Proof
+from jevify.rows import CLOSES_REASONING, NAMELESS, OPENS_REASONING, Token, check_value, top_row
+from jevify.rungs import framing
+from jevify.rungs.prompt_rows import ANSWERS, PromptRowRung
+
+_FIRST_TOKEN = re.compile(r"<s>|<bos>|<[|｜]begin.of.(text|sentence)[|｜]>|<\|startoftext\|>")
+
+
+async def try_prompt_rows(kind: type[PromptRowRung], trial: Trial, proof: Proof) -> Proof:
+    frame, tokens = await _measure(trial, kind, proof)
+    if _is_left_open(frame.bridge):
+        raise ThinkingError("the answer would stand inside a reasoning block")
+    if _is_left_open("".join(frame.tail)) and not SWITCH_NAMES & proof.fields.keys():
+        proof, frame, tokens = await _switch_thinking_off(trial, kind, proof, frame, tokens)
+    if tokens[0].text == tokens[1].text or _FIRST_TOKEN.fullmatch(tokens[1].text):
+        trial.note(f"The first token, {tokens[1].text!r}, is doubled by template and server.")
+    proof = await _check_rivals(trial, kind, proof.but(frame=frame, continues=True), tokens)
+    rung, prompt = trial.rung(kind, proof), trial.prompt(proof.mode, f"{long_state()}\n\n{TEXT}")
+    await rung.score(prompt, [prompt.spaced(ANSWERS[0])])
+    try:
+        await rung.score(prompt, [prompt.spaced(ANSWERS[0])])
+    except VerificationError as error:
+        raise VerificationError(
+            f"A repeated prompt comes back without its cached rows ({first_sentence(error)})."
+        ) from None
+    return proof
+
+
+async def _measure(
+    trial: Trial, kind: type[PromptRowRung], proof: Proof
+) -> tuple[Frame, list[Token]]:
+    rung, prompt = trial.rung(kind, proof), trial.prompt(proof.mode)
+    # With no rivals, a row's only key is the prompt's own token.
+    first = (await rung.fetch(prompt, prompt.spaced(ANSWERS[0]), 0)).tokens
+    if any(token.text == NAMELESS for token in first[1:]):
+        raise VerificationError("The prompt rows come without their tokens' text.")
+    second = (await rung.fetch(prompt, prompt.spaced(ANSWERS[1]), 0)).tokens
+    return framing.measure_frame(prompt, ANSWERS, first, second), first
+
+
+async def _switch_thinking_off(
+    trial: Trial, kind: type[PromptRowRung], proof: Proof, frame: Frame, tokens: list[Token]
+) -> tuple[Proof, Frame, list[Token]]:
+    """Reasoning that opens behind the answer does it no harm, so any switch is a bonus."""
+    for switch in THINKING_SWITCHES:
+        switched = with_fields(proof, switch)
+        try:
+            other, other_tokens = await _measure(trial, kind, switched)
+        except (RefusedError, VerificationError):
+            continue
+        if not _is_left_open("".join(other.tail)):
+            return switched, other, other_tokens
+    return proof, frame, tokens
+
+
+async def _check_rivals(
+    trial: Trial, kind: type[PromptRowRung], proof: Proof, tokens: list[Token]
+) -> Proof:
+    """The row before an answer cannot depend on that answer."""
+    rung, prompt = trial.rung(kind, proof), trial.prompt(proof.mode)
+    assert proof.frame
+    at = len(tokens) - len(proof.frame.tail) - 1
+    check_value(tokens[at])
+    rows = await rung.fetch(prompt, prompt.spaced(ANSWERS[0]), proof.top_k)
+    if len(rows.tokens) != len(tokens) or framing.differing(tokens, rows.tokens):
+        trial.note("A prompt row's keys come in no order, so each spelling is a request.")
+        return proof.but(top_k=0)
+    position = rows.position(at)
+    row = top_row(position, proof.top_k, at)
+    row.refuse_thinking()
+    other = await rung.top(prompt, proof.top_k, ANSWERS[1])
+    values = [[token.logprob for token in one.tokens[:2]] for one in (row, other)]
+    shifted = len(row.tokens) > 2 and max(abs(a - b) for a, b in zip(*values, strict=False))
+    if max(gap(row, other) or 0, shifted) > AGREEMENT:
+        raise VerificationError("A row changes with the token that it scores: rows are off by one.")
+    if len(position.rivals) < 2 or any(token.text == NAMELESS for token in position.rivals):
+        trial.note("Prompt rows name no rival tokens, so each spelling is a request.")
+        return proof.but(top_k=0)
+    listed = len(position.rivals) + (not position.keyed_by_text)
+    proof = proof if position.keyed_by_text else proof.but(top_k=min(proof.top_k, listed))
+    await trial.rung(kind, proof).read(prompt, LABELS.spellings)
+    return proof
+
+
+def _is_left_open(text: str) -> bool:
+    return bool(OPENS_REASONING.search(CLOSES_REASONING.split(text)[-1]))

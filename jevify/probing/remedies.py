@@ -1,0 +1,120 @@
+"""From the way a request failed to the settings that may mend it."""
+
+import re
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
+
+from jevify.errors import (
+    EmptyReplyError,
+    MissingRowsError,
+    RefusedError,
+    ThinkingError,
+    VerificationError,
+)
+from jevify.recipe.record import Proof
+from jevify.rungs.channel import merged
+
+Symptom = RefusedError | VerificationError
+Attempt = Callable[[Proof], Awaitable[Proof]]
+
+THINKING_SWITCHES: tuple[dict[str, Any], ...] = (
+    {"chat_template_kwargs": {"enable_thinking": False}},
+    {"chat_template_kwargs": {"thinking": False}},
+    {"reasoning_effort": "none"},
+    {"enable_thinking": False},
+    {"thinking": {"type": "disabled"}},
+    {"reasoning": {"enabled": False}},
+)
+SWITCH_NAMES = {name for switch in THINKING_SWITCHES for name in switch}
+
+_MAX_ATTEMPTS = 24
+_USUAL_CAPS = (100, 32, 20, 11, 10, 5, 3, 2)
+_NAMES_A_CAP = re.compile(
+    r"greater|less|most|max(?!_)|exceed|between|range|limit|large|many|<=|≤|\d\s*(\.\.|to|-)\s*\d",
+    re.IGNORECASE,
+)
+# Gateways that pass on or return logprobs only when told to.
+_ROW_SWITCHES: dict[str, dict[str, Any]] = {
+    "reply_logprobs": {"provider": {"require_parameters": True}},
+    "prompt_logprobs": {"nvext": {"extra_fields": ["prompt_logprobs"]}},
+}
+
+
+class Search:
+    """Tries remedies depth first, each kind once on a path, within a bound on attempts."""
+
+    def __init__(self, rung: str, attempt: Attempt, may_think: bool) -> None:
+        self._rung = rung
+        self._attempt = attempt
+        self._may_think = may_think
+        self._attempts = 0
+
+    async def run(self, proof: Proof, used: frozenset[str] = frozenset()) -> Proof:
+        self._attempts += 1
+        try:
+            return await self._attempt(proof)
+        except (RefusedError, VerificationError) as error:
+            symptom: Symptom = error
+        kind = _diagnose(symptom, proof)
+        for remedy in () if kind in used else self._remedies(kind, symptom, proof):
+            if self._attempts >= _MAX_ATTEMPTS:
+                break
+            try:
+                return await self.run(remedy, used | {kind})
+            except (RefusedError, VerificationError) as later:
+                # A new complaint, other than one about the remedy, is nearer to the truth.
+                if isinstance(later, VerificationError) or kind in ("cap", "budget field"):
+                    symptom = symptom if type(later) is type(symptom) and kind != "cap" else later
+        raise symptom
+
+    def _remedies(self, kind: str, symptom: Symptom, proof: Proof) -> Iterator[Proof]:
+        if kind == "thinking":
+            yield from self._without_thinking(proof)
+        elif kind == "empty":
+            yield proof.but(budget=16)
+            for budget in (64, 256):
+                yield with_fields(proof, {"min_tokens": budget}).but(budget=budget)
+                yield with_fields(proof, {"ignore_eos": True}).but(budget=budget)
+        elif kind == "no rows":
+            if self._rung in _ROW_SWITCHES:
+                yield with_fields(proof, _ROW_SWITCHES[self._rung])
+            if self._rung == "reply_logprobs" and proof.temperature == 0:
+                yield proof.but(temperature=1.0)
+        elif kind == "cap":
+            stated = [int(number) for number in re.findall(r"\d+", str(symptom).partition(":")[2])]
+            caps = [*sorted(stated, reverse=True)[:3], *_USUAL_CAPS]
+            yield from (proof.but(top_k=k) for k in dict.fromkeys(caps) if 1 < k < proof.top_k)
+        elif kind == "budget field":
+            yield proof.but(budget_field="max_completion_tokens")
+        elif kind == "temperature":
+            yield proof.but(temperature=None)
+        elif kind == "prefill fields":
+            yield proof.but(prefill_fields={})
+
+    def _without_thinking(self, proof: Proof) -> Iterator[Proof]:
+        if self._may_think and self._rung not in ("prompt_logprobs", "echo"):
+            yield proof.but(thinks=True)
+        if proof.mode == "chat":
+            yield from (with_fields(proof, switch) for switch in THINKING_SWITCHES)
+
+
+def with_fields(proof: Proof, fields: dict[str, Any]) -> Proof:
+    return proof.but(fields=merged(proof.fields, fields))
+
+
+def _diagnose(symptom: Symptom, proof: Proof) -> str:
+    if isinstance(symptom, VerificationError):
+        kinds = {ThinkingError: "thinking", EmptyReplyError: "empty", MissingRowsError: "no rows"}
+        return kinds.get(type(symptom), "")
+    words = str(symptom).lower()
+    if "max_completion_tokens" in words:
+        return "budget field"
+    if any(name in words for name in proof.prefill_fields):
+        return "prefill fields"
+    if re.search("reasoning|thinking", words) and not SWITCH_NAMES & proof.fields.keys():
+        return "thinking"
+    if "temperature" in words:
+        return "temperature"
+    if "logprobs" in words and _NAMES_A_CAP.search(words.partition(":")[2]):
+        return "cap"
+    return ""

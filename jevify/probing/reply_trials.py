@@ -1,0 +1,94 @@
+"""The trials of the rungs that read a reply. Each returns its proof, or raises the reason."""
+
+from jevify.errors import RefusedError, VerificationError
+from jevify.probing.trial import (
+    CONTINUE,
+    LABELS,
+    OTHER_LABELS,
+    OTHER_TEXT,
+    Trial,
+    gap,
+    require_different,
+)
+from jevify.recipe.record import Proof
+from jevify.rows import NAMELESS, Row
+from jevify.rungs.reply_logprobs import ReplyLogprobs
+from jevify.rungs.reply_rows import ReplyRowRung
+from jevify.rungs.sampled import Sampled
+from jevify.rungs.token_ids import TokenIds
+from jevify.wire.ledger import counting
+
+
+async def try_reply_logprobs(trial: Trial, proof: Proof) -> Proof:
+    row = await trial.rung(ReplyLogprobs, proof).top(trial.prompt(proof.mode), proof.top_k)
+    row.refuse_thinking()
+    if any(token.text == NAMELESS for token in row.tokens[:3]):
+        raise VerificationError("The alternatives come without their text.")
+    if row.listed < proof.top_k and not row.lossy:
+        proof = proof.but(top_k=row.listed)
+    return await _finish(trial, ReplyLogprobs, proof, row)
+
+
+async def try_token_ids(trial: Trial, proof: Proof) -> Proof:
+    row = await trial.rung(TokenIds, proof).read(trial.prompt(proof.mode), LABELS.spellings)
+    row.refuse_thinking()
+    if sum(token.text == NAMELESS for token in row.tokens) > 1:
+        raise VerificationError("The tokens come without their text.")
+    return await _finish(trial, TokenIds, proof, row)
+
+
+async def try_sampled(trial: Trial, proof: Proof) -> Proof:
+    rung = trial.rung(Sampled, proof)
+    await rung.draw(trial.prompt(proof.mode), LABELS.spellings, 1)
+    for text, labels in ((None, LABELS), (OTHER_TEXT, OTHER_LABELS), ("Pick a number.", LABELS)):
+        prompt = trial.prompt(proof.mode, text) if text else trial.prompt(proof.mode)
+        if len((await rung.draw(prompt, labels.spellings, 12)).tokens) > 1:
+            break
+    else:
+        raise VerificationError("Its replies never vary, so they estimate nothing.")
+    return await _find_continuation(trial, Sampled, proof)
+
+
+async def _finish(trial: Trial, kind: type[ReplyRowRung], proof: Proof, row: Row) -> Proof:
+    prompt = trial.prompt(proof.mode)
+    if proof.temperature == 0 and not proof.thinks:
+        # Values taken after the sampler are left alone only by temperature 1 and top_p 1.
+        neutral = proof.but(temperature=1.0)
+        try:
+            other = await trial.rung(kind, neutral).read(prompt, LABELS.spellings)
+        except RefusedError:
+            other = row
+        if (gap(row, other) or 0) > 0.15 or len(row.tokens) < min(2, len(other.tokens)):
+            proof, row = neutral, other
+    if proof.temperature:
+        trial.note("Logprobs change with the sampler here, so reads use temperature 1 and top_p 1.")
+    if len(row.tokens) < 2:
+        raise VerificationError("One token holds the whole row, so the sampler has cut it.")
+    rung = trial.rung(kind, proof)
+    require_different(row, await rung.read(prompt.but(text=OTHER_TEXT), LABELS.spellings))
+    return await _find_continuation(trial, kind, proof)
+
+
+async def _find_continuation(trial: Trial, kind: type[ReplyRowRung], proof: Proof) -> Proof:
+    """A prefill is continued if a one-token prefill makes the prompt exactly one token longer."""
+    if proof.mode == "raw" or proof.thinks:
+        return proof.but(continues=proof.mode == "raw")
+    plain = await _prompt_tokens(trial, kind, proof, "")
+    for flags in ({}, CONTINUE, {"continue_final_message": True}) if plain else ():
+        flagged = proof.but(prefill_fields=flags, continues=True)
+        if await _prompt_tokens(trial, kind, flagged, "A") == plain + 1:
+            return flagged
+    return proof
+
+
+async def _prompt_tokens(trial: Trial, kind: type[ReplyRowRung], proof: Proof, prefill: str) -> int:
+    rung, prompt = trial.rung(kind, proof), trial.prompt("chat").but(prefill=prefill)
+    with counting() as ledger:
+        try:
+            if isinstance(rung, Sampled):
+                await rung.send(prompt, "", {})
+            else:
+                await rung.read(prompt, LABELS.spellings)
+        except (RefusedError, VerificationError):
+            pass  # The count is all that matters, and a refusal leaves it at 0.
+    return ledger.input_tokens

@@ -1,0 +1,64 @@
+"""What every rung's trial works with."""
+
+import random
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from jevify.errors import VerificationError
+from jevify.prompting.prompt import Prompt
+from jevify.reading.canaries import QUESTIONS
+from jevify.recipe.record import Mode, Proof
+from jevify.rows import FRAGMENT, Row
+from jevify.rungs.protocol import Rung
+from jevify.rungs.source import Source
+
+Kind = TypeVar("Kind", bound=Rung)
+
+RAW_PREFILL = "Answer:"
+CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
+TEXT, LABELS = QUESTIONS["words"]
+OTHER_TEXT, OTHER_LABELS = QUESTIONS["noul"]
+
+# Two honest readings of one row differ by less, even in half precision.
+AGREEMENT = 0.25
+
+
+@dataclass
+class Trial:
+    source: Source
+    notes: list[str] = field(default_factory=list)
+
+    def rung(self, kind: type[Kind], proof: Proof) -> Kind:
+        rung = self.source.rung(kind.name, proof)
+        assert isinstance(rung, kind)
+        return rung
+
+    def prompt(self, mode: Mode, text: str = TEXT) -> Prompt:
+        prefill = RAW_PREFILL if mode == "raw" else ""
+        return Prompt(text, system=self.source.recipe.prompt.system, prefill=prefill)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+
+def long_state() -> str:
+    """A few hundred tokens that no cache holds yet."""
+    lines = (f"On day {day} the shop opened at nine and sold some bread." for day in range(1, 25))
+    return f"Log {random.randrange(10**8, 10**9)}. " + " ".join(lines)
+
+
+def gap(one: Row, other: Row) -> float | None:
+    """The largest difference in nats between the likely tokens of two rows, if they share any."""
+    ours, theirs = _named(one), _named(other)
+    shared = [(ours[text], theirs[text]) for text in ours.keys() & theirs.keys()]
+    return max((abs(a - b) for a, b in shared if max(a, b) > -4.6), default=None)
+
+
+def require_different(one: Row, other: Row) -> None:
+    if one.tokens == other.tokens:
+        raise VerificationError("Two different questions give the very same row.")
+
+
+def _named(row: Row) -> dict[str, float]:
+    return {t.text: t.logprob for t in reversed(row.tokens) if t.text and FRAGMENT not in t.text}

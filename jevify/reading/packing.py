@@ -1,0 +1,57 @@
+"""Many questions in one conversation, so that the server reads the state and images once."""
+
+from collections.abc import Sequence
+
+from jevify.errors import InputError
+from jevify.prompting import wording
+from jevify.prompting.labels import choose_labels
+from jevify.prompting.wording import Style
+from jevify.questions import Question, State
+from jevify.reading.reader import Reading
+from jevify.reading.tally import Tally
+from jevify.rungs.prompt_rows import PromptRowRung
+from jevify.rungs.protocol import BOUND_THAT_MATTERS, Rung
+from jevify.wire.ledger import counting
+
+QUESTIONS_A_PACK = 32
+
+
+def packing_rung(rungs: Sequence[Rung]) -> PromptRowRung:
+    for rung in rungs:
+        if isinstance(rung, PromptRowRung) and rung.proof.mode == "chat" and rung.proof.top_k:
+            return rung
+    raise InputError(
+        "--pack needs prompt_logprobs on chat messages, and this recipe has not proven that. "
+        "Ask without it."
+    )
+
+
+async def read_packed(
+    rungs: Sequence[Rung], state: State, questions: Sequence[Question], style: Style
+) -> list[Reading | None]:
+    """A reading for each question, or None for one that is better asked on its own."""
+    rung = packing_rung(rungs)
+    readings: list[Reading | None] = []
+    for start in range(0, len(questions), QUESTIONS_A_PACK):
+        pack = questions[start : start + QUESTIONS_A_PACK]
+        readings += await _read(rung, state, pack, style) if len(pack) > 1 else [None]
+    return readings
+
+
+async def _read(
+    rung: PromptRowRung, state: State, questions: Sequence[Question], style: Style
+) -> list[Reading | None]:
+    labels = [choose_labels(question, style.labels) for question in questions]
+    prompts = [wording.ask_for_label(state, questions[0], labels[0], style)]
+    for question, own in zip(questions[1:], labels[1:], strict=True):
+        prompts.append(wording.ask_for_label(State(), question, own, style.but(examples=())))
+    with counting() as ledger:
+        rows = await rung.read_packed(prompts, {text for own in labels for text in own.spellings})
+    readings = [
+        Reading(prompt, row, Tally(own, row), rung.name, ledger)
+        for prompt, row, own in zip(prompts, rows, labels, strict=True)
+    ]
+    return [
+        reading if reading.has_an_answer and reading.estimate.bound <= BOUND_THAT_MATTERS else None
+        for reading in readings
+    ]
