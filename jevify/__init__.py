@@ -1,1 +1,39 @@
-"""Verified answer probabilities from model servers."""
+"""Verified answer probabilities from model servers. The names here are the whole public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from jevify.answers import Answer, Response
+    from jevify.blocking import Client, probe
+    from jevify.client import AsyncClient, probe_async
+    from jevify.errors import DriftError, InputError, JevifyError, ServerError, VerificationError
+    from jevify.questions import Question
+else:
+
+    def __getattr__(name: str) -> object:
+        # On use, so that the command line starts quickly.
+        if name in __all__:
+            for module in ("errors", "questions", "answers", "client", "blocking"):
+                if found := getattr(import_module(f"jevify.{module}"), name, None):
+                    return found
+        raise AttributeError(f"module 'jevify' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+__all__ = [
+    "Answer",
+    "AsyncClient",
+    "Client",
+    "DriftError",
+    "InputError",
+    "JevifyError",
+    "Question",
+    "Response",
+    "ServerError",
+    "VerificationError",
+    "probe",
+    "probe_async",
+]

@@ -17,6 +17,7 @@ from jevify.reading.cloze import read_cloze
 from jevify.reading.estimate import Estimate
 from jevify.reading.packing import read_packed
 from jevify.reading.reader import Reading, read_question
+from jevify.recipe.record import RungName
 from jevify.recipe.schema import Recipe
 from jevify.rungs.protocol import BOUND_THAT_MATTERS, ExactRung, Rung
 from jevify.rungs.source import Source
@@ -92,10 +93,13 @@ class Asker:
     def rungs(self) -> list[Rung]:
         return self._source.proven_rungs(self.record)
 
-    def state(self, content: object, images: Sequence[ImageSource] = ()) -> State:
+    async def state(self, content: object, images: Sequence[ImageSource] = ()) -> State:
+        if not images:
+            return State(as_text(content))
         self.require_images(len(images))
         edge = self.recipe.prompt.max_image_edge
-        return State(as_text(content), tuple(load_image(image, edge) for image in images))
+        loaded = [await asyncio.to_thread(load_image, image, edge) for image in images]
+        return State(as_text(content), tuple(loaded))
 
     def require_images(self, count: int) -> None:
         if count > MAX_IMAGES:
@@ -158,9 +162,9 @@ class Asker:
     async def read(self, state: State, question: Question, style: Style) -> Reading:
         return await read_question(await self._rungs_for(state), state, question, style)
 
-    async def cloze(self, state: State, question: Question) -> list[float]:
+    async def cloze(self, state: State, question: Question) -> tuple[RungName, list[float]]:
         rung = self.exact_rung(await self._rungs_for(state))
-        return await read_cloze(rung, state, question, self.style)
+        return rung.name, await read_cloze(rung, state, question, self.style)
 
     def exact_rung(self, among: Sequence[Rung]) -> ExactRung:
         for rung in among:

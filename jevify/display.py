@@ -15,3 +15,10 @@ def shorten(text: str, limit: int) -> str:
     """`text` on one line, cut to `limit` characters."""
     line = " ".join(text[: limit * 4].split())
     return line if len(line) <= limit and len(text) <= limit * 4 else line[: limit - 1] + "…"
+
+
+def printable_json(text: str) -> str:
+    """The same JSON, with the controls and line breaks that JSON itself allows escaped."""
+    return re.sub(
+        f"{_UNPRINTABLE.pattern}|[\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", text
+    )

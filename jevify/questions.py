@@ -15,7 +15,7 @@ MAX_LEVELS = 10
 QuestionType = Literal["choice", "noul", "score"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class State:
     """What the questions are about."""
 
@@ -23,7 +23,7 @@ class State:
     images: tuple[Image, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Option:
     """A choice's option, a score's level, or one side of a noul."""
 
@@ -31,7 +31,7 @@ class Option:
     description: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Question:
     """Make one with `Question.choice`, `Question.noul` or `Question.score`."""
 

@@ -51,7 +51,9 @@ class Row:
         return max(0.0, 1.0 - sum(token.probability for token in self.tokens))
 
     def describe(self, count: int = 5) -> str:
-        return ", ".join(f"{t.text!r} {t.probability:.3g}" for t in self.tokens[:count]) or "nothing"
+        return (
+            ", ".join(f"{t.text!r} {t.probability:.3g}" for t in self.tokens[:count]) or "nothing"
+        )
 
     def refuse_thinking(self) -> None:
         if self.tokens and OPENS_REASONING.search(self.tokens[0].text):

@@ -35,7 +35,9 @@ def load(name: str, image_options: dict[str, Any] | None) -> tuple[Any, Any]:
             "Check the hub name or the folder."
         ) from None
     if images := getattr(processor, "image_processor", None):
-        for option, value in (_one_tile(images) if image_options is None else image_options).items():
+        for option, value in (
+            _one_tile(images) if image_options is None else image_options
+        ).items():
             setattr(images, option, value)
     return model.to(device).eval(), processor
 

@@ -33,7 +33,9 @@ class Passes:
         windowed = getattr(config, "sliding_window", None) or getattr(
             config, "attention_chunk_size", None
         )
-        return not windowed and set(getattr(config, "layer_types", None) or ()) <= {"full_attention"}
+        return not windowed and set(getattr(config, "layer_types", None) or ()) <= {
+            "full_attention"
+        }
 
     def rows(self, context: Context, branches: Sequence[list[int]], *, share: bool) -> list[Any]:
         """For each branch, the logprobs of the rows that its tokens stand in."""

@@ -43,7 +43,9 @@ async def measure_cache(rung: Rung, template: Prompt) -> tuple[bool, bool]:
         with counting() as ledger:
             await one_request(rung, template.but(text=text))
         cached, read = ledger.cached_tokens, ledger.input_tokens
-        return Cost(time.perf_counter() - start, cached / read if read and cached is not None else None)
+        return Cost(
+            time.perf_counter() - start, cached / read if read and cached is not None else None
+        )
 
     cold, warm = await cost(_SUBJECTS[0]), await cost(_SUBJECTS[1])
     if warm.cached_share is None:

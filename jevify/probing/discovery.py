@@ -21,7 +21,9 @@ async def find_model(http: Http) -> str:
     listed = shorten(", ".join(names), 300) or "none"
     if wanted is None:
         if len(names) != 1:
-            raise InputError(f"The server has {len(names)} models ({listed}). Pick one with --model.")
+            raise InputError(
+                f"The server has {len(names)} models ({listed}). Pick one with --model."
+            )
         return names[0]
     if names and wanted not in names and not await _answers_as(http, wanted, names):
         raise ServerError(f"The server has no model {wanted!r}. Give --model one of: {listed}.")

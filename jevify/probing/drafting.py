@@ -35,8 +35,6 @@ class Target:
 
 
 async def probe_into(path: Path, target: Target, wishes: Wishes, progress: Progress) -> Recipe:
-    if wishes.rung == "sampled" and not wishes.allow_estimate:
-        raise InputError("The sampled rung gives estimates. Add --allow-estimate to accept them.")
     before = RecipeFile.read(path) if path.exists() else None
     file = _draft(path, before, target, wishes)
     recipe = file.parse(settings_only=True)

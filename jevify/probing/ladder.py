@@ -52,7 +52,9 @@ async def prove(trial: Trial, name: RungName, mode: Mode) -> Proof:
             failed[form] = reason_for(symptom)
             trial.notes = notes
     reasons = dict.fromkeys(failed.values())
-    reason = "; ".join(f"{f}: {r}" for f, r in failed.items()) if len(reasons) > 1 else [*reasons][0]
+    reason = (
+        "; ".join(f"{f}: {r}" for f, r in failed.items()) if len(reasons) > 1 else [*reasons][0]
+    )
     return Proof(proven=False, reason=reason)
 
 

@@ -36,7 +36,9 @@ async def find_prefill(rung: Rung, settings: Prompting) -> Finding:
 
     if settings.prefill is not None:
         if settings.prefill.strip(" ") and not rung.proof.continues:
-            raise VerificationError("The server does not continue a prefill; remove prompt.prefill.")
+            raise VerificationError(
+                "The server does not continue a prefill; remove prompt.prefill."
+            )
         return _usable(await measure(settings.prefill.rstrip(" ")))
     best = await measure(RAW_PREFILL if rung.proof.mode == "raw" else "")
     if best.worst.tally.mass < _AMPLE_MASS and rung.proof.continues:

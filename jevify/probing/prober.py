@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 
-from jevify.errors import DriftError, RefusedError, ServerError, VerificationError
+from jevify.errors import DriftError, InputError, RefusedError, ServerError, VerificationError
 from jevify.probing import agreement, behaviour, vision
 from jevify.probing.ladder import prove, reason_for
 from jevify.probing.prefill import Finding, find_prefill
@@ -24,6 +24,14 @@ class Wishes:
     mode: Mode | None = None
     rung: RungName | None = None
     allow_estimate: bool = False
+
+    def __post_init__(self) -> None:
+        if self.mode not in (None, "chat", "raw"):
+            raise InputError(f"The mode is chat or raw, not {self.mode!r}.")
+        if self.rung not in (None, *LADDER):
+            raise InputError(f"No rung is named {self.rung!r}. Use one of: {', '.join(LADDER)}.")
+        if self.rung == "sampled" and not self.allow_estimate:
+            raise InputError("The sampled rung gives estimates. Accept them with --allow-estimate.")
 
 
 async def run_probe(recipe: Recipe, wishes: Wishes, progress: Progress) -> Record:

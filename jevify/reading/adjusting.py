@@ -17,7 +17,9 @@ class Turn(NamedTuple):
     by_letters: bool
 
 
-def combine(question: Question, turns: Sequence[Turn], priors: Mapping[int, list[float]]) -> Estimate:
+def combine(
+    question: Question, turns: Sequence[Turn], priors: Mapping[int, list[float]]
+) -> Estimate:
     """The mean over the turns, in the question's own order, without the bias for positions."""
     prior = priors.get(len(question.options)) if question.type == "choice" else None
     estimates = []

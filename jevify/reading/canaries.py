@@ -55,4 +55,8 @@ def first_sentence(error: Exception) -> str:
     """An error's cause without its advice. A server's own words are kept whole."""
     if isinstance(error, DriftError):
         return error.cause
-    return str(error).split(". ")[0].rstrip(".") if isinstance(error, VerificationError) else str(error)
+    return (
+        str(error).split(". ")[0].rstrip(".")
+        if isinstance(error, VerificationError)
+        else str(error)
+    )

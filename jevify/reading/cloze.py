@@ -6,7 +6,9 @@ from jevify.questions import Question, State
 from jevify.rungs.protocol import ExactRung
 
 
-async def read_cloze(rung: ExactRung, state: State, question: Question, style: Style) -> list[float]:
+async def read_cloze(
+    rung: ExactRung, state: State, question: Question, style: Style
+) -> list[float]:
     prompt, continuations = wording.ask_for_cloze(state, question, style)
     gap = await rung.reply_gap(prompt)
     return [one.logprob for one in await rung.score(prompt, [gap + text for text in continuations])]

@@ -63,7 +63,9 @@ class Tally:
         self.masses[spelling] += gain
         first = scored.tokens[0].text
         for doubt in self.doubts:
-            held_it = doubt.begun == first or (doubt is self._unlisted and first not in self._listed)
+            held_it = doubt.begun == first or (
+                doubt is self._unlisted and first not in self._listed
+            )
             if held_it and spelling in doubt.spellings:
                 doubt.total = max(0.0, doubt.total - gain)
             doubt.spellings.discard(spelling)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator
 
@@ -76,6 +76,9 @@ class Recipe(Block):
     prompt: Prompting = Field(default_factory=Prompting)
     probe: Record | None = None
     tuning: Tuning | None = None
+
+    def with_concurrency(self, most: int | None) -> Self:
+        return self.but(endpoint=self.endpoint.but(concurrency=most)) if most else self
 
     def settings(self) -> dict[str, str]:
         """A digest of each setting that a proof depends on."""
@@ -150,7 +153,9 @@ class Recipe(Block):
 
     def _edited(self, record: Record) -> list[str]:
         now = self.settings()
-        return [name for name in now | record.settings if now.get(name) != record.settings.get(name)]
+        return [
+            name for name in now | record.settings if now.get(name) != record.settings.get(name)
+        ]
 
 
 def digest(value: Any) -> str:

@@ -121,7 +121,9 @@ class RecipeFile:
         # `model: 1.10` and `prefill: No` are text. Only extra_body is sent with YAML's types.
         for block in ("endpoint", "prompt"):
             if isinstance(data.get(block), dict):
-                given = {name: value for name, value in as_typed[block].items() if value is not None}
+                given = {
+                    name: value for name, value in as_typed[block].items() if value is not None
+                }
                 if "extra_body" in given:
                     given["extra_body"] = data[block]["extra_body"]
                 data[block] = given

@@ -67,7 +67,9 @@ class LocalLogits(ExactRung):
         """The space, if any, that the template puts before a reply."""
         if self.proof.mode == "raw" or prompt.prefill:
             return ""
-        bare, begun = await _run(lambda: (self._render(prompt), self._render(prompt.but(prefill="A"))))
+        bare, begun = await _run(
+            lambda: (self._render(prompt), self._render(prompt.but(prefill="A")))
+        )
         return " " * (begun == f"{bare} A")
 
     async def reason(self, prompt: Prompt, tokens: int) -> str:

@@ -73,7 +73,9 @@ class PromptRowRung(HttpRung, ExactRung):
         size = min(len(twin), len(rows.tokens))
         offset = len(rows.tokens) - size
         places = framing.differing(rows.tokens[offset:], twin[-size:])[-len(prompts) :]
-        held = [(rows.tokens[offset + at].text.strip(), twin[at - size].text.strip()) for at in places]
+        held = [
+            (rows.tokens[offset + at].text.strip(), twin[at - size].text.strip()) for at in places
+        ]
         if held != [PLACEHOLDERS] * len(prompts) or offset + places[-1] != span.start:
             raise DriftError("The packed answers' rows cannot be told apart; ask without --pack")
         for at in places:

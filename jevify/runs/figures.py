@@ -7,8 +7,9 @@ from math import fsum
 from statistics import fmean
 from typing import Any
 
+from jevify.intervals import Interval, wilson
 from jevify.runs import metrics
-from jevify.runs.metrics import Bin, Interval
+from jevify.runs.metrics import Bin
 from jevify.runs.results import Result
 from jevify.runs.run import Run, Scored
 
@@ -201,7 +202,7 @@ def _slices(scored: Sequence[Scored], name_of: Callable[[Result], str | None]) -
 
 
 def _interval(credits: Sequence[float]) -> Interval:
-    return metrics.wilson(fsum(credits), len(credits))
+    return wilson(fsum(credits), len(credits))
 
 
 def _mean(values: Iterable[float]) -> float | None:

@@ -14,7 +14,6 @@ BINS = 10
 _TIE_TOLERANCE = 1e-9
 
 
-
 def top_options(scores: Sequence[float]) -> list[int]:
     """The position of the highest score, or of each one in a tie."""
     best = max(scores)

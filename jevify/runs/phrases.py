@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from jevify.intervals import Interval
 from jevify.runs.figures import BOUND_THAT_MATTERS, Figures, Quality
-from jevify.runs.metrics import Interval
 
 _MAX_SHARDS_NAMED = 20
 

@@ -134,7 +134,8 @@ class Http:
         except (ValueError, RecursionError):
             if status is None:
                 raise RefusedError(
-                    f"The reply is not JSON: {shorten(self.redact(text), 80)!r}. Check the URL.", 200
+                    f"The reply is not JSON: {shorten(self.redact(text), 80)!r}. Check the URL.",
+                    200,
                 ) from None
             body = text
         status = status or failures.error_status(body)

@@ -41,7 +41,9 @@ def parse_reply(body: Any) -> Reply:
         choice, usage = body["choices"][0], body.get("usage") or {}
         message = choice.get("message") or {}
         holders = (choice, body, body.get("nvext") or {})
-        rows = next((part["prompt_logprobs"] for part in holders if part.get("prompt_logprobs")), [])
+        rows = next(
+            (part["prompt_logprobs"] for part in holders if part.get("prompt_logprobs")), []
+        )
         cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
         return Reply(
             text=_text(message.get("content") or choice.get("text") or message.get("refusal")),
@@ -103,7 +105,9 @@ def _positions(logprobs: Any) -> tuple[Position, ...]:
         texts = logprobs["tokens"] or ()
         tops = logprobs.get("top_logprobs") or [None] * len(texts)
         return tuple(
-            Position(_token(text, value), tuple(_token(*pair) for pair in (top or {}).items()), True)
+            Position(
+                _token(text, value), tuple(_token(*pair) for pair in (top or {}).items()), True
+            )
             for text, value, top in zip(texts, logprobs["token_logprobs"] or (), tops, strict=True)
         )
 

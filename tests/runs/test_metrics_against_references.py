@@ -7,6 +7,7 @@ from scipy import stats
 from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
 
+from jevify.intervals import wilson
 from jevify.runs import metrics, summarize
 from jevify.runs.report.confusion import count_confusions
 from tests.runs.run_builders import answered, random_results, run_of
@@ -61,7 +62,7 @@ def test_accuracy_by_coverage():
 @pytest.mark.parametrize(("right", "n"), [(0, 1), (1, 1), (0, 10), (7, 10), (1228, 1838)])
 def test_interval(right, n):
     expected = stats.binomtest(right, n).proportion_ci(method="wilson")
-    assert metrics.wilson(right, n) == approx((expected.low, expected.high))
+    assert wilson(right, n) == approx((expected.low, expected.high))
 
 
 @pytest.mark.parametrize(("gains", "losses"), [(1, 0), (5, 5), (0, 6), (30, 12), (5100, 4900)])

@@ -1,0 +1,3 @@
+from jevify.cli import main
+
+main()

@@ -1,0 +1,63 @@
+"""The command line: one thin file a command. Each imports its work only when it runs."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from jevify.cli import ask, compare, evaluate, fake, probe, report, suite
+from jevify.cli.output import say
+from jevify.errors import JevifyError
+
+app = typer.Typer(
+    name="jevify",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command()(probe.probe)
+app.command()(ask.ask)
+app.command()(suite.suite)
+app.command("eval")(evaluate.evaluate)
+app.command()(report.report)
+app.command()(compare.compare)
+app.command()(fake.fake)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"jevify {version('jevify')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Read a model's answer probabilities from the right row, or fail and say why.
+
+    \b
+    jevify probe http://127.0.0.1:8000
+    jevify ask "Which city is the capital of France?" -o Rome -o Paris
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(arguments, prog_name="jevify")
+    except JevifyError as error:
+        say(f"Error: {error}")
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(130)

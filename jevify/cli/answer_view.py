@@ -1,0 +1,79 @@
+"""Answers for people: bars on a terminal, and plain text in a pipe."""
+
+import sys
+
+from jevify.answers import Answer, Response
+from jevify.cli.output import console
+from jevify.display import printable, shorten
+
+_MOST_OPTIONS_SHOWN = 12
+
+
+def show_answers(response: Response, *, with_ids: bool) -> None:
+    for number, (key, answer) in enumerate(response.answers.items()):
+        if number:
+            print()
+        headline = _line(f"{key}: " * with_ids + _verdict(answer), 200)
+        (_draw if sys.stdout.isatty() else _print)(headline, answer)
+
+
+def _print(headline: str, answer: Answer) -> None:
+    print(headline)
+    for at in _order(answer):
+        print(f"  {answer.values[at]:.4f}  {_name(answer, at, 200)}")
+    print(f"  {_footer(answer)}")
+
+
+def _draw(headline: str, answer: Answer) -> None:
+    from rich.bar import Bar
+    from rich.table import Table
+    from rich.text import Text
+
+    order = _order(answer)
+    table = Table.grid(padding=(0, 2))
+    for at in order[:_MOST_OPTIONS_SHOWN]:
+        value = answer.values[at]
+        bar = Bar(1, 0, value, width=30, color="green" if value == max(answer.values) else "blue")
+        table.add_row(Text(f"  {_name(answer, at, 40)}"), bar, f"{value:.4f}")
+    if rest := order[_MOST_OPTIONS_SHOWN:]:
+        table.add_row(f"  {len(rest)} more", "", f"{sum(answer.values[at] for at in rest):.4f}")
+    screen = console()
+    screen.print(Text(headline, "bold"))
+    screen.print(table)
+    screen.print(Text(f"  {_footer(answer)}", "dim"))
+
+
+def _verdict(answer: Answer) -> str:
+    verdict = answer.choice
+    if answer.type == "score":
+        verdict = f"{answer.score:.2f} of 0 to {len(answer.values) - 1} (likeliest: {verdict})"
+    return f"abstained (would be {verdict})" if answer.abstained else verdict
+
+
+def _order(answer: Answer) -> list[int]:
+    places = range(len(answer.values))
+    return sorted(places, key=lambda at: -answer.values[at] if answer.type == "choice" else at)
+
+
+def _name(answer: Answer, at: int, width: int) -> str:
+    name = _line(answer.question.names[at], width)
+    if answer.rung == "sampled":
+        name += f" (±{answer.error_bound:.2f})"
+    return name + " (unseen)" * (at in answer.unseen)
+
+
+def _footer(answer: Answer) -> str:
+    parts = [
+        answer.rung,
+        f"label mass {answer.label_mass:.3f}",
+        f"error bound {answer.error_bound:.2g}",
+    ]
+    parts += ["packed"] * answer.packed
+    parts += ["the top option changes with the order"] * bool(answer.flipped)
+    if answer.raw_values:
+        parts.append(f"raw {answer.raw_values[answer.values.index(max(answer.values))]:.4f}")
+    return ", ".join(parts)
+
+
+def _line(text: str, width: int) -> str:
+    return printable(shorten(text, width))

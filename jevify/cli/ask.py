@@ -1,0 +1,121 @@
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from jevify.cli import options
+from jevify.cli.output import emit_json, warn
+from jevify.errors import InputError
+
+if TYPE_CHECKING:
+    from jevify.answers import Response
+    from jevify.asking import Outcome
+    from jevify.questions import Question
+
+
+def ask(
+    question: Annotated[str | None, Argument(metavar="[QUESTION]", show_default=False)] = None,
+    option: Annotated[
+        list[str] | None,
+        Option("--option", "-o", metavar="TEXT", help="A choice's option. Repeat."),
+    ] = None,
+    level: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="A score's level, lowest first. Repeat.")
+    ] = None,
+    questions: Annotated[
+        Path | None, Option(metavar="FILE", help="A YAML or JSON map of id to question.")
+    ] = None,
+    state: Annotated[str | None, Option(metavar="TEXT", help="What the question is about.")] = None,
+    state_file: Annotated[
+        str | None, Option(metavar="FILE", help="The same from a file; - is standard input.")
+    ] = None,
+    image: Annotated[
+        list[Path] | None, Option("--image", "-i", metavar="FILE", help="An image. Repeat.")
+    ] = None,
+    recipe: options.Recipe = None,
+    rotations: options.Rotations = None,
+    pack: options.Pack = False,
+    no_tuning: options.NoTuning = False,
+    explain: Annotated[
+        bool, Option("--explain", help="Show the prompt, the row and the request.")
+    ] = False,
+    json: options.Json = False,
+) -> None:
+    """Answer a choice (--option), a score (--level) or a yes/no question (neither).
+
+    \b
+    jevify ask "What is the dominant colour?" -o red -o blue -i photo.jpg
+    jevify ask "Is the customer angry?" --state-file ticket.txt
+    jevify ask --questions triage.yaml --state-file ticket.txt --json
+    """
+    import asyncio
+
+    from jevify.asking import Asker
+    from jevify.cli import answer_view, explain_view
+    from jevify.recipe.storage import load_recipe
+
+    asked = _questions(question, option, level, questions)
+    text = _state_text(state, state_file)
+    asker = Asker(load_recipe(recipe), tuned=not no_tuning, rotations=rotations)
+    for notice in asker.notices:
+        warn(notice)
+
+    async def run() -> "tuple[Response, list[Outcome]]":
+        async with asker:
+            return await asker.ask(await asker.state(text, image or ()), asked, pack=pack)
+
+    response, outcomes = asyncio.run(run())
+    data = response.to_json()
+    explanations = [explain_view.explain(one, asker.recipe) for one in outcomes] if explain else []
+    for key, explanation in zip(asked, explanations, strict=False):
+        if json:
+            data["answers"][key]["x_explain"] = explanation
+        else:
+            explain_view.show(explanation)
+    if json:
+        emit_json(data)
+    else:
+        answer_view.show_answers(response, with_ids=questions is not None)
+    for key, answer in response.answers.items():
+        for warning in answer.warnings:
+            warn(f"{key}: {warning}" if questions else warning)
+
+
+def _questions(
+    text: str | None, choices: list[str] | None, levels: list[str] | None, file: Path | None
+) -> "dict[str, Question]":
+    from jevify.documents import parse_json_or_yaml
+    from jevify.files import read_text
+    from jevify.questions import Question, parse_questions
+
+    if file:
+        if text is not None or choices or levels:
+            raise InputError("Give either a question or --questions FILE, not both.")
+        data = parse_json_or_yaml(read_text(file), str(file))
+        try:
+            return parse_questions(data)
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from None
+    if text is None or not text.strip():
+        raise InputError('Give a question, such as: jevify ask "Is it raining?" --state "..."')
+    if choices and levels:
+        raise InputError("Give --option for a choice or --level for a score, not both.")
+    if choices:
+        return {"answer": Question.choice(text, choices)}
+    return {"answer": Question.score(text, levels) if levels else Question.noul(text)}
+
+
+def _state_text(text: str | None, file: str | None) -> str | None:
+    from jevify.files import MAX_TEXT_BYTES, MIB, decode_text, read_text
+
+    if file is None:
+        return text
+    if text is not None:
+        raise InputError("Give --state or --state-file, not both.")
+    if file != "-":
+        return read_text(Path(file))
+    data = sys.stdin.buffer.read(MAX_TEXT_BYTES + 1)
+    if len(data) > MAX_TEXT_BYTES:
+        raise InputError(f"Standard input is larger than {MAX_TEXT_BYTES // MIB} MiB. Shorten it.")
+    return decode_text(data, "Standard input")

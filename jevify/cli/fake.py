@@ -1,0 +1,35 @@
+import signal
+import threading
+from typing import Annotated
+
+from typer import Option
+
+
+def fake(
+    dialect: Annotated[str, Option(metavar="NAME", help="The server to imitate.")] = "openai",
+    host: Annotated[str, Option(metavar="ADDRESS", help="The address to bind.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, metavar="P", help="0 takes a free one.")] = 8900,
+    fault: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A fault to switch on. Repeat.")
+    ] = None,
+    api_key_env: Annotated[
+        str | None, Option(metavar="VAR", help="Demand the key in this variable.")
+    ] = None,
+) -> None:
+    """Serve a deterministic toy model, for tests. It proves nothing about a real server.
+
+    \b
+    jevify fake --dialect vllm --port 8900
+    """
+    from jevify.fake import FakeServer
+    from jevify.wire.http import read_key
+
+    key = read_key(api_key_env) if api_key_env else None
+    stop = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    server = FakeServer(
+        dialect, faults=fault or (), api_key=key, host=host, port=port, record=False
+    )
+    with server:
+        print(server.url, flush=True)
+        stop.wait()

@@ -1,0 +1,74 @@
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from jevify.cli import options
+from jevify.cli.output import emit_json, say, steps, warn
+from jevify.errors import InputError
+
+Rung = Literal["local_logits", "token_ids", "reply_logprobs", "prompt_logprobs", "echo", "sampled"]
+
+
+def probe(
+    url: Annotated[
+        str | None,
+        Argument(metavar="[URL]", help="A server, or local:MODEL. Default: the recipe's."),
+    ] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="Needed if the server has several.")
+    ] = None,
+    recipe: options.Recipe = None,
+    start_from: Annotated[
+        str | None, Option("--from", metavar="NAME", help="Start from a shipped recipe.")
+    ] = None,
+    api_key_env: Annotated[
+        str | None, Option(metavar="VAR", help="The variable that holds the server's key.")
+    ] = None,
+    mode: Annotated[
+        Literal["chat", "raw"] | None, Option(help="With or without the chat template.")
+    ] = None,
+    rung: Annotated[Rung | None, Option(metavar="NAME", help="Insist on one rung.")] = None,
+    think_tokens: Annotated[
+        int | None, Option(min=1, metavar="N", help="Let the model reason for N tokens first.")
+    ] = None,
+    allow_estimate: Annotated[
+        bool, Option("--allow-estimate", help="Sample replies if there are no logprobs.")
+    ] = False,
+    force: Annotated[bool, Option("--force", help="Change an existing recipe's settings.")] = False,
+    check: Annotated[
+        bool, Option("--check", help="Prove the record again; write nothing.")
+    ] = False,
+    json: options.Json = False,
+) -> None:
+    """Find out how a server's answer rows can be read, and write the recipe.
+
+    \b
+    jevify probe http://127.0.0.1:8000
+    jevify probe local:HuggingFaceTB/SmolLM2-135M-Instruct
+    jevify probe --check
+    """
+    import asyncio
+
+    from jevify.cli.record_view import show_record
+    from jevify.probing.drafting import Target, probe_into
+    from jevify.probing.prober import Wishes, check_record
+    from jevify.recipe.storage import block_data, load_recipe, locate
+
+    target = Target(url, model, api_key_env, think_tokens, start_from, force)
+    wishes = Wishes(mode, rung, allow_estimate)
+    if check and (target, wishes) != (Target(), Wishes()):
+        raise InputError(
+            "--check proves the recipe as it stands. Give it only --recipe and --json."
+        )
+    with steps() as progress:
+        if check:
+            record = asyncio.run(check_record(load_recipe(recipe), progress))
+        else:
+            record = asyncio.run(probe_into(locate(recipe), target, wishes, progress)).proven()
+    if json:
+        emit_json(block_data(record))
+        for note in record.notes:
+            warn(note)
+    else:
+        show_record(record)
+    say("The record still holds." if check else f"Wrote {locate(recipe)}.")

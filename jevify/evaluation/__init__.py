@@ -1,0 +1,1 @@
+"""Asking every item of a suite, into a run folder."""
