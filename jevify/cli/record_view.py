@@ -27,8 +27,8 @@ def show_record(record: Record) -> None:
             result = Text("proven", "green") if proof.proven else Text("no", "dim")
         ladder.add_row(name, result, Text(printable(_detail(name, proof))))
     findings = Table.grid(padding=(0, 2))
-    for name, finding in _findings(record):
-        findings.add_row(Text(name, "dim"), Text(printable(finding)))
+    for title, finding in _findings(record):
+        findings.add_row(Text(title, "dim"), Text(printable(finding)))
     screen = console()
     with screen.capture() as drawn:
         screen.print(ladder, "", findings)

@@ -43,14 +43,15 @@ class Engine:
             messages = [turn | {"content": _parts(turn["content"])} for turn in messages]
         continued = messages[-1]["role"] == "assistant"
         with _refusing():
-            self._rendered = self._processor.apply_chat_template(
+            rendered: str = self._processor.apply_chat_template(
                 messages,
                 tokenize=False,
                 add_generation_prompt=not continued,
                 continue_final_message=continued,
                 **options,
             )
-        return self._rendered
+        self._rendered = rendered
+        return rendered
 
     def row(
         self, text: str, images: tuple[Image, ...], spellings: Collection[str], *, share: bool

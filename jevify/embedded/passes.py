@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Sequence
-from os.path import commonprefix
 from typing import Any, NamedTuple
 
 import torch
@@ -91,7 +90,8 @@ class Passes:
     def _reusable(self, context: Context) -> int:
         if context.images != self._cached.images:
             return 0
-        kept = len(commonprefix([context.ids[:-1], self._cached.ids]))
+        pairs = list(zip(context.ids[:-1], self._cached.ids, strict=False))
+        kept = next((at for at, (new, old) in enumerate(pairs) if new != old), len(pairs))
         # Images enter only through a pass from the start.
         image_token = getattr(self._model.config, "image_token_id", None)
         if context.images and (image_token is None or image_token in context.ids[kept:]):

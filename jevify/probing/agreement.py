@@ -18,7 +18,8 @@ async def cross_check(
     trial: Trial, proofs: dict[RungName, Proof], insisted: RungName | None
 ) -> tuple[dict[RungName, Proof], set[Pair]]:
     """The proofs that still stand, and the pairs of rungs that were seen to agree."""
-    proofs, agreeing = dict(proofs), set()
+    proofs = dict(proofs)
+    agreeing: set[Pair] = set()
     names = [n for n, p in proofs.items() if p.proven and not p.thinks and n != "sampled"]
     if "echo" in names and (wrong := await _witness_echo(trial, proofs["echo"])):
         proofs["echo"] = _disproved(f"its values differ from the reply's by {wrong:.2f} nats")

@@ -51,11 +51,9 @@ async def prove(trial: Trial, name: RungName, mode: Mode) -> Proof:
         except (RefusedError, VerificationError) as symptom:
             failed[form] = reason_for(symptom)
             trial.notes = notes
-    reasons = dict.fromkeys(failed.values())
-    reason = (
-        "; ".join(f"{f}: {r}" for f, r in failed.items()) if len(reasons) > 1 else [*reasons][0]
-    )
-    return Proof(proven=False, reason=reason)
+    if len(set(failed.values())) == 1:
+        return Proof(proven=False, reason=failed[form])
+    return Proof(proven=False, reason="; ".join(": ".join(entry) for entry in failed.items()))
 
 
 def reason_for(symptom: Symptom) -> str:

@@ -79,6 +79,6 @@ async def _lead_in(rungs: Sequence[Rung], reading: Reading) -> str | None:
 def _usable(finding: Finding) -> Finding:
     if max(reading.tally.mass for reading in finding.readings) < _USABLE_MASS:
         raise VerificationError(
-            f"The model does not answer with labels; it wants to say {finding.worst.row.describe(4)}"
+            f"The model gives no label; it wants to say {finding.worst.row.describe(4)}"
         )
     return finding

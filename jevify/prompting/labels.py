@@ -57,9 +57,10 @@ def letters(count: int) -> Labels:
 @lru_cache(maxsize=256)
 def words(names: tuple[str, ...]) -> Labels:
     spellings: dict[str, int] = {}
-    for case, space in product((str, str.capitalize, str.lower, str.upper), ("", " ")):
-        for at, name in enumerate(names):
-            spellings.setdefault(space + case(name), at)
+    cases = [(name, name.capitalize(), name.lower(), name.upper()) for name in names]
+    for in_one_case, space in product(zip(*cases, strict=True), ("", " ")):
+        for at, name in enumerate(in_one_case):
+            spellings.setdefault(space + name, at)
     return Labels(names, False, spellings)
 
 

@@ -9,7 +9,7 @@ import yaml
 
 def put_block(text: str, name: str, block: dict[str, Any]) -> str:
     """Replace a top-level block, or add it at the end."""
-    root = yaml.compose(text, yaml.SafeLoader)
+    root = _root(text)
     entry = _entry(root, name)
     if root.flow_style:
         return _put(text, root, name, block)
@@ -27,7 +27,7 @@ def put_block(text: str, name: str, block: dict[str, Any]) -> str:
 
 def put_setting(text: str, block: str, name: str, value: str | int) -> str:
     """Set one value under a top-level block."""
-    root = yaml.compose(text, yaml.SafeLoader)
+    root = _root(text)
     entry = _entry(root, block)
     if entry and isinstance(entry[1], yaml.MappingNode):
         return _put(text, entry[1], name, value)
@@ -56,6 +56,14 @@ def _put(text: str, mapping: yaml.MappingNode, name: str, value: Any) -> str:
     end += len(re.split("[\r\n]", text[end:])[0])
     line = f"{_newline(text)}{' ' * key.start_mark.column}{label}: {written}"
     return text[:end] + line + text[end:]
+
+
+def _root(text: str) -> yaml.MappingNode:
+    # JSON may be indented with tabs, which YAML refuses.
+    spaced = text.replace("\t", " ") if text.lstrip().startswith("{") else text
+    root = yaml.compose(spaced, yaml.SafeLoader)
+    assert isinstance(root, yaml.MappingNode)
+    return root
 
 
 def _entry(mapping: yaml.MappingNode, name: str) -> tuple[yaml.Node, yaml.Node] | None:

@@ -53,9 +53,9 @@ class Proof(Block):
     prefill_fields: dict[str, Any] = {}  # sent when the last message is the assistant's
     temperature: float | None = 0.0
     budget_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
-    budget: int = Field(1, ge=1)
-    top_k: int = Field(0, ge=0)
-    lean_k: int | None = Field(None, ge=1)  # enough for a question with few options
+    budget: int = Field(default=1, ge=1)
+    top_k: int = Field(default=0, ge=0)
+    lean_k: int | None = Field(default=None, ge=1)  # enough for a question with few options
     continues: bool = False  # a prefill is continued, not closed
     thinks: bool = False  # thinking cannot be switched off, so the row is read behind it
     shares_prefix: bool = False  # embedded: a shared prefix gives the same values as a plain pass
@@ -123,7 +123,7 @@ class TunedPrompt(Block):
     labels: LabelKind
     prefill: str
     layout: Layout
-    think_tokens: int = Field(0, ge=0)
+    think_tokens: int = Field(default=0, ge=0)
 
 
 class Bias(Block):
@@ -147,7 +147,7 @@ class Tuning(Block):
     identity: str
     canaries: Canaries
     prompt: TunedPrompt | None = None
-    rotations: int = Field(1, ge=1)
+    rotations: int = Field(default=1, ge=1)
     # By the number of options: how much the model favours each position.
     position_prior: dict[int, list[Annotated[float, Field(gt=0)]]] = {}
     temperature: dict[QuestionType, Annotated[float, Field(ge=0.01)]] = {}

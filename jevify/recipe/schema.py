@@ -22,9 +22,9 @@ class Endpoint(Block):
     api_key_env: str | None = None
     extra_body: dict[str, Any] = {}
     headers: dict[str, str] = {}
-    timeout: float = Field(600, gt=0)
-    retries: int = Field(5, ge=0, le=20)
-    concurrency: int = Field(8, ge=1, le=1024)
+    timeout: float = Field(default=600, gt=0)
+    retries: int = Field(default=5, ge=0, le=20)
+    concurrency: int = Field(default=8, ge=1, le=1024)
     ca_bundle: str | None = None
 
     @field_validator("api_key_env")
@@ -65,9 +65,9 @@ class Prompting(Block):
     prefill: str | None = None
     system: str | None = None
     layout: Layout = "state_first"
-    think_tokens: int = Field(0, ge=0)
-    max_image_edge: int | None = Field(None, ge=16)
-    samples: int = Field(100, ge=10, le=10_000)
+    think_tokens: int = Field(default=0, ge=0)
+    max_image_edge: int | None = Field(default=None, ge=16)
+    samples: int = Field(default=100, ge=10, le=10_000)
 
 
 class Recipe(Block):

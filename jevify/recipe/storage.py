@@ -95,7 +95,7 @@ class RecipeFile:
     def require_writable(self) -> None:
         if self.path.resolve().parent == _SHIPPED:
             raise InputError(
-                f"Shipped recipes are read-only. Make your own: jevify probe --from {self.path.stem}"
+                f"Shipped recipes are read-only. Make yours: jevify probe --from {self.path.stem}"
             )
 
     def save(self) -> None:

@@ -41,7 +41,7 @@ def parse_reply(body: Any) -> Reply:
         choice, usage = body["choices"][0], body.get("usage") or {}
         message = choice.get("message") or {}
         holders = (choice, body, body.get("nvext") or {})
-        rows = next(
+        rows: Any = next(
             (part["prompt_logprobs"] for part in holders if part.get("prompt_logprobs")), []
         )
         cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")

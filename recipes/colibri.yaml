@@ -1,0 +1,14 @@
+# colibri's gateway. Only `echo` on a raw prompt names its tokens, so there is no chat template, no
+# images, and a request for each spelling. Engines without logprobs, such as Inkling, need
+# --mode chat --allow-estimate.
+#
+# A starting point, with no record. Probe your own server:
+#   jevify probe http://127.0.0.1:8000/v1 --from colibri
+version: 1
+endpoint:
+  url: http://127.0.0.1:8000/v1
+  concurrency: 1  # it serves one request at a time
+  timeout: 1800  # prefill from disk can take minutes
+prompt:
+  mode: raw
+  labels: letters  # two spellings each, where a word has up to eight

@@ -1,0 +1,11 @@
+# llama.cpp's llama-server. Images need --mmproj. It has no prompt rows, so no cloze. Logprobs
+# repeat exactly with: -fa off -ctk f32 -ctv f32
+#
+# A starting point, with no record. Probe your own server:
+#   jevify probe http://127.0.0.1:8080/v1 --from llama-server
+version: 1
+endpoint:
+  url: http://127.0.0.1:8080/v1
+  concurrency: 4  # as many as it has slots (-np)
+prompt:
+  labels: auto

@@ -1,0 +1,10 @@
+# MLX-LM's server. It lists at most 11 tokens a row, so wide questions come with a larger bound.
+#
+# A starting point, with no record. Probe your own server:
+#   jevify probe http://127.0.0.1:8080/v1 --from mlx
+version: 1
+endpoint:
+  url: http://127.0.0.1:8080/v1
+  concurrency: 2
+prompt:
+  labels: auto
