@@ -21,7 +21,10 @@ class Context(NamedTuple):
 class Passes:
     def __init__(self, model: Any) -> None:
         self._model = model
-        self._keeps_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
+        parameters = inspect.signature(model.forward).parameters
+        self._keeps_logits = "logits_to_keep" in parameters
+        # The name differs between versions of transformers.
+        self._cache_argument = "cache" if "cache" in parameters else "past_key_values"
         self._cache: Any = None
         self._cached = Context([], (), {})
 
@@ -79,9 +82,8 @@ class Passes:
             len(ids) - (size - kept) + 1,
             input_ids=self._tensor(ids),
             position_ids=self._tensor(places),
-            past_key_values=cache,
             use_cache=True,
-            **masks,
+            **{self._cache_argument: cache, **masks},
         )
         self._cached = context._replace(inputs={})
         own = rows[1:].split([len(branch) - 1 for branch in branches])
@@ -108,7 +110,7 @@ class Passes:
     def _forward(self, last: int, **inputs: Any) -> tuple[Any, Any]:
         """Project only the `last` rows onto the vocabulary."""
         output = self._model(**inputs, **({"logits_to_keep": last} if self._keeps_logits else {}))
-        cache = getattr(output, "past_key_values", None)
+        cache = output.get("cache", output.get("past_key_values"))
         return output.logits[0, -last:].float().log_softmax(-1), cache
 
     def _tensor(self, values: list[int]) -> Any:
