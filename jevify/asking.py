@@ -221,12 +221,8 @@ class Asker:
             Turn(shift, reading.estimate, reading.tally.labels.are_letters)
             for shift, reading in zip(shifts, readings, strict=True)
         ]
-        estimate = adjusting.combine(question, turns, tuning.position_prior if tuning else {})
-        abstained = None
-        if tuning:
-            estimate = adjusting.calibrate(question, estimate, tuning)
-            if tuning.threshold and question.type in tuning.threshold.types and not packed:
-                abstained = max(estimate.probabilities) < tuning.threshold.probability
+        estimate = adjusting.adjust(question, turns, tuning)
+        abstained = None if packed else adjusting.abstains(question, estimate, tuning)
         mass = min(1.0, *(reading.tally.mass for reading in readings))
         unseen = tuple(at for at, value in enumerate(estimate.probabilities) if not value)
         answer = Answer(
@@ -240,7 +236,8 @@ class Asker:
             abstained=abstained,
             flipped=adjusting.flips(turns) if len(turns) > 1 else None,
             packed=packed,
-            warnings=_warnings(readings[0], mass, estimate.bound),
+            warnings=_warnings(readings[0], mass, estimate.bound)
+            + adjusting.near_misses(question, tuning, packed),
         )
         return Outcome(answer, estimate, readings)
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from jevify.cli import ask, compare, evaluate, fake, probe, report, suite
+from jevify.cli import ask, compare, evaluate, fake, probe, report, suite, tune
 from jevify.cli.output import say
 from jevify.errors import JevifyError
 
@@ -24,6 +24,7 @@ app.command()(suite.suite)
 app.command("eval")(evaluate.evaluate)
 app.command()(report.report)
 app.command()(compare.compare)
+app.command()(tune.tune)
 app.command()(fake.fake)
 
 

@@ -1,12 +1,12 @@
 """Tuning's arithmetic, applied to readings. `jevify tune` fits with this same code."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import exp
 from typing import NamedTuple
 
 from jevify.questions import Question
 from jevify.reading.estimate import Estimate
-from jevify.recipe.record import Tuning
+from jevify.recipe.record import Bias, Threshold, Tuning
 
 
 class Turn(NamedTuple):
@@ -17,29 +17,74 @@ class Turn(NamedTuple):
     by_letters: bool
 
 
-def combine(
-    question: Question, turns: Sequence[Turn], priors: Mapping[int, list[float]]
-) -> Estimate:
-    """The mean over the turns, in the question's own order, without the bias for positions."""
-    prior = priors.get(len(question.options)) if question.type == "choice" else None
+def adjust(question: Question, turns: Sequence[Turn], tuning: Tuning | None) -> Estimate:
+    """The mean over the turns, in the question's own order, with the tuning applied."""
     estimates = []
     for shift, estimate, by_letters in turns:
-        if prior and by_letters:
-            estimate = estimate.reweighted([1 / favour for favour in prior])
+        if tuning and question.type == "choice":
+            priors = tuning.position_prior if by_letters else tuning.word_position_prior
+            if prior := priors.get(len(question.options)):
+                estimate = estimate.reweighted([1 / favour for favour in prior])
         estimates.append(estimate.shifted(shift))
-    return Estimate.mean(estimates)
+    mean = Estimate.mean(estimates)
+    return _calibrate(question, mean, tuning) if tuning else mean
 
 
-def calibrate(question: Question, estimate: Estimate, tuning: Tuning) -> Estimate:
-    weights = [1.0] * len(question.options)
-    fitted = tuning.temperature.get(question.type)
-    for bias in tuning.bias:
-        if bias.type == question.type and tuple(bias.options) == question.names:
-            weights, fitted = [exp(value) for value in bias.options.values()], fitted or 1.0
-    return estimate.reweighted(weights, 1 / fitted) if fitted else estimate
+def abstains(question: Question, estimate: Estimate, tuning: Tuning | None) -> bool | None:
+    """None where no threshold was set for this question."""
+    if tuning and tuning.threshold and _covers(tuning.threshold, question):
+        return max(estimate.probabilities) < tuning.threshold.probability
+    return None
+
+
+def near_misses(question: Question, tuning: Tuning | None, packed: bool) -> tuple[str, ...]:
+    """Warnings for a question so like the tuned one that its asker will expect the tuning."""
+    if tuning is None:
+        return ()
+    found, names, threshold = [], question.names, tuning.threshold
+    if question.type == "choice" and any(
+        bias.options.keys() == set(names) and tuple(bias.options) != names for bias in tuning.bias
+    ):
+        found.append("The bias is for these options in the recipe's order, and is not applied.")
+    if threshold and _covers(threshold, question):
+        found += ["The threshold was set without packing, and is not applied."] * packed
+    elif threshold and (
+        threshold.question == question.instructions.strip()
+        or (question.type != "noul" and set(threshold.options) == set(names))
+    ):
+        found.append(
+            "The threshold is for the wording and the option order under tuning.threshold in the "
+            "recipe, and is not applied."
+        )
+    return tuple(found)
 
 
 def flips(turns: Sequence[Turn]) -> bool:
     """Whether the top option depends on the order."""
     in_order = (turn.estimate.shifted(turn.shift).probabilities for turn in turns)
     return len({values.index(max(values)) for values in in_order}) > 1
+
+
+def _calibrate(question: Question, estimate: Estimate, tuning: Tuning) -> Estimate:
+    weights = [1.0] * len(question.options)
+    fitted = tuning.temperature.get(question.type)
+    for bias in tuning.bias:
+        if _is_for(bias, question):
+            weights, fitted = [exp(value) for value in bias.options.values()], fitted or 1.0
+    return estimate.reweighted(weights, 1 / fitted) if fitted else estimate
+
+
+def _is_for(bias: Bias, question: Question) -> bool:
+    return (
+        bias.type == question.type
+        and tuple(bias.options) == question.names
+        and bias.question in (None, question.instructions.strip())
+    )
+
+
+def _covers(threshold: Threshold, question: Question) -> bool:
+    return (
+        question.type in threshold.types
+        and threshold.question in (None, question.instructions.strip())
+        and tuple(threshold.options) in ((), question.names)
+    )

@@ -130,15 +130,23 @@ class Bias(Block):
     """Added to the log-probabilities of exactly these options."""
 
     type: QuestionType
-    options: dict[str, float]
+    options: dict[str, Annotated[float, Field(ge=-100, le=100)]]
+    question: str | None = None  # if set, of this question alone
 
 
 class Threshold(Block):
+    """Answers whose top probability is below `probability` are marked as abstained."""
+
     probability: float = Field(ge=0, le=1)
     max_error: float
     coverage: float
     rows: int
+    answered: int = 0
+    wrong: int = 0
     types: list[QuestionType]
+    # Where all rows shared them, the guarantee is for these alone.
+    question: str | None = None
+    options: list[str] = []
 
 
 class Tuning(Block):
@@ -148,8 +156,9 @@ class Tuning(Block):
     canaries: Canaries
     prompt: TunedPrompt | None = None
     rotations: int = Field(default=1, ge=1)
-    # By the number of options: how much the model favours each position.
+    # By the number of options: how much the model favours each position, with letters and words.
     position_prior: dict[int, list[Annotated[float, Field(gt=0)]]] = {}
+    word_position_prior: dict[int, list[Annotated[float, Field(gt=0)]]] = {}
     temperature: dict[QuestionType, Annotated[float, Field(ge=0.01)]] = {}
     bias: list[Bias] = []
     threshold: Threshold | None = None
@@ -158,6 +167,7 @@ class Tuning(Block):
 
     @model_validator(mode="after")
     def _priors_fit(self) -> Self:
-        if any(len(prior) != count for count, prior in self.position_prior.items()):
+        priors = [*self.position_prior.items(), *self.word_position_prior.items()]
+        if any(len(prior) != count for count, prior in priors):
             raise ValueError("a position prior needs one value for each option")
         return self

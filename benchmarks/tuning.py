@@ -1,0 +1,117 @@
+"""Tune on some rows of each suite, and judge on others that tuning never saw.
+
+python benchmarks/tuning.py jevify.yaml boolq.jsonl arc_easy.jsonl --out runs/tuning
+
+The recipe is copied, not changed. Name the same --out again to resume.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+from jevify.intervals import Z_95
+from jevify.prompting.rotations import can_rotate
+from jevify.runs import load_runs
+from jevify.runs.metrics import log_loss
+from jevify.suites import Item, load_suite, select
+
+FIGURES = ("scored", "accuracy", "log_loss", "ece")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recipe", type=Path)
+    parser.add_argument("suites", type=Path, nargs="+")
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--question", help="for a table of texts and classes")
+    parser.add_argument("--tune-rows", type=int, default=200)
+    parser.add_argument("--judge-rows", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
+    given = parser.parse_args()
+    for suite in given.suites:
+        items = load_suite([suite], question=given.question).items
+        tuned_on, judged_on = part(items, given.tune_rows, given.judge_rows, given.seed)
+        folder = given.out / f"{suite.resolve().parent.name}-{suite.stem}"
+        result = measure(given.recipe, tuned_on, judged_on, folder)
+        print(json.dumps({"suite": folder.name, **result}), flush=True)
+
+
+def part(items: Sequence[Item], tune: int, judge: int, seed: int) -> tuple[list[Item], list[Item]]:
+    """Two random samples that share no row, and no state either."""
+    tuned_on = select(items, limit=tune, seed=seed)
+    seen = {item.state or item.question for item in tuned_on}
+    unseen = [item for item in items if (item.state or item.question) not in seen]
+    return tuned_on, select(unseen, limit=judge, seed=seed)
+
+
+def measure(
+    original: Path, tuned_on: Sequence[Item], judged_on: Sequence[Item], folder: Path
+) -> dict[str, Any]:
+    folder.mkdir(parents=True, exist_ok=True)
+    recipe = Path(shutil.copyfile(original, folder / "recipe.yaml"))
+    started = time.monotonic()
+    suite = write(folder / "tune.jsonl", tuned_on)
+    tuning = jevify("tune", suite, "-r", recipe, "--out", folder / "tuning")
+    result = {name: tuning[name] for name in ("kept", "prompt", "temperature", "requests")}
+    result["tuning_seconds"] = round(time.monotonic() - started)
+
+    judged = write(folder / "judge.jsonl", judged_on)
+    backwards = [reverse(item) for item in judged_on if can_rotate(item.question)]
+    for side, flags in (("before", ["--no-tuning"]), ("after", [])):
+        figures = jevify("eval", judged, "-r", recipe, "--out", folder / side, *flags)
+        result[side] = {name: figures[name] for name in FIGURES}
+        if {"rotations", "position_prior"} & set(tuning["kept"]):
+            # Reversal is no rotation, so the mean over rotations is not steady by construction.
+            suite, out = write(folder / "reversed.jsonl", backwards), folder / f"{side}-reversed"
+            jevify("eval", suite, "-r", recipe, "--out", out, *flags)
+            result[side]["flips"] = flip_rate(folder / side, out)
+    return result | {"log_loss_change": loss_change(folder / "before", folder / "after")}
+
+
+def reverse(item: Item) -> Item:
+    question = replace(item.question, options=item.question.options[::-1])
+    gold = None if item.gold is None else len(question.options) - 1 - item.gold
+    return replace(item, question=question, gold=gold)
+
+
+def flip_rate(one: Path, other: Path) -> float:
+    ours, theirs = ({r.id: r.answer for r, _ in load_runs([p]).answered()} for p in (one, other))
+    return fmean(ours[item] != theirs[item] for item in ours.keys() & theirs.keys())
+
+
+def loss_change(before: Path, after: Path) -> dict[str, float]:
+    old, new = (
+        {
+            row.result.id: log_loss(row.result.gold_upper or row.probabilities[row.gold])
+            for row in load_runs([folder]).scored()
+        }
+        for folder in (before, after)
+    )
+    changes = [new[item] - old[item] for item in old.keys() & new.keys()]
+    mean, spread = fmean(changes), Z_95 * stdev(changes) / len(changes) ** 0.5
+    return {"mean": mean, "low": mean - spread, "high": mean + spread}
+
+
+def write(path: Path, items: Sequence[Item]) -> Path:
+    path.write_text("".join(f"{item.to_json()}\n" for item in items), encoding="utf-8")
+    return path
+
+
+def jevify(*arguments: str | Path) -> Any:
+    command = [sys.executable, "-m", "jevify", *map(str, arguments), "--json"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+    if not done.stdout:
+        sys.exit(done.returncode)
+    return json.loads(done.stdout)
+
+
+if __name__ == "__main__":
+    main()

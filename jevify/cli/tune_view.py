@@ -1,0 +1,160 @@
+"""What `tune` found, as JSON and in words."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from jevify.display import printable
+from jevify.intervals import wilson
+from jevify.recipe.record import Threshold, Tuning
+from jevify.runs.phrases import span
+from jevify.tuning.candidates import as_tuned, describe
+from jevify.tuning.threshold import CONFIDENCE, fewest_rows
+from jevify.tuning.tuner import Findings
+
+_FIGURES = {
+    "accuracy": "Accuracy",
+    "log_loss": "Log loss",
+    "ece": "Calibration error",
+    "brier": "Brier score",
+}
+_MOST_OPTIONS_SHOWN = 8
+_ASSUMPTION = "new rows are like these rows and are asked in the same way"
+
+
+def as_json(findings: Findings, recipe: Path, max_error: float | None) -> dict[str, Any]:
+    fitted = findings.tuning.model_dump(
+        mode="json", exclude={"identity", "canaries", "rows", "date"}
+    )
+    if fitted["threshold"]:
+        fitted["threshold"] |= {"confidence": CONFIDENCE, "assumes": _ASSUMPTION}
+    change, interval = findings.log_loss_change
+    return {
+        "recipe": str(recipe),
+        "saved": bool(findings.kept),
+        "kept": findings.kept,
+        **fitted,
+        "max_error": max_error,
+        "rows": {
+            "fitted": findings.fitted_on,
+            "judged": findings.judged_on,
+            "failed": findings.failed,
+        },
+        "before": asdict(findings.before),
+        "after": asdict(findings.after),
+        "log_loss_change": change,
+        "log_loss_change_interval": interval,
+        "flip_rate": findings.flip_rate,
+        "rivals": [
+            {
+                "prompt": as_tuned(style).model_dump(),
+                "rows": standing.rows,
+                "log_loss_gain": standing.gain and standing.gain.mean,
+                "fault": standing.fault,
+            }
+            for style, standing in findings.standings.items()
+        ],
+        "requests": findings.requests,
+        "notes": findings.notes,
+    }
+
+
+def show(findings: Findings, recipe: Path, max_error: float | None) -> None:
+    paragraphs = [_columns(list(_steps(findings))), list(_figures(findings))]
+    if threshold := findings.tuning.threshold:
+        paragraphs.append(list(_guarantee(threshold)))
+    elif max_error:
+        paragraphs.append(list(_no_threshold(max_error)))
+    ending = f"Saved to {recipe}." if findings.kept else f"Nothing helped. {recipe} is unchanged."
+    paragraphs.append([f"{ending} It took {findings.requests:,} requests."])
+    print(printable("\n\n".join(map("\n".join, paragraphs))))
+
+
+def _steps(findings: Findings) -> Iterator[tuple[str, str]]:
+    tuning, tried = findings.tuning, len(findings.standings)
+    outcome = "changed" if tuning.prompt else "unchanged"
+    others = f"{tried} other{'s' * (tried != 1)} tried"
+    yield "Prompt", f"{describe(findings.style)} ({outcome}; {others})"
+    if findings.flip_rate is not None:
+        flips = f"untuned, {findings.flip_rate:.0%} of a sample flipped with the order"
+        yield "Positions", f"{_positions(tuning)} ({flips})"
+    temperatures = ", ".join(
+        f"{value:.2f} for {kind}" for kind, value in tuning.temperature.items()
+    )
+    yield "Temperature", temperatures or "none"
+    for bias in tuning.bias:
+        largest = sorted(bias.options, key=lambda name: -abs(bias.options[name]))
+        shown = [f"{name} {bias.options[name]:+.2f}" for name in largest[:_MOST_OPTIONS_SHOWN]]
+        rest = len(largest) - len(shown)
+        yield "Bias", ", ".join(shown) + f" and {rest} more" * bool(rest)
+    if not tuning.bias:
+        yield "Bias", "none"
+
+
+def _positions(tuning: Tuning) -> str:
+    if tuning.rotations > 1:
+        return f"the mean of {tuning.rotations} rotations, each a request"
+    priors = [
+        f"prior on {labels} " + " ".join(f"{value:.2f}" for value in prior)
+        for labels, own in (
+            ("letters", tuning.position_prior),
+            ("words", tuning.word_position_prior),
+        )
+        for prior in own.values()
+    ]
+    return "; ".join(priors) or "left alone"
+
+
+def _figures(findings: Findings) -> Iterator[str]:
+    yield (
+        f"Chosen on {findings.fitted_on:,} rows. "
+        f"On {findings.judged_on:,} others, with 95% intervals:"
+    )
+    sides = asdict(findings.before), asdict(findings.after)
+    rows = [
+        (label, *(f"{side[name]:.3f} ({span(side[f'{name}_interval'])})" for side in sides))
+        for name, label in _FIGURES.items()
+    ]
+    yield from _columns([("", "Before", "After"), *rows])
+    change, interval = findings.log_loss_change
+    if change:
+        worse = " That is worse: tune again on more rows." * (interval[0] > 0)
+        yield f"Log loss changed by {change:+.3f} ({span(interval)}).{worse}"
+
+
+def _guarantee(threshold: Threshold) -> Iterator[str]:
+    low, high = wilson(threshold.answered, threshold.rows)
+    yield (
+        f"Threshold {threshold.probability:g}: answers {threshold.coverage:.0%} of these on its "
+        f"own ({low:.0%} to {high:.0%}), at most {_percent(threshold.max_error)} of them wrong."
+    )
+    yield (
+        f"Of {threshold.rows:,} held-out rows it answered {threshold.answered:,}, and got "
+        f"{threshold.wrong:,} wrong. Below the threshold an answer is marked as abstained."
+    )
+    yield f"This holds with {CONFIDENCE:.0%} confidence, if {_ASSUMPTION}."
+    count = len(threshold.options)
+    if threshold.question and 0 < count <= _MOST_OPTIONS_SHOWN:
+        flag = {"choice": "-o", "score": "--level", "noul": ""}[threshold.types[0]]
+        listed = [word for name in threshold.options for word in (flag, name) if flag]
+        yield f"It applies to: jevify ask {shlex.join([threshold.question, *listed])}"
+
+
+def _no_threshold(max_error: float) -> Iterator[str]:
+    limit = _percent(max_error)
+    yield f"No threshold keeps the error within {limit} at {CONFIDENCE:.0%} confidence."
+    yield (
+        f"That takes at least {fewest_rows(max_error):,} confident held-out answers with none "
+        "wrong. Try more rows, a stronger model or a larger --max-error."
+    )
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
+def _columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -1,0 +1,78 @@
+"""A confidence above which few answers are wrong, by fixed-sequence binomial tests.
+
+The sequence is laid down without the held-out rows. It is then tested in order and given up at
+the first failure, so the chance of passing any unsafe threshold is that of a single test.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+CONFIDENCE = 0.95
+
+_STEPS = 50
+_DIGITS = 10**6
+
+
+class Verdict(NamedTuple):
+    """An answer's top probability, and whether the option that `ask` names is wrong."""
+
+    confidence: float
+    wrong: bool
+
+
+class SafeCut(NamedTuple):
+    probability: float
+    answered: int
+    wrong: int
+
+
+def fewest_rows(max_error: float) -> int:
+    """How many answers, none of them wrong, it takes to pass a test."""
+    return math.ceil(math.log(1 - CONFIDENCE) / math.log1p(-max_error))
+
+
+def find_threshold(
+    fitting: Sequence[Verdict], held_out: Sequence[Verdict], max_error: float
+) -> SafeCut | None:
+    """The lowest threshold that passes, if the first one does."""
+    found = None
+    for probability in _sequence(fitting, len(held_out), max_error):
+        answered = [one.wrong for one in held_out if one.confidence >= probability]
+        if binomial_tail(sum(answered), len(answered), max_error) > 1 - CONFIDENCE:
+            break
+        found = SafeCut(probability, len(answered), sum(answered))
+    return found
+
+
+def binomial_tail(wrong: int, trials: int, rate: float) -> float:
+    """The chance of at most `wrong` errors."""
+    whole = math.lgamma(trials + 1)
+    return math.fsum(
+        math.exp(
+            whole
+            - math.lgamma(k + 1)
+            - math.lgamma(trials - k + 1)
+            + k * math.log(rate)
+            + (trials - k) * math.log1p(-rate)
+        )
+        for k in range(wrong + 1)
+    )
+
+
+def _sequence(fitting: Sequence[Verdict], held_out: int, max_error: float) -> list[float]:
+    """Falling thresholds, from the one likeliest to pass: the highest cover too few rows to."""
+    ranked = sorted((one.confidence for one in fitting), reverse=True)
+    marks = (ranked[step * len(ranked) // _STEPS] for step in range(1, _STEPS))
+    # Rounded down, since many answers may share one confidence.
+    falling = sorted({0.0, *(math.floor(m * _DIGITS) / _DIGITS for m in marks)}, reverse=True)
+
+    def promise(probability: float) -> tuple[bool, float]:
+        above = [one for one in fitting if one.confidence >= probability]
+        # Errors seen are few and noisy, and errors claimed may be miscalibrated: take both.
+        errors = math.fsum(one.wrong + 1 - one.confidence for one in above) / 2
+        can_pass = len(above) * held_out / len(fitting) >= 1.15 * fewest_rows(max_error)
+        margin = (max_error * len(above) - errors) / math.sqrt(len(above))
+        return can_pass, margin if can_pass else len(above)
+
+    return falling[falling.index(max(falling, key=promise)) :]

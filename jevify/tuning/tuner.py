@@ -1,0 +1,191 @@
+"""Tuning from start to end: labelled rows in, a tuning block and its evidence out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import NamedTuple
+
+from jevify.asking import Asker
+from jevify.errors import InputError
+from jevify.intervals import Interval
+from jevify.prompting.rotations import shifts
+from jevify.prompting.wording import Style
+from jevify.recipe.record import Threshold, Tuning
+from jevify.recipe.schema import digest
+from jevify.suites import Item
+from jevify.tuning import candidates, judging
+from jevify.tuning.journal import Journal
+from jevify.tuning.prompt_race import ROUNDS, PromptRace, Standing
+from jevify.tuning.readings import Progress, Readings
+from jevify.tuning.splitting import Case, one_of_each_unit, split
+from jevify.tuning.step_choice import choose_steps, rotations_for, sample_to_rotate
+from jevify.tuning.threshold import Verdict, find_threshold
+from jevify.tuning.validation import UNTUNED, Validator, shared_instructions, shared_options
+from jevify.wire.ledger import counting
+
+# If more rows than this fail, the rest are no fair sample.
+_MOST_FAILED = 0.1
+
+
+@dataclass(frozen=True)
+class Wishes:
+    max_error: float | None = None
+    think_tokens: int = 0
+    prefer_speed: bool = False
+
+    def __post_init__(self) -> None:
+        if self.max_error is not None and not 1e-9 < self.max_error < 1:
+            raise InputError("--max-error is a fraction between 0 and 1, such as 0.05.")
+
+
+class Cost(NamedTuple):
+    """In readings. Each is one request, unless it needs thought or a label needs a second look."""
+
+    least: int
+    most: int
+
+
+@dataclass(frozen=True)
+class Findings:
+    tuning: Tuning
+    style: Style
+    standings: dict[Style, Standing]
+    flip_rate: float | None
+    fitted_on: int
+    judged_on: int
+    failed: int
+    before: judging.Scores
+    after: judging.Scores
+    log_loss_change: tuple[float, Interval]
+    requests: int
+    notes: list[str]
+
+    @property
+    def kept(self) -> list[str]:
+        tuning = self.tuning
+        steps = {
+            "prompt": tuning.prompt,
+            "rotations": tuning.rotations > 1,
+            "position_prior": tuning.position_prior or tuning.word_position_prior,
+            "temperature": tuning.temperature,
+            "bias": tuning.bias,
+            "threshold": tuning.threshold,
+        }
+        return [name for name, value in steps.items() if value]
+
+
+class Tuner:
+    """`asker` must be untuned. Making a Tuner refuses what cannot work, and sends nothing."""
+
+    def __init__(self, asker: Asker, items: Sequence[Item], wishes: Wishes) -> None:
+        if wishes.think_tokens and asker.record.proof.thinks:
+            raise InputError("This model already thinks before each answer. Drop --think-tokens.")
+        self._asker = asker
+        self._wishes = wishes
+        self._fitting, self._held_out = split(items, wishes.max_error)
+        self._rivals = candidates.rivals(asker, self._fitting, wishes.think_tokens)
+        self._notes: list[str] = []
+        self._failed = 0
+
+    @property
+    def cost(self) -> Cost:
+        fitting, held_out, rivals = self._fitting, self._held_out, len(self._rivals)
+        rotations = rotations_for(fitting)
+
+        def rotated(cases: Sequence[Case]) -> int:
+            return sum(len(shifts(case.item.question, rotations)) - 1 for case in cases)
+
+        first_round = rivals * ROUNDS[0][0]
+        race = seen = 0
+        for rows, places in (*ROUNDS, (len(fitting), 1)):
+            race, seen, rivals = race + rivals * (rows - seen), rows, min(rivals, places)
+        if self._rivals:
+            has_twin = candidates.faster_layout(self._asker, self._asker.style, fitting)
+            race += len(held_out) + len(fitting) * bool(has_twin)
+        own = len(fitting) + len(held_out)
+        least = own + first_round + rotated(sample_to_rotate(fitting))
+        return Cost(least, own + race + rotated(fitting) + rotated(held_out))
+
+    async def run(self, journal: Journal, progress: Progress) -> Findings:
+        asker, readings = self._asker, Readings(self._asker, journal, progress)
+        with counting() as ledger:
+            await asker.check()
+            fitting = await self._answered(readings, asker.style, self._fitting)
+            race = PromptRace(readings, fitting, notes=self._notes)
+            style = await race.run(self._rivals, self._wishes.prefer_speed)
+            tuning, flip_rate = await choose_steps(readings, style, fitting)
+
+            # Every choice is made. Only now are the held-out rows asked.
+            answered = await self._answered(readings, style, self._held_out, tuning.rotations)
+            judged = await self._answered(readings, asker.style, answered)
+        own, tuned = Validator(readings, asker.style), Validator(readings, style)
+        before = [own.estimate(case, UNTUNED) for case in judged]
+        after = [tuned.estimate(case, tuning) for case in judged]
+        paired = zip(judging.losses(judged, after), judging.losses(judged, before), strict=True)
+        return Findings(
+            tuning=tuning.but(
+                identity=digest(asker.recipe.identity()),
+                canaries=asker.record.canaries,
+                prompt=None if style == asker.style else candidates.as_tuned(style),
+                threshold=self._threshold(tuned, tuning, fitting, answered),
+                rows=len(fitting),
+                date=date.today().isoformat(),
+            ),
+            style=style,
+            standings=race.standings,
+            flip_rate=flip_rate,
+            fitted_on=len(fitting),
+            judged_on=len(judged),
+            failed=self._failed,
+            before=judging.score(judged, before),
+            after=judging.score(judged, after),
+            log_loss_change=judging.mean_of(judged, [new - old for new, old in paired]),
+            requests=ledger.requests,
+            notes=self._notes,
+        )
+
+    async def _answered(
+        self, readings: Readings, style: Style, cases: Sequence[Case], rotations: int = 1
+    ) -> list[Case]:
+        answered = await readings.read(style, cases, rotations)
+        failed = len(cases) - len(answered)
+        for case in cases:
+            if error := readings.failure(style, case, rotations):
+                count = f"{failed} of {len(cases)} rows failed"
+                if failed > _MOST_FAILED * len(cases):
+                    error.args = (f"{count}, too many to tune. Item {case.item.id}: {error}",)
+                    raise error
+                self._notes.append(f"{count} and are left out. Item {case.item.id}: {error}")
+                break
+        self._failed += failed
+        return answered
+
+    def _threshold(
+        self, tuned: Validator, tuning: Tuning, fitting: Sequence[Case], answered: Sequence[Case]
+    ) -> Threshold | None:
+        max_error = self._wishes.max_error
+        if max_error is None:
+            return None
+
+        def verdict(case: Case) -> Verdict:
+            values = tuned.estimate(case, tuning).probabilities
+            return Verdict(max(values), values.index(max(values)) != case.gold)
+
+        # A binomial test needs independent rows. One that failed is a row without an answer.
+        rows, has_answer = one_of_each_unit(self._held_out), {case.item.id for case in answered}
+        verdicts = [verdict(case) for case in rows if case.item.id in has_answer]
+        cut = find_threshold(list(map(verdict, fitting)), verdicts, max_error)
+        if cut is None:
+            return None
+        everything = [*self._fitting, *self._held_out]
+        return Threshold(
+            probability=cut.probability,
+            max_error=max_error,
+            coverage=round(cut.answered / len(rows), 4),
+            rows=len(rows),
+            answered=cut.answered,
+            wrong=cut.wrong,
+            types=sorted({case.item.question.type for case in rows}),
+            question=shared_instructions(everything),
+            options=list(shared_options(everything) or ()),
+        )
