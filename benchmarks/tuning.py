@@ -15,15 +15,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, NamedTuple
 
 from jevify.intervals import Z_95
 from jevify.prompting.rotations import can_rotate
 from jevify.runs import load_runs
-from jevify.runs.metrics import log_loss
+from jevify.runs.metrics import calibration_error, credit, log_loss, top_options
 from jevify.suites import Item, load_suite, select
 
-FIGURES = ("scored", "accuracy", "log_loss", "ece")
+
+class Answer(NamedTuple):
+    probabilities: list[float]
+    gold: int
+
+    @property
+    def loss(self) -> float:
+        return log_loss(self.probabilities[self.gold])
+
+
+Answers = dict[str, Answer]
 
 
 def main() -> None:
@@ -63,17 +73,42 @@ def measure(
     result = {name: tuning[name] for name in ("kept", "prompt", "temperature", "requests")}
     result["tuning_seconds"] = round(time.monotonic() - started)
 
-    judged = write(folder / "judge.jsonl", judged_on)
-    backwards = [reverse(item) for item in judged_on if can_rotate(item.question)]
-    for side, flags in (("before", ["--no-tuning"]), ("after", [])):
-        figures = jevify("eval", judged, "-r", recipe, "--out", folder / side, *flags)
-        result[side] = {name: figures[name] for name in FIGURES}
-        if {"rotations", "position_prior"} & set(tuning["kept"]):
-            # Reversal is no rotation, so the mean over rotations is not steady by construction.
-            suite, out = write(folder / "reversed.jsonl", backwards), folder / f"{side}-reversed"
-            jevify("eval", suite, "-r", recipe, "--out", out, *flags)
-            result[side]["flips"] = flip_rate(folder / side, out)
-    return result | {"log_loss_change": loss_change(folder / "before", folder / "after")}
+    def ask(name: str, items: Sequence[Item]) -> tuple[Answers, Answers]:
+        """Before and after. Under an unchanged prompt, one run holds both."""
+        suite, out = write(folder / f"{name}.jsonl", items), folder / f"{name}-after"
+        jevify("eval", suite, "-r", recipe, "--out", out)
+        before, after = answers(out, raw=True), answers(out)
+        if tuning["prompt"]:
+            out = folder / f"{name}-before"
+            jevify("eval", suite, "-r", recipe, "--out", out, "--no-tuning")
+            before = answers(out)
+        return before, after
+
+    before, after = ask("judge", judged_on)
+    result |= {"before": figures(before), "after": figures(after)}
+    if {"rotations", "position_prior"} & set(tuning["kept"]):
+        # Reversal is no rotation, so the mean over rotations is not steady by construction.
+        backwards = ask("reversed", [reverse(i) for i in judged_on if can_rotate(i.question)])
+        result["before"]["flips"] = flip_rate(before, backwards[0])
+        result["after"]["flips"] = flip_rate(after, backwards[1])
+    return result | {"log_loss_change": loss_change(before, after)}
+
+
+def answers(folder: Path, *, raw: bool = False) -> Answers:
+    return {
+        row.result.id: Answer(list(row.before_tuning if raw else row.probabilities), row.gold)
+        for row in load_runs([folder]).scored()
+    }
+
+
+def figures(found: Answers) -> dict[str, float]:
+    credits = [credit(*answer) for answer in found.values()]
+    return {
+        "scored": len(found),
+        "accuracy": fmean(credits),
+        "log_loss": fmean(answer.loss for answer in found.values()),
+        "ece": calibration_error((max(one.probabilities) for one in found.values()), credits),
+    }
 
 
 def reverse(item: Item) -> Item:
@@ -82,20 +117,16 @@ def reverse(item: Item) -> Item:
     return replace(item, question=question, gold=gold)
 
 
-def flip_rate(one: Path, other: Path) -> float:
-    ours, theirs = ({r.id: r.answer for r, _ in load_runs([p]).answered()} for p in (one, other))
-    return fmean(ours[item] != theirs[item] for item in ours.keys() & theirs.keys())
-
-
-def loss_change(before: Path, after: Path) -> dict[str, float]:
-    old, new = (
-        {
-            row.result.id: log_loss(row.result.gold_upper or row.probabilities[row.gold])
-            for row in load_runs([folder]).scored()
-        }
-        for folder in (before, after)
+def flip_rate(forwards: Answers, backwards: Answers) -> float:
+    return fmean(
+        top_options(forwards[item].probabilities) != top_options(answer.probabilities[::-1])
+        for item, answer in backwards.items()
+        if item in forwards
     )
-    changes = [new[item] - old[item] for item in old.keys() & new.keys()]
+
+
+def loss_change(before: Answers, after: Answers) -> dict[str, float]:
+    changes = [after[item].loss - before[item].loss for item in before if item in after]
     mean, spread = fmean(changes), Z_95 * stdev(changes) / len(changes) ** 0.5
     return {"mean": mean, "low": mean - spread, "high": mean + spread}
 

@@ -65,7 +65,8 @@ async def choose_steps(readings: Readings, style: Style, cases: Sequence[Case]) 
             positions += [Steps(rotations=rotations)] * (len(answered) == len(own))
         options = [steps for position in positions for steps in _calibrations(position, own)]
         options.sort(key=_price)
-        plan[kind] = _cheapest({steps: validator.losses({kind: steps}, own) for steps in options})
+        losses = {steps: validator.losses({kind: steps}, own) for steps in options}
+        plan[kind] = _with_prior_if_steadier(validator, _cheapest(losses), losses)
     flipped = [flips(readings.turns(style, case, rotations)) for case in sample]
     return Choice(validator.fit(plan, cases), fmean(flipped) if flipped else None)
 
@@ -76,6 +77,18 @@ def _rotations_promise(validator: Validator, sample: Sequence[Case], rotations: 
     free = validator.losses({"choice": replace(steps, position_prior=True)}, sample)
     rotated = validator.losses({"choice": replace(steps, rotations=rotations)}, sample)
     return Gain.of(rotated, over=free).mean > LEAST_GAIN
+
+
+def _with_prior_if_steadier(
+    validator: Validator, chosen: Steps, losses: dict[Steps, Losses]
+) -> Steps:
+    """Golds are too noisy to show a modest bias for positions. Rotations show it without them."""
+    with_prior = replace(chosen, position_prior=True)
+    if with_prior == chosen or with_prior not in losses:
+        return chosen
+    gain = Gain.of(losses[with_prior], over=losses[chosen])
+    does_no_harm = gain.mean > -gain.standard_error
+    return with_prior if does_no_harm and validator.steadying().beats_noise() else chosen
 
 
 def _calibrations(position: Steps, cases: Sequence[Case]) -> list[Steps]:

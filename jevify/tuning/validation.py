@@ -86,6 +86,26 @@ class Validator:
                     found[case.unit].append(loss_of(self.estimate(case, tuning), case.gold))
         return {unit: fmean(values) for unit, values in found.items()}
 
+    def steadying(self) -> Gain:
+        """How much closer a prior brings the rotations of rows that it was not fitted on."""
+        with_prior: Losses = {}
+        without: Losses = {}
+        for fold in range(FOLDS):
+            others = [case for case in self.rotated if case.unit % FOLDS != fold]
+            tuning = self.fit({"choice": Steps(position_prior=True)}, others)
+            for case in self.rotated:
+                if case.unit % FOLDS == fold:
+                    with_prior[case.unit] = self._disagreement(case, tuning)
+                    without[case.unit] = self._disagreement(case, UNTUNED)
+        return Gain.of(with_prior, over=without)
+
+    def _disagreement(self, case: Case, tuning: Tuning) -> float:
+        """The Jensen-Shannon divergence of a row's rotations, in nats."""
+        question = case.item.question
+        turns = self.readings.turns(self.style, case, len(question.options))
+        each = [adjusting.adjust(question, [turn], tuning) for turn in turns]
+        return _entropy(Estimate.mean(each)) - fmean(map(_entropy, each))
+
     def _add(self, tuning: Tuning, steps: Steps, cases: Sequence[Case]) -> Tuning:
         question = cases[0].item.question
         if steps.rotations > 1:
@@ -130,6 +150,10 @@ class Validator:
 
 def loss_of(estimate: Estimate, gold: int) -> float:
     return log_loss(estimate.probabilities[gold] or estimate.high[gold])
+
+
+def _entropy(estimate: Estimate) -> float:
+    return -sum(p * math.log(p) for p in estimate.probabilities if p)
 
 
 def by_type(cases: Sequence[Case]) -> dict[QuestionType, list[Case]]:
