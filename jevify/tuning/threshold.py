@@ -6,10 +6,12 @@ the first failure, so the chance of passing any unsafe threshold is that of a si
 
 import math
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import NamedTuple
 
 CONFIDENCE = 0.95
 
+_Z = NormalDist().inv_cdf(CONFIDENCE)
 _STEPS = 50
 _DIGITS = 10**6
 
@@ -67,12 +69,17 @@ def _sequence(fitting: Sequence[Verdict], held_out: int, max_error: float) -> li
     # Rounded down, since many answers may share one confidence.
     falling = sorted({0.0, *(math.floor(m * _DIGITS) / _DIGITS for m in marks)}, reverse=True)
 
+    scale = held_out / len(fitting)
+
     def promise(probability: float) -> tuple[bool, float]:
+        """Roughly, by how many standard errors the held-out errors should fall short of a fail."""
         above = [one for one in fitting if one.confidence >= probability]
+        trials = scale * len(above)
+        if trials < 1.15 * fewest_rows(max_error):
+            return False, trials
         # Errors seen are few and noisy, and errors claimed may be miscalibrated: take both.
-        errors = math.fsum(one.wrong + 1 - one.confidence for one in above) / 2
-        can_pass = len(above) * held_out / len(fitting) >= 1.15 * fewest_rows(max_error)
-        margin = (max_error * len(above) - errors) / math.sqrt(len(above))
-        return can_pass, margin if can_pass else len(above)
+        errors = scale * math.fsum(one.wrong + 1 - one.confidence for one in above) / 2
+        allowed = trials * max_error - _Z * math.sqrt(trials * max_error * (1 - max_error))
+        return True, (allowed - errors) / math.sqrt(errors * (1 + scale) + 0.25)
 
     return falling[falling.index(max(falling, key=promise)) :]

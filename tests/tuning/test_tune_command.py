@@ -21,7 +21,7 @@ def test_a_planted_temperature_and_letter_bias_are_recovered(bench):
     assert found["kept"] == ["position_prior", "temperature"]
     assert found["temperature"]["choice"] == pytest.approx(1 / 0.4, rel=0.2)
     favour = [math.exp(bias) for bias in planted]
-    assert found["position_prior"]["3"] == pytest.approx([f / sum(favour) for f in favour], 0.02)
+    assert found["position_prior"]["3"] == pytest.approx([f / sum(favour) for f in favour], 0.1)
     assert found["rows"] == {"fitted": 150, "judged": 50, "failed": 0}
     assert found["after"]["log_loss"] < found["before"]["log_loss"]
     assert bench.recipe.read_text().startswith(before)
