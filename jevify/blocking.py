@@ -4,17 +4,21 @@ import asyncio
 import os
 import threading
 import weakref
-from collections.abc import Awaitable, Iterable, Iterator, Sequence
-from functools import cache
+from collections import deque
+from collections.abc import Coroutine, Generator, Iterable, Sequence
+from concurrent.futures import Future
+from functools import partial
 from typing import Any, Literal, Self, TypeVar
 
 from jevify.answers import Response
-from jevify.client import AsyncClient, Questions, probe_async
+from jevify.client import AsyncClient, Questions, paired, probe_async
 from jevify.images import ImageSource
 from jevify.recipe.record import RungName
-from jevify.recipe.storage import RecipeName
+from jevify.recipe.storage import RecipeName, locate
 
 Result = TypeVar("Result")
+
+_LOOPS: dict[int, asyncio.AbstractEventLoop] = {}
 
 
 class Client:
@@ -23,8 +27,11 @@ class Client:
     def __init__(
         self, recipe: RecipeName = None, *, tuned: bool = True, rotations: int | None = None
     ) -> None:
-        self._client = AsyncClient(recipe, tuned=tuned, rotations=rotations)
-        weakref.finalize(self, _close_soon, self._client, _loop(os.getpid())).atexit = False
+        self._open = partial(
+            AsyncClient, locate(recipe).absolute(), tuned=tuned, rotations=rotations
+        )
+        self._by_process = {os.getpid(): self._open()}
+        weakref.finalize(self, _close_soon, self._by_process).atexit = False
 
     def __enter__(self) -> Self:
         return self
@@ -57,14 +64,21 @@ class Client:
         *,
         images: Iterable[Sequence[ImageSource]] | None = None,
         pack: bool = False,
-    ) -> Iterator[Response]:
+    ) -> Generator[Response, None, None]:
         """A response for each state, in order, asked side by side. `images` has a list for each."""
-        # Listed here, since some iterables, such as a database cursor, belong to one thread.
-        if isinstance(states, Iterator):
-            states = list(states)
-        responses = self._client.ask_many(questions, states, images=images, pack=pack)
-        while response := _wait(anext(responses, None)):
-            yield response
+        # Iterated here, since some iterables, such as a database cursor, belong to one thread.
+        client = self._client
+        ahead: deque[Future[Response]] = deque()
+        try:
+            for state, own in paired(states, images):
+                ahead.append(_start(client.ask(questions, state, images=own, pack=pack)))
+                if len(ahead) >= client._width:
+                    yield _result(ahead.popleft())
+            while ahead:
+                yield _result(ahead.popleft())
+        finally:
+            for future in ahead:
+                future.cancel()
 
     def check(self) -> None:
         """Read the recipe's canaries again. Raises DriftError if they have moved."""
@@ -72,6 +86,14 @@ class Client:
 
     def close(self) -> None:
         _wait(self._client.close())
+
+    @property
+    def _client(self) -> AsyncClient:
+        """A fork gets its own: on an inherited connection it could read its parent's reply."""
+        process = os.getpid()
+        if process not in self._by_process:
+            self._by_process[process] = self._open()
+        return self._by_process[process]
 
 
 def probe(
@@ -100,24 +122,35 @@ def probe(
     )
 
 
-def _wait(work: Awaitable[Result]) -> Result:
-    async def run() -> Result:
-        return await work
+def _wait(work: Coroutine[Any, Any, Result]) -> Result:
+    return _result(_start(work))
 
-    future = asyncio.run_coroutine_threadsafe(run(), _loop(os.getpid()))
+
+def _start(work: Coroutine[Any, Any, Result]) -> Future[Result]:
+    return asyncio.run_coroutine_threadsafe(work, _loop())
+
+
+def _result(future: Future[Result]) -> Result:
     try:
         return future.result()
     finally:
+        # An interrupted wait stops the work too.
         future.cancel()
 
 
-def _close_soon(client: AsyncClient, loop: asyncio.AbstractEventLoop) -> None:
-    asyncio.run_coroutine_threadsafe(client.close(), loop)
+def _close_soon(by_process: dict[int, AsyncClient]) -> None:
+    if client := by_process.get(os.getpid()):
+        _start(client.close())
 
 
-@cache
-def _loop(process: int) -> asyncio.AbstractEventLoop:
+def _loop() -> asyncio.AbstractEventLoop:
     """One for each process: a fork does not inherit the thread."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="jevify", daemon=True).start()
-    return loop
+    process = os.getpid()
+    if process not in _LOOPS:
+        loop = asyncio.new_event_loop()
+        # Of threads that come here together, one wins. A lock could be inherited while held.
+        if _LOOPS.setdefault(process, loop) is loop:
+            threading.Thread(target=loop.run_forever, name="jevify", daemon=True).start()
+        else:
+            loop.close()
+    return _LOOPS[process]

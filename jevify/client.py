@@ -3,15 +3,15 @@
 import asyncio
 import warnings
 from collections import deque
-from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from itertools import repeat, zip_longest
 from typing import Any, Literal, Self
 
 from jevify.answers import Response
 from jevify.asking import Asker
 from jevify.errors import InputError
-from jevify.images import ImageSource
-from jevify.questions import Question, parse_questions
+from jevify.images import MAX_IMAGE_PIXELS, ImageSource
+from jevify.questions import Question, as_text, parse_questions
 from jevify.recipe.record import RungName
 from jevify.recipe.storage import RecipeName, block_data, load_recipe, locate
 
@@ -27,6 +27,7 @@ class AsyncClient:
         self, recipe: RecipeName = None, *, tuned: bool = True, rotations: int | None = None
     ) -> None:
         self._asker = Asker(load_recipe(recipe), tuned=tuned, rotations=rotations)
+        self._width = self._asker.width
         for notice in self._asker.notices:
             warnings.warn(notice, stacklevel=2)
 
@@ -52,11 +53,9 @@ class AsyncClient:
 
         The state is text or JSON data. An image is a path, bytes or a Pillow image.
         """
-        if not isinstance(images, list | tuple):
-            raise InputError("Give the images as a list, even if there is only one.")
         asked = {"answer": questions} if isinstance(questions, Question) else questions
         parsed = parse_questions(asked)
-        seen = await self._asker.state(state, images)
+        seen = await self._asker.state(state, _listed(images))
         return (await self._asker.ask(seen, parsed, pack=pack))[0]
 
     async def ask_many(
@@ -70,9 +69,9 @@ class AsyncClient:
         """A response for each state, in order, asked side by side. `images` has a list for each."""
         ahead: deque[asyncio.Task[Response]] = deque()
         try:
-            for state, own in _paired(states, images):
+            for state, own in paired(states, images):
                 ahead.append(asyncio.create_task(self.ask(questions, state, images=own, pack=pack)))
-                if len(ahead) >= self._asker.width:
+                if len(ahead) >= self._width:
                     yield await ahead.popleft()
             while ahead:
                 yield await ahead.popleft()
@@ -109,18 +108,40 @@ async def probe_async(
     return block_data((await probe_into(locate(recipe), target, wishes, lambda _: None)).proven())
 
 
-def _paired(
+def paired(
     states: Iterable[Any] | None, images: Iterable[Sequence[ImageSource]] | None
-) -> Iterable[tuple[Any, Sequence[ImageSource]]]:
-    if isinstance(states, str | Mapping) or (states is None and images is None):
+) -> Iterator[tuple[str, list[ImageSource]]]:
+    """Each state with its images, copied: a generator may change one object and yield it again."""
+    if isinstance(states, str | bytes | Mapping) or (states is None and images is None):
         raise InputError("ask_many takes a list of states, of image lists, or of both.")
+    pairs: Iterable[tuple[Any, Any]]
     if states is None or images is None:
         texts = repeat(None) if states is None else states
-        yield from zip(texts, repeat(()) if images is None else images, strict=False)
-        return
-    for state, own in zip_longest(states, images, fillvalue=_MISSING):
+        pairs = zip(texts, repeat(()) if images is None else images, strict=False)
+    else:
+        pairs = zip_longest(states, images, fillvalue=_MISSING)
+    for state, own in pairs:
         if state is _MISSING or own is _MISSING:
             raise InputError(
                 "states and images differ in length. Give each state a list of images."
             )
-        yield state, own
+        yield as_text(state), [_as_it_is_now(image) for image in _listed(own)]
+
+
+def _listed(images: Sequence[ImageSource]) -> Sequence[ImageSource]:
+    if not isinstance(images, list | tuple):
+        raise InputError("Give the images as a list, even if there is only one.")
+    return images
+
+
+def _as_it_is_now(image: ImageSource) -> ImageSource:
+    import PIL.Image
+
+    if not isinstance(image, PIL.Image.Image) or image.width * image.height > MAX_IMAGE_PIXELS:
+        return image
+    try:
+        copy = image.copy()
+    except Exception as error:  # Pillow's decoders raise many kinds on a damaged file.
+        raise InputError(f"The image cannot be read ({error}). Open it again.") from None
+    copy.format = image.format
+    return copy

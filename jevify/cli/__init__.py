@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from jevify.cli import ask, compare, evaluate, fake, probe, report, suite, tune
+from jevify.cli import ask, compare, evaluate, fake, probe, report, serve, suite, tune
 from jevify.cli.output import say
 from jevify.errors import JevifyError
 
@@ -25,6 +25,7 @@ app.command("eval")(evaluate.evaluate)
 app.command()(report.report)
 app.command()(compare.compare)
 app.command()(tune.tune)
+app.command()(serve.serve)
 app.command()(fake.fake)
 
 

@@ -1,0 +1,92 @@
+import warnings
+from contextlib import suppress
+from typing import Annotated
+
+from typer import Option
+
+from jevify.cli import options
+from jevify.cli.output import say, warn
+from jevify.errors import InputError, missing_extra
+
+
+def serve(
+    recipe: options.Recipe = None,
+    host: Annotated[str, Option(metavar="ADDRESS", help="The address to bind.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, metavar="P", help="0 takes a free one.")] = 8700,
+    api_key_env: Annotated[
+        str | None, Option(metavar="VAR", help="Demand the key in this variable.")
+    ] = None,
+    allow_no_key: Annotated[
+        bool, Option("--allow-no-key", help="Serve beyond this machine without a key.")
+    ] = False,
+    allow_host: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A name that callers may use without a key. Repeat."),
+    ] = None,
+    queue: Annotated[
+        int, Option(min=1, metavar="N", help="Most requests held at once; the next gets a 429.")
+    ] = 128,
+    check_every: Annotated[
+        float, Option(min=0.1, metavar="SECONDS", help="How often traffic re-reads the canaries.")
+    ] = 30,
+    grace: Annotated[
+        int, Option(min=0, metavar="SECONDS", help="How long a stop waits for open requests.")
+    ] = 8,
+    pack: options.Pack = False,
+    no_tuning: options.NoTuning = False,
+) -> None:
+    """Answer TypeSafe's System One and OpenAI's Decisions API with the recipe's model.
+
+    \b
+    jevify serve --port 8700
+    jevify serve --host 0.0.0.0 --api-key-env JEVIFY_KEY
+    """
+    import asyncio
+
+    from jevify.client import AsyncClient
+    from jevify.recipe.address import is_loopback
+
+    key = None if api_key_env is None else _read_key(api_key_env)
+    if not (key or allow_no_key or is_loopback(host)):
+        raise InputError(
+            f"Anybody who can reach {host or 'this machine'} could use the model. Set a key with "
+            "--api-key-env VAR, or pass --allow-no-key."
+        )
+    try:
+        from jevify.serve.running import Settings, run
+    except ModuleNotFoundError:
+        raise missing_extra("serve", "jevify serve") from None
+    with warnings.catch_warnings(record=True) as notices:
+        warnings.simplefilter("always", UserWarning)
+        client = AsyncClient(recipe, tuned=not no_tuning)
+    for notice in notices:
+        warn(str(notice.message))
+    settings = Settings(
+        host=host,
+        port=port,
+        key=key,
+        allowed_hosts=allow_host or (),
+        queue=queue,
+        check_every=check_every,
+        grace=grace,
+        pack=pack,
+    )
+    asyncio.run(run(client, settings, lambda url: print(url, flush=True), _log))
+
+
+def _read_key(variable: str) -> str:
+    from jevify.recipe.schema import Endpoint
+    from jevify.wire.http import read_key
+
+    try:
+        # First, since the next error would repeat a key that was typed in place of its name.
+        Endpoint.check_variable_name(variable)
+    except ValueError as error:
+        raise InputError(f"--api-key-env: {error}.") from None
+    return read_key(variable)
+
+
+def _log(line: str) -> None:
+    # A closed log must not cost callers their answers.
+    with suppress(OSError):
+        say(line)

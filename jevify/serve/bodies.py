@@ -1,0 +1,97 @@
+"""A request's bytes become JSON and image files, within the limits."""
+
+import asyncio
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from starlette.requests import Request
+
+from jevify.documents import parse_json
+from jevify.errors import InputError
+from jevify.files import MIB
+from jevify.serve.fields import checked
+from jevify.serve.limits import MAX_BODY_BYTES, MAX_VALUES, UPLOAD_SECONDS
+from jevify.serve.multipart import split_parts
+from jevify.serve.problems import Invalid, Problem
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_UNPACKERS: dict[str, Callable[[io.BytesIO], Any]] = {"gzip": gzip.open, "zstd": zstd.open}
+
+
+class Body(NamedTuple):
+    data: dict[str, Any]
+    files: dict[str, bytes]
+
+
+async def receive(request: Request, hold: Callable[[int], None]) -> bytes:
+    """The body, decompressed. `hold` is told of the memory that it takes, and may refuse."""
+    encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
+    if encoding != "identity" and encoding not in _UNPACKERS:
+        message = "The Content-Encoding must be zstd, gzip or identity."
+        raise Problem(415, "unsupported_encoding", message, {"accept-encoding": "zstd, gzip"})
+    _check_size(int(request.headers.get("content-length", 0)))
+    sent = bytearray()
+    try:
+        async with asyncio.timeout(UPLOAD_SECONDS):
+            async for chunk in request.stream():
+                sent += chunk
+                _check_size(len(sent))
+                hold(len(chunk))
+    except TimeoutError:
+        message = f"The body did not arrive within {UPLOAD_SECONDS} s."
+        raise Problem(408, "request_timeout", message, {"connection": "close"}) from None
+    if encoding == "identity":
+        return bytes(sent)
+    unpacked = await asyncio.to_thread(_unpack, sent, encoding)
+    hold(len(unpacked) - len(sent))
+    return unpacked
+
+
+def parse(content: bytes, content_type: str) -> Body:
+    if not content_type.lower().startswith("multipart/"):
+        return Body(_json_object(content), {})
+    files = split_parts(content, content_type)
+    if "request" not in files:
+        raise Invalid((), "A multipart body needs a part named request, with the JSON.", "missing")
+    return Body(_json_object(files.pop("request")), files)
+
+
+def _unpack(sent: bytearray, encoding: str) -> bytes:
+    try:
+        with _UNPACKERS[encoding](io.BytesIO(sent)) as stream:
+            unpacked: bytes = stream.read(MAX_BODY_BYTES + 1)
+    except (OSError, EOFError, zlib.error, zstd.ZstdError):
+        raise Problem(400, "api_usage_error", f"The body is not valid {encoding}.") from None
+    _check_size(len(unpacked))
+    return unpacked
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise _too_large(f"is larger than {MAX_BODY_BYTES // MIB} MiB")
+
+
+def _json_object(content: bytes) -> dict[str, Any]:
+    if sum(map(content.count, (b",", b"[", b"{"))) > MAX_VALUES:
+        raise _too_large(f"has more than {MAX_VALUES:,} commas and opening brackets")
+    try:
+        data: dict[str, Any] = checked(
+            parse_json(content.decode("utf-8-sig"), "The body"), (), dict
+        )
+    except UnicodeDecodeError:
+        raise Invalid((), "The body is not UTF-8.", "json_invalid") from None
+    except InputError as error:
+        raise Invalid((), str(error), "json_invalid") from None
+    return data
+
+
+def _too_large(fact: str) -> Problem:
+    return Problem(413, "request_too_large", f"The body {fact}. Send less at once.")

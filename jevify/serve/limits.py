@@ -1,0 +1,14 @@
+"""What one request may hold. docs/serve.md states the same figures."""
+
+from jevify.files import MIB
+
+MAX_BODY_BYTES = 32 * MIB
+# Parsed, an empty list takes twenty times its bytes, so the body's size alone is no bound.
+MAX_VALUES = 1_000_000
+MAX_TEXT_CHARACTERS = 4_000_000
+MAX_QUESTIONS = 512
+MAX_PLACEHOLDER_CHARACTERS = 256
+UPLOAD_SECONDS = 60
+
+# All the bodies in the queue together.
+MAX_HELD_BYTES = 256 * MIB

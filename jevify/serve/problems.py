@@ -1,0 +1,97 @@
+"""Why a request gets no answer, in each contract's error shape."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from jevify.display import printable
+from jevify.errors import (
+    DriftError,
+    InputError,
+    JevifyError,
+    RefusedError,
+    UnavailableError,
+    VerificationError,
+)
+
+Place = tuple[str | int, ...]  # the keys that lead to a value in the body
+
+RETRY_SOON = {"retry-after": "1"}
+
+# Servers have no common code for this, only their own words.
+_TOO_LONG = re.compile(
+    r"^413:|context.(length|size|window)|maximum model length|max_model_len"
+    r"|(prompt|input) is too long|too many (input )?tokens",
+    re.IGNORECASE,
+)
+_CUT_SHORT = "The server cut the prompt"
+
+
+class Problem(Exception):
+    def __init__(
+        self, status: int, kind: str, message: str, headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(printable(message))
+        self.status = status
+        self.kind = kind
+        self.headers = headers or {}
+
+    def for_system_one(self) -> tuple[int, dict[str, Any]]:
+        return self.status, {"detail": {"error_type": self.kind, "message": str(self)}}
+
+    def for_openai(self) -> tuple[int, dict[str, Any]]:
+        return self.status, self._openai_body(None)
+
+    def _openai_body(self, param: str | None) -> dict[str, Any]:
+        family = "server_error" if self.status >= 500 else "invalid_request_error"
+        return {"error": {"message": str(self), "type": family, "param": param, "code": self.kind}}
+
+
+class Invalid(Problem):
+    """A value in the body cannot be used."""
+
+    def __init__(self, place: Place, message: str, kind: str = "value_error") -> None:
+        super().__init__(422, kind, message)
+        self.place = place
+
+    def for_system_one(self) -> tuple[int, dict[str, Any]]:
+        entry = {"loc": ["body", *self.place], "msg": str(self), "type": self.kind}
+        return self.status, {"detail": [entry]}
+
+    def for_openai(self) -> tuple[int, dict[str, Any]]:
+        return 400, self._openai_body(".".join(map(str, self.place)) or None)
+
+
+@contextmanager
+def blaming(place: Place) -> Iterator[None]:
+    """Name the place in the body that an InputError is about."""
+    try:
+        yield
+    except InputError as error:
+        raise Invalid(place, str(error)) from None
+
+
+def too_long(message: str) -> Problem:
+    return Problem(400, "max_tokens_exceeded", message)
+
+
+def problem_in_asking(error: JevifyError) -> Problem:
+    """Whose fault it is that a caller's questions were not answered."""
+    if isinstance(error, InputError):
+        return Invalid((), str(error))
+    if isinstance(error, RefusedError) and _TOO_LONG.search(str(error)):
+        return too_long(f"The prompt is too long for the model ({error}). Shorten the state.")
+    if isinstance(error, VerificationError) and str(error).startswith(_CUT_SHORT):
+        return too_long(str(error))
+    return upstream_problem(error)
+
+
+def upstream_problem(error: JevifyError) -> Problem:
+    if isinstance(error, UnavailableError):
+        return Problem(503, "upstream_unavailable", str(error), RETRY_SOON)
+    if isinstance(error, DriftError):
+        return Problem(502, "upstream_drift", str(error))
+    if isinstance(error, VerificationError):
+        return Problem(502, "answer_not_verified", str(error))
+    return Problem(502, "upstream_error", f"The model server did not serve the request: {error}")

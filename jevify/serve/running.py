@@ -1,0 +1,108 @@
+"""The server's life: bind, prove the upstream, serve, and stop."""
+
+import asyncio
+import logging
+import signal
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import uvicorn
+
+from jevify.client import AsyncClient
+from jevify.errors import InputError, VerificationError
+from jevify.files import os_reason
+from jevify.questions import Question
+from jevify.recipe.address import is_loopback
+from jevify.serve.access import Access
+from jevify.serve.gateway import Gateway
+from jevify.serve.health import Health
+from jevify.serve.routes import Routes
+
+# Longer than clients and proxies keep an idle connection, so that they are the ones to close it.
+_KEEP_ALIVE_SECONDS = 75
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    host: str
+    port: int
+    key: str | None = field(repr=False)
+    allowed_hosts: Sequence[str]
+    queue: int
+    check_every: float
+    grace: int
+    pack: bool
+
+
+async def run(
+    client: AsyncClient,
+    settings: Settings,
+    announce: Callable[[str], None],
+    log: Callable[[str], None],
+) -> None:
+    """Serve until a signal comes. `announce` gets the URL once a question can be answered."""
+    with _listen(settings.host, settings.port) as listener:
+        async with client:
+            # This also loads the embedded engine, while nobody is waiting on the loop.
+            await client.check()
+            if settings.pack:
+                await _try_packing(client)
+            health = Health(client.check, settings.check_every, log)
+            server = _server(client, health, settings, log)
+            # uvicorn raises the signal again when it has stopped, which would kill the process.
+            signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
+            host = f"[{settings.host}]" if ":" in settings.host else settings.host
+            announce(f"http://{host}:{listener.getsockname()[1]}")
+            try:
+                await server.serve([listener])
+                if cancelled := server.server_state.tasks:
+                    await asyncio.wait(cancelled, timeout=1)
+            finally:
+                await health.close()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, TypeError) as error:
+        reason = os_reason(error) if isinstance(error, OSError) else str(error)
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {reason.partition(' (while')[0]}. "
+            "Choose another --port or --host."
+        ) from None
+    # Connections inherit it. Otherwise each reply's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+async def _try_packing(client: AsyncClient) -> None:
+    """A recipe that cannot pack is the operator's error, and must not be blamed on callers."""
+    questions = {word: Question.noul(f"Is the sky {word}?") for word in ("blue", "green")}
+    with suppress(VerificationError):
+        await client.ask(questions, pack=True)
+
+
+def _server(
+    client: AsyncClient, health: Health, settings: Settings, log: Callable[[str], None]
+) -> uvicorn.Server:
+    names = [settings.host, *settings.allowed_hosts]
+    access = Access(settings.key, names, is_public=not is_loopback(settings.host))
+    routes = Routes(client, access, health, queue=settings.queue, pack=settings.pack)
+    # Its warnings quote the body.
+    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
+    config = uvicorn.Config(
+        Gateway(routes.table(), access, log),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=settings.grace,
+    )
+    return uvicorn.Server(config)
