@@ -69,8 +69,9 @@ def tune(
     manifest = replace(make_plan(asker, items).manifest, method="tune")
     with Journal.open(out, manifest) as journal:
         least, most = tuner.cost
+        unit = "rounds of sampling" if asker.record.rung == "sampled" else "requests"
         say(
-            f"Tuning takes {least:,}{f' to {most:,}' * (most > least)} requests, plus a few checks "
+            f"Tuning takes {least:,}{f' to {most:,}' * (most > least)} {unit}, plus a few checks "
             f"and any second looks at a label. One eval takes {len(items):,}."
         )
         if journal.entries:

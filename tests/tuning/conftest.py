@@ -52,8 +52,8 @@ class Bench:
     def recipe(self) -> Path:
         return self.folder / "jevify.yaml"
 
-    def serve(self, dialect: str = "openai", faults: Sequence[str] = (), **settings: Any) -> None:
-        self.server.dialect, self.server.faults = dialect, faults
+    def serve(self, *faults: str, **settings: Any) -> None:
+        self.server.faults = faults
         self.server.model = ToyModel(**{"beliefs": true_weights, "vision": False, **settings})
         self.json("probe", self.server.url)
 

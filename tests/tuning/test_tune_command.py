@@ -2,6 +2,7 @@
 
 import json
 import math
+import random
 import re
 from dataclasses import replace
 
@@ -28,11 +29,27 @@ def test_a_planted_temperature_and_letter_bias_are_recovered(bench):
     assert load_recipe(bench.recipe).valid_tuning()
 
 
+def test_rotations_are_kept_where_no_prior_explains_the_order(bench):
+    def fickle(text, options):
+        weights, lots = calibrated(text, options), random.Random(f"{text}{options}")
+        return weights and [weight * math.exp(lots.gauss(0, 4)) for weight in weights]
+
+    bench.serve()
+    calibrated = bench.server.model.beliefs
+    bench.server.model = replace(bench.server.model, beliefs=fickle)
+
+    found = bench.json("tune", bench.quiz(100))
+
+    assert (found["rotations"], found["position_prior"]) == (3, {})
+    assert found["flip_rate"] > 0.5
+    assert "x_flipped" in bench.ask()
+
+
 def test_a_calibrated_model_is_left_alone(bench):
     bench.serve()
     before, sent = bench.recipe.read_bytes(), len(bench.server.requests)
 
-    done = bench.run("tune", bench.quiz(120))
+    done = bench.run("tune", bench.quiz(100))
 
     assert done.code == 0
     assert "Nothing helped" in done.out
@@ -119,7 +136,7 @@ def test_tuning_resumes_and_refuses_another_model(bench):
 
 
 def test_the_faster_layout_is_taken_only_when_asked_for(bench):
-    bench.serve("llama-server", ["prefill-closed"])
+    bench.serve()
     command = ["tune", *bench.tickets(100), "--out", "tuning"]
 
     found = bench.json(*command)
@@ -135,7 +152,7 @@ def test_the_faster_layout_is_taken_only_when_asked_for(bench):
 
 
 def test_a_better_prompt_is_chosen_only_if_it_can_be_proven(bench, monkeypatch):
-    bench.serve("llama-server")
+    bench.serve("prefill-continued")
     command = ["tune", bench.quiz(100), "--out", "tuning"]
     calibrated, render = bench.server.model.beliefs, bench.server.model.render
     asked = {"prefilled": False}
