@@ -47,6 +47,7 @@ class Bench:
 
     question = "Which team?"
     teams = ("billing", "sales", "support")
+    draw_gold = staticmethod(draw_gold)
 
     @property
     def recipe(self) -> Path:

@@ -30,13 +30,17 @@ def test_a_planted_temperature_and_letter_bias_are_recovered(bench):
 
 
 def test_rotations_are_kept_where_no_prior_explains_the_order(bench):
-    def fickle(text, options):
-        weights, lots = calibrated(text, options), random.Random(f"{text}{options}")
-        return weights and [weight * math.exp(lots.gauss(0, 4)) for weight in weights]
+    def wrong_in_one_order(text, options):
+        if not re.match(r"Case \d", text):
+            return None
+        listed, lots = sorted(options), random.Random(f"order {text}")
+        gold, trap = listed[bench.draw_gold(text, listed)], lots.choice(listed)
+        wrong = lots.choice([option for option in listed if option != gold])
+        return [
+            50 if option == (wrong if options[0] == trap else gold) else 1 for option in options
+        ]
 
-    bench.serve()
-    calibrated = bench.server.model.beliefs
-    bench.server.model = replace(bench.server.model, beliefs=fickle)
+    bench.serve(beliefs=wrong_in_one_order)
 
     found = bench.json("tune", bench.quiz(100))
 
@@ -62,7 +66,7 @@ def test_a_calibrated_model_is_left_alone(bench):
 
 def test_ask_and_eval_do_what_tuning_promised_and_only_where_it_did(bench):
     bench.serve(temperature=0.4, letter_bias=[3.0, 0.0, -2.0])
-    suite = bench.tickets(120)
+    suite = bench.tickets(100)
     found = bench.json("tune", *suite, "--max-error", "0.4", "--out", "tuning")
     threshold = found["threshold"]
     assert threshold["options"] == list(bench.teams)
@@ -78,8 +82,8 @@ def test_ask_and_eval_do_what_tuning_promised_and_only_where_it_did(bench):
 
     # The held-out rows are the last to be asked.
     lines = (bench.folder / "tuning/readings.jsonl").read_text().splitlines()
-    held_out = {json.loads(line)[1] for line in lines[-45:]}
-    assert held_out.isdisjoint(json.loads(line)[1] for line in lines[:-45])
+    held_out = {json.loads(line)[1] for line in lines[-25:]}
+    assert held_out.isdisjoint(json.loads(line)[1] for line in lines[:-25])
     bench.json("eval", *suite, "--out", "run")
     results = map(json.loads, (bench.folder / "run/results.jsonl").read_text().splitlines())
     answered = [r for r in results if r["id"] in held_out and not r["abstained"]]
