@@ -1,0 +1,111 @@
+import os
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from jevify.cli import main
+from jevify.recipe.record import Tuning
+from jevify.recipe.schema import digest
+from jevify.recipe.storage import RecipeFile
+from tests.serve.served import JEVIFY, KEY, WET, error_type, serving, wait_until
+
+
+@pytest.fixture
+def failure(capsys, served_recipe):
+    def run(*flags):
+        with pytest.raises(SystemExit) as stopped:
+            main(["serve", "-r", str(served_recipe), "--port", "0", *flags])
+        printed = capsys.readouterr()
+        assert not printed.out
+        return stopped.value.code, printed.err
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["-r", "vllm"], "has not been probed"),
+        (["--api-key-env", "SERVE_KEY_THAT_IS_UNSET"], "holds no key"),
+        (["--api-key-env", ""], "holds no key"),
+        (["--api-key-env", KEY], "not the key"),
+        (["--host", "0.0.0.0"], "--allow-no-key"),
+        (["--pack"], "--pack needs"),
+    ],
+)
+def test_a_wrong_start(failure, flags, words):
+    code, message = failure(*flags)
+    assert code == 2
+    assert words in message
+    assert KEY not in message
+
+
+def test_a_port_in_use(failure, upstream):
+    code, message = failure("--port", str(upstream.port))
+    assert code == 2
+    assert "already in use" in message
+
+
+def test_no_start_on_an_upstream_that_is_changed_or_down(failure, upstream):
+    upstream.faults = ["null-logprobs"]
+    assert failure()[0] == 4
+    upstream.stop()
+    assert failure()[0] == 3
+
+
+def stop_during_a_request(server, upstream, seconds):
+    upstream.delay, upstream.most_in_flight = seconds, 0
+    with ThreadPoolExecutor() as pool:
+        response = pool.submit(server.ask)
+        wait_until(lambda: upstream.most_in_flight)
+        server.process.terminate()
+        assert server.process.wait(10) == 0
+    assert "Traceback" not in server.log
+    return response.result()
+
+
+def test_tuning_applies_and_sigterm_lets_a_request_finish(
+    served_recipe, upstream, open_server, tmp_path
+):
+    file = RecipeFile.read(served_recipe)
+    recipe = file.parse()
+    tuning = Tuning(
+        identity=digest(recipe.identity()),
+        canaries=recipe.probe.canaries,
+        temperature={"noul": 2.0},
+    )
+    (tmp_path / "tuned.yaml").write_text(file.with_block("tuning", tuning).text)
+    raw = open_server.ask().json()["answers"]["wet"]["noul"]
+    with serving(tmp_path / "tuned.yaml", tmp_path) as server:
+        answer = stop_during_a_request(server, upstream, 0.4).json()["answers"]["wet"]
+    assert answer["x_raw_probabilities"]["yes"] == pytest.approx(raw)
+    assert answer["noul"] == pytest.approx(raw**0.5 / (raw**0.5 + (1 - raw) ** 0.5))
+
+
+@pytest.mark.live
+def test_a_request_that_outlasts_the_grace_is_told_so(served_recipe, upstream, tmp_path):
+    with serving(served_recipe, tmp_path, "--grace", "0") as server:
+        assert error_type(stop_during_a_request(server, upstream, 2)) == (503, "shutting_down")
+
+
+@pytest.mark.live
+def test_the_embedded_engine_leaves_the_loop_free(tmp_path):
+    pytest.importorskip("torch")
+    name = "SmolLM2-135M-Instruct"
+    folder = os.environ.get("JEVIFY_TEST_MODELS")
+    model = Path(folder, name) if folder else f"HuggingFaceTB/{name}"
+    recipe = tmp_path / "local.yaml"
+    subprocess.run([*JEVIFY, "probe", f"local:{model}", "-r", recipe], check=True)
+    with serving(recipe, tmp_path) as server, ThreadPoolExecutor() as pool:
+        response = pool.submit(server.ask, state="It rains. " * 400, questions={"wet": WET})
+        waits = []
+        while not response.done():
+            began = time.monotonic()
+            server.http.get("/v1/models").raise_for_status()
+            waits.append(time.monotonic() - began)
+            time.sleep(0.05)
+    assert response.result().json()["answers"]["wet"]["x_rung"] == "local_logits"
+    assert max(waits) < sum(waits) / 2 + 0.05 * len(waits) / 2
