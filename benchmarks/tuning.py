@@ -7,6 +7,7 @@ The recipe is copied, not changed. Name the same --out again to resume.
 
 import argparse
 import json
+import random
 import shutil
 import subprocess
 import sys
@@ -42,16 +43,26 @@ def main() -> None:
     parser.add_argument("suites", type=Path, nargs="+")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--question", help="for a table of texts and classes")
+    parser.add_argument("--classes", type=int, help="keep a random sample of the classes")
     parser.add_argument("--tune-rows", type=int, default=200)
     parser.add_argument("--judge-rows", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     for suite in given.suites:
-        items = load_suite([suite], question=given.question).items
+        items = list(load_suite([suite], question=given.question).items)
+        if given.classes:
+            items = of_some_classes(items, given.classes, given.seed)
         tuned_on, judged_on = part(items, given.tune_rows, given.judge_rows, given.seed)
         folder = given.out / f"{suite.resolve().parent.name}-{suite.stem}"
         result = measure(given.recipe, tuned_on, judged_on, folder)
         print(json.dumps({"suite": folder.name, **result}), flush=True)
+
+
+def of_some_classes(items: Sequence[Item], count: int, seed: int) -> list[Item]:
+    whole = items[0].question
+    kept = sorted(random.Random(seed).sample(range(len(whole.options)), count))
+    question = replace(whole, options=tuple(whole.options[at] for at in kept))
+    return [replace(i, question=question, gold=kept.index(i.gold)) for i in items if i.gold in kept]
 
 
 def part(items: Sequence[Item], tune: int, judge: int, seed: int) -> tuple[list[Item], list[Item]]:

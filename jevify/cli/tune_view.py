@@ -30,7 +30,7 @@ def as_json(findings: Findings, recipe: Path, max_error: float | None) -> dict[s
     )
     if fitted["threshold"]:
         fitted["threshold"] |= {"confidence": CONFIDENCE, "assumes": _ASSUMPTION}
-    change, interval = findings.log_loss_change
+    change, interval = findings.log_loss_change or (None, None)
     return {
         "recipe": str(recipe),
         "saved": bool(findings.kept),
@@ -42,7 +42,7 @@ def as_json(findings: Findings, recipe: Path, max_error: float | None) -> dict[s
             "judged": findings.judged_on,
             "failed": findings.failed,
         },
-        "before": asdict(findings.before),
+        "before": asdict(findings.before) if findings.before else None,
         "after": asdict(findings.after),
         "log_loss_change": change,
         "log_loss_change_interval": interval,
@@ -112,14 +112,18 @@ def _figures(findings: Findings) -> Iterator[str]:
         f"Chosen on {findings.fitted_on:,} rows. "
         f"On {findings.judged_on:,} others, with 95% intervals:"
     )
-    sides = asdict(findings.before), asdict(findings.after)
+    sides = {"Before": asdict(findings.before)} if findings.before else {}
+    sides["After"] = asdict(findings.after)
     rows = [
-        (label, *(f"{side[name]:.3f} ({span(side[f'{name}_interval'])})" for side in sides))
+        (
+            label,
+            *(f"{side[name]:.3f} ({span(side[f'{name}_interval'])})" for side in sides.values()),
+        )
         for name, label in _FIGURES.items()
     ]
-    yield from _columns([("", "Before", "After"), *rows])
-    change, interval = findings.log_loss_change
-    if change:
+    yield from _columns([("", *sides), *rows])
+    if findings.log_loss_change and findings.log_loss_change[0]:
+        change, interval = findings.log_loss_change
         worse = " That is worse: tune again on more rows." * (interval[0] > 0)
         yield f"Log loss changed by {change:+.3f} ({span(interval)}).{worse}"
 

@@ -35,17 +35,24 @@ def score(cases: Sequence[Case], estimates: Sequence[Estimate]) -> Scores:
     return Scores(
         fmean(credits),
         wilson(fmean(credits) * units, units),
-        *_at_least_zero(*mean_of(cases, losses(cases, estimates))),
+        *_at_least_zero(*_mean_of(cases, _losses(cases, estimates))),
         *_calibration(confidences, credits),
-        *_at_least_zero(*mean_of(cases, [brier(*pair) for pair in pairs])),
+        *_at_least_zero(*_mean_of(cases, [brier(*pair) for pair in pairs])),
     )
 
 
-def losses(cases: Sequence[Case], estimates: Sequence[Estimate]) -> list[float]:
+def loss_change(
+    cases: Sequence[Case], before: Sequence[Estimate], after: Sequence[Estimate]
+) -> tuple[float, Interval]:
+    pairs = zip(_losses(cases, before), _losses(cases, after), strict=True)
+    return _mean_of(cases, [new - old for old, new in pairs])
+
+
+def _losses(cases: Sequence[Case], estimates: Sequence[Estimate]) -> list[float]:
     return [loss_of(e, case.gold) for case, e in zip(cases, estimates, strict=True)]
 
 
-def mean_of(cases: Sequence[Case], values: Sequence[float]) -> tuple[float, Interval]:
+def _mean_of(cases: Sequence[Case], values: Sequence[float]) -> tuple[float, Interval]:
     """The mean over rows. Its interval counts the rows of one unit once."""
     by_unit: dict[int, list[float]] = defaultdict(list)
     for case, value in zip(cases, values, strict=True):

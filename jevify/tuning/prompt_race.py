@@ -32,14 +32,13 @@ class Standing:
 
 @dataclass
 class PromptRace:
-    """Every row in `cases` was answered under the recipe's own prompt."""
-
     readings: Readings
     cases: Sequence[Case]
     standings: dict[Style, Standing] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     async def run(self, rivals: Sequence[Style], prefer_speed: bool) -> Style:
+        """Every row must have been answered under the recipe's own prompt."""
         own = self.readings.asker.style
         gains: dict[Style, Gain] = {}
         for rows, places in (*ROUNDS, (len(self.cases), 1)):
@@ -50,6 +49,22 @@ class PromptRace:
         if rivals and gains[rivals[0]].beats_noise(_Z) and await self._is_proven(rivals[0]):
             best = rivals[0]
         return await self._faster(best, may_switch=prefer_speed or best != own) or best
+
+    async def rescue(self, rivals: Sequence[Style]) -> Style | None:
+        """Where the recipe's own prompt fails: the proven rival that gives labels most readily."""
+        readings, cases = self.readings, self.cases[: ROUNDS[0][0]]
+        masses = {}
+        for rival in rivals:
+            answered = await readings.read(rival, cases)
+            if failed := len(cases) - len(answered):
+                self.standings[rival] = Standing(len(cases), fault=f"{failed} rows failed")
+            else:
+                self.standings[rival] = Standing(len(cases))
+                masses[rival] = readings.label_mass(rival, cases)
+        for rival in sorted(masses, key=lambda style: -masses[style]):
+            if await self._is_proven(rival):
+                return rival
+        return None
 
     async def _faster(self, best: Style, may_switch: bool) -> Style | None:
         twin = faster_layout(self.readings.asker, best, self.cases)

@@ -54,9 +54,9 @@ class Findings:
     fitted_on: int
     judged_on: int
     failed: int
-    before: judging.Scores
+    before: judging.Scores | None  # None if the recipe's own prompt fails on too many rows
     after: judging.Scores
-    log_loss_change: tuple[float, Interval]
+    log_loss_change: tuple[float, Interval] | None
     requests: int
     notes: list[str]
 
@@ -110,18 +110,19 @@ class Tuner:
         asker, readings = self._asker, Readings(self._asker, journal, progress)
         with counting() as ledger:
             await asker.check()
-            fitting = await self._answered(readings, asker.style, self._fitting)
-            race = PromptRace(readings, fitting, notes=self._notes)
-            style = await race.run(self._rivals, self._wishes.prefer_speed)
+            style, race, is_rescue = await self._choose_prompt(readings)
+            fitting = await self._answered(readings, style, race.cases)
             tuning, flip_rate = await choose_steps(readings, style, fitting)
 
             # Every choice is made. Only now are the held-out rows asked.
-            answered = await self._answered(readings, style, self._held_out, tuning.rotations)
-            judged = await self._answered(readings, asker.style, answered)
+            judged = answered = await self._answered(
+                readings, style, self._held_out, tuning.rotations
+            )
+            if not is_rescue:
+                judged = await self._answered(readings, asker.style, answered)
         own, tuned = Validator(readings, asker.style), Validator(readings, style)
-        before = [own.estimate(case, UNTUNED) for case in judged]
+        before = None if is_rescue else [own.estimate(case, UNTUNED) for case in judged]
         after = [tuned.estimate(case, tuning) for case in judged]
-        paired = zip(judging.losses(judged, after), judging.losses(judged, before), strict=True)
         return Findings(
             tuning=tuning.but(
                 identity=digest(asker.recipe.identity()),
@@ -137,12 +138,30 @@ class Tuner:
             fitted_on=len(fitting),
             judged_on=len(judged),
             failed=self._failed,
-            before=judging.score(judged, before),
+            before=judging.score(judged, before) if before else None,
             after=judging.score(judged, after),
-            log_loss_change=judging.mean_of(judged, [new - old for new, old in paired]),
+            log_loss_change=judging.loss_change(judged, before, after) if before else None,
             requests=ledger.requests,
             notes=self._notes,
         )
+
+    async def _choose_prompt(self, readings: Readings) -> tuple[Style, PromptRace, bool]:
+        """The prompt, its race, and whether it stands in for one that fails."""
+        own = self._asker.style
+        for cases in (self._fitting[: ROUNDS[0][0]], self._fitting):
+            failed = len(cases) - len(await readings.read(own, cases))
+            # A few rows may hold more than their share of failures, so they must hold twice it.
+            if failed > _MOST_FAILED * len(cases) * (1 if cases is self._fitting else 2):
+                race = PromptRace(readings, self._fitting, notes=self._notes)
+                if rescuer := await race.rescue(self._rivals):
+                    self._notes.append(
+                        f"The recipe's own prompt failed on {failed} of {len(cases)} rows, so it "
+                        "was replaced, and has no figures."
+                    )
+                    return rescuer, race, True
+                break
+        race = PromptRace(readings, await self._answered(readings, own, cases), notes=self._notes)
+        return await race.run(self._rivals, self._wishes.prefer_speed), race, False
 
     async def _answered(
         self, readings: Readings, style: Style, cases: Sequence[Case], rotations: int = 1

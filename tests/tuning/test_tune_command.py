@@ -66,7 +66,7 @@ def test_a_calibrated_model_is_left_alone(bench):
 
 def test_ask_and_eval_do_what_tuning_promised_and_only_where_it_did(bench):
     bench.serve(temperature=0.4, letter_bias=[3.0, 0.0, -2.0])
-    suite = bench.tickets(100)
+    suite = bench.tickets(120)
     found = bench.json("tune", *suite, "--max-error", "0.4", "--out", "tuning")
     threshold = found["threshold"]
     assert threshold["options"] == list(bench.teams)
@@ -82,8 +82,8 @@ def test_ask_and_eval_do_what_tuning_promised_and_only_where_it_did(bench):
 
     # The held-out rows are the last to be asked.
     lines = (bench.folder / "tuning/readings.jsonl").read_text().splitlines()
-    held_out = {json.loads(line)[1] for line in lines[-25:]}
-    assert held_out.isdisjoint(json.loads(line)[1] for line in lines[:-25])
+    held_out = {json.loads(line)[1] for line in lines[-45:]}
+    assert held_out.isdisjoint(json.loads(line)[1] for line in lines[:-45])
     bench.json("eval", *suite, "--out", "run")
     results = map(json.loads, (bench.folder / "run/results.jsonl").read_text().splitlines())
     answered = [r for r in results if r["id"] in held_out and not r["abstained"]]
@@ -185,6 +185,29 @@ def test_a_better_prompt_is_chosen_only_if_it_can_be_proven(bench, monkeypatch):
     found = bench.json(*command, "--concurrency", "1")
     assert found["prompt"] is None
     assert "did well but is unproven" in found["notes"][0]
+
+
+def test_a_prompt_that_fails_on_many_rows_gives_way_to_one_that_answers(bench, monkeypatch):
+    bench.serve("prefill-continued")
+    render = bench.server.model.render
+
+    def needs_a_prefill(chat):
+        text = render(chat)
+        return text + "Hm" * ("Case " in text and not text.endswith("Answer:"))
+
+    monkeypatch.setattr(bench.server.model, "render", needs_a_prefill)
+    done = bench.run("tune", bench.quiz(100))
+    assert done.code == 0
+    assert "failed on 30 of 30 rows" in done.err
+    assert "Before" not in done.out
+    assert load_recipe(bench.recipe).tuning.prompt.prefill == "Answer:"
+
+    monkeypatch.setattr(
+        bench.server.model, "render", lambda chat: (t := render(chat)) + " Hm" * ("Case " in t)
+    )
+    done = bench.run("tune", bench.quiz(100))
+    assert (done.code, done.out) == (4, "")
+    assert "too many to tune" in done.err
 
 
 def test_rows_that_fail_are_left_out_and_named(bench):
