@@ -139,11 +139,13 @@ def _guarantee(threshold: Threshold) -> Iterator[str]:
         f"{threshold.wrong:,} wrong. Below the threshold an answer is marked as abstained."
     )
     yield f"This holds with {CONFIDENCE:.0%} confidence, if {_ASSUMPTION}."
-    count = len(threshold.options)
-    if threshold.question and 0 < count <= _MOST_OPTIONS_SHOWN:
+    questions, lists = threshold.questions, threshold.option_lists
+    if len(questions) == len(lists) == 1 and len(lists[0]) <= _MOST_OPTIONS_SHOWN:
         flag = {"choice": "-o", "score": "--level", "noul": ""}[threshold.types[0]]
-        listed = [word for name in threshold.options for word in (flag, name) if flag]
-        yield f"It applies to: jevify ask {shlex.join([threshold.question, *listed])}"
+        listed = [word for name in lists[0] for word in (flag, name) if flag]
+        yield f"It applies to: jevify ask {shlex.join([*questions, *listed])}"
+    elif questions or lists:
+        yield "It applies only to what is listed under tuning.threshold in the recipe."
 
 
 def _no_threshold(max_error: float) -> Iterator[str]:

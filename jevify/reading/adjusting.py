@@ -49,8 +49,8 @@ def near_misses(question: Question, tuning: Tuning | None, packed: bool) -> tupl
     if threshold and _covers(threshold, question):
         found += ["The threshold was set without packing, and is not applied."] * packed
     elif threshold and (
-        threshold.question == question.instructions.strip()
-        or (question.type != "noul" and set(threshold.options) == set(names))
+        question.instructions.strip() in threshold.questions
+        or (question.type != "noul" and set(names) in map(set, threshold.option_lists))
     ):
         found.append(
             "The threshold is for the wording and the option order under tuning.threshold in the "
@@ -85,6 +85,6 @@ def _is_for(bias: Bias, question: Question) -> bool:
 def _covers(threshold: Threshold, question: Question) -> bool:
     return (
         question.type in threshold.types
-        and threshold.question in (None, question.instructions.strip())
-        and tuple(threshold.options) in ((), question.names)
+        and (not threshold.questions or question.instructions.strip() in threshold.questions)
+        and (not threshold.option_lists or list(question.names) in threshold.option_lists)
     )

@@ -144,9 +144,9 @@ class Threshold(Block):
     answered: int = 0
     wrong: int = 0
     types: list[QuestionType]
-    # Where all rows shared them, the guarantee is for these alone.
-    question: str | None = None
-    options: list[str] = []
+    # Where the rows repeated a few questions or option lists, the guarantee is for these alone.
+    questions: list[str] = []
+    option_lists: list[list[str]] = []
 
 
 class Tuning(Block):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from jevify.asking import Asker
 from jevify.errors import InputError
@@ -20,11 +20,14 @@ from jevify.tuning.readings import Progress, Readings
 from jevify.tuning.splitting import Case, one_of_each_unit, split
 from jevify.tuning.step_choice import choose_steps, rotations_for, sample_to_rotate
 from jevify.tuning.threshold import Verdict, find_threshold
-from jevify.tuning.validation import UNTUNED, Validator, shared_instructions, shared_options
+from jevify.tuning.validation import UNTUNED, Validator
 from jevify.wire.ledger import counting
 
 # If more rows than this fail, the rest are no fair sample.
 _MOST_FAILED = 0.1
+_MOST_FIXED = 20
+
+_Part = TypeVar("_Part", str, tuple[str, ...])
 
 
 @dataclass(frozen=True)
@@ -196,7 +199,7 @@ class Tuner:
         cut = find_threshold(list(map(verdict, fitting)), verdicts, max_error)
         if cut is None:
             return None
-        everything = [*self._fitting, *self._held_out]
+        asked = [case.item.question for case in (*self._fitting, *self._held_out)]
         return Threshold(
             probability=cut.probability,
             max_error=max_error,
@@ -205,6 +208,11 @@ class Tuner:
             answered=cut.answered,
             wrong=cut.wrong,
             types=sorted({case.item.question.type for case in rows}),
-            question=shared_instructions(everything),
-            options=list(shared_options(everything) or ()),
+            questions=_if_few({question.instructions.strip() for question in asked}),
+            option_lists=list(map(list, _if_few({question.names for question in asked}))),
         )
+
+
+def _if_few(values: set[_Part]) -> list[_Part]:
+    """A few are a fixed set. More stand for a kind of question, of which new ones will come."""
+    return sorted(values) if len(values) <= _MOST_FIXED else []

@@ -69,7 +69,7 @@ def test_ask_and_eval_do_what_tuning_promised_and_only_where_it_did(bench):
     suite = bench.tickets(120)
     found = bench.json("tune", *suite, "--max-error", "0.4", "--out", "tuning")
     threshold = found["threshold"]
-    assert threshold["options"] == list(bench.teams)
+    assert threshold["option_lists"] == [list(bench.teams)]
 
     tuned, raw = bench.ask(), bench.ask("--no-tuning")
     assert tuned["x_raw_probabilities"] == pytest.approx(raw["probabilities"])
