@@ -71,7 +71,7 @@ async def _lead_in(rungs: Sequence[Rung], reading: Reading) -> str | None:
         if reading.tally.mass >= 0.5:
             # A lead-in that retells this question would not suit the next.
             retells = {word for word in prefill[len(start) :].lower().split() if len(word) > 3}
-            asked = set(reading.prompt.text.lower().partition("\n")[0].rstrip("?").split())
+            asked = set(reading.prompt.text.lower().replace("?", " ").split()) - {"answer"}
             return None if retells & asked else prefill
     return None
 

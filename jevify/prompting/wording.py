@@ -44,10 +44,10 @@ def ask_for_label(
     shots = []
     for example in style.examples:
         shown = choose_labels(example.question, "letters" if labels.are_letters else style.labels)
-        text = _question_text(example.state, example.question, shown, style.layout)
+        text = _question_text(example.state, example.question, shown, style)
         shots.append(f"{text}\nAnswer: {shown.names[example.gold]}")
     told = _paragraphs(state.text, reasoning and f"Your reasoning so far: {reasoning}")
-    text = _paragraphs(*shots, _question_text(told, question, labels, style.layout))
+    text = _paragraphs(*shots, _question_text(told, question, labels, style))
     return open_prompt(text, state, style)
 
 
@@ -82,7 +82,7 @@ def as_plain_text(text: str) -> str:
     return _TEMPLATE_TOKEN.sub(lambda match: match.group() + "\u200b", text)
 
 
-def _question_text(state: str, question: Question, labels: Labels, layout: Layout) -> str:
+def _question_text(state: str, question: Question, labels: Labels, style: Style) -> str:
     asked = _lines(question.instructions, _options(question, labels))
     if question.type == "noul":
         closing = "Answer yes or no."
@@ -90,7 +90,12 @@ def _question_text(state: str, question: Question, labels: Labels, layout: Layou
         closing = f"Answer with the letter{'s' * (len(labels.names[0]) > 1)}."
     else:
         closing = "Answer with one option."
-    if layout == "question_first" and state.strip():
+    question_first = style.layout == "question_first" and state.strip()
+    if style.mode == "raw":
+        # Without a template, a model takes a final instruction for the end of the document.
+        asked = f"{closing}\nQuestion: {asked}"
+        return _paragraphs(asked, state) if question_first else _paragraphs(state, asked)
+    if question_first:
         return _paragraphs(asked, state, closing)
     return _paragraphs(state, _lines(asked, closing))
 

@@ -26,10 +26,14 @@ QUESTIONS: dict[str, tuple[str, Labels]] = {
 
 
 async def read_canaries(rungs: Sequence[Rung], prefill: str, system: str | None) -> list[Reading]:
-    return [
-        await read_labels(rungs, Prompt(text, system=system, prefill=prefill), labels)
-        for text, labels in QUESTIONS.values()
-    ]
+    readings = []
+    for text, labels in QUESTIONS.values():
+        if rungs[0].proof.mode == "raw":
+            question, _, closing = text.rpartition("\n")
+            text = f"{closing}\nQuestion: {question}"
+        prompt = Prompt(text, system=system, prefill=prefill)
+        readings.append(await read_labels(rungs, prompt, labels))
+    return readings
 
 
 def as_logprobs(readings: Sequence[Reading]) -> Canaries:

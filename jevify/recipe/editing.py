@@ -7,6 +7,16 @@ from typing import Any
 import yaml
 
 
+class _Dumper(yaml.SafeDumper):
+    """Keeps each value on one line, and writes no anchors, which could clash with the user's."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, '"' if "\n" in value else style)
+
+
 def put_block(text: str, name: str, block: dict[str, Any]) -> str:
     """Replace a top-level block, or add it at the end."""
     root = _root(text)
@@ -14,7 +24,9 @@ def put_block(text: str, name: str, block: dict[str, Any]) -> str:
     if root.flow_style:
         return _put(text, root, name, block)
     newline = _newline(text)
-    lines = yaml.safe_dump({name: block}, sort_keys=False, default_flow_style=None, width=100)
+    lines = yaml.dump(
+        {name: block}, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=10_000
+    )
     margin = " " * root.start_mark.column
     written = lines.rstrip("\n").replace("\n", newline + margin)
     if entry:

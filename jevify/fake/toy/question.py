@@ -11,6 +11,7 @@ from jevify.fake.pictures import COLOURS
 _EXAMPLE_END = re.compile(r"\nAnswer: [^\n]*\n\n")
 _OWN_REASONING = re.compile(r"^Your reasoning so far: .*\n\n", re.M)
 _CLOSING = re.compile(r"Answer (yes or no|with (?:one|the) (option|letter|word)s?)\.\s*\Z")
+_RAW_OPENING = re.compile(r"^(Answer (?:yes or no|with [a-z ]+)\.)\nQuestion: ", re.M)
 _WORD_OPTIONS = re.compile(r"^Options:(?: (.+)|((?:\n- .*(?:\n  .*)*)+))", re.M)
 _VERDICT_NOTES = re.compile(r"(?:\n(?:yes|no): .*(?:\n  .*)*)+(?=\n\n|\Z)")
 _LETTERS = [*ascii_uppercase, *map("".join, product(ascii_uppercase, repeat=2))]
@@ -61,6 +62,7 @@ def find_question(user_turns: list[str]) -> Question | None:
 @lru_cache(maxsize=256)
 def _parse(turn: str) -> Question | None:
     turn = _OWN_REASONING.sub("", without_examples(turn))
+    turn = _closing_last(turn)
     closing = _CLOSING.search(turn)
     if closing is None:
         return None
@@ -75,6 +77,16 @@ def _parse(turn: str) -> Question | None:
         return Question(after, before, block.options, block.labels)
     state, _, instructions = f"{before}\n{after}".strip().rpartition("\n\n")
     return Question(state, instructions, block.options, block.labels)
+
+
+def _closing_last(turn: str) -> str:
+    """A raw prompt gives its instruction before `Question:`, where a chat turn ends with it."""
+    found = list(_RAW_OPENING.finditer(turn))
+    if not found:
+        return turn
+    state, asked = turn[: found[-1].start()], turn[found[-1].end() :].rstrip()
+    question_first = not state and "\n\n" in asked
+    return f"{state}{asked}\n{chr(10) * question_first}{found[-1][1]}"
 
 
 def _find_words(body: str, question_first: bool) -> _Block | None:
