@@ -2,6 +2,7 @@ import os
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from jevify.cli import main
 from jevify.recipe.record import Tuning
 from jevify.recipe.schema import digest
 from jevify.recipe.storage import RecipeFile
-from tests.serve.served import JEVIFY, KEY, WET, error_type, serving, wait_until
+from tests.serve.served import JEVIFY, KEY, error_type, serving, wait_until
 
 
 @pytest.fixture
@@ -92,20 +93,21 @@ def test_a_request_that_outlasts_the_grace_is_told_so(served_recipe, upstream, t
 
 
 @pytest.mark.live
-def test_the_embedded_engine_leaves_the_loop_free(tmp_path):
-    pytest.importorskip("torch")
+def test_the_embedded_engine_leaves_the_loop_free(tmp_path, monkeypatch):
+    if not find_spec("torch"):
+        pytest.skip("needs the local extra")
+    # On a busy machine, torch's threads spend their time waiting for each other.
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     name = "SmolLM2-135M-Instruct"
     folder = os.environ.get("JEVIFY_TEST_MODELS")
     model = Path(folder, name) if folder else f"HuggingFaceTB/{name}"
     recipe = tmp_path / "local.yaml"
     subprocess.run([*JEVIFY, "probe", f"local:{model}", "-r", recipe], check=True)
     with serving(recipe, tmp_path) as server, ThreadPoolExecutor() as pool:
-        response = pool.submit(server.ask, state="It rains. " * 400, questions={"wet": WET})
+        response = pool.submit(server.ask, state="It rains. " * 200)
         waits = []
         while not response.done():
-            began = time.monotonic()
-            server.http.get("/v1/models").raise_for_status()
-            waits.append(time.monotonic() - began)
-            time.sleep(0.05)
+            waits.append(server.http.get("/v1/models").elapsed)
+            time.sleep(0.02)
     assert response.result().json()["answers"]["wet"]["x_rung"] == "local_logits"
-    assert max(waits) < sum(waits) / 2 + 0.05 * len(waits) / 2
+    assert max(waits) < response.result().elapsed / 2

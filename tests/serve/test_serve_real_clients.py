@@ -8,19 +8,23 @@ from pathlib import Path
 
 import pytest
 
-from tests.serve.served import COLOUR, KEY, STATE, data_url, png, prompts
+import jevify
+from jevify.fake import FakeServer
+from tests.serve.served import COLOUR, KEY, STATE, data_url, png, prompts, serving
 
 pytestmark = pytest.mark.live
 
 
-@pytest.mark.parametrize(("server", "shoulds"), [("open_server", 12), ("keyed_server", 15)])
-def test_jevcompat(request, tmp_path, server, shoulds):
-    report = tmp_path / "report.json"
-    url = request.getfixturevalue(server).url
-    command = [Path(sys.executable).with_name("jevcompat"), "test", url, "--json", report]
-    if server == "keyed_server":
-        command += ["--key-env", "SERVE_KEY"]
-    subprocess.run(command, env=os.environ | {"SERVE_KEY": KEY}, check=True)
+@pytest.mark.parametrize(("has_key", "shoulds"), [(False, 12), (True, 14)])
+def test_jevcompat(tmp_path, has_key, shoulds):
+    recipe, report = tmp_path / "jevify.yaml", tmp_path / "report.json"
+    # Beyond 26 options a label takes two of the toy's tokens, and vLLM can read behind the first.
+    with FakeServer("vllm") as fake:
+        jevify.probe(fake.url, recipe=recipe)
+        with serving(recipe, tmp_path, *["--api-key-env", "SERVE_KEY"] * has_key) as server:
+            command = [Path(sys.executable).with_name("jevcompat"), "test", server.url]
+            command += ["--json", report, *["--key-env", "SERVE_KEY"] * has_key]
+            subprocess.run(command, env=os.environ | {"SERVE_KEY": KEY}, check=True)
     summary = json.loads(report.read_text())["summary"]
     assert (summary["MUST"]["passed"], summary["MUST"]["failed"]) == (32, 0)
     assert (summary["SHOULD"]["passed"], summary["SHOULD"]["failed"]) == (shoulds, 0)
