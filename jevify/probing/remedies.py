@@ -33,6 +33,13 @@ _NAMES_A_CAP = re.compile(
     r"greater|less|most|max(?!_)|exceed|between|range|limit|large|many|<=|≤|\d\s*(\.\.|to|-)\s*\d",
     re.IGNORECASE,
 )
+_NAMES_A_LACK = re.compile("support|unrecogni|unknown|not requested|not allowed")
+_CHANGES: dict[str, dict[str, Any]] = {
+    "high k": {"top_k": 20},
+    "budget field": {"budget_field": "max_completion_tokens"},
+    "temperature": {"temperature": None},
+    "prefill fields": {"prefill_fields": {}},
+}
 # Gateways that pass on or return logprobs only when told to.
 _ROW_SWITCHES: dict[str, dict[str, Any]] = {
     "reply_logprobs": {"provider": {"require_parameters": True}},
@@ -57,14 +64,17 @@ class Search:
             symptom: Symptom = error
         kind = _diagnose(symptom, proof)
         for remedy in () if kind in used else self._remedies(kind, symptom, proof):
-            if self._attempts >= _MAX_ATTEMPTS:
+            if self._attempts >= _MAX_ATTEMPTS or (
+                kind == "cap" and _diagnose(symptom, proof) != kind
+            ):
                 break
             try:
                 return await self.run(remedy, used | {kind})
             except (RefusedError, VerificationError) as later:
                 # A new complaint, other than one about the remedy, is nearer to the truth.
-                if isinstance(later, VerificationError) or kind in ("cap", "budget field"):
-                    symptom = symptom if type(later) is type(symptom) and kind != "cap" else later
+                is_new = isinstance(later, VerificationError) and type(later) is not type(symptom)
+                if is_new or kind == "cap" or kind in _CHANGES:
+                    symptom = later
         raise symptom
 
     def _remedies(self, kind: str, symptom: Symptom, proof: Proof) -> Iterator[Proof]:
@@ -84,12 +94,8 @@ class Search:
             stated = [int(number) for number in re.findall(r"\d+", str(symptom).partition(":")[2])]
             caps = [*sorted(stated, reverse=True)[:3], *_USUAL_CAPS]
             yield from (proof.but(top_k=k) for k in dict.fromkeys(caps) if 1 < k < proof.top_k)
-        elif kind == "budget field":
-            yield proof.but(budget_field="max_completion_tokens")
-        elif kind == "temperature":
-            yield proof.but(temperature=None)
-        elif kind == "prefill fields":
-            yield proof.but(prefill_fields={})
+        elif kind in _CHANGES:
+            yield proof.but(**_CHANGES[kind])
 
     def _without_thinking(self, proof: Proof) -> Iterator[Proof]:
         if self._may_think and self._rung not in ("prompt_logprobs", "echo"):
@@ -117,4 +123,6 @@ def _diagnose(symptom: Symptom, proof: Proof) -> str:
         return "temperature"
     if "logprobs" in words and _NAMES_A_CAP.search(words.partition(":")[2]):
         return "cap"
-    return ""
+    # Dynamo says only that 1000 is no byte, and some gateways say nothing at all.
+    is_vague = symptom.status in (400, 422) and not _NAMES_A_LACK.search(words)
+    return "high k" if is_vague and proof.top_k > 20 else ""

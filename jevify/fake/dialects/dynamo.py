@@ -1,7 +1,9 @@
 """NVIDIA Dynamo's frontend: it refuses unknown fields, and has prompt rows only under `nvext`."""
 
+from http import HTTPStatus
+
 from jevify.fake import shapes
-from jevify.fake.dialects.base import Dialect
+from jevify.fake.dialects.base import Dialect, FinalTurn
 from jevify.fake.dialects.openai import CHAT_FIELDS, COMPLETIONS_FIELDS
 from jevify.fake.engine import Engine
 from jevify.fake.exchange import Json, RejectionError
@@ -14,7 +16,11 @@ _EXTENSIONS = {
     *("stop_token_ids", "detokenize", "allowed_token_ids", "bad_words_token_ids"),
     *("logprob_token_ids", "prompt_logprobs", "skip_special_tokens"),
 }
-_TEMPLATE_FIELDS = {"chat_template_kwargs", "chat_template_args"}
+_TEMPLATE_FIELDS = {
+    *("chat_template_kwargs", "chat_template_args", "thinking"),
+    *("continue_final_message", "add_generation_prompt"),
+}
+_UNREADABLE = "Failed to deserialize the JSON body into the target type"
 
 
 class Dynamo(Dialect):
@@ -27,14 +33,26 @@ class Dynamo(Dialect):
     tokens_a_chunk = 20
 
     def envelope(self, error: RejectionError) -> Json:
-        kind = "Bad Request" if error.status == 400 else "Error"
+        kind = HTTPStatus(error.status).phrase if error.status < 500 else "Error"
         return {"message": error.message, "type": kind, "code": error.status}
 
+    def unknown_model(self, name: str, served: str) -> RejectionError:
+        return RejectionError("Model not found", 404)
+
+    def over_cap(self, name: str, count: int, cap: int) -> RejectionError:
+        if count > 255:
+            return RejectionError(f"{_UNREADABLE}: invalid value: integer `{count}`, expected u8")
+        return RejectionError(
+            f"Validation: {name.capitalize()} must be between 0 and {cap}, got {count}"
+        )
+
     def check_fields(self, body: Fields, is_chat: bool) -> None:
+        if not is_chat and not body.has("prompt"):
+            raise RejectionError(f"{_UNREADABLE}: missing field `prompt`")
         known = CHAT_FIELDS | _TEMPLATE_FIELDS if is_chat else COMPLETIONS_FIELDS
         if unknown := sorted(body.raw.keys() - known - _EXTENSIONS):
             names = ", ".join(f"`{name}`" for name in unknown)
-            raise RejectionError(f"Unsupported parameter(s): {names}")
+            raise RejectionError(f"Validation: Unsupported parameter(s): {names}")
 
     def read_job(self, body: Fields, is_chat: bool) -> Job:
         job = super().read_job(body, is_chat)
@@ -45,6 +63,14 @@ class Dynamo(Dialect):
         if (job.prompt_top or 0) > 20:
             raise self.over_cap("prompt_logprobs", job.prompt_top or 0, 20)
         return job
+
+    def final_turn(self, body: Fields) -> FinalTurn:
+        continued = body.flag("continue_final_message")
+        return (
+            "continued"
+            if continued and not body.get_or("add_generation_prompt", True)
+            else "closed"
+        )
 
     def read_thinking(self, body: Fields) -> bool | None:
         name = "chat_template_args" if body.has("chat_template_args") else "chat_template_kwargs"
