@@ -68,6 +68,7 @@ def stop_during_a_request(server, upstream, seconds):
     return response.result()
 
 
+@pytest.mark.live
 def test_tuning_applies_and_sigterm_lets_a_request_finish(
     served_recipe, upstream, open_server, tmp_path
 ):
