@@ -7,10 +7,9 @@ from math import exp
 from jevify.asking import Asker
 from jevify.errors import InputError
 from jevify.evaluation.scoring import Method
-from jevify.prompting import wording
 from jevify.prompting.wording import Example
 from jevify.reading.packing import packing_rung
-from jevify.recipe.schema import digest
+from jevify.recipe.schema import PROMPT_VERSION, digest
 from jevify.runs import Manifest
 from jevify.suites import Item, Suite, select
 
@@ -44,7 +43,7 @@ def make_plan(
     manifest = Manifest(
         model=asker.model,
         method=method,
-        prompt_version=wording.VERSION,
+        prompt_version=PROMPT_VERSION,
         recipe=asker.recipe.public(),
         identity=asker.recipe.identity()
         | {

@@ -18,6 +18,8 @@ from jevify.wire.ledger import counting
 
 Progress = Callable[[str], None]
 
+_SAMPLES_IN_A_PROBE = 32
+
 
 @dataclass(frozen=True)
 class Wishes:
@@ -35,7 +37,8 @@ class Wishes:
 
 
 async def run_probe(recipe: Recipe, wishes: Wishes, progress: Progress) -> Record:
-    source = Source(recipe)
+    samples = min(recipe.prompt.samples, _SAMPLES_IN_A_PROBE)
+    source = Source(recipe.but(prompt=recipe.prompt.but(samples=samples)))
     try:
         with counting() as ledger:
             record = await _Prober(Trial(source), wishes, progress).run()

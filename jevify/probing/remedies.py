@@ -72,7 +72,7 @@ class Search:
                 return await self.run(remedy, used | {kind})
             except (RefusedError, VerificationError) as later:
                 # A new complaint, other than one about the remedy, is nearer to the truth.
-                is_new = isinstance(later, VerificationError) and type(later) is not type(symptom)
+                is_new = isinstance(later, VerificationError) and _diagnose(later, proof) != kind
                 if is_new or kind == "cap" or kind in _CHANGES:
                     symptom = later
         raise symptom

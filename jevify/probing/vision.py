@@ -1,7 +1,10 @@
 """Images are proven only if the answer follows the picture."""
 
+from functools import cache
+
 from jevify.errors import RefusedError, VerificationError
 from jevify.images import Image, load_image
+from jevify.probing.behaviour import one_request
 from jevify.probing.ladder import patiently, reason_for
 from jevify.probing.local_trial import can_share
 from jevify.probing.trial import Trial
@@ -63,12 +66,13 @@ async def _check_count(rung: Rung, prompt: Prompt) -> None:
     sizes = []
     for colours in ((), ("blue",), ("blue", "red")):
         with counting() as ledger:
-            await rung.read(prompt.but(images=tuple(map(_solid, colours))), ["red"])
+            await one_request(rung, prompt.but(images=tuple(map(_solid, colours))))
         sizes.append(ledger.input_tokens)
     if sizes[2] - sizes[1] <= (sizes[1] - sizes[0]) / 2:
         raise VerificationError("A second image adds no tokens, so the server may be dropping it.")
 
 
+@cache
 def _solid(colour: str) -> Image:
     import PIL.Image
 

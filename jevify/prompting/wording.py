@@ -1,4 +1,4 @@
-"""The words of our prompts. Raise VERSION with any change, since it changes answers."""
+"""The words of our prompts. Any change here raises PROMPT_VERSION in recipe/schema.py."""
 
 import re
 from dataclasses import dataclass, replace
@@ -8,8 +8,6 @@ from jevify.prompting.labels import Labels, choose_labels
 from jevify.prompting.prompt import Prompt
 from jevify.questions import Option, Question, State
 from jevify.recipe.record import LabelKind, Layout, Mode
-
-VERSION = 1
 
 _TEMPLATE_TOKEN = re.compile(
     r"<(?=[|｜][^<>\s]{1,40}[|｜]>|/?(s|think|image|img|bos|eos|(start|end)_of_\w+)>)|\[(?=/?INST\])"
@@ -46,7 +44,8 @@ def ask_for_label(
         shown = choose_labels(example.question, "letters" if labels.are_letters else style.labels)
         text = _question_text(example.state, example.question, shown, style)
         shots.append(f"{text}\nAnswer: {shown.names[example.gold]}")
-    told = _paragraphs(state.text, reasoning and f"Your reasoning so far: {reasoning}")
+    reasoned = " ".join(reasoning.split())
+    told = _paragraphs(state.text, reasoned and f"Your reasoning so far: {reasoned}")
     text = _paragraphs(*shots, _question_text(told, question, labels, style))
     return open_prompt(text, state, style)
 

@@ -11,6 +11,9 @@ from jevify.rungs.protocol import ExactRung, Rung
 
 LEAST_LABEL_MASS = 0.01
 
+_MOST_DRAWS = 32
+_LEAST_MASS_TO_DRAW = 0.05
+
 
 class Climb:
     def __init__(self, rungs: Sequence[Rung], prompt: Prompt, tally: Tally) -> None:
@@ -24,9 +27,7 @@ class Climb:
     async def run(self) -> None:
         tally = self._tally
         for _ in range(12 + 2 * len(tally.labels.names)):
-            if tally.most_mass < LEAST_LABEL_MASS:
-                return
-            if tally.mass >= LEAST_LABEL_MASS and tally.estimate().bound <= self._rung.tolerance:
+            if self._is_settled():
                 return
             within_reach = [d for d in tally.doubts if self._can_read(d) or self._to_score(d)]
             reach = sum(doubt.weight for doubt in within_reach)
@@ -34,6 +35,25 @@ class Climb:
             if reach <= 0.1 * (tally.most_mass - tally.mass):
                 return
             await self._settle(max(within_reach, key=lambda doubt: doubt.weight), within_reach)
+
+    async def draw(self) -> None:
+        """Where no beginning of a label can be prefilled, wait for the model to write each."""
+        tally = self._tally
+        for attempt in range(_MOST_DRAWS):
+            open_ones = {d.begun: d for d in tally.doubts if d.begun and d.spellings}
+            open_mass = sum(doubt.total for doubt in open_ones.values())
+            # A rare beginning is unlikely to be drawn.
+            if open_mass < _LEAST_MASS_TO_DRAW or self._is_settled():
+                return
+            drawn = await self._rung.draw_behind(self._prompt, likeliest=attempt == 0)
+            if drawn and drawn[0] in open_ones:
+                tally.add_row_behind(open_ones[drawn[0]], drawn[1])
+
+    def _is_settled(self) -> bool:
+        tally = self._tally
+        if tally.mass < LEAST_LABEL_MASS:
+            return tally.most_mass < LEAST_LABEL_MASS
+        return tally.estimate().bound <= self._rung.tolerance
 
     async def _settle(self, doubt: Doubt, within_reach: list[Doubt]) -> None:
         if self._can_read(doubt):

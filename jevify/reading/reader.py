@@ -63,10 +63,12 @@ async def read_question(
 
     async def read(labels: Labels) -> Reading:
         prompt = wording.ask_for_label(state, question, labels, style, reasoning)
-        return await read_labels(rungs, prompt, labels)
+        return await read_labels(
+            rungs, prompt, labels, may_draw=labels.are_letters or not may_switch
+        )
 
-    reading = await read(labels)
     may_switch = style.labels == "auto" and question.type != "noul" and not labels.are_letters
+    reading = await read(labels)
     if may_switch and _words_failed(reading):
         second = await read(letters(len(question.options)))
         if second.has_an_answer and (
@@ -76,13 +78,17 @@ async def read_question(
     return reading.require_an_answer()
 
 
-async def read_labels(rungs: Sequence[Rung], prompt: Prompt, labels: Labels) -> Reading:
+async def read_labels(
+    rungs: Sequence[Rung], prompt: Prompt, labels: Labels, *, may_draw: bool = False
+) -> Reading:
     with counting() as ledger:
         row = await rungs[0].read(prompt, labels.spellings)
         row.refuse_thinking()
         tally = Tally(labels, row)
         climb = Climb(rungs, prompt, tally)
         await climb.run()
+        if may_draw:
+            await climb.draw()
     if tally.mass > MAX_MASS + 0.03:
         raise VerificationError(
             f"The labels add up to {tally.mass:.3g} over several reads, so those were not of one "

@@ -12,6 +12,8 @@ from jevify.recipe.address import LOCAL, normalise_url
 from jevify.recipe.record import Block, LabelKind, Layout, Mode, Record, Tuning
 
 VERSION = 1
+# Raise this with any change to the words in prompting/, since that changes answers.
+PROMPT_VERSION = 1
 
 _SECRET_NAME = re.compile(r"auth|key|token$|secret|cookie|password", re.IGNORECASE)
 
@@ -129,6 +131,7 @@ class Recipe(Block):
         return parts | {
             **{f"prompt.{name}": value for name, value in own.items()},
             "endpoint.model": record.model,
+            "prompt_version": PROMPT_VERSION,
             "probe.rung": record.rung,
             "probe.mode": record.mode,
             "probe.prefill": record.prefill,

@@ -37,6 +37,10 @@ class Rung(ABC):
         """Whether the row behind the beginning of a label can be read."""
         return False
 
+    async def draw_behind(self, prompt: Prompt, *, likeliest: bool) -> tuple[str, Row] | None:
+        """A first token of the model's own choice, and the row behind it, if the rung has both."""
+        return None
+
 
 class ExactRung(Rung):
     """A rung that can give the probability of any text, however unlikely."""

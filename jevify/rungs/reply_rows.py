@@ -36,9 +36,10 @@ class ReplyRowRung(HttpRung):
         reply = await self.send(prompt, "", asked | budget)
         await self.refuse_cut_prompt(prompt, reply)
         said = reply.text.removeprefix(prompt.reply)
-        if not self.proof.thinks and (reply.reasoning.strip() or OPENS_REASONING.search(said)):
-            raise ThinkingError(f"it began {(reply.reasoning or said)[:40]!r}")
-        if not (said or reply.reasoning or reply.positions):
+        if not self.proof.thinks and (reply.has_reasoned or OPENS_REASONING.search(said)):
+            began = reply.reasoning or said
+            raise ThinkingError(f"it began {began[:40]!r}" if began else "in hidden tokens")
+        if not (said or reply.has_reasoned or reply.positions):
             raise EmptyReplyError(
                 "The reply holds no token, as when a server drops the last batch of a reply. "
                 "If this keeps happening, re-run the probe."

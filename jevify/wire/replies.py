@@ -20,6 +20,7 @@ _BYTES = re.compile(r"(bytes:)?( ?)(\\x[0-9a-f]{2})+|<0x[89A-F][0-9A-F]>")
 class Reply:
     text: str
     reasoning: str
+    has_reasoned: bool  # some servers hide the reasoning, and only count its tokens
     finish_reason: str | None
     positions: tuple[Position, ...]  # of the reply, after those of the prompt if it is echoed
     prompt_rows: list[Any]  # read them with `prompt_position`
@@ -45,9 +46,12 @@ def parse_reply(body: Any) -> Reply:
             (part["prompt_logprobs"] for part in holders if part.get("prompt_logprobs")), []
         )
         cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+        reasoning = _text(message.get("reasoning_content") or message.get("reasoning"))
+        hidden = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
         return Reply(
             text=_text(message.get("content") or choice.get("text") or message.get("refusal")),
-            reasoning=_text(message.get("reasoning_content") or message.get("reasoning")),
+            reasoning=reasoning,
+            has_reasoned=bool(hidden or reasoning.strip()),
             finish_reason=_text(choice.get("finish_reason")) or None,
             positions=_positions(choice.get("logprobs")),
             prompt_rows=list(rows),
@@ -124,6 +128,7 @@ def _generated(body: Any) -> Reply:
     return Reply(
         text=_text(body.get("text")),
         reasoning="",
+        has_reasoned=False,
         finish_reason=None,
         positions=first,
         prompt_rows=[],

@@ -1,0 +1,276 @@
+import json
+import socket
+from pathlib import Path
+
+import pytest
+import yaml
+
+from jevify.fake import ToyModel
+from jevify.recipe.storage import load_recipe, shipped_names
+
+PARIS = ("ask", "Which city is the capital of France?", "-o", "Rome", "-o", "Paris", "--json")
+RECIPE = Path("jevify.yaml")
+
+
+def posts(requests, path):
+    return [request for request in requests if request.path == path]
+
+
+def test_the_table_says_what_was_found(cli, start):
+    ran = cli("probe", start("tensorfold").url)
+    lines = [" ".join(line.split()) for line in ran.out.splitlines()]
+    assert "reply_logprobs no 400: logprobs are not supported by this model or backend" in lines
+    assert "prompt_logprobs chosen messages on the completions route, top 20" in lines
+    assert {"Rows after answer 3", "Images yes"} <= set(lines)
+    assert "Trying prompt_logprobs" in ran.err
+
+
+def test_json_is_the_block_that_was_written(probed):
+    assert probed("vllm").record_made == yaml.safe_load(RECIPE.read_text())["probe"]
+
+
+@pytest.mark.parametrize("ending", ["", "/", "/v1/", "/v1/chat/completions", "/v1/models"])
+def test_a_url_as_people_type_it(cli, start, ending):
+    server = start()
+    typed = server.url.removeprefix("http://").removesuffix("/v1") + ending
+    assert cli("probe", typed).code == 0
+    assert load_recipe(None).endpoint.url == server.url
+
+
+@pytest.mark.parametrize("fault", ["cap-5-refused", "cap-5-cut"])
+def test_the_cap_is_recorded(probed, fault):
+    assert probed(faults=[fault]).record_made["top_k"] == 5
+
+
+def test_noise_is_recorded_and_is_no_drift(cli, probed):
+    assert 0 < probed(faults=["noise"]).record_made["noise"] < 0.06
+    assert cli("probe", "--check").code == 0
+
+
+@pytest.mark.parametrize(
+    ("dialect", "faults", "words"),
+    [
+        ("tensorfold", ["doubled-first-token"], "doubled"),
+        ("dynamo-lost-batch", [], "loses the last batch"),
+        ("colibri", [], "without the chat template"),
+        ("openai", ["after-temperature"], "temperature 1"),
+    ],
+)
+def test_oddities_are_named(probed, dialect, faults, words):
+    assert words in " ".join(probed(dialect, faults=faults).record_made["notes"])
+
+
+@pytest.mark.parametrize("lead_in", ["Answer:", "**"])
+def test_a_lead_in_becomes_the_prefill(cli, probed, lead_in):
+    server = probed("llama-server", model=ToyModel(lead_in=lead_in))
+    assert server.record_made["prefill"] in (lead_in, "Answer:")
+    assert cli(*PARIS).answer["x_label_mass"] > 0.9
+
+
+def test_a_lead_in_that_cannot_be_followed_is_shown(cli, start):
+    assert cli("probe", start(faults=["lead-in"]).url, "--mode", "chat").failed(3, "'**'")
+
+
+@pytest.mark.parametrize("fault", ["prefill-closed", "prefill-as-user"])
+def test_a_prefill_that_is_not_continued_is_not_used(cli, probed, fault):
+    server = probed("llama-server", faults=[fault])
+    assert "continues" not in server.record_made["rungs"]["reply_logprobs"]
+    RECIPE.write_text(RECIPE.read_text().replace("prompt:\n", "prompt:\n  prefill: 'Answer:'\n"))
+    assert cli("probe").failed(3, "does not continue a prefill")
+
+
+def test_shifted_echo_is_caught_beside_other_rungs(probed):
+    rungs = probed("vllm", faults=["echo-off-by-one"]).record_made["rungs"]
+    assert [name for name, proof in rungs.items() if proof["proven"]] == [
+        "token_ids",
+        "reply_logprobs",
+        "prompt_logprobs",
+    ]
+
+
+def test_rungs_that_disagree_are_both_unproven(cli, start, monkeypatch):
+    server = start("vllm")
+    # A sampler setting of the server's own, which bends reply rows and leaves prompt rows alone.
+    server.faults = {"after-temperature"}
+    monkeypatch.setattr(
+        "jevify.fake.dialects.vllm.Vllm.ignored_fields", frozenset({"temperature"}), raising=False
+    )
+    monkeypatch.setattr("jevify.fake.dialects.vllm.Vllm.default_temperature", 0.5, raising=False)
+    assert cli("probe", server.url, "--mode", "chat").failed(3, "differs from", "--rung")
+    assert cli("probe", server.url, "--rung", "prompt_logprobs").code == 0
+
+
+def test_a_dropped_image_is_unproven_and_refused(cli, probed, solid):
+    server = probed(faults=["drops-images"])
+    assert server.record_made["images"] is False
+    assert cli("ask", "Is it red?", "-i", solid("red")).failed(2, "does not follow the picture")
+    assert not server.requests
+
+
+def test_insisting_on_a_rung(cli, probed, start):
+    assert probed("vllm", "--rung", "prompt_logprobs").record_made["rung"] == "prompt_logprobs"
+    assert cli(*PARIS).answer["x_rung"] == "prompt_logprobs"
+    ran = cli("probe", start().url, "-r", "other.yaml", "--rung", "echo")
+    assert ran.failed(3, "echo could not be proven")
+
+
+def test_a_passing_failure_is_not_a_missing_capability(cli, start):
+    server = start("vllm")
+    cli("probe", server.url)
+    before = RECIPE.read_bytes()
+    server.fail_next(503, times=1000)
+    assert cli("probe").failed(3, "busy")
+    assert RECIPE.read_bytes() == before
+
+
+class TestCheck:
+    def test_it_writes_nothing(self, cli, probed):
+        server = probed("tensorfold")
+        before = RECIPE.read_bytes()
+        assert cli("probe", "--check", "--json").json() == server.record_made
+        assert RECIPE.read_bytes() == before
+
+    @pytest.mark.parametrize("dialect", ["openai", "tensorfold", "colibri"])
+    def test_other_weights(self, cli, probed, dialect):
+        probed(dialect).model = ToyModel(seed=5)
+        assert cli("probe", "--check").failed(4, "re-run the probe")
+
+    @pytest.mark.parametrize(
+        ("dialect", "fault"),
+        [
+            ("openai", "drops-images"),
+            ("openai", "null-logprobs"),
+            ("openai", "cap-5-refused"),
+            ("tensorfold", "cached-rows-missing"),
+        ],
+    )
+    def test_a_lost_capability(self, cli, probed, dialect, fault):
+        probed(dialect).faults = {fault}
+        assert cli("probe", "--check").failed(4, "re-run the probe")
+
+    def test_a_dead_server_is_no_drift(self, cli, probed):
+        probed().stop()
+        assert cli("probe", "--check").failed(3, "Check that it runs")
+
+
+class TestEdits:
+    @pytest.mark.parametrize(
+        ("old", "new", "setting"),
+        [
+            ("model: toy\nprompt", "model: other\nprompt", "endpoint.model"),
+            ("prompt:\n", "prompt:\n  system: Be brief.\n", "prompt.system"),
+            ("prompt:\n", "prompt:\n  prefill: 'So:'\n", "prompt.prefill"),
+            ("mode: chat\nprobe", "mode: raw\nprobe", "prompt.mode"),
+            ("endpoint:\n", "endpoint:\n  extra_body: {top_k: 1}\n", "endpoint.extra_body"),
+        ],
+    )
+    def test_a_setting_that_the_proof_depends_on(self, cli, probed, old, new, setting):
+        server = probed()
+        RECIPE.write_text(RECIPE.read_text().replace(old, new))
+        assert cli(*PARIS).failed(2, setting, "re-run the probe")
+        assert not server.requests
+
+    def test_a_setting_that_it_does_not(self, cli, probed):
+        probed()
+        RECIPE.write_text(RECIPE.read_text().replace("endpoint:\n", "endpoint:\n  timeout: 5\n"))
+        assert cli(*PARIS).answer["choice"] == "Paris"
+
+    @pytest.mark.parametrize(("seed", "code"), [(0, 0), (3, 4)])
+    def test_another_url_must_pass_the_canaries(self, cli, probed, start, seed, code):
+        first, second = probed(), start(model=ToyModel(seed=seed))
+        RECIPE.write_text(RECIPE.read_text().replace(first.url, second.url))
+        assert cli(*PARIS).code == code
+
+    def test_repointing_needs_force(self, cli, probed, start):
+        probed()
+        other = start("mlx")
+        assert cli("probe", other.url).failed(2, "--force")
+        assert cli("probe", other.url, "--force", "--json").json()["top_k"] == 11
+        assert cli(*PARIS).code == 0
+
+
+class TestWriting:
+    @pytest.mark.parametrize(
+        ("encoding", "newline"),
+        [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("cp1252", "\n")],
+    )
+    def test_the_rest_stays_byte_for_byte(self, cli, start, encoding, newline):
+        head = (
+            f"# Café\nprompt:   {{labels: letters}}  # mine\n\nendpoint:\n    url: {start().url}\n"
+        )
+        tail = "\n# The end.\nversion: 1\n"
+        RECIPE.write_text(f"{head}probe:\n  stale: [1,\n    2]\n{tail}", encoding, newline=newline)
+        for _ in range(2):
+            assert cli("probe").code == 0
+            text = RECIPE.read_bytes().decode(encoding)
+            assert text.startswith(head.replace("\n", newline) + "probe:")
+            assert text.endswith(tail.replace("\n", newline))
+            assert text.count("\n") == text.count(newline)
+        assert cli(*PARIS).code == 0
+
+    @pytest.mark.parametrize("indent", [None, 2, "\t"])
+    def test_a_recipe_in_json(self, cli, start, indent):
+        RECIPE.write_text(json.dumps({"endpoint": {"url": start().url}}, indent=indent))
+        assert cli("probe").code == 0
+        assert json.loads(RECIPE.read_text())["probe"]["rung"] == "reply_logprobs"
+        assert cli(*PARIS).code == 0
+
+    @pytest.mark.parametrize("name", sorted(set(shipped_names()) - {"local"}))
+    def test_each_shipped_recipe_starts_a_proof_on_its_dialect(self, cli, start, monkeypatch, name):
+        assert load_recipe(name).probe is None
+        for variable in ("OPENAI_API_KEY", "OPENROUTER_API_KEY"):
+            monkeypatch.setenv(variable, "test-key")
+        assert cli("probe", start(name).url, "--from", name).code == 0
+        assert RECIPE.read_text().startswith("# ")
+        assert cli(*PARIS).answer["choice"] == "Paris"
+
+    def test_shipped_recipes_are_read_only(self, cli, start):
+        assert cli("probe", start().url, "-r", "vllm").failed(2, "read-only", "--from vllm")
+
+    def test_the_variable_names_the_recipe(self, cli, start, monkeypatch):
+        monkeypatch.setenv("JEVIFY_RECIPE", "deep/mine.yaml")
+        assert cli("probe", start().url).code == 0
+        assert (Path("deep/mine.yaml").exists(), RECIPE.exists()) == (True, False)
+
+
+class TestBadInput:
+    def test_a_server_that_is_down(self, cli):
+        with socket.socket() as held:
+            held.bind(("127.0.0.1", 0))
+            ran = cli("probe", f"127.0.0.1:{held.getsockname()[1]}")
+        assert ran.failed(3, "Check that it runs")
+
+    @pytest.mark.parametrize("dialect", ["vllm", "llama-server"])
+    def test_a_wrong_model(self, cli, start, dialect):
+        assert cli("probe", start(dialect).url, "--model", "tiy").failed(3, "'tiy'", "one of: toy")
+
+    def test_keys(self, cli, start, monkeypatch):
+        url = start(api_key="sk-right-0123456789").url
+        assert cli("probe", url).failed(3, "--api-key-env")
+        assert cli("probe", url, "--api-key-env", "KEY").failed(2, "export KEY=")
+        monkeypatch.setenv("KEY", "sk-wrong-0123456789")
+        assert cli("probe", url, "--api-key-env", "KEY").failed(3, "$KEY")
+        pasted = cli("probe", url, "--api-key-env", "sk-right-0123456789")
+        assert pasted.failed(2, "not the key")
+        assert "0123456789" not in pasted.err
+
+    @pytest.mark.parametrize(
+        ("text", "words"),
+        [
+            ("endpoint:\n  url: h:1\n  modle: m\n", "Did you mean model?"),
+            ("endpoint:\n\turl: h:1\n", "line 2"),
+            ("endpoint: {url: 'h:1', timeout: soon}\n", "endpoint.timeout"),
+            ("version: 2\nendpoint: {url: 'h:1'}\n", "Upgrade jevify"),
+            ("prompt: {mode: chat}\n", "endpoint is missing"),
+            ("- a list\n", "not a recipe"),
+            ("endpoint: {url: 'h:1'}\nprobe: {rung: echo}\n", "re-run the probe"),
+            ("endpoint: {url: 'h:1'}\n", "has not been probed"),
+            ("endpoint: {url: 'http://me:secret@h:1'}\n", "--api-key-env"),
+        ],
+    )
+    def test_a_broken_recipe(self, cli, text, words):
+        RECIPE.write_text(text)
+        assert cli(*PARIS).failed(2, words)
+
+    def test_no_recipe(self, cli):
+        assert cli(*PARIS).failed(2, "jevify probe URL", "-r local")

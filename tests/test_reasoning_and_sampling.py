@@ -1,0 +1,77 @@
+import pytest
+
+from jevify.fake import ToyModel
+
+WHICH = ("ask", "Which?", "-o", "red", "-o", "blue", "--json")
+
+
+def is_true(answer, server):
+    truth = server.model.truth("Which?", ["red", "blue"])
+    return answer["probabilities"] == pytest.approx(truth, abs=answer["x_error_bound"] + 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "switch"),
+    [
+        ("openai", "reasoning_effort"),
+        ("vllm", "chat_template_kwargs"),
+        ("llama-server", "chat_template_kwargs"),
+        ("dynamo", "chat_template_kwargs"),
+        ("sglang", "chat_template_kwargs"),
+        ("ollama", "reasoning_effort"),
+        ("openrouter", "reasoning_effort"),
+        ("dynamo-lost-batch", "chat_template_kwargs"),
+    ],
+)
+def test_the_switch_is_found(cli, probed, dialect, switch):
+    server = probed(dialect, model=ToyModel(thinking="switchable"))
+    assert list(server.record_made["thinking_switch"]) == [switch]
+    assert is_true(cli(*WHICH).answer, server)
+
+
+def test_a_model_that_cannot_stop_is_refused_with_the_setting(cli, start):
+    server = start("vllm", model=ToyModel(thinking="always"))
+    assert cli("probe", server.url, "--mode", "chat").failed(3, "prompt.think_tokens")
+
+
+@pytest.mark.parametrize("dialect", ["openai", "vllm", "llama-server", "dynamo", "ollama"])
+def test_the_row_is_read_behind_the_reasoning(cli, probed, dialect):
+    server = probed(dialect, "--think-tokens", 64, model=ToyModel(thinking="always"))
+    assert server.record_made["mode"] == "chat"
+    assert is_true(cli(*WHICH).answer, server)
+
+
+def test_reasoning_past_the_budget_is_never_the_answer(cli, start):
+    server = start("llama-server", model=ToyModel(thinking="always"))
+    ran = cli("probe", server.url, "--think-tokens", 1, "--mode", "chat")
+    assert ran.failed(3, "still reasoning after 1 tokens")
+
+
+@pytest.mark.parametrize("dialect", ["openai", "tensorfold"])
+def test_a_model_that_does_not_think_is_asked_to(cli, probed, dialect):
+    server = probed(dialect, "--think-tokens", 32)
+    assert is_true(cli(*WHICH).answer, server)
+    reasoning, reading = (request.body for request in server.requests)
+    assert (reasoning["max_tokens"], reading["max_tokens"]) == (32, 1)
+    assert "Your reasoning so far" in str(reading)
+
+
+def test_thinking_that_sets_in_later_is_not_read(cli, probed):
+    probed("dynamo").faults = {"always-thinks"}
+    assert cli(*WHICH).failed(4, "reasons before it answers")
+
+
+def test_estimates_come_only_when_allowed_and_show_their_interval(cli, probed, start):
+    assert cli("probe", start("colibri-inkling").url).failed(3, "--allow-estimate")
+    server = probed("colibri-inkling", "--allow-estimate", model=ToyModel(thinking="switchable"))
+    assert server.record_made["requests"] < 300
+    answer = cli(*WHICH).answer
+    assert answer["x_rung"] == "sampled"
+    assert 0.03 < answer["x_error_bound"] < 0.11
+    assert is_true(answer, server)
+    assert "(±0." in cli(*WHICH[:-1]).out
+
+
+def test_sampling_must_vary(cli, start):
+    server = start("colibri-inkling", faults=["fixed-sampling"])
+    assert cli("probe", server.url, "--allow-estimate").failed(3, "never vary")
