@@ -1,6 +1,7 @@
 """Users' JSON and YAML, parsed within limits and with errors that name the line."""
 
 import json
+from collections.abc import Container
 from typing import Any
 
 import yaml
@@ -34,8 +35,8 @@ def parse_json(text: str, source: str, first_line: int = 1) -> Any:
     return value
 
 
-def parse_yaml(text: str, source: str, *, typed: bool = False) -> Any:
-    """One YAML document. Unless `typed`, every value stays the text that was typed.
+def parse_yaml(text: str, source: str, *, typed: Container[str] = ()) -> Any:
+    """One YAML document. Except under the keys in `typed`, a value stays the text that it was.
 
     YAML would turn `No` into False and `1.10` into 1.1. Only an empty value, `~` or `null`
     under a key becomes None; in a list they too are text.
@@ -58,46 +59,49 @@ def parse_yaml(text: str, source: str, *, typed: bool = False) -> Any:
             loader.dispose()
 
 
-def parse_json_or_yaml(text: str, source: str) -> Any:
+def parse_json_or_yaml(text: str, source: str, *, typed: Container[str] = ()) -> Any:
     """JSON where the text is JSON (YAML refuses its tabs and some escapes), else YAML."""
     try:
         json.loads(text)
     except (ValueError, RecursionError):
         if not source.lower().endswith(".json"):
-            return parse_yaml(text, source)
+            return parse_yaml(text, source, typed=typed)
     return parse_json(text, source)
 
 
 class _Builder:
     """Plain values from YAML nodes, counting them so that aliases cannot multiply."""
 
-    def __init__(self, loader: yaml.SafeLoader, source: str, typed: bool, size: int) -> None:
+    def __init__(
+        self, loader: yaml.SafeLoader, source: str, typed: Container[str], size: int
+    ) -> None:
         self._loader = loader
         self._source = source
         self._typed = typed
         self._values_left = size + MAX_ALIASED_VALUES
 
-    def build(self, node: yaml.Node, depth: int) -> Any:
+    def build(self, node: yaml.Node, depth: int, typed: bool = False) -> Any:
         self._values_left -= 1 + (len(node.value) // 64 if isinstance(node.value, str) else 0)
         if self._values_left < 0:
             raise InputError(f"{self._source}: its aliases expand too far. Write the values out.")
         if depth > MAX_DEPTH:
             raise _too_deep(self._source)
         if isinstance(node, yaml.SequenceNode):
-            return [self.build(item, depth + 1) for item in node.value]
+            return [self.build(item, depth + 1, typed) for item in node.value]
         if isinstance(node, yaml.MappingNode):
-            return self._mapping(node, depth)
-        if self._typed and not node.tag.endswith((":timestamp", ":binary", ":str")):
+            return self._mapping(node, depth, typed)
+        if typed and not node.tag.endswith((":timestamp", ":binary", ":str")):
             return self._loader.construct_object(node)
         # Quoted YAML spells a character outside the basic plane as two \u escapes.
         return node.value.encode("utf-16", "surrogatepass").decode("utf-16")
 
-    def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Any]:
+    def _mapping(self, node: yaml.MappingNode, depth: int, typed: bool) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
         for key, child in node.value:
             where = f"{self._source}, line {key.start_mark.line + 1}"
-            value = None if child.tag == _NULL_TAG else self.build(child, depth + 1)
+            has_types = typed or (isinstance(key.value, str) and key.value in self._typed)
+            value = None if child.tag == _NULL_TAG else self.build(child, depth + 1, has_types)
             if key.tag == _MERGE_TAG:
                 for base in value if isinstance(value, list) else [value]:
                     if not isinstance(base, dict):

@@ -69,7 +69,7 @@ class ThinkingError(VerificationError):
     def __init__(self, sign: str) -> None:
         super().__init__(
             f"The model reasons before it answers ({sign}). Switch thinking off in "
-            "endpoint.extra_body, or give it a budget in prompt.think_tokens; "
+            "endpoint.extra_body, or give it room in prompt.think_tokens; "
             "then re-run the probe."
         )
 

@@ -3,7 +3,6 @@
 import base64
 import io
 import os
-import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -61,9 +60,8 @@ def load_image(source: ImageSource, max_edge: int | None = None, name: str = "Th
     if isinstance(source, bytes) and len(source) > MAX_IMAGE_BYTES:
         raise InputError(f"{name} is larger than {MAX_IMAGE_BYTES // MIB} MiB. Scale it down.")
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return _normalise(source, max_edge)
-    except PIL.Image.DecompressionBombError:
+        return _normalise(source, max_edge)
+    except (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning):
         raise InputError(
             f"{name} has more than {MAX_IMAGE_PIXELS // 10**6} million pixels. Scale it down."
         ) from None

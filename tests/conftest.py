@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+import yaml
 from hypothesis import settings
 from PIL import Image
 
 from jevify.cli import main
 from jevify.fake import FakeServer
+from jevify.recipe.schema import digest
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -61,14 +63,26 @@ def start():
         yield lambda *args, **options: stack.enter_context(FakeServer(*args, **options))
 
 
+@pytest.fixture(scope="session")
+def earlier_probes():
+    return {}
+
+
 @pytest.fixture
-def probed(cli, start):
+def probed(cli, start, earlier_probes):
     """A fake server that jevify.yaml is proven for, with the probe's requests forgotten."""
+    recipe = Path("jevify.yaml")
 
     def probe(dialect="openai", *flags, **options):
         server = start(dialect, **options)
-        server.record_made = cli("probe", server.url, "--json", *flags).json()
-        server.probe_requests = list(server.requests)
+        # A dialect as it comes is probed once, and its recipe pointed at each later server.
+        key = None if options else (dialect, *flags)
+        if key is None or key not in earlier_probes:
+            cli("probe", server.url, *flags).failed(0)
+            earlier_probes[key] = server.url, recipe.read_text(), list(server.requests)
+        url, text, server.probe_requests = earlier_probes[key]
+        recipe.write_text(text.replace(url, server.url).replace(digest(url), digest(server.url)))
+        server.record_made = yaml.safe_load(recipe.read_text())["probe"]
         server.requests.clear()
         return server
 

@@ -33,7 +33,8 @@ def test_the_three_shapes(cli, probed):
     weights = {"Who?": [0.7, 0.2, 0.1], "How soon?": [0.1, 0.6, 0.3], "Wet?": [0.97, 0.03]}
     server = probed(model=ToyModel(beliefs=lambda text, _: weights.get(text.rpartition("\n")[2])))
     Path("q.yaml").write_text(
-        "trade: {type: choice, instructions: 'Who?', criteria: {plumber: Pipes, sparky:, roofer:}}\n"
+        "trade: {type: choice, instructions: 'Who?', criteria: {plumber: Pipes, sparky:, roofer:}}"
+        "\n"
         "haste: {type: score, instructions: 'How soon?', criteria: [Month, Week, Today]}\n"
         "wet: {type: noul, instructions: 'Wet?', criteria: {true: A leak, false: None}}\n"
     )
@@ -96,7 +97,13 @@ def test_words_of_several_tokens(cli, probed, dialect):
 
 @pytest.mark.parametrize(
     ("dialect", "count", "tight"),
-    [("openai", 77, False), ("llama-server", 255, True), ("vllm", 255, True), ("dynamo", 30, True)],
+    [
+        ("openai", 77, True),
+        ("mlx", 255, False),
+        ("llama-server", 255, True),
+        ("vllm", 255, True),
+        ("dynamo", 30, True),
+    ],
 )
 def test_wide_questions_keep_a_true_bound(cli, probed, dialect, count, tight):
     server, names = probed(dialect), [f"class number {n}" for n in range(count)]

@@ -53,13 +53,14 @@ PAIRS = {
     for fault in faults.split()
 } | {(dialect, None): rung is not None for dialect, rung in RUNGS.items()}
 # No single reply shows these. Once they set in behind a recipe, it takes `probe --check`.
-SEEN_ONLY_BY_A_CHECK = {"after-temperature", "after-top-p", "echo-off-by-one", "drops-images"}
+SEEN_ONLY_BY_A_CHECK = {"after-temperature", "echo-off-by-one", "drops-images"}
 
 
 def cases():
     for dialect in DIALECTS:
         for fault in (None, *FAULTS):
-            marks = () if (dialect, fault) in PAIRS else pytest.mark.live
+            is_quick = (dialect, fault) in PAIRS and (dialect == "openai" or not fault)
+            marks = () if is_quick else pytest.mark.slow
             yield pytest.param(dialect, fault, marks=marks)
 
 
@@ -116,7 +117,7 @@ def test_true_or_loud(cli, start, solid, dialect, fault):
 @pytest.mark.parametrize(
     "dialect",
     [
-        pytest.param(name, marks=() if name in ("openai", "tensorfold") else pytest.mark.live)
+        pytest.param(name, marks=() if name == "openai" else pytest.mark.slow)
         for name, rung in RUNGS.items()
         if rung
     ],

@@ -74,7 +74,7 @@ def test_on_vllm_the_mode_is_unproven_and_the_chat_route_serves(cli, probed, sol
     assert cli(*COLOURS, "-i", solid("blue"), "--json").answer["choice"] == "blue"
 
 
-BASE = {"model", "max_tokens", "temperature"}
+BASE = {"model", "max_tokens", "temperature", "top_p"}
 
 
 @pytest.mark.parametrize(

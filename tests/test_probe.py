@@ -12,10 +12,6 @@ PARIS = ("ask", "Which city is the capital of France?", "-o", "Rome", "-o", "Par
 RECIPE = Path("jevify.yaml")
 
 
-def posts(requests, path):
-    return [request for request in requests if request.path == path]
-
-
 def test_the_table_says_what_was_found(cli, start):
     ran = cli("probe", start("tensorfold").url)
     lines = [" ".join(line.split()) for line in ran.out.splitlines()]
@@ -25,8 +21,11 @@ def test_the_table_says_what_was_found(cli, start):
     assert "Trying prompt_logprobs" in ran.err
 
 
-def test_json_is_the_block_that_was_written(probed):
-    assert probed("vllm").record_made == yaml.safe_load(RECIPE.read_text())["probe"]
+def test_json_is_the_block_that_was_written(cli, start):
+    assert (
+        cli("probe", start("vllm").url, "--json").json()
+        == yaml.safe_load(RECIPE.read_text())["probe"]
+    )
 
 
 @pytest.mark.parametrize("ending", ["", "/", "/v1/", "/v1/chat/completions", "/v1/models"])
@@ -68,7 +67,7 @@ def test_a_lead_in_becomes_the_prefill(cli, probed, lead_in):
 
 
 def test_a_lead_in_that_cannot_be_followed_is_shown(cli, start):
-    assert cli("probe", start(faults=["lead-in"]).url, "--mode", "chat").failed(3, "'**'")
+    assert cli("probe", start(faults=["lead-in"]).url).failed(3, "'**'")
 
 
 @pytest.mark.parametrize("fault", ["prefill-closed", "prefill-as-user"])
@@ -96,7 +95,7 @@ def test_rungs_that_disagree_are_both_unproven(cli, start, monkeypatch):
         "jevify.fake.dialects.vllm.Vllm.ignored_fields", frozenset({"temperature"}), raising=False
     )
     monkeypatch.setattr("jevify.fake.dialects.vllm.Vllm.default_temperature", 0.5, raising=False)
-    assert cli("probe", server.url, "--mode", "chat").failed(3, "differs from", "--rung")
+    assert cli("probe", server.url).failed(3, "differs from", "--rung")
     assert cli("probe", server.url, "--rung", "prompt_logprobs").code == 0
 
 

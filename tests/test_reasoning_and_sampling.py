@@ -31,7 +31,7 @@ def test_the_switch_is_found(cli, probed, dialect, switch):
 
 def test_a_model_that_cannot_stop_is_refused_with_the_setting(cli, start):
     server = start("vllm", model=ToyModel(thinking="always"))
-    assert cli("probe", server.url, "--mode", "chat").failed(3, "prompt.think_tokens")
+    assert cli("probe", server.url).failed(3, "prompt.think_tokens")
 
 
 @pytest.mark.parametrize("dialect", ["openai", "vllm", "llama-server", "dynamo", "ollama"])
@@ -43,7 +43,7 @@ def test_the_row_is_read_behind_the_reasoning(cli, probed, dialect):
 
 def test_reasoning_past_the_budget_is_never_the_answer(cli, start):
     server = start("llama-server", model=ToyModel(thinking="always"))
-    ran = cli("probe", server.url, "--think-tokens", 1, "--mode", "chat")
+    ran = cli("probe", server.url, "--think-tokens", 1)
     assert ran.failed(3, "still reasoning after 1 tokens")
 
 

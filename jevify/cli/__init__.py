@@ -2,6 +2,7 @@
 
 import io
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -56,6 +57,8 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    # Pillow warns of oversized and odd files, which end in our own error or do no harm.
+    warnings.filterwarnings("ignore", module="PIL")
     try:
         app(arguments, prog_name="jevify")
     except JevifyError as error:

@@ -53,7 +53,8 @@ def filtered(row: Row, top_k: int, top_p: float) -> Row:
 def sampling_row(row: Row, job: Job, banned: frozenset[int]) -> Row:
     """The distribution that the token is really drawn from."""
     if job.logit_bias or job.allowed_ids or banned:
-        listed = (token for token, _ in row.top(len(row.candidates()) + len(banned)))
+        count = 1 + len(job.logit_bias) if job.temperature == 0 else len(row.candidates())
+        listed = (token for token, _ in row.top(count + len(banned)))
         tokens = job.allowed_ids or {*listed, *job.logit_bias} - banned
         row = ListedRow([(t, row.logprob(t) + job.logit_bias.get(t, 0.0)) for t in tokens])
     if job.temperature == 0:

@@ -130,8 +130,8 @@ class FakeServer:
     def fail_next(
         self, status: int, times: int = 1, retry_after: float | str | None = None
     ) -> None:
-        """Answer the next requests with this status, whatever they ask."""
-        self._failures.extend([(status, retry_after)] * times)
+        """Answer the next requests with this status, whatever they ask. 0 times calls it off."""
+        self._failures = deque([(status, retry_after)] * times)
 
     async def _respond(self, request: Request) -> Response:
         backend = self._backend

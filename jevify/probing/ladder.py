@@ -4,11 +4,17 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
-from jevify.errors import RefusedError, ServerError, UnavailableError, VerificationError
+from jevify.errors import (
+    RefusedError,
+    ServerError,
+    ThinkingError,
+    UnavailableError,
+    VerificationError,
+)
 from jevify.probing import reply_trials
 from jevify.probing.local_trial import try_local_logits
 from jevify.probing.prompt_row_trials import try_prompt_rows
-from jevify.probing.remedies import SWITCH_NAMES, Search, Symptom
+from jevify.probing.remedies import SWITCH_NAMES, THINKING_SWITCHES, Search, Symptom, with_fields
 from jevify.probing.trial import CONTINUE, Trial
 from jevify.reading.canaries import first_sentence
 from jevify.recipe.record import Form, Mode, Proof, RungName
@@ -51,6 +57,7 @@ async def prove(trial: Trial, name: RungName, mode: Mode) -> Proof:
         except (RefusedError, VerificationError) as symptom:
             failed[form] = reason_for(symptom)
             trial.notes = notes
+            trial.cannot_stop_thinking |= isinstance(symptom, ThinkingError)
     if len(set(failed.values())) == 1:
         return Proof(proven=False, reason=failed[form])
     return Proof(proven=False, reason="; ".join(": ".join(entry) for entry in failed.items()))
@@ -65,15 +72,17 @@ async def _search(trial: Trial, name: RungName, guess: Proof) -> Proof:
     attempt = partial(patiently, trial, partial(TRIALS[name], trial))
     may_think = trial.source.recipe.prompt.think_tokens > 0
     proof = await Search(name, attempt, may_think).run(guess)
-    if proof.budget > 1 and (SWITCH_NAMES & proof.fields.keys() or proof.thinks):
-        # The reply may have been empty only because it began with hidden reasoning.
+    if proof.budget == 1:
+        return proof
+    # The reply may have been empty only because it began with hidden reasoning.
+    is_known = SWITCH_NAMES & proof.fields.keys() or proof.thinks or proof.mode == "raw"
+    for switch in ({},) if is_known else THINKING_SWITCHES:
         with suppress(RefusedError, VerificationError):
-            proof = await attempt(proof.but(budget=1))
-    if proof.budget > 1:
-        trial.note(
-            "The server loses the last batch of a reply, so a one-token reply is empty. "
-            f"Reads ask for {proof.budget} tokens to get round it."
-        )
+            return await attempt(with_fields(proof, switch).but(budget=1))
+    trial.note(
+        "The server loses the last batch of a reply, so a one-token reply is empty. "
+        f"Reads ask for {proof.budget} tokens to get round it."
+    )
     return proof
 
 

@@ -80,6 +80,7 @@ class _Prober:
         self._progress = progress
         self._proofs: dict[RungName, Proof] = {}
         self._agreeing: set[agreement.Pair] = set()
+        self._had_rows = False
 
     async def run(self) -> Record:
         wanted = self._wishes.mode or self._recipe.prompt.mode
@@ -89,6 +90,9 @@ class _Prober:
                 await self._try_rungs(mode, estimate)
                 if chosen := await self._choose(mode):
                     return await self._record(*chosen)
+                # Raw mode is for servers without chat rows, not a way round a model's habits.
+                if self._had_rows or self._trial.cannot_stop_thinking:
+                    break
         raise ServerError(self._nothing_proven(wanted))
 
     async def _try_rungs(self, mode: Mode, estimate: bool) -> None:
@@ -99,6 +103,8 @@ class _Prober:
             elif not (known and name == "echo"):
                 self._progress(f"Trying {name}" + " on a raw prompt" * (mode == "raw"))
                 proof = await prove(self._trial, name, mode)
+                wished_for = self._wishes.rung in (None, name)
+                self._had_rows |= proof.proven and proof.mode == mode and wished_for
                 # The reason that matters is why the first choice of mode failed.
                 keep_reason = known and not known.proven and not proof.proven and not estimate
                 self._proofs[name] = known if known and keep_reason else proof
@@ -144,7 +150,11 @@ class _Prober:
         noise = await behaviour.measure_noise(rung, finding.readings[0])
         cache, fan_out = proofs[name].shares_prefix, False
         if not self._recipe.endpoint.is_local:
-            cache, fan_out = await behaviour.measure_cache(rung, finding.readings[0].prompt)
+            try:
+                cache, fan_out = await behaviour.measure_cache(rung, finding.readings[0].prompt)
+            except (RefusedError, VerificationError) as symptom:
+                cache, fan_out = False, True
+                trial.note(f"A prompt of a few hundred tokens fails: {reason_for(symptom)}.")
 
         self._progress("Showing it images")
         reasons = []
@@ -199,15 +209,17 @@ class _Prober:
             lines.append(f"  {name}: {proof.reason or f'proven in {proof.mode} mode'}")
         reasons = " ".join(proof.reason or "" for proof in proofs.values())
         channel = self._trial.source.channel
-        if "reasons before" in reasons:
+        if self._trial.cannot_stop_thinking:
             lines.append(
                 "No known switch stops its thinking. Put its switch in endpoint.extra_body, "
-                "or let it think: --think-tokens 1024 (prompt.think_tokens)."
+                "or give it room to think: --think-tokens 2048 (prompt.think_tokens)."
             )
         elif channel and all("403: " in (proofs[n].reason or "") for n in ("token_ids", "echo")):
             lines.append(channel.http.key_advice)
-        elif wanted == "chat" and any(p.proven and p.mode == "raw" for p in proofs.values()):
-            lines.append("To prompt without the chat template, use --mode raw.")
-        elif channel and not self._wishes.allow_estimate:
+        elif "last batch" in reasons:
+            lines.append("No token budget gets round the lost batch. Upgrade the server.")
+        elif channel and not (self._wishes.allow_estimate or self._had_rows):
             lines.append("Turn logprobs on in the server, or accept estimates: --allow-estimate.")
+        if any(p.proven and p.mode == "raw" != wanted for p in proofs.values()):
+            lines.append("To prompt without the chat template, use --mode raw.")
         return "\n".join(lines)

@@ -73,7 +73,7 @@ class Search:
             except (RefusedError, VerificationError) as later:
                 # A new complaint, other than one about the remedy, is nearer to the truth.
                 is_new = isinstance(later, VerificationError) and _diagnose(later, proof) != kind
-                if is_new or kind == "cap" or kind in _CHANGES:
+                if is_new or remedy.thinks > proof.thinks or kind == "cap" or kind in _CHANGES:
                     symptom = later
         raise symptom
 
@@ -119,7 +119,7 @@ def _diagnose(symptom: Symptom, proof: Proof) -> str:
         return "prefill fields"
     if re.search("reasoning|thinking", words) and not SWITCH_NAMES & proof.fields.keys():
         return "thinking"
-    if "temperature" in words:
+    if "temperature" in words or "top_p" in words:
         return "temperature"
     if "logprobs" in words and _NAMES_A_CAP.search(words.partition(":")[2]):
         return "cap"

@@ -27,6 +27,7 @@ AGREEMENT = 0.25
 class Trial:
     source: Source
     notes: list[str] = field(default_factory=list)
+    cannot_stop_thinking: bool = False
 
     def rung(self, kind: type[Kind], proof: Proof) -> Kind:
         rung = self.source.rung(kind.name, proof)
@@ -44,7 +45,7 @@ class Trial:
 
 def long_state() -> str:
     """A few hundred tokens that no cache holds yet."""
-    lines = (f"On day {day} the shop opened at nine and sold some bread." for day in range(1, 25))
+    lines = (f"On day {day} the shop opened at nine and sold some bread." for day in range(1, 17))
     return f"Log {random.randrange(10**8, 10**9)}. " + " ".join(lines)
 
 

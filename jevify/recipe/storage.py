@@ -1,7 +1,6 @@
 """Recipes on disk: finding, loading and saving them."""
 
 import difflib
-import json
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from jevify.documents import parse_json, parse_yaml
+from jevify.documents import parse_json_or_yaml
 from jevify.errors import InputError
 from jevify.files import MIB, decode_text, encoding_of, read_bytes, write_atomically
 from jevify.recipe import editing
@@ -105,11 +104,9 @@ class RecipeFile:
 
     def _data(self) -> dict[str, Any]:
         source = str(self.path)
-        if _is_json(self.text):
-            data = as_typed = parse_json(self.text, source)
-        else:
-            data = parse_yaml(self.text, source, typed=True)
-            as_typed = parse_yaml(self.text, source)
+        # `model: 1.10` and `prefill: No` are text.
+        typed = ("version", "extra_body", "probe", "tuning")
+        data = parse_json_or_yaml(self.text, source.removesuffix(".json"), typed=typed)
         if not isinstance(data, dict) or not data:
             raise InputError(f"{source} is not a recipe. Make one with `jevify probe URL`.")
         version = data.get("version", VERSION)
@@ -118,15 +115,11 @@ class RecipeFile:
                 f"{source} is in format version {version}, and this jevify reads version "
                 f"{VERSION}. Upgrade jevify."
             )
-        # `model: 1.10` and `prefill: No` are text. Only extra_body is sent with YAML's types.
         for block in ("endpoint", "prompt"):
             if isinstance(data.get(block), dict):
-                given = {
-                    name: value for name, value in as_typed[block].items() if value is not None
+                data[block] = {
+                    key: value for key, value in data[block].items() if value is not None
                 }
-                if "extra_body" in given:
-                    given["extra_body"] = data[block]["extra_body"]
-                data[block] = given
         return {name: value for name, value in data.items() if value is not None}
 
 
@@ -134,14 +127,6 @@ def block_data(block: Block) -> dict[str, Any]:
     """A block with all its own values, and only the telling ones of the blocks inside it."""
     data = block.model_dump(mode="json") | block.model_dump(mode="json", exclude_defaults=True)
     return {name: value for name, value in data.items() if value not in (None, [], {})}
-
-
-def _is_json(text: str) -> bool:
-    try:
-        json.loads(text)
-    except (ValueError, RecursionError):
-        return False
-    return True
 
 
 def _explain(error: ValidationError) -> str:

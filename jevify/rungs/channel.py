@@ -49,12 +49,15 @@ class HttpRung(Rung):
     ) -> tuple[str, dict[str, Any]]:
         proof = self.proof
         body = self.prompt_body(prompt, answer) | {proof.budget_field: proof.budget}
-        if proof.temperature is not None:
-            body["temperature"] = proof.temperature
-        if proof.temperature:
-            body["top_p"] = 1
+        body |= self.sampling
         route = "chat/completions" if proof.form.startswith("chat") else "completions"
         return route, body | asked
+
+    @property
+    def sampling(self) -> dict[str, float]:
+        """Stated in full, since a server's own defaults may cut the row."""
+        temperature = self.proof.temperature
+        return {} if temperature is None else {"temperature": temperature, "top_p": 1}
 
     def prompt_body(self, prompt: Prompt, answer: str = "") -> dict[str, Any]:
         """The part of a request that decides which tokens the model sees."""

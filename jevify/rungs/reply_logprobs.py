@@ -21,7 +21,7 @@ class ReplyLogprobs(ReplyRowRung):
         if self.proof.thinks or self.proof.temperature is None:
             return None
         k = min(self.proof.top_k, _USUAL_K)
-        sampling = {} if likeliest else {"temperature": 1.0, "top_p": 1}
+        sampling = {} if likeliest else {"temperature": 1.0}
         reply = await self.reply_to(prompt, self._asking_for(k) | sampling, tokens=2)
         if len(reply.positions) < 2 or len(reply.positions[1].rivals) < 2:
             return None

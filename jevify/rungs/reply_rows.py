@@ -59,7 +59,7 @@ class ReplyRowRung(HttpRung):
         parts = CLOSES_REASONING.split(reply.text.removeprefix(prompt.reply))
         unfinished = OPENS_REASONING.search(parts[-1]) or not parts[-1].strip()
         if self.proof.thinks and unfinished:
-            raise self._out_of_budget()
+            raise ThinkingError(f"it was still reasoning after {self.channel.think_tokens} tokens")
         return parts[-1]
 
     async def refuse_cut_prompt(self, prompt: Prompt, reply: Reply) -> None:
@@ -99,9 +99,3 @@ class ReplyRowRung(HttpRung):
                 return positions[at:]
             offset += len(position.token.text)
         return ()
-
-    def _out_of_budget(self) -> VerificationError:
-        return VerificationError(
-            f"The model was still reasoning after {self.channel.think_tokens} tokens. "
-            "Raise prompt.think_tokens, then re-run the probe."
-        )

@@ -57,7 +57,7 @@ class TokenIds(ReplyRowRung):
         tokens = await self._tokenize(self.prompt_body(prompt))
         body = {
             "input_ids": [id_ for id_, _ in tokens],
-            "sampling_params": {"max_new_tokens": 1, "temperature": 0},
+            "sampling_params": {"max_new_tokens": 1, **self.sampling},
             "return_logprob": True,
             "return_text_in_logprobs": True,
             "token_ids_logprob": ids,

@@ -83,7 +83,9 @@ def compare(a: Run, b: Run) -> Comparison:
 
 def _pair(a: Run, b: Run) -> list[_Pair]:
     both = f"{_name(a)} and {_name(b)}"
-    if a.manifest.suite_digest != b.manifest.suite_digest:
+    # Another --template or --limit changes the digest, so the items themselves are compared below.
+    one, other = a.manifest, b.manifest
+    if one.suite_digest != other.suite_digest and one.suite_files != other.suite_files:
         raise InputError(f"{both} are runs of different suites. Run both on the same files.")
     in_b = {item.result.id: item for item in b.scored()}
     pairs = [(item, in_b[item.result.id]) for item in a.scored() if item.result.id in in_b]
@@ -93,7 +95,11 @@ def _pair(a: Run, b: Run) -> list[_Pair]:
             "Both need gold answers, and the same --shard and --limit."
         )
     for before, after in pairs:
-        if (before.gold, len(before.probabilities)) != (after.gold, len(after.probabilities)):
+        same_count = len(before.probabilities) == len(after.probabilities)
+        if not same_count or (before.gold, before.result.options) != (
+            after.gold,
+            after.result.options,
+        ):
             raise InputError(
                 f"{both} disagree on the gold or the options of the item {before.result.id!r}. "
                 "Run both on the same files."

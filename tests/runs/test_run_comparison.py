@@ -49,7 +49,10 @@ def test_the_interval_holds_the_true_difference_95_times_in_100():
 @pytest.mark.parametrize(
     ("other", "cause"),
     [
-        (run_of([answered(1)], suite_digest="other"), "different suites"),
+        (
+            run_of([answered(1)], suite_digest="other", suite_files=("other.csv",)),
+            "different suites",
+        ),
         (run_of([answered(2)]), "no scored item in common"),
         (run_of([answered(1, 1)]), "disagree on the gold"),
     ],

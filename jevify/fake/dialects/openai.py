@@ -43,6 +43,11 @@ class OpenAI(Dialect):
     def read_thinking(self, body: Fields) -> bool | None:
         return thinking_from_effort(body)
 
+    def usage(self, job: Job, results: list[Result]) -> Json:
+        hidden = sum(row.channel != "content" for result in results for row in result.reply)
+        details = {"completion_tokens_details": {"reasoning_tokens": hidden}}
+        return super().usage(job, results) | details
+
     def message(self, engine: Engine, job: Job, result: Result) -> Json:
         """Reasoning counts against the budget, but is never shown."""
         content = super().message(engine, job, result)["content"]

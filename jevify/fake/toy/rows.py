@@ -38,9 +38,17 @@ class ToyRow:
     def rank(self, token: int) -> int:
         if not self.head:
             return self._place(token) + 1
-        return [listed for listed, _ in self.top(self._reach(token))].index(token) + 1
+        own = self.logprob(token)
+        ahead = {listed for listed in self.head if self.logprob(listed) > own}
+        if token in self.head:
+            return len(ahead) + 1
+        place = self._place(token)
+        return len(ahead) + place - sum(self._place(listed) < place for listed in ahead) + 1
 
     def top(self, count: int) -> list[tuple[int, float]]:
+        if not self.head:
+            places = range(min(count, _SIZE))
+            return [(self._token_at(at), math.log(self.rest * _ZIPF[at])) for at in places]
         leaders = heapq.nlargest(count, self.head, key=self.head.__getitem__)
         # Mostly the head fills the list with tokens that the background cannot overtake.
         if len(leaders) < count or (leaders and self.head[leaders[-1]] < _CLEAR_LEAD * self.rest):
@@ -50,10 +58,6 @@ class ToyRow:
 
     def candidates(self) -> list[tuple[int, float]]:
         return self.top(len(self.head) + (0 if self.rest <= _BACKGROUND else 200))
-
-    def _reach(self, token: int) -> int:
-        """A length of the top list that is sure to hold the token."""
-        return len(self.head) + self._place(token) + 1
 
     def _place(self, token: int) -> int:
         if token < FIRST_WORD:

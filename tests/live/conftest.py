@@ -1,0 +1,48 @@
+import os
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import httpx
+import pytest
+
+
+@pytest.fixture(scope="session")
+def models():
+    if "JEVIFY_TEST_MODELS" not in os.environ:
+        pytest.fail("Run scripts/fetch_models.py FOLDER, and name it in JEVIFY_TEST_MODELS.")
+    return Path(os.environ["JEVIFY_TEST_MODELS"])
+
+
+@pytest.fixture
+def port():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        return held.getsockname()[1]
+
+
+@pytest.fixture
+def launch(port):
+    """Starts a real server on `port`, and waits until `route` answers."""
+    with ExitStack() as stack:
+
+        def run(program, *arguments, route, **environment):
+            assert shutil.which(program), f"{program} is not on the PATH; see docs/servers.md"
+            log = stack.enter_context(Path(f"{program}.log").open("w"))
+            command = [program, *map(str, arguments)]
+            process = stack.enter_context(
+                subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | environment)
+            )
+            stack.callback(process.terminate)
+            deadline = time.monotonic() + 120
+            while process.poll() is None and time.monotonic() < deadline:
+                with suppress(httpx.HTTPError):
+                    if httpx.get(f"http://127.0.0.1:{port}{route}", trust_env=False).is_success:
+                        return f"127.0.0.1:{port}"
+                time.sleep(0.2)
+            pytest.fail(Path(log.name).read_text()[-2000:])
+
+        yield run

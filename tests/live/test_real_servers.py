@@ -1,0 +1,83 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.live
+
+PARIS = ("ask", "Which city is the capital of France?", "-o", "Rome", "-o", "Paris", "--json")
+TEXT_MODEL = "SmolLM2-135M-Instruct"
+
+
+@pytest.fixture
+def llama_server(launch, port):
+    exact = ("-fa", "off", "-ctk", "f32", "-ctv", "f32")
+    where = ("--host", "127.0.0.1", "--port", port, "--offline", "--no-ui", "-t", 2, "-c", 4096)
+    return lambda *model: launch("llama-server", *where, *exact, *model, route="/health")
+
+
+@pytest.fixture
+def embedded(models):
+    """P(Paris) from a plain forward pass, after a given prefill."""
+    import torch
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(models / TEXT_MODEL)
+    model = transformers.AutoModelForCausalLM.from_pretrained(models / TEXT_MODEL, dtype="float32")
+
+    def paris(prefill):
+        text = f"{PARIS[1]}\nOptions: Rome, Paris\nAnswer with one option."
+        turn = [{"role": "user", "content": text}]
+        prompt = tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
+        with torch.no_grad():
+            row = (
+                model(**tokenizer(prompt + prefill, return_tensors="pt")).logits[0, -1].softmax(-1)
+            )
+        rome, paris = (
+            sum(
+                row[ids[0]].item() for ids in tokenizer([city, f" {city}"]).input_ids if not ids[1:]
+            )
+            for city in ("Rome", "Paris")
+        )
+        return paris / (rome + paris)
+
+    return paris
+
+
+def test_llama_server(cli, llama_server, models, embedded):
+    url = llama_server("-np", 4, "-m", models / "smollm2-f32.gguf", "--alias", "smollm2")
+    record = cli("probe", url, "--json").json()
+    assert (record["rung"], record["images"], record["cache"]) == ("reply_logprobs", False, True)
+    answer = cli(*PARIS).answer
+    assert answer["choice"] == "Paris"
+    assert answer["probabilities"]["Paris"] == pytest.approx(embedded(record["prefill"]), abs=0.01)
+    assert cli("probe", "--check").code == 0
+
+
+@pytest.mark.by_hand
+def test_llama_server_with_images(cli, llama_server, models, solid):
+    files = ("-m", models / "smolvlm-f32.gguf", "--mmproj", models / "mmproj-smolvlm-f32.gguf")
+    assert cli("probe", llama_server("-np", 1, *files), "--json").json()["images"] is True
+    for colour in ("red", "blue", "green"):
+        options = ("-o", "red", "-o", "blue", "-o", "green", "-i", solid(colour), "--json")
+        assert cli("ask", "What is the dominant colour?", *options).answer["choice"] == colour
+
+
+def test_ollama(cli, launch, port, models, solid, tmp_path):
+    environment = {
+        "HOME": str(tmp_path),
+        "OLLAMA_HOST": f"127.0.0.1:{port}",
+        "OLLAMA_NO_CLOUD": "1",
+        "OLLAMA_MODELS": str(tmp_path / "models"),
+        "OLLAMA_CONTEXT_LENGTH": "512",
+    }
+    url = launch("ollama", "serve", route="/api/version", **environment)
+    Path("Modelfile").write_text(f"FROM {models / TEXT_MODEL}\n")
+    create = ["ollama", "create", "smollm2", "-f", "Modelfile"]
+    subprocess.run(create, env=os.environ | environment, check=True, capture_output=True)
+    record = cli("probe", url, "--model", "smollm2", "--json").json()
+    assert (record["rung"], record["images"]) == ("reply_logprobs", False)
+    assert cli(*PARIS).answer["choice"] == "Paris"
+    assert cli(*PARIS, "-i", solid("red")).failed(2, "does not follow the picture")
+    assert cli(*PARIS, "--state", "The shop sold bread. " * 150).failed(4, "cut the prompt")
