@@ -7,6 +7,6 @@
 version: 1
 endpoint:
   url: http://127.0.0.1:8000/v1
-  concurrency: 32
+  concurrency: 16
 prompt:
   labels: auto

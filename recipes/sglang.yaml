@@ -6,6 +6,6 @@
 version: 1
 endpoint:
   url: http://127.0.0.1:30000/v1
-  concurrency: 32
+  concurrency: 16
 prompt:
   labels: auto

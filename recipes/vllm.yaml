@@ -6,7 +6,7 @@
 version: 1
 endpoint:
   url: http://127.0.0.1:8000/v1
-  concurrency: 32
+  concurrency: 16
   # api_key_env: VLLM_API_KEY
 prompt:
   labels: auto

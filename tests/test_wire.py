@@ -148,7 +148,7 @@ def test_a_key_that_the_server_repeats_is_hidden(monkeypatch, status):
 
 
 def test_replies_have_a_size_limit(monkeypatch):
-    monkeypatch.setattr("jevify.wire.http.MAX_REPLY_BYTES", 100)
+    monkeypatch.setattr("jevify.wire.connections.MAX_REPLY_BYTES", 100)
     with pytest.raises(ServerError, match="larger than the limit"):
         call(httpx.Response(200, text=" " * 101))
 
@@ -158,6 +158,24 @@ def test_a_slow_server_names_the_setting(cli, probed):
     recipe = Path("jevify.yaml")
     recipe.write_text(recipe.read_text().replace("endpoint:\n", "endpoint:\n  timeout: 0.05\n"))
     assert cli(*WHICH).failed(3, "endpoint.timeout")
+
+
+@pytest.mark.parametrize(
+    ("fault", "code"), [("flaky", 0), ("unasked-stream", 0), ("stream-breaks", 3), ("down", 3)]
+)
+def test_wide_runs_behave_the_same_through_aiohttp(cli, probed, monkeypatch, fault, code):
+    server = probed()
+    expected = cli(*WHICH).answer
+    recipe = Path("jevify.yaml")
+    recipe.write_text(recipe.read_text().replace("endpoint:\n", "endpoint:\n  concurrency: 64\n"))
+    monkeypatch.delattr("jevify.wire.connections.HttpxConnections")
+    if fault == "down":
+        server.stop()
+    else:
+        server.faults = {fault}
+        server.fail_next(429, retry_after=0)
+    ran = cli(*WHICH)
+    assert ran.failed(code) if code else ran.answer == expected
 
 
 def test_the_limiter_halves_once_for_one_overload_and_creeps_back():

@@ -38,9 +38,12 @@ class TensorRow:
 
 
 class TransformersModel:
-    """A text or vision model in float32 on the CPU. `template` is its Jinja chat template."""
+    """A text or vision model in float32 on the CPU. `template` is its Jinja chat template.
 
-    def __init__(self, name_or_folder: str | Path) -> None:
+    Unless it `remembers`, it computes each prompt and image anew, as servers do for prompt rows.
+    """
+
+    def __init__(self, name_or_folder: str | Path, *, remembers: bool = True) -> None:
         try:
             import transformers
         except ImportError as error:
@@ -60,8 +63,9 @@ class TransformersModel:
         start = tokenizer.bos_token_id
         self.start_id: int = min(self.end_ids) if start is None else start
         self._is_byte_level = any(piece.startswith("Ġ") for piece in tokenizer.tokenize("a a"))
+        self._remembers = remembers
         self._pieces: dict[int, bytes] = {}
-        self._image_features = lru_cache(maxsize=8)(self._encode_picture)
+        self._image_features = lru_cache(maxsize=8 * remembers)(self._encode_picture)
         # Newer transformers renamed this argument.
         arguments = inspect.signature(self._network.forward).parameters
         self._cache_argument = "cache" if "cache" in arguments else "past_key_values"
@@ -111,7 +115,7 @@ class TransformersModel:
 
         keys = cache_keys(prompt, self.image_id)
         (past_keys, past), self._past = self._past, ((), None)
-        reused = min(shared_length(keys, past_keys), start - 1)
+        reused = min(shared_length(keys, past_keys), start - 1) if self._remembers else 0
         with torch.inference_mode():
             if 0 < reused < len(past_keys):
                 past.crop(reused - len(past_keys))

@@ -1,6 +1,9 @@
-"""Open connections to one server."""
+"""Open connections to one server, behind one method."""
 
 import ssl
+from collections.abc import AsyncIterable, Mapping
+from importlib.util import find_spec
+from typing import NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 import httpx
@@ -10,26 +13,61 @@ from jevify.files import MIB, os_reason
 from jevify.recipe.address import is_loopback
 from jevify.recipe.schema import Endpoint
 
-_TIMEOUTS = httpx.Timeout(None, connect=10).as_dict()
+MAX_REPLY_BYTES = 128 * MIB
+CONNECT_SECONDS = 10
+
+# Below this, aiohttp's import costs more than it saves.
+_WIDE = 32
+_TIMEOUTS = httpx.Timeout(None, connect=CONNECT_SECONDS).as_dict()
 
 
-class Connections:
+class Exchange(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    data: bytes
+
+
+class Connections(Protocol):
+    async def send(self, url: str, content: bytes | None) -> Exchange:
+        """POST the content, or GET without any. Raises ConnectionError if nothing whole came."""
+
+    async def close(self) -> None: ...
+
+
+def open_connections(endpoint: Endpoint, headers: dict[str, str]) -> Connections:
+    tls, proxy = _tls_context(endpoint), _proxy_for(endpoint.url)
+    if endpoint.concurrency >= _WIDE and not proxy and find_spec("aiohttp"):
+        from jevify.wire.wide_connections import WideConnections
+
+        return WideConnections(headers, tls)
+    return HttpxConnections(headers, tls, proxy)
+
+
+class HttpxConnections:
     """One transport for each request in flight: httpx's shared pool slows as it widens."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._tls = _tls_context(endpoint)
-        self._proxy = _proxy_for(endpoint.url)
+    def __init__(self, headers: dict[str, str], tls: ssl.SSLContext, proxy: str | None) -> None:
+        self._headers = httpx.Headers(headers)
+        self._tls = tls
+        self._proxy = proxy
         self._idle: list[httpx.AsyncBaseTransport] = []
 
-    async def send(self, request: httpx.Request, limit: int) -> tuple[httpx.Response, bytes]:
+    async def send(self, url: str, content: bytes | None) -> Exchange:
         transport = self._idle.pop() if self._idle else self._open()
-        request.extensions["timeout"] = _TIMEOUTS
         try:
+            method = "GET" if content is None else "POST"
+            request = httpx.Request(method, url, headers=self._headers, content=content)
+            request.extensions["timeout"] = _TIMEOUTS
             response = await transport.handle_async_request(request)
             try:
-                return response, await _read(response, limit)
+                data = await read_body(response.headers, response.aiter_bytes())
+                return Exchange(response.status_code, response.headers, data)
             finally:
                 await response.aclose()
+        except (httpx.InvalidURL, UnicodeError) as error:
+            raise InputError(f"The URL {url} cannot be used: {error}. Correct it.") from None
+        except httpx.HTTPError as error:
+            raise ConnectionError(str(error) or type(error).__name__) from None
         finally:
             self._idle.append(transport)
 
@@ -41,16 +79,17 @@ class Connections:
         return httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy)
 
 
-async def _read(response: httpx.Response, limit: int) -> bytes:
+async def read_body(headers: Mapping[str, str], chunks: AsyncIterable[bytes]) -> bytes:
     # No compression is offered, and none is unpacked: a small reply could unpack to any size.
-    if (encoding := response.headers.get("content-encoding", "identity")) != "identity":
+    if (encoding := headers.get("content-encoding", "identity")) != "identity":
         raise ServerError(f"The reply is compressed ({encoding}) unasked. Check the proxy.")
     data = bytearray()
-    async for chunk in response.aiter_bytes():
+    async for chunk in chunks:
         data += chunk
-        if len(data) > limit:
+        if len(data) > MAX_REPLY_BYTES:
             raise ServerError(
-                f"The reply is larger than the limit of {limit // MIB} MiB. Shorten the prompt."
+                f"The reply is larger than the limit of {MAX_REPLY_BYTES // MIB} MiB. "
+                "Shorten the prompt."
             )
     return bytes(data)
 

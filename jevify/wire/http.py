@@ -8,34 +8,34 @@ import re
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
-import httpx
-
 from jevify.display import shorten
 from jevify.errors import InputError, RefusedError, ServerError, UnavailableError
-from jevify.files import MIB
 from jevify.recipe.schema import Endpoint
 from jevify.wire import failures, ledger, streams
-from jevify.wire.connections import Connections
+from jevify.wire.connections import Exchange, open_connections
 from jevify.wire.failures import PassingFailure
 from jevify.wire.limiter import Limiter
 
-MAX_REPLY_BYTES = 128 * MIB
 FIRST_BACKOFF = 0.2
+
+_HEADERS = {
+    "content-type": "application/json",
+    "accept-encoding": "identity",
+    "user-agent": "jevify",
+}
 
 
 class Http:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self.limiter = Limiter(endpoint.concurrency)
-        headers = httpx.Headers({"content-type": "application/json", "user-agent": "jevify"})
-        headers.update(endpoint.headers)
+        headers = _HEADERS | {name.lower(): value for name, value in endpoint.headers.items()}
         secrets = [secret.split()[-1] for secret in endpoint.secrets if secret.strip()]
         if endpoint.api_key_env:
             secrets.append(read_key(endpoint.api_key_env))
             headers["authorization"] = f"Bearer {secrets[-1]}"
-        self._headers = headers
         self._secrets = secrets
-        self._connections = Connections(endpoint)
+        self._connections = open_connections(endpoint, headers)
 
     def url(self, route: str) -> str:
         """A route that begins with a slash lies beside /v1, and any other under it."""
@@ -90,11 +90,11 @@ class Http:
 
     async def _try(self, url: str, content: bytes | None) -> Any:
         for _ in range(3):
-            response, data = await self._exchange(url, content)
-            if not response.has_redirect_location:
-                return self._decode(response, data)
+            response = await self._exchange(url, content)
+            if response.status // 100 != 3 or "location" not in response.headers:
+                return self._decode(response)
             target = urljoin(url, response.headers["location"])
-            if response.status_code < 307 or urlsplit(target)[:2] != urlsplit(url)[:2]:
+            if response.status < 307 or urlsplit(target)[:2] != urlsplit(url)[:2]:
                 break
             url = target
         raise ServerError(
@@ -102,33 +102,28 @@ class Http:
             "there. If you trust that address, use it as the URL."
         )
 
-    async def _exchange(self, url: str, content: bytes | None) -> tuple[httpx.Response, bytes]:
+    async def _exchange(self, url: str, content: bytes | None) -> Exchange:
         ledger.note_request()
-        method = "GET" if content is None else "POST"
         try:
-            request = httpx.Request(method, url, headers=self._headers, content=content)
             async with asyncio.timeout(self.endpoint.timeout):
-                return await self._connections.send(request, MAX_REPLY_BYTES)
+                return await self._connections.send(url, content)
         except TimeoutError:
             raise UnavailableError(
                 f"The server at {self.endpoint.url} did not answer in {self.endpoint.timeout:g} s. "
                 "If it is only slow, raise endpoint.timeout in the recipe."
             ) from None
-        except (httpx.InvalidURL, UnicodeError) as error:
-            raise InputError(f"The URL {url} cannot be used: {error}. Correct it.") from None
-        except httpx.HTTPError as error:
-            cause = self.redact(str(error)) or type(error).__name__
-            if "CERTIFICATE_VERIFY_FAILED" in cause:
+        except ConnectionError as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise ServerError(
                     f"The certificate of {self.endpoint.url} is not trusted. "
                     "Name its authority's file in endpoint.ca_bundle."
                 ) from None
-            raise PassingFailure(cause) from None
+            raise PassingFailure(shorten(self.redact(str(error)), 200)) from None
 
-    def _decode(self, response: httpx.Response, data: bytes) -> Any:
+    def _decode(self, response: Exchange) -> Any:
         # A short key may be an ordinary word of the reply, so it is hidden in errors only.
-        text = self.redact(data.decode("utf-8-sig", "replace"), shortest=12)
-        status: int | None = None if response.is_success else response.status_code
+        text = self.redact(response.data.decode("utf-8-sig", "replace"), shortest=12)
+        status: int | None = None if response.status // 100 == 2 else response.status
         try:
             body = streams.fold_stream(text) if streams.is_stream(text) else json.loads(text)
         except (ValueError, RecursionError):

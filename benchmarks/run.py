@@ -1,0 +1,43 @@
+"""Run benchmarks, and print ratios measured in one run. See docs/performance.md. Needs Linux."""
+
+import argparse
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+from client_cases import client_cpu, scale, startup
+from model_cases import cloze, pack
+from server_cases import layout, shared_state
+
+CASES = {
+    case.__name__: case for case in (startup, client_cpu, scale, shared_state, layout, pack, cloze)
+}
+NEEDS = {"models": ("shared_state", "layout", "pack", "cloze"), "data": ("layout", "cloze")}
+
+
+def main() -> None:
+    def folder(text: str) -> Path:
+        return Path(text).absolute()
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"default: all of {', '.join(CASES)}")
+    parser.add_argument("--models", type=folder, help="what scripts/fetch_models.py filled")
+    parser.add_argument("--data", type=folder, help="holds arc_easy/ and banking77/")
+    parser.add_argument("--peers", type=folder, help="the bin folder that holds the peers")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--items", type=int, default=300)
+    parser.add_argument("--batches", type=int, nargs="+", default=[8, 16, 32], help="lm-eval's")
+    options = parser.parse_args()
+    names = options.cases or list(CASES)
+    if unknown := set(names) - CASES.keys():
+        parser.error(f"no such case: {', '.join(unknown)}")
+    for flag, cases in NEEDS.items():
+        if not getattr(options, flag) and set(names) & set(cases):
+            parser.error(f"--{flag} is needed for {', '.join(cases)}")
+    for name in names:
+        with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+            CASES[name](options)
+
+
+if __name__ == "__main__":
+    main()

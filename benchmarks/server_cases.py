@@ -1,0 +1,138 @@
+"""What llama-server has to compute for jevify, for a bare loop and for the peers."""
+
+import json
+import random
+import re
+import shutil
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import httpx
+from harness import JEVIFY, Cost, free_port, race, run, serving
+
+SLOTS = 4
+GOODS = "bread milk tea soap rice salt eggs jam oil nuts fish figs wine corn beans pears"
+QUESTIONS = {
+    name: {"type": "noul", "instructions": f"Did the shop sell any {name}?"}
+    for name in GOODS.split()
+}
+LLM2DECISION = """
+import json, sys, time, llm2decision
+client = llm2decision.DecisionClient("m", base_url=sys.argv[1])
+state, questions = json.loads(sys.argv[2])
+start = time.perf_counter()
+client.system_one(state, questions)
+print(time.perf_counter() - start)
+"""
+
+http = httpx.Client(timeout=900, trust_env=False)
+
+
+def shared_state(options: Namespace) -> None:
+    with _llama_server(options) as url, ExitStack() as stack:
+
+        def through(*command: object, **environment: str) -> Callable[[str], None]:
+            port = free_port()
+            where = ("--host", "127.0.0.1", "--port", port)
+            front = stack.enter_context(serving(port, *command, *where, **environment))
+            return partial(_system_one, front)
+
+        run(*JEVIFY, "probe", url, "--force")
+        askers: dict[str, Callable[[str], float | None]] = {
+            "bare sequential loop": partial(_bare_loop, url),
+            "jevify": through(*JEVIFY, "serve"),
+        }
+        if peers := options.peers:
+            askers["callo"] = through(peers / "callo", "serve", "--upstream", url)
+            askers["polyjev"] = through(
+                peers / "polyjev", "serve", "--model", "llamacpp/m", LLAMACPP_BASE_URL=f"{url}/v1"
+            )
+            askers["llm2decision"] = partial(_llm2decision, peers, url)
+        contenders = {
+            name: partial(_measured, url, lambda ask=ask: ask(_new_state()))
+            for name, ask in askers.items()
+        }
+        race("16 questions on a new state", dict(contenders), options.rounds)
+
+
+def layout(options: Namespace) -> None:
+    with _llama_server(options) as url:
+
+        def evaluate(order: str) -> None:
+            shutil.rmtree("run", ignore_errors=True)
+            suite = (options.data / "banking77/test.csv", "--question", "What is this about?")
+            sample = ("--limit", options.items, "--seed", 1, "--out", "run")
+            # The smallest model gives no label on some items, which costs the same tokens.
+            run(*JEVIFY, "eval", *suite, *sample, "-r", f"{order}.yaml", fine=(0, 4))
+
+        contenders = {}
+        for order in ("question_first", "state_first"):
+            settings = f"endpoint: {{url: {url}}}\nprompt: {{layout: {order}}}\n"
+            Path(f"{order}.yaml").write_text(settings)
+            run(*JEVIFY, "probe", "-r", f"{order}.yaml")
+            contenders[order] = partial(_measured, url, partial(evaluate, order))
+        race(f"banking77, {options.items} items", dict(contenders), options.rounds)
+
+
+@contextmanager
+def _llama_server(options: Namespace) -> Iterator[str]:
+    Path("slots").mkdir(exist_ok=True)
+    port = free_port()
+    flags = (
+        f"--alias m --host 127.0.0.1 --port {port} --offline --no-ui -t 2 -c 8192 -fa off "
+        f"-ctk f32 -ctv f32 -np {SLOTS} -kvu --no-cache-idle-slots -b 512 -ub 512 --jinja "
+        "--slots --slot-save-path slots --metrics"
+    )
+    model = options.models / "smollm2-f32.gguf"
+    with serving(port, "llama-server", "-m", model, *flags.split(), route="/health") as url:
+        yield url
+
+
+def _measured(url: str, work: Callable[[], float | None]) -> Cost:
+    """`work` may return its own seconds, to leave out its start."""
+    for slot in range(SLOTS):
+        http.post(f"{url}/slots/{slot}?action=erase").raise_for_status()
+    before, start = _counters(url), time.perf_counter()
+    seconds = work() or time.perf_counter() - start
+    return {"seconds": seconds} | {n: value - before[n] for n, value in _counters(url).items()}
+
+
+def _counters(url: str) -> Cost:
+    """Every request here makes one token or more, so that count bounds the requests."""
+    found = dict(re.findall(r"^llamacpp:(\w+) (\S+)", http.get(f"{url}/metrics").text, re.M))
+    return {
+        "tokens computed": float(found["prompt_tokens_total"]),
+        "tokens made": float(found["tokens_predicted_total"]),
+    }
+
+
+def _new_state() -> str:
+    goods = GOODS.split()[::2]
+    days = (f"On day {day} the shop opened and sold {goods[day % 8]}." for day in range(10, 87))
+    return f"{random.randrange(10**8, 10**9)} is this log. " + " ".join(days)
+
+
+def _bare_loop(url: str, state: str) -> None:
+    for question in QUESTIONS.values():
+        text = f"{state}\n\n{question['instructions']}\nAnswer yes or no."
+        body: dict[str, Any] = {"messages": [{"role": "user", "content": text}], "max_tokens": 1}
+        body |= {"logprobs": True, "top_logprobs": 20}
+        http.post(f"{url}/v1/chat/completions", json=body).raise_for_status()
+
+
+def _system_one(url: str, state: str) -> None:
+    body = {"model": "jev-latest", "state": state, "questions": QUESTIONS}
+    reply = http.post(f"{url}/v1/systemone", json=body)
+    if not reply.is_success:
+        sys.exit(f"{url} answered {reply.status_code}: {reply.text}")
+
+
+def _llm2decision(peers: Path, url: str, state: str) -> float:
+    run(peers / "python", "-c", LLM2DECISION, f"{url}/v1", json.dumps([state, QUESTIONS]))
+    return float(Path("output.log").read_text().split()[-1])

@@ -1,0 +1,25 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+
+
+def test_the_command_reference_is_current():
+    writer = runpy.run_path(str(ROOT / "scripts/write_commands.py"))
+    assert writer["PAGE"].read_text() == writer["page"](), "run scripts/write_commands.py"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_flags_exist(page):
+    text, reference = page.read_text(), (ROOT / "docs/commands.md").read_text()
+    for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
+        assert (page.parent / target).exists(), target
+    for command, rest in re.findall(r"^(?:\$ )?jevify (\w+)((?:.*\\\n)*.*)", text, re.M):
+        help_text = reference.partition(f"## {command}\n")[2].partition("\n## ")[0]
+        assert help_text, command
+        for flag in re.findall(r" (--[a-z-]+)", rest.partition("|")[0]):
+            assert flag in help_text, (command, flag)
