@@ -49,6 +49,8 @@ class Asker:
         rotations: int | None = None,
         examples: Sequence[Example] = (),
     ) -> None:
+        if rotations is not None and rotations < 1:
+            raise InputError("rotations must be 1 or more.")
         self.recipe = recipe
         self.record = recipe.proven()
         self.tuning = recipe.valid_tuning() if tuned else None
@@ -64,11 +66,10 @@ class Asker:
             )
             self.tuning = None
         self.rotations = rotations or (self.tuning.rotations if self.tuning else 1)
-        if self.rotations < 1:
-            raise InputError("rotations must be 1 or more.")
         self.style = self._style(tuple(examples))
         self._source = Source(recipe, self.record)
-        self._is_trusted = not recipe.has_moved
+        self._has_moved = recipe.has_moved
+        self._has_checked = False
         self._checking = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
@@ -116,10 +117,10 @@ class Asker:
                 f"Only one image a question is proven for this recipe: {reason}. Send one."
             )
 
-    async def check(self) -> None:
-        """Make sure that the weights are those that were probed."""
-        await canaries.check_canaries(self.rungs, self.record, self.style.system)
-        self._is_trusted = True
+    async def check(self, *, images: bool = False) -> None:
+        """Make sure that the weights are those that were probed, and that images are seen."""
+        await canaries.check_canaries(self.rungs, self.record, self.style.system, images=images)
+        self._has_checked = True
 
     async def ask(
         self, state: State, questions: Mapping[str, Question], *, pack: bool = False
@@ -160,11 +161,25 @@ class Asker:
         return self._outcome(question, shifts, await self.on_one_state(read, shifts, state))
 
     async def read(self, state: State, question: Question, style: Style) -> Reading:
-        return await read_question(await self._rungs_for(state), state, question, style)
+        reading = await read_question(await self._rungs_for(state), state, question, style)
+        if reading.row.listed > 1 and [token.logprob for token in reading.row.tokens] == [0]:
+            # One token above floors is certainty, or a sampler that has begun to cut rows.
+            await self._check_once()
+        return reading
 
     async def cloze(self, state: State, question: Question) -> tuple[RungName, list[float]]:
-        rung = self.exact_rung(await self._rungs_for(state))
+        rungs = await self._rungs_for(state)
+        rung = self.exact_rung(rungs) if state.images else self.cloze_rung
         return rung.name, await read_cloze(rung, state, question, self.style)
+
+    @cached_property
+    def cloze_rung(self) -> ExactRung:
+        """Cloze mixes no rows, so on text any proven exact rung of the recipe's mode serves."""
+        proofs = self.record.rungs.items()
+        others = [
+            self._source.rung(n, p) for n, p in proofs if p.frame and p.mode == self.record.mode
+        ]
+        return self.exact_rung([*self.rungs, *others])
 
     def exact_rung(self, among: Sequence[Rung]) -> ExactRung:
         for rung in among:
@@ -189,15 +204,18 @@ class Asker:
         return [first, *await each(work, jobs[1:], self.width if self.record.fan_out else 1)]
 
     async def _rungs_for(self, state: State) -> list[Rung]:
-        if not self._is_trusted:
-            async with self._checking:
-                if not self._is_trusted:
-                    await self.check()
+        if self._has_moved:
+            await self._check_once(images=bool(state.images))
         if not state.images:
             return self.rungs
         self.require_images(len(state.images))
         several = len(state.images) > 1
         return [r for r in self.rungs if (r.proof.several_images if several else r.proof.images)]
+
+    async def _check_once(self, *, images: bool = False) -> None:
+        async with self._checking:
+            if not self._has_checked:
+                await self.check(images=images)
 
     def _style(self, examples: tuple[Example, ...]) -> Style:
         prompt = self.recipe.prompt

@@ -13,6 +13,8 @@ JevifyError
     └── BoundaryError      one token spans the prompt and the answer
 """
 
+import re
+
 
 class JevifyError(Exception):
     """A failure whose message names the cause and the fix."""
@@ -90,4 +92,15 @@ def missing_extra(extra: str, purpose: str) -> InputError:
     """The error for an optional part that is not installed."""
     return InputError(
         f"{purpose} needs the '{extra}' extra. In jevify's checkout, run: pip install '.[{extra}]'"
+    )
+
+
+def first_sentence(error: Exception) -> str:
+    """An error's cause without its advice. A server's own words are kept whole."""
+    if isinstance(error, DriftError):
+        return error.cause
+    return (
+        re.split(r"(?<!')\. (?=[A-Z])", str(error))[0].rstrip(".")
+        if isinstance(error, VerificationError)
+        else str(error)
     )

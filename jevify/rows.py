@@ -1,22 +1,19 @@
 """A row: the model's distribution over tokens at one position, as far as it was shown."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import exp, isnan
 from typing import NamedTuple
 
+from jevify import reasoning
 from jevify.errors import ThinkingError, VerificationError
 
 FRAGMENT = "\ufffd"  # stands for a token that is only part of a character
 NAMELESS = "\ufffd?"  # stands for a token whose text the server does not tell
 MAX_MASS = 1.02
 
-OPENS_REASONING = re.compile(r"<think(ing)?>|<\|content_thinking\|>|\[THINK\]|<\|channel\|>")
-CLOSES_REASONING = re.compile(r"</think(ing)?>|<\|content_text\|>|\[/THINK\]")
-
 # At or below this, a value is a server's mark for "none" and no measurement.
-_FLOOR = -9000.0
+FLOOR = -9000.0
 
 
 class Token(NamedTuple):
@@ -48,7 +45,8 @@ class Row:
 
     @property
     def leftover(self) -> float:
-        return max(0.0, 1.0 - sum(token.probability for token in self.tokens))
+        # Values that overshoot 1 are off by that much, and may hide as much.
+        return abs(1.0 - sum(token.probability for token in self.tokens))
 
     def describe(self, count: int = 5) -> str:
         return (
@@ -56,14 +54,14 @@ class Row:
         )
 
     def refuse_thinking(self) -> None:
-        if self.tokens and OPENS_REASONING.search(self.tokens[0].text):
+        if self.tokens and reasoning.OPENS.search(self.tokens[0].text):
             raise ThinkingError(f"the row holds {self.describe(3)}")
 
 
 def top_row(position: Position, top_k: int, index: int | None) -> Row:
     """The row at a position where the `top_k` likeliest tokens were asked for."""
     own = position.token
-    rivals = [token for token in position.rivals if token.logprob > _FLOOR]
+    rivals = [token for token in position.rivals if token.logprob > FLOOR]
     # The position's own token may be listed however unlikely it is, so it bounds nothing.
     others = [token.probability for token in rivals if not _same(token, own)]
     listed = list(position.rivals)
@@ -78,7 +76,7 @@ def checked(tokens: Iterable[Token]) -> tuple[Token, ...]:
     unique: dict[object, Token] = {}
     for token in tokens:
         check_value(token)
-        if token.logprob > _FLOOR:
+        if token.logprob > FLOOR:
             # Without ids, equal text with an equal value is one token listed twice.
             unique.setdefault(token[:2] if token.id is None else token.id, token)
     mass = sum(token.probability for token in unique.values())

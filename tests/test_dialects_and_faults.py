@@ -53,13 +53,13 @@ PAIRS = {
     for fault in faults.split()
 } | {(dialect, None): rung is not None for dialect, rung in RUNGS.items()}
 # No single reply shows these. Once they set in behind a recipe, it takes `probe --check`.
-SEEN_ONLY_BY_A_CHECK = {"after-temperature", "echo-off-by-one", "drops-images"}
+SEEN_ONLY_BY_A_CHECK = {"echo-off-by-one", "drops-images"}
 
 
 def cases():
     for dialect in DIALECTS:
         for fault in (None, *FAULTS):
-            is_quick = (dialect, fault) in PAIRS and (dialect == "openai" or not fault)
+            is_quick = (dialect, fault) in PAIRS and dialect == "openai"
             marks = () if is_quick else pytest.mark.slow
             yield pytest.param(dialect, fault, marks=marks)
 

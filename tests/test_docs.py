@@ -18,7 +18,8 @@ def test_links_and_flags_exist(page):
     text, reference = page.read_text(), (ROOT / "docs/commands.md").read_text()
     for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
         assert (page.parent / target).exists(), target
-    for command, rest in re.findall(r"^(?:\$ )?jevify (\w+)((?:.*\\\n)*.*)", text, re.M):
+    code = "".join(re.findall(r"```(?:sh|console)\n(.*?)```", text, re.S))
+    for command, rest in re.findall(r"^(?:\$ )?jevify (\w+)((?:.*\\\n)*.*)", code, re.M):
         help_text = reference.partition(f"## {command}\n")[2].partition("\n## ")[0]
         assert help_text, command
         for flag in re.findall(r" (--[a-z-]+)", rest.partition("|")[0]):

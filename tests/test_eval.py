@@ -100,6 +100,29 @@ def test_other_weights_do_not_join_a_run(cli, probed):
     assert results() == []
 
 
+def test_images_that_are_now_dropped_stop_the_run(cli, probed, solid):
+    probed().faults = {"drops-images"}
+    write_suite(2, images=[str(solid("red"))])
+    assert cli(*RUN).failed(4, "does not follow the picture")
+    assert results() == []
+
+
+def test_no_key_reaches_a_file_or_a_message(cli, start, monkeypatch):
+    monkeypatch.setenv("KEY", "sk-SECRET-one")
+    url = start("vllm", api_key="sk-SECRET-one").url
+    Path("jevify.yaml").write_text(
+        f"endpoint:\n  url: {url}\n  api_key_env: KEY\n  headers: {{X-Api-Key: SECRET-two}}\n"
+        "  extra_body: {user_config: [{api_key: SECRET-three}]}\n"
+    )
+    write_suite(2)
+    shown = [cli("probe"), cli(*RUN), cli("ask", "Is it?", "--explain"), cli("probe", "--json")]
+    assert [ran.code for ran in shown] == [0] * 4
+    written = [path.read_text() for path in Path("run").glob("*.*")]
+    assert "SECRET" not in str(
+        [shown, written, Path("jevify.yaml").read_text().partition("probe:")[2]]
+    )
+
+
 def test_a_failed_item_is_counted_and_asked_again(cli, probed, solid):
     probed()
     items = write_suite(4, images=[str(solid("red"))])
@@ -113,6 +136,7 @@ def test_a_failed_item_is_counted_and_asked_again(cli, probed, solid):
     assert "context length" in results()[2]["error"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("event", "code"), [("dies", 3), ("drifts", 4)])
 def test_a_lost_cause_stops_early_and_resumes(cli, probed, event, code):
     def beliefs(text, _):
@@ -202,6 +226,7 @@ def test_examples_come_first(cli, probed):
     assert (sent.count("Shown?"), "Answer: blue\n\nWhich is" in sent) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_busy_server_gets_fewer_requests_at_once(cli, probed, monkeypatch):
     server = probed("colibri")
     monkeypatch.setattr("jevify.wire.failures._retry_after", lambda _: 0.02)
@@ -211,6 +236,7 @@ def test_a_busy_server_gets_fewer_requests_at_once(cli, probed, monkeypatch):
 
 
 class TestCloze:
+    @pytest.mark.slow
     def test_every_exact_rung_gives_the_same_sums(self, cli, start):
         names = ["a cup of tea", "it is 5° “cold”", "是 🙂"]
         write_suite(3, options=names, question="Emoji 🙂 here? ")

@@ -77,3 +77,10 @@ def test_a_date_in_the_template_is_no_drift():
 def test_every_fragment_of_an_answer_is_summed(answer, pieces):
     found = find_answer(tokens(WHOLE.replace("|A|", f"|{pieces}|")), PROMPT, answer, FRAME)
     assert found == range(9, 10 + pieces.count("|"))
+
+
+def test_a_prefill_outside_ascii_is_no_part_of_the_answer():
+    prompt, rows = PROMPT.but(prefill="答案："), tokens(WHOLE.replace("|A|", "|答案|：|是|"))
+    assert find_answer(rows, prompt, "是", FRAME) == range(11, 12)
+    with pytest.raises(DriftError, match="not the appended"):
+        find_answer(rows, prompt, "否", FRAME)

@@ -41,6 +41,14 @@ def test_a_template_that_renders_differently_is_drift(cli, probed, fault):
     assert cli(*COLOURS).failed(4, "re-run the probe")
 
 
+@pytest.mark.parametrize("state", ["今天下雨了我们不出门" * 20, "Сегодня идёт дождь. " * 30])
+def test_a_cut_prompt_is_caught_in_any_script(cli, probed, state):
+    server = probed("tensorfold")
+    assert cli("ask", "Rain?", "--state", state[:40] + " 2024-01-01 12:00 <a_long_tag>").code == 0
+    server.faults = {"silent-truncation"}
+    assert cli("ask", "Rain?", "--state", state).failed(4, "cut")
+
+
 def test_an_edited_count_is_drift(cli, probed):
     probed("tensorfold")
     RECIPE.write_text(RECIPE.read_text().replace("after_answer: 3", "after_answer: 2"))

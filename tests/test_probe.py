@@ -1,8 +1,13 @@
 import json
 import socket
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
+import httpx
 import pytest
+import respx
 import yaml
 
 from jevify.fake import ToyModel
@@ -87,6 +92,7 @@ def test_shifted_echo_is_caught_beside_other_rungs(probed):
     ]
 
 
+@pytest.mark.slow
 def test_rungs_that_disagree_are_both_unproven(cli, start, monkeypatch):
     server = start("vllm")
     # A sampler setting of the server's own, which bends reply rows and leaves prompt rows alone.
@@ -111,6 +117,23 @@ def test_insisting_on_a_rung(cli, probed, start):
     assert cli(*PARIS).answer["x_rung"] == "prompt_logprobs"
     ran = cli("probe", start().url, "-r", "other.yaml", "--rung", "echo")
     assert ran.failed(3, "echo could not be proven")
+
+
+def test_a_gateway_with_a_prefix_and_closed_side_routes(cli, start):
+    server, gateway = start("vllm"), "http://127.0.0.1:1/team"
+
+    def forward(request, rest):
+        with closing(HTTPConnection(urlsplit(server.url).netloc)) as connection:
+            connection.request(request.method, f"/v1/{rest}", request.content)
+            reply = connection.getresponse()
+            return httpx.Response(reply.status, content=reply.read())
+
+    with respx.mock:
+        respx.route(url__regex=f"{gateway}/v1/(?P<rest>.+)").mock(side_effect=forward)
+        respx.get(f"{gateway}/models").respond(404)
+        respx.post(f"{gateway}/tokenize").respond(401)
+        assert cli("probe", gateway, "--json").json()["rung"] == "reply_logprobs"
+    assert load_recipe(None).endpoint.url == f"{gateway}/v1"
 
 
 def test_a_passing_failure_is_not_a_missing_capability(cli, start):
@@ -147,6 +170,15 @@ class TestCheck:
         probed(dialect).faults = {fault}
         assert cli("probe", "--check").failed(4, "re-run the probe")
 
+    def test_a_step_of_half_precision_is_no_drift(self, cli, probed):
+        value = probed().record_made["canaries"]["noul"][0]
+        RECIPE.write_text(RECIPE.read_text().replace(str(value), str(value - 0.125)))
+        assert cli("probe", "--check").code == 0
+
+    def test_being_shut_out_is_no_drift(self, cli, probed):
+        probed().fail_next(403)
+        assert cli("probe", "--check").failed(3, "403")
+
     def test_a_dead_server_is_no_drift(self, cli, probed):
         probed().stop()
         assert cli("probe", "--check").failed(3, "Check that it runs")
@@ -179,6 +211,17 @@ class TestEdits:
         first, second = probed(), start(model=ToyModel(seed=seed))
         RECIPE.write_text(RECIPE.read_text().replace(first.url, second.url))
         assert cli(*PARIS).code == code
+
+    def test_one_servers_key_is_not_sent_to_another(self, cli, probed, start, monkeypatch):
+        monkeypatch.setenv("KEY", "sk-first")
+        probed("openai", "--api-key-env", "KEY")
+        other = start()
+        assert cli("probe", other.url, "--force").code == cli(*PARIS).code == 0
+        assert not any("authorization" in request.headers for request in other.requests)
+
+    def test_a_plain_probe_keeps_the_rung_that_was_insisted_on(self, cli, probed):
+        probed("vllm", "--rung", "reply_logprobs")
+        assert cli("probe", "--json").json()["rung"] == "reply_logprobs"
 
     def test_repointing_needs_force(self, cli, probed, start):
         probed()
@@ -214,11 +257,10 @@ class TestWriting:
         assert json.loads(RECIPE.read_text())["probe"]["rung"] == "reply_logprobs"
         assert cli(*PARIS).code == 0
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("name", sorted(set(shipped_names()) - {"local"}))
-    def test_each_shipped_recipe_starts_a_proof_on_its_dialect(self, cli, start, monkeypatch, name):
+    def test_each_shipped_recipe_starts_a_proof_on_its_dialect(self, cli, start, name):
         assert load_recipe(name).probe is None
-        for variable in ("OPENAI_API_KEY", "OPENROUTER_API_KEY"):
-            monkeypatch.setenv(variable, "test-key")
         assert cli("probe", start(name).url, "--from", name).code == 0
         assert RECIPE.read_text().startswith("# ")
         assert cli(*PARIS).answer["choice"] == "Paris"
@@ -252,6 +294,7 @@ class TestBadInput:
         pasted = cli("probe", url, "--api-key-env", "sk-right-0123456789")
         assert pasted.failed(2, "not the key")
         assert "0123456789" not in pasted.err
+        assert "AbCd" not in cli("probe", url, "--api-key-env", "hf_" + "AbCd" * 8).err
 
     @pytest.mark.parametrize(
         ("text", "words"),

@@ -10,6 +10,7 @@ def is_true(answer, server):
     return answer["probabilities"] == pytest.approx(truth, abs=answer["x_error_bound"] + 1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dialect", "switch"),
     [
@@ -34,6 +35,7 @@ def test_a_model_that_cannot_stop_is_refused_with_the_setting(cli, start):
     assert cli("probe", server.url).failed(3, "prompt.think_tokens")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dialect", ["openai", "vllm", "llama-server", "dynamo", "ollama"])
 def test_the_row_is_read_behind_the_reasoning(cli, probed, dialect):
     server = probed(dialect, "--think-tokens", 64, model=ToyModel(thinking="always"))
@@ -75,3 +77,12 @@ def test_estimates_come_only_when_allowed_and_show_their_interval(cli, probed, s
 def test_sampling_must_vary(cli, start):
     server = start("colibri-inkling", faults=["fixed-sampling"])
     assert cli("probe", server.url, "--allow-estimate").failed(3, "never vary")
+
+
+@pytest.mark.parametrize(
+    ("thinking", "flags"), [("switchable", []), ("always", ["--think-tokens", 64])]
+)
+def test_reasoning_that_the_template_opens(cli, probed, thinking, flags):
+    model = ToyModel(template="glm", thinking=thinking)
+    server = probed("llama-server", *flags, model=model, faults=["inline-reasoning"])
+    assert is_true(cli(*WHICH).answer, server)

@@ -26,7 +26,7 @@ def call(*replies, **settings):
         try:
             return await http.call("chat/completions", {})
         finally:
-            await http.close()
+            await http.aclose()
 
     with respx.mock:
         call.route = respx.post(f"{URL}/chat/completions").mock(side_effect=replies)
@@ -132,9 +132,12 @@ def test_retry_after_is_obeyed(monkeypatch):
         call(httpx.Response(429, headers={"retry-after": "3600"}))
 
 
-def test_a_redirect_to_another_host_is_not_followed(monkeypatch):
+@pytest.mark.parametrize(
+    "target", ["http://127.0.0.1:2/v1/chat/completions", "//127.0.0.1:2/", "http://["]
+)
+def test_a_redirect_to_another_host_is_not_followed(monkeypatch, target):
     monkeypatch.setenv("KEY", "sk-secret")
-    elsewhere = httpx.Response(307, headers={"location": "http://127.0.0.1:2/v1/chat/completions"})
+    elsewhere = httpx.Response(307, headers={"location": target})
     with pytest.raises(ServerError, match="nothing was sent there"):
         call(elsewhere, api_key_env="KEY")
 

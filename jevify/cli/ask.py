@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def ask(
-    question: Annotated[str | None, Argument(metavar="[QUESTION]", show_default=False)] = None,
+    question: Annotated[str | None, Argument(metavar="QUESTION", show_default=False)] = None,
     option: Annotated[
         list[str] | None,
         Option("--option", "-o", metavar="TEXT", help="A choice's option. Repeat."),

@@ -8,7 +8,7 @@ from typing import Any
 from jevify.asking import Outcome
 from jevify.display import printable
 from jevify.prompting.prompt import Prompt
-from jevify.recipe.schema import Recipe
+from jevify.recipe.schema import Recipe, without_secrets
 
 _TOKENS_SHOWN = 10
 
@@ -54,14 +54,12 @@ def _transcript(prompt: Prompt, recipe: Recipe) -> str:
 
 
 def _curl(url: str, body: dict[str, Any], recipe: Recipe) -> str:
-    shown = recipe.public()["endpoint"]
-    hidden = recipe.endpoint.extra_body.keys() - shown.get("extra_body", {}).keys()
     words = ["curl", "-s", shlex.quote(url), "-H", "'Content-Type: application/json'"]
-    for name, value in shown.get("headers", {}).items():
+    for name, value in without_secrets(recipe.endpoint.headers).items():
         words += ["-H", shlex.quote(f"{name}: {value}")]
     if recipe.endpoint.api_key_env:
         words += ["-H", f'"Authorization: Bearer ${recipe.endpoint.api_key_env}"']
-    data = json.dumps({name: value for name, value in body.items() if name not in hidden})
+    data = json.dumps(without_secrets(body))
     # Through standard input, since an image is longer than a program's argument may be.
     if len(data) > 100_000:
         return f"printf %s {shlex.quote(data)} | {' '.join(words)} -d @-"

@@ -6,13 +6,11 @@ from jevify.cli import options
 from jevify.cli.output import emit_json, say, steps, warn
 from jevify.errors import InputError
 
-Rung = Literal["local_logits", "token_ids", "reply_logprobs", "prompt_logprobs", "echo", "sampled"]
-
 
 def probe(
     url: Annotated[
         str | None,
-        Argument(metavar="[URL]", help="A server, or local:MODEL. Default: the recipe's."),
+        Argument(metavar="URL", help="A server, or local:MODEL. Default: the recipe's."),
     ] = None,
     model: Annotated[
         str | None, Option(metavar="NAME", help="Needed if the server has several.")
@@ -27,14 +25,16 @@ def probe(
     mode: Annotated[
         Literal["chat", "raw"] | None, Option(help="With or without the chat template.")
     ] = None,
-    rung: Annotated[Rung | None, Option(metavar="NAME", help="Insist on one rung.")] = None,
+    rung: Annotated[str | None, Option(metavar="NAME", help="Insist on one rung.")] = None,
     think_tokens: Annotated[
         int | None, Option(min=1, metavar="N", help="Let the model reason for N tokens first.")
     ] = None,
     allow_estimate: Annotated[
         bool, Option("--allow-estimate", help="Sample replies if there are no logprobs.")
     ] = False,
-    force: Annotated[bool, Option("--force", help="Change an existing recipe's settings.")] = False,
+    force: Annotated[
+        bool, Option("--force", help="Change a recipe's settings, and choose its rung anew.")
+    ] = False,
     check: Annotated[
         bool, Option("--check", help="Prove the record again; write nothing.")
     ] = False,

@@ -35,7 +35,7 @@ def make_plan(
     if method == "cloze":
         if pack or asker.rotations > 1:
             raise InputError("--pack and --rotations belong to --method labels. Drop them.")
-        asker.exact_rung(asker.rungs)
+        _ = asker.cloze_rung
     elif pack:
         packing_rung(asker.rungs)
     own = select(items, limit=None, seed=None, shard=shard)

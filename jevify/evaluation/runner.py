@@ -33,7 +33,7 @@ class Runner:
         asker = self._asker
         groups = by_state(item for item in self._plan.items if item.id not in self._folder.finished)
         if groups:
-            await asker.check()
+            await asker.check(images=any(group[0].images for group in groups))
             # Where each slot has its own cache, states asked side by side evict one another.
             evicts = asker.record.cache and not asker.record.fan_out
             width = 1 if evicts and any(len(group) > 1 for group in groups) else asker.width

@@ -7,6 +7,7 @@ from typing import Literal
 from jevify.asking import Asker, Outcome
 from jevify.errors import JevifyError, VerificationError
 from jevify.questions import State
+from jevify.rows import FLOOR
 from jevify.runs import Result
 from jevify.suites import Item
 
@@ -52,7 +53,7 @@ def with_labels(blank: Result, outcome: Outcome) -> Result:
 async def with_cloze(blank: Result, asker: Asker, state: State, item: Item) -> Result:
     rung, logprobs = await asker.cloze(state, item.question)
     top = max(logprobs)
-    if top < -9000:
+    if top <= FLOOR:
         raise VerificationError("The server gave every option its floor value. Check its log.")
     weights = [exp(logprob - top) for logprob in logprobs]
     total = sum(weights)

@@ -15,7 +15,7 @@ Pair = frozenset[RungName]
 
 
 async def cross_check(
-    trial: Trial, proofs: dict[RungName, Proof], insisted: RungName | None
+    trial: Trial, proofs: dict[RungName, Proof], insisted: str | None
 ) -> tuple[dict[RungName, Proof], set[Pair]]:
     """The proofs that still stand, and the pairs of rungs that were seen to agree."""
     proofs = dict(proofs)

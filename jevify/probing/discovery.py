@@ -1,12 +1,31 @@
-"""Which model a server holds."""
+"""Where a server's routes are, and which model it holds."""
+
+from contextlib import aclosing, suppress
 
 from jevify.display import shorten
 from jevify.errors import InputError, RefusedError, ServerError, VerificationError
+from jevify.recipe.schema import Endpoint
 from jevify.wire.http import Http
 from jevify.wire.replies import parse_model_names, parse_reply
 
 
-async def find_model(http: Http) -> str:
+async def discover(endpoint: Endpoint) -> tuple[str, str]:
+    """The base URL and the model. A path that was typed may lack its /v1."""
+    if not endpoint.url.endswith("/v1") and not await _lists_models(endpoint):
+        longer = endpoint.but(url=f"{endpoint.url}/v1")
+        endpoint = longer if await _lists_models(longer) else endpoint
+    async with aclosing(Http(endpoint)) as http:
+        return endpoint.url, await _find_model(http)
+
+
+async def _lists_models(endpoint: Endpoint) -> bool:
+    async with aclosing(Http(endpoint)) as http:
+        with suppress(RefusedError, VerificationError):
+            return bool(parse_model_names(await http.call("models")))
+    return False
+
+
+async def _find_model(http: Http) -> str:
     wanted = http.endpoint.model
     try:
         names = parse_model_names(await http.call("models"))

@@ -1,17 +1,17 @@
 """Probing into a recipe file: which text to start from, and writing the record back."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from jevify.errors import InputError
-from jevify.probing.discovery import find_model
+from jevify.probing.discovery import discover
 from jevify.probing.prober import Progress, Wishes, run_probe
 from jevify.recipe.address import LOCAL, normalise_url
 from jevify.recipe.editing import scalar
 from jevify.recipe.schema import VERSION, Endpoint, Recipe
 from jevify.recipe.storage import RecipeFile, shipped_path
-from jevify.wire.http import Http
 
 _NEW_RECIPE = """\
 version: {version}
@@ -37,20 +37,18 @@ class Target:
 async def probe_into(path: Path, target: Target, wishes: Wishes, progress: Progress) -> Recipe:
     before = RecipeFile.read(path) if path.exists() else None
     file = _draft(path, before, target, wishes)
-    recipe = file.parse(settings_only=True)
+    if before and not target.force:
+        wishes = _as_before(before, wishes)
+    recipe = asked = file.parse(settings_only=True)
     if not recipe.endpoint.is_local:
         progress("Asking for the model")
-        http = Http(recipe.endpoint)
-        try:
-            model = await find_model(http)
-        finally:
-            await http.close()
+        url, model = await discover(recipe.endpoint)
+        if url != recipe.endpoint.url:
+            file = file.with_setting("endpoint", "url", url)
         if recipe.endpoint.model is None and (before is None or file.text != before.text):
             file = file.with_setting("endpoint", "model", model)
-            recipe = file.parse(settings_only=True)
+        recipe = file.parse(settings_only=True)
         asked = recipe.but(endpoint=recipe.endpoint.but(model=model))
-    else:
-        asked = recipe
     record = await run_probe(asked, wishes, progress)
     record = record.but(settings=recipe.settings(), model=asked.endpoint.model)
     if before is None and recipe.prompt.mode is None:
@@ -78,11 +76,21 @@ def _draft(path: Path, before: RecipeFile | None, target: Target, wishes: Wishes
     else:
         raise InputError(f"There is no recipe at {path}. Name a server: jevify probe URL")
     now = file.parse(settings_only=True)
+    url = now.endpoint.url if f"{url}/v1" == now.endpoint.url else url
     repointed = url not in (None, now.endpoint.url)
+    # One server's key is not sent to another.
+    elsewhere = url is not None and urlsplit(url)[:2] != urlsplit(now.endpoint.url)[:2]
+    if elsewhere and now.endpoint.secrets:
+        raise InputError(f"{path} holds another server's key. Remove it, or name another --recipe.")
     changes = (
         ("endpoint", "url", now.endpoint.url, url),
         ("endpoint", "model", now.endpoint.model, model or ("" if repointed else None)),
-        ("endpoint", "api_key_env", now.endpoint.api_key_env, target.api_key_env),
+        (
+            "endpoint",
+            "api_key_env",
+            now.endpoint.api_key_env,
+            target.api_key_env or ("" if elsewhere else None),
+        ),
         ("prompt", "mode", now.prompt.mode, wishes.mode),
         ("prompt", "think_tokens", now.prompt.think_tokens or None, target.think_tokens),
     )
@@ -96,6 +104,19 @@ def _draft(path: Path, before: RecipeFile | None, target: Target, wishes: Wishes
             )
         file = file.with_setting(block, name, new)
     return file
+
+
+def _as_before(before: RecipeFile, wishes: Wishes) -> Wishes:
+    """A plain re-probe keeps a rung that was insisted on, and estimates that were accepted."""
+    try:
+        record = before.parse().probe
+    except InputError:
+        record = None
+    if record and record.rung == "sampled":
+        wishes = replace(wishes, allow_estimate=True)
+    return (
+        replace(wishes, rung=wishes.rung or record.rung) if record and record.insisted else wishes
+    )
 
 
 def _endpoint(target: Target) -> tuple[str | None, str | None]:

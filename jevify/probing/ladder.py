@@ -10,13 +10,13 @@ from jevify.errors import (
     ThinkingError,
     UnavailableError,
     VerificationError,
+    first_sentence,
 )
 from jevify.probing import reply_trials
 from jevify.probing.local_trial import try_local_logits
 from jevify.probing.prompt_row_trials import try_prompt_rows
 from jevify.probing.remedies import SWITCH_NAMES, THINKING_SWITCHES, Search, Symptom, with_fields
 from jevify.probing.trial import CONTINUE, Trial
-from jevify.reading.canaries import first_sentence
 from jevify.recipe.record import Form, Mode, Proof, RungName
 from jevify.rungs.echo import Echo
 from jevify.rungs.prompt_logprobs import PromptLogprobs

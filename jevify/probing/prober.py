@@ -11,6 +11,7 @@ from jevify.probing.prefill import Finding, find_prefill
 from jevify.probing.remedies import SWITCH_NAMES
 from jevify.probing.trial import Trial, long_state
 from jevify.reading import canaries
+from jevify.reading.colours import check_colours, colour_prompt
 from jevify.recipe.record import LADDER, Mode, Proof, Record, RungName
 from jevify.recipe.schema import Recipe
 from jevify.rungs.source import Source
@@ -19,12 +20,13 @@ from jevify.wire.ledger import counting
 Progress = Callable[[str], None]
 
 _SAMPLES_IN_A_PROBE = 32
+_OUR_FIELDS = {"model", "messages", "prompt", "max_tokens", "temperature", "top_p", "top_logprobs"}
 
 
 @dataclass(frozen=True)
 class Wishes:
     mode: Mode | None = None
-    rung: RungName | None = None
+    rung: str | None = None
     allow_estimate: bool = False
 
     def __post_init__(self) -> None:
@@ -55,7 +57,7 @@ async def check_record(recipe: Recipe, progress: Progress) -> Record:
         rungs = source.proven_rungs(record)
         progress("Reading the canaries")
         await canaries.check_canaries(rungs, record, system)
-        template = vision.colour_prompt(system, record.prefill)
+        template = colour_prompt(system, record.prefill)
         for rung in rungs:
             progress(f"Checking {rung.name}")
             try:
@@ -64,7 +66,7 @@ async def check_record(recipe: Recipe, progress: Progress) -> Record:
                     for _ in range(2):
                         await behaviour.one_request(rung, repeated)
                 if rung.proof.images:
-                    await vision.check_colours(rung, template)
+                    await check_colours(rung, template)
             except (RefusedError, VerificationError) as symptom:
                 raise DriftError(f"On {rung.name}, {reason_for(symptom)}") from None
         return record
@@ -158,11 +160,11 @@ class _Prober:
 
         self._progress("Showing it images")
         reasons = []
-        for each in in_use:
-            proofs[each], reason = await vision.prove_images(trial, each, proofs[each], prefill)
-            reasons.append((not proofs[each].images, not proofs[each].several_images, reason or ""))
+        for used in in_use:
+            proofs[used], reason = await vision.prove_images(trial, used, proofs[used], prefill)
+            reasons.append((not proofs[used].images, not proofs[used].several_images, reason or ""))
 
-        rungs = [trial.source.rung(each, proofs[each]) for each in in_use]
+        rungs = [trial.source.rung(used, proofs[used]) for used in in_use]
         readings = finding.readings
         if len(rungs) > 1 or proofs[name].lean_k:
             readings = await canaries.read_canaries(rungs, prefill, self._recipe.prompt.system)
@@ -170,10 +172,11 @@ class _Prober:
         self._add_notes(proof, finding)
         return Record(
             rung=name,
+            insisted=self._wishes.rung is not None,
             mode=mode,
             rungs=proofs,
             prompt_rows_after_answer=self._rows_after_answer(name),
-            images=any(proofs[each].images for each in in_use),
+            images=any(proofs[used].images for used in in_use),
             images_reason=min(reasons, key=lambda one: one[:2])[2] or None,
             prefill=prefill,
             thinking_switch={k: v for k, v in proof.fields.items() if k in SWITCH_NAMES},
@@ -196,6 +199,8 @@ class _Prober:
     def _add_notes(self, proof: Proof, finding: Finding) -> None:
         if proof.mode == "raw" and not (self._wishes.mode or self._recipe.prompt.mode):
             self._trial.note("Only a raw route gives rows: prompts go without the chat template.")
+        if ours := _OUR_FIELDS & self._recipe.endpoint.extra_body.keys():
+            self._trial.note(f"jevify sets {', '.join(sorted(ours))} itself, over extra_body.")
         if finding.worst.tally.mass < 0.5:
             self._trial.note(
                 f"On one test question the labels held only {finding.worst.tally.mass:.2g}; "

@@ -2,12 +2,12 @@
 
 import re
 
-from jevify.errors import RefusedError, ThinkingError, VerificationError
+from jevify.errors import RefusedError, ThinkingError, VerificationError, first_sentence
 from jevify.probing.remedies import SWITCH_NAMES, THINKING_SWITCHES, with_fields
 from jevify.probing.trial import AGREEMENT, LABELS, TEXT, Trial, gap, long_state
-from jevify.reading.canaries import first_sentence
+from jevify.reasoning import is_left_open
 from jevify.recipe.record import Frame, Proof
-from jevify.rows import CLOSES_REASONING, NAMELESS, OPENS_REASONING, Token, check_value, top_row
+from jevify.rows import NAMELESS, Token, check_value, top_row
 from jevify.rungs import framing
 from jevify.rungs.prompt_rows import ANSWERS, PromptRowRung
 
@@ -16,9 +16,9 @@ _FIRST_TOKEN = re.compile(r"<s>|<bos>|<[|｜]begin.of.(text|sentence)[|｜]>|<\|
 
 async def try_prompt_rows(kind: type[PromptRowRung], trial: Trial, proof: Proof) -> Proof:
     frame, tokens = await _measure(trial, kind, proof)
-    if _is_left_open(frame.bridge):
+    if is_left_open(frame.bridge):
         raise ThinkingError("the answer would stand inside a reasoning block")
-    if _is_left_open("".join(frame.tail)) and not SWITCH_NAMES & proof.fields.keys():
+    if is_left_open("".join(frame.tail)) and not SWITCH_NAMES & proof.fields.keys():
         proof, frame, tokens = await _switch_thinking_off(trial, kind, proof, frame, tokens)
     if tokens[0].text == tokens[1].text or _FIRST_TOKEN.fullmatch(tokens[1].text):
         trial.note(f"The first token, {tokens[1].text!r}, is doubled by template and server.")
@@ -56,7 +56,7 @@ async def _switch_thinking_off(
             other, other_tokens = await _measure(trial, kind, switched)
         except (RefusedError, VerificationError):
             continue
-        if not _is_left_open("".join(other.tail)):
+        if not is_left_open("".join(other.tail)):
             return switched, other, other_tokens
     return proof, frame, tokens
 
@@ -88,7 +88,3 @@ async def _check_rivals(
     proof = proof if position.keyed_by_text else proof.but(top_k=min(proof.top_k, listed))
     await trial.rung(kind, proof).read(prompt, LABELS.spellings)
     return proof
-
-
-def _is_left_open(text: str) -> bool:
-    return bool(OPENS_REASONING.search(CLOSES_REASONING.split(text)[-1]))

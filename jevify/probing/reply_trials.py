@@ -1,6 +1,9 @@
 """The trials of the rungs that read a reply. Each returns its proof, or raises the reason."""
 
+from contextlib import suppress
+
 from jevify.errors import RefusedError, VerificationError
+from jevify.probing.remedies import SWITCH_NAMES, THINKING_SWITCHES, with_fields
 from jevify.probing.trial import (
     CONTINUE,
     LABELS,
@@ -10,6 +13,8 @@ from jevify.probing.trial import (
     gap,
     require_different,
 )
+from jevify.reading.climbing import LEAST_LABEL_MASS
+from jevify.reading.tally import Tally
 from jevify.recipe.record import Proof
 from jevify.rows import NAMELESS, Row
 from jevify.rungs.reply_logprobs import ReplyLogprobs
@@ -51,6 +56,9 @@ async def try_sampled(trial: Trial, proof: Proof) -> Proof:
 
 async def _finish(trial: Trial, kind: type[ReplyRowRung], proof: Proof, row: Row) -> Proof:
     prompt = trial.prompt(proof.mode)
+    proof, row = await _look_for_unmarked_thinking(trial, kind, proof, row)
+    if row.index is None and not proof.thinks:
+        trial.note("Replies do not count the prompt's tokens, so a cut prompt cannot be noticed.")
     if proof.temperature == 0 and not proof.thinks:
         # Values taken after the sampler are left alone only by temperature 1 and top_p 1.
         neutral = proof.but(temperature=1.0)
@@ -67,6 +75,27 @@ async def _finish(trial: Trial, kind: type[ReplyRowRung], proof: Proof, row: Row
     rung = trial.rung(kind, proof)
     require_different(row, await rung.read(prompt.but(text=OTHER_TEXT), LABELS.spellings))
     return await _find_continuation(trial, kind, proof)
+
+
+async def _look_for_unmarked_thinking(
+    trial: Trial, kind: type[ReplyRowRung], proof: Proof, row: Row
+) -> tuple[Proof, Row]:
+    """Where the template opens the reasoning, a reply shows no marker: only no label."""
+
+    def has_labels(row: Row) -> bool:
+        return Tally(LABELS, row).mass >= LEAST_LABEL_MASS
+
+    if has_labels(row) or proof.mode == "raw" or proof.thinks or SWITCH_NAMES & proof.fields.keys():
+        return proof, row
+    candidates = [with_fields(proof, switch) for switch in THINKING_SWITCHES]
+    if trial.source.recipe.prompt.think_tokens:
+        candidates.insert(0, proof.but(thinks=True))
+    for candidate in candidates:
+        with suppress(RefusedError, VerificationError):
+            other = await trial.rung(kind, candidate).read(trial.prompt("chat"), LABELS.spellings)
+            if has_labels(other) or (other.index != row.index and not candidate.thinks):
+                return candidate, other
+    return proof, row
 
 
 async def _find_continuation(trial: Trial, kind: type[ReplyRowRung], proof: Proof) -> Proof:

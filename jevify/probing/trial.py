@@ -53,7 +53,7 @@ def gap(one: Row, other: Row) -> float | None:
     """The largest difference in nats between the likely tokens of two rows, if they share any."""
     ours, theirs = _named(one), _named(other)
     shared = [(ours[text], theirs[text]) for text in ours.keys() & theirs.keys()]
-    return max((abs(a - b) for a, b in shared if max(a, b) > -4.6), default=None)
+    return max((abs(a - b) for a, b in shared if max(a, b) > -3), default=None)
 
 
 def require_different(one: Row, other: Row) -> None:

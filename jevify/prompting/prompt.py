@@ -25,10 +25,6 @@ class Prompt:
         """What the assistant has said so far."""
         return self.prefill + self.begun
 
-    @property
-    def last_question(self) -> str:
-        return self.later_turns[-1][1] if self.later_turns else self.text
-
     def messages(self, answer: str = "") -> list[dict[str, Any]]:
         content: Any = self.text
         if self.images:

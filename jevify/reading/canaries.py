@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from math import exp, log
 
-from jevify.errors import DriftError, RefusedError, VerificationError
+from jevify.errors import DriftError, RefusedError, VerificationError, first_sentence
 from jevify.prompting.labels import Labels, letters, words
 from jevify.prompting.prompt import Prompt
+from jevify.reading.colours import check_colours, colour_prompt
 from jevify.reading.reader import Reading, read_labels
 from jevify.recipe.record import CANARY_FLOOR, Canaries, Record
 from jevify.rungs.protocol import Rung
@@ -44,23 +45,17 @@ def as_logprobs(readings: Sequence[Reading]) -> Canaries:
     }
 
 
-async def check_canaries(rungs: Sequence[Rung], record: Record, system: str | None) -> None:
+async def check_canaries(
+    rungs: Sequence[Rung], record: Record, system: str | None, *, images: bool = False
+) -> None:
     try:
         readings = await read_canaries(rungs, record.prefill, system)
-    except DriftError:
-        raise
+        for rung in [rung for rung in rungs if rung.proof.images][:1] if images else ():
+            await check_colours(rung, colour_prompt(system, record.prefill))
     except (RefusedError, VerificationError) as error:
+        is_shut_out = isinstance(error, RefusedError) and error.status in (402, 403, 429)
+        if is_shut_out or isinstance(error, DriftError):
+            raise
         raise DriftError(f"A read that was proven now fails ({first_sentence(error)})") from None
     if moved := record.moved_canary(as_logprobs(readings)):
         raise DriftError(f"Other weights or another template are behind this name: {moved}")
-
-
-def first_sentence(error: Exception) -> str:
-    """An error's cause without its advice. A server's own words are kept whole."""
-    if isinstance(error, DriftError):
-        return error.cause
-    return (
-        str(error).split(". ")[0].rstrip(".")
-        if isinstance(error, VerificationError)
-        else str(error)
-    )

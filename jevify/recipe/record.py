@@ -1,6 +1,7 @@
 """The two blocks of a recipe that jevify writes: `probe` and `tuning`."""
 
 from math import exp
+from statistics import fmean
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -57,7 +58,7 @@ class Proof(Block):
     top_k: int = Field(default=0, ge=0)
     lean_k: int | None = Field(default=None, ge=1)  # enough for a question with few options
     continues: bool = False  # a prefill is continued, not closed
-    thinks: bool = False  # thinking cannot be switched off, so the row is read behind it
+    thinks: bool = False  # the model reasons by itself, and the row is read behind that
     shares_prefix: bool = False  # embedded: a shared prefix gives the same values as a plain pass
     frame: Frame | None = None
     images: bool = False
@@ -73,6 +74,7 @@ class Record(Block):
     """What a probe found."""
 
     rung: RungName
+    insisted: bool = False  # the rung was named by the user
     mode: Mode
     rungs: dict[RungName, Proof]
     prompt_rows_after_answer: int | None = None
@@ -104,19 +106,26 @@ class Record(Block):
         return self.rungs[self.rung]
 
     def moved_canary(self, others: Canaries) -> str | None:
-        """The first canary that differs by more than noise, in words."""
+        """The canary that moved most, in words, if one moved far or all moved somewhat."""
+        moves = []
         for name, values in self.canaries.items():
             if len(others.get(name, ())) != len(values):
                 return f"the canary {name!r} is missing"
-            for was, now in zip(values, others[name], strict=True):
-                if self.rung == "sampled":
-                    moved = abs(exp(was) - exp(now)) > 0.4
-                else:
-                    # Half-precision servers round unlikely tokens more coarsely.
-                    moved = abs(was - now) > 0.06 + 2 * self.noise + 0.04 * abs(min(was, now))
-                if moved:
-                    return f"the canary {name!r} had logprob {was:.2f} and now has {now:.2f}"
-        return None
+            pairs = zip(values, others[name], strict=True)
+            moves += [(self._move(was, now), name, was, now) for was, now in pairs]
+        if not moves:
+            return "the record has no canaries"
+        most, name, was, now = max(moves)
+        if most <= 1 and fmean(move[0] for move in moves) <= 0.4:
+            return None
+        return f"the canary {name!r} had logprob {was:.2f} and now has {now:.2f}"
+
+    def _move(self, was: float, now: float) -> float:
+        """As a share of what noise can explain."""
+        if self.rung == "sampled":
+            return abs(exp(was) - exp(now)) / 0.4
+        # In half precision a logit moves in steps of 0.125, whenever the batch changes.
+        return abs(was - now) / (0.2 + 2 * self.noise + 0.04 * abs(min(was, now)))
 
 
 class TunedPrompt(Block):

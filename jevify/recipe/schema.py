@@ -32,7 +32,9 @@ class Endpoint(Block):
     @field_validator("api_key_env")
     @classmethod
     def check_variable_name(cls, name: str | None) -> str | None:
-        looks_like_key = name and len(name) > 24 and re.search(r"[a-z].*\d|\d.*[a-z]", name)
+        looks_like_key = (
+            name and len(name) > 19 and re.search(r"[a-z].*[\dA-Z]|[\dA-Z].*[a-z]", name)
+        )
         if name and (looks_like_key or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)):
             raise ValueError("give the name of the variable that holds the key, not the key")
         return name
@@ -57,8 +59,7 @@ class Endpoint(Block):
     @property
     def secrets(self) -> list[str]:
         """Values in the recipe itself that look like keys."""
-        named = [*self.headers.items(), *self.extra_body.items()]
-        return [value for name, value in named if _is_secret(name, value)]
+        return _secrets_in([self.headers, self.extra_body])
 
 
 class Prompting(Block):
@@ -87,8 +88,8 @@ class Recipe(Block):
         values = {
             "endpoint.url": self.endpoint.url,
             "endpoint.model": self.endpoint.model,
-            "endpoint.extra_body": _without_secrets(self.endpoint.extra_body),
-            "endpoint.headers": _without_secrets(self.endpoint.headers),
+            "endpoint.extra_body": without_secrets(self.endpoint.extra_body),
+            "endpoint.headers": without_secrets(self.endpoint.headers),
             "prompt.prefill": self.prompt.prefill,
             "prompt.system": self.prompt.system,
             "prompt.think_tokens": self.prompt.think_tokens,
@@ -148,8 +149,8 @@ class Recipe(Block):
     def public(self) -> dict[str, Any]:
         """The recipe as data that may be written anywhere."""
         endpoint = self.endpoint.but(
-            headers=_without_secrets(self.endpoint.headers),
-            extra_body=_without_secrets(self.endpoint.extra_body),
+            headers=without_secrets(self.endpoint.headers),
+            extra_body=without_secrets(self.endpoint.extra_body),
         )
         data = self.but(endpoint=endpoint).model_dump(mode="json", exclude_defaults=True)
         return {"version": VERSION, **data}
@@ -171,5 +172,18 @@ def _is_secret(name: str, value: Any) -> bool:
     return isinstance(value, str) and bool(_SECRET_NAME.search(name))
 
 
-def _without_secrets(values: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if not _is_secret(name, value)}
+def without_secrets(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: without_secrets(v) for key, v in data.items() if not _is_secret(key, v)}
+    return list(map(without_secrets, data)) if isinstance(data, list) else data
+
+
+def _secrets_in(data: Any) -> list[str]:
+    entries = data.items() if isinstance(data, dict) else (("", item) for item in data)
+    found = []
+    for name, value in entries:
+        if _is_secret(name, value):
+            found.append(value)
+        elif isinstance(value, dict | list):
+            found += _secrets_in(value)
+    return found

@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from jevify.errors import DriftError, VerificationError
+from jevify import reasoning
+from jevify.errors import DriftError, RefusedError, VerificationError
 from jevify.prompting.prompt import Prompt
 from jevify.recipe.record import Proof
-from jevify.rows import CLOSES_REASONING, OPENS_REASONING
 from jevify.rungs.protocol import Rung
 from jevify.wire import ledger
 from jevify.wire.http import Http
 from jevify.wire.replies import Reply, parse_reply
+
+_PADDING = "one two three four five six seven eight"
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,7 @@ class HttpRung(Rung):
             body.pop(name, None)
         body.pop("min_tokens", None)
         reply = await self.post(route, body)
-        text = f"{reply.reasoning}\n{reply.text}"
-        return CLOSES_REASONING.sub("\n", OPENS_REASONING.sub("", text)).strip()
+        return reasoning.without_markers(f"{reply.reasoning}\n{reply.text}")
 
     async def send(self, prompt: Prompt, answer: str, asked: dict[str, Any]) -> Reply:
         route, body = self.request(prompt, answer, asked)
@@ -82,6 +83,28 @@ class HttpRung(Rung):
         if expected and reply.model and reply.model != expected:
             raise DriftError(f"The reply comes from {reply.model!r}, not from {expected!r}")
         return reply
+
+    async def refuse_cut_prompt(self, prompt: Prompt, answer: str, count: int | None) -> None:
+        """Some servers cut a long prompt in silence. Then a longer one counts no more tokens."""
+        if count is None:
+            return
+        text = prompt.text
+        if count < max(len(text.split()), len(text) / 8):
+            # At the front, in case the count leaves out what a cache held.
+            padded = f"{_PADDING}\n\n{text}"
+        elif count > 100 and (count % 128 == 0 or count % 500 == 0 or (count + 4) % 512 <= 8):
+            padded = f"{text}\n\n{_PADDING}"
+        else:
+            return
+        try:
+            longer = await self.send(prompt.but(text=padded), answer, {})
+        except RefusedError:
+            return
+        if (longer.prompt_tokens or 0) <= count:
+            raise VerificationError(
+                f"The server cut the prompt to {count} tokens, so the model did not see all of it. "
+                "Shorten the state, or start the server with a longer context."
+            )
 
     def quote(self, reply: Reply) -> str:
         return repr(self.channel.http.redact(reply.text)[:120])

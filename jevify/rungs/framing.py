@@ -1,16 +1,17 @@
 """Finding the answer among a prompt's tokens: by counting from the end, never by searching."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from jevify.errors import BoundaryError, DriftError, VerificationError
 from jevify.prompting.prompt import Prompt
 from jevify.recipe.record import Frame
-from jevify.rows import Token
+from jevify.rows import FRAGMENT, Token
 
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _NOT_VISIBLE = re.compile(r"[^!-~]+")
-_NOT_LETTERS = re.compile(r"<[^<>\s]{1,40}>|[^A-Za-z0-9]")
+_NOT_LETTERS = re.compile(r"<[^<>\s]{1,40}>|[\W_]")
 # Some templates state today's date.
 _DATES = re.compile(
     r"\d+|\b(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*"
@@ -55,7 +56,7 @@ def find_answer(tokens: Sequence[Token], prompt: Prompt, answer: str, frame: Fra
     behind = tokens[max(end, 0) :]
     if [t.text for t in behind] != frame.tail or [t.id for t in behind] != frame.tail_ids:
         raise DriftError(f"The prompt ends in {[t.text for t in behind]}, not in {frame.tail}")
-    start = _start_of(tokens, end, answer)
+    start = _start_of(tokens, end, answer, prompt.prefill)
     before = _joined(tokens[:start])
     check_bridge(before, prompt, frame)
     _check_whole(before, prompt, frame)
@@ -68,43 +69,71 @@ def check_bridge(before: str, prompt: Prompt, frame: Frame) -> None:
         raise DriftError(f"The answer follows {before[-len(expected) :]!r}, not {expected!r}")
 
 
-def _start_of(tokens: Sequence[Token], end: int, answer: str) -> int:
+def _start_of(tokens: Sequence[Token], end: int, answer: str, prefill: str) -> int:
     at, seen = end, ""
-    # A character outside ASCII may come in fragments that no longer spell it.
-    wanted = _NOT_ASCII.sub("", answer)
-    while at > 1 and len(seen) < len(wanted):
+    while at > 1 and len(seen) < len(answer):
         at -= 1
-        seen = _NOT_ASCII.sub("", tokens[at].text) + seen
-    if not answer.lstrip()[:1].isascii():
-        spaced = answer[0].isascii()
-        while at > 1 and not (tokens[at - 1].text if spaced else _ascii(tokens[at - 1])):
+        seen = tokens[at].text + seen
+    starts_in_ascii = answer.lstrip()[:1].isascii()
+    if FRAGMENT in seen and not answer.isascii():
+        if not (answer[0].isascii() or prefill[-1:].isascii()):
+            raise _spanning(tokens[at], answer)
+        at, seen = _start_of_fragments(tokens, end, answer)
+    if seen == answer:
+        # vLLM gives a character's first fragments no text, and its last one the whole.
+        while not starts_in_ascii and at > 1 and not tokens[at - 1].text:
             at -= 1
-    if seen == wanted and at < end:
         return at
-    if seen.endswith(wanted) and at < end:
-        raise BoundaryError(
-            f"The token {tokens[at].text!r} spans the prompt and the answer {answer[:40]!r}, so "
-            "the answer has no row of its own. End the prompt or the prefill differently."
-        )
+    if seen.endswith(answer):
+        raise _spanning(tokens[at], answer)
     raise DriftError(f"The answer's rows hold {seen[-40:]!r}, not the appended {answer[-40:]!r}")
+
+
+def _start_of_fragments(tokens: Sequence[Token], end: int, answer: str) -> tuple[int, str]:
+    """Count back by the ASCII characters, which no tokenizer splits."""
+    at, seen, wanted = end, "", _NOT_ASCII.sub("", answer)
+    while at > 1 and (
+        len(seen) < len(wanted) or not (answer[0].isascii() or _ascii(tokens[at - 1]))
+    ):
+        at -= 1
+        seen = _ascii(tokens[at]) + seen
+    held = _joined(tokens[at:end])
+    fits = seen == wanted and _is_within(held.replace(FRAGMENT, ""), answer)
+    return at, answer if fits and held else held
+
+
+def _spanning(token: Token, answer: str) -> BoundaryError:
+    return BoundaryError(
+        f"The token {token.text!r} spans the prompt and the answer {answer[:40]!r}, so "
+        "the answer has no row of its own. End the prompt or the prefill differently."
+    )
 
 
 def _check_whole(before: str, prompt: Prompt, frame: Frame) -> None:
     # The first row has no token, so the first word may be missing.
-    sent = _letters(re.sub(r"^\s*\S{1,32}", "", prompt.text))
-    seen = _letters(before)
-    remaining = iter(seen)
-    if sent not in seen and not all(letter in remaining for letter in sent):
+    sent = re.sub(r"^\s*\S{1,32}", "", prompt.text)
+    if FRAGMENT in before:
+        sent = _NOT_ASCII.sub("", sent)
+    if not _is_within(_letters(sent), _letters(before)):
         raise VerificationError(
             "The prompt rows lack part of the text, so the server cut or changed the prompt. "
             "Shorten the state, or start the server with a longer context."
         )
     if frame.opening and not prompt.images:
-        size = len(frame.opening) + 64
-        expected = _letters(_DATES.sub("", frame.opening + prompt.text[:64].partition("\n")[0]))
-        shared = len(_letters(_DATES.sub("", frame.opening))) + 8
-        if not _letters(_DATES.sub("", before[: size + 2000])).startswith(expected[:shared]):
-            raise DriftError(f"The prompt opens with {before[:size]!r}, not {frame.opening!r}")
+        opening, text, seen = (
+            _letters(_DATES.sub("", _NOT_ASCII.sub(" ", part)))
+            for part in (frame.opening, prompt.text, before)
+        )
+        # The text's first letters show that nothing has come between.
+        if not seen.startswith(opening + text[:8] * prompt.text.isascii()):
+            head = before[: len(frame.opening) + 40]
+            raise DriftError(f"The prompt opens with {head!r}, not {frame.opening!r}")
+
+
+def _is_within(part: str, whole: str) -> bool:
+    """Whether `whole` holds every character of `part`, in order."""
+    remaining = iter(whole)
+    return part in whole or all(character in remaining for character in part)
 
 
 def _ascii(token: Token) -> str:
@@ -112,7 +141,7 @@ def _ascii(token: Token) -> str:
 
 
 def _letters(text: str) -> str:
-    return _NOT_LETTERS.sub("", text).lower()
+    return _NOT_LETTERS.sub("", unicodedata.normalize("NFKD", text)).casefold()
 
 
 def _joined(tokens: Sequence[Token]) -> str:

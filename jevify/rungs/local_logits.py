@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Any, TypeVar
 
+from jevify import reasoning
 from jevify.embedded.engine import Engine
 from jevify.errors import InputError, ThinkingError
 from jevify.prompting.prompt import Prompt
 from jevify.recipe.record import Proof
-from jevify.rows import CLOSES_REASONING, OPENS_REASONING, Row, check_value, checked
+from jevify.rows import Row, check_value, checked
 from jevify.rungs.channel import merged
 from jevify.rungs.protocol import ExactRung, Scored
 from jevify.wire import ledger
@@ -74,7 +75,7 @@ class LocalLogits(ExactRung):
 
     async def reason(self, prompt: Prompt, tokens: int) -> str:
         text = await _run(lambda: self._write(self._render(prompt), prompt, tokens))
-        return CLOSES_REASONING.sub("\n", OPENS_REASONING.sub("", text)).strip()
+        return reasoning.without_markers(text)
 
     def _render(self, prompt: Prompt) -> str:
         if self.proof.mode == "raw":
@@ -84,15 +85,13 @@ class LocalLogits(ExactRung):
     def _context(self, prompt: Prompt) -> str:
         if not self.proof.thinks:
             context = self._render(prompt)
-            if OPENS_REASONING.search(context.removesuffix(prompt.prefill).rstrip()[-20:]) and (
-                not CLOSES_REASONING.search(context[-40 - len(prompt.prefill) :])
-            ):
+            if self.proof.mode == "chat" and reasoning.is_left_open(context[-80:]):
                 raise ThinkingError("the template opens a reasoning block")
             return context
         if self._reasoned is None or self._reasoned[0] != prompt:
             context = self._render(prompt.but(prefill=""))
             thought = self._write(context, prompt, self._think_tokens)
-            closing = CLOSES_REASONING.search(thought)
+            closing = reasoning.CLOSES.search(thought)
             thought = thought[: closing.end()] if closing else f"{thought}\n</think>"
             self._reasoned = (prompt, f"{context}{thought}\n\n{prompt.prefill}")
         return self._reasoned[1]

@@ -89,6 +89,9 @@ class PromptRowRung(HttpRung, ExactRung):
         written = answer if prompt.prefill else self._frame.gap + answer
         rows = await self.fetch(prompt, answer, k)
         span = framing.find_answer(rows.tokens, prompt, written, self._frame)
+        if not prompt.text.isascii():
+            # Fragments of characters do not show whether the whole text is there.
+            await self.refuse_cut_prompt(prompt, answer, len(rows.tokens))
         ledger.note_rendered("".join(token.text for token in rows.tokens[: span.start]))
         return rows, span, written
 

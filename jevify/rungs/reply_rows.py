@@ -2,21 +2,20 @@
 
 from typing import Any
 
+from jevify import reasoning
 from jevify.errors import (
     EmptyReplyError,
     MissingRowsError,
-    RefusedError,
     ThinkingError,
     VerificationError,
 )
 from jevify.prompting.prompt import Prompt
-from jevify.rows import CLOSES_REASONING, OPENS_REASONING, Position
+from jevify.rows import Position
 from jevify.rungs.channel import HttpRung
 from jevify.wire.replies import Reply
 
 # The closing marker, a line break and the answer.
 _TOKENS_AFTER_REASONING = 8
-_PADDING = "one two three four five six seven eight\n\n"
 
 
 class ReplyRowRung(HttpRung):
@@ -34,9 +33,9 @@ class ReplyRowRung(HttpRung):
             tokens += self.channel.think_tokens + _TOKENS_AFTER_REASONING
         budget = {self.proof.budget_field: max(tokens, self.proof.budget)}
         reply = await self.send(prompt, "", asked | budget)
-        await self.refuse_cut_prompt(prompt, reply)
+        await self.refuse_cut_prompt(prompt, "", reply.prompt_tokens)
         said = reply.text.removeprefix(prompt.reply)
-        if not self.proof.thinks and (reply.has_reasoned or OPENS_REASONING.search(said)):
+        if not self.proof.thinks and (reply.has_reasoned or reasoning.OPENS.search(said)):
             began = reply.reasoning or said
             raise ThinkingError(f"it began {began[:40]!r}" if began else "in hidden tokens")
         if not (said or reply.has_reasoned or reply.positions):
@@ -56,35 +55,21 @@ class ReplyRowRung(HttpRung):
         return positions[0]
 
     def answer_text(self, prompt: Prompt, reply: Reply) -> str:
-        parts = CLOSES_REASONING.split(reply.text.removeprefix(prompt.reply))
-        unfinished = OPENS_REASONING.search(parts[-1]) or not parts[-1].strip()
-        if self.proof.thinks and unfinished:
+        said = reply.text.removeprefix(prompt.reply)
+        answer = reasoning.behind(said)
+        # A template may open the reasoning, so a reply with no marker can be all reasoning.
+        has_ended = answer != said or reply.has_reasoned or reply.finish_reason == "stop"
+        if self.proof.thinks and (
+            reasoning.is_left_open(said) or not (has_ended and answer.strip())
+        ):
             raise ThinkingError(f"it was still reasoning after {self.channel.think_tokens} tokens")
-        return parts[-1]
-
-    async def refuse_cut_prompt(self, prompt: Prompt, reply: Reply) -> None:
-        """Some servers cut a long prompt in silence. Then a longer one counts no more tokens."""
-        count = reply.prompt_tokens
-        if count is None:
-            return
-        is_round = count > 100 and ((count + 1) % 128 < 2 or count % 500 == 0)
-        if not is_round and count >= max(len(prompt.text.split()), len(prompt.text) / 8):
-            return
-        try:
-            longer = await self.send(prompt.but(text=_PADDING + prompt.text), "", {})
-        except RefusedError:
-            return
-        if (longer.prompt_tokens or 0) <= count:
-            raise VerificationError(
-                f"The server cut the prompt to {count} tokens, so the model did not see all of it. "
-                "Shorten the state, or start the server with a longer context."
-            )
+        return answer
 
     def _behind_reasoning(self, reply: Reply) -> tuple[Position, ...]:
         answer = self.answer_text(Prompt(""), reply).strip()
         positions = reply.positions
         said = "".join(position.token.text for position in positions)
-        closings = list(CLOSES_REASONING.finditer(said))
+        closings = list(reasoning.CLOSES.finditer(said))
         # Rows cover either all that was generated, or the answer alone.
         skipped = closings[-1].end() if closings else 0
         offset = 0

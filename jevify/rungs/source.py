@@ -64,4 +64,4 @@ class Source:
 
     async def close(self) -> None:
         if self.channel:
-            await self.channel.http.close()
+            await self.channel.http.aclose()

@@ -3,7 +3,13 @@
 from collections.abc import Collection
 from typing import Any
 
-from jevify.errors import MissingRowsError, VerificationError
+from jevify.errors import (
+    MissingRowsError,
+    RefusedError,
+    ServerError,
+    UnavailableError,
+    VerificationError,
+)
 from jevify.prompting.prompt import Prompt
 from jevify.recipe.record import Proof
 from jevify.rows import FRAGMENT, NAMELESS, Row, Token, checked
@@ -120,4 +126,10 @@ class TokenIds(ReplyRowRung):
         return await self._tokenize(body | {"add_special_tokens": False})
 
     async def _tokenize(self, body: dict[str, Any]) -> list[tuple[int, str]]:
-        return parse_token_lists(await self.channel.http.call("/tokenize", body))
+        try:
+            return parse_token_lists(await self.channel.http.call("/tokenize", body))
+        except (RefusedError, UnavailableError):
+            raise
+        except ServerError as error:
+            # The route lies beside /v1, where a gateway may demand another key or a login.
+            raise RefusedError(f"/tokenize is closed: {error}") from None

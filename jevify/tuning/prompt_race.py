@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist
 
+from jevify.errors import first_sentence
 from jevify.prompting.wording import Style
-from jevify.reading.canaries import first_sentence
 from jevify.tuning.candidates import describe, faster_layout
 from jevify.tuning.proving import enough_mass, fault_of
 from jevify.tuning.readings import Readings

@@ -1,10 +1,10 @@
 """A prompt that the probe never sent must pass the probe's checks before it is saved."""
 
 from jevify.asking import LOW_LABEL_MASS, Asker
-from jevify.errors import DriftError, RefusedError, VerificationError
-from jevify.probing import vision
+from jevify.errors import DriftError, RefusedError, VerificationError, first_sentence
 from jevify.prompting.wording import Style
-from jevify.reading.canaries import first_sentence, read_canaries
+from jevify.reading.canaries import read_canaries
+from jevify.reading.colours import check_colours, colour_prompt
 
 
 def enough_mass(own: float) -> float:
@@ -21,7 +21,7 @@ async def fault_of(asker: Asker, style: Style) -> str | None:
             if mass < enough_mass(asker.record.label_mass):
                 return f"on {rung.name}, the labels of a test question hold only {mass:.2g}"
             if rung.proof.images:
-                await vision.check_colours(rung, vision.colour_prompt(style.system, style.prefill))
+                await check_colours(rung, colour_prompt(style.system, style.prefill))
     except DriftError:
         raise
     except (RefusedError, VerificationError) as error:

@@ -6,7 +6,7 @@ import os
 import random
 import re
 from typing import Any
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urljoin
 
 from jevify.display import shorten
 from jevify.errors import InputError, RefusedError, ServerError, UnavailableError
@@ -62,7 +62,7 @@ class Http:
                 self.limiter.leave()
             await asyncio.sleep(wait)
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._connections.close()
 
     def redact(self, text: str, shortest: int = 4) -> str:
@@ -93,8 +93,9 @@ class Http:
             response = await self._exchange(url, content)
             if response.status // 100 != 3 or "location" not in response.headers:
                 return self._decode(response)
-            target = urljoin(url, response.headers["location"])
-            if response.status < 307 or urlsplit(target)[:2] != urlsplit(url)[:2]:
+            target = response.headers["location"]
+            target = urljoin(url, "/") + target[1:] if re.match("/(?!/)", target) else target
+            if response.status < 307 or not target.startswith(urljoin(url, "/")):
                 break
             url = target
         raise ServerError(

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.live
 def test_jevcompat(tmp_path, has_key, shoulds):
     recipe, report = tmp_path / "jevify.yaml", tmp_path / "report.json"
     # Beyond 26 options a label takes two of the toy's tokens, and vLLM can read behind the first.
-    with FakeServer("vllm") as fake:
+    with FakeServer() as fake:
         jevify.probe(fake.url, recipe=recipe)
         with serving(recipe, tmp_path, *["--api-key-env", "SERVE_KEY"] * has_key) as server:
             command = [Path(sys.executable).with_name("jevcompat"), "test", server.url]

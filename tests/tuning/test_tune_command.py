@@ -29,6 +29,7 @@ def test_a_planted_temperature_and_letter_bias_are_recovered(bench):
     assert load_recipe(bench.recipe).valid_tuning()
 
 
+@pytest.mark.slow
 def test_rotations_are_kept_where_no_prior_explains_the_order(bench):
     def wrong_in_one_order(text, options):
         if not re.match(r"Case \d", text):
@@ -91,6 +92,7 @@ def test_ask_and_eval_do_what_tuning_promised_and_only_where_it_did(bench):
     assert sum(not r["correct"] for r in answered) == threshold["wrong"]
 
 
+@pytest.mark.slow
 def test_a_bias_is_for_its_own_list_and_tuning_for_its_own_weights(bench):
     def fond_of_sales(text, options):
         weights = calibrated(text, options)
@@ -113,6 +115,7 @@ def test_a_bias_is_for_its_own_list_and_tuning_for_its_own_weights(bench):
     assert "x_raw_probabilities" not in done.out
 
 
+@pytest.mark.slow
 def test_tuning_resumes_and_refuses_another_model(bench):
     bench.serve(temperature=0.3)
     command = ["tune", bench.quiz(100), "--out", "tuning"]
@@ -139,6 +142,7 @@ def test_tuning_resumes_and_refuses_another_model(bench):
     assert bench.recipe.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_the_faster_layout_is_taken_only_when_asked_for(bench):
     bench.serve()
     command = ["tune", *bench.tickets(100), "--out", "tuning"]
@@ -155,6 +159,7 @@ def test_the_faster_layout_is_taken_only_when_asked_for(bench):
     )
 
 
+@pytest.mark.slow
 def test_a_better_prompt_is_chosen_only_if_it_can_be_proven(bench, monkeypatch):
     bench.serve("prefill-continued")
     command = ["tune", bench.quiz(100), "--out", "tuning"]

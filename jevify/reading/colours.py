@@ -1,0 +1,36 @@
+"""Solid images, which show whether the model sees what it is sent."""
+
+from functools import cache
+
+from jevify.errors import VerificationError
+from jevify.images import Image, load_image
+from jevify.prompting.labels import words
+from jevify.prompting.prompt import Prompt
+from jevify.reading.reader import read_labels
+from jevify.rungs.protocol import Rung
+
+# An open question: naming the colours in it sways small models towards the first.
+_QUESTION = "What color is this image? Answer with one word."
+_COLOURS = {"red": (230, 10, 10), "blue": (10, 10, 230)}
+_LABELS = words((*_COLOURS, "green"))
+
+
+async def check_colours(rung: Rung, prompt: Prompt) -> None:
+    for at, colour in enumerate(_COLOURS):
+        reading = await read_labels([rung], prompt.but(images=(solid(colour),)), _LABELS)
+        if not reading.has_an_answer or reading.estimate.probabilities[at] < 0.6:
+            raise VerificationError(
+                f"The answer does not follow the picture (a {colour} image gives "
+                f"{reading.row.describe(2)}), so the server may be dropping it."
+            )
+
+
+def colour_prompt(system: str | None, prefill: str) -> Prompt:
+    return Prompt(_QUESTION, system=system, prefill=prefill)
+
+
+@cache
+def solid(colour: str) -> Image:
+    import PIL.Image
+
+    return load_image(PIL.Image.new("RGB", (256, 256), _COLOURS[colour]))
