@@ -1,5 +1,6 @@
 """What jevify itself costs, against the fake server."""
 
+import compileall
 import json
 import shutil
 import sys
@@ -10,6 +11,8 @@ from functools import partial
 from pathlib import Path
 
 from harness import JEVIFY, Cost, free_port, race, run, serving
+
+import jevify
 
 BARE_LOOP = """
 import asyncio, json, sys, aiohttp
@@ -31,6 +34,8 @@ WITHOUT_AIOHTTP = "import sys; sys.modules['aiohttp'] = None; import jevify.cli;
 
 
 def startup(options: Namespace) -> None:
+    # As pip does. A checkout may have no bytecode, where the libraries have theirs.
+    compileall.compile_dir(Path(jevify.__file__).parent, quiet=1)
     with _fake():
         imports = partial(run, sys.executable, "-c", "import typer, httpx, pydantic, yaml")
         ask = partial(run, *JEVIFY, "ask", "Which?", "-o", "red", "-o", "blue")

@@ -162,7 +162,7 @@ class Asker:
 
     async def read(self, state: State, question: Question, style: Style) -> Reading:
         reading = await read_question(await self._rungs_for(state), state, question, style)
-        if reading.row.listed > 1 and [token.logprob for token in reading.row.tokens] == [0]:
+        if not reading.row.samples and [token.logprob for token in reading.row.tokens] == [0]:
             # One token above floors is certainty, or a sampler that has begun to cut rows.
             await self._check_once()
         return reading

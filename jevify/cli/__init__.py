@@ -1,5 +1,6 @@
 """The command line: one thin file a command. Each imports its work only when it runs."""
 
+import gc
 import io
 import sys
 import warnings
@@ -57,6 +58,8 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    # Imports and suites make many objects and no garbage, so collect less often.
+    gc.set_threshold(20_000)
     # Pillow warns of oversized and odd files, which end in our own error or do no harm.
     warnings.filterwarnings("ignore", module="PIL")
     try:

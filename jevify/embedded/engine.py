@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jevify.display import shorten
 from jevify.embedded.loading import load
@@ -15,6 +15,15 @@ if TYPE_CHECKING:
 
 _TOP_K = 20
 _CHARACTERS_OF_CONTEXT = 256  # enough to tokenize what follows as the whole text would be
+
+
+class Job(NamedTuple):
+    context: "Context"
+    branches: list[list[int]]
+
+    @property
+    def tokens(self) -> int:
+        return len(self.context.ids) + sum(map(len, self.branches))
 
 
 class Engine:
@@ -64,18 +73,25 @@ class Engine:
             ids += [branch[0] for branch in self._branches(text, list(spellings), strict=False)]
             return self._tokens(ids, row[ids]), len(context.ids)
 
-    def score(
-        self, text: str, images: tuple[Image, ...], continuations: Sequence[str], *, share: bool
-    ) -> tuple[list[list[Token]], int]:
+    def prepare(self, text: str, images: tuple[Image, ...], continuations: Sequence[str]) -> Job:
         with _refusing():
             branches = self._branches(text, continuations, strict=True)
-            context = self._encode(text, images, max(map(len, branches)))
-            rows = self._passes.rows(context, branches, share=share)
-            scored = [
-                self._tokens(branch, own[range(len(branch)), branch])
-                for branch, own in zip(branches, rows, strict=True)
+            return Job(self._encode(text, images, max(map(len, branches))), branches)
+
+    def score(self, jobs: Sequence[Job], *, share: bool) -> list[list[list[Token]]]:
+        """For each job, the tokens of each continuation."""
+        with _refusing():
+            if share and len(jobs) > 1 and self._passes.attends_to_everything:
+                found = self._passes.side_by_side(jobs)
+            else:
+                found = [self._passes.rows(*job, share=share) for job in jobs]
+            return [
+                [
+                    self._tokens(branch, rows[range(len(branch)), branch])
+                    for branch, rows in zip(job.branches, own, strict=True)
+                ]
+                for job, own in zip(jobs, found, strict=True)
             ]
-            return scored, len(context.ids) + sum(map(len, branches))
 
     def write(self, text: str, images: tuple[Image, ...], tokens: int) -> tuple[str, int, int]:
         """The greedy continuation, with the counts of tokens read and written."""

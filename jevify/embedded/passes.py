@@ -51,6 +51,31 @@ class Passes:
                 groups[-1].append(branch)
             return [rows for group in groups for rows in self._shared(context, group)]
 
+    def side_by_side(self, jobs: Sequence[tuple[Context, Sequence[list[int]]]]) -> list[list[Any]]:
+        """`rows` for several short texts, in one pass in which each is blind to the others."""
+        ids: list[int] = []
+        places, owners, texts = [], [], []
+        wanted: list[int] = []
+        for text, (context, branches) in enumerate(jobs):
+            own_ids, own_places, own_owners = _laid_out(context, branches, 0)
+            wanted += range(len(ids) + len(context.ids) - 1, len(ids) + len(own_ids))
+            ids += own_ids
+            places += own_places
+            owners += own_owners
+            texts += [text] * len(own_ids)
+        with torch.inference_mode():
+            rows, _ = self._forward(
+                self._tensor(wanted)[0],
+                input_ids=self._tensor(ids),
+                position_ids=self._tensor(places),
+                attention_mask=self._mask(0, owners, texts),
+                use_cache=False,
+            )
+            sizes = [1 + sum(len(branch) - 1 for branch in branches) for _, branches in jobs]
+            return [
+                _by_branch(own, job[1]) for own, job in zip(rows.split(sizes), jobs, strict=True)
+            ]
+
     def _plain(self, context: Context, branch: list[int]) -> Any:
         inputs = dict(context.inputs)
         added = self._tensor(branch[:-1])
@@ -71,23 +96,17 @@ class Passes:
             kept = len(context.ids) - 1
         if cache is not None and (surplus := cache.get_seq_length() - kept):
             cache.crop(-surplus)
-        size = len(context.ids)
-        ids, places, owners = context.ids[kept:], list(range(kept, size)), [0] * (size - kept)
-        for number, branch in enumerate(branches, 1):
-            ids += branch[:-1]
-            places += range(size, size + len(branch) - 1)
-            owners += [number] * (len(branch) - 1)
-        masks = {"attention_mask": self._branch_mask(kept, owners)} if len(set(owners)) > 2 else {}
+        ids, places, owners = _laid_out(context, branches, kept)
+        masks = {"attention_mask": self._mask(kept, owners)} if len(set(owners)) > 2 else {}
         rows, self._cache = self._forward(
-            len(ids) - (size - kept) + 1,
+            kept + len(ids) - len(context.ids) + 1,
             input_ids=self._tensor(ids),
             position_ids=self._tensor(places),
             use_cache=True,
             **{self._cache_argument: cache, **masks},
         )
         self._cached = context._replace(inputs={})
-        own = rows[1:].split([len(branch) - 1 for branch in branches])
-        return [torch.cat([rows[:1], later]) for later in own]
+        return _by_branch(rows, branches)
 
     def _reusable(self, context: Context) -> int:
         if context.images != self._cached.images:
@@ -100,18 +119,42 @@ class Passes:
             return 0
         return kept
 
-    def _branch_mask(self, kept: int, owners: list[int]) -> Any:
+    def _mask(self, kept: int, owners: list[int], texts: list[int] | None = None) -> Any:
         rows = self._tensor(owners)[0][:, None]
         columns = self._tensor([0] * kept + owners)
         visible = ((columns == 0) | (columns == rows)).tril(kept)
+        if texts:
+            visible &= self._tensor(texts) == self._tensor(texts).T
         dtype = self._model.dtype
         return torch.where(visible, 0.0, torch.finfo(dtype).min).to(dtype)[None, None]
 
-    def _forward(self, last: int, **inputs: Any) -> tuple[Any, Any]:
-        """Project only the `last` rows onto the vocabulary."""
-        output = self._model(**inputs, **({"logits_to_keep": last} if self._keeps_logits else {}))
+    def _forward(self, wanted: Any, **inputs: Any) -> tuple[Any, Any]:
+        """Project only the wanted rows onto the vocabulary: the last so many, or those listed."""
+        output = self._model(**inputs, **({"logits_to_keep": wanted} if self._keeps_logits else {}))
         cache = output.get("cache", output.get("past_key_values"))
-        return output.logits[0, -last:].float().log_softmax(-1), cache
+        logits = output.logits[0]
+        if not self._keeps_logits:
+            logits = logits[-wanted:] if isinstance(wanted, int) else logits[wanted]
+        return logits.float().log_softmax(-1), cache
 
     def _tensor(self, values: list[int]) -> Any:
         return torch.tensor([values], dtype=torch.long, device=self._model.device)
+
+
+def _laid_out(
+    context: Context, branches: Sequence[list[int]], kept: int
+) -> tuple[list[int], list[int], list[int]]:
+    """The tokens to compute, their positions, and the branch that each is in (0 for none)."""
+    size = len(context.ids)
+    ids, places, owners = context.ids[kept:], list(range(kept, size)), [0] * (size - kept)
+    for number, branch in enumerate(branches, 1):
+        ids += branch[:-1]
+        places += range(size, size + len(branch) - 1)
+        owners += [number] * (len(branch) - 1)
+    return ids, places, owners
+
+
+def _by_branch(rows: Any, branches: Sequence[list[int]]) -> list[Any]:
+    """Every branch begins in the context's last row."""
+    own = rows[1:].split([len(branch) - 1 for branch in branches])
+    return [torch.cat([rows[:1], later]) for later in own]

@@ -16,6 +16,7 @@ from jevify.wire.ledger import Ledger, counting
 
 _FAILURES_BEFORE_A_CHECK = 10
 _DRIFTS_BEFORE_A_STOP = 3
+_WAITING_FOR_A_BATCH = 32
 
 
 class Runner:
@@ -34,15 +35,27 @@ class Runner:
         groups = by_state(item for item in self._plan.items if item.id not in self._folder.finished)
         if groups:
             await asker.check(images=any(group[0].images for group in groups))
-            # Where each slot has its own cache, states asked side by side evict one another.
-            evicts = asker.record.cache and not asker.record.fan_out
-            width = 1 if evicts and any(len(group) > 1 for group in groups) else asker.width
-            shares_prefix = asker.style.examples or asker.style.layout == "question_first"
-            if asker.record.cache and shares_prefix:
+            width = self._width(groups)
+            if asker.record.cache and self._shares_a_prefix:
                 await self._ask_group(groups.pop(0))
-                width = 1 if evicts else width
             await drain(self._ask_group, groups, min(width, len(groups)))
         self._folder.tidy(item.id for item in self._plan.items)
+
+    @property
+    def _shares_a_prefix(self) -> bool:
+        style = self._asker.style
+        return bool(style.examples) or style.layout == "question_first"
+
+    def _width(self, groups: Sequence[Sequence[Item]]) -> int:
+        """How many states to ask about at once."""
+        asker = self._asker
+        reuses = self._shares_a_prefix or any(len(group) > 1 for group in groups)
+        if reuses and asker.record.cache and not asker.record.fan_out:
+            # Each slot has its own cache: side by side, all compute the prefix or evict it.
+            return 1
+        if asker.recipe.endpoint.is_local and self._plan.method == "cloze":
+            return 1 if any(group[0].images for group in groups) else _WAITING_FOR_A_BATCH
+        return asker.width
 
     async def _ask_group(self, items: Sequence[Item]) -> None:
         try:

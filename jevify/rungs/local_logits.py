@@ -1,13 +1,11 @@
 """The whole row, from a model in this process."""
 
-import asyncio
-from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
-from typing import Any, TypeVar
+from collections.abc import Collection, Sequence
+from typing import Any
 
 from jevify import reasoning
-from jevify.embedded.engine import Engine
+from jevify.embedded.batches import Batches, in_turn
+from jevify.embedded.engine import Engine, Job
 from jevify.errors import InputError, ThinkingError
 from jevify.prompting.prompt import Prompt
 from jevify.recipe.record import Proof
@@ -15,11 +13,6 @@ from jevify.rows import Row, check_value, checked
 from jevify.rungs.channel import merged
 from jevify.rungs.protocol import ExactRung, Scored
 from jevify.wire import ledger
-
-Result = TypeVar("Result")
-
-# One thread for all models: each keeps state between passes, and uses every core.
-_WORKER = ThreadPoolExecutor(1, "jevify-engine")
 
 
 class LocalLogits(ExactRung):
@@ -33,6 +26,7 @@ class LocalLogits(ExactRung):
         self.proof = proof
         self._engine = engine
         self._template_options = merged(proof.fields, extra_body).get("chat_template_kwargs") or {}
+        self._batches = Batches(engine, proof.shares_prefix)
         self._think_tokens = think_tokens
         self._reasoned: tuple[Prompt, str] | None = None
 
@@ -45,36 +39,35 @@ class LocalLogits(ExactRung):
             _note(context, index)
             return Row(checked(tokens), 0.0, index)
 
-        return await _run(work)
+        return await in_turn(work)
 
     async def score(self, prompt: Prompt, continuations: Sequence[str]) -> list[Scored]:
         if not all(continuations):
             raise InputError("An empty option has no tokens to score. Give it text.")
 
-        def work() -> list[Scored]:
+        def prepare() -> Job:
             context = self._context(prompt)
-            scored, count = self._engine.score(
-                context, prompt.images, continuations, share=self.proof.shares_prefix
-            )
-            _note(context, count)
-            for tokens in scored:
-                for token in tokens:
-                    check_value(token)
-            return list(map(Scored, continuations, scored))
+            job = self._engine.prepare(context, prompt.images, continuations)
+            _note(context, job.tokens)
+            return job
 
-        return await _run(work)
+        scored = await self._batches.score(await in_turn(prepare))
+        for tokens in scored:
+            for token in tokens:
+                check_value(token)
+        return list(map(Scored, continuations, scored))
 
     async def reply_gap(self, prompt: Prompt) -> str:
         """The space, if any, that the template puts before a reply."""
         if self.proof.mode == "raw" or prompt.prefill:
             return ""
-        bare, begun = await _run(
+        bare, begun = await in_turn(
             lambda: (self._render(prompt), self._render(prompt.but(prefill="A")))
         )
         return " " * (begun == f"{bare} A")
 
     async def reason(self, prompt: Prompt, tokens: int) -> str:
-        text = await _run(lambda: self._write(self._render(prompt), prompt, tokens))
+        text = await in_turn(lambda: self._write(self._render(prompt), prompt, tokens))
         return reasoning.without_markers(text)
 
     def _render(self, prompt: Prompt) -> str:
@@ -107,7 +100,3 @@ def _note(context: str, tokens: int) -> None:
     ledger.note_request()
     ledger.note_usage(tokens, 0, None)
     ledger.note_rendered(context)
-
-
-async def _run(work: Callable[[], Result]) -> Result:
-    return await asyncio.get_running_loop().run_in_executor(_WORKER, copy_context().run, work)
