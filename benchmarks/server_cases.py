@@ -16,6 +16,8 @@ from typing import Any
 import httpx
 from harness import JEVIFY, Cost, free_port, race, run, serving
 
+import jevify
+
 SLOTS = 4
 GOODS = "bread milk tea soap rice salt eggs jam oil nuts fish figs wine corn beans pears"
 QUESTIONS = {
@@ -46,10 +48,12 @@ def shared_state(options: Namespace) -> None:
         run(*JEVIFY, "probe", url, "--force")
         askers: dict[str, Callable[[str], float | None]] = {
             "bare sequential loop": partial(_bare_loop, url),
-            "jevify": through(*JEVIFY, "serve"),
+            "jevify.Client": partial(_ask, stack.enter_context(jevify.Client())),
+            "jevify serve": through(*JEVIFY, "serve"),
         }
         if peers := options.peers:
             askers["callo"] = through(peers / "callo", "serve", "--upstream", url)
+        if peers and (peers / "polyjev").exists():
             askers["polyjev"] = through(
                 peers / "polyjev", "serve", "--model", "llamacpp/m", LLAMACPP_BASE_URL=f"{url}/v1"
             )
@@ -124,6 +128,10 @@ def _bare_loop(url: str, state: str) -> None:
         body: dict[str, Any] = {"messages": [{"role": "user", "content": text}], "max_tokens": 1}
         body |= {"logprobs": True, "top_logprobs": 20}
         http.post(f"{url}/v1/chat/completions", json=body).raise_for_status()
+
+
+def _ask(client: jevify.Client, state: str) -> None:
+    client.ask(QUESTIONS, state)
 
 
 def _system_one(url: str, state: str) -> None:

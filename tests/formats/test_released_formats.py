@@ -1,4 +1,4 @@
-"""Files as each released format version wrote them. Add a folder for a new one; never edit these."""
+"""Files as each released format version wrote them. A new version adds a folder; none is edited."""
 
 import json
 import shutil
