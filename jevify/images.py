@@ -69,6 +69,10 @@ def load_image(source: ImageSource, max_edge: int | None = None, name: str = "Th
         raise InputError(
             f"{name} is not an image in a known format. Save it as one of {', '.join(FORMATS)}."
         ) from None
+    except MemoryError:
+        raise InputError(
+            f"{name} does not fit in memory. Scale it down, or lower --concurrency."
+        ) from None
     except Exception as error:  # Pillow's decoders raise many kinds on a damaged file.
         raise InputError(f"{name} is damaged ({error}). Save it again.") from None
 

@@ -277,6 +277,7 @@ class TestImages:
         (["Q", "-o", "a", "--level", "b"], "not both"),
         (["Q", "--state", "a", "--state-file", "b"], "not both"),
         (["Q", "--state-file", "missing.txt"], "no such file"),
+        (["Q", "--state-file", "/dev/null"], "is empty"),
         ([], "Give a question"),
     ],
 )

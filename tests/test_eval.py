@@ -65,6 +65,15 @@ def test_the_gate(cli, probed):
     assert cli(*RUN, "--fail-under", 80).failed(2, "fraction")
 
 
+@pytest.mark.parametrize(("output", "code"), [("| true", 0), ("> /dev/full", 2)])
+def test_a_lost_standard_output_is_no_missed_gate(probed, output, code):
+    probed()
+    write_suite(2)
+    command = f"{sys.executable} -m jevify {' '.join(RUN)} --fail-under 0 {output}"
+    done = subprocess.run(["bash", "-o", "pipefail", "-c", command], capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (code, False)
+
+
 def test_only_what_is_missing_is_asked(cli, probed):
     server = probed()
     write_suite(10)
@@ -133,7 +142,8 @@ def test_a_failed_item_is_counted_and_asked_again(cli, probed, solid):
     ran = cli(*RUN, "--json", "--fail-under", 1)
     assert (ran.code, json.loads(ran.out)["failed"], json.loads(ran.out)["scored"]) == (3, 2, 2)
     assert ["probabilities" in line for line in results()] == [True, False, False, True]
-    assert "context length" in results()[2]["error"]
+    assert "Shorten the state" in results()[2]["error"]
+    assert "not an image" in cli(*RUN).err
 
 
 @pytest.mark.slow
@@ -212,6 +222,7 @@ def test_a_file_without_gold_is_answered(cli, probed):
     probed()
     Path("t.csv").write_text("text\nIt broke\nIt is late\n")
     batch = ("eval", "t.csv", "--question", "Angry?", "--out", "run")
+    assert cli(*batch).failed(0, "asked as yes or no")
     figures = cli(*batch, "--json").json()
     assert (figures["unlabelled"], figures["accuracy"]) == (2, None)
     assert cli(*batch, "--fail-under", 0.5).failed(2, "gold")

@@ -1,7 +1,6 @@
 """The command line: one thin file a command. Each imports its work only when it runs."""
 
 import gc
-import io
 import sys
 import warnings
 from typing import Annotated
@@ -9,7 +8,7 @@ from typing import Annotated
 import typer
 
 from jevify.cli import ask, compare, evaluate, fake, probe, report, serve, suite, tune
-from jevify.cli.output import say
+from jevify.cli.output import prepare_streams, say
 from jevify.errors import JevifyError
 
 app = typer.Typer(
@@ -55,9 +54,7 @@ def _root(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    prepare_streams()
     # Imports and suites make many objects and no garbage, so collect less often.
     gc.set_threshold(20_000)
     # Pillow warns of oversized and odd files, which end in our own error or do no harm.

@@ -57,6 +57,8 @@ def ask(
 
     asked = _questions(question, option, level, questions)
     text = _state_text(state, state_file)
+    if state_file and not image and not (text or "").strip():
+        raise InputError(f"The state in --state-file {state_file} is empty. Fill it, or drop it.")
     asker = Asker(load_recipe(recipe), tuned=not no_tuning, rotations=rotations)
     for notice in asker.notices:
         warn(notice)

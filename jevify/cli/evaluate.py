@@ -50,6 +50,7 @@ def evaluate(
     """
     from jevify.asking import Asker
     from jevify.evaluation.plan import as_examples, make_plan
+    from jevify.reading.adjusting import near_misses
     from jevify.recipe.storage import load_recipe
     from jevify.suites import select
 
@@ -68,7 +69,9 @@ def evaluate(
         shown = as_examples(select(pool, limit=shots, seed=seed, shard=None))
     tuned = not no_tuning and method == "labels"
     asker = Asker(settings, tuned=tuned, rotations=rotations, examples=shown)
-    for notice in asker.notices:
+    asked = {item.question for item in chosen} if asker.tuning else ()
+    misses = {miss for one in asked for miss in near_misses(one, asker.tuning, pack)}
+    for notice in (*asker.notices, *sorted(misses)):
         warn(notice)
     stopped = _run(asker, make_plan(asker, chosen, method=method, shard=part, pack=pack), out)
     del items, chosen  # The figures need as much memory again.

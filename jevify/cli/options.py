@@ -80,4 +80,9 @@ def read_suite(
     )
     for warning in suite.warnings:
         warn(warning)
+    if question and all(i.question.type == "noul" and i.gold is None for i in suite.items):
+        warn(
+            "No classes were found, so the question is asked as yes or no. For a choice, give its "
+            "options with -o, or the column of classes with --column answer=NAME."
+        )
     return suite

@@ -1,5 +1,6 @@
 """Results to standard output, and everything else to standard error."""
 
+import io
 import json
 import sys
 from collections.abc import Callable, Iterator
@@ -7,9 +8,36 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from jevify.display import printable, printable_json
+from jevify.errors import InputError
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+
+class _Stdout(io.FileIO):
+    """A reader that has left, as `head` does, must not change the exit code."""
+
+    _has_failed = False
+
+    def write(self, data: Any) -> int:
+        try:
+            return len(data) if self._has_failed else super().write(data)
+        except OSError as error:
+            self._has_failed = True
+            if isinstance(error, BrokenPipeError):
+                return len(data)
+            raise InputError(f"Standard output cannot be written: {error.strerror}.") from None
+
+
+def prepare_streams() -> None:
+    out = sys.__stdout__
+    # A Windows console is no plain file, and has no pipe to break.
+    if sys.stdout is out and out is not None and not out.isatty():
+        buffer = io.BufferedWriter(_Stdout(out.fileno(), "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(buffer, out.encoding, line_buffering=True)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def say(message: str) -> None:
@@ -27,6 +55,7 @@ def emit_json(value: Any) -> None:
 def emit_json_text(text: str) -> None:
     # JSON is UTF-8 whatever the locale says.
     sys.stdout.buffer.write(printable_json(text).encode() + b"\n")
+    sys.stdout.buffer.flush()
 
 
 def console(*, stderr: bool = False) -> "Console":

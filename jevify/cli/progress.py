@@ -29,7 +29,7 @@ class _Pace:
         if asked := self.done - self._start[1]:
             rate = asked / max(time.monotonic() - self._start[0], 1e-9)
             left = timedelta(seconds=round(max(self._total - self.done, 0) / rate))
-            parts += [f"{rate:.1f}/s", f"{left} left"]
+            parts += [f"{rate:.1f}/s" if rate >= 1 else f"{1 / rate:.1f} s each", f"{left} left"]
         if self._scored:
             parts.append(f"accuracy {self._credit / self._scored:.3f}")
         return "  ".join(parts)

@@ -44,7 +44,7 @@ def publish(folders: Sequence[Path], out: Path, *, json: bool) -> "tuple[Figures
     else:
         show_figures(figures, console())
     failed = [result for result in run.results if result.error]
-    if failed and json:
+    if failed:
         warn(f"{len(failed)} items failed. The first, {failed[0].id}: {failed[0].error}")
     say(f"Wrote {out / 'report.html'} and {out / 'results.csv'}.")
     return figures, max((result.exit_code for result in failed), default=0)

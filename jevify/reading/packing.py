@@ -14,6 +14,8 @@ from jevify.rungs.protocol import BOUND_THAT_MATTERS, Rung
 from jevify.wire.ledger import counting
 
 QUESTIONS_A_PACK = 32
+# After some turns a small model starts to repeat the placeholder. Those questions are packed anew.
+_LEAST_MASS = 0.5
 
 
 def packing_rung(rungs: Sequence[Rung]) -> PromptRowRung:
@@ -31,10 +33,16 @@ async def read_packed(
 ) -> list[Reading | None]:
     """A reading for each question, or None for one that is better asked on its own."""
     rung = packing_rung(rungs)
-    readings: list[Reading | None] = []
-    for start in range(0, len(questions), QUESTIONS_A_PACK):
-        pack = questions[start : start + QUESTIONS_A_PACK]
-        readings += await _read(rung, state, pack, style) if len(pack) > 1 else [None]
+    readings: list[Reading | None] = [None] * len(questions)
+    left = list(range(len(questions)))
+    while len(left) > 1:
+        pack = left[:QUESTIONS_A_PACK]
+        found = await _read(rung, state, [questions[at] for at in pack], style)
+        for at, reading in zip(pack, found, strict=True):
+            readings[at] = reading
+        if sum(reading is not None for reading in found) < 2:
+            break
+        left = [at for at in left if readings[at] is None]
     return readings
 
 
@@ -46,12 +54,14 @@ async def _read(
     for question, own in zip(questions[1:], labels[1:], strict=True):
         prompts.append(wording.ask_for_label(State(), question, own, style.but(examples=())))
     with counting() as ledger:
-        rows = await rung.read_packed(prompts, {text for own in labels for text in own.spellings})
+        rows = await rung.read_packed(prompts)
     readings = [
         Reading(prompt, row, Tally(own, row), rung.name, ledger)
         for prompt, row, own in zip(prompts, rows, labels, strict=True)
     ]
     return [
-        reading if reading.has_an_answer and reading.estimate.bound <= BOUND_THAT_MATTERS else None
+        reading
+        if reading.tally.mass >= _LEAST_MASS and reading.estimate.bound <= BOUND_THAT_MATTERS
+        else None
         for reading in readings
     ]

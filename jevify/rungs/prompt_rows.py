@@ -53,13 +53,13 @@ class PromptRowRung(HttpRung, ExactRung):
         # A template may trim the reply's first space, or put one of its own before it.
         return self.proof.mode == "raw" or bool(prompt.prefill) or text == text.lstrip()
 
-    async def read_packed(self, prompts: Sequence[Prompt], spellings: Collection[str]) -> list[Row]:
+    async def read_packed(self, prompts: Sequence[Prompt]) -> list[Row]:
         """The rows behind several prompts, from one conversation that holds them all.
 
         The first prompt carries the state. A cheap twin of the conversation, without the state
         and with another placeholder, differs from it at exactly the answers' rows.
         """
-        first, k = prompts[0], self._k_for(spellings)
+        first, k = prompts[0], self.proof.top_k
 
         def packed(opening: Prompt, placeholder: str) -> Prompt:
             reply = first.prefill + first.spaced(placeholder)

@@ -16,7 +16,7 @@ _Cell = str | float | None
 
 _COLUMNS = (
     *("id", "file", "group", "type", "state", "question", "gold", "gold_option", "answer"),
-    *("confidence", "correct", "label_mass", "error_bound", "abstained", "flipped", "error"),
+    *("probability", "correct", "label_mass", "error_bound", "abstained", "flipped", "error"),
 )
 _MAX_CELL_CHARACTERS = 32_767
 # Where Excel expects semicolons or tabs, it starts a cell after each, and after a line break.

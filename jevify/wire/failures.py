@@ -29,6 +29,8 @@ def failure(status: int, words: str, headers: Mapping[str, str]) -> Exception:
     may_pass = status in (408, 429) or (status >= 500 and status not in (501, 505))
     if may_pass and not _PERMANENT.search(words):
         return PassingFailure(cause, status, _retry_after(headers))
+    if re.search("context.(length|size|window)", words):
+        cause = f"{cause.rstrip('.')}. Shorten the state, or give the server a longer context."
     return RefusedError(cause, status)
 
 

@@ -40,6 +40,11 @@ class _Table:
                 yield line, cells
                 line = reader.line_num + 1
         except csv.Error as error:
+            if "field limit" in str(error):
+                raise InputError(
+                    f"{self.text.path}, line {line}: a cell is longer than the limit of "
+                    f"{csv.field_size_limit():,} characters. Shorten it, or close its quote."
+                ) from None
             raise InputError(
                 f"{self.text.path}, line {line}: a quote in this row is not closed where its cell "
                 f'ends ({error}). Put the whole cell in quotes, and write a quote in it as "".'
