@@ -195,9 +195,10 @@ def test_options_that_speak_of_others_keep_their_order(cli, probed, last):
 
 
 class TestScheduling:
+    @pytest.mark.slow
     @pytest.mark.parametrize(("dialect", "fans_out"), [("vllm", True), ("llama-server", False)])
     def test_a_state_is_computed_once(self, cli, probed, dialect, fans_out):
-        server = probed(dialect, delay=0.01)
+        server = probed(dialect, delay=0.1)
         assert (server.record_made["cache"], server.record_made["fan_out"]) == (True, fans_out)
         write_nouls(8)
         before = server.tokens_computed
@@ -207,7 +208,7 @@ class TestScheduling:
 
     def test_without_a_cache_all_go_at_once(self, cli, probed):
         server = probed("tensorfold")
-        server.delay = 0.1
+        server.delay = 1
         write_nouls(8)
         assert cli("ask", "--questions", "q.json", "--state", LONG_STATE).code == 0
         assert len(server.requests) == server.most_in_flight == 8
