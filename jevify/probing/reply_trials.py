@@ -37,8 +37,6 @@ async def try_reply_logprobs(trial: Trial, proof: Proof) -> Proof:
 async def try_token_ids(trial: Trial, proof: Proof) -> Proof:
     row = await trial.rung(TokenIds, proof).read(trial.prompt(proof.mode), LABELS.spellings)
     row.refuse_thinking()
-    if sum(token.text == NAMELESS for token in row.tokens) > 1:
-        raise VerificationError("The tokens come without their text.")
     return await _finish(trial, TokenIds, proof, row)
 
 

@@ -52,6 +52,10 @@ class TokenIds(ReplyRowRung):
             for token in (*position.rivals, position.token):
                 named = texts.get(token.id) if token.id is not None else None
                 tokens.append(token._replace(text=named) if named and named != NAMELESS else token)
+        if any(token.text == NAMELESS and token.id in texts for token in tokens):
+            raise VerificationError(
+                "The tokens come without their text. If this keeps happening, re-run the probe."
+            )
         named_tokens = [await self._named(token) for token in checked(tokens)]
         return Row(tuple(named_tokens), 0.0, reply.prompt_tokens)
 
