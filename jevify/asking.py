@@ -19,7 +19,8 @@ from jevify.reading.packing import read_packed
 from jevify.reading.reader import Reading, read_question
 from jevify.recipe.record import RungName
 from jevify.recipe.schema import Recipe
-from jevify.rungs.protocol import BOUND_THAT_MATTERS, ExactRung, Rung
+from jevify.rows import BOUND_THAT_MATTERS
+from jevify.rungs.protocol import ExactRung, Rung
 from jevify.rungs.source import Source
 from jevify.tasks import each
 from jevify.wire.ledger import counting

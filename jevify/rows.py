@@ -11,6 +11,7 @@ from jevify.errors import ThinkingError, VerificationError
 FRAGMENT = "\ufffd"  # stands for a token that is only part of a character
 NAMELESS = "\ufffd?"  # stands for a token whose text the server does not tell
 MAX_MASS = 1.02
+BOUND_THAT_MATTERS = 0.01
 
 # At or below this, a value is a server's mark for "none" and no measurement.
 FLOOR = -9000.0

@@ -1,5 +1,4 @@
 import json
-import os
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
@@ -96,10 +95,3 @@ def solid():
         return Path(f"{colour}.png")
 
     return save
-
-
-@pytest.fixture(scope="session")
-def weights():
-    """A test model's folder under $JEVIFY_TEST_MODELS, or else its hub name."""
-    folder = os.environ.get("JEVIFY_TEST_MODELS")
-    return lambda name: str(Path(folder, name)) if folder else f"HuggingFaceTB/{name}"

@@ -8,9 +8,9 @@ from jevify.probing.trial import LABELS, OTHER_LABELS, gap, long_state
 from jevify.prompting.prompt import Prompt
 from jevify.reading.reader import Reading
 from jevify.reading.tally import Tally
-from jevify.rows import Row
+from jevify.rows import BOUND_THAT_MATTERS, Row
 from jevify.rungs.prompt_rows import PromptRowRung
-from jevify.rungs.protocol import BOUND_THAT_MATTERS, Rung
+from jevify.rungs.protocol import Rung
 from jevify.rungs.sampled import Sampled
 from jevify.tasks import each
 from jevify.wire.ledger import counting

@@ -97,7 +97,7 @@ def _draft(path: Path, before: RecipeFile | None, target: Target, wishes: Wishes
     for block, name, old, new in changes:
         if new is None or new == (old or ""):
             continue
-        if file.path == path and before and before.text.strip() and old and not target.force:
+        if before and before.text.strip() and old and not target.force:
             raise InputError(
                 f"{path} has {block}.{name}: {old}. To change it, add --force; "
                 "to keep it, name another file with --recipe."

@@ -1,6 +1,5 @@
 """The prefill after which the model's next token is a label."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from jevify.errors import BoundaryError, VerificationError
@@ -43,7 +42,7 @@ async def find_prefill(rung: Rung, settings: Prompting) -> Finding:
     best = await measure(RAW_PREFILL if rung.proof.mode == "raw" else "")
     if best.worst.tally.mass < _AMPLE_MASS and rung.proof.continues:
         tried = {best.prefill}
-        for prefill in (RAW_PREFILL, await _lead_in([rung], best.worst)):
+        for prefill in (RAW_PREFILL, await _lead_in(rung, best.worst)):
             if prefill and prefill not in tried:
                 tried.add(prefill)
                 try:
@@ -54,7 +53,7 @@ async def find_prefill(rung: Rung, settings: Prompting) -> Finding:
     return _usable(best)
 
 
-async def _lead_in(rungs: Sequence[Rung], reading: Reading) -> str | None:
+async def _lead_in(rung: Rung, reading: Reading) -> str | None:
     """Follow the model's likeliest tokens until a label comes next."""
     start = reading.prompt.prefill
     for _ in range(_LEAD_IN_TOKENS):
@@ -65,7 +64,7 @@ async def _lead_in(rungs: Sequence[Rung], reading: Reading) -> str | None:
             return None
         try:
             prompt = reading.prompt.but(prefill=prefill)
-            reading = await read_labels(rungs, prompt, reading.tally.labels)
+            reading = await read_labels([rung], prompt, reading.tally.labels)
         except VerificationError:
             return None
         if reading.tally.mass >= 0.5:

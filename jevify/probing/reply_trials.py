@@ -9,6 +9,7 @@ from jevify.probing.trial import (
     LABELS,
     OTHER_LABELS,
     OTHER_TEXT,
+    TEXT,
     Trial,
     gap,
     require_different,
@@ -43,8 +44,8 @@ async def try_token_ids(trial: Trial, proof: Proof) -> Proof:
 async def try_sampled(trial: Trial, proof: Proof) -> Proof:
     rung = trial.rung(Sampled, proof)
     await rung.draw(trial.prompt(proof.mode), LABELS.spellings, 1)
-    for text, labels in ((None, LABELS), (OTHER_TEXT, OTHER_LABELS), ("Pick a number.", LABELS)):
-        prompt = trial.prompt(proof.mode, text) if text else trial.prompt(proof.mode)
+    for text, labels in ((TEXT, LABELS), (OTHER_TEXT, OTHER_LABELS), ("Pick a number.", LABELS)):
+        prompt = trial.prompt(proof.mode, text)
         if len((await rung.draw(prompt, labels.spellings, 12)).tokens) > 1:
             break
     else:

@@ -9,8 +9,9 @@ from jevify.prompting.wording import Style
 from jevify.questions import Question, State
 from jevify.reading.reader import Reading
 from jevify.reading.tally import Tally
+from jevify.rows import BOUND_THAT_MATTERS
 from jevify.rungs.prompt_rows import PromptRowRung
-from jevify.rungs.protocol import BOUND_THAT_MATTERS, Rung
+from jevify.rungs.protocol import Rung
 from jevify.wire.ledger import counting
 
 QUESTIONS_A_PACK = 32

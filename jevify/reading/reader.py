@@ -14,8 +14,8 @@ from jevify.reading.climbing import LEAST_LABEL_MASS, Climb
 from jevify.reading.estimate import Estimate
 from jevify.reading.tally import Tally
 from jevify.recipe.record import RungName
-from jevify.rows import MAX_MASS, Row
-from jevify.rungs.protocol import BOUND_THAT_MATTERS, Rung
+from jevify.rows import BOUND_THAT_MATTERS, MAX_MASS, Row
+from jevify.rungs.protocol import Rung
 from jevify.wire.ledger import Ledger, counting
 
 

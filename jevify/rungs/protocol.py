@@ -6,9 +6,7 @@ from typing import ClassVar, NamedTuple
 
 from jevify.prompting.prompt import Prompt
 from jevify.recipe.record import Proof, RungName
-from jevify.rows import Row, Token
-
-BOUND_THAT_MATTERS = 0.01
+from jevify.rows import BOUND_THAT_MATTERS, Row, Token
 
 
 class Scored(NamedTuple):

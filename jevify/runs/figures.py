@@ -8,12 +8,11 @@ from statistics import fmean
 from typing import Any
 
 from jevify.intervals import Interval, wilson
+from jevify.rows import BOUND_THAT_MATTERS
 from jevify.runs import metrics
 from jevify.runs.metrics import Bin
 from jevify.runs.results import Result
 from jevify.runs.run import Run, Scored
-
-BOUND_THAT_MATTERS = 0.01
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jevify.intervals import Interval
-from jevify.runs.figures import BOUND_THAT_MATTERS, Figures, Quality
+from jevify.rows import BOUND_THAT_MATTERS
+from jevify.runs.figures import Figures, Quality
 
 _MAX_SHARDS_NAMED = 20
 
