@@ -18,7 +18,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
-from jevify.intervals import Z_95
+from jevify.core.intervals import Z_95
 from jevify.prompting.rotations import can_rotate
 from jevify.runs import load_runs
 from jevify.runs.metrics import calibration_error, credit, log_loss, top_options

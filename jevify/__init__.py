@@ -4,17 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from jevify.answers import Answer, Response
-    from jevify.blocking import Client, probe
-    from jevify.client import AsyncClient, probe_async
-    from jevify.errors import DriftError, InputError, JevifyError, ServerError, VerificationError
-    from jevify.questions import Question
+    from jevify.api.blocking import Client, probe
+    from jevify.api.client import AsyncClient, probe_async
+    from jevify.core.answers import Answer, Response
+    from jevify.core.errors import (
+        DriftError,
+        InputError,
+        JevifyError,
+        ServerError,
+        VerificationError,
+    )
+    from jevify.core.questions import Question
 else:
+    _HOMES = ("core.errors", "core.questions", "core.answers", "api.client", "api.blocking")
 
     def __getattr__(name: str) -> object:
         # On use, so that the command line starts quickly.
         if name in __all__:
-            for module in ("errors", "questions", "answers", "client", "blocking"):
+            for module in _HOMES:
                 if found := getattr(import_module(f"jevify.{module}"), name, None):
                     return found
         raise AttributeError(f"module 'jevify' has no attribute {name!r}")

@@ -10,17 +10,17 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jevify.display import printable, printable_json
-from jevify.documents import parse_json_or_yaml
-from jevify.errors import InputError, VerificationError
+from jevify.core.display import printable, printable_json
+from jevify.core.documents import parse_json_or_yaml
+from jevify.core.errors import InputError, VerificationError
+from jevify.core.questions import Question, parse_questions
+from jevify.core.rows import Position, Token, top_row
 from jevify.prompting.labels import choose_labels, letters
-from jevify.questions import Question, parse_questions
 from jevify.reading.estimate import Estimate
 from jevify.reading.tally import Tally
 from jevify.recipe.address import normalise_url
 from jevify.recipe.editing import put_block, put_setting
 from jevify.recipe.storage import RecipeFile
-from jevify.rows import Position, Token, top_row
 from jevify.wire.failures import PassingFailure, error_words
 from jevify.wire.replies import parse_reply, prompt_position
 from jevify.wire.streams import fold_stream

@@ -9,7 +9,7 @@ import typer
 
 from jevify.cli import ask, compare, evaluate, fake, probe, report, serve, suite, tune
 from jevify.cli.output import prepare_streams, say
-from jevify.errors import JevifyError
+from jevify.core.errors import JevifyError
 
 app = typer.Typer(
     name="jevify",

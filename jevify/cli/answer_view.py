@@ -2,9 +2,9 @@
 
 import sys
 
-from jevify.answers import Answer, Response
 from jevify.cli.output import console
-from jevify.display import printable, shorten
+from jevify.core.answers import Answer, Response
+from jevify.core.display import printable, shorten
 
 _MOST_OPTIONS_SHOWN = 12
 

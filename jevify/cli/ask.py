@@ -6,12 +6,12 @@ from typer import Argument, Option
 
 from jevify.cli import options
 from jevify.cli.output import emit_json, warn
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 
 if TYPE_CHECKING:
-    from jevify.answers import Response
-    from jevify.asking import Outcome
-    from jevify.questions import Question
+    from jevify.core.answers import Response
+    from jevify.core.questions import Question
+    from jevify.session.session import Outcome
 
 
 def ask(
@@ -51,9 +51,9 @@ def ask(
     """
     import asyncio
 
-    from jevify.asking import Asker
     from jevify.cli import answer_view, explain_view
     from jevify.recipe.storage import load_recipe
+    from jevify.session.session import Asker
 
     asked = _questions(question, option, level, questions)
     text = _state_text(state, state_file)
@@ -87,9 +87,9 @@ def ask(
 def _questions(
     text: str | None, choices: list[str] | None, levels: list[str] | None, file: Path | None
 ) -> "dict[str, Question]":
-    from jevify.documents import parse_json_or_yaml
-    from jevify.files import read_text
-    from jevify.questions import Question, parse_questions
+    from jevify.core.documents import parse_json_or_yaml
+    from jevify.core.files import read_text
+    from jevify.core.questions import Question, parse_questions
 
     if file:
         if text is not None or choices or levels:
@@ -109,7 +109,7 @@ def _questions(
 
 
 def _state_text(text: str | None, file: str | None) -> str | None:
-    from jevify.files import MAX_TEXT_BYTES, MIB, decode_text, read_text
+    from jevify.core.files import MAX_TEXT_BYTES, MIB, decode_text, read_text
 
     if file is None:
         return text

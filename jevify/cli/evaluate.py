@@ -7,11 +7,11 @@ from typer import Argument, Exit, Option
 from jevify.cli import options
 from jevify.cli.output import say, warn
 from jevify.cli.report import publish
-from jevify.errors import InputError, JevifyError
+from jevify.core.errors import InputError, JevifyError
 
 if TYPE_CHECKING:
-    from jevify.asking import Asker
     from jevify.evaluation.plan import Plan
+    from jevify.session.session import Asker
 
 
 def evaluate(
@@ -48,10 +48,10 @@ def evaluate(
     jevify eval quiz.csv --out runs/quiz --fail-under 0.8
     jevify eval tickets.csv --question "Which team should take this?" --out runs/tickets
     """
-    from jevify.asking import Asker
     from jevify.evaluation.plan import as_examples, make_plan
     from jevify.reading.adjusting import near_misses
     from jevify.recipe.storage import load_recipe
+    from jevify.session.session import Asker
     from jevify.suites import select
 
     if fail_under is not None and not 0 <= fail_under <= 1:

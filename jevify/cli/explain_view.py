@@ -5,10 +5,10 @@ import shlex
 import textwrap
 from typing import Any
 
-from jevify.asking import Outcome
-from jevify.display import printable
-from jevify.prompting.prompt import Prompt
+from jevify.core.display import printable
+from jevify.core.prompt import Prompt
 from jevify.recipe.schema import Recipe, without_secrets
+from jevify.session.session import Outcome
 
 _TOKENS_SHOWN = 10
 

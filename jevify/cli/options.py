@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from jevify.cli.output import warn
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 
 if TYPE_CHECKING:
     from jevify.suites import Suite

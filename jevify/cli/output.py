@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from jevify.display import printable, printable_json
-from jevify.errors import InputError
+from jevify.core.display import printable, printable_json
+from jevify.core.errors import InputError
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -4,7 +4,7 @@ from typer import Argument, Option
 
 from jevify.cli import options
 from jevify.cli.output import emit_json, say, steps, warn
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 
 
 def probe(

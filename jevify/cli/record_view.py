@@ -6,7 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from jevify.cli.output import console
-from jevify.display import printable
+from jevify.core.display import printable
 from jevify.recipe.record import Proof, Record
 
 _FORMS = {

@@ -6,7 +6,7 @@ from typer import Option
 
 from jevify.cli import options
 from jevify.cli.output import say, warn
-from jevify.errors import InputError, missing_extra
+from jevify.core.errors import InputError, missing_extra
 
 
 def serve(
@@ -43,7 +43,7 @@ def serve(
     """
     import asyncio
 
-    from jevify.client import AsyncClient
+    from jevify.api.client import AsyncClient
     from jevify.recipe.address import is_loopback
 
     key = None if api_key_env is None else _read_key(api_key_env)

@@ -7,11 +7,11 @@ from typer import Argument, Option
 
 from jevify.cli import options
 from jevify.cli.output import emit_json, say, warn
-from jevify.errors import InputError, ServerError, VerificationError
+from jevify.core.errors import InputError, ServerError, VerificationError
 
 if TYPE_CHECKING:
-    from jevify.asking import Asker
     from jevify.recipe.schema import Recipe
+    from jevify.session.session import Asker
     from jevify.tuning.journal import Journal
     from jevify.tuning.tuner import Findings, Tuner
 
@@ -49,10 +49,10 @@ def tune(
     """
     from dataclasses import replace
 
-    from jevify.asking import Asker
     from jevify.cli import tune_view
     from jevify.evaluation.plan import make_plan
     from jevify.recipe.storage import RecipeFile, locate
+    from jevify.session.session import Asker
     from jevify.suites import select
     from jevify.tuning.journal import Journal
     from jevify.tuning.tuner import Tuner, Wishes

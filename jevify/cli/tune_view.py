@@ -6,8 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from jevify.display import printable
-from jevify.intervals import wilson
+from jevify.core.display import printable
+from jevify.core.intervals import wilson
 from jevify.recipe.record import Threshold, Tuning
 from jevify.runs.phrases import span
 from jevify.tuning.candidates import as_tuned, describe

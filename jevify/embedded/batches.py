@@ -7,8 +7,8 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from typing import TypeVar
 
+from jevify.core.rows import Token
 from jevify.embedded.engine import Engine, Job
-from jevify.rows import Token
 
 Result = TypeVar("Result")
 

@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jevify.display import shorten
+from jevify.core.display import shorten
+from jevify.core.errors import BoundaryError, JevifyError, RefusedError
+from jevify.core.images import Image
+from jevify.core.rows import Token
 from jevify.embedded.loading import load
-from jevify.errors import BoundaryError, JevifyError, RefusedError
-from jevify.images import Image
-from jevify.rows import Token
 
 if TYPE_CHECKING:
     from jevify.embedded.passes import Context

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from jevify.display import shorten
-from jevify.errors import InputError, missing_extra
+from jevify.core.display import shorten
+from jevify.core.errors import InputError, missing_extra
 
 
 def load(name: str, image_options: dict[str, Any] | None) -> tuple[Any, Any]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from jevify.images import Image
+from jevify.core.images import Image
 
 # The mask grows with the square of the tokens in a pass.
 _MAX_BRANCH_TOKENS = 1024

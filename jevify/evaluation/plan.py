@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import exp
 
-from jevify.asking import Asker
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.evaluation.scoring import Method
 from jevify.prompting.wording import Example
 from jevify.reading.packing import packing_rung
 from jevify.recipe.schema import PROMPT_VERSION, digest
 from jevify.runs import Manifest
+from jevify.session.session import Asker
 from jevify.suites import Item, Suite, select
 
 

@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from jevify.asking import Asker
-from jevify.errors import DriftError, InputError, JevifyError, RefusedError, ServerError
+from jevify.core.errors import DriftError, InputError, JevifyError, RefusedError, ServerError
+from jevify.core.questions import State
+from jevify.core.tasks import drain
 from jevify.evaluation import scoring
 from jevify.evaluation.plan import Plan, by_state
-from jevify.questions import State
 from jevify.runs import Result, RunFolder
+from jevify.session.session import Asker
 from jevify.suites import Item
-from jevify.tasks import drain
 from jevify.wire.ledger import Ledger, counting
 
 _FAILURES_BEFORE_A_CHECK = 10

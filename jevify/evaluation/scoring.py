@@ -4,11 +4,11 @@ from dataclasses import replace
 from math import exp
 from typing import Literal
 
-from jevify.asking import Asker, Outcome
-from jevify.errors import JevifyError, VerificationError
-from jevify.questions import State
-from jevify.rows import FLOOR
+from jevify.core.errors import JevifyError, VerificationError
+from jevify.core.questions import State
+from jevify.core.rows import FLOOR
 from jevify.runs import Result
+from jevify.session.session import Asker, Outcome
 from jevify.suites import Item
 
 Method = Literal["labels", "cloze"]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 
 FAULTS: Mapping[str, str] = MappingProxyType(
     {

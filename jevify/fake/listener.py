@@ -6,7 +6,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.fake.exchange import RejectionError, Request, Response, json_response
 from jevify.fake.http import encode_response, read_request
 

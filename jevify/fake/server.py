@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import Any, Self
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.fake.dialects import find_dialect
 from jevify.fake.dialects.base import Dialect
 from jevify.fake.engine import Engine

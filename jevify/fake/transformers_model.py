@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from jevify.errors import InputError, missing_extra
+from jevify.core.errors import InputError, missing_extra
 from jevify.fake.cache import Keys, cache_keys, shared_length
 from jevify.fake.exchange import Json, RejectionError
 from jevify.fake.model import Chat, Message, Prompt, Row

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from itertools import combinations
 
-from jevify.errors import RefusedError, VerificationError
+from jevify.core.errors import RefusedError, VerificationError
+from jevify.core.rows import FRAGMENT, Row, Token
 from jevify.probing.trial import AGREEMENT, LABELS, Trial, gap
 from jevify.recipe.record import Mode, Proof, RungName
-from jevify.rows import FRAGMENT, Row, Token
 from jevify.rungs.prompt_rows import PromptRowRung
 from jevify.rungs.protocol import ExactRung
 from jevify.rungs.reply_logprobs import ReplyLogprobs

@@ -4,15 +4,15 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from jevify.core.prompt import Prompt
+from jevify.core.rows import BOUND_THAT_MATTERS, Row
+from jevify.core.tasks import each
 from jevify.probing.trial import LABELS, OTHER_LABELS, gap, long_state
-from jevify.prompting.prompt import Prompt
 from jevify.reading.reader import Reading
 from jevify.reading.tally import Tally
-from jevify.rows import BOUND_THAT_MATTERS, Row
 from jevify.rungs.prompt_rows import PromptRowRung
 from jevify.rungs.protocol import Rung
 from jevify.rungs.sampled import Sampled
-from jevify.tasks import each
 from jevify.wire.ledger import counting
 
 _SUBJECTS = ("bread", "milk", "tea", "soap", "rice", "salt")

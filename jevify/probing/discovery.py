@@ -2,8 +2,8 @@
 
 from contextlib import aclosing, suppress
 
-from jevify.display import shorten
-from jevify.errors import InputError, RefusedError, ServerError, VerificationError
+from jevify.core.display import shorten
+from jevify.core.errors import InputError, RefusedError, ServerError, VerificationError
 from jevify.recipe.schema import Endpoint
 from jevify.wire.http import Http
 from jevify.wire.replies import parse_model_names, parse_reply

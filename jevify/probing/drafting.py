@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.probing.discovery import discover
 from jevify.probing.prober import Progress, Wishes, run_probe
 from jevify.recipe.address import LOCAL, normalise_url

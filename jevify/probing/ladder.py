@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
-from jevify.errors import (
+from jevify.core.errors import (
     RefusedError,
     ServerError,
     ThinkingError,

@@ -1,8 +1,8 @@
 """The trial of the embedded engine."""
 
-from jevify.errors import RefusedError
+from jevify.core.errors import RefusedError
+from jevify.core.prompt import Prompt
 from jevify.probing.trial import LABELS, OTHER_TEXT, Trial, require_different
-from jevify.prompting.prompt import Prompt
 from jevify.recipe.record import Proof
 from jevify.rungs.local_logits import LocalLogits
 

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from jevify.errors import BoundaryError, VerificationError
+from jevify.core.errors import BoundaryError, VerificationError
+from jevify.core.rows import FRAGMENT
 from jevify.probing.trial import RAW_PREFILL
 from jevify.reading.canaries import read_canaries
 from jevify.reading.reader import Reading, read_labels
 from jevify.recipe.schema import Prompting
-from jevify.rows import FRAGMENT
 from jevify.rungs.protocol import Rung
 
 _AMPLE_MASS = 0.8

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 
-from jevify.errors import DriftError, InputError, RefusedError, ServerError, VerificationError
+from jevify.core.errors import DriftError, InputError, RefusedError, ServerError, VerificationError
 from jevify.probing import agreement, behaviour, vision
 from jevify.probing.ladder import prove, reason_for
 from jevify.probing.prefill import Finding, find_prefill

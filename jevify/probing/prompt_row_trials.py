@@ -2,12 +2,12 @@
 
 import re
 
-from jevify.errors import RefusedError, ThinkingError, VerificationError, first_sentence
+from jevify.core.errors import RefusedError, ThinkingError, VerificationError, first_sentence
+from jevify.core.reasoning import is_left_open
+from jevify.core.rows import NAMELESS, Token, check_value, top_row
 from jevify.probing.remedies import SWITCH_NAMES, THINKING_SWITCHES, with_fields
 from jevify.probing.trial import AGREEMENT, LABELS, TEXT, Trial, gap, long_state
-from jevify.reasoning import is_left_open
 from jevify.recipe.record import Frame, Proof
-from jevify.rows import NAMELESS, Token, check_value, top_row
 from jevify.rungs import framing
 from jevify.rungs.prompt_rows import ANSWERS, PromptRowRung
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
-from jevify.errors import (
+from jevify.core.errors import (
     EmptyReplyError,
     MissingRowsError,
     RefusedError,

@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 
-from jevify.errors import RefusedError, VerificationError
+from jevify.core.errors import RefusedError, VerificationError
+from jevify.core.rows import NAMELESS, Row
 from jevify.probing.remedies import SWITCH_NAMES, THINKING_SWITCHES, with_fields
 from jevify.probing.trial import (
     CONTINUE,
@@ -17,7 +18,6 @@ from jevify.probing.trial import (
 from jevify.reading.climbing import LEAST_LABEL_MASS
 from jevify.reading.tally import Tally
 from jevify.recipe.record import Proof
-from jevify.rows import NAMELESS, Row
 from jevify.rungs.reply_logprobs import ReplyLogprobs
 from jevify.rungs.reply_rows import ReplyRowRung
 from jevify.rungs.sampled import Sampled

@@ -4,11 +4,11 @@ import random
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from jevify.errors import VerificationError
-from jevify.prompting.prompt import Prompt
+from jevify.core.errors import VerificationError
+from jevify.core.prompt import Prompt
+from jevify.core.rows import FRAGMENT, Row
 from jevify.reading.canaries import QUESTIONS
 from jevify.recipe.record import Mode, Proof
-from jevify.rows import FRAGMENT, Row
 from jevify.rungs.protocol import Rung
 from jevify.rungs.source import Source
 

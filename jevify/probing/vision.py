@@ -1,11 +1,11 @@
 """Images are proven only if the answer follows the picture."""
 
-from jevify.errors import RefusedError, VerificationError
+from jevify.core.errors import RefusedError, VerificationError
+from jevify.core.prompt import Prompt
 from jevify.probing.behaviour import one_request
 from jevify.probing.ladder import patiently, reason_for
 from jevify.probing.local_trial import can_share
 from jevify.probing.trial import Trial
-from jevify.prompting.prompt import Prompt
 from jevify.reading.colours import check_colours, colour_prompt, solid
 from jevify.recipe.record import Proof, RungName
 from jevify.rungs.protocol import Rung

@@ -6,9 +6,9 @@ from functools import cached_property, lru_cache
 from itertools import pairwise, product
 from string import ascii_uppercase
 
-from jevify.questions import Question
+from jevify.core.questions import Question
+from jevify.core.rows import FRAGMENT
 from jevify.recipe.record import LabelKind
-from jevify.rows import FRAGMENT
 
 MAX_WORD_OPTIONS = 12
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from jevify.questions import Question
+from jevify.core.questions import Question
 
 _REFERS_TO_OTHERS = re.compile(
     r"(?i:\b(all|none|both|neither|any|either|each|one|some) of (the |these |those )?"

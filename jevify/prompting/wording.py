@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
+from jevify.core.prompt import Prompt
+from jevify.core.questions import Option, Question, State
 from jevify.prompting.labels import Labels, choose_labels
-from jevify.prompting.prompt import Prompt
-from jevify.questions import Option, Question, State
 from jevify.recipe.record import LabelKind, Layout, Mode
 
 _TEMPLATE_TOKEN = re.compile(

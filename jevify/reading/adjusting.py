@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import exp
 from typing import NamedTuple
 
-from jevify.questions import Question
+from jevify.core.questions import Question
 from jevify.reading.estimate import Estimate
 from jevify.recipe.record import Bias, Threshold, Tuning
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from math import exp, log
 
-from jevify.errors import DriftError, RefusedError, VerificationError, first_sentence
+from jevify.core.errors import DriftError, RefusedError, VerificationError, first_sentence
+from jevify.core.prompt import Prompt
 from jevify.prompting.labels import Labels, letters, words
-from jevify.prompting.prompt import Prompt
 from jevify.reading.colours import check_colours, colour_prompt
 from jevify.reading.reader import Reading, read_labels
 from jevify.recipe.record import CANARY_FLOOR, Canaries, Record

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from jevify.errors import BoundaryError
-from jevify.prompting.prompt import Prompt
+from jevify.core.errors import BoundaryError
+from jevify.core.prompt import Prompt
+from jevify.core.rows import FRAGMENT
 from jevify.reading.tally import Doubt, Tally
-from jevify.rows import FRAGMENT
 from jevify.rungs.protocol import ExactRung, Rung
 
 LEAST_LABEL_MASS = 0.01

@@ -1,8 +1,8 @@
 """Each option's own tokens, summed over verified rows."""
 
+from jevify.core.questions import Question, State
 from jevify.prompting import wording
 from jevify.prompting.wording import Style
-from jevify.questions import Question, State
 from jevify.rungs.protocol import ExactRung
 
 

@@ -2,10 +2,10 @@
 
 from functools import cache
 
-from jevify.errors import VerificationError
-from jevify.images import Image, load_image
+from jevify.core.errors import VerificationError
+from jevify.core.images import Image, load_image
+from jevify.core.prompt import Prompt
 from jevify.prompting.labels import words
-from jevify.prompting.prompt import Prompt
 from jevify.reading.reader import read_labels
 from jevify.rungs.protocol import Rung
 

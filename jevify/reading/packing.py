@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
+from jevify.core.questions import Question, State
+from jevify.core.rows import BOUND_THAT_MATTERS
 from jevify.prompting import wording
 from jevify.prompting.labels import choose_labels
 from jevify.prompting.wording import Style
-from jevify.questions import Question, State
 from jevify.reading.reader import Reading
 from jevify.reading.tally import Tally
-from jevify.rows import BOUND_THAT_MATTERS
 from jevify.rungs.prompt_rows import PromptRowRung
 from jevify.rungs.protocol import Rung
 from jevify.wire.ledger import counting

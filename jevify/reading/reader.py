@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jevify.errors import VerificationError
-from jevify.intervals import wilson
+from jevify.core.errors import VerificationError
+from jevify.core.intervals import wilson
+from jevify.core.prompt import Prompt
+from jevify.core.questions import Question, State
+from jevify.core.rows import BOUND_THAT_MATTERS, MAX_MASS, Row
 from jevify.prompting import wording
 from jevify.prompting.labels import Labels, choose_labels, letters
-from jevify.prompting.prompt import Prompt
 from jevify.prompting.wording import Style
-from jevify.questions import Question, State
 from jevify.reading.climbing import LEAST_LABEL_MASS, Climb
 from jevify.reading.estimate import Estimate
 from jevify.reading.tally import Tally
 from jevify.recipe.record import RungName
-from jevify.rows import BOUND_THAT_MATTERS, MAX_MASS, Row
 from jevify.rungs.protocol import Rung
 from jevify.wire.ledger import Ledger, counting
 

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from math import exp
 
+from jevify.core.rows import FRAGMENT, NAMELESS, Row
 from jevify.prompting.labels import Labels
 from jevify.reading.estimate import Estimate, share
-from jevify.rows import FRAGMENT, NAMELESS, Row
 from jevify.rungs.protocol import Scored
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from jevify.questions import QuestionType
+from jevify.core.questions import QuestionType
 
 RungName = Literal[
     "local_logits", "token_ids", "reply_logprobs", "prompt_logprobs", "echo", "sampled"

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator
 
-from jevify.errors import DriftError, InputError
+from jevify.core.errors import DriftError, InputError
 from jevify.recipe.address import LOCAL, normalise_url
 from jevify.recipe.record import Block, LabelKind, Layout, Mode, Record, Tuning
 

@@ -8,9 +8,9 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from jevify.documents import parse_json_or_yaml
-from jevify.errors import InputError
-from jevify.files import MIB, decode_text, encoding_of, read_bytes, write_atomically
+from jevify.core.documents import parse_json_or_yaml
+from jevify.core.errors import InputError
+from jevify.core.files import MIB, decode_text, encoding_of, read_bytes, write_atomically
 from jevify.recipe import editing
 from jevify.recipe.record import Block
 from jevify.recipe.schema import VERSION, Endpoint, Prompting, Recipe
@@ -100,7 +100,9 @@ class RecipeFile:
     def save(self) -> None:
         self.require_writable()
         self.parse(settings_only=True)
-        write_atomically(self.path, self.mark + self.text.encode(self.encoding, "backslashreplace"))
+        write_atomically(
+            self.path, [self.mark, self.text.encode(self.encoding, "backslashreplace")]
+        )
 
     def _data(self) -> dict[str, Any]:
         source = str(self.path)

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from jevify import reasoning
-from jevify.errors import DriftError, RefusedError, VerificationError
-from jevify.prompting.prompt import Prompt
+from jevify.core import reasoning
+from jevify.core.errors import DriftError, RefusedError, VerificationError
+from jevify.core.prompt import Prompt
 from jevify.recipe.record import Proof
 from jevify.rungs.protocol import Rung
 from jevify.wire import ledger

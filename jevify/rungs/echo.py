@@ -1,7 +1,7 @@
 """Prompt rows from the legacy `echo` arrays, which run on into the reply."""
 
-from jevify.errors import MissingRowsError
-from jevify.prompting.prompt import Prompt
+from jevify.core.errors import MissingRowsError
+from jevify.core.prompt import Prompt
 from jevify.rungs.prompt_rows import PromptRowRung, PromptRows, check_count
 
 

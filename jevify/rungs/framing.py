@@ -4,10 +4,10 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from jevify.errors import BoundaryError, DriftError, VerificationError
-from jevify.prompting.prompt import Prompt
+from jevify.core.errors import BoundaryError, DriftError, VerificationError
+from jevify.core.prompt import Prompt
+from jevify.core.rows import FRAGMENT, Token
 from jevify.recipe.record import Frame
-from jevify.rows import FRAGMENT, Token
 
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _NOT_VISIBLE = re.compile(r"[^!-~]+")

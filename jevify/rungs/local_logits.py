@@ -3,13 +3,13 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from jevify import reasoning
+from jevify.core import reasoning
+from jevify.core.errors import InputError, ThinkingError
+from jevify.core.prompt import Prompt
+from jevify.core.rows import Row, check_value, checked
 from jevify.embedded.batches import Batches, in_turn
 from jevify.embedded.engine import Engine, Job
-from jevify.errors import InputError, ThinkingError
-from jevify.prompting.prompt import Prompt
 from jevify.recipe.record import Proof
-from jevify.rows import Row, check_value, checked
 from jevify.rungs.channel import merged
 from jevify.rungs.protocol import ExactRung, Scored
 from jevify.wire import ledger

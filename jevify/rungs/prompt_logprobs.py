@@ -1,7 +1,7 @@
 """Prompt rows in vLLM's shape: on a raw prompt, on messages, or on the chat route."""
 
-from jevify.errors import MissingRowsError
-from jevify.prompting.prompt import Prompt
+from jevify.core.errors import MissingRowsError
+from jevify.core.prompt import Prompt
 from jevify.rungs.prompt_rows import PromptRowRung, PromptRows, check_count
 from jevify.wire.replies import prompt_position
 

@@ -4,14 +4,14 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from jevify.errors import DriftError, InputError
-from jevify.prompting.prompt import Prompt
+from jevify.core.errors import DriftError, InputError
+from jevify.core.prompt import Prompt
+from jevify.core.rows import Position, Row, Token, check_value, top_row
+from jevify.core.tasks import each
 from jevify.recipe.record import Frame
-from jevify.rows import Position, Row, Token, check_value, top_row
 from jevify.rungs import framing
 from jevify.rungs.channel import HttpRung
 from jevify.rungs.protocol import ExactRung, Scored
-from jevify.tasks import each
 from jevify.wire import ledger
 
 # One token in every vocabulary. The row before it does not depend on it.

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from typing import ClassVar, NamedTuple
 
-from jevify.prompting.prompt import Prompt
+from jevify.core.prompt import Prompt
+from jevify.core.rows import BOUND_THAT_MATTERS, Row, Token
 from jevify.recipe.record import Proof, RungName
-from jevify.rows import BOUND_THAT_MATTERS, Row, Token
 
 
 class Scored(NamedTuple):

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from typing import Any
 
-from jevify.errors import MissingRowsError
-from jevify.prompting.prompt import Prompt
-from jevify.rows import Row, top_row
+from jevify.core.errors import MissingRowsError
+from jevify.core.prompt import Prompt
+from jevify.core.rows import Row, top_row
 from jevify.rungs.reply_rows import ReplyRowRung
 
 _USUAL_K = 100

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from jevify import reasoning
-from jevify.errors import (
+from jevify.core import reasoning
+from jevify.core.errors import (
     EmptyReplyError,
     MissingRowsError,
     ThinkingError,
     VerificationError,
 )
-from jevify.prompting.prompt import Prompt
-from jevify.rows import Position
+from jevify.core.prompt import Prompt
+from jevify.core.rows import Position
 from jevify.rungs.channel import HttpRung
 from jevify.wire.replies import Reply
 

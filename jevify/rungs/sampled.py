@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Collection
 from math import log
 
-from jevify.prompting.prompt import Prompt
-from jevify.rows import Row, Token
+from jevify.core.prompt import Prompt
+from jevify.core.rows import Row, Token
+from jevify.core.tasks import each
 from jevify.rungs.reply_rows import ReplyRowRung
-from jevify.tasks import each
 
 
 class Sampled(ReplyRowRung):

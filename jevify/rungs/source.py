@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.recipe.record import Proof, Record, RungName
 from jevify.recipe.schema import Recipe
 from jevify.rungs.channel import Channel, HttpRung

@@ -3,16 +3,16 @@
 from collections.abc import Collection
 from typing import Any
 
-from jevify.errors import (
+from jevify.core.errors import (
     MissingRowsError,
     RefusedError,
     ServerError,
     UnavailableError,
     VerificationError,
 )
-from jevify.prompting.prompt import Prompt
+from jevify.core.prompt import Prompt
+from jevify.core.rows import FRAGMENT, NAMELESS, Row, Token, checked
 from jevify.recipe.record import Proof
-from jevify.rows import FRAGMENT, NAMELESS, Row, Token, checked
 from jevify.rungs.channel import Channel
 from jevify.rungs.reply_rows import ReplyRowRung
 from jevify.wire import ledger

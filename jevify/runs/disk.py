@@ -1,14 +1,11 @@
 """What a run needs from the file system: a lock, and large writes that are all or nothing."""
 
-import os
 import sys
-import tempfile
-from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
-from jevify.errors import InputError
-from jevify.files import os_reason
+from jevify.core.errors import InputError
+from jevify.core.files import os_reason
 
 if sys.platform == "win32":
     import msvcrt
@@ -39,23 +36,3 @@ def lock_folder(folder: Path) -> BinaryIO:
             f"{folder} cannot be locked: {os_reason(error)}. Choose an --out on a local disk."
         ) from None
     return file
-
-
-def write_in_pieces(path: Path, pieces: Iterable[bytes]) -> None:
-    """Replace a file in one step, without holding its whole content in memory."""
-    target = path.resolve()
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".jevify-") as folder:
-            draft = Path(folder, "draft")
-            with draft.open("wb") as file:
-                file.writelines(pieces)
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            draft.replace(target)
-    except OSError as error:
-        raise InputError(
-            f"{path} cannot be written: {os_reason(error)}. Nothing in it was changed."
-        ) from None

@@ -7,8 +7,8 @@ from math import fsum
 from statistics import fmean
 from typing import Any
 
-from jevify.intervals import Interval, wilson
-from jevify.rows import BOUND_THAT_MATTERS
+from jevify.core.intervals import Interval, wilson
+from jevify.core.rows import BOUND_THAT_MATTERS
 from jevify.runs import metrics
 from jevify.runs.metrics import Bin
 from jevify.runs.results import Result

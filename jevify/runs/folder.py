@@ -8,9 +8,9 @@ from typing import Self
 
 from PIL import Image
 
-from jevify.errors import InputError
-from jevify.files import os_reason, write_atomically
-from jevify.runs.disk import lock_folder, write_in_pieces
+from jevify.core.errors import InputError
+from jevify.core.files import os_reason, write_atomically
+from jevify.runs.disk import lock_folder
 from jevify.runs.manifest import MANIFEST_FILE, Manifest, read_manifest, write_manifest
 from jevify.runs.results import RESULTS_FILE, Result, encode_line, read_lines
 from jevify.runs.thumbnails import THUMBNAILS_FOLDER, make_thumbnail
@@ -60,14 +60,14 @@ class RunFolder:
         name, data = make_thumbnail(image)
         path = self.path / THUMBNAILS_FOLDER / name
         if not path.exists():
-            write_atomically(path, data)
+            write_atomically(path, [data])
         return name
 
     def tidy(self, order: Iterable[str]) -> None:
         """Leave each id's last line, in the given order. Ids outside it come last."""
         latest = {line.result.id: (line.start, line.end) for line in read_lines(self._results)}
         spans = [latest.pop(item) for item in order if item in latest]
-        write_in_pieces(self._results, self._copy([*spans, *latest.values()]))
+        write_atomically(self._results, self._copy([*spans, *latest.values()]))
 
     def _refuse_foreign(self) -> None:
         if self.path.is_file():

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, with_config
 
-from jevify.documents import parse_json
-from jevify.errors import InputError
-from jevify.files import read_text, write_atomically
+from jevify.core.documents import parse_json
+from jevify.core.errors import InputError
+from jevify.core.files import read_text, write_atomically
 from jevify.runs.results import describe
 
 MANIFEST_FILE = "run.json"
@@ -69,7 +69,7 @@ _READER = TypeAdapter(Manifest)
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     data = {"version": VERSION, **asdict(manifest)}
     text = json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False, default=str)
-    write_atomically(folder / MANIFEST_FILE, text.encode(errors="replace") + b"\n")
+    write_atomically(folder / MANIFEST_FILE, [text.encode(errors="replace"), b"\n"])
 
 
 def read_manifest(folder: Path) -> Manifest:

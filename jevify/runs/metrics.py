@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from jevify.intervals import Z_95, Interval
+from jevify.core.intervals import Z_95, Interval
 
 BINS = 10
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jevify.intervals import Interval
-from jevify.rows import BOUND_THAT_MATTERS
+from jevify.core.intervals import Interval
+from jevify.core.rows import BOUND_THAT_MATTERS
 from jevify.runs.figures import Figures, Quality
 
 _MAX_SHARDS_NAMED = 20

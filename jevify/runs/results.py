@@ -9,8 +9,8 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import ConfigDict, GetPydanticSchema, TypeAdapter, ValidationError, with_config
 
-from jevify.errors import InputError
-from jevify.files import os_reason
+from jevify.core.errors import InputError
+from jevify.core.files import os_reason
 from jevify.runs.metrics import credit, top_options
 
 RESULTS_FILE = "results.jsonl"

@@ -7,7 +7,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.runs.manifest import MANIFEST_FILE, Manifest, read_manifest
 from jevify.runs.results import RESULTS_FILE, Result, read_lines
 from jevify.runs.thumbnails import find_thumbnail

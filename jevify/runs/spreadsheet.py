@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from jevify.display import printable
-from jevify.runs.disk import write_in_pieces
+from jevify.core.display import printable
+from jevify.core.files import write_atomically
 from jevify.runs.results import Result
 from jevify.runs.run import Run
 
@@ -25,7 +25,7 @@ _PLAIN_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
 def write_csv(run: Run, path: Path) -> None:
-    write_in_pieces(path, _lines(run))
+    write_atomically(path, _lines(run))
 
 
 def _lines(run: Run) -> Iterator[bytes]:

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from jevify.display import printable, shorten
+from jevify.core.display import printable, shorten
 from jevify.runs import phrases
 from jevify.runs.comparison import Comparison, Flip
 from jevify.runs.figures import Figures, Position, Slice

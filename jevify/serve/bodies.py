@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from starlette.requests import Request
 
-from jevify.documents import parse_json
-from jevify.errors import InputError
-from jevify.files import MIB
+from jevify.core.documents import parse_json
+from jevify.core.errors import InputError
+from jevify.core.files import MIB
 from jevify.serve.fields import checked
 from jevify.serve.limits import MAX_BODY_BYTES, MAX_VALUES, UPLOAD_SECONDS
 from jevify.serve.multipart import split_parts

@@ -4,8 +4,8 @@ import json
 from functools import partial
 from typing import Any
 
-from jevify.answers import Answer, Response
-from jevify.questions import Question, as_text
+from jevify.core.answers import Answer, Response
+from jevify.core.questions import Question, as_text
 from jevify.serve.bodies import Body
 from jevify.serve.fields import check_question_count, checked, one_of, optional, required
 from jevify.serve.inquiry import Asked, Inquiry

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from time import monotonic
 
-from jevify.errors import DriftError, JevifyError, UnavailableError
+from jevify.core.errors import DriftError, JevifyError, UnavailableError
 
 # The least seconds between two checks, however many callers want one.
 _REST_IN_DOUBT = 1.0

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from jevify.answers import Answer, Response
-from jevify.client import AsyncClient
-from jevify.questions import Question
+from jevify.api.client import AsyncClient
+from jevify.core.answers import Answer, Response
+from jevify.core.questions import Question
 
 
 class Asked(NamedTuple):

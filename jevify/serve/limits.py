@@ -1,6 +1,6 @@
 """What one request may hold. docs/serve.md states the same figures."""
 
-from jevify.files import MIB
+from jevify.core.files import MIB
 
 MAX_BODY_BYTES = 32 * MIB
 # Parsed, an empty list takes twenty times its bytes, so the body's size alone is no bound.

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from jevify.display import printable
-from jevify.errors import (
+from jevify.core.display import printable
+from jevify.core.errors import (
     DriftError,
     InputError,
     JevifyError,

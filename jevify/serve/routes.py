@@ -9,8 +9,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from jevify.client import AsyncClient
-from jevify.errors import DriftError, JevifyError, ServerError
+from jevify.api.client import AsyncClient
+from jevify.core.errors import DriftError, JevifyError, ServerError
 from jevify.serve import bodies, decisions, system_one
 from jevify.serve.access import Access
 from jevify.serve.admission import Admission

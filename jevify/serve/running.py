@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 
 import uvicorn
 
-from jevify.client import AsyncClient
-from jevify.errors import InputError, VerificationError
-from jevify.files import os_reason
-from jevify.questions import Question
+from jevify.api.client import AsyncClient
+from jevify.core.errors import InputError, VerificationError
+from jevify.core.files import os_reason
+from jevify.core.questions import Question
 from jevify.recipe.address import is_loopback
 from jevify.serve.access import Access
 from jevify.serve.gateway import Gateway

@@ -4,15 +4,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from jevify.answers import Response
-from jevify.asking import MAX_IMAGES
-from jevify.questions import Option, Question, as_text, parse_question
+from jevify.core.answers import Response
+from jevify.core.questions import Option, Question, as_text, parse_question
 from jevify.serve.bodies import Body
 from jevify.serve.fields import CONTENT, check_question_count, checked, one_of, optional, required
 from jevify.serve.inquiry import Asked, Inquiry
 from jevify.serve.limits import MAX_PLACEHOLDER_CHARACTERS
 from jevify.serve.pictures import Gallery, Scene, inline_image, refuse_stray_images
 from jevify.serve.problems import Invalid, Place, blaming
+from jevify.session.session import MAX_IMAGES
 
 
 def read(body: Body) -> Inquiry:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Literal
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.suites.drafts import Draft
 from jevify.suites.records import Source, listed, quoted
 

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from jevify.errors import InputError
-from jevify.questions import MAX_OPTIONS, Option
+from jevify.core.errors import InputError
+from jevify.core.questions import MAX_OPTIONS, Option
 from jevify.suites.answers import folded, truth, whole_number
 from jevify.suites.drafts import YES_NO
 from jevify.suites.records import listed

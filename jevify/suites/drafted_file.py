@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from jevify.errors import InputError
-from jevify.questions import Option
+from jevify.core.errors import InputError
+from jevify.core.questions import Option
 from jevify.suites.answers import ANY_READING, Reading, settle_answers, truth, whole_number
 from jevify.suites.drafts import YES_NO, Draft
 from jevify.suites.formats import open_source

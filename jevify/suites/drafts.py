@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from jevify.questions import Option, QuestionType
+from jevify.core.questions import Option, QuestionType
 
 YES_NO = (Option("yes"), Option("no"))
 

@@ -9,9 +9,9 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from jevify.errors import InputError
-from jevify.files import os_reason
-from jevify.questions import Question
+from jevify.core.errors import InputError
+from jevify.core.files import os_reason
+from jevify.core.questions import Question
 
 # JSON allows these bare, but they split lines or steer a terminal.
 _UNSAFE_IN_A_LINE = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from jevify.errors import InputError
-from jevify.questions import Question, as_text
+from jevify.core.errors import InputError
+from jevify.core.questions import Question, as_text
 from jevify.suites.classes import class_options, lookalike_warnings
 from jevify.suites.drafted_file import DraftedFile
 from jevify.suites.drafts import Draft

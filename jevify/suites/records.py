@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 
 MAX_ITEMS = 1_000_000
 

@@ -4,7 +4,7 @@ import hashlib
 import heapq
 from collections.abc import Sequence
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.suites.items import Item
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from jevify.errors import InputError
-from jevify.questions import Question
+from jevify.core.errors import InputError
+from jevify.core.questions import Question
 from jevify.suites.names import ANSWER_FIELDS, FIELDS, is_known, plain
 from jevify.suites.records import located
 from jevify.suites.template import Template

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 
 _TOKEN = re.compile(r"\\[n\\]|\{\{|\}\}|\{([^{}]+)\}|[{}]")
 _ESCAPES = {"\\n": "\n", "\\\\": "\\", "{{": "{", "}}": "}"}

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
 
-from jevify.asking import Asker
 from jevify.probing.trial import RAW_PREFILL
 from jevify.prompting.labels import MAX_WORD_OPTIONS, choose_labels
 from jevify.prompting.wording import Style
 from jevify.recipe.record import LabelKind, Layout, TunedPrompt
+from jevify.session.session import Asker
 from jevify.tuning.splitting import Case
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 
 from pydantic import TypeAdapter
 
-from jevify.errors import InputError
-from jevify.files import os_reason
+from jevify.core.errors import InputError
+from jevify.core.files import os_reason
 from jevify.reading.adjusting import Turn
 from jevify.reading.estimate import Estimate
 from jevify.runs.disk import lock_folder

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, quantiles
 
-from jevify.intervals import Z_95, Interval, wilson
+from jevify.core.intervals import Z_95, Interval, wilson
 from jevify.reading.estimate import Estimate
 from jevify.runs.metrics import brier, calibration_error, credit
 from jevify.tuning.splitting import Case

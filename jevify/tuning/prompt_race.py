@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist
 
-from jevify.errors import first_sentence
+from jevify.core.errors import first_sentence
 from jevify.prompting.wording import Style
 from jevify.tuning.candidates import describe, faster_layout
 from jevify.tuning.proving import enough_mass, fault_of

@@ -1,10 +1,10 @@
 """A prompt that the probe never sent must pass the probe's checks before it is saved."""
 
-from jevify.asking import LOW_LABEL_MASS, Asker
-from jevify.errors import DriftError, RefusedError, VerificationError, first_sentence
+from jevify.core.errors import DriftError, RefusedError, VerificationError, first_sentence
 from jevify.prompting.wording import Style
 from jevify.reading.canaries import read_canaries
 from jevify.reading.colours import check_colours, colour_prompt
+from jevify.session.session import LOW_LABEL_MASS, Asker
 
 
 def enough_mass(own: float) -> float:

@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager
 from functools import lru_cache
 from statistics import fmean
 
-from jevify.asking import Asker
-from jevify.errors import DriftError, InputError, JevifyError, RefusedError, VerificationError
+from jevify.core.errors import DriftError, InputError, JevifyError, RefusedError, VerificationError
+from jevify.core.tasks import drain
 from jevify.prompting.rotations import rotated, shifts
 from jevify.prompting.wording import Style
 from jevify.reading.adjusting import Turn
-from jevify.tasks import drain
+from jevify.session.session import Asker
 from jevify.tuning.candidates import describe
 from jevify.tuning.journal import Entry, Journal, Key
 from jevify.tuning.splitting import Case

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.suites import Item
 from jevify.tuning.threshold import fewest_rows
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from statistics import fmean, mode
 from typing import NamedTuple
 
+from jevify.core.questions import QuestionType
 from jevify.prompting.rotations import can_rotate
 from jevify.prompting.wording import Style
-from jevify.questions import QuestionType
 from jevify.reading.adjusting import flips
 from jevify.recipe.record import Tuning
 from jevify.tuning.readings import Readings

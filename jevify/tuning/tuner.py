@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple, TypeVar
 
-from jevify.asking import Asker
-from jevify.errors import InputError
-from jevify.intervals import Interval
+from jevify.core.errors import InputError
+from jevify.core.intervals import Interval
 from jevify.prompting.rotations import shifts
 from jevify.prompting.wording import Style
 from jevify.recipe.record import Threshold, Tuning
 from jevify.recipe.schema import digest
+from jevify.session.session import Asker
 from jevify.suites import Item
 from jevify.tuning import candidates, judging
 from jevify.tuning.journal import Journal

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import NamedTuple
 
+from jevify.core.questions import QuestionType
 from jevify.prompting.wording import Style
-from jevify.questions import QuestionType
 from jevify.reading import adjusting
 from jevify.reading.estimate import Estimate
 from jevify.recipe.record import Bias, Tuning

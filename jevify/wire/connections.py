@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from jevify.errors import InputError, ServerError
-from jevify.files import MIB, os_reason
+from jevify.core.errors import InputError, ServerError
+from jevify.core.files import MIB, os_reason
 from jevify.recipe.address import is_loopback
 from jevify.recipe.schema import Endpoint
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from jevify.display import shorten
-from jevify.errors import RefusedError
+from jevify.core.display import shorten
+from jevify.core.errors import RefusedError
 
 OVERLOADED = (429, 503, 529)
 LONGEST_WAIT = 60.0

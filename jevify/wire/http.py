@@ -8,8 +8,8 @@ import re
 from typing import Any
 from urllib.parse import urljoin
 
-from jevify.display import shorten
-from jevify.errors import InputError, RefusedError, ServerError, UnavailableError
+from jevify.core.display import shorten
+from jevify.core.errors import InputError, RefusedError, ServerError, UnavailableError
 from jevify.recipe.schema import Endpoint
 from jevify.wire import failures, ledger, streams
 from jevify.wire.connections import Exchange, open_connections

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from math import nan
 from typing import Any
 
-from jevify.display import shorten
-from jevify.errors import VerificationError
-from jevify.rows import FRAGMENT, NAMELESS, Position, Token
+from jevify.core.display import shorten
+from jevify.core.errors import VerificationError
+from jevify.core.rows import FRAGMENT, NAMELESS, Position, Token
 
 _PIECES = str.maketrans({"Ġ": " ", "▁": " ", "Ċ": "\n", "ĉ": "\t"})
 _ID_ONLY = re.compile(r"<?token_id:(\d+)>?")

@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.fake import DIALECTS, FAULTS, FakeServer, ToyModel
 
 BODY = {

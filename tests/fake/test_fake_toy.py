@@ -8,7 +8,7 @@ from string import ascii_uppercase
 import pytest
 from PIL import Image
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.fake import ToyModel
 from jevify.fake.model import Chat, Message, Prompt
 from jevify.fake.pictures import read_picture

@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
 
-from jevify.intervals import wilson
+from jevify.core.intervals import wilson
 from jevify.runs import metrics, summarize
 from jevify.runs.report.confusion import count_confusions
 from tests.runs.run_builders import answered, random_results, run_of

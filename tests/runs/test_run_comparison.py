@@ -4,7 +4,7 @@ import random
 import pytest
 from pytest import approx
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.runs import compare, metrics
 from tests.runs.run_builders import answered, failed, random_results, run_of
 

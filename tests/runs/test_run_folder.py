@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.runs import RunFolder, load_runs, summarize
 from tests.runs.run_builders import MANIFEST, answered, failed, random_results, run_of, saved
 

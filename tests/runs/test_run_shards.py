@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.runs import load_runs, summarize
 from tests.runs.run_builders import answered, random_results, run_of, saved
 

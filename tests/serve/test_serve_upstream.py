@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from jevify.errors import UnavailableError
+from jevify.core.errors import UnavailableError
 from jevify.fake import ToyModel
 from jevify.serve import health
 from jevify.serve.admission import Admission

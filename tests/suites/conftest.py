@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.suites import load_suite
 
 

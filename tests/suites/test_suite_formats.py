@@ -8,7 +8,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.suites import formats, load_suite
 from jevify.suites.formats import parquet, xlsx, yaml_text
 

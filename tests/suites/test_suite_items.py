@@ -7,8 +7,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from jevify.errors import InputError
-from jevify.questions import Option, Question
+from jevify.core.errors import InputError
+from jevify.core.questions import Option, Question
 from jevify.suites import Item, Suite, select
 
 quick = settings(

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from jevify.questions import Option, Question
+from jevify.core.questions import Option, Question
 from jevify.suites import load_suite
 
 LAYOUTS = {

@@ -6,8 +6,8 @@ from statistics import fmean
 
 import pytest
 
-from jevify.errors import InputError
-from jevify.questions import Question
+from jevify.core.errors import InputError
+from jevify.core.questions import Question
 from jevify.reading.estimate import Estimate
 from jevify.suites import Item
 from jevify.tuning.fitting import fit_scaling

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from types import MappingProxyType
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.fake.dialects.base import Dialect
 from jevify.fake.dialects.colibri import Colibri, ColibriInkling
 from jevify.fake.dialects.dynamo import Dynamo, DynamoLostBatch

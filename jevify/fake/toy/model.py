@@ -7,7 +7,7 @@ from itertools import chain, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.fake.model import Chat, Prompt, Row
 from jevify.fake.pictures import Picture, dominant_colour, read_picture
 from jevify.fake.toy import tokenizer

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.fake.model import THINKING_CLOSES, Chat, Message
 from jevify.fake.toy.tokenizer import IMAGE
 

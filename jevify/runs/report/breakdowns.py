@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from jevify.display import shorten
+from jevify.core.display import shorten
 from jevify.runs import phrases
 from jevify.runs.figures import Figures, Slice
 from jevify.runs.phrases import fraction, span

@@ -4,7 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from jevify.display import shorten
+from jevify.core.display import shorten
 from jevify.runs.figures import Figures
 from jevify.runs.metrics import top_options
 from jevify.runs.report.markup import Markup, card, table, tag

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from jevify.display import printable
+from jevify.core.display import printable
 from jevify.runs.metrics import top_options
 from jevify.runs.results import Result
 from jevify.runs.run import Run

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from jevify.display import printable
+from jevify.core.display import printable
 
 
 class Markup(str):

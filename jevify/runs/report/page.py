@@ -7,9 +7,9 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
-from jevify.display import shorten
+from jevify.core.display import shorten
+from jevify.core.files import write_atomically
 from jevify.runs import phrases
-from jevify.runs.disk import write_in_pieces
 from jevify.runs.figures import Figures
 from jevify.runs.report import breakdowns, charts
 from jevify.runs.report.confusion import confusion_card
@@ -22,7 +22,7 @@ _MAX_FILES_NAMED = 3
 
 def write_report(run: Run, figures: Figures, path: Path) -> None:
     """Write the report in one step: a failure leaves any earlier one as it was."""
-    write_in_pieces(path, (piece.encode(errors="replace") for piece in _pieces(run, figures)))
+    write_atomically(path, (piece.encode(errors="replace") for piece in _pieces(run, figures)))
 
 
 def _pieces(run: Run, figures: Figures) -> Iterator[str]:

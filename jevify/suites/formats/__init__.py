@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from jevify.errors import InputError
-from jevify.files import MIB, os_reason, read_bytes
+from jevify.core.errors import InputError
+from jevify.core.files import MIB, os_reason, read_bytes
 from jevify.suites.formats.delimited import read_delimited
 from jevify.suites.formats.folder import read_folder
 from jevify.suites.formats.json_text import read_json

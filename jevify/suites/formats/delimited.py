@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from jevify.errors import InputError
-from jevify.files import MAX_TEXT_BYTES
+from jevify.core.errors import InputError
+from jevify.core.files import MAX_TEXT_BYTES
 from jevify.suites.formats.grid import ROWS_SEARCHED, Header, Row, find_header, grid_source, tidy
 from jevify.suites.formats.text import Text
 from jevify.suites.records import Record, Source, quoted

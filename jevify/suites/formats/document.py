@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.suites.names import OPTIONS, is_known, plain
 from jevify.suites.records import Fields, Record, listed
 

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from jevify.errors import InputError
-from jevify.files import os_reason
+from jevify.core.errors import InputError
+from jevify.core.files import os_reason
 from jevify.suites.records import Fields, Source, listed
 from jevify.suites.settings import Settings
 

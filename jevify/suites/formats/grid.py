@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from string import ascii_uppercase
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.suites.names import is_known, option_columns
 from jevify.suites.records import Record, Source, quoted
 from jevify.suites.settings import Settings

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import islice, repeat
 from typing import Any
 
-from jevify.documents import parse_json
-from jevify.errors import InputError
+from jevify.core.documents import parse_json
+from jevify.core.errors import InputError
 from jevify.suites.formats.document import as_records, entries_of, is_keyed_by_id, list_key
 from jevify.suites.formats.text import Text
 from jevify.suites.records import Source

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from jevify.errors import InputError, missing_extra
-from jevify.files import MIB
+from jevify.core.errors import InputError, missing_extra
+from jevify.core.files import MIB
 from jevify.suites.records import MAX_ITEMS, Record, Source
 from jevify.suites.settings import Settings
 

@@ -5,8 +5,8 @@ import io
 from collections.abc import Iterator
 from pathlib import Path
 
-from jevify.errors import InputError
-from jevify.files import MIB, encoding_of
+from jevify.core.errors import InputError
+from jevify.core.files import MIB, encoding_of
 
 
 class Text:

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jevify.errors import InputError, missing_extra
-from jevify.files import MIB
+from jevify.core.errors import InputError, missing_extra
+from jevify.core.files import MIB
 from jevify.suites.formats.grid import Row, find_header, grid_source, tidy
 from jevify.suites.records import Source, listed, quoted
 from jevify.suites.settings import Settings

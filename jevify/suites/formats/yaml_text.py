@@ -4,9 +4,9 @@ from itertools import chain, repeat
 
 import yaml
 
-from jevify.documents import parse_yaml
-from jevify.errors import InputError
-from jevify.files import MIB
+from jevify.core.documents import parse_yaml
+from jevify.core.errors import InputError
+from jevify.core.files import MIB
 from jevify.suites.formats.document import as_records, entries_of, is_keyed_by_id, list_key
 from jevify.suites.formats.text import Text
 from jevify.suites.records import Source

@@ -6,8 +6,8 @@ import warnings
 from contextlib import suppress
 from typing import Any
 
-from jevify.documents import parse_json
-from jevify.errors import InputError
+from jevify.core.documents import parse_json
+from jevify.core.errors import InputError
 
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _STRINGS_WITHOUT_COMMAS = re.compile(rf"\[(?:\s*(?:{_STRING}))+\s*\]")

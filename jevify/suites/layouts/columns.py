@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.suites.names import plain
 from jevify.suites.records import Fields, listed
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from jevify.errors import InputError
-from jevify.questions import as_text
+from jevify.core.errors import InputError
+from jevify.core.questions import as_text
 from jevify.suites.answers import mark_of, truth
 from jevify.suites.drafts import Draft, shared_option
 from jevify.suites.layouts.cells import unpacked

@@ -4,8 +4,8 @@ import base64
 from pathlib import Path
 from typing import Any
 
-from jevify.errors import InputError
-from jevify.files import os_reason
+from jevify.core.errors import InputError
+from jevify.core.files import os_reason
 from jevify.suites.layouts.cells import unpacked
 from jevify.suites.records import quoted
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 from jevify.suites import names
 from jevify.suites.answers import FIELD_OF, Reading
 from jevify.suites.layouts.columns import Columns

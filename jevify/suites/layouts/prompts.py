@@ -1,7 +1,7 @@
 """Filling `--template` from a file's records."""
 
-from jevify.errors import InputError
-from jevify.questions import as_text
+from jevify.core.errors import InputError
+from jevify.core.questions import as_text
 from jevify.suites.drafts import Draft
 from jevify.suites.layouts.columns import value_at
 from jevify.suites.layouts.plan import Plan

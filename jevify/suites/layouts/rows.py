@@ -3,8 +3,8 @@
 from sys import intern
 from typing import Any
 
-from jevify.errors import InputError
-from jevify.questions import QuestionType, as_text
+from jevify.core.errors import InputError
+from jevify.core.questions import QuestionType, as_text
 from jevify.suites.drafts import Draft
 from jevify.suites.layouts.columns import value_at
 from jevify.suites.layouts.options import read_descriptions, read_option_columns, read_options

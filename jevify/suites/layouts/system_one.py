@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from jevify.errors import InputError
-from jevify.questions import as_text, parse_question
+from jevify.core.errors import InputError
+from jevify.core.questions import as_text, parse_question
 from jevify.suites.answers import whole_number
 from jevify.suites.drafts import Draft, shared_option
 from jevify.suites.records import listed, located, quoted

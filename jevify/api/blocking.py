@@ -10,9 +10,9 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any, Literal, Self, TypeVar
 
-from jevify.answers import Response
-from jevify.client import AsyncClient, Questions, paired, probe_async
-from jevify.images import ImageSource
+from jevify.api.client import AsyncClient, Questions, paired, probe_async
+from jevify.core.answers import Response
+from jevify.core.images import ImageSource
 from jevify.recipe.record import RungName
 from jevify.recipe.storage import RecipeName, locate
 

@@ -4,9 +4,10 @@ import codecs
 import os
 import shutil
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 
 MIB = 2**20
 MAX_TEXT_BYTES = 16 * MIB
@@ -69,15 +70,15 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     return decode_text(read_bytes(path, limit), str(path))
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, pieces: Iterable[bytes]) -> None:
     """Replace a file in one step, keeping its permissions and any link that leads to it."""
     target = path.resolve()
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".jevify-") as folder:
-            draft = Path(folder, target.name)
+            draft = Path(folder, "draft")
             with draft.open("wb") as file:
-                file.write(data)
+                file.writelines(pieces)
                 file.flush()
                 os.fsync(file.fileno())
             if target.exists():

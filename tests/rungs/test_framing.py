@@ -2,10 +2,10 @@
 
 import pytest
 
-from jevify.errors import BoundaryError, DriftError, VerificationError
-from jevify.prompting.prompt import Prompt
+from jevify.core.errors import BoundaryError, DriftError, VerificationError
+from jevify.core.prompt import Prompt
+from jevify.core.rows import Token
 from jevify.recipe.record import Frame
-from jevify.rows import Token
 from jevify.rungs.framing import find_answer, measure_frame
 from jevify.rungs.prompt_rows import check_count
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from jevify.images import Image
+from jevify.core.images import Image
 
 
 @dataclass(frozen=True)

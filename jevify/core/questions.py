@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from jevify.errors import InputError
-from jevify.images import Image
+from jevify.core.errors import InputError
+from jevify.core.images import Image
 
 MAX_OPTIONS = 255
 MAX_LEVELS = 10

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import exp, isnan
 from typing import NamedTuple
 
-from jevify import reasoning
-from jevify.errors import ThinkingError, VerificationError
+from jevify.core import reasoning
+from jevify.core.errors import ThinkingError, VerificationError
 
 FRAGMENT = "\ufffd"  # stands for a token that is only part of a character
 NAMELESS = "\ufffd?"  # stands for a token whose text the server does not tell

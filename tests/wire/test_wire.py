@@ -9,13 +9,13 @@ import httpx
 import pytest
 import respx
 
-from jevify.errors import JevifyError, RefusedError, ServerError, UnavailableError
+from jevify.core.errors import JevifyError, RefusedError, ServerError, UnavailableError
 from jevify.recipe.schema import Endpoint
 from jevify.wire.http import Http
 from jevify.wire.limiter import Limiter
 from jevify.wire.replies import parse_reply, prompt_position
 
-RECORDINGS = Path(__file__).parent / "recordings"
+RECORDINGS = Path(__file__).parents[1] / "recordings"
 URL = "http://127.0.0.1:1/v1"
 WHICH = ("ask", "Which?", "-o", "card", "-o", "card fee", "--json")
 

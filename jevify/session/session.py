@@ -5,12 +5,14 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, Self, TypeVar
 
-from jevify.answers import Answer, Response
-from jevify.errors import InputError
-from jevify.images import ImageSource, load_image
+from jevify.core.answers import Answer, Response
+from jevify.core.errors import InputError
+from jevify.core.images import ImageSource, load_image
+from jevify.core.questions import Question, State, as_text
+from jevify.core.rows import BOUND_THAT_MATTERS
+from jevify.core.tasks import each
 from jevify.prompting import rotations
 from jevify.prompting.wording import Example, Style
-from jevify.questions import Question, State, as_text
 from jevify.reading import adjusting, canaries
 from jevify.reading.adjusting import Turn
 from jevify.reading.cloze import read_cloze
@@ -19,10 +21,8 @@ from jevify.reading.packing import read_packed
 from jevify.reading.reader import Reading, read_question
 from jevify.recipe.record import RungName
 from jevify.recipe.schema import Recipe
-from jevify.rows import BOUND_THAT_MATTERS
 from jevify.rungs.protocol import ExactRung, Rung
 from jevify.rungs.source import Source
-from jevify.tasks import each
 from jevify.wire.ledger import counting
 
 LOW_LABEL_MASS = 0.5

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from jevify.errors import InputError
+from jevify.core.errors import InputError
 
 MAX_DEPTH = 64
 MAX_ALIASED_VALUES = 100_000

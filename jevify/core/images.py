@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from jevify.errors import InputError
-from jevify.files import MIB, read_bytes
+from jevify.core.errors import InputError
+from jevify.core.files import MIB, read_bytes
 
 if TYPE_CHECKING:
     import PIL.Image

@@ -7,13 +7,13 @@ from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequenc
 from itertools import repeat, zip_longest
 from typing import Any, Literal, Self
 
-from jevify.answers import Response
-from jevify.asking import Asker
-from jevify.errors import InputError
-from jevify.images import MAX_IMAGE_PIXELS, ImageSource
-from jevify.questions import Question, as_text, parse_questions
+from jevify.core.answers import Response
+from jevify.core.errors import InputError
+from jevify.core.images import MAX_IMAGE_PIXELS, ImageSource
+from jevify.core.questions import Question, as_text, parse_questions
 from jevify.recipe.record import RungName
 from jevify.recipe.storage import RecipeName, block_data, load_recipe, locate
+from jevify.session.session import Asker
 
 Questions = Question | Mapping[str, Question | Mapping[str, Any]]
 

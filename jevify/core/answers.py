@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from jevify.questions import Question, QuestionType
+from jevify.core.questions import Question, QuestionType
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,1 @@
+"""The Python face: clients, and a function for each job."""

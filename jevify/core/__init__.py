@@ -1,0 +1,1 @@
+"""Questions, answers, prompts, rows, images and errors: plain data, and what reads it."""

@@ -1,0 +1,1 @@
+"""A checked endpoint. Whatever asks a model goes through a session."""
