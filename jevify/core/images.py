@@ -71,7 +71,7 @@ def load_image(source: ImageSource, max_edge: int | None = None, name: str = "Th
         ) from None
     except MemoryError:
         raise InputError(
-            f"{name} does not fit in memory. Scale it down, or lower --concurrency."
+            f"{name} does not fit in memory. Scale it down, or lower `concurrency`."
         ) from None
     except Exception as error:  # Pillow's decoders raise many kinds on a damaged file.
         raise InputError(f"{name} is damaged ({error}). Save it again.") from None

@@ -5,7 +5,6 @@ fits every row, and readings that hold must agree.
 """
 
 import re
-import shlex
 import unicodedata
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -14,6 +13,7 @@ from typing import Literal
 from jevify.core.errors import InputError
 from jevify.suites.drafts import Draft
 from jevify.suites.records import Source, listed, quoted
+from jevify.suites.settings import columns_keyword
 
 Reading = Literal["label", "text", "letter", "index", "number", "truth"]
 
@@ -168,7 +168,7 @@ def _misfit(drafts: Sequence[Draft], golds: dict[Reading, list[int]], source: So
     return InputError(
         f"{source.where(draft.line)}: the answer {quoted(draft.answer or '')} {cause}. "
         f"The {len(names)} options are {listed(names, 6)}. Correct the answer, "
-        "or name another column with --column answer=NAME."
+        'or name another column with `columns={"answer": "NAME"}`.'
     )
 
 
@@ -178,10 +178,8 @@ def _ambiguity(draft: Draft, readings: list[Reading], column: str, source: Sourc
         f"{_MEANINGS[reading]} ({quoted(draft.options[gold].name)})"
         for reading, gold in golds.items()
     )
-    flags = " or ".join(
-        "--column " + shlex.quote(f"{FIELD_OF[reading]}={column}") for reading in golds
-    )
+    choices = " or ".join(columns_keyword(FIELD_OF[reading], column) for reading in golds)
     return InputError(
         f"{source.where(draft.line)}: the answer {quoted(draft.answer or '')} is ambiguous. "
-        f"It can be {meanings}, and every row fits each. Say which with {flags}."
+        f"It can be {meanings}, and every row fits each. Say which with {choices}."
     )

@@ -1,4 +1,4 @@
-"""Options for rows that have none of their own: `--option`, or the classes in the answers."""
+"""Options for rows that have none of their own: those given, or the classes in the answers."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -23,8 +23,8 @@ def class_options(answers: Iterable[str], given: Sequence[str]) -> tuple[Option,
     if not 2 <= len(names) <= MAX_OPTIONS:
         raise InputError(
             f"a choice needs 2 to {MAX_OPTIONS} classes, and the answers hold {len(names)}: "
-            f"{listed(names, 4)}. List the classes with --option, or name their column with "
-            "--column answer=NAME."
+            f"{listed(names, 4)}. List the classes with `options`, or name their column with "
+            '`columns={"answer": "NAME"}`.'
         )
     return tuple(map(Option, names))
 

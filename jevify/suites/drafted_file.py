@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Self
 
 from jevify.core.errors import InputError
 from jevify.core.questions import Option
 from jevify.suites.answers import ANY_READING, Reading, settle_answers, truth, whole_number
 from jevify.suites.drafts import YES_NO, Draft
-from jevify.suites.formats import open_source
 from jevify.suites.layouts.plan import Plan, make_plan, unused_columns
 from jevify.suites.layouts.rows import read_drafts
 from jevify.suites.names import plain
 from jevify.suites.records import Source, listed, located, quoted
-from jevify.suites.settings import Settings
+from jevify.suites.settings import Settings, columns_keyword
 
 _INDEX_COLUMNS = ("gold", "answerindex", "answeridx")
 
@@ -27,13 +25,12 @@ class DraftedFile:
     drafts: list[Draft]
 
     @classmethod
-    def read(cls, path: Path, settings: Settings) -> Self:
-        source = open_source(path, settings)
+    def read(cls, source: Source, settings: Settings) -> Self:
         first = next(iter(source.records()), None)
         if first is None:
-            raise InputError(f"{path} has no items. Add at least one, below any header.")
+            raise InputError(f"{source.path} has no items. Add at least one, below any header.")
         columns = source.find_columns()
-        with located(source.where(first[0]) if source.columns is None else path):
+        with located(source.where(first[0]) if source.columns is None else source.path):
             plan = make_plan(columns, first[1], settings)
         drafts = read_drafts(source, plan, settings)
         # Dropping the reader frees the file's bytes.
@@ -93,8 +90,8 @@ class DraftedFile:
             raise InputError(
                 f"{self.source.where(bare[0].line)}: no options were found, and this is not a "
                 f"yes/no file; the columns are {listed(self.plan.columns.names)}. Name the "
-                "options with --column options=NAME,NAME or --option, or give --question if "
-                "the answers are classes."
+                'options with `columns={"options": "NAME,NAME"}` or `options`, or give '
+                "`question` if the answers are classes."
             )
 
     def _may_be_indexes(self, drafts: list[Draft]) -> bool:
@@ -116,7 +113,7 @@ class DraftedFile:
                 raise InputError(
                     f"{self.source.path}: 0 and 1 in {quoted(plan.answer or '')} are ambiguous: "
                     "yes is option 0, but 1 means true. Write true and false, or give "
-                    f"--column gold={plan.answer} if 0 is yes."
+                    f"{columns_keyword('gold', plan.answer or '')} if 0 is yes."
                 )
             return ("truth",)
         if not plan.has_own_options and not self.settings.options:
@@ -127,8 +124,8 @@ class DraftedFile:
         if not self.settings.options:
             self.source.warnings.append(
                 f"{self.source.path}: the classes are bare numbers "
-                f"({listed([option.name for option in classes], 4)}). Unless --question explains "
-                "them, name each in order with --option, as in --option no --option yes."
+                f"({listed([option.name for option in classes], 4)}). Unless `question` explains "
+                'them, name each in order, as in `options=["no", "yes"]`.'
             )
 
     def _warn_if_unscored(self) -> None:
@@ -143,7 +140,7 @@ class DraftedFile:
         elif unscored and not (self.plan.answer or self.plan.requests or declined) and unused:
             self.source.warnings.append(
                 f"{self.source.path}: no column is known to hold answers, so nothing will be "
-                f"scored. If one of {listed(unused)} does, give --column answer=NAME."
+                f"scored. If one of {listed(unused)} does, give {columns_keyword('answer')}."
             )
 
 

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -55,6 +56,30 @@ class Suite:
             content = [_text_fields(item), [hash_once(image) for image in item.images]]
             digest.update(json.dumps(content).encode())
         return digest.hexdigest()
+
+
+def check_items(items: Iterable[Item]) -> None:
+    """Hold items that were made by hand to what is true of those that were read."""
+    ids: set[str] = set()
+    for item in items:
+        if fault := _fault(item, ids):
+            raise InputError(f"Item {item.id!r}: {fault}.")
+        ids.add(item.id)
+
+
+def _fault(item: Item, earlier_ids: set[str]) -> str | None:
+    kinds = {"id": str, "question": Question, "state": str, "images": tuple}
+    for name, kind in (kinds | ({} if item.group is None else {"group": str})).items():
+        if not isinstance(value := getattr(item, name), kind):
+            return f"its {name} must be a {kind.__name__}, not {type(value).__name__}"
+    if item.id in earlier_ids:
+        return "an earlier item has this id. Give each its own"
+    count = len(item.question.options)
+    if item.gold is not None and not (type(item.gold) is int and 0 <= item.gold < count):
+        return f"its gold must be None or an int from 0 to {count - 1}, not {item.gold!r}"
+    if not all(isinstance(image, Path | bytes) for image in item.images):
+        return "each of its images must be a Path or bytes"
+    return None
 
 
 def _text_fields(item: Item) -> dict[str, Any]:

@@ -1,25 +1,31 @@
-"""Files in, one suite out."""
+"""Files, rows or items in, one suite out."""
 
+import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any, TypeAlias
 
 from jevify.core.errors import InputError
 from jevify.core.questions import Question, as_text
 from jevify.suites.classes import class_options, lookalike_warnings
 from jevify.suites.drafted_file import DraftedFile
 from jevify.suites.drafts import Draft
-from jevify.suites.items import Item, Suite
+from jevify.suites.formats import open_source
+from jevify.suites.formats.objects import frame_rows, read_rows
+from jevify.suites.items import Item, Suite, check_items
 from jevify.suites.records import Source, located, quoted
 from jevify.suites.settings import Settings
 from jevify.suites.template import Template
 
 WARNINGS_OF_A_KIND = 20
 
+SuiteSource: TypeAlias = str | os.PathLike[str] | Suite | Iterable[Any]
+
 
 def load_suite(
-    paths: Sequence[Path],
+    paths: SuiteSource,
     *,
     question: str | None = None,
     template: str | None = None,
@@ -27,18 +33,67 @@ def load_suite(
     group: str | None = None,
     options: Sequence[str] = (),
 ) -> Suite:
-    """Read files, or folders of images, as one suite. Any fault in them is an InputError."""
+    """One suite from files or folders of images, from mappings or a data frame, or from items.
+
+    Mappings are read as the rows of a JSON Lines file. Items, and a `Suite`, are only checked.
+    Any fault is an InputError.
+    """
     settings = Settings(
         question=None if question is None else as_text(question),
         template=None if template is None else Template(as_text(template)),
         columns={**(columns or {}), **({} if group is None else {"group": group})},
         options=options,
     )
-    _check_paths(paths)
-    files = [DraftedFile.read(path, settings) for path in paths]
+    entries = _entries(paths)
+    if all(isinstance(entry, str | os.PathLike) for entry in entries):
+        return _read(_opened([Path(entry) for entry in entries], settings), settings)
+    if all(isinstance(entry, Mapping) for entry in entries):
+        return _read([read_rows(entries)], settings)
+    if not all(isinstance(entry, Item) for entry in entries):
+        kinds = " and ".join(dict.fromkeys(type(entry).__name__ for entry in entries))
+        raise InputError(f"A suite is all paths, all mappings or all Items, but this has {kinds}.")
+    if question or template or settings.columns or options:
+        raise InputError(
+            "Items are complete as they are. "
+            "Leave out `question`, `template`, `columns`, `group` and `options`."
+        )
+    check_items(entries)
+    return paths if isinstance(paths, Suite) else Suite(tuple(entries))
+
+
+def _entries(given: Any) -> list[Any]:
+    if isinstance(given, Suite):
+        given = given.items
+    elif isinstance(given, str | os.PathLike):
+        given = [given]
+    elif hasattr(given, "columns") and hasattr(given, "to_dict"):
+        given = frame_rows(given)
+    # A mapping's keys would pass for paths.
+    if isinstance(given, Mapping | bytes) or not isinstance(given, Iterable):
+        raise InputError(
+            f"A suite cannot be one {type(given).__name__}. "
+            "Give a path, a data frame, or a list of paths, of mappings or of Items."
+        )
+    if not (entries := list(given)):
+        raise InputError("The suite is empty. Give at least one file, row or item.")
+    return entries
+
+
+def _opened(paths: Sequence[Path], settings: Settings) -> Iterable[Source]:
+    """One at a time, so that only one file's bytes are held."""
+    for path, count in Counter(path.absolute() for path in paths).items():
+        if count > 1:
+            raise InputError(f"{path} is named {count} times. Name it once.")
+    return (open_source(path, settings) for path in paths)
+
+
+def _read(sources: Iterable[Source], settings: Settings) -> Suite:
+    files = list(map(partial(DraftedFile.read, settings=settings), sources))
+    paths = [file.source.path for file in files]
     # From all files together, so that one which lacks a class still offers it.
     with located(", ".join(map(str, paths))):
-        classes = class_options((a for file in files for a in file.class_answers()), options)
+        answers = (answer for file in files for answer in file.class_answers())
+        classes = class_options(answers, settings.options)
     layouts = tuple(file.settle(classes) for file in files)
     builder = _ItemBuilder()
     file_names = Counter(path.name for path in paths)
@@ -48,14 +103,6 @@ def load_suite(
     warnings = [warning for file in files for warning in file.source.warnings]
     warnings += lookalike_warnings(classes) + builder.warnings()
     return Suite(tuple(builder.items), tuple(warnings), layouts)
-
-
-def _check_paths(paths: Sequence[Path]) -> None:
-    if not paths:
-        raise InputError("No suite was named. Give at least one file.")
-    for path, count in Counter(path.absolute() for path in paths).items():
-        if count > 1:
-            raise InputError(f"{path} is named {count} times. Name it once.")
 
 
 class _ItemBuilder:

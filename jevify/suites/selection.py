@@ -17,10 +17,12 @@ def select(
 ) -> list[Item]:
     """The first `limit` items, or a seeded sample in file order; then shard I of N, from 1."""
     if limit is not None and limit < 1:
-        raise InputError(f"--limit must be at least 1, not {limit}.")
+        raise InputError(f"`limit` must be at least 1, not {limit}.")
     number, count = shard or (1, 1)
     if not 1 <= number <= count:
-        raise InputError(f"--shard {number}/{count} does not exist. Give I/N with I from 1 to N.")
+        raise InputError(
+            f"`shard` {number}/{count} does not exist. Give part I of N, with I from 1 to N."
+        )
     if limit is None or seed is None:
         chosen = list(items[:limit])
     else:

@@ -1,5 +1,6 @@
 """What the user said about a suite's files."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -21,14 +22,14 @@ class Settings:
         for field in self.columns:
             if field not in FIELDS:
                 raise InputError(
-                    f"--column {field}=...: no such field. The fields are {', '.join(FIELDS)}."
+                    f"`columns` names {field!r}: no such field. The fields are {', '.join(FIELDS)}."
                 )
         if len(answers := [field for field in ANSWER_FIELDS if field in self.columns]) > 1:
-            raise InputError(f"--column names both {answers[0]} and {answers[1]}. Keep one.")
+            raise InputError(f"`columns` names both {answers[0]} and {answers[1]}. Keep one.")
         if self.question is not None and not self.question.strip():
-            raise InputError("--question is empty. Write the question to ask about each row.")
+            raise InputError("`question` is empty. Write the question to ask about each row.")
         if self.options:
-            with located("--option"):
+            with located("`options`"):
                 Question.choice("", self.options)
 
     def knows(self, column: str) -> bool:
@@ -36,3 +37,10 @@ class Settings:
         named = [part for value in self.columns.values() for part in (value, *value.split(","))]
         named += self.template.names if self.template else []
         return bool(column) and (is_known(column) or plain(column) in map(plain, named))
+
+
+def columns_keyword(field: str, column: str = "NAME") -> str:
+    """How a message tells the user to name a field's column."""
+    # A backtick in the name would end the quotation.
+    literal = json.dumps(column, ensure_ascii=False).replace("`", "\\u0060")
+    return f"`group={literal}`" if field == "group" else f'`columns={{"{field}": {literal}}}`'

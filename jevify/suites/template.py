@@ -1,4 +1,4 @@
-"""`--template`: text with {name} in place of a column or field."""
+"""A template: text with {name} in place of a column or field."""
 
 import re
 from collections.abc import Mapping
@@ -20,12 +20,12 @@ class Template:
                 self.names.append(token[1])
             elif token[0] not in _ESCAPES:
                 raise InputError(
-                    f"--template has a stray {token[0]!r}. Write a column as {{name}}, "
+                    f"`template` has a stray {token[0]!r}. Write a column as {{name}}, "
                     "and a brace itself as {{ or }}."
                 )
         if not self.names:
             raise InputError(
-                "--template names no column, so every prompt would be the same. "
+                "`template` names no column, so every prompt would be the same. "
                 "Name one, as in 'Question: {question}\\nAnswer:'."
             )
 

@@ -186,5 +186,5 @@ def test_subfolders_are_classes_and_a_flat_folder_is_unlabelled(save, tmp_path):
     assert "notes.txt" in suite.warnings[0]
     (item,) = load_suite([tmp_path / "dog"], question="Blurred?").items
     assert (item.question.type, item.gold) == ("noul", None)
-    with pytest.raises(InputError, match="--question"):
+    with pytest.raises(InputError, match="`question`"):
         load_suite([tmp_path])

@@ -114,5 +114,5 @@ def test_a_seed_samples_and_no_seed_takes_the_first():
 
 @pytest.mark.parametrize("wrong", [{"limit": 0}, {"shard": (0, 2)}, {"shard": (3, 2)}])
 def test_impossible_selections_are_refused(wrong):
-    with pytest.raises(InputError, match=f"--{next(iter(wrong))}"):
+    with pytest.raises(InputError, match=f"`{next(iter(wrong))}`"):
         select(ITEMS, **wrong)

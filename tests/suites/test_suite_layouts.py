@@ -108,7 +108,7 @@ def test_one_row_can_decide_the_whole_file(load):
 def test_an_ambiguous_answer_is_refused_until_a_flag_decides(field, gold, load, refusal):
     records = rows([3, 2, 1], 1)
     assert "line 1: the answer '1' is ambiguous" in refusal(records)
-    assert f"--column {field}=answer" in refusal(records)
+    assert f'`columns={{"{field}": "answer"}}`' in refusal(records)
     assert golds(load(records, columns={field: "answer"})) == [gold]
 
 
@@ -196,18 +196,18 @@ def test_templates(load):
 @pytest.mark.parametrize(
     ("content", "settings", "cause"),
     [
-        ("text,label\nHi,a\n", {}, "give --question"),
-        ("text,label\nHi,a\n", {"question": "Q"}, "List the classes with --option"),
-        ("text,label\nHi,a\n", {"question": "Q", "options": ["x", "x"]}, "--option: The option"),
-        ("one,two\nHi,a\n", {"question": "Q"}, "--column state=NAME"),
-        ("question,eins,zwei,answer\nQ,x,y,1\n", {}, "--column options="),
-        ("question,eins,zwei\nQ,x,y\n", {}, "--column options="),
+        ("text,label\nHi,a\n", {}, "give `question`"),
+        ("text,label\nHi,a\n", {"question": "Q"}, "List the classes with `options`"),
+        ("text,label\nHi,a\n", {"question": "Q", "options": ["x", "x"]}, "`options`: The option"),
+        ("one,two\nHi,a\n", {"question": "Q"}, '`columns={"state": "NAME", '),
+        ("question,eins,zwei,answer\nQ,x,y,1\n", {}, '`columns={"options": '),
+        ("question,eins,zwei\nQ,x,y\n", {}, '`columns={"options": '),
         ([{"question": "Q", "passage": "P", "gold": 1}], {}, "ambiguous"),
         ([{"question": "Q", "target_scores": {"x": 1, "y": 1}}], {}, "Mark exactly one"),
         ([LAYOUTS["index"] | {"gold": 2}], {}, "not an index from 0"),
         ([LAYOUTS["index"] | {"image": "gone.png"}], {}, "line 1: the image 'gone.png'"),
-        ([LAYOUTS["index"]], {"options": ["a", "b"]}, "Leave out --option"),
-        ([LAYOUTS["index"]], {"group": "topic"}, "--group topic names no column"),
+        ([LAYOUTS["index"]], {"options": ["a", "b"]}, "Leave out `options`"),
+        ([LAYOUTS["index"]], {"group": "topic"}, '`group="topic"` names no column'),
         ([LAYOUTS["index"]], {"columns": {"anwser": "x"}}, "no such field"),
         ([LAYOUTS["index"]], {"template": "{question.upper}"}, "no column or field"),
         ([LAYOUTS["index"]], {"template": "{question"}, "stray"),

@@ -22,8 +22,8 @@ _REFUSALS = {
     b"\x1f\x8b": "is compressed. Unpack it first",
     b"\x28\xb5\x2f\xfd": "is compressed. Unpack it first",
     b"%PDF-": "is a PDF. Save the questions as CSV or JSON Lines",
-    b"\x89PNG": "is an image. Name its folder, with --question",
-    b"\xff\xd8\xff": "is an image. Name its folder, with --question",
+    b"\x89PNG": "is an image. Name its folder, with `question`",
+    b"\xff\xd8\xff": "is an image. Name its folder, with `question`",
     b"version https://git-lfs": "is a Git LFS pointer, not the data. Run: git lfs pull",
 }
 

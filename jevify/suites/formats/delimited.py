@@ -73,7 +73,7 @@ def read_delimited(text: Text, settings: Settings) -> Source:
     if not header.evidence and len(header.names) == 1:
         text.warnings.append(
             f"{text.path}: {quoted(header.names[0])} was taken for an item. If it is the header, "
-            "name it with --column state=NAME."
+            'name it with `columns={"state": "NAME"}`.'
         )
         header = Header(["text"], header.first_row - 1, 0, is_implied=True)
     if table.delimiter == "\t" and _quotes_are_text(table):

@@ -16,7 +16,7 @@ _SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini")
 def read_folder(path: Path, settings: Settings) -> Source:
     if settings.question is None and settings.template is None:
         raise InputError(
-            f"{path} is a folder. Name the files in it, or give --question to ask about its images."
+            f"{path} is a folder. Name the files in it, or give `question` to ask about its images."
         )
     names = sorted(_file_names(path, path))
     images = [name for name in names if name.lower().endswith(_SUFFIXES)]

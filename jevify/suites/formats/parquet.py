@@ -1,9 +1,6 @@
 """Parquet, as Hugging Face and pandas write it."""
 
-import datetime
-import decimal
 import json
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +8,7 @@ from typing import Any
 
 from jevify.core.errors import InputError, missing_extra
 from jevify.core.files import MIB
+from jevify.suites.formats.objects import plain_value
 from jevify.suites.records import MAX_ITEMS, Record, Source
 from jevify.suites.settings import Settings
 
@@ -78,12 +76,8 @@ def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
 def _value(value: Any, classes: list[str] | None = None) -> Any:
     if classes and isinstance(value, int) and value < len(classes):
         return classes[value] if value >= 0 else None
-    if isinstance(value, float) and math.isnan(value):
-        return None
-    if isinstance(value, datetime.date | datetime.time | decimal.Decimal):
-        return str(value)
     if isinstance(value, list):
         if value and isinstance(value[0], tuple):  # Arrow's maps come as pairs.
             return {str(key): _value(entry) for key, entry in value}
         return [_value(entry) for entry in value]
-    return value
+    return value if isinstance(value, dict) else plain_value(value)

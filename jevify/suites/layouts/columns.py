@@ -6,6 +6,7 @@ from typing import Any
 from jevify.core.errors import InputError
 from jevify.suites.names import plain
 from jevify.suites.records import Fields, listed
+from jevify.suites.settings import columns_keyword
 
 
 class Columns:
@@ -43,7 +44,7 @@ class Columns:
             if len(matches) > 1:
                 raise InputError(
                     f"the columns {listed(matches)} could each be the {field}. "
-                    f"Spell them alike, or choose with --column {field}=NAME."
+                    f"Spell them alike, or choose with {columns_keyword(field)}."
                 )
             if matches:
                 self._taken.update(matches)
@@ -68,8 +69,9 @@ class Columns:
             return column
         if dot and (column := self.find(outer)):
             return f"{column}.{inner}"
-        flag = f"--group {name}" if field == "group" else f"--column {field}={name}"
-        raise InputError(f"{flag} names no column. Choose from {listed(self.names)}.")
+        raise InputError(
+            f"{columns_keyword(field, name)} names no column. Choose from {listed(self.names)}."
+        )
 
 
 def value_at(fields: Fields, column: str | None) -> Any:

@@ -46,7 +46,7 @@ def read_options(draft: Draft, value: Any, column: str) -> None:
         found = quoted(as_text(value)) if value else "nothing"
         raise InputError(
             f'{quoted(column)} holds {found}, not a list of options. Write ["one", "two"] or '
-            "one|two, or name other columns with --column options=NAME,NAME."
+            'one|two, or name other columns with `columns={"options": "NAME,NAME"}`.'
         )
 
 

@@ -24,7 +24,7 @@ def _image(entry: Any, folder: Path) -> Path | bytes:
     if isinstance(entry, bytes):
         return entry
     if not isinstance(entry, str):
-        raise InputError("an image is neither a path nor a data: URL. Write its path as text.")
+        raise InputError("an image is not a path, bytes or a data: URL. Give its path.")
     if entry.startswith("data:"):
         return _decoded(entry.partition(",")[2])
     if entry.startswith(("http://", "https://")):

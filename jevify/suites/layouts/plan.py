@@ -75,9 +75,9 @@ def make_plan(column_names: list[str], first: dict[str, object], settings: Setti
         plan.state = columns.take("state", names.STATE if plan.has_own_options else names.TEXT)
         _plan_question(plan, settings)
     if settings.options and plan.has_own_options:
-        raise InputError("the file has its own options. Leave out --option.")
+        raise InputError("the file has its own options. Leave out `options`.")
     if settings.question and plan.requests:
-        raise InputError("the file has its own questions. Leave out --question.")
+        raise InputError("the file has its own questions. Leave out `question`.")
     return plan
 
 
@@ -125,7 +125,7 @@ def _plan_question(plan: Plan, settings: Settings) -> None:
     if settings.question is None:
         raise InputError(
             f"no column holds a question; the columns are {listed(columns.names)}. "
-            "Name it with --column question=NAME or, for a table of texts, give --question."
+            'Name it with `columns={"question": "NAME"}` or, for a table of texts, give `question`.'
         )
     if not (plan.state or plan.images or plan.has_own_options):
         plan.state = unused_columns(plan)
@@ -134,7 +134,7 @@ def _plan_question(plan: Plan, settings: Settings) -> None:
             raise InputError(
                 f"no column is clearly the text to ask about; the columns are "
                 f"{listed(columns.names)}. Name them in a header row, and choose with "
-                "--column state=NAME --column answer=NAME."
+                '`columns={"state": "NAME", "answer": "NAME"}`.'
             )
 
 

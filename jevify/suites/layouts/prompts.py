@@ -1,4 +1,4 @@
-"""Filling `--template` from a file's records."""
+"""Filling a template from a file's records."""
 
 from jevify.core.errors import InputError
 from jevify.core.questions import as_text
@@ -29,7 +29,7 @@ class Prompter:
             if column is None and name not in self._fields:
                 known = list(dict.fromkeys([*self._fields, *plan.columns.names]))
                 raise InputError(
-                    f"--template uses {{{name}}}, which is no column or field. "
+                    f"`template` uses {{{name}}}, which is no column or field. "
                     f"Choose from {listed(known)}."
                 )
         self.used_columns = [column for column in self._columns.values() if column]

@@ -24,7 +24,7 @@ def read_drafts(source: Source, plan: Plan, settings: Settings) -> list[Draft]:
     if prompter:
         plan.columns.reserve(prompter.used_columns)
         if plan.answer in prompter.used_columns:
-            source.warnings.append(f"{source.path}: --template puts the answer in the prompt.")
+            source.warnings.append(f"{source.path}: `template` puts the answer in the prompt.")
     drafts: list[Draft] = []
     for line, fields in source.records():
         with located(source.where(line)):
