@@ -1,9 +1,10 @@
 """Text files as people save them, read within limits; and writes that are all or nothing."""
 
-import codecs
 import os
+import re
 import shutil
 import tempfile
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,13 +13,12 @@ from jevify.core.errors import InputError
 MIB = 2**20
 MAX_TEXT_BYTES = 16 * MIB
 
-# UTF-32 first: its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
+_UTF16_MARKS = (BOM_UTF16_LE, BOM_UTF16_BE)
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+# The first character outside ASCII is one of UTF-8, whole or cut off by the end of the data.
+_BEGINS_AS_UTF8 = re.compile(
+    rb"[\x80-\xbf]{0,3}[\0-\x7f]*+"
+    rb"([\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}|[\xc2-\xf4][\x80-\xbf]?\Z)"
 )
 
 
@@ -38,31 +38,48 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return data
 
 
-def encoding_of(data: bytes) -> tuple[bytes, str]:
-    """The byte-order mark that `data` begins with, if any, and its encoding."""
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return mark, encoding
-    head = data[:4096]
-    for zeros, encoding in ((head[1::2], "utf-16-le"), (head[::2], "utf-16-be")):
-        if zeros.count(0) > len(head) // 4:
-            return b"", encoding
+def encoding_of(data: bytes, source: str) -> tuple[bytes, str]:
+    """The byte-order mark that `data` begins with, if any, and the encoding of the rest."""
+    from charset_normalizer import from_bytes
+
+    # With no chunks to judge, the first encoding that fits wins. Judging them, or heeding a
+    # "charset=" in the text, takes some valid UTF-8, such as "✓ done ✗ not", for Windows-1252.
+    match = from_bytes(
+        data, cp_isolation=_ENCODINGS, steps=1, chunk_size=0, preemptive_behaviour=False
+    ).best()
+    if match is None or (match.encoding == "cp1252" and data.startswith(_UTF16_MARKS)):
+        raise _not_text(source)
+    encoding = match.encoding
+    if encoding == "cp1252":
+        _refuse_broken_utf8(data, source)
+    elif encoding != "utf_8":
+        encoding += "_le" if data.startswith(BOM_UTF16_LE) else "_be"
+    return "\ufeff".encode(encoding) if match.bom else b"", encoding
+
+
+def _refuse_broken_utf8(data: bytes, source: str) -> None:
+    """Nearly any bytes fit Windows-1252, and so does UTF-8 that was cut or joined to it."""
     try:
-        data.decode("utf-8")
-    except UnicodeDecodeError:
-        return b"", "cp1252"
-    return b"", "utf-8"
+        if _BEGINS_AS_UTF8.match(data):
+            data.decode()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{source}, line {line}: a character is cut short, or is not UTF-8 as the rest is. "
+            "Retype this line's special characters, and save the text as UTF-8."
+        ) from None
+
+
+def _not_text(source: str) -> InputError:
+    return InputError(f"{source} is not text in a known encoding. Save it as UTF-8.")
 
 
 def decode_text(data: bytes, source: str) -> str:
     """Text in UTF-8, UTF-16, UTF-32 or Windows-1252, with every line ending as `\\n`."""
-    mark, encoding = encoding_of(data)
-    try:
-        text = data[len(mark) :].decode(encoding)
-    except UnicodeDecodeError:
-        text = "\0"
+    mark, encoding = encoding_of(data, source)
+    text = data[len(mark) :].decode(encoding)
     if "\0" in text:
-        raise InputError(f"{source} is not text in a known encoding. Save it as UTF-8.")
+        raise _not_text(source)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

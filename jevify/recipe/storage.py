@@ -68,7 +68,7 @@ class RecipeFile:
             )
         data = read_bytes(path, MIB)
         decode_text(data, str(path))
-        mark, encoding = encoding_of(data)
+        mark, encoding = encoding_of(data, str(path))
         return cls(path, data[len(mark) :].decode(encoding), mark, encoding)
 
     def parse(self, *, settings_only: bool = False) -> Recipe:

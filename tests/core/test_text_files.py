@@ -1,0 +1,73 @@
+import base64
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jevify.core.errors import InputError
+from jevify.core.files import decode_text
+from jevify.recipe.storage import RecipeFile
+
+MARKED = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
+ODD_TEXTS = [
+    "",
+    "é",
+    "✓ done ✗ not",
+    "a,b\n1,2\n Müller™ © 2020",
+    "👨‍👩‍👧 aб中ع",
+    "for(;;){x[i++]^=~y&&!z;} // ≥",
+    '<meta charset="windows-1252"> Grüß',
+    base64.b64encode(bytes(range(256)) * 20).decode() + "→",
+]
+
+
+@pytest.mark.parametrize("text", ODD_TEXTS, ids=range(len(ODD_TEXTS)))
+def test_unicode_is_read_however_odd_it_looks(text):
+    assert decode_text(text.encode(), "s") == text
+    for encoding in MARKED:
+        assert decode_text(f"\ufeff{text}".encode(encoding), "s") == text
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")))
+def test_any_utf8_is_read_as_utf8(text):
+    assert decode_text(text.encode(), "s") == text
+
+
+@pytest.mark.parametrize("text", ["Não há ação", "£5 or ½", "Er sagte „Gruß“.", "café\xa0?\n"])
+def test_windows_text_is_read(text):
+    assert decode_text(text.encode("cp1252"), "s") == text
+
+
+@pytest.mark.parametrize("text", ["Die Tür klemmt. Grüß", "It drips. " * 500 + "€", "ok 👍 是"])
+def test_utf8_that_is_cut_in_a_character_is_refused(text):
+    data = text.encode()
+    cuts = [data[:at] for at, byte in enumerate(data) if 0x80 <= byte < 0xC0]
+    assert cuts
+    for cut in cuts:
+        with pytest.raises(InputError, match="as UTF-8"):
+            decode_text(cut, "s")
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "über die Tür".encode()[1:],
+        "Tür\nGrüß".encode()[:-1] + b"\n",
+        b"\xef\xbb\xbfCaf\xe9 au lait",
+        "\ufeff这是测试".encode("utf-16-le")[:-1],
+        "no mark".encode("utf-16-le"),
+    ],
+)
+def test_other_damaged_unicode_is_not_taken_for_windows_text(data):
+    with pytest.raises(InputError, match="as UTF-8"):
+        decode_text(data, "s")
+
+
+@pytest.mark.parametrize(
+    ("mark", "encoding"), [("", "utf-8"), ("", "cp1252"), *(("\ufeff", name) for name in MARKED)]
+)
+def test_a_recipe_is_written_back_byte_for_byte(mark, encoding, tmp_path):
+    data = f"{mark}# Müller™\r\nendpoint:\r\n  url: http://127.0.0.1:1\r\n".encode(encoding)
+    (path := tmp_path / "r.yaml").write_bytes(data)
+    RecipeFile.read(path).save()
+    assert path.read_bytes() == data
