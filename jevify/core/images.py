@@ -3,6 +3,11 @@
 import base64
 import io
 import os
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,9 +21,12 @@ if TYPE_CHECKING:
 
 MAX_IMAGE_BYTES = 32 * MIB
 MAX_IMAGE_PIXELS = 64_000_000
+# Each row has a cost of its own, so a thin image takes several times the memory of a square one.
+MAX_IMAGE_SIDE = 65_535
 FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 
 _ORIENTATION_TAG = 0x0112
+_ROWS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -33,13 +41,51 @@ class Image:
     def data_url(self) -> str:
         return f"data:{self.media_type};base64,{base64.b64encode(self.data).decode()}"
 
-    def pixels(self) -> "PIL.Image.Image":
+    def pixels(self, max_edge: int | None = None) -> "PIL.Image.Image":
+        """The decoded image. With `max_edge`, no full-size copy outlives the call."""
         import PIL.Image
 
-        return PIL.Image.open(io.BytesIO(self.data)).convert("RGB")
+        with _budget.spending(self.size):
+            picture = PIL.Image.open(io.BytesIO(self.data))
+            picture.thumbnail((max_edge, max_edge) if max_edge else self.size)
+            picture.load()
+            return picture
 
 
 ImageSource: TypeAlias = "str | os.PathLike[str] | bytes | PIL.Image.Image | Image"
+
+# Told of each image that was encoded anew, and may refuse it. That is how a server counts them.
+on_encoding: ContextVar[Callable[[Image], None] | None] = ContextVar("on_encoding", default=None)
+
+
+class _PixelBudget:
+    """Threads wait their turn while too many pixels are being decoded."""
+
+    def __init__(self, pixels: int) -> None:
+        self._free = pixels
+        self._freed = threading.Condition()
+        # Held while waiting, so that a stream of small images cannot starve a large one.
+        self._turn = threading.Lock()
+
+    @contextmanager
+    def spending(self, size: tuple[int, int]) -> Iterator[None]:
+        pixels = min(size[0] * size[1], MAX_IMAGE_PIXELS)
+        with self._turn, self._freed:
+            self._freed.wait_for(lambda: pixels <= self._free)
+            self._free -= pixels
+        try:
+            yield
+        except Exception as error:
+            # Its frames would keep the pixels for as long as anybody keeps the error.
+            traceback.clear_frames(error.__traceback__)
+            raise
+        finally:
+            with self._freed:
+                self._free += pixels
+                self._freed.notify()
+
+
+_budget = _PixelBudget(MAX_IMAGE_PIXELS)
 
 
 def load_image(source: ImageSource, max_edge: int | None = None, name: str = "The image") -> Image:
@@ -59,11 +105,30 @@ def load_image(source: ImageSource, max_edge: int | None = None, name: str = "Th
         )
     if isinstance(source, bytes) and len(source) > MAX_IMAGE_BYTES:
         raise InputError(f"{name} is larger than {MAX_IMAGE_BYTES // MIB} MiB. Scale it down.")
+    image = _within_limits(source, max_edge, name)
+    if len(image.data) > MAX_IMAGE_BYTES:
+        raise InputError(
+            f"{name} is larger than {MAX_IMAGE_BYTES // MIB} MiB as {image.media_type}, in which "
+            "form it is sent. Scale it down, or set prompt.max_image_edge in the recipe."
+        )
+    if image.data is not source and (tell := on_encoding.get()):
+        tell(image)
+    return image
+
+
+def _within_limits(source: "bytes | PIL.Image.Image", max_edge: int | None, name: str) -> Image:
+    import PIL.Image
+
     try:
-        return _normalise(source, max_edge)
+        size = _opened(source).size
+        if size[0] * size[1] > MAX_IMAGE_PIXELS or max(size) > MAX_IMAGE_SIDE:
+            raise PIL.Image.DecompressionBombError
+        with _budget.spending(size):
+            return _normalised(source, max_edge)
     except (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning):
         raise InputError(
-            f"{name} has more than {MAX_IMAGE_PIXELS // 10**6} million pixels. Scale it down."
+            f"{name} has more than {MAX_IMAGE_PIXELS // 10**6} million pixels, or more than "
+            f"{MAX_IMAGE_SIDE:,} on a side. Scale it down."
         ) from None
     except PIL.UnidentifiedImageError:
         raise InputError(
@@ -77,24 +142,30 @@ def load_image(source: ImageSource, max_edge: int | None = None, name: str = "Th
         raise InputError(f"{name} is damaged ({error}). Save it again.") from None
 
 
-def _normalise(source: "bytes | PIL.Image.Image", max_edge: int | None) -> Image:
+def _opened(source: "bytes | PIL.Image.Image") -> "PIL.Image.Image":
+    """Only the header is read."""
+    import PIL.Image
+
+    if not isinstance(source, bytes):
+        return source
+    PIL.Image.init()
+    known = [name for name in FORMATS if name in PIL.Image.OPEN]
+    return PIL.Image.open(io.BytesIO(source), formats=known)
+
+
+def _normalised(source: "bytes | PIL.Image.Image", max_edge: int | None) -> Image:
+    """Each step replaces `picture`, so that at most two copies exist at a time."""
     import PIL.Image
     import PIL.ImageOps
 
-    if isinstance(source, bytes):
-        PIL.Image.init()
-        known = [name for name in FORMATS if name in PIL.Image.OPEN]
-        picture: PIL.Image.Image = PIL.Image.open(io.BytesIO(source), formats=known)
-    else:
-        picture = source
-    if picture.width * picture.height > MAX_IMAGE_PIXELS:
-        raise PIL.Image.DecompressionBombError
+    picture = _opened(source)
     picture.load()
     is_photo = picture.format in ("JPEG", "MPO")
     too_large = bool(max_edge and max(picture.size) > max_edge)
     if isinstance(source, bytes) and _is_plain(picture) and not too_large:
         return Image(source, "image/jpeg" if is_photo else "image/png", picture.size)
-    picture = _on_white(PIL.ImageOps.exif_transpose(picture))
+    picture = PIL.ImageOps.exif_transpose(picture)
+    picture = on_white(picture)
     if max_edge:
         picture.thumbnail((max_edge, max_edge), PIL.Image.Resampling.LANCZOS)
     encoded = io.BytesIO()
@@ -115,16 +186,16 @@ def _is_plain(picture: "PIL.Image.Image") -> bool:
     )
 
 
-def _on_white(picture: "PIL.Image.Image") -> "PIL.Image.Image":
+def on_white(picture: "PIL.Image.Image") -> "PIL.Image.Image":
+    """A copy in RGB. It is made in strips, since each conversion is another copy."""
     import PIL.Image
 
-    if picture.mode.startswith("I"):
-        # Pillow clips 16-bit grey to 255 instead of scaling it.
-        picture = picture.convert("I").point(lambda value: value / 257).convert("L")
     canvas = PIL.Image.new("RGB", picture.size, "white")
-    if picture.has_transparency_data:
-        overlay = picture.convert("RGBA")
-        canvas.paste(overlay, mask=overlay)
-    else:
-        canvas.paste(picture.convert("RGB"))
+    for top in range(0, picture.height, _ROWS_AT_ONCE):
+        strip = picture.crop((0, top, picture.width, min(top + _ROWS_AT_ONCE, picture.height)))
+        if strip.mode.startswith("I"):
+            # Pillow clips 16-bit grey to 255 instead of scaling it.
+            strip = strip.convert("I").point(lambda value: value / 257).convert("L")
+        mask = strip.convert("RGBA") if strip.has_transparency_data else None
+        canvas.paste(mask or strip.convert("RGB"), (0, top), mask)
     return canvas

@@ -7,20 +7,20 @@ from pathlib import Path
 
 from PIL import Image
 
-THUMBNAILS_FOLDER = "thumbnails"
+from jevify.core.images import on_white
 
-_LONGEST_SIDE = 160
+THUMBNAILS_FOLDER = "thumbnails"
+THUMBNAIL_EDGE = 160
+
 _NAME = re.compile(r"[0-9a-f]{20}\.jpg")
 
 
 def make_thumbnail(image: Image.Image) -> tuple[str, bytes]:
     """A name and a JPEG. The image itself is left as it is."""
-    small = image.convert("RGBA")
-    small.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-    on_white = Image.new("RGB", small.size, "white")
-    on_white.paste(small, mask=small)
+    small = on_white(image)
+    small.thumbnail((THUMBNAIL_EDGE, THUMBNAIL_EDGE))
     buffer = io.BytesIO()
-    on_white.save(buffer, "JPEG", quality=70, optimize=True)
+    small.save(buffer, "JPEG", quality=70, optimize=True)
     data = buffer.getvalue()
     return f"{hashlib.sha256(data).hexdigest()[:20]}.jpg", data
 

@@ -1,37 +1,59 @@
 """The bounded queue: so many requests at once, with so many bytes between them."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
-from jevify.serve.limits import MAX_HELD_BYTES
+from jevify.core.files import MIB
+from jevify.core.images import Image, on_encoding
+from jevify.serve.limits import MAX_CONVERTED_BYTES, MAX_HELD_BYTES
 from jevify.serve.problems import RETRY_SOON, Problem
 
 
 class Admission:
     def __init__(self, most_requests: int, most_bytes: int = MAX_HELD_BYTES) -> None:
-        self._free_places = most_requests
-        self._free_bytes = most_bytes
+        self._most_requests = most_requests
+        self._most_bytes = most_bytes
+        self._held: dict[object, int] = {}
+        # Images are converted on threads, which may outlive their request.
+        self._lock = threading.Lock()
 
     @contextmanager
     def place(self) -> Iterator[Callable[[int], None]]:
-        """A place in the queue, and a function that holds bytes until it is given up."""
-        held = 0
+        """A place in the queue, and a function that holds bytes until it is given up.
 
-        def hold(size: int) -> None:
-            nonlocal held
-            if size > self._free_bytes:
+        The images that are converted meanwhile are held too.
+        """
+        hold = partial(self._hold, place := object())
+        with self._lock:
+            if len(self._held) == self._most_requests:
                 raise _full()
-            held += size
-            self._free_bytes -= size
-
-        if not self._free_places:
-            raise _full()
-        self._free_places -= 1
+            self._held[place] = 0
+        watching = on_encoding.set(partial(_hold_image, hold, {}))
         try:
             yield hold
         finally:
-            self._free_places += 1
-            self._free_bytes += held
+            on_encoding.reset(watching)
+            with self._lock:
+                del self._held[place]
+
+    def _hold(self, place: object, size: int) -> None:
+        with self._lock:
+            if place not in self._held or sum(self._held.values()) + size > self._most_bytes:
+                raise _full()
+            self._held[place] += size
+
+
+def _hold_image(hold: Callable[[int], None], sizes: dict[int, int], image: Image) -> None:
+    """An image counts once, though it is loaded again for each question with others of its own."""
+    if hash(image) not in sizes:
+        sizes[hash(image)] = len(image.data)
+        if sum(sizes.values()) > MAX_CONVERTED_BYTES:
+            limit = MAX_CONVERTED_BYTES // MIB
+            message = f"As PNG or JPEG, the images take more than {limit} MiB. Scale them down."
+            raise Problem(413, "request_too_large", message)
+        hold(len(image.data))
 
 
 def _full() -> Problem:

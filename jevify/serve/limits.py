@@ -8,7 +8,9 @@ MAX_VALUES = 1_000_000
 MAX_TEXT_CHARACTERS = 4_000_000
 MAX_QUESTIONS = 512
 MAX_PLACEHOLDER_CHARACTERS = 256
+# An image that is converted can grow a thousandfold.
+MAX_CONVERTED_BYTES = 64 * MIB
 UPLOAD_SECONDS = 60
 
-# All the bodies in the queue together.
+# All the bodies in the queue together, with their converted images.
 MAX_HELD_BYTES = 256 * MIB

@@ -1,7 +1,11 @@
 import json
 
+import PIL.Image
 import pytest
 
+from jevify.core.images import load_image
+from jevify.serve import admission
+from jevify.serve.problems import Problem
 from tests.serve.served import (
     WET,
     asset,
@@ -144,3 +148,28 @@ def test_broken_multipart(open_server, upstream):
     ):
         assert response.status_code == 422
     assert not upstream.requests
+
+
+def converted(colour):
+    return load_image(PIL.Image.new("RGBA", (32, 32), colour))
+
+
+def test_converted_images_count_against_the_queue_once_each():
+    queue = admission.Admission(9, most_bytes=len(converted("red").data))
+    with queue.place():
+        converted("red")
+        converted("red")
+        load_image(png("blue"))
+        with pytest.raises(Problem, match="queue is full"), queue.place():
+            converted("red")
+    with queue.place():
+        converted("red")
+
+
+def test_images_that_grow_too_large_for_any_queue_are_the_callers_error(monkeypatch):
+    monkeypatch.setattr(admission, "MAX_CONVERTED_BYTES", len(converted("red").data))
+    with admission.Admission(9).place():
+        converted("red")
+        with pytest.raises(Problem) as caught:
+            converted("blue")
+    assert caught.value.status == 413
