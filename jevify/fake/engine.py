@@ -9,7 +9,7 @@ from typing import Literal
 from jevify.fake import sampling
 from jevify.fake.cache import PrefixCache, cache_keys
 from jevify.fake.distortions import distort
-from jevify.fake.exchange import RejectionError
+from jevify.fake.exchange import Json, RejectionError
 from jevify.fake.job import Entry, Job, Position, Result
 from jevify.fake.model import THINKING_CLOSES, THINKING_OPENS, Chat, Model, Prompt, Row
 from jevify.fake.toy.model import ToyModel
@@ -35,6 +35,8 @@ class Engine:
     faults: frozenset[str]
     cache: PrefixCache
     random: Random
+    # Top-level fields that say who answered, over those of the dialect.
+    origin: Json
     tokens_computed: int = 0
 
     def __post_init__(self) -> None:

@@ -17,6 +17,10 @@ class Request:
     # Parsed JSON; None without a body; the text itself where it is not JSON.
     body: Any
 
+    @property
+    def asks_to_generate(self) -> bool:
+        return self.path.endswith(("/completions", "/completion", "/generate", "/chat"))
+
 
 @dataclass(frozen=True)
 class Response:

@@ -5,6 +5,10 @@ from types import MappingProxyType
 
 from jevify.core.errors import InputError
 
+# These strike once, when so many requests have come since they were switched on. A probe fits in.
+MID_RUN_FAULTS = frozenset({"other-weights-after-outage", "other-weights-silently"})
+REQUESTS_BEFORE_STRIKE = 200
+
 FAULTS: Mapping[str, str] = MappingProxyType(
     {
         "no-prompt-rows": "`echo` and `prompt_logprobs` are accepted and ignored.",
@@ -54,6 +58,9 @@ FAULTS: Mapping[str, str] = MappingProxyType(
         "stream-error": "Replies are a 200 stream that ends in an error event.",
         "stream-breaks": "Replies are a stream whose connection closes before the end.",
         "flaky": "Every tenth call fails with a passing 502 or 503.",
+        "no-quota": "Every generation request gets OpenAI's 429 with `insufficient_quota`.",
+        "other-weights-after-outage": "In mid-run: a restart, three 503s, then other toy weights.",
+        "other-weights-silently": "In mid-run: other toy weights, with no sign at all.",
     }
 )
 

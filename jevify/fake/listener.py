@@ -4,6 +4,7 @@ import asyncio
 import socket
 import threading
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from jevify.core.errors import InputError
@@ -29,6 +30,8 @@ class Listener:
         self._respond = respond
         self._connections: dict[asyncio.Task[None], socket.socket] = {}
         self._loop = asyncio.SelectorEventLoop()
+        # One worker, as real weights are not thread-safe and a cancelled request computes on.
+        self._loop.set_default_executor(ThreadPoolExecutor(1))
         self._closing = asyncio.Event()
         self._thread = threading.Thread(target=self._run, name="jevify-fake", daemon=True)
         self._thread.start()
@@ -37,22 +40,23 @@ class Listener:
         self._loop.call_soon_threadsafe(self._closing.set)
         self._thread.join()
 
-    def _run(self) -> None:
-        with self._socket, asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(self._serve())
+    def drop_connections(self) -> None:
+        """From any thread. A request under way ends at its next `await`."""
+        for task, connection in self._connections.copy().items():
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+            if threading.current_thread() is self._thread:
+                task.cancel()
+            else:
+                self._loop.call_soon_threadsafe(task.cancel)
 
-    async def _serve(self) -> None:
-        # Accepting by hand keeps hold of every socket, so that none outlives close().
-        self._loop.add_reader(self._socket, self._accept)
-        await self._closing.wait()
-        self._loop.remove_reader(self._socket)
-        connections = dict(self._connections)
-        for task in connections:
-            task.cancel()
-        await asyncio.gather(*connections, return_exceptions=True)
-        await asyncio.sleep(0)
-        for connection in connections.values():
-            connection.close()
+    def _run(self) -> None:
+        # On its way out the runner cancels every conversation.
+        with self._socket, asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            # Accepting by hand keeps hold of every socket, so that none outlives close().
+            self._loop.add_reader(self._socket, self._accept)
+            runner.run(self._closing.wait())
+            self._loop.remove_reader(self._socket)
 
     def _accept(self) -> None:
         with suppress(OSError):
@@ -60,7 +64,7 @@ class Listener:
                 connection, _ = self._socket.accept()
                 task = self._loop.create_task(self._converse(connection))
                 self._connections[task] = connection
-                task.add_done_callback(self._connections.pop)
+                task.add_done_callback(lambda done: self._connections.pop(done).close())
 
     async def _converse(self, connection: socket.socket) -> None:
         reader, writer = await asyncio.open_connection(sock=connection)

@@ -2,8 +2,10 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
 from typing import Any, Self
 
@@ -11,13 +13,20 @@ from jevify.core.errors import InputError
 from jevify.fake.dialects import find_dialect
 from jevify.fake.dialects.base import Dialect
 from jevify.fake.engine import Engine
-from jevify.fake.exchange import RejectionError, Request, Response
-from jevify.fake.faults import checked_faults
+from jevify.fake.exchange import RejectionError, Request, Response, json_response
+from jevify.fake.faults import MID_RUN_FAULTS, REQUESTS_BEFORE_STRIKE, checked_faults
 from jevify.fake.listener import Listener
 from jevify.fake.model import Model
 from jevify.fake.toy.model import ToyModel
 
 _FLAKY_PERIOD = 10
+_OUTAGE_REQUESTS = 3
+_NO_QUOTA = {
+    "message": "You exceeded your current quota, please check your plan and billing details.",
+    "type": "insufficient_quota",
+    "param": None,
+    "code": "insufficient_quota",
+}
 
 
 @dataclass(frozen=True)
@@ -61,6 +70,8 @@ class FakeServer:
         delay: float = 0.0,
     ) -> None:
         self.dialect = dialect
+        # How many requests each mid-run fault has seen since it was switched on.
+        self._fault_ages: dict[str, int] = {}
         self.faults = faults
         # Any, so that callers can reach what only their model has, such as `truth`.
         self.model: Any = ToyModel() if model is None else model
@@ -69,15 +80,17 @@ class FakeServer:
         self.port = port
         self.record = record
         self.delay = delay
+        self.provider: str | None = None
+        self.system_fingerprint: str | None = None
         self.requests: list[Recorded] = []
         self.tokens_computed = 0
         self.most_in_flight = 0
         self._in_flight = 0
         self._calls = 0
+        self._actions: dict[int, list[Callable[[], object]]] = {}
         self._failures: deque[tuple[int, float | str | None]] = deque()
         self._random = Random(0)
         self._listener: Listener | None = None
-        self._model_turn = asyncio.Lock()
 
     @property
     def dialect(self) -> str:
@@ -95,6 +108,7 @@ class FakeServer:
     @faults.setter
     def faults(self, names: Iterable[str]) -> None:
         self._faults = checked_faults(names)
+        self._fault_ages = {n: age for n, age in self._fault_ages.items() if n in self._faults}
 
     @property
     def model_name(self) -> str:
@@ -111,7 +125,6 @@ class FakeServer:
         if self._listener is None:
             # Locks belong to one event loop, and each start has a new loop.
             self._backend = _Backend(self._backend.dialect)
-            self._model_turn = asyncio.Lock()
             self._listener = Listener(self.host, self.port, self._respond)
             self.port = self._listener.port
         return self
@@ -133,16 +146,39 @@ class FakeServer:
         """Answer the next requests with this status, whatever they ask. 0 times calls it off."""
         self._failures = deque([(status, retry_after)] * times)
 
+    def after(self, n: int, action: Callable[[], object]) -> None:
+        """Let `n` requests pass, then run `action` on the server's thread before the next."""
+        if n < 0:
+            raise InputError(f"after() counts 0 or more requests, not {n}.")
+        self._actions.setdefault(self._calls + n + 1, []).append(action)
+
+    def restart(self, model: Model | None = None, *, down: int = 0, status: int = 503) -> None:
+        """Drop the connections and the cache, fail `down` requests, and go on with `model`."""
+        if model is not None:
+            name, self.model = self.model_name, model
+            if self.model_name != name:
+                self.model = copy(model)
+                self.model.name = name
+        self._backend = _Backend(self._backend.dialect)
+        self.fail_next(status, down)
+        if self._listener is not None:
+            self._listener.drop_connections()
+
     async def _respond(self, request: Request) -> Response:
-        backend = self._backend
+        call = self._calls = self._calls + 1
         self._in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self._in_flight)
         try:
-            response = self._turn_away(request, backend) or await self._serve(request, backend)
+            if due := [*self._actions.pop(call, ()), *self._due_faults()]:
+                for action in due:
+                    action()
+                # After a restart the request ends here, unanswered.
+                await asyncio.sleep(0)
+            response = self._turn_away(request, call) or await self._serve(request)
         except Exception as error:
             # A broken model or `beliefs` shows as it would on a real server, with its cause.
             failure = RejectionError(f"{type(error).__name__}: {error}", 500)
-            response = backend.dialect.refuse(failure)
+            response = self._backend.dialect.refuse(failure)
         finally:
             self._in_flight -= 1
         if self.record:
@@ -153,27 +189,48 @@ class FakeServer:
             )
         return response
 
-    def _turn_away(self, request: Request, backend: _Backend) -> Response | None:
-        dialect = backend.dialect
-        self._calls += 1
+    def _due_faults(self) -> list[Callable[[], None]]:
+        ages = {name: self._fault_ages.get(name, 0) + 1 for name in self._faults & MID_RUN_FAULTS}
+        self._fault_ages = ages
+        due = [name for name, age in ages.items() if age == REQUESTS_BEFORE_STRIKE + 1]
+        return [partial(self._change_weights, name) for name in due]
+
+    def _change_weights(self, fault: str) -> None:
+        if isinstance(self.model, ToyModel):
+            self.model = replace(self.model, seed=self.model.seed + 1)
+        if fault == "other-weights-after-outage":
+            self.restart(down=_OUTAGE_REQUESTS)
+
+    def _turn_away(self, request: Request, call: int) -> Response | None:
+        backend, dialect = self._backend, self._backend.dialect
         if self._failures:
             status, retry_after = self._failures.popleft()
             failure = RejectionError(f"The server was told to fail with {status}", status)
             return _with_retry_after(dialect.refuse(failure), retry_after)
-        if "flaky" in self._faults and self._calls % _FLAKY_PERIOD == 0:
-            status = 502 + self._calls // _FLAKY_PERIOD % 2
+        if "flaky" in self._faults and call % _FLAKY_PERIOD == 0:
+            status = 502 + call // _FLAKY_PERIOD % 2
             return dialect.refuse(RejectionError("The worker is restarting; retry shortly", status))
         if self.api_key and request.headers.get("authorization") != f"Bearer {self.api_key}":
             return dialect.refuse(RejectionError("Invalid API key", 401, code="invalid_api_key"))
+        if "no-quota" in self._faults and request.asks_to_generate:
+            return json_response({"error": _NO_QUOTA}, 429)
         is_full = dialect.queue is not None and backend.admitted >= dialect.slots + dialect.queue
         if is_full and request.method == "POST":
             failure = RejectionError("The request queue is full.", 429, code="queue_full")
             return _with_retry_after(dialect.refuse(failure), 1)
         return None
 
-    async def _serve(self, request: Request, backend: _Backend) -> Response:
-        faults = frozenset(checked_faults(self._faults))
-        engine = Engine(self.model, faults, backend.cache, self._random)
+    async def _serve(self, request: Request) -> Response:
+        backend, faults = self._backend, frozenset(checked_faults(self._faults))
+        fields = {"provider": self.provider, "system_fingerprint": self.system_fingerprint}
+        origin = {name: value for name, value in fields.items() if value is not None}
+        engine = Engine(
+            self.model,
+            faults,
+            backend.cache,
+            self._random,
+            origin if request.asks_to_generate else {},
+        )
         if request.method != "POST":
             return backend.dialect.respond(request, engine)
         backend.admitted += 1
@@ -190,9 +247,8 @@ class FakeServer:
     async def _compute(self, request: Request, dialect: Dialect, engine: Engine) -> Response:
         if isinstance(engine.model, ToyModel):
             return dialect.respond(request, engine)
-        # Real weights are slow enough to starve the other connections, and not thread-safe.
-        async with self._model_turn:
-            return await asyncio.to_thread(dialect.respond, request, engine)
+        # Real weights are slow enough to starve the other connections.
+        return await asyncio.to_thread(dialect.respond, request, engine)
 
 
 def _with_retry_after(response: Response, wait: float | str | None) -> Response:

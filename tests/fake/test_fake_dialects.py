@@ -8,6 +8,7 @@ import httpx
 import pytest
 
 from jevify.fake import DIALECTS, FAULTS, FakeServer, ToyModel
+from jevify.fake.faults import MID_RUN_FAULTS
 
 QUESTION = "It rains.\n\nTake a coat?\nA. sure\nB. never\nAnswer with the letter."
 USER = {"role": "user", "content": QUESTION}
@@ -220,7 +221,7 @@ def healthy(fake):
     return replies
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("fault", sorted(FAULTS.keys() - MID_RUN_FAULTS))
 def test_every_fault_shows(fake, healthy, fault):
     faulty = everything_observable(fake.use("vllm", fault))
     assert any(reply != usual for reply, usual in zip(faulty, healthy, strict=True))
@@ -229,7 +230,7 @@ def test_every_fault_shows(fake, healthy, fault):
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_no_mix_of_faults_crashes_a_dialect(fake, dialect):
     calm = {"flaky", "stream-error", "stream-breaks", "cap-5-refused", "no-prompt-rows"}
-    names = sorted(FAULTS.keys() - calm)
+    names = sorted(FAULTS.keys() - calm - {"no-quota"})
     for faults in (names[0::3], names[1::3], names[2::3]):
         fake.use(dialect, *faults)
         assert fake.chat(**TOP, max_tokens=3).status_code < 500

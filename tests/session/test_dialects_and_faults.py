@@ -5,8 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from jevify.fake import DIALECTS, FAULTS
+from jevify.fake import DIALECTS
+from jevify.fake import FAULTS as ALL_FAULTS
+from jevify.fake.faults import MID_RUN_FAULTS
 
+FAULTS = [name for name in ALL_FAULTS if name not in MID_RUN_FAULTS]
 STATE = "A parcel 🙂 arrived late and damaged."
 LONG_STATE = " ".join(f"Line {number} of the log." for number in range(130))
 QUESTIONS = {
@@ -39,7 +42,7 @@ BITES = {
     "llama-server": {False: "", True: "lead-in prefill-closed prefill-as-user cap-5-cut"},
     "openai": {
         False: "null-logprobs absent-logprobs empty-logprobs finish-error all-floors null-values "
-        "logits drafted-tokens always-thinks stream-error stream-breaks",
+        "logits drafted-tokens always-thinks stream-error stream-breaks no-quota",
         True: "after-temperature after-top-p floor-9999 floor-float32 floor-infinity noise "
         "twin-tokens listed-twice short-top cap-5-refused gpt2-pieces sentencepiece-pieces "
         "inline-reasoning batch-reordered batch-short batch-joined fixed-sampling "

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from jevify.fake import shapes
 from jevify.fake.cache import BlockCache, PrefixCache
@@ -68,7 +68,7 @@ class Dialect:
             return self.refuse(error)
         if isinstance(reply, Response):
             return reply
-        return json_response(omit_rows(reply, engine.faults))
+        return json_response(_as_sent(reply, engine))
 
     def not_found(self) -> Response:
         return self.refuse(RejectionError("Not found", 404))
@@ -268,7 +268,7 @@ class Dialect:
     ) -> Json | Response:
         results = self.run(engine, job, prompts)
         if job.stream or engine.faults & STREAM_FAULTS:
-            events = omit_rows(list(self.events(body, engine, job, results)), engine.faults)
+            events = [_as_sent(event, engine) for event in self.events(body, engine, job, results)]
             return event_stream(events, engine.faults)
         return {
             **self.head(engine, "chat.completion" if job.is_chat else "text_completion"),
@@ -366,6 +366,12 @@ class Dialect:
 def thinking_from_effort(body: Fields) -> bool | None:
     effort = body.get("reasoning_effort", str)
     return None if effort is None else effort != "none"
+
+
+def _as_sent(reply: Any, engine: Engine) -> Any:
+    if isinstance(reply, list):
+        return [_as_sent(item, engine) for item in reply]
+    return omit_rows(reply, engine.faults) | engine.origin
 
 
 def _read_logit_bias(body: Fields) -> dict[int, float]:
