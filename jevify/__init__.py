@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from jevify.api.blocking import Client, probe
     from jevify.api.client import AsyncClient, probe_async
+    from jevify.api.jobs import compare, evaluate, tune
     from jevify.core.answers import Answer, Response
     from jevify.core.errors import (
         DriftError,
@@ -15,8 +16,10 @@ if TYPE_CHECKING:
         VerificationError,
     )
     from jevify.core.questions import Question
+    from jevify.runs import Comparison, Evaluation
+    from jevify.tuning.result import TuningResult
 else:
-    _HOMES = ("core.errors", "core.questions", "core.answers", "api.client", "api.blocking")
+    _HOMES = ("core.errors", "core.questions", "core.answers", "api.blocking", "api.jobs")
 
     def __getattr__(name: str) -> object:
         # On use, so that the command line starts quickly.
@@ -34,13 +37,19 @@ __all__ = [
     "Answer",
     "AsyncClient",
     "Client",
+    "Comparison",
     "DriftError",
+    "Evaluation",
     "InputError",
     "JevifyError",
     "Question",
     "Response",
     "ServerError",
+    "TuningResult",
     "VerificationError",
+    "compare",
+    "evaluate",
     "probe",
     "probe_async",
+    "tune",
 ]

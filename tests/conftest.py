@@ -41,6 +41,7 @@ def own_folder(tmp_path, monkeypatch):
     """No test sees the user's recipe, and none waits out a real backoff."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("JEVIFY_RECIPE", raising=False)
+    monkeypatch.delenv("JEVIFY_URL", raising=False)
     monkeypatch.setattr("jevify.wire.http.FIRST_BACKOFF", 0.002)
 
 

@@ -1,36 +1,48 @@
-"""The public API, blocking. Its loop runs on its own thread, so it works inside a notebook's."""
+"""The client and the probe, blocking."""
 
-import asyncio
 import os
-import threading
 import weakref
-from collections import deque
-from collections.abc import Coroutine, Generator, Iterable, Sequence
-from concurrent.futures import Future
-from functools import partial
-from typing import Any, Literal, Self, TypeVar
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from copy import copy
+from typing import Any, Literal, Self
 
-from jevify.api.client import AsyncClient, Questions, paired, probe_async
+from jevify.api.client import AsyncClient, Questions, probe_async
+from jevify.api.states import paired
+from jevify.core import blocking
 from jevify.core.answers import Response
 from jevify.core.images import ImageSource
+from jevify.core.tasks import look_ahead
 from jevify.recipe.record import RungName
-from jevify.recipe.storage import RecipeName, locate
-
-Result = TypeVar("Result")
-
-_LOOPS: dict[int, asyncio.AbstractEventLoop] = {}
+from jevify.recipe.storage import RecipeName
+from jevify.session.session import CHECK_EVERY
 
 
 class Client:
-    """Asks questions through a proven recipe: a path, or the name of a shipped one."""
+    """Asks questions through a proven recipe: a path, or the name of a shipped one.
+
+    It can be pickled. The copy holds the recipe, and reads keys from its own environment.
+    """
 
     def __init__(
-        self, recipe: RecipeName = None, *, tuned: bool = True, rotations: int | None = None
+        self,
+        recipe: RecipeName = None,
+        *,
+        url: str | None = None,
+        tuned: bool = True,
+        rotations: int | None = None,
+        check_every: float = CHECK_EVERY,
     ) -> None:
-        self._open = partial(
-            AsyncClient, locate(recipe).absolute(), tuned=tuned, rotations=rotations
+        self.__setstate__(
+            AsyncClient(recipe, url=url, tuned=tuned, rotations=rotations, check_every=check_every)
         )
-        self._by_process = {os.getpid(): self._open()}
+
+    def __getstate__(self) -> AsyncClient:
+        return copy(self._first)
+
+    def __setstate__(self, first: AsyncClient) -> None:
+        self._first = first
+        self._by_process = {os.getpid(): first}
         weakref.finalize(self, _close_soon, self._by_process).atexit = False
 
     def __enter__(self) -> Self:
@@ -55,7 +67,7 @@ class Client:
 
         The state is text or JSON data. An image is a path, bytes or a Pillow image.
         """
-        return _wait(self._client.ask(questions, state, images=images, pack=pack))
+        return blocking.wait(self._client.ask(questions, state, images=images, pack=pack))
 
     def ask_many(
         self,
@@ -68,31 +80,25 @@ class Client:
         """A response for each state, in order, asked side by side. `images` has a list for each."""
         # Iterated here, since some iterables, such as a database cursor, belong to one thread.
         client = self._client
-        ahead: deque[Future[Response]] = deque()
-        try:
-            for state, own in paired(states, images):
-                ahead.append(_start(client.ask(questions, state, images=own, pack=pack)))
-                if len(ahead) >= client._width:
-                    yield _result(ahead.popleft())
-            while ahead:
-                yield _result(ahead.popleft())
-        finally:
-            for future in ahead:
-                future.cancel()
+        asked = (
+            client.ask(questions, s, images=own, pack=pack) for s, own in paired(states, images)
+        )
+        with closing(look_ahead(map(blocking.start, asked), client._session.width)) as started:
+            yield from map(blocking.result, started)
 
     def check(self) -> None:
         """Read the recipe's canaries again. Raises DriftError if they have moved."""
-        _wait(self._client.check())
+        blocking.wait(self._client.check())
 
     def close(self) -> None:
-        _wait(self._client.close())
+        blocking.wait(self._client.close())
 
     @property
     def _client(self) -> AsyncClient:
         """A fork gets its own: on an inherited connection it could read its parent's reply."""
         process = os.getpid()
         if process not in self._by_process:
-            self._by_process[process] = self._open()
+            self._by_process[process] = copy(self._first)
         return self._by_process[process]
 
 
@@ -104,11 +110,13 @@ def probe(
     api_key_env: str | None = None,
     mode: Literal["chat", "raw"] | None = None,
     rung: RungName | None = None,
+    think_tokens: int | None = None,
+    start_from: str | None = None,
     allow_estimate: bool = False,
     force: bool = False,
 ) -> dict[str, Any]:
     """Probe an endpoint, write the recipe, and return its `probe` block."""
-    return _wait(
+    return blocking.wait(
         probe_async(
             url,
             recipe=recipe,
@@ -116,41 +124,14 @@ def probe(
             api_key_env=api_key_env,
             mode=mode,
             rung=rung,
+            think_tokens=think_tokens,
+            start_from=start_from,
             allow_estimate=allow_estimate,
             force=force,
         )
     )
 
 
-def _wait(work: Coroutine[Any, Any, Result]) -> Result:
-    return _result(_start(work))
-
-
-def _start(work: Coroutine[Any, Any, Result]) -> Future[Result]:
-    return asyncio.run_coroutine_threadsafe(work, _loop())
-
-
-def _result(future: Future[Result]) -> Result:
-    try:
-        return future.result()
-    finally:
-        # An interrupted wait stops the work too.
-        future.cancel()
-
-
 def _close_soon(by_process: dict[int, AsyncClient]) -> None:
     if client := by_process.get(os.getpid()):
-        _start(client.close())
-
-
-def _loop() -> asyncio.AbstractEventLoop:
-    """One for each process: a fork does not inherit the thread."""
-    process = os.getpid()
-    if process not in _LOOPS:
-        loop = asyncio.new_event_loop()
-        # Of threads that come here together, one wins. A lock could be inherited while held.
-        if _LOOPS.setdefault(process, loop) is loop:
-            threading.Thread(target=loop.run_forever, name="jevify", daemon=True).start()
-        else:
-            loop.close()
-    return _LOOPS[process]
+        blocking.start(client.close())

@@ -1,35 +1,55 @@
-"""The public API, async."""
+"""The client and the probe, for asyncio."""
 
 import asyncio
 import warnings
-from collections import deque
-from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
-from itertools import repeat, zip_longest
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
+from contextlib import closing
 from typing import Any, Literal, Self
+from weakref import WeakSet
 
+from jevify.api.states import listed, paired, state_text
 from jevify.core.answers import Response
-from jevify.core.errors import InputError
-from jevify.core.images import MAX_IMAGE_PIXELS, ImageSource
-from jevify.core.questions import Question, as_text, parse_questions
+from jevify.core.images import ImageSource
+from jevify.core.questions import Question, parse_questions
+from jevify.core.tasks import look_ahead
 from jevify.recipe.record import RungName
-from jevify.recipe.storage import RecipeName, block_data, load_recipe, locate
-from jevify.session.session import Asker
+from jevify.recipe.storage import RecipeName, block_data, load_recipe, locate, other_url
+from jevify.session.session import CHECK_EVERY, Session
 
 Questions = Question | Mapping[str, Question | Mapping[str, Any]]
-
-_MISSING: Any = object()
 
 
 class AsyncClient:
     """Asks questions through a proven recipe: a path, or the name of a shipped one."""
 
     def __init__(
-        self, recipe: RecipeName = None, *, tuned: bool = True, rotations: int | None = None
+        self,
+        recipe: RecipeName = None,
+        *,
+        url: str | None = None,
+        tuned: bool = True,
+        rotations: int | None = None,
+        check_every: float = CHECK_EVERY,
     ) -> None:
-        self._asker = Asker(load_recipe(recipe), tuned=tuned, rotations=rotations)
-        self._width = self._asker.width
-        for notice in self._asker.notices:
+        self.__setstate__(
+            {
+                "recipe": load_recipe(recipe),
+                "url": other_url(url),
+                "tuned": tuned,
+                "rotations": rotations,
+                "max_age": check_every,
+            }
+        )
+        for notice in self._session.manners.notices:
             warnings.warn(notice, stacklevel=2)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Nobody knows how long a copy has been on its way, so it checks before it answers.
+        return self._settings | {"trusts_probe": False}
+
+    def __setstate__(self, settings: dict[str, Any]) -> None:
+        self._settings = settings
+        self._session = Session(**settings)
 
     async def __aenter__(self) -> Self:
         return self
@@ -39,7 +59,7 @@ class AsyncClient:
 
     @property
     def model(self) -> str:
-        return self._asker.model
+        return self._session.model
 
     async def ask(
         self,
@@ -54,9 +74,8 @@ class AsyncClient:
         The state is text or JSON data. An image is a path, bytes or a Pillow image.
         """
         asked = {"answer": questions} if isinstance(questions, Question) else questions
-        parsed = parse_questions(asked)
-        seen = await self._asker.state(state, _listed(images))
-        return (await self._asker.ask(seen, parsed, pack=pack))[0]
+        parsed, text = parse_questions(asked), state_text(state)
+        return (await self._session.ask(parsed, text, listed(images), pack=pack))[0]
 
     async def ask_many(
         self,
@@ -67,25 +86,28 @@ class AsyncClient:
         pack: bool = False,
     ) -> AsyncGenerator[Response, None]:
         """A response for each state, in order, asked side by side. `images` has a list for each."""
-        ahead: deque[asyncio.Task[Response]] = deque()
+        tasks: WeakSet[asyncio.Task[Response]] = WeakSet()
+
+        def start(pair: tuple[str, list[ImageSource]]) -> asyncio.Task[Response]:
+            task = asyncio.create_task(self.ask(questions, pair[0], images=pair[1], pack=pack))
+            tasks.add(task)
+            return task
+
         try:
-            for state, own in paired(states, images):
-                ahead.append(asyncio.create_task(self.ask(questions, state, images=own, pack=pack)))
-                if len(ahead) >= self._width:
-                    yield await ahead.popleft()
-            while ahead:
-                yield await ahead.popleft()
+            with closing(
+                look_ahead(map(start, paired(states, images)), self._session.width)
+            ) as ahead:
+                for task in ahead:
+                    yield await task
         finally:
-            for task in ahead:
-                task.cancel()
-            await asyncio.gather(*ahead, return_exceptions=True)
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     async def check(self) -> None:
         """Read the recipe's canaries again. Raises DriftError if they have moved."""
-        await self._asker.check()
+        await self._session.watch.check()
 
     async def close(self) -> None:
-        await self._asker.close()
+        await self._session.close()
 
 
 async def probe_async(
@@ -96,6 +118,8 @@ async def probe_async(
     api_key_env: str | None = None,
     mode: Literal["chat", "raw"] | None = None,
     rung: RungName | None = None,
+    think_tokens: int | None = None,
+    start_from: str | None = None,
     allow_estimate: bool = False,
     force: bool = False,
 ) -> dict[str, Any]:
@@ -103,45 +127,6 @@ async def probe_async(
     from jevify.probing.drafting import Target, probe_into
     from jevify.probing.prober import Wishes
 
-    target = Target(url, model, api_key_env, force=force)
+    target = Target(url, model, api_key_env, think_tokens, start_from, force)
     wishes = Wishes(mode, rung, allow_estimate)
     return block_data((await probe_into(locate(recipe), target, wishes, lambda _: None)).proven())
-
-
-def paired(
-    states: Iterable[Any] | None, images: Iterable[Sequence[ImageSource]] | None
-) -> Iterator[tuple[str, list[ImageSource]]]:
-    """Each state with its images, copied: a generator may change one object and yield it again."""
-    if isinstance(states, str | bytes | Mapping) or (states is None and images is None):
-        raise InputError("ask_many takes a list of states, of image lists, or of both.")
-    pairs: Iterable[tuple[Any, Any]]
-    if states is None or images is None:
-        texts = repeat(None) if states is None else states
-        pairs = zip(texts, repeat(()) if images is None else images, strict=False)
-    else:
-        pairs = zip_longest(states, images, fillvalue=_MISSING)
-    for state, own in pairs:
-        if state is _MISSING or own is _MISSING:
-            raise InputError(
-                "states and images differ in length. Give each state a list of images."
-            )
-        yield as_text(state), [_as_it_is_now(image) for image in _listed(own)]
-
-
-def _listed(images: Sequence[ImageSource]) -> Sequence[ImageSource]:
-    if not isinstance(images, list | tuple):
-        raise InputError("Give the images as a list, even if there is only one.")
-    return images
-
-
-def _as_it_is_now(image: ImageSource) -> ImageSource:
-    import PIL.Image
-
-    if not isinstance(image, PIL.Image.Image) or image.width * image.height > MAX_IMAGE_PIXELS:
-        return image
-    try:
-        copy = image.copy()
-    except Exception as error:  # Pillow's decoders raise many kinds on a damaged file.
-        raise InputError(f"The image cannot be read ({error}). Open it again.") from None
-    copy.format = image.format
-    return copy

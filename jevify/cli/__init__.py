@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from jevify.cli import ask, compare, evaluate, fake, probe, report, serve, suite, tune
+from jevify.cli.command import Command
 from jevify.cli.output import prepare_streams, say
 from jevify.core.errors import JevifyError
 
@@ -19,15 +20,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(probe.probe)
-app.command()(ask.ask)
-app.command()(suite.suite)
-app.command("eval")(evaluate.evaluate)
-app.command()(report.report)
-app.command()(compare.compare)
-app.command()(tune.tune)
-app.command()(serve.serve)
-app.command()(fake.fake)
+app.command(cls=Command)(probe.probe)
+app.command(cls=Command)(ask.ask)
+app.command(cls=Command)(suite.suite)
+app.command("eval", cls=Command)(evaluate.evaluate)
+app.command(cls=Command)(report.report)
+app.command(cls=Command)(compare.compare)
+app.command(cls=Command)(tune.tune)
+app.command(cls=Command)(serve.serve)
+app.command(cls=Command)(fake.fake)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,4 +1,6 @@
+import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +13,9 @@ from jevify.core.errors import InputError
 if TYPE_CHECKING:
     from jevify.core.answers import Response
     from jevify.core.questions import Question
-    from jevify.session.session import Outcome
+    from jevify.session import Outcome
+
+_OPEN_QUESTION = re.compile(r"\W*(which|what|who|whom|whose|where|when|why|how)\b", re.IGNORECASE)
 
 
 def ask(
@@ -34,6 +38,7 @@ def ask(
         list[Path] | None, Option("--image", "-i", metavar="FILE", help="An image. Repeat.")
     ] = None,
     recipe: options.Recipe = None,
+    url: options.Url = None,
     rotations: options.Rotations = None,
     pack: options.Pack = False,
     no_tuning: options.NoTuning = False,
@@ -52,24 +57,32 @@ def ask(
     import asyncio
 
     from jevify.cli import answer_view, explain_view
-    from jevify.recipe.storage import load_recipe
-    from jevify.session.session import Asker
+    from jevify.recipe.storage import load_recipe, other_url
+    from jevify.session import Session
 
     asked = _questions(question, option, level, questions)
     text = _state_text(state, state_file)
     if state_file and not image and not (text or "").strip():
         raise InputError(f"The state in --state-file {state_file} is empty. Fill it, or drop it.")
-    asker = Asker(load_recipe(recipe), tuned=not no_tuning, rotations=rotations)
-    for notice in asker.notices:
+    if state_file != "-" and _is_piped_in():
+        warn("Standard input holds text, which is not read. To use it, add --state-file -.")
+    if question and not (option or level) and _OPEN_QUESTION.match(question):
+        warn("This is asked as yes or no, since it has no options. Give each with -o.")
+    session = Session(
+        load_recipe(recipe), url=other_url(url), tuned=not no_tuning, rotations=rotations
+    )
+    for notice in session.manners.notices:
         warn(notice)
 
     async def run() -> "tuple[Response, list[Outcome]]":
-        async with asker:
-            return await asker.ask(await asker.state(text, image or ()), asked, pack=pack)
+        async with session:
+            return await session.ask(asked, text, image or (), pack=pack)
 
     response, outcomes = asyncio.run(run())
     data = response.to_json()
-    explanations = [explain_view.explain(one, asker.recipe) for one in outcomes] if explain else []
+    explanations = (
+        [explain_view.explain(one, session.recipe) for one in outcomes] if explain else []
+    )
     for key, explanation in zip(asked, explanations, strict=False):
         if json:
             data["answers"][key]["x_explain"] = explanation
@@ -106,6 +119,16 @@ def _questions(
     if choices:
         return {"answer": Question.choice(text, choices)}
     return {"answer": Question.score(text, levels) if levels else Question.noul(text)}
+
+
+def _is_piped_in() -> bool:
+    """Nothing is taken from it: in a shell's `while read` loop, the input is the loop's."""
+    with suppress(ImportError, OSError, ValueError):
+        import fcntl
+        import termios
+
+        return not sys.stdin.isatty() and any(fcntl.ioctl(sys.stdin, termios.FIONREAD, bytes(4)))
+    return False
 
 
 def _state_text(text: str | None, file: str | None) -> str | None:

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument
 
 from jevify.cli import options
-from jevify.cli.output import console, emit_json
+from jevify.cli.output import console, emit_json, warn
 
 
 def compare(
@@ -17,10 +17,13 @@ def compare(
     \b
     jevify compare runs/before runs/after
     """
-    from jevify import runs
+    import jevify
+    from jevify.cli.run_view import show_comparison
 
-    comparison = runs.compare(runs.load_runs([first]), runs.load_runs([second]))
+    comparison = jevify.compare(first, second)
     if json:
         emit_json(comparison.to_json())
+        if comparison.asked_differently:
+            warn(f"The two runs were asked differently: {'; '.join(comparison.asked_differently)}.")
     else:
-        runs.show_comparison(comparison, console())
+        show_comparison(comparison, console())

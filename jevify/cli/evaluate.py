@@ -1,23 +1,22 @@
 import re
+from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
-from jevify.cli import options
+from jevify.cli import options, report
+from jevify.cli.command import describe
 from jevify.cli.output import say, warn
-from jevify.cli.report import publish
 from jevify.core.errors import InputError, JevifyError
-
-if TYPE_CHECKING:
-    from jevify.evaluation.plan import Plan
-    from jevify.session.session import Asker
 
 
 def evaluate(
+    context: Context,
     files: Annotated[list[Path], Argument(metavar="FILE...", show_default=False)],
     out: Annotated[Path, Option(metavar="DIR", help="The run's folder. Name it again to resume.")],
     recipe: options.Recipe = None,
+    url: options.Url = None,
     method: Annotated[
         Literal["labels", "cloze"], Option(help="Read one row, or sum each option's own tokens.")
     ] = "labels",
@@ -27,7 +26,7 @@ def evaluate(
     column: options.Columns = None,
     group: options.Group = None,
     examples: Annotated[
-        Path | None, Option(metavar="FILE", help="A suite of examples to show before each item.")
+        list[Path] | None, Option(metavar="FILE", help="Examples to show before each item. Repeat.")
     ] = None,
     shots: Annotated[int, Option(min=1, metavar="N", help="How many examples to show.")] = 5,
     limit: options.Limit = None,
@@ -48,67 +47,63 @@ def evaluate(
     jevify eval quiz.csv --out runs/quiz --fail-under 0.8
     jevify eval tickets.csv --question "Which team should take this?" --out runs/tickets
     """
-    from jevify.evaluation.plan import as_examples, make_plan
-    from jevify.reading.adjusting import near_misses
-    from jevify.recipe.storage import load_recipe
-    from jevify.session.session import Asker
-    from jevify.suites import select
+    import jevify
+    from jevify.cli.progress import in_the_foreground
 
-    if fail_under is not None and not 0 <= fail_under <= 1:
-        raise InputError("--fail-under is a fraction from 0 to 1, such as 0.8.")
-    part = _parse_shard(shard)
-    settings = load_recipe(recipe).with_concurrency(concurrency)
-    items = options.read_suite(files, question, template, column, option, group).items
-    chosen = select(items, limit=limit, seed=seed, shard=None)
-    if fail_under is not None and all(item.gold is None for item in chosen):
-        raise InputError("--fail-under needs gold answers, and this suite has none.")
-    shown = []
-    if examples:
-        classes = option or (list(items[0].question.names) if question else None)
-        pool = options.read_suite([examples], question, template, column, classes).items
-        shown = as_examples(select(pool, limit=shots, seed=seed, shard=None))
-    tuned = not no_tuning and method == "labels"
-    asker = Asker(settings, tuned=tuned, rotations=rotations, examples=shown)
-    asked = {item.question for item in chosen} if asker.tuning else ()
-    misses = {miss for one in asked for miss in near_misses(one, asker.tuning, pack)}
-    for notice in (*asker.notices, *sorted(misses)):
-        warn(notice)
-    stopped = _run(asker, make_plan(asker, chosen, method=method, shard=part, pack=pack), out)
-    del items, chosen  # The figures need as much memory again.
-    figures, worst = publish([out], out, json=json)
-    if stopped:
-        say(f"Error: {stopped}\nThe run stopped early. The same command goes on from here.")
-    if code := max(worst, stopped.exit_code if stopped else 0):
+    _refuse_a_glob_of_examples(context.meta["typed"], files)
+    stop = None
+    try:
+        with in_the_foreground():
+            result = jevify.evaluate(
+                files,
+                recipe=recipe,
+                out=out,
+                url=url,
+                method=method,
+                question=question,
+                options=option or (),
+                template=template,
+                columns=options.by_field(column),
+                group=group,
+                examples=examples or None,
+                shots=shots,
+                limit=limit,
+                seed=seed,
+                shard=_parse_shard(shard),
+                concurrency=concurrency,
+                rotations=rotations,
+                pack=pack,
+                tuned=not no_tuning,
+                fail_under=fail_under,
+            )
+    except JevifyError as error:
+        if not (error.result and error.result.results):
+            raise
+        stop, result = error, error.result
+    report.show(result, out, json=json, **{"error": describe(stop)} if stop else {})
+    if stop:
+        say(f"Error: {stop}")
+    if code := max((one.exit_code for one in (*result.results, stop) if one), default=0):
         raise Exit(code)
-    if fail_under is not None and (figures.accuracy or 0) < fail_under - 1e-12:
-        say(f"Accuracy {figures.accuracy or 0:.4f} is under the gate of {fail_under:g}.")
+    if result.passed is False:
+        say(f"Accuracy {result.accuracy or 0:.4f} is under the gate of {fail_under:g}.")
         raise Exit(1)
 
 
-def _run(asker: "Asker", plan: "Plan", out: Path) -> JevifyError | None:
-    """Returns the failure that stopped the run early, if one did."""
-    import asyncio
-
-    from jevify.cli.progress import run_progress
-    from jevify.evaluation.runner import Runner
-    from jevify.runs import RunFolder
-
-    async def run(runner: Runner) -> None:
-        async with asker:
-            await runner.run()
-
-    with RunFolder.open(out, plan.manifest) as folder:
-        try:
-            with run_progress(len(plan.items), len(folder.finished)) as advance:
-                asyncio.run(run(Runner(asker, plan, folder, lambda one: advance(one.correct))))
-        except KeyboardInterrupt:
-            say(f"Interrupted. {len(folder.finished)} items are kept; the same command goes on.")
-            raise
-        except InputError:
-            raise
-        except JevifyError as error:
-            return error
-    return None
+def _refuse_a_glob_of_examples(typed: list[str], files: list[Path]) -> None:
+    """The shell hands --examples only the first file of a glob, and the rest pass for FILEs."""
+    if "--examples" not in typed:
+        return
+    first, *after = map(Path, typed[typed.index("--examples") + 1 :])
+    siblings = [
+        file for file in files if (file.parent, file.suffix) == (first.parent, first.suffix)
+    ]
+    if strays := list(takewhile(siblings.__contains__, after)):
+        problem = f"--examples takes one file, so {strays[0]} would be scored as a test file"
+        if len(strays) < len(files):
+            raise InputError(f"{problem}. Repeat --examples, or put the test files before it.")
+        if len(strays) > 1:
+            warn(f"{problem}. For several files of examples, repeat --examples.")
 
 
 def _parse_shard(text: str | None) -> tuple[int, int] | None:

@@ -1,14 +1,16 @@
 """How an answer came about: the prompt, the row, and a request that replays it."""
 
 import json
+import re
 import shlex
 import textwrap
 from typing import Any
 
 from jevify.core.display import printable
 from jevify.core.prompt import Prompt
-from jevify.recipe.schema import Recipe, without_secrets
-from jevify.session.session import Outcome
+from jevify.recipe.schema import Recipe
+from jevify.recipe.secrets import HIDDEN, VARIABLE, without_secrets
+from jevify.session import Outcome
 
 _TOKENS_SHOWN = 10
 
@@ -55,8 +57,10 @@ def _transcript(prompt: Prompt, recipe: Recipe) -> str:
 
 def _curl(url: str, body: dict[str, Any], recipe: Recipe) -> str:
     words = ["curl", "-s", shlex.quote(url), "-H", "'Content-Type: application/json'"]
-    for name, value in without_secrets(recipe.endpoint.headers).items():
-        words += ["-H", shlex.quote(f"{name}: {value}")]
+    for name, value in recipe.endpoint.headers.items():
+        # No value is shown. One that is a variable, perhaps behind a scheme, is left to the shell.
+        is_variable = re.fullmatch(rf"((Bearer|Basic|Token) )?{VARIABLE.pattern}", value)
+        words += ["-H", f'"{name}: {value if is_variable else HIDDEN}"']
     if recipe.endpoint.api_key_env:
         words += ["-H", f'"Authorization: Bearer ${recipe.endpoint.api_key_env}"']
     data = json.dumps(without_secrets(body))

@@ -22,7 +22,7 @@ def fake(
     jevify fake --dialect vllm --port 8900
     """
     from jevify.fake import FakeServer
-    from jevify.wire.http import read_key
+    from jevify.recipe.secrets import read_key
 
     key = read_key(api_key_env) if api_key_env else None
     stop = threading.Event()

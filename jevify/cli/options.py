@@ -1,16 +1,11 @@
 """Options that several commands share."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from jevify.cli.output import warn
 from jevify.core.errors import InputError
-
-if TYPE_CHECKING:
-    from jevify.suites import Suite
 
 Recipe = Annotated[
     str | None,
@@ -20,6 +15,10 @@ Recipe = Annotated[
         metavar="FILE",
         help="A recipe, or a shipped one's name. Default: $JEVIFY_RECIPE, then jevify.yaml.",
     ),
+]
+Url = Annotated[
+    str | None,
+    Option("--url", metavar="URL", help="The same model at another address. Default: $JEVIFY_URL."),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")]
 NoTuning = Annotated[bool, Option("--no-tuning", help="Leave the recipe's tuning off.")]
@@ -56,33 +55,13 @@ Classes = Annotated[
 Group = Annotated[str | None, Option(metavar="COLUMN", help="A column to break accuracy down by.")]
 
 
-def read_suite(
-    files: Sequence[Path],
-    question: str | None,
-    template: str | None,
-    columns: list[str] | None,
-    options: list[str] | None,
-    group: str | None = None,
-) -> "Suite":
-    from jevify.suites import load_suite
-
+def by_field(columns: list[str] | None) -> dict[str, str]:
+    mapping: dict[str, str] = {}
     for column in columns or ():
-        if "=" not in column:
+        field, has_column, name = column.partition("=")
+        if not has_column:
             raise InputError(f"--column takes FIELD=COLUMN, such as answer=label, not {column!r}.")
-    mapping = dict(column.split("=", 1) for column in columns or ())
-    suite = load_suite(
-        files,
-        question=question,
-        template=template,
-        columns=mapping or None,
-        group=group,
-        options=options or (),
-    )
-    for warning in suite.warnings:
-        warn(warning)
-    if question and all(i.question.type == "noul" and i.gold is None for i in suite.items):
-        warn(
-            "No classes were found, so the question is asked as yes or no. For a choice, give its "
-            "options with -o, or the column of classes with --column answer=NAME."
-        )
-    return suite
+        if mapping.setdefault(field, name) != name:
+            warn(f"--column names {field} twice, and only the last is used.")
+            mapping[field] = name
+    return mapping

@@ -2,11 +2,14 @@
 
 import io
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from jevify.cli.flags import with_flags
 from jevify.core.display import printable, printable_json
 from jevify.core.errors import InputError
 
@@ -30,6 +33,10 @@ class _Stdout(io.FileIO):
 
 
 def prepare_streams() -> None:
+    # Python leaves a stream that was closed before it started as None.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115 (for the whole process)
     out = sys.__stdout__
     # A Windows console is no plain file, and has no pipe to break.
     if sys.stdout is out and out is not None and not out.isatty():
@@ -41,7 +48,7 @@ def prepare_streams() -> None:
 
 
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    print(printable(with_flags(message)), file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:

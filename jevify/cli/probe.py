@@ -16,6 +16,12 @@ def probe(
         str | None, Option(metavar="NAME", help="Needed if the server has several.")
     ] = None,
     recipe: options.Recipe = None,
+    at: Annotated[
+        str | None,
+        Option(
+            "--url", metavar="URL", help="Check the recipe at another address, as --check does."
+        ),
+    ] = None,
     start_from: Annotated[
         str | None, Option("--from", metavar="NAME", help="Start from a shipped recipe.")
     ] = None,
@@ -52,17 +58,23 @@ def probe(
     from jevify.cli.record_view import show_record
     from jevify.probing.drafting import Target, probe_into
     from jevify.probing.prober import Wishes, check_record
-    from jevify.recipe.storage import block_data, load_recipe, locate
+    from jevify.recipe.storage import block_data, load_recipe, locate, other_url
 
     target = Target(url, model, api_key_env, think_tokens, start_from, force)
     wishes = Wishes(mode, rung, allow_estimate)
+    check = check or at is not None
     if check and (target, wishes) != (Target(), Wishes()):
         raise InputError(
-            "--check proves the recipe as it stands. Give it only --recipe and --json."
+            "--check and --url prove the recipe as it stands, and take only --recipe and --json. "
+            "To write a recipe, give the URL alone: jevify probe URL"
         )
+    at = other_url(at)
+    if at and not (check or url):
+        warn("$JEVIFY_URL is not used: the probe proves the recipe's own address.")
     with steps() as progress:
         if check:
-            record = asyncio.run(check_record(load_recipe(recipe), progress))
+            saved = load_recipe(recipe)
+            record = asyncio.run(check_record(saved if at is None else saved.at(at), progress))
         else:
             record = asyncio.run(probe_into(locate(recipe), target, wishes, progress)).proven()
     if json:

@@ -1,12 +1,14 @@
 """A run's progress: a bar on a terminal, and a line now and then in a log."""
 
+import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from jevify.cli.output import console, say
+from jevify.cli.output import console, say, warn
+from jevify.core.progress import PROGRESS, Advance, Progress
 
 _SECONDS_BETWEEN_LINES = 30
 
@@ -16,6 +18,7 @@ class _Pace:
         self.done = done
         self._total = total
         self._start = (time.monotonic(), done)
+        self._last_line = time.monotonic()
         self._credit = self._scored = 0.0
 
     def advance(self, credit: float | None) -> None:
@@ -23,6 +26,12 @@ class _Pace:
         if credit is not None:
             self._credit += credit
             self._scored += 1
+
+    def advance_and_log(self, credit: float | None) -> None:
+        self.advance(credit)
+        if time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            say(str(self))
 
     def __str__(self) -> str:
         parts = [f"{self.done}/{self._total}"]
@@ -35,33 +44,42 @@ class _Pace:
         return "  ".join(parts)
 
 
-@contextmanager
-def run_progress(total: int, done: int = 0) -> Iterator[Callable[[float | None], None]]:
-    """Yields a function to call with each finished item's credit, or None if it has none."""
-    pace = _Pace(total, done)
-    if done:
-        say(f"{done} of {total} are already done.")
-    if sys.stderr.isatty():
-        from rich.console import RenderableType
+class _Terminal(Progress):
+    def warn(self, *messages: str) -> None:
+        for message in messages:
+            warn(message)
+
+    def say(self, message: str) -> None:
+        say(message)
+
+    @contextmanager
+    def counting(self, total: int, done: int = 0) -> Iterator[Advance]:
+        pace = _Pace(total, done)
+        if done:
+            say(f"{done} of {total} are already done.")
+        if not sys.stderr.isatty():
+            yield pace.advance_and_log
+            return
         from rich.live import Live
         from rich.progress_bar import ProgressBar
         from rich.table import Table
 
-        def draw() -> RenderableType:
+        def draw() -> Table:
             line = Table.grid(padding=(0, 2))
             line.add_row(ProgressBar(total, pace.done, width=24), str(pace))
             return line
 
         with Live(console=console(stderr=True), get_renderable=draw, transient=True):
             yield pace.advance
-        return
-    last_line = time.monotonic()
 
-    def advance(credit: float | None) -> None:
-        nonlocal last_line
-        pace.advance(credit)
-        if time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
-            last_line = time.monotonic()
-            say(str(pace))
 
-    yield advance
+@contextmanager
+def in_the_foreground() -> Iterator[None]:
+    """A job shows its progress, and a SIGTERM stops it as Ctrl-C does, with its work kept."""
+    token = PROGRESS.set(_Terminal)
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+        PROGRESS.reset(token)

@@ -8,14 +8,7 @@ from rich.text import Text
 from jevify.cli.output import console
 from jevify.core.display import printable
 from jevify.recipe.record import Proof, Record
-
-_FORMS = {
-    "chat": "chat route",
-    "messages": "messages on the completions route",
-    "raw": "raw prompt",
-    "chat_ids": "chat template, on /generate",
-    "raw_ids": "raw prompt, on /generate",
-}
+from jevify.wire.forms import FORMS
 
 
 def show_record(record: Record) -> None:
@@ -38,7 +31,7 @@ def show_record(record: Record) -> None:
 def _detail(name: str, proof: Proof) -> str:
     if not proof.proven:
         return proof.reason or ""
-    parts = [f"{proof.mode} mode" if name == "local_logits" else _FORMS[proof.form]]
+    parts = [f"{proof.mode} mode" if name == "local_logits" else FORMS[proof.form].description]
     parts += [f"top {proof.top_k}"] * bool(proof.top_k)
     parts += ["completes rows"] * proof.backup
     return ", ".join(parts)

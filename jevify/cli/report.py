@@ -1,6 +1,5 @@
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -8,7 +7,7 @@ from jevify.cli import options
 from jevify.cli.output import console, emit_json, say, warn
 
 if TYPE_CHECKING:
-    from jevify.runs import Figures
+    from jevify.runs import Evaluation
 
 
 def report(
@@ -25,26 +24,22 @@ def report(
     jevify report runs/quiz
     jevify report runs/part1 runs/part2 --out runs/whole
     """
-    publish(folders, out or folders[0], json=json)
+    from jevify.runs import publish
+
+    out = out or folders[0]
+    show(publish(folders, out), out, json=json)
 
 
-def publish(folders: Sequence[Path], out: Path, *, json: bool) -> "tuple[Figures, int]":
-    """Show the figures and write the files. Also returns the failed items' highest exit code."""
-    from jevify.runs import load_runs, show_figures, summarize, write_csv, write_report
+def show(result: "Evaluation", out: Path, *, json: bool, **more_json: Any) -> None:
+    from jevify.cli.run_view import show_figures
 
-    run = load_runs(folders)
-    figures = summarize(run)
-    write_report(run, figures, out / "report.html")
-    write_csv(run, out / "results.csv")
     if json:
-        emit_json(figures.to_json())
-        if run.missing_shards:
-            missing = ", ".join(f"{shard}/{run.shards}" for shard in run.missing_shards)
+        emit_json(result.to_json() | more_json)
+        if result.missing_shards:
+            missing = ", ".join(f"{shard}/{result.shards}" for shard in result.missing_shards)
             warn(f"These shards are missing from the figures: {missing}.")
     else:
-        show_figures(figures, console())
-    failed = [result for result in run.results if result.error]
-    if failed:
-        warn(f"{len(failed)} items failed. The first, {failed[0].id}: {failed[0].error}")
+        show_figures(result, console())
+    if failed := next((one for one in result.results if one.error), None):
+        warn(f"{result.failed} items failed. The first, {failed.id}: {failed.error}")
     say(f"Wrote {out / 'report.html'} and {out / 'results.csv'}.")
-    return figures, max((result.exit_code for result in failed), default=0)

@@ -1,4 +1,3 @@
-import warnings
 from contextlib import suppress
 from typing import Annotated
 
@@ -11,6 +10,7 @@ from jevify.core.errors import InputError, missing_extra
 
 def serve(
     recipe: options.Recipe = None,
+    url: options.Url = None,
     host: Annotated[str, Option(metavar="ADDRESS", help="The address to bind.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="P", help="0 takes a free one.")] = 8700,
     api_key_env: Annotated[
@@ -27,7 +27,7 @@ def serve(
         int, Option(min=1, metavar="N", help="Most requests held at once; the next gets a 429.")
     ] = 128,
     check_every: Annotated[
-        float, Option(min=0.1, metavar="SECONDS", help="How often traffic re-reads the canaries.")
+        float, Option(min=0.1, metavar="SECONDS", help="How often the canaries are read again.")
     ] = 30,
     grace: Annotated[
         int, Option(min=0, metavar="SECONDS", help="How long a stop waits for open requests.")
@@ -43,10 +43,12 @@ def serve(
     """
     import asyncio
 
-    from jevify.api.client import AsyncClient
     from jevify.recipe.address import is_loopback
+    from jevify.recipe.secrets import read_key
+    from jevify.recipe.storage import load_recipe, other_url
+    from jevify.session import Session
 
-    key = None if api_key_env is None else _read_key(api_key_env)
+    key = None if api_key_env is None else read_key(api_key_env)
     if not (key or allow_no_key or is_loopback(host)):
         raise InputError(
             f"Anybody who can reach {host or 'this machine'} could use the model. Set a key with "
@@ -56,11 +58,15 @@ def serve(
         from jevify.serve.running import Settings, run
     except ModuleNotFoundError:
         raise missing_extra("serve", "jevify serve") from None
-    with warnings.catch_warnings(record=True) as notices:
-        warnings.simplefilter("always", UserWarning)
-        client = AsyncClient(recipe, tuned=not no_tuning)
-    for notice in notices:
-        warn(str(notice.message))
+    session = Session(
+        load_recipe(recipe),
+        url=other_url(url),
+        tuned=not no_tuning,
+        max_age=2 * check_every,
+        trusts_probe=False,
+    )
+    for notice in session.manners.notices:
+        warn(notice)
     settings = Settings(
         host=host,
         port=port,
@@ -71,19 +77,7 @@ def serve(
         grace=grace,
         pack=pack,
     )
-    asyncio.run(run(client, settings, lambda url: print(url, flush=True), _log))
-
-
-def _read_key(variable: str) -> str:
-    from jevify.recipe.schema import Endpoint
-    from jevify.wire.http import read_key
-
-    try:
-        # First, since the next error would repeat a key that was typed in place of its name.
-        Endpoint.check_variable_name(variable)
-    except ValueError as error:
-        raise InputError(f"--api-key-env: {error}.") from None
-    return read_key(variable)
+    asyncio.run(run(session, settings, lambda own: print(own, flush=True), _log))
 
 
 def _log(line: str) -> None:

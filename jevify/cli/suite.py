@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument
 
 from jevify.cli import options
-from jevify.cli.output import emit_json_text, say
+from jevify.cli.output import emit_json_text, say, warn
 
 
 def suite(
@@ -21,7 +21,18 @@ def suite(
     jevify suite quiz.xlsx
     jevify suite tickets.csv --question "Which team should take this?"
     """
-    loaded = options.read_suite(files, question, template, column, option, group)
+    from jevify.suites import load_suite
+
+    loaded = load_suite(
+        files,
+        question=question,
+        template=template,
+        columns=options.by_field(column),
+        group=group,
+        options=option or (),
+    )
+    for warning in loaded.warnings:
+        warn(warning)
     for item in loaded.items:
         emit_json_text(item.to_json())
     for layout in loaded.layouts:

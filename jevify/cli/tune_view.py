@@ -1,18 +1,16 @@
-"""What `tune` found, as JSON and in words."""
+"""What `tune` found, in words."""
 
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from pathlib import Path
-from typing import Any
 
 from jevify.core.display import printable
 from jevify.core.intervals import wilson
-from jevify.recipe.record import Threshold, Tuning
-from jevify.runs.phrases import span
-from jevify.tuning.candidates import as_tuned, describe
+from jevify.recipe.tunings import Scope, Threshold, Tuning
+from jevify.runs.phrases import counted, span
+from jevify.tuning.candidates import describe
+from jevify.tuning.result import ASSUMPTION, TuningResult
 from jevify.tuning.threshold import CONFIDENCE, fewest_rows
-from jevify.tuning.tuner import Findings
 
 _FIGURES = {
     "accuracy": "Accuracy",
@@ -21,58 +19,37 @@ _FIGURES = {
     "brier": "Brier score",
 }
 _MOST_OPTIONS_SHOWN = 8
-_ASSUMPTION = "new rows are like these rows and are asked in the same way"
 
 
-def as_json(findings: Findings, recipe: Path, max_error: float | None) -> dict[str, Any]:
-    fitted = findings.tuning.model_dump(
-        mode="json", exclude={"identity", "canaries", "rows", "date"}
-    )
-    if fitted["threshold"]:
-        fitted["threshold"] |= {"confidence": CONFIDENCE, "assumes": _ASSUMPTION}
-    change, interval = findings.log_loss_change or (None, None)
-    return {
-        "recipe": str(recipe),
-        "saved": bool(findings.kept),
-        "kept": findings.kept,
-        **fitted,
-        "max_error": max_error,
-        "rows": {
-            "fitted": findings.fitted_on,
-            "judged": findings.judged_on,
-            "failed": findings.failed,
-        },
-        "before": asdict(findings.before) if findings.before else None,
-        "after": asdict(findings.after),
-        "log_loss_change": change,
-        "log_loss_change_interval": interval,
-        "flip_rate": findings.flip_rate,
-        "rivals": [
-            {
-                "prompt": as_tuned(style).model_dump(),
-                "rows": standing.rows,
-                "log_loss_gain": standing.gain and standing.gain.mean,
-                "fault": standing.fault,
-            }
-            for style, standing in findings.standings.items()
-        ],
-        "requests": findings.requests,
-        "notes": findings.notes,
-    }
-
-
-def show(findings: Findings, recipe: Path, max_error: float | None) -> None:
+def show(findings: TuningResult) -> None:
     paragraphs = [_columns(list(_steps(findings))), list(_figures(findings))]
+    if findings.is_worse:
+        ending = f"That is clearly worse, so {findings.recipe} is unchanged. Tune on more rows."
+    elif findings.saved:
+        ending = f"{_scope(findings.tuning.applies_to or [])}\nSaved to {findings.recipe}."
+    else:
+        ending = f"Nothing helped. {findings.recipe} is unchanged."
     if threshold := findings.tuning.threshold:
-        paragraphs.append(list(_guarantee(threshold)))
-    elif max_error:
-        paragraphs.append(list(_no_threshold(max_error)))
-    ending = f"Saved to {recipe}." if findings.kept else f"Nothing helped. {recipe} is unchanged."
+        paragraphs += [list(_guarantee(threshold))] * findings.saved
+    elif findings.max_error:
+        paragraphs.append(list(_no_threshold(findings.max_error)))
     paragraphs.append([f"{ending} It took {findings.requests:,} requests."])
     print(printable("\n\n".join(map("\n".join, paragraphs))))
 
 
-def _steps(findings: Findings) -> Iterator[tuple[str, str]]:
+def _scope(scopes: Sequence[Scope]) -> str:
+    first, options = scopes[0], scopes[0].options or []
+    if first.question and not (scopes[1:] or first.descriptions or options[_MOST_OPTIONS_SHOWN:]):
+        flag = {"choice": "-o", "score": "--level", "noul": ""}[first.type]
+        listed = [word for name in options for word in (flag, name) if flag]
+        return f"It applies to: jevify ask {shlex.join([first.question, *listed])}"
+    parts = [f"every {scope.type}" for scope in scopes if scope.question is None]
+    if fixed := len(scopes) - len(parts):
+        parts.append(f"the {counted(fixed, 'question')} under its applies_to")
+    return f"It applies to {' and '.join(parts)}."
+
+
+def _steps(findings: TuningResult) -> Iterator[tuple[str, str]]:
     tuning, tried = findings.tuning, len(findings.standings)
     outcome = "changed" if tuning.prompt else "unchanged"
     others = f"{tried} other{'s' * (tried != 1)} tried"
@@ -107,7 +84,7 @@ def _positions(tuning: Tuning) -> str:
     return "; ".join(priors) or "left alone"
 
 
-def _figures(findings: Findings) -> Iterator[str]:
+def _figures(findings: TuningResult) -> Iterator[str]:
     yield (
         f"Chosen on {findings.fitted_on:,} rows. "
         f"On {findings.judged_on:,} others, with 95% intervals:"
@@ -124,8 +101,7 @@ def _figures(findings: Findings) -> Iterator[str]:
     yield from _columns([("", *sides), *rows])
     if findings.log_loss_change and findings.log_loss_change[0]:
         change, interval = findings.log_loss_change
-        worse = " That is worse: tune again on more rows." * (interval[0] > 0)
-        yield f"Log loss changed by {change:+.3f} ({span(interval)}).{worse}"
+        yield f"Log loss changed by {change:+.3f} ({span(interval)})."
 
 
 def _guarantee(threshold: Threshold) -> Iterator[str]:
@@ -138,14 +114,7 @@ def _guarantee(threshold: Threshold) -> Iterator[str]:
         f"Of {threshold.rows:,} held-out rows it answered {threshold.answered:,}, and got "
         f"{threshold.wrong:,} wrong. Below the threshold an answer is marked as abstained."
     )
-    yield f"This holds with {CONFIDENCE:.0%} confidence, if {_ASSUMPTION}."
-    questions, lists = threshold.questions, threshold.option_lists
-    if len(questions) == len(lists) == 1 and len(lists[0]) <= _MOST_OPTIONS_SHOWN:
-        flag = {"choice": "-o", "score": "--level", "noul": ""}[threshold.types[0]]
-        listed = [word for name in lists[0] for word in (flag, name) if flag]
-        yield f"It applies to: jevify ask {shlex.join([*questions, *listed])}"
-    elif questions or lists:
-        yield "It applies only to what is listed under tuning.threshold in the recipe."
+    yield f"This holds with {CONFIDENCE:.0%} confidence, if {ASSUMPTION}."
 
 
 def _no_threshold(max_error: float) -> Iterator[str]:

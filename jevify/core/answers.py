@@ -1,7 +1,7 @@
 """Answers, and System One's JSON for them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from jevify.core.questions import Question, QuestionType
 
@@ -14,6 +14,7 @@ class Answer:
     values: tuple[float, ...]
     raw_values: tuple[float, ...] | None = None  # before tuning and rotations, if any applied
     rung: str
+    labels: Literal["words", "letters", "own"] | None = None  # what the model was asked to say
     label_mass: float
     error_bound: float
     unseen: tuple[int, ...] = ()  # the options whose label the server did not return
@@ -73,6 +74,7 @@ class Answer:
         raw = self.raw_values
         data = {
             "x_rung": self.rung,
+            "x_labels": self.labels,
             "x_label_mass": self.label_mass,
             "x_error_bound": self.error_bound,
             "x_raw_probabilities": raw and dict(zip(self._keys, raw, strict=True)),

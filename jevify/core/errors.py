@@ -1,25 +1,38 @@
 """Every failure that jevify reports. Each class carries its exit code.
 
 JevifyError
-├── InputError          2  a flag, file, recipe or image, or something not proven
-├── ServerError         3  the server fails, or no rung can be proven
-│   ├── RefusedError       it will not serve this request; a retry cannot help
-│   └── UnavailableError   it is down or overloaded, and the retries are spent
-└── VerificationError   4  a reply came, but no number in it is known to be the answer's
-    ├── DriftError         the server no longer matches the probe's record
-    ├── ThinkingError      the model reasons where the answer should stand
-    ├── EmptyReplyError    the reply holds no token at all
-    ├── MissingRowsError   the logprobs that were asked for are not there
-    └── BoundaryError      one token spans the prompt and the answer
+├── InputError           2  a setting, file, recipe or image, or something not proven
+├── ServerError          3  the server fails, or no rung can be proven
+│   ├── RefusedError        it will not serve this request; a retry cannot help
+│   │   └── TooLongError    the prompt does not fit the model's context
+│   ├── QuotaError          the account is spent, so it will serve no request
+│   └── UnavailableError    it is down or overloaded, and the retries are spent
+│       └── TimedOutError   it did not answer in time
+└── VerificationError    4  a reply came, but no number in it is known to be the answer's
+    ├── DriftError          the server no longer matches the probe's record
+    ├── CutPromptError      the server read only a part of the prompt
+    ├── ThinkingError       the model reasons where the answer should stand
+    ├── EmptyReplyError     the reply holds no token at all
+    ├── MissingRowsError    the logprobs that were asked for are not there
+    └── BoundaryError       one token spans the prompt and the answer
+
+A message names a setting by its Python keyword, in backticks. The command line shows its flag.
 """
 
+import copyreg
 import re
+from typing import Any
 
 
 class JevifyError(Exception):
     """A failure whose message names the cause and the fix."""
 
     exit_code = 2
+    result: Any = None  # what a job that stopped early had finished
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The default would pass the finished message through __init__ again.
+        return copyreg.__newobj__, (type(self), *self.args), vars(self)  # type: ignore[attr-defined]
 
 
 class InputError(JevifyError):
@@ -40,6 +53,14 @@ class RefusedError(ServerError):
         self.status = status
 
 
+class TooLongError(RefusedError):
+    """The prompt does not fit the model's context."""
+
+
+class QuotaError(ServerError):
+    """The account's quota or credit is spent."""
+
+
 class UnavailableError(ServerError):
     """The server is down or overloaded, and the retries are spent."""
 
@@ -47,6 +68,10 @@ class UnavailableError(ServerError):
         super().__init__(message)
         self.cause = cause
         self.status = status
+
+
+class TimedOutError(UnavailableError):
+    """The server did not answer in time."""
 
 
 class VerificationError(JevifyError):
@@ -63,6 +88,13 @@ class DriftError(VerificationError):
             f"{cause}. The server no longer matches the record: re-run the probe (jevify probe)."
         )
         self.cause = cause
+
+
+class CutPromptError(VerificationError):
+    """The server read only a part of the prompt."""
+
+    def __init__(self, sign: str) -> None:
+        super().__init__(f"{sign}. Shorten the state, or start the server with a longer context.")
 
 
 class ThinkingError(VerificationError):
@@ -86,6 +118,11 @@ class MissingRowsError(VerificationError):
 
 class BoundaryError(VerificationError):
     """One token spans the prompt and the answer."""
+
+
+def blames_the_server(error: JevifyError) -> bool:
+    """Whether any other request might have failed as well. A refusal is about its own."""
+    return isinstance(error, DriftError | ServerError) and not isinstance(error, RefusedError)
 
 
 def missing_extra(extra: str, purpose: str) -> InputError:

@@ -80,6 +80,12 @@ class Question:
     def names(self) -> tuple[str, ...]:
         return tuple(option.name for option in self.options)
 
+    @property
+    def descriptions(self) -> list[str]:
+        """One for each option, or none where no option has one."""
+        texts = [option.description for option in self.options]
+        return texts if any(texts) else []
+
 
 def as_text(content: Any) -> str:
     """Text as it is, nothing for None, and anything else as JSON."""

@@ -1,11 +1,14 @@
-"""Running coroutines side by side, so that a failure leaves none behind."""
+"""The scheduler: work side by side, within a width, so that a failure leaves none behind."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import TypeVar
+from collections import deque
+from collections.abc import Awaitable, Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Started = TypeVar("Started", bound=Future[Any] | asyncio.Future[Any])
 
 
 async def each(
@@ -37,3 +40,18 @@ async def drain(work: Callable[[Item], Awaitable[None]], items: Iterable[Item], 
                 group.create_task(worker())
     except BaseExceptionGroup as failures:
         raise failures.exceptions[0] from None
+
+
+def look_ahead(started: Iterable[Started], width: int) -> Generator[Started, None, None]:
+    """For a caller that takes results one by one: each in order, with `width` under way."""
+    ahead: deque[Started] = deque()
+    try:
+        for work in started:
+            ahead.append(work)
+            if len(ahead) >= width:
+                yield ahead.popleft()
+        while ahead:
+            yield ahead.popleft()
+    finally:
+        for work in ahead:
+            work.cancel()

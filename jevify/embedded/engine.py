@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jevify.core.display import shorten
-from jevify.core.errors import BoundaryError, JevifyError, RefusedError
+from jevify.core.errors import BoundaryError, JevifyError, RefusedError, TooLongError
 from jevify.core.images import Image
 from jevify.core.rows import Token
 from jevify.embedded.loading import load
@@ -42,6 +42,10 @@ class Engine:
     def rounding(self) -> float:
         """How far two ways to compute one logprob may differ, in nats."""
         return 1e-3 if self._model.dtype.itemsize >= 4 else 0.25
+
+    @property
+    def special_tokens(self) -> list[str]:
+        return [token.content for token in self._tokenizer.added_tokens_decoder.values()]
 
     def render(self, messages: list[dict[str, Any]], options: dict[str, Any]) -> str:
         if not self._processor.chat_template:
@@ -121,7 +125,7 @@ class Engine:
             raise RefusedError("The prompt is empty, so no row follows it. Give it text.")
         limit = getattr(self._model.config.get_text_config(), "max_position_embeddings", None)
         if limit and len(context.ids) + room > limit:
-            raise RefusedError(
+            raise TooLongError(
                 f"The prompt has {len(context.ids)} tokens, and the model's context length is "
                 f"{limit}. Shorten the state."
             )

@@ -1,80 +1,91 @@
-"""What a run is to ask, and in which order."""
+"""What a run is to ask, written down so that only the same run can resume it."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from math import exp
 
 from jevify.core.errors import InputError
-from jevify.evaluation.scoring import Method
-from jevify.prompting.wording import Example
-from jevify.reading.packing import packing_rung
+from jevify.core.progress import Progress
+from jevify.prompting.examples import Example, Examples, subject
 from jevify.recipe.schema import PROMPT_VERSION, digest
 from jevify.runs import Manifest
-from jevify.session.session import Asker
+from jevify.session import Session
 from jevify.suites import Item, Suite, select
 
 
-@dataclass(frozen=True)
-class Plan:
-    items: Sequence[Item]  # of this shard
-    manifest: Manifest
-    method: Method
-    pack: bool
-
-
-def make_plan(
-    asker: Asker,
+def make_manifest(
+    session: Session,
     items: Sequence[Item],
+    method: str,
     *,
-    method: Method = "labels",
     shard: tuple[int, int] | None = None,
     pack: bool = False,
-) -> Plan:
-    """Refuses up front what the recipe has not proven."""
-    asker.require_images(max((len(item.images) for item in items), default=0))
-    if method == "cloze":
-        if pack or asker.rotations > 1:
-            raise InputError("--pack and --rotations belong to --method labels. Drop them.")
-        _ = asker.cloze_rung
-    elif pack:
-        packing_rung(asker.rungs)
-    own = select(items, limit=None, seed=None, shard=shard)
-    tuning = asker.tuning and asker.tuning.model_dump(exclude={"date", "canaries"})
-    manifest = Manifest(
-        model=asker.model,
+) -> Manifest:
+    """`items` are those of all shards."""
+    manners = session.manners
+    rotations = (manners.of(item.question).rotations for item in items)
+    return Manifest(
+        model=session.model,
         method=method,
         prompt_version=PROMPT_VERSION,
-        recipe=asker.recipe.public(),
-        identity=asker.recipe.identity()
+        recipe=session.recipe.public(),
+        identity=session.recipe.identity()
         | {
-            "tuning": digest(tuning) if tuning else None,
-            "rotations": asker.rotations,
-            "examples": digest(repr(asker.style.examples)) if asker.style.examples else None,
+            "tuning": _tuning_digest(session, items),
+            "rotations": max(rotations, default=1),
+            "examples": _examples_digest(manners.examples, items),
             "pack": pack,
         },
-        canaries=tuple(exp(value) for row in asker.record.canaries.values() for value in row),
+        canaries=tuple(exp(value) for row in session.record.canaries.values() for value in row),
         suite_files=tuple(dict.fromkeys(item.file for item in items)),
-        suite_digest=Suite(tuple(items), (), ()).digest,
-        items=len(own),
+        suite_digest=Suite(tuple(items)).digest,
+        items=len(select(items, shard=shard)),
         shard=shard,
     )
-    return Plan(own, manifest, method, pack)
 
 
-def as_examples(items: Sequence[Item]) -> list[Example]:
-    examples = []
-    for item in items:
+def choose_examples(
+    pool: Sequence[Item], items: Sequence[Item], shots: int, seed: int | None, progress: Progress
+) -> Examples:
+    if shots < 1:
+        raise InputError("`shots` must be 1 or more.")
+    shown = select(pool, limit=shots, seed=seed)
+    for item in shown:
         if item.gold is None or item.images:
             problem = "has an image" if item.images else "has no answer"
             raise InputError(f"The example {item.id} in {item.file} {problem}. Leave it out.")
-        examples.append(Example(item.state, item.question, item.gold))
-    return examples
+    ordered = {item.id: item for item in (*shown, *pool) if not item.images}.values()
+    examples = [Example(i.state, i.question, i.gold) for i in ordered if i.gold is not None]
+    if overlap := _count_given_away(examples, items):
+        progress.warn(
+            f"{overlap:,} of the {len(items):,} items are also among the examples. "
+            "None is shown as its own example, but the two should be separate sets."
+        )
+    return Examples(tuple(examples), len(shown))
 
 
-def by_state(items: Iterable[Item]) -> list[list[Item]]:
-    """Items that share a state stay together, so that the server's cache still holds it."""
-    groups: dict[object, list[Item]] = {}
-    for item in items:
-        shared = (item.state, item.images) if item.state or item.images else item.id
-        groups.setdefault(shared, []).append(item)
-    return list(groups.values())
+def _count_given_away(examples: Sequence[Example], items: Sequence[Item]) -> int:
+    by_subject: dict[str, list[Example]] = {}
+    for example in examples:
+        by_subject.setdefault(subject(example.state, example.question), []).append(example)
+    return sum(
+        any(one.gives_away(item.state, item.question) for one in alike)
+        for item in items
+        if (alike := by_subject.get(subject(item.state, item.question)))
+    )
+
+
+def _examples_digest(examples: Examples, items: Sequence[Item]) -> str | None:
+    if not examples.pool:
+        return None
+    shown = examples.pool[: examples.shots]
+    return digest(repr(examples.pool if _count_given_away(shown, items) else shown))
+
+
+def _tuning_digest(session: Session, items: Sequence[Item]) -> str | None:
+    """Only of the fits that apply, so that tuning another question does not end this run."""
+    manners = session.manners
+    if not manners.fits:
+        return None
+    digests = {id(fit): digest(fit.values()) for fit in manners.fits}
+    by_item = [digests.get(id(manners.of(item.question).tuning)) for item in items]
+    return by_item[0] if len(set(by_item)) == 1 else digest(by_item)

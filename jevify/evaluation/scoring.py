@@ -1,25 +1,19 @@
-"""One item asked by one method, as a result."""
+"""An item's outcome, as a line of the run."""
 
 from dataclasses import replace
 from math import exp
-from typing import Literal
 
-from jevify.core.errors import JevifyError, VerificationError
-from jevify.core.questions import State
-from jevify.core.rows import FLOOR
+from jevify.core.errors import JevifyError
 from jevify.runs import Result
-from jevify.session.session import Asker, Outcome
-from jevify.suites import Item
-
-Method = Literal["labels", "cloze"]
+from jevify.session import Cloze, Done, Outcome
 
 # Enough to recognise an item in the report. The suite holds the rest.
 _KEPT_CHARACTERS = 600
 
 
-def describe(item: Item, thumbnails: tuple[str, ...] = ()) -> Result:
-    """What a result says about its item, before there is an answer."""
-    return Result(
+def as_result(done: Done, thumbnails: tuple[str, ...]) -> Result:
+    item, outcome = done.item, done.outcome
+    blank = Result(
         id=item.id,
         gold=item.gold,
         type=item.question.type,
@@ -29,16 +23,24 @@ def describe(item: Item, thumbnails: tuple[str, ...] = ()) -> Result:
         file=item.file,
         group=item.group,
         thumbnails=thumbnails,
+        input_tokens=done.cost.input_tokens,
+        requests=done.cost.requests,
+    )
+    if isinstance(outcome, JevifyError):
+        return replace(blank, error=str(outcome), exit_code=outcome.exit_code)
+    return (
+        _with_cloze(blank, outcome) if isinstance(outcome, Cloze) else _with_labels(blank, outcome)
     )
 
 
-def with_labels(blank: Result, outcome: Outcome) -> Result:
+def _with_labels(blank: Result, outcome: Outcome) -> Result:
     answer = outcome.answer
     gold = blank.gold if blank.gold in answer.unseen else None
     return replace(
         blank,
         probabilities=answer.values,
         raw_probabilities=answer.raw_values,
+        labels=answer.labels,
         label_mass=answer.label_mass,
         error_bound=answer.error_bound,
         unseen=answer.unseen,
@@ -50,24 +52,19 @@ def with_labels(blank: Result, outcome: Outcome) -> Result:
     )
 
 
-async def with_cloze(blank: Result, asker: Asker, state: State, item: Item) -> Result:
-    rung, logprobs = await asker.cloze(state, item.question)
+def _with_cloze(blank: Result, cloze: Cloze) -> Result:
+    rung, logprobs = cloze
     top = max(logprobs)
-    if top <= FLOOR:
-        raise VerificationError("The server gave every option its floor value. Check its log.")
     weights = [exp(logprob - top) for logprob in logprobs]
     total = sum(weights)
     return replace(
         blank,
         probabilities=tuple(weight / total for weight in weights),
         logprobs=tuple(logprobs),
-        lengths=tuple(map(len, item.question.names)),
+        lengths=tuple(map(len, blank.options)),
+        labels="own",
         rung=rung,
     )
-
-
-def with_error(blank: Result, error: JevifyError) -> Result:
-    return replace(blank, error=str(error), exit_code=error.exit_code)
 
 
 def _clip(text: str) -> str:

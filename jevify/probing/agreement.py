@@ -42,7 +42,7 @@ async def cross_check(
                 else:
                     standing[name] = _disproved(
                         f"it differs from {rival} by {apart:.2f} nats on one prompt; check the "
-                        "server's logprob settings, or choose with --rung"
+                        "server's logprob settings, or choose with `rung='NAME'`"
                     )
     return standing, agreeing
 

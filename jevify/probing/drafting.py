@@ -8,9 +8,11 @@ from urllib.parse import urlsplit
 from jevify.core.errors import InputError
 from jevify.probing.discovery import discover
 from jevify.probing.prober import Progress, Wishes, run_probe
-from jevify.recipe.address import LOCAL, normalise_url
+from jevify.prompting.markers import unknown_markers
+from jevify.recipe.address import LOCAL, normalise_url, route_url
 from jevify.recipe.editing import scalar
-from jevify.recipe.schema import VERSION, Endpoint, Recipe
+from jevify.recipe.schema import VERSION, Recipe
+from jevify.recipe.secrets import check_variable_name
 from jevify.recipe.storage import RecipeFile, shipped_path
 
 _NEW_RECIPE = """\
@@ -40,9 +42,10 @@ async def probe_into(path: Path, target: Target, wishes: Wishes, progress: Progr
     if before and not target.force:
         wishes = _as_before(before, wishes)
     recipe = asked = file.parse(settings_only=True)
+    template: list[str] = []
     if not recipe.endpoint.is_local:
         progress("Asking for the model")
-        url, model = await discover(recipe.endpoint)
+        url, model, template = await discover(recipe.endpoint)
         if url != recipe.endpoint.url:
             file = file.with_setting("endpoint", "url", url)
         if recipe.endpoint.model is None and (before is None or file.text != before.text):
@@ -50,7 +53,10 @@ async def probe_into(path: Path, target: Target, wishes: Wishes, progress: Progr
         recipe = file.parse(settings_only=True)
         asked = recipe.but(endpoint=recipe.endpoint.but(model=model))
     record = await run_probe(asked, wishes, progress)
-    record = record.but(settings=recipe.settings(), model=asked.endpoint.model)
+    tokens = unknown_markers([*record.special_tokens, *template])
+    record = record.but(
+        settings=recipe.settings(), model=asked.endpoint.model, special_tokens=tokens
+    )
     if before is None and recipe.prompt.mode is None:
         file = file.with_setting("prompt", "mode", record.mode)
     if before and path.exists() and (now := RecipeFile.read(path)) != before:
@@ -67,7 +73,9 @@ def _draft(path: Path, before: RecipeFile | None, target: Target, wishes: Wishes
     url, model = _endpoint(target)
     if target.start_from:
         if before and not target.force:
-            raise InputError(f"{path} exists. Drop --from, name another --recipe, or add --force.")
+            raise InputError(
+                f"{path} exists. Drop `start_from`, name another `recipe`, or add `force=True`."
+            )
         file = RecipeFile(path, RecipeFile.read(shipped_path(target.start_from)).text)
     elif before and before.text.strip():
         file = before
@@ -76,12 +84,12 @@ def _draft(path: Path, before: RecipeFile | None, target: Target, wishes: Wishes
     else:
         raise InputError(f"There is no recipe at {path}. Name a server: jevify probe URL")
     now = file.parse(settings_only=True)
-    url = now.endpoint.url if f"{url}/v1" == now.endpoint.url else url
+    url = now.endpoint.url if url and route_url(url, "v1") == now.endpoint.url else url
     repointed = url not in (None, now.endpoint.url)
     # One server's key is not sent to another.
     elsewhere = url is not None and urlsplit(url)[:2] != urlsplit(now.endpoint.url)[:2]
-    if elsewhere and now.endpoint.secrets:
-        raise InputError(f"{path} holds another server's key. Remove it, or name another --recipe.")
+    if elsewhere and now.endpoint.keys:
+        raise InputError(f"{path} holds another server's key. Remove it, or name another `recipe`.")
     changes = (
         ("endpoint", "url", now.endpoint.url, url),
         ("endpoint", "model", now.endpoint.model, model or ("" if repointed else None)),
@@ -99,8 +107,8 @@ def _draft(path: Path, before: RecipeFile | None, target: Target, wishes: Wishes
             continue
         if before and before.text.strip() and old and not target.force:
             raise InputError(
-                f"{path} has {block}.{name}: {old}. To change it, add --force; "
-                "to keep it, name another file with --recipe."
+                f"{path} has {block}.{name}: {old}. To change it, add `force=True`; "
+                "to keep it, name another `recipe`."
             )
         file = file.with_setting(block, name, new)
     return file
@@ -122,7 +130,7 @@ def _as_before(before: RecipeFile, wishes: Wishes) -> Wishes:
 def _endpoint(target: Target) -> tuple[str | None, str | None]:
     try:
         if target.api_key_env:
-            Endpoint.check_variable_name(target.api_key_env)
+            check_variable_name(target.api_key_env)
         url = None if target.url is None else normalise_url(target.url)
     except ValueError as error:
         raise InputError(f"{str(error)[0].upper()}{str(error)[1:]}.") from None

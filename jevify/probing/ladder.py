@@ -7,7 +7,6 @@ from functools import partial
 from jevify.core.errors import (
     RefusedError,
     ServerError,
-    ThinkingError,
     UnavailableError,
     VerificationError,
     first_sentence,
@@ -17,7 +16,7 @@ from jevify.probing.local_trial import try_local_logits
 from jevify.probing.prompt_row_trials import try_prompt_rows
 from jevify.probing.remedies import SWITCH_NAMES, THINKING_SWITCHES, Search, Symptom, with_fields
 from jevify.probing.trial import CONTINUE, Trial
-from jevify.recipe.record import Form, Mode, Proof, RungName
+from jevify.recipe.record import FormName, Mode, Proof, RungName
 from jevify.rungs.echo import Echo
 from jevify.rungs.prompt_logprobs import PromptLogprobs
 
@@ -29,7 +28,7 @@ TRIALS: dict[RungName, Callable[[Trial, Proof], Awaitable[Proof]]] = {
     "echo": partial(try_prompt_rows, Echo),
     "sampled": reply_trials.try_sampled,
 }
-FORMS: dict[RungName, dict[Mode, tuple[Form, ...]]] = {
+FORMS_TO_TRY: dict[RungName, dict[Mode, tuple[FormName, ...]]] = {
     "local_logits": {"chat": ("chat",), "raw": ("raw",)},
     "token_ids": {"chat": ("chat", "chat_ids"), "raw": ("raw", "raw_ids")},
     "reply_logprobs": {"chat": ("chat",), "raw": ("raw",)},
@@ -47,7 +46,7 @@ _FIRST_GUESSES: dict[RungName, dict[str, float]] = {
 
 async def prove(trial: Trial, name: RungName, mode: Mode) -> Proof:
     failed: dict[str, str] = {}
-    for form in FORMS[name][mode]:
+    for form in FORMS_TO_TRY[name][mode]:
         guess = Proof(proven=True, form=form).but(**_FIRST_GUESSES.get(name, {}))
         if (name, form) == ("prompt_logprobs", "chat"):
             guess = guess.but(prefill_fields=CONTINUE)
@@ -57,7 +56,7 @@ async def prove(trial: Trial, name: RungName, mode: Mode) -> Proof:
         except (RefusedError, VerificationError) as symptom:
             failed[form] = reason_for(symptom)
             trial.notes = notes
-            trial.cannot_stop_thinking |= isinstance(symptom, ThinkingError)
+            trial.symptoms.append(symptom)
     if len(set(failed.values())) == 1:
         return Proof(proven=False, reason=failed[form])
     return Proof(proven=False, reason="; ".join(": ".join(entry) for entry in failed.items()))

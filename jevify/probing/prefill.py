@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from jevify.core.errors import BoundaryError, VerificationError
 from jevify.core.rows import FRAGMENT
-from jevify.probing.trial import RAW_PREFILL
+from jevify.prompting.wording import RAW_PREFILL
 from jevify.reading.canaries import read_canaries
 from jevify.reading.reader import Reading, read_labels
 from jevify.recipe.schema import Prompting

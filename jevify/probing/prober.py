@@ -4,12 +4,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 
-from jevify.core.errors import DriftError, InputError, RefusedError, ServerError, VerificationError
+from jevify.core.errors import (
+    DriftError,
+    EmptyReplyError,
+    InputError,
+    RefusedError,
+    ServerError,
+    ThinkingError,
+    VerificationError,
+)
 from jevify.probing import agreement, behaviour, vision
 from jevify.probing.ladder import prove, reason_for
 from jevify.probing.prefill import Finding, find_prefill
 from jevify.probing.remedies import SWITCH_NAMES
 from jevify.probing.trial import Trial, long_state
+from jevify.prompting.markers import unknown_markers
 from jevify.reading import canaries
 from jevify.reading.colours import check_colours, colour_prompt
 from jevify.recipe.record import LADDER, Mode, Proof, Record, RungName
@@ -35,7 +44,9 @@ class Wishes:
         if self.rung not in (None, *LADDER):
             raise InputError(f"No rung is named {self.rung!r}. Use one of: {', '.join(LADDER)}.")
         if self.rung == "sampled" and not self.allow_estimate:
-            raise InputError("The sampled rung gives estimates. Accept them with --allow-estimate.")
+            raise InputError(
+                "The sampled rung gives estimates. Accept them with `allow_estimate=True`."
+            )
 
 
 async def run_probe(recipe: Recipe, wishes: Wishes, progress: Progress) -> Record:
@@ -93,7 +104,7 @@ class _Prober:
                 if chosen := await self._choose(mode):
                     return await self._record(*chosen)
                 # Raw mode is for servers without chat rows, not a way round a model's habits.
-                if self._had_rows or self._trial.cannot_stop_thinking:
+                if self._had_rows or self._trial.has_seen(ThinkingError):
                     break
         raise ServerError(self._nothing_proven(wanted))
 
@@ -121,7 +132,7 @@ class _Prober:
         if (name == "local_logits") != is_local:
             return "needs a server" if is_local else "needs the embedded engine"
         if name == "sampled" and not self._wishes.allow_estimate:
-            return "an estimate; tried only with --allow-estimate"
+            return "an estimate; tried only where estimates are allowed"
         if (name == "sampled") != estimate or (estimate and self._wishes.rung not in (None, name)):
             return "not needed"
         return None
@@ -171,6 +182,7 @@ class _Prober:
         proof = proofs[name]
         self._add_notes(proof, finding)
         return Record(
+            version=2,
             rung=name,
             insisted=self._wishes.rung is not None,
             mode=mode,
@@ -185,12 +197,18 @@ class _Prober:
             noise=noise,
             cache=cache,
             fan_out=fan_out,
-            served_model=readings[0].ledger.model,
+            served_model=dict(readings[0].ledger.origins).get("model"),
+            special_tokens=unknown_markers(self._template_texts(proof)),
             canaries=canaries.as_logprobs(readings),
             notes=trial.notes,
             settings=self._recipe.settings(),
             date=date.today().isoformat(),
         )
+
+    def _template_texts(self, proof: Proof) -> list[str]:
+        if self._recipe.endpoint.is_local:
+            return self._trial.source.engine.special_tokens
+        return [proof.frame.bridge, *proof.frame.tail] if proof.frame else []
 
     def _rows_after_answer(self, chosen: RungName) -> int | None:
         frames = [self._proofs[name].frame for name in (chosen, "prompt_logprobs", "echo")]
@@ -212,19 +230,20 @@ class _Prober:
         lines = [f"{insisted} could not be proven." if insisted else "No rung could be proven."]
         for name, proof in proofs.items():
             lines.append(f"  {name}: {proof.reason or f'proven in {proof.mode} mode'}")
-        reasons = " ".join(proof.reason or "" for proof in proofs.values())
-        channel = self._trial.source.channel
-        if self._trial.cannot_stop_thinking:
+        channel, symptoms = self._trial.source.channel, self._trial.symptoms
+        if self._trial.has_seen(ThinkingError):
             lines.append(
                 "No known switch stops its thinking. Put its switch in endpoint.extra_body, "
-                "or give it room to think: --think-tokens 2048 (prompt.think_tokens)."
+                "or give it room to think: `think_tokens=2048` (prompt.think_tokens)."
             )
-        elif channel and all("403: " in (proofs[n].reason or "") for n in ("token_ids", "echo")):
+        elif channel and symptoms and all(getattr(one, "status", None) == 403 for one in symptoms):
             lines.append(channel.http.key_advice)
-        elif "last batch" in reasons:
+        elif self._trial.has_seen(EmptyReplyError):
             lines.append("No token budget gets round the lost batch. Upgrade the server.")
         elif channel and not (self._wishes.allow_estimate or self._had_rows):
-            lines.append("Turn logprobs on in the server, or accept estimates: --allow-estimate.")
+            lines.append(
+                "Turn logprobs on in the server, or accept estimates: `allow_estimate=True`."
+            )
         if any(p.proven and p.mode == "raw" != wanted for p in proofs.values()):
-            lines.append("To prompt without the chat template, use --mode raw.")
+            lines.append('To prompt without the chat template, use `mode="raw"`.')
         return "\n".join(lines)

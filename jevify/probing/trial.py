@@ -7,6 +7,7 @@ from typing import TypeVar
 from jevify.core.errors import VerificationError
 from jevify.core.prompt import Prompt
 from jevify.core.rows import FRAGMENT, Row
+from jevify.prompting.wording import RAW_PREFILL
 from jevify.reading.canaries import QUESTIONS
 from jevify.recipe.record import Mode, Proof
 from jevify.rungs.protocol import Rung
@@ -14,7 +15,6 @@ from jevify.rungs.source import Source
 
 Kind = TypeVar("Kind", bound=Rung)
 
-RAW_PREFILL = "Answer:"
 CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
 TEXT, LABELS = QUESTIONS["words"]
 OTHER_TEXT, OTHER_LABELS = QUESTIONS["noul"]
@@ -27,7 +27,10 @@ AGREEMENT = 0.25
 class Trial:
     source: Source
     notes: list[str] = field(default_factory=list)
-    cannot_stop_thinking: bool = False
+    symptoms: list[Exception] = field(default_factory=list)  # why each form of a rung failed
+
+    def has_seen(self, kind: type[Exception]) -> bool:
+        return any(isinstance(symptom, kind) for symptom in self.symptoms)
 
     def rung(self, kind: type[Kind], proof: Proof) -> Kind:
         rung = self.source.rung(kind.name, proof)

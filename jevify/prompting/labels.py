@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise, product
 from string import ascii_uppercase
+from typing import Literal
 
 from jevify.core.questions import Question
 from jevify.core.rows import FRAGMENT
@@ -12,7 +13,13 @@ from jevify.recipe.record import LabelKind
 
 MAX_WORD_OPTIONS = 12
 
-_SHORT_WORDS = re.compile(r"(?=.{1,24}$)[A-Za-z0-9][\w'-]*( [\w'-]+){0,2}", re.ASCII)
+# A tuning of version 1 was fitted when `auto` took phrases too, and keeps its prompt.
+LabelRule = LabelKind | Literal["phrases"]
+
+_FIT_FOR = {
+    "auto": re.compile(r"[A-Za-z0-9]{1,24}"),
+    "phrases": re.compile(r"(?=.{1,24}$)[A-Za-z0-9][\w'-]*( [\w'-]+){0,2}", re.ASCII),
+}
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,10 @@ class Labels:
     names: tuple[str, ...]
     are_letters: bool
     spellings: dict[str, int]  # to the option's position, likeliest forms first
+
+    @property
+    def kind(self) -> Literal["letters", "words"]:
+        return "letters" if self.are_letters else "words"
 
     def beginning_with(self, text: str) -> set[str]:
         """The spellings that `text` begins. Half a character may begin any outside ASCII."""
@@ -36,13 +47,25 @@ class Labels:
         return index
 
 
-def choose_labels(question: Question, kind: LabelKind) -> Labels:
-    """The options' own words where those can be told apart, else letters."""
+def choose_labels(question: Question, rule: LabelRule) -> Labels:
+    """The options' own words where those can be told apart, else letters. No reply has a say."""
+    names = question.names
     if question.type == "noul":
-        return words(question.names)
-    if kind == "letters" or (kind == "auto" and question.type == "score"):
-        return letters(len(question.options))
-    return _for_names(question.names, kind == "words")
+        return words(names)
+    if rule == "letters" or (rule != "words" and question.type == "score"):
+        return letters(len(names))
+    if rule == "words":
+        fit = all(name and name == name.strip() and name.isprintable() for name in names)
+    else:
+        fit = len(names) <= MAX_WORD_OPTIONS and all(map(_FIT_FOR[rule].fullmatch, names))
+    folded = sorted(name.casefold() for name in names) if fit else []
+    if not fit or any(later.startswith(earlier) for earlier, later in pairwise(folded)):
+        return letters(len(names))
+    return words(names)
+
+
+def share_a_first_word(names: tuple[str, ...]) -> bool:
+    return len({re.split("[ _'-]", name.casefold())[0] for name in names}) < len(names)
 
 
 @lru_cache(maxsize=256)
@@ -62,15 +85,3 @@ def words(names: tuple[str, ...]) -> Labels:
         for at, name in enumerate(in_one_case):
             spellings.setdefault(space + name, at)
     return Labels(names, False, spellings)
-
-
-def _for_names(names: tuple[str, ...], insist: bool) -> Labels:
-    if insist:
-        fit = all(name and name == name.strip() and name.isprintable() for name in names)
-    else:
-        fit = len(names) <= MAX_WORD_OPTIONS and all(map(_SHORT_WORDS.fullmatch, names))
-    if fit:
-        folded = sorted(name.casefold() for name in names)
-        if not any(later.startswith(earlier) for earlier, later in pairwise(folded)):
-            return words(names)
-    return letters(len(names))

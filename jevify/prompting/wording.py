@@ -1,23 +1,16 @@
 """The words of our prompts. Any change here raises PROMPT_VERSION in recipe/schema.py."""
 
-import re
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from jevify.core.prompt import Prompt
 from jevify.core.questions import Option, Question, State
-from jevify.prompting.labels import Labels, choose_labels
-from jevify.recipe.record import LabelKind, Layout, Mode
+from jevify.prompting.examples import Example
+from jevify.prompting.labels import LabelRule, Labels, choose_labels
+from jevify.prompting.markers import as_plain_text
+from jevify.recipe.record import Layout, Mode
 
-_TEMPLATE_TOKEN = re.compile(
-    r"<(?=[|｜][^<>\s]{1,40}[|｜]>|/?(s|think|image|img|bos|eos|(start|end)_of_\w+)>)|\[(?=/?INST\])"
-)
-
-
-class Example(NamedTuple):
-    state: str
-    question: Question
-    gold: int
+RAW_PREFILL = "Answer:"
 
 
 @dataclass(frozen=True)
@@ -25,12 +18,13 @@ class Style:
     """Every choice about a prompt that does not come from the question."""
 
     mode: Mode = "chat"
-    labels: LabelKind = "auto"
+    labels: LabelRule = "auto"
     prefill: str = ""
     system: str | None = None
     layout: Layout = "state_first"
     think_tokens: int = 0
     examples: tuple[Example, ...] = ()
+    special_tokens: tuple[str, ...] = ()
 
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)
@@ -66,19 +60,14 @@ def ask_for_cloze(state: State, question: Question, style: Style) -> tuple[Promp
     if style.mode == "raw":
         return prompt, [f" {name}" for name in question.names]
     # The template sets the reply apart, and may trim it.
-    return prompt, [as_plain_text(name.strip()) for name in question.names]
+    return prompt, [as_plain_text(name.strip(), style.special_tokens) for name in question.names]
 
 
 def open_prompt(text: str, state: State, style: Style) -> Prompt:
     if style.mode == "chat":
-        text = as_plain_text(text)
+        text = as_plain_text(text, style.special_tokens)
     # A final space belongs to the answer: left here, it becomes a token of its own.
     return Prompt(text.rstrip(" "), state.images, style.system, style.prefill.rstrip(" "))
-
-
-def as_plain_text(text: str) -> str:
-    """Break chat-template tokens with a zero-width space, so that text cannot end its turn."""
-    return _TEMPLATE_TOKEN.sub(lambda match: match.group() + "\u200b", text)
 
 
 def _question_text(state: str, question: Question, labels: Labels, style: Style) -> str:

@@ -6,7 +6,12 @@ from typing import NamedTuple
 
 from jevify.core.questions import Question
 from jevify.reading.estimate import Estimate
-from jevify.recipe.record import Bias, Threshold, Tuning
+from jevify.recipe.tunings import Bias, Threshold, Tuning
+
+_ANOTHER_QUESTION = (
+    "The recipe's tuning is for another wording, other options or other descriptions, and is not "
+    "applied. Tune this question, or add it to the tuning's applies_to."
+)
 
 
 class Turn(NamedTuple):
@@ -37,15 +42,23 @@ def abstains(question: Question, estimate: Estimate, tuning: Tuning | None) -> b
     return None
 
 
-def near_misses(question: Question, tuning: Tuning | None, packed: bool) -> tuple[str, ...]:
-    """Warnings for a question so like the tuned one that its asker will expect the tuning."""
+def near_misses(
+    question: Question, tuning: Tuning | None, fits: Sequence[Tuning], packed: bool
+) -> tuple[str, ...]:
+    """Warnings for a question so like a tuned one that its asker will expect the tuning."""
+    scopes = (scope for fit in fits for scope in fit.applies_to or ())
     if tuning is None:
-        return ()
+        return (_ANOTHER_QUESTION,) * any(scope.resembles(question) for scope in scopes)
     found, names, threshold = [], question.names, tuning.threshold
     if question.type == "choice" and any(
-        bias.options.keys() == set(names) and tuple(bias.options) != names for bias in tuning.bias
+        bias.options.keys() == set(names) and not _is_for(bias, question) for bias in tuning.bias
     ):
-        found.append("The bias is for these options in the recipe's order, and is not applied.")
+        found.append("The bias is for these options as the recipe lists them, and is not applied.")
+    is_elsewhere = bool(tuning.bias) and not any(_is_for(bias, question) for bias in tuning.bias)
+    if tuning.applies_to is None and (
+        is_elsewhere or (threshold and not _covers(threshold, question))
+    ):
+        found.append("The tuning seems made for another question. Give it an applies_to.")
     if threshold and _covers(threshold, question):
         found += ["The threshold was set without packing, and is not applied."] * packed
     elif threshold and (
@@ -53,8 +66,8 @@ def near_misses(question: Question, tuning: Tuning | None, packed: bool) -> tupl
         or (question.type != "noul" and set(names) in map(set, threshold.option_lists))
     ):
         found.append(
-            "The threshold is for the wording and the option order under tuning.threshold in the "
-            "recipe, and is not applied."
+            "The threshold is for the wording and the options that the recipe lists under it, "
+            "and is not applied."
         )
     return tuple(found)
 
@@ -78,6 +91,7 @@ def _is_for(bias: Bias, question: Question) -> bool:
     return (
         bias.type == question.type
         and tuple(bias.options) == question.names
+        and bias.descriptions in (None, question.descriptions)
         and bias.question in (None, question.instructions.strip())
     )
 
@@ -87,4 +101,5 @@ def _covers(threshold: Threshold, question: Question) -> bool:
         question.type in threshold.types
         and (not threshold.questions or question.instructions.strip() in threshold.questions)
         and (not threshold.option_lists or list(question.names) in threshold.option_lists)
+        and (not threshold.descriptions or question.descriptions in threshold.descriptions)
     )

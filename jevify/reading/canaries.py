@@ -7,7 +7,7 @@ from jevify.core.errors import DriftError, RefusedError, VerificationError, firs
 from jevify.core.prompt import Prompt
 from jevify.prompting.labels import Labels, letters, words
 from jevify.reading.colours import check_colours, colour_prompt
-from jevify.reading.reader import Reading, read_labels
+from jevify.reading.reader import LOW_LABEL_MASS, Reading, read_labels
 from jevify.recipe.record import CANARY_FLOOR, Canaries, Record
 from jevify.rungs.protocol import Rung
 
@@ -53,9 +53,32 @@ async def check_canaries(
         for rung in [rung for rung in rungs if rung.proof.images][:1] if images else ():
             await check_colours(rung, colour_prompt(system, record.prefill))
     except (RefusedError, VerificationError) as error:
-        is_shut_out = isinstance(error, RefusedError) and error.status in (402, 403, 429)
+        is_shut_out = isinstance(error, RefusedError) and error.status in (403, 429)
         if is_shut_out or isinstance(error, DriftError):
             raise
         raise DriftError(f"A read that was proven now fails ({first_sentence(error)})") from None
     if moved := record.moved_canary(as_logprobs(readings)):
         raise DriftError(f"Other weights or another template are behind this name: {moved}")
+
+
+def enough_mass(own: float) -> float:
+    """The label mass that a new prompt needs, where the recipe's own prompt has `own`."""
+    return min(LOW_LABEL_MASS, 0.9 * own)
+
+
+async def fault_of(
+    rungs: Sequence[Rung], record: Record, prefill: str, system: str | None
+) -> str | None:
+    """Why another prefill than the probe's cannot be trusted on every rung, if it cannot."""
+    try:
+        for rung in rungs:
+            mass = min(one.tally.mass for one in await read_canaries([rung], prefill, system))
+            if mass < enough_mass(record.label_mass):
+                return f"on {rung.name}, the labels of a test question hold only {mass:.2g}"
+            if rung.proof.images:
+                await check_colours(rung, colour_prompt(system, prefill))
+    except DriftError:
+        raise
+    except (RefusedError, VerificationError) as error:
+        return first_sentence(error)
+    return None

@@ -12,6 +12,7 @@ from jevify.rungs.protocol import ExactRung, Rung
 LEAST_LABEL_MASS = 0.01
 
 _MOST_DRAWS = 32
+_MOST_TOKENS_OF_A_WORD = 6
 _LEAST_MASS_TO_DRAW = 0.05
 
 
@@ -40,14 +41,16 @@ class Climb:
         """Where no beginning of a label can be prefilled, wait for the model to write each."""
         tally = self._tally
         for attempt in range(_MOST_DRAWS):
-            open_ones = {d.begun: d for d in tally.doubts if d.begun and d.spellings}
-            open_mass = sum(doubt.total for doubt in open_ones.values())
+            open_ones = [doubt for doubt in tally.doubts if doubt.begun and doubt.spellings]
             # A rare beginning is unlikely to be drawn.
-            if open_mass < _LEAST_MASS_TO_DRAW or self._is_settled():
+            if sum(doubt.total for doubt in open_ones) < _LEAST_MASS_TO_DRAW or self._is_settled():
                 return
-            drawn = await self._rung.draw_behind(self._prompt, likeliest=attempt == 0)
-            if drawn and drawn[0] in open_ones:
-                tally.add_row_behind(open_ones[drawn[0]], drawn[1])
+            tokens = 2 if tally.labels.are_letters else _MOST_TOKENS_OF_A_WORD
+            rows = await self._rung.draw_behind(self._prompt, tokens, likeliest=attempt == 0)
+            for begun, row in rows.items():
+                # Each row may raise the doubt that the next one settles.
+                for doubt in [d for d in tally.doubts if d.begun == begun and d.spellings]:
+                    tally.add_row_behind(doubt, row)
 
     def _is_settled(self) -> bool:
         tally = self._tally

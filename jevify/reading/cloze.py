@@ -1,6 +1,8 @@
 """Each option's own tokens, summed over verified rows."""
 
+from jevify.core.errors import VerificationError
 from jevify.core.questions import Question, State
+from jevify.core.rows import FLOOR
 from jevify.prompting import wording
 from jevify.prompting.wording import Style
 from jevify.rungs.protocol import ExactRung
@@ -11,4 +13,7 @@ async def read_cloze(
 ) -> list[float]:
     prompt, continuations = wording.ask_for_cloze(state, question, style)
     gap = await rung.reply_gap(prompt)
-    return [one.logprob for one in await rung.score(prompt, [gap + text for text in continuations])]
+    sums = [one.logprob for one in await rung.score(prompt, [gap + text for text in continuations])]
+    if max(sums) <= FLOOR:
+        raise VerificationError("The server gave every option its floor value. Check its log.")
+    return sums

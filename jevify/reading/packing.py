@@ -24,7 +24,7 @@ def packing_rung(rungs: Sequence[Rung]) -> PromptRowRung:
         if isinstance(rung, PromptRowRung) and rung.proof.mode == "chat" and rung.proof.top_k:
             return rung
     raise InputError(
-        "--pack needs prompt_logprobs on chat messages, and this recipe has not proven that. "
+        "`pack` needs prompt_logprobs on chat messages, and this recipe has not proven that. "
         "Ask without it."
     )
 

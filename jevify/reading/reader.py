@@ -7,9 +7,9 @@ from jevify.core.errors import VerificationError
 from jevify.core.intervals import wilson
 from jevify.core.prompt import Prompt
 from jevify.core.questions import Question, State
-from jevify.core.rows import BOUND_THAT_MATTERS, MAX_MASS, Row
+from jevify.core.rows import MAX_MASS, Row
 from jevify.prompting import wording
-from jevify.prompting.labels import Labels, choose_labels, letters
+from jevify.prompting.labels import Labels, choose_labels
 from jevify.prompting.wording import Style
 from jevify.reading.climbing import LEAST_LABEL_MASS, Climb
 from jevify.reading.estimate import Estimate
@@ -17,6 +17,8 @@ from jevify.reading.tally import Tally
 from jevify.recipe.record import RungName
 from jevify.rungs.protocol import Rung
 from jevify.wire.ledger import Ledger, counting
+
+LOW_LABEL_MASS = 0.5
 
 
 @dataclass(frozen=True)
@@ -41,41 +43,31 @@ class Reading:
     def has_an_answer(self) -> bool:
         return self.tally.mass >= LEAST_LABEL_MASS
 
-    def require_an_answer(self) -> "Reading":
-        if not self.has_an_answer:
-            raise VerificationError(
-                f"The model did not answer with a label: they hold {self.tally.mass:.2g} of the "
-                f"row. It wanted to say {self.row.describe()}. Reword the question, or set "
-                "prompt.prefill to its lead-in and probe again."
-            )
-        return self
+    @property
+    def is_certain(self) -> bool:
+        """One token above floors: certainty, or a sampler that has begun to cut rows."""
+        return not self.row.samples and [token.logprob for token in self.row.tokens] == [0]
 
 
 async def read_question(
     rungs: Sequence[Rung], state: State, question: Question, style: Style
 ) -> Reading:
-    """Ask with the options' own words where they serve, and else with letters."""
     labels = choose_labels(question, style.labels)
     reasoning = ""
     if style.think_tokens and not rungs[0].proof.thinks:
         invitation = wording.ask_to_reason(state, question, labels, style)
         reasoning = await rungs[0].reason(invitation, style.think_tokens)
-
-    async def read(labels: Labels) -> Reading:
-        prompt = wording.ask_for_label(state, question, labels, style, reasoning)
-        return await read_labels(
-            rungs, prompt, labels, may_draw=labels.are_letters or not may_switch
+    prompt = wording.ask_for_label(state, question, labels, style, reasoning)
+    reading = await read_labels(rungs, prompt, labels, may_draw=True)
+    if not reading.has_an_answer:
+        has_choice = question.type != "noul" and not labels.are_letters
+        raise VerificationError(
+            f"The model did not answer with a label: they hold {reading.tally.mass:.2g} of the "
+            f"row. It wanted to say {reading.row.describe()}. Reword the question, "
+            f"{'try prompt.labels: letters, ' * has_choice}"
+            "or set prompt.prefill to its lead-in and probe again."
         )
-
-    may_switch = style.labels == "auto" and question.type != "noul" and not labels.are_letters
-    reading = await read(labels)
-    if may_switch and _words_failed(reading):
-        second = await read(letters(len(question.options)))
-        if second.has_an_answer and (
-            not reading.has_an_answer or second.estimate.bound < reading.estimate.bound
-        ):
-            reading = second
-    return reading.require_an_answer()
+    return reading
 
 
 async def read_labels(
@@ -96,12 +88,3 @@ async def read_labels(
         )
     helper = climb.helped_by.name if climb.helped_by not in (None, rungs[0]) else None
     return Reading(prompt, row, tally, rungs[0].name, ledger, helper)
-
-
-def _words_failed(reading: Reading) -> bool:
-    if not reading.has_an_answer:
-        return True
-    on_beginnings = sum(doubt.weight for doubt in reading.tally.doubts if doubt.begun)
-    return on_beginnings > BOUND_THAT_MATTERS * reading.tally.mass and (
-        reading.estimate.bound > BOUND_THAT_MATTERS
-    )

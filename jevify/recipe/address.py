@@ -2,7 +2,9 @@
 
 import ipaddress
 import re
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit, urlunsplit
+
+from jevify.recipe.secrets import SECRET_NAME
 
 LOCAL = "local:"
 
@@ -19,17 +21,25 @@ def normalise_url(typed: str) -> str:
         port = parts.port
     except ValueError:
         raise ValueError("the URL is malformed; write it like http://127.0.0.1:8000/v1") from None
-    if "@" in parts.netloc or parts.query:
+    names = [name for name, _ in parse_qsl(parts.query)]
+    if "@" in parts.netloc or any(SECRET_NAME.match(n) or n in ("sig", "code") for n in names):
         raise ValueError(
-            "the URL holds credentials or a query; put a key in a variable and name it with "
-            "--api-key-env"
+            'the URL holds credentials; put the key in a variable and give `api_key_env="VAR"`'
         )
     host = parts.hostname
     if not host or parts.scheme not in ("", "http", "https") or re.search(r"[\x00-\x20]", typed):
         raise ValueError("the URL must look like http://127.0.0.1:8000/v1, or local:MODEL")
     is_public_name = "." in host and not _is_address(host) and not is_loopback(host)
     scheme = parts.scheme or ("https" if port == 443 or (is_public_name and not port) else "http")
-    return f"{scheme}://{parts.netloc.lower()}{_ROUTE.sub('', parts.path, count=1) or '/v1'}"
+    path = _ROUTE.sub("", parts.path, count=1) or "/v1"
+    return urlunsplit((scheme, parts.netloc.lower(), path, parts.query, ""))
+
+
+def route_url(url: str, route: str) -> str:
+    """A route that begins with a slash lies beside /v1, and any other under it."""
+    base, mark, query = url.partition("?")
+    path = base.removesuffix("/v1") + route if route.startswith("/") else f"{base}/{route}"
+    return path + mark + query
 
 
 def is_loopback(host: str) -> bool:

@@ -1,12 +1,10 @@
-"""The two blocks of a recipe that jevify writes: `probe` and `tuning`."""
+"""A recipe's `probe` block: what was proven, and how."""
 
 from math import exp
 from statistics import fmean
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
-
-from jevify.core.questions import QuestionType
 
 RungName = Literal[
     "local_logits", "token_ids", "reply_logprobs", "prompt_logprobs", "echo", "sampled"
@@ -16,11 +14,10 @@ LADDER: tuple[RungName, ...] = get_args(RungName)
 Mode = Literal["chat", "raw"]
 LabelKind = Literal["auto", "letters", "words"]
 Layout = Literal["state_first", "question_first"]
-# chat: messages to the chat route. messages: the same to the completions route. raw: plain text
-# to the completions route. A form that ends in _ids sends token ids to SGLang's /generate.
-Form = Literal["chat", "messages", "raw", "chat_ids", "raw_ids"]
+FormName = Literal["chat", "messages", "raw", "chat_ids", "raw_ids"]  # see wire/forms.py
 Canaries = dict[str, list[float]]
 
+RECORD_VERSION = 2
 CANARY_FLOOR = -7.0
 
 
@@ -48,7 +45,7 @@ class Proof(Block):
 
     proven: bool
     reason: str | None = None
-    form: Form = "chat"
+    form: FormName = "chat"
     failed_forms: dict[str, str] = {}
     fields: dict[str, Any] = {}  # sent with every request
     prefill_fields: dict[str, Any] = {}  # sent when the last message is the assistant's
@@ -73,6 +70,7 @@ class Proof(Block):
 class Record(Block):
     """What a probe found."""
 
+    version: Literal[1, 2] = 1
     rung: RungName
     insisted: bool = False  # the rung was named by the user
     mode: Mode
@@ -89,6 +87,7 @@ class Record(Block):
     fan_out: bool = True
     model: str | None = None  # as it was asked for
     served_model: str | None = None
+    special_tokens: list[str] = []  # of this model, beyond those that jevify knows by their shape
     canaries: Canaries
     notes: list[str] = []
     settings: dict[str, str]  # a digest of each setting that the proof depends on
@@ -98,12 +97,18 @@ class Record(Block):
     @model_validator(mode="after")
     def _chosen_rung_is_proven(self) -> Self:
         if self.rung not in self.rungs or not self.proof.proven:
-            raise ValueError(f"{self.rung} is not proven here; run jevify probe --rung {self.rung}")
+            raise ValueError(f"{self.rung} is not proven here; probe with `rung={self.rung!r}`")
         return self
 
     @property
     def proof(self) -> Proof:
         return self.rungs[self.rung]
+
+    @property
+    def in_use(self) -> dict[RungName, Proof]:
+        """The chosen rung, then those that may stand in for it."""
+        backups = {name: one for name, one in self.rungs.items() if one.proven and one.backup}
+        return {self.rung: self.proof} | backups
 
     def moved_canary(self, others: Canaries) -> str | None:
         """The canary that moved most, in words, if one moved far or all moved somewhat."""
@@ -126,57 +131,3 @@ class Record(Block):
             return abs(exp(was) - exp(now)) / 0.4
         # In half precision a logit moves in steps of 0.125, whenever the batch changes.
         return abs(was - now) / (0.2 + 2 * self.noise + 0.04 * abs(min(was, now)))
-
-
-class TunedPrompt(Block):
-    labels: LabelKind
-    prefill: str
-    layout: Layout
-    think_tokens: int = Field(default=0, ge=0)
-
-
-class Bias(Block):
-    """Added to the log-probabilities of exactly these options."""
-
-    type: QuestionType
-    options: dict[str, Annotated[float, Field(ge=-100, le=100)]]
-    question: str | None = None  # if set, of this question alone
-
-
-class Threshold(Block):
-    """Answers whose top probability is below `probability` are marked as abstained."""
-
-    probability: float = Field(ge=0, le=1)
-    max_error: float
-    coverage: float
-    rows: int
-    answered: int = 0
-    wrong: int = 0
-    types: list[QuestionType]
-    # Where the rows repeated a few questions or option lists, the guarantee is for these alone.
-    questions: list[str] = []
-    option_lists: list[list[str]] = []
-
-
-class Tuning(Block):
-    """What `jevify tune` chose, and the proof that it was chosen under."""
-
-    identity: str
-    canaries: Canaries
-    prompt: TunedPrompt | None = None
-    rotations: int = Field(default=1, ge=1)
-    # By the number of options: how much the model favours each position, with letters and words.
-    position_prior: dict[int, list[Annotated[float, Field(gt=0)]]] = {}
-    word_position_prior: dict[int, list[Annotated[float, Field(gt=0)]]] = {}
-    temperature: dict[QuestionType, Annotated[float, Field(ge=0.01)]] = {}
-    bias: list[Bias] = []
-    threshold: Threshold | None = None
-    rows: int = 0
-    date: str = ""
-
-    @model_validator(mode="after")
-    def _priors_fit(self) -> Self:
-        priors = [*self.position_prior.items(), *self.word_position_prior.items()]
-        if any(len(prior) != count for count, prior in priors):
-            raise ValueError("a position prior needs one value for each option")
-        return self

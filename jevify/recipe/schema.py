@@ -8,36 +8,28 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, field_validator
 
 from jevify.core.errors import DriftError, InputError
+from jevify.recipe import secrets
 from jevify.recipe.address import LOCAL, normalise_url
-from jevify.recipe.record import Block, LabelKind, Layout, Mode, Record, Tuning
+from jevify.recipe.record import RECORD_VERSION, Block, LabelKind, Layout, Mode, Record
+from jevify.recipe.tunings import Tuning, Tunings
 
 VERSION = 1
 # Raise this with any change to the words in prompting/, since that changes answers.
 PROMPT_VERSION = 1
-
-_SECRET_NAME = re.compile(r"auth|key|token$|secret|cookie|password", re.IGNORECASE)
+MAX_CONCURRENCY = 1024
+URL_VARIABLE = "JEVIFY_URL"
 
 
 class Endpoint(Block):
     url: Annotated[str, AfterValidator(normalise_url)]
     model: str | None = None
-    api_key_env: str | None = None
+    api_key_env: Annotated[str | None, AfterValidator(secrets.check_variable_name)] = None
     extra_body: dict[str, Any] = {}
     headers: dict[str, str] = {}
     timeout: float = Field(default=600, gt=0)
     retries: int = Field(default=5, ge=0, le=20)
-    concurrency: int = Field(default=8, ge=1, le=1024)
+    concurrency: int = Field(default=8, ge=1, le=MAX_CONCURRENCY)
     ca_bundle: str | None = None
-
-    @field_validator("api_key_env")
-    @classmethod
-    def check_variable_name(cls, name: str | None) -> str | None:
-        looks_like_key = (
-            name and len(name) > 19 and re.search(r"[a-z].*[\dA-Z]|[\dA-Z].*[a-z]", name)
-        )
-        if name and (looks_like_key or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)):
-            raise ValueError("give the name of the variable that holds the key, not the key")
-        return name
 
     @field_validator("model")
     @classmethod
@@ -57,9 +49,9 @@ class Endpoint(Block):
         return self.url == LOCAL
 
     @property
-    def secrets(self) -> list[str]:
+    def keys(self) -> list[str]:
         """Values in the recipe itself that look like keys."""
-        return _secrets_in([self.headers, self.extra_body])
+        return list(secrets.secrets_in([self.headers, self.extra_body]))
 
 
 class Prompting(Block):
@@ -78,18 +70,34 @@ class Recipe(Block):
     endpoint: Endpoint
     prompt: Prompting = Field(default_factory=Prompting)
     probe: Record | None = None
-    tuning: Tuning | None = None
+    tuning: Tunings | None = None
 
     def with_concurrency(self, most: int | None) -> Self:
+        if most is not None and not 1 <= most <= MAX_CONCURRENCY:
+            raise InputError(f"`concurrency` goes from 1 to {MAX_CONCURRENCY}, not {most}.")
         return self.but(endpoint=self.endpoint.but(concurrency=most)) if most else self
 
-    def settings(self) -> dict[str, str]:
-        """A digest of each setting that a proof depends on."""
+    def at(self, url: str) -> Self:
+        """The same model at another address."""
+        try:
+            moved = self.endpoint.but(url=normalise_url(url))
+        except ValueError as error:
+            raise InputError(f"`url` or ${URL_VARIABLE}: {error}.") from None
+        if moved.is_local or self.endpoint.is_local:
+            raise InputError(
+                f"`url` or ${URL_VARIABLE} moves a recipe from one server to another, and the "
+                "embedded engine is none. Unset it, or probe a recipe of its own."
+            )
+        return self.but(endpoint=moved)
+
+    def settings(self, version: int = RECORD_VERSION) -> dict[str, str]:
+        """A digest of each setting that a proof depends on, as a record of `version` has it."""
+        names = secrets.SECRET_NAME if version > 1 else secrets.SECRET_NAME_1
         values = {
             "endpoint.url": self.endpoint.url,
             "endpoint.model": self.endpoint.model,
-            "endpoint.extra_body": without_secrets(self.endpoint.extra_body),
-            "endpoint.headers": without_secrets(self.endpoint.headers),
+            "endpoint.extra_body": secrets.without_secrets(self.endpoint.extra_body, names),
+            "endpoint.headers": secrets.without_secrets(self.endpoint.headers, names),
             "prompt.prefill": self.prompt.prefill,
             "prompt.system": self.prompt.system,
             "prompt.think_tokens": self.prompt.think_tokens,
@@ -125,7 +133,7 @@ class Recipe(Block):
     def identity(self) -> dict[str, Any]:
         """What affects answers, apart from the weights and the tuning."""
         record = self.proven()
-        parts: dict[str, Any] = self.settings()
+        parts: dict[str, Any] = self.settings(record.version)
         del parts["endpoint.url"]
         parts.pop("prompt.prefill", None)
         own = self.prompt.model_dump(include={"labels", "layout", "max_image_edge", "samples"})
@@ -139,24 +147,22 @@ class Recipe(Block):
             "probe.thinking_switch": record.thinking_switch,
         }
 
-    def valid_tuning(self) -> Tuning | None:
-        """The tuning, unless it was made for other settings or other weights."""
-        tuning = self.tuning
-        if tuning is None or tuning.identity != digest(self.identity()):
-            return None
-        return None if self.proven().moved_canary(tuning.canaries) else tuning
+    def is_current(self, tuning: Tuning) -> bool:
+        """Whether a tuning was made for these settings and these weights."""
+        is_alike = tuning.identity == digest(self.identity())
+        return is_alike and not self.proven().moved_canary(tuning.canaries)
 
     def public(self) -> dict[str, Any]:
         """The recipe as data that may be written anywhere."""
         endpoint = self.endpoint.but(
-            headers=without_secrets(self.endpoint.headers),
-            extra_body=without_secrets(self.endpoint.extra_body),
+            headers=dict.fromkeys(self.endpoint.headers, secrets.HIDDEN),
+            extra_body=secrets.without_secrets(self.endpoint.extra_body),
         )
         data = self.but(endpoint=endpoint).model_dump(mode="json", exclude_defaults=True)
         return {"version": VERSION, **data}
 
     def _edited(self, record: Record) -> list[str]:
-        now = self.settings()
+        now = self.settings(record.version)
         return [
             name for name in now | record.settings if now.get(name) != record.settings.get(name)
         ]
@@ -166,24 +172,3 @@ def digest(value: Any) -> str:
     text = json.dumps(value, sort_keys=True, default=str)
     # The letter keeps YAML from reading a digest as a number.
     return "h" + hashlib.sha256(text.encode()).hexdigest()[:11]
-
-
-def _is_secret(name: str, value: Any) -> bool:
-    return isinstance(value, str) and bool(_SECRET_NAME.search(name))
-
-
-def without_secrets(data: Any) -> Any:
-    if isinstance(data, dict):
-        return {key: without_secrets(v) for key, v in data.items() if not _is_secret(key, v)}
-    return list(map(without_secrets, data)) if isinstance(data, list) else data
-
-
-def _secrets_in(data: Any) -> list[str]:
-    entries = data.items() if isinstance(data, dict) else (("", item) for item in data)
-    found = []
-    for name, value in entries:
-        if _is_secret(name, value):
-            found.append(value)
-        elif isinstance(value, dict | list):
-            found += _secrets_in(value)
-    return found

@@ -13,7 +13,7 @@ from jevify.core.errors import InputError
 from jevify.core.files import MIB, decode_text, encoding_of, read_bytes, write_atomically
 from jevify.recipe import editing
 from jevify.recipe.record import Block
-from jevify.recipe.schema import VERSION, Endpoint, Prompting, Recipe
+from jevify.recipe.schema import URL_VARIABLE, VERSION, Endpoint, Prompting, Recipe
 
 DEFAULT_PATH = "jevify.yaml"
 
@@ -46,6 +46,11 @@ def locate(name: RecipeName) -> Path:
     return shipped_path(typed) if typed in shipped_names() and not path.is_file() else path
 
 
+def other_url(typed: str | None) -> str | None:
+    """The address at which the user wants the recipe's model asked, if not the recipe's own."""
+    return typed if typed is not None else os.environ.get(URL_VARIABLE) or None
+
+
 def load_recipe(name: RecipeName) -> Recipe:
     return RecipeFile.read(locate(name)).parse()
 
@@ -64,7 +69,7 @@ class RecipeFile:
         if not os.path.lexists(path):
             raise InputError(
                 f"There is no recipe at {path}. Make one with `jevify probe URL`, "
-                "or try the embedded engine with `-r local`."
+                "or try the embedded engine with `recipe='local'`."
             )
         data = read_bytes(path, MIB)
         decode_text(data, str(path))
@@ -94,7 +99,8 @@ class RecipeFile:
     def require_writable(self) -> None:
         if self.path.resolve().parent == _SHIPPED:
             raise InputError(
-                f"Shipped recipes are read-only. Make yours: jevify probe --from {self.path.stem}"
+                "Shipped recipes are read-only. To make your own, "
+                f"probe with `start_from={self.path.stem!r}`."
             )
 
     def save(self) -> None:
@@ -137,6 +143,8 @@ def _explain(error: ValidationError) -> str:
     place = first["loc"]
     where = ".".join(map(str, place))
     if place and place[0] in ("probe", "tuning"):
+        if place[1:] == ("version",):
+            return f"the {place[0]} block is of a version that this jevify cannot read. Upgrade it."
         fix = "re-run the probe (jevify probe)" if place[0] == "probe" else "delete the block"
         return f"{where} is damaged ({first['msg'].removeprefix('Value error, ')}): {fix}."
     if first["type"] == "extra_forbidden":

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jevify.core import reasoning
-from jevify.core.errors import DriftError, RefusedError, VerificationError
+from jevify.core.errors import CutPromptError, DriftError, RefusedError, VerificationError
 from jevify.core.prompt import Prompt
 from jevify.recipe.record import Proof
 from jevify.rungs.protocol import Rung
 from jevify.wire import ledger
+from jevify.wire.forms import FORMS, Request
 from jevify.wire.http import Http
-from jevify.wire.replies import Reply, parse_reply
+from jevify.wire.replies import Reply
 
 _PADDING = "one two three four five six seven eight"
 
@@ -31,28 +32,26 @@ class HttpRung(Rung):
     def __init__(self, channel: Channel, proof: Proof) -> None:
         self.channel = channel
         self.proof = proof
+        self.form = FORMS[proof.form]
 
     async def reason(self, prompt: Prompt, tokens: int) -> str:
-        route, body = self.request(prompt, "", {self.proof.budget_field: tokens})
+        request = self.request(prompt, "", {self.proof.budget_field: tokens})
         for name in self.channel.thinking_switch.keys() - self.channel.http.endpoint.extra_body:
-            body.pop(name, None)
-        body.pop("min_tokens", None)
-        reply = await self.post(route, body)
+            request.body.pop(name, None)
+        request.body.pop("min_tokens", None)
+        reply = await self.post(request)
         return reasoning.without_markers(f"{reply.reasoning}\n{reply.text}")
 
     async def send(self, prompt: Prompt, answer: str, asked: dict[str, Any]) -> Reply:
-        route, body = self.request(prompt, answer, asked)
-        ledger.note_sent(self.channel.http.url(route), body)
-        return await self.post(route, body)
+        return await self.ask_for_rows(self.request(prompt, answer, asked))
 
-    def request(
-        self, prompt: Prompt, answer: str, asked: dict[str, Any]
-    ) -> tuple[str, dict[str, Any]]:
-        proof = self.proof
-        body = self.prompt_body(prompt, answer) | {proof.budget_field: proof.budget}
-        body |= self.sampling
-        route = "chat/completions" if proof.form.startswith("chat") else "completions"
-        return route, body | asked
+    async def ask_for_rows(self, request: Request) -> Reply:
+        ledger.note_sent(self.channel.http.url(request.route), request.body)
+        return await self.post(request)
+
+    def request(self, prompt: Prompt, answer: str, asked: dict[str, Any]) -> Request:
+        body = self.prompt_body(prompt, answer) | {self.proof.budget_field: self.proof.budget}
+        return Request(self.form.route, body | self.sampling | asked)
 
     @property
     def sampling(self) -> dict[str, float]:
@@ -64,24 +63,22 @@ class HttpRung(Rung):
         """The part of a request that decides which tokens the model sees."""
         endpoint, proof = self.channel.http.endpoint, self.proof
         body = merged(proof.fields, endpoint.extra_body) | {"model": endpoint.model}
-        if proof.mode == "raw":
-            return body | {"prompt": prompt.raw(answer)}
-        flags = proof.prefill_fields if prompt.reply + answer else {}
-        return body | flags | {"messages": prompt.messages(answer)}
+        return body | self.form.prompt(prompt, answer, proof.prefill_fields)
 
-    async def post(self, route: str, body: dict[str, Any]) -> Reply:
-        reply = parse_reply(await self.channel.http.call(route, body))
-        ledger.note_usage(
-            reply.prompt_tokens or 0, reply.completion_tokens or 0, reply.cached_tokens, reply.model
-        )
+    async def post(self, request: Request) -> Reply:
+        http = self.channel.http
+        reply = request.parse(await http.call(request.route, request.body))
+        read, written = reply.prompt_tokens or 0, reply.completion_tokens or 0
+        ledger.note_usage(read, written, reply.cached_tokens, reply.origin.items())
+        http.signs.note_origin(reply.origin)
         if reply.finish_reason in ("error", "abort", "content_filter"):
             raise VerificationError(
                 f"The server ended the reply with {reply.finish_reason!r} and said "
                 f"{self.quote(reply)}. Check its log."
             )
         expected = self.channel.served_model
-        if expected and reply.model and reply.model != expected:
-            raise DriftError(f"The reply comes from {reply.model!r}, not from {expected!r}")
+        if expected and (model := reply.origin.get("model", expected)) != expected:
+            raise DriftError(f"The reply comes from {model!r}, not from {expected!r}")
         return reply
 
     async def refuse_cut_prompt(self, prompt: Prompt, answer: str, count: int | None) -> None:
@@ -101,9 +98,8 @@ class HttpRung(Rung):
         except RefusedError:
             return
         if (longer.prompt_tokens or 0) <= count:
-            raise VerificationError(
-                f"The server cut the prompt to {count} tokens, so the model did not see all of it. "
-                "Shorten the state, or start the server with a longer context."
+            raise CutPromptError(
+                f"The server cut the prompt to {count} tokens, so the model did not see all of it"
             )
 
     def quote(self, reply: Reply) -> str:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from jevify.core.errors import BoundaryError, DriftError, VerificationError
+from jevify.core.errors import BoundaryError, CutPromptError, DriftError, VerificationError
 from jevify.core.prompt import Prompt
 from jevify.core.rows import FRAGMENT, Token
 from jevify.recipe.record import Frame
@@ -115,9 +115,8 @@ def _check_whole(before: str, prompt: Prompt, frame: Frame) -> None:
     if FRAGMENT in before:
         sent = _NOT_ASCII.sub("", sent)
     if not _is_within(_letters(sent), _letters(before)):
-        raise VerificationError(
-            "The prompt rows lack part of the text, so the server cut or changed the prompt. "
-            "Shorten the state, or start the server with a longer context."
+        raise CutPromptError(
+            "The prompt rows lack part of the text, so the server cut or changed the prompt"
         )
     if frame.opening and not prompt.images:
         opening, text, seen = (

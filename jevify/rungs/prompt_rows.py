@@ -77,7 +77,7 @@ class PromptRowRung(HttpRung, ExactRung):
             (rows.tokens[offset + at].text.strip(), twin[at - size].text.strip()) for at in places
         ]
         if held != [PLACEHOLDERS] * len(prompts) or offset + places[-1] != span.start:
-            raise DriftError("The packed answers' rows cannot be told apart; ask without --pack")
+            raise DriftError("The packed answers' rows cannot be told apart; ask without `pack`")
         for at in places:
             before = "".join(token.text for token in rows.tokens[: offset + at][-200:])
             framing.check_bridge(before, first, self._frame)

@@ -35,9 +35,9 @@ class Rung(ABC):
         """Whether the row behind the beginning of a label can be read."""
         return False
 
-    async def draw_behind(self, prompt: Prompt, *, likeliest: bool) -> tuple[str, Row] | None:
-        """A first token of the model's own choice, and the row behind it, if the rung has both."""
-        return None
+    async def draw_behind(self, prompt: Prompt, tokens: int, *, likeliest: bool) -> dict[str, Row]:
+        """The row behind each beginning of a reply that the model writes, if the rung has them."""
+        return {}
 
 
 class ExactRung(Rung):

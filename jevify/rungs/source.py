@@ -49,9 +49,7 @@ class Source:
         return LocalLogits(self.engine, proof, endpoint.extra_body, self.recipe.prompt.think_tokens)
 
     def proven_rungs(self, record: Record) -> list[Rung]:
-        """The chosen rung, then those that may stand in for it."""
-        backups = [name for name, proof in record.rungs.items() if proof.proven and proof.backup]
-        return [self.rung(name, record.rungs[name]) for name in (record.rung, *backups)]
+        return [self.rung(name, proof) for name, proof in record.in_use.items()]
 
     @cached_property
     def engine(self) -> "Engine":

@@ -4,7 +4,9 @@ from collections.abc import Collection
 from typing import Any
 
 from jevify.core.errors import (
+    CutPromptError,
     MissingRowsError,
+    QuotaError,
     RefusedError,
     ServerError,
     UnavailableError,
@@ -15,7 +17,7 @@ from jevify.core.rows import FRAGMENT, NAMELESS, Row, Token, checked
 from jevify.recipe.record import Proof
 from jevify.rungs.channel import Channel
 from jevify.rungs.reply_rows import ReplyRowRung
-from jevify.wire import ledger
+from jevify.wire import forms
 from jevify.wire.replies import Reply, parse_token_lists
 
 MAX_IDS = 128  # vLLM's limit
@@ -60,24 +62,13 @@ class TokenIds(ReplyRowRung):
         return Row(tuple(named_tokens), 0.0, reply.prompt_tokens)
 
     async def _ask(self, prompt: Prompt, ids: list[int]) -> Reply:
-        if not self.proof.form.endswith("_ids"):
-            asked = {"logprob_token_ids": ids, "return_tokens_as_token_ids": True}
-            switch = True if self.proof.form == "chat" else 1
-            return await self.reply_to(prompt, asked | {"logprobs": switch})
-        tokens = await self._tokenize(self.prompt_body(prompt))
-        body = {
-            "input_ids": [id_ for id_, _ in tokens],
-            "sampling_params": {"max_new_tokens": 1, **self.sampling},
-            "return_logprob": True,
-            "return_text_in_logprobs": True,
-            "token_ids_logprob": ids,
-        }
-        ledger.note_sent(self.channel.http.url("/generate"), body)
-        reply = await self.post("/generate", body)
+        if not self.form.sends_ids:
+            return await self.reply_to(prompt, self.form.logprobs_of(ids))
+        tokens = [id_ for id_, _ in await self._tokenize(self.prompt_body(prompt))]
+        reply = await self.ask_for_rows(forms.generate(tokens, ids, self.sampling))
         if reply.prompt_tokens != len(tokens):
-            raise VerificationError(
-                f"The server read {reply.prompt_tokens} of the prompt's {len(tokens)} tokens. "
-                "Shorten the state, or start the server with a longer context."
+            raise CutPromptError(
+                f"The server read {reply.prompt_tokens} of the prompt's {len(tokens)} tokens"
             )
         return reply
 
@@ -125,14 +116,14 @@ class TokenIds(ReplyRowRung):
 
     async def _tokenize_text(self, text: str) -> list[tuple[int, str]]:
         body: dict[str, Any] = {"model": self.channel.http.endpoint.model, "prompt": text}
-        if not self.proof.form.endswith("_ids"):
+        if not self.form.sends_ids:
             body["return_token_strs"] = True
         return await self._tokenize(body | {"add_special_tokens": False})
 
     async def _tokenize(self, body: dict[str, Any]) -> list[tuple[int, str]]:
         try:
             return parse_token_lists(await self.channel.http.call("/tokenize", body))
-        except (RefusedError, UnavailableError):
+        except (QuotaError, RefusedError, UnavailableError):
             raise
         except ServerError as error:
             # The route lies beside /v1, where a gateway may demand another key or a login.

@@ -4,14 +4,15 @@ from jevify.runs.comparison import Comparison, compare
 from jevify.runs.figures import Figures, summarize
 from jevify.runs.folder import RunFolder
 from jevify.runs.manifest import Manifest
+from jevify.runs.publishing import Evaluation, publish
 from jevify.runs.report import write_report
 from jevify.runs.results import Result
 from jevify.runs.run import Run, load_runs
 from jevify.runs.spreadsheet import write_csv
-from jevify.runs.terminal import show_comparison, show_figures
 
 __all__ = [
     "Comparison",
+    "Evaluation",
     "Figures",
     "Manifest",
     "Result",
@@ -19,8 +20,7 @@ __all__ = [
     "RunFolder",
     "compare",
     "load_runs",
-    "show_comparison",
-    "show_figures",
+    "publish",
     "summarize",
     "write_csv",
     "write_report",

@@ -1,6 +1,7 @@
 """Two runs of one suite, item by item."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -9,6 +10,7 @@ from jevify.core.errors import InputError
 from jevify.core.intervals import Interval
 from jevify.runs.figures import as_json
 from jevify.runs.metrics import mcnemar, paired_interval, top_options
+from jevify.runs.phrases import counted
 from jevify.runs.run import Run, Scored
 
 
@@ -49,12 +51,19 @@ class Comparison:
     largest_shift_id: str
     gained: tuple[Flip, ...]
     lost: tuple[Flip, ...]
+    asked_differently: tuple[str, ...]  # what differs besides the model; empty if nothing does
 
     def to_json(self) -> dict[str, Any]:
         return as_json(self)
 
 
 _Pair = tuple[Scored, Scored]
+
+# Who answered and how the row was read, and what the items themselves show better.
+_NOT_ASKING = {
+    *("endpoint.model", "endpoint.headers", "model weights", "prompt.samples"),
+    *("probe.rung", "probe.thinking_switch", "suite", "prompt.labels"),
+}
 
 
 def compare(a: Run, b: Run) -> Comparison:
@@ -78,12 +87,29 @@ def compare(a: Run, b: Run) -> Comparison:
         largest_shift_id=most_shifted[0].result.id,
         gained=gained,
         lost=lost,
+        asked_differently=tuple(_asked_differently(a, b, pairs)),
     )
+
+
+def _asked_differently(a: Run, b: Run, pairs: list[_Pair]) -> Iterator[str]:
+    yield from (name for name in a.manifest.differences(b.manifest) if name not in _NOT_ASKING)
+    results = [(before.result, after.result) for before, after in pairs]
+    labels = Counter((one.labels, other.labels) for one, other in results)
+    for (first, second), count in labels.items():
+        if first != second:
+            kinds = f"{first or 'not recorded'} in A, {second or 'not recorded'} in B"
+            yield f"the labels of {counted(count, 'item')} ({kinds})"
+    if (None, None) in labels and "prompt.labels" in a.manifest.differences(b.manifest):
+        yield "prompt.labels"
+    if count := sum((x.question, x.state) != (y.question, y.state) for x, y in results):
+        yield f"the wording of {counted(count, 'item')}"
+    elif a.manifest.suite_digest != b.manifest.suite_digest and len(a.results) == len(b.results):
+        yield "the suite's content"
 
 
 def _pair(a: Run, b: Run) -> list[_Pair]:
     both = f"{_name(a)} and {_name(b)}"
-    # Another --template or --limit changes the digest, so the items themselves are compared below.
+    # Another template or limit changes the digest, so the items themselves are compared below.
     one, other = a.manifest, b.manifest
     if one.suite_digest != other.suite_digest and one.suite_files != other.suite_files:
         raise InputError(f"{both} are runs of different suites. Run both on the same files.")
@@ -92,7 +118,7 @@ def _pair(a: Run, b: Run) -> list[_Pair]:
     if not pairs:
         raise InputError(
             f"{both} have no scored item in common. "
-            "Both need gold answers, and the same --shard and --limit."
+            "Both need gold answers, and the same `shard` and `limit`."
         )
     for before, after in pairs:
         same_count = len(before.probabilities) == len(after.probabilities)

@@ -1,63 +1,75 @@
-"""The folder that a run writes. Whatever stops the run, finished work stays."""
+"""The folder that a job writes to: held by one job at a time, and never another's."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from io import SEEK_END, FileIO
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
-from PIL import Image
+from filelock import FileLock, Timeout
 
 from jevify.core.errors import InputError
 from jevify.core.files import os_reason, write_atomically
-from jevify.runs.disk import lock_folder
+from jevify.core.images import Image
+from jevify.runs.journal import Entry, Journal
 from jevify.runs.manifest import MANIFEST_FILE, Manifest, read_manifest, write_manifest
-from jevify.runs.results import RESULTS_FILE, Result, encode_line, read_lines
-from jevify.runs.thumbnails import THUMBNAILS_FOLDER, make_thumbnail
+from jevify.runs.results import Result, results_in
+from jevify.runs.thumbnails import THUMBNAIL_EDGE, THUMBNAILS_FOLDER, make_thumbnail
+
+REPORT_FILE = "report.html"
+SPREADSHEET_FILE = "results.csv"
+
+
+@contextmanager
+def resume(
+    journal: Journal[Entry], manifest: Manifest, recall: Callable[[Entry], None], *others: str
+) -> Iterator[None]:
+    """Hold a journal's folder, and `recall` its entries. The job will also write `others`."""
+    folder = journal.path.parent
+    with ExitStack() as stack:
+        try:
+            _refuse_foreign(folder, journal.path.name, *others)
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(folder / ".lock", blocking=False))
+            _claim(folder, manifest)
+            for entry in journal.recover():
+                recall(entry)
+        except Timeout:
+            raise InputError(
+                f"Another run is writing to {folder}. Wait for it, or choose another `out`."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"{folder} cannot be written: {os_reason(error)}. Choose another `out`."
+            ) from None
+        yield
 
 
 class RunFolder:
-    """Use `RunFolder.open`. `finished` holds the ids that were answered without an error."""
+    """Use `RunFolder.open`. It knows each id as `finished` or as `failed`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.finished: set[str] = set()
-        self._results = path / RESULTS_FILE
+        self.failed: set[str] = set()
+        self.without_labels: set[str] = set()  # finished before results recorded their labels
+        self._journal = results_in(path)
 
     @classmethod
     @contextmanager
     def open(cls, path: Path, manifest: Manifest) -> Iterator[Self]:
         """Create a run or resume it, and keep other runs out meanwhile."""
         folder = cls(path)
-        with ExitStack() as stack:
-            try:
-                folder._refuse_foreign()
-                path.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(lock_folder(path))
-                folder._claim(manifest)
-                folder._recover()
-            except OSError as error:
-                raise InputError(
-                    f"{path} cannot be written: {os_reason(error)}. Choose another --out."
-                ) from None
+        with resume(folder._journal, manifest, folder._note, REPORT_FILE, SPREADSHEET_FILE):
             yield folder
 
-    def append(self, result: Result) -> None:
-        """Hand one line to the operating system, so that it outlives this process."""
-        line = encode_line(result)
-        try:
-            with FileIO(self._results, "a") as file:
-                _append_whole(file, line)
-        except OSError as error:
-            raise InputError(
-                f"{self._results} cannot be written: {os_reason(error)}. Finished items are kept "
-                "and nothing is lost: make room, then run the same command again."
-            ) from None
-        self._note(result)
+    def append(self, *results: Result) -> None:
+        self._journal.append(results)
+        for result in results:
+            self._note(result)
 
-    def save_thumbnail(self, image: Image.Image) -> str:
+    def save_thumbnail(self, image: Image) -> str:
         """Keep a small copy of an image, and return its name for `Result.thumbnails`."""
-        name, data = make_thumbnail(image)
+        name, data = make_thumbnail(image.pixels(THUMBNAIL_EDGE))
         path = self.path / THUMBNAILS_FOLDER / name
         if not path.exists():
             write_atomically(path, [data])
@@ -65,68 +77,42 @@ class RunFolder:
 
     def tidy(self, order: Iterable[str]) -> None:
         """Leave each id's last line, in the given order. Ids outside it come last."""
-        latest = {line.result.id: (line.start, line.end) for line in read_lines(self._results)}
+        latest = {result.id: span for result, span in self._journal.read()}
         spans = [latest.pop(item) for item in order if item in latest]
-        write_atomically(self._results, self._copy([*spans, *latest.values()]))
-
-    def _refuse_foreign(self) -> None:
-        if self.path.is_file():
-            raise InputError(f"{self.path} is a file. Name a folder with --out.")
-        has_results = self._results.exists() and self._results.stat().st_size > 0
-        if has_results and not (self.path / MANIFEST_FILE).exists():
-            raise InputError(
-                f"{self.path} holds {RESULTS_FILE} but no {MANIFEST_FILE}, so nothing says "
-                "where those results came from. Choose another --out."
-            )
-
-    def _claim(self, manifest: Manifest) -> None:
-        if not (self.path / MANIFEST_FILE).exists():
-            write_manifest(self.path, manifest)
-            return
-        recorded = read_manifest(self.path)
-        differences = recorded.differences(manifest)
-        if recorded.place != manifest.place:
-            differences.append("shard")
-        if not differences and recorded.items != manifest.items:
-            differences.append("number of items")
-        if differences:
-            raise InputError(
-                f"{self.path} holds another run; it differs in: {', '.join(differences)}. "
-                "Choose another --out, or delete the folder to start again."
-            )
-
-    def _recover(self) -> None:
-        """Learn what is finished, and end the file with a whole line."""
-        end = 0
-        for line in read_lines(self._results):
-            self._note(line.result)
-            end = line.end
-        with self._results.open("a+b") as file:
-            file.truncate(end)
-            file.seek(max(end - 1, 0))
-            if file.read(1) not in (b"", b"\n"):
-                file.write(b"\n")
+        self._journal.rewrite([*spans, *latest.values()])
 
     def _note(self, result: Result) -> None:
-        if result.error is None:
-            self.finished.add(result.id)
-        else:
-            self.finished.discard(result.id)
-
-    def _copy(self, spans: Iterable[tuple[int, int]]) -> Iterator[bytes]:
-        with self._results.open("rb") as file:
-            for start, end in spans:
-                file.seek(start)
-                yield file.read(end - start).strip() + b"\n"
+        for ids, belongs in (
+            (self.finished, result.error is None),
+            (self.failed, result.error is not None),
+            (self.without_labels, result.error is None and result.labels is None),
+        ):
+            (ids.add if belongs else ids.discard)(result.id)
 
 
-def _append_whole(file: FileIO, line: bytes) -> None:
-    """Write all of a line or none of it, so that the next one never follows a fragment."""
-    start = file.seek(0, SEEK_END)
-    try:
-        while line:
-            line = line[file.write(line) :]
-    except BaseException:
-        with suppress(OSError):
-            file.truncate(start)
-        raise
+def _refuse_foreign(folder: Path, *names: str) -> None:
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Name a folder as `out`.")
+    for path in () if (folder / MANIFEST_FILE).exists() else map(folder.joinpath, names):
+        if path.exists() and path.stat().st_size:
+            raise InputError(
+                f"{folder} holds {path.name} but no {MANIFEST_FILE}, so that file is not this "
+                "run's, and would be overwritten. Choose another `out`."
+            )
+
+
+def _claim(folder: Path, manifest: Manifest) -> None:
+    if not (folder / MANIFEST_FILE).exists():
+        write_manifest(folder, manifest)
+        return
+    recorded = read_manifest(folder)
+    differences = recorded.differences(manifest)
+    if recorded.place != manifest.place:
+        differences.append("shard")
+    if not differences and recorded.items != manifest.items:
+        differences.append("number of items")
+    if differences:
+        raise InputError(
+            f"{folder} holds another run; it differs in: {', '.join(differences)}. "
+            "Choose another `out`, or delete the folder to start again."
+        )

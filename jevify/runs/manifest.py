@@ -10,7 +10,7 @@ from pydantic import ConfigDict, TypeAdapter, with_config
 from jevify.core.documents import parse_json
 from jevify.core.errors import InputError
 from jevify.core.files import read_text, write_atomically
-from jevify.runs.results import describe
+from jevify.runs.journal import describe
 
 MANIFEST_FILE = "run.json"
 VERSION = 1

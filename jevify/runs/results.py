@@ -2,15 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
-from pydantic import ConfigDict, GetPydanticSchema, TypeAdapter, ValidationError, with_config
+from pydantic import ConfigDict, GetPydanticSchema, TypeAdapter, with_config
 
-from jevify.core.errors import InputError
-from jevify.core.files import os_reason
+from jevify.runs.journal import Journal
 from jevify.runs.metrics import credit, top_options
 
 RESULTS_FILE = "results.jsonl"
@@ -20,7 +19,6 @@ _LOGPROB_FLOOR = -1e30
 _SUM_TOLERANCE = 0.02
 # JSON allows these inside a string, but many readers take them for the end of the line.
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
-_BYTE_ORDER_MARK = "\ufeff".encode()
 
 # One number for each option. Read as a tuple, but a loaded run may hold it more compactly.
 _PerOption = Annotated[Sequence[float], GetPydanticSchema(lambda _, read: read(tuple[float, ...]))]
@@ -44,6 +42,7 @@ class Result:
     raw_probabilities: _PerOption | None = None
     logprobs: _PerOption | None = None  # cloze: each option's sum
     lengths: tuple[int, ...] | None = None  # cloze: each option's characters
+    labels: str | None = None  # words, letters, or with cloze `own`; not in the earliest runs
     label_mass: float | None = None
     error_bound: float = 0.0
     unseen: tuple[int, ...] = ()  # options whose label the server did not return
@@ -74,19 +73,15 @@ class Result:
         return self.options[position] if self.options else f"option {position}"
 
 
-class Line(NamedTuple):
-    """A result, and the bytes of the file that hold it."""
-
-    result: Result
-    start: int
-    end: int
-
-
 _READER = TypeAdapter(Result)
 _DEFAULTS = {field.name: field.default for field in fields(Result)}
 
 
-def encode_line(result: Result) -> bytes:
+def results_in(folder: Path) -> Journal[Result]:
+    return Journal(folder / RESULTS_FILE, _encode_line, _decode_line)
+
+
+def _encode_line(result: Result) -> bytes:
     """The line for a result. One that could not be read back is a ValueError."""
     if result.error is not None:
         result = replace(result, probabilities=None, raw_probabilities=None, logprobs=None)
@@ -104,63 +99,10 @@ def encode_line(result: Result) -> bytes:
     return text.encode(errors="replace") + b"\n"
 
 
-def read_lines(path: Path) -> Iterator[Line]:
-    """Every result in a file, in order, apart from a last line that a crash cut short."""
-    try:
-        with path.open("rb") as file:
-            end = 0
-            for number, raw in enumerate(file, 1):
-                end += len(raw)
-                line = raw.removeprefix(_BYTE_ORDER_MARK)
-                if line.strip() and not _cut_short(line):
-                    yield Line(_decode(line, path, number), end - len(line), end)
-    except FileNotFoundError:
-        return
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {os_reason(error)}.") from None
-
-
-def describe(error: ValueError) -> str:
-    """The first thing that is wrong with some data, in a few words."""
-    if not isinstance(error, ValidationError):
-        return str(error)
-    first = error.errors()[0]
-    if first["type"] == "json_invalid":
-        return "it is not valid JSON"
-    message = first["msg"].removeprefix("Value error, ")
-    return f"{first['loc'][0]}: {message}" if first["loc"] else message
-
-
-def _cut_short(line: bytes) -> bool:
-    # With carriage returns for line ends, a whole file would pass for half a line.
-    if line.endswith(b"\n") or b"\r" in line:
-        return False
-    try:
-        json.loads(line.decode(errors="replace"))
-    except (ValueError, RecursionError):
-        return True
-    return False
-
-
-def _decode(line: bytes, path: Path, number: int) -> Result:
-    try:
-        result = _READER.validate_json(line)
-        _check(result)
-    except ValueError as error:
-        advice = _advice_on_saving(line) or (
-            f"{describe(error)}. Mend or delete the line; eval asks again for a missing item."
-        )
-        raise InputError(f"{path}, line {number}: {advice}") from None
+def _decode_line(line: bytes) -> Result:
+    result = _READER.validate_json(line)
+    _check(result)
     return result
-
-
-def _advice_on_saving(line: bytes) -> str | None:
-    text = line.decode(errors="replace").strip()
-    if "\0" in text or "\ufffd" in text:
-        return "it is not UTF-8 text. Save the file as UTF-8, or delete the line if it is damaged."
-    if "\r" in text:
-        return "its lines end in carriage returns. Save the file with LF or CRLF line ends."
-    return None
 
 
 def _check(result: Result) -> None:

@@ -9,10 +9,20 @@ from typing import Any, NamedTuple
 
 from jevify.core.errors import InputError
 from jevify.runs.manifest import MANIFEST_FILE, Manifest, read_manifest
-from jevify.runs.results import RESULTS_FILE, Result, read_lines
+from jevify.runs.results import Result, results_in
 from jevify.runs.thumbnails import find_thumbnail
 
-_OFTEN_EQUAL = ("question", "state", "options", "file", "group", "lengths", "unseen", "error")
+_OFTEN_EQUAL = (
+    "question",
+    "state",
+    "options",
+    "file",
+    "group",
+    "labels",
+    "lengths",
+    "unseen",
+    "error",
+)
 _PER_OPTION = ("probabilities", "raw_probabilities", "logprobs")
 _MANY_OPTIONS = 12
 
@@ -108,10 +118,10 @@ def load_runs(paths: Sequence[Path]) -> Run:
 def _find_shard(folder: Path) -> _Shard:
     if not folder.is_dir():
         problem = "is a file" if folder.exists() else "does not exist"
-        raise InputError(f"{folder} {problem}. Name a folder that `jevify eval --out` wrote.")
+        raise InputError(f"{folder} {problem}. Name a folder that an evaluation wrote.")
     if not (folder / MANIFEST_FILE).exists():
         raise InputError(
-            f"{folder} holds no {MANIFEST_FILE}. Name a folder that `jevify eval --out` wrote."
+            f"{folder} holds no {MANIFEST_FILE}. Name a folder that an evaluation wrote."
         )
     return _Shard(folder, read_manifest(folder))
 
@@ -137,7 +147,7 @@ def _check_mergeable(one: _Shard, other: _Shard) -> None:
 def _latest_results(folder: Path) -> dict[str, Result]:
     latest = {}
     seen: dict[Any, Any] = {}
-    for result, _, _ in read_lines(folder / RESULTS_FILE):
+    for result, _ in results_in(folder).read():
         _shrink(result, seen)
         latest[result.id] = result
     return latest

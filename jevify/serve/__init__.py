@@ -1,1 +1,1 @@
-"""System One's and OpenAI's decision routes, answered through the public client."""
+"""System One's and OpenAI's decision routes, answered through a session."""

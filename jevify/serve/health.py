@@ -1,88 +1,45 @@
-"""Whether the upstream still is what was probed. All callers share one check and its verdict."""
+"""Checks while nobody waits for one, and their verdict for /health."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from time import monotonic
 
-from jevify.core.errors import DriftError, JevifyError, UnavailableError
+from jevify.core.errors import JevifyError, UnavailableError
+from jevify.session import Session
 
-# The least seconds between two checks, however many callers want one.
-_REST_IN_DOUBT = 1.0
-_REST_IN_HEALTH = 5.0
+# The least seconds between two checks for /health, however many callers want one.
+_REST = 5.0
 # Load balancers do not wait for long.
 _PATIENCE = 5.0
 
 
 class Health:
-    """Starts from a check that has just passed."""
-
-    def __init__(
-        self, check: Callable[[], Awaitable[None]], every: float, log: Callable[[str], None]
-    ) -> None:
-        self._check = check
+    def __init__(self, session: Session, every: float) -> None:
+        self._watch = session.watch
         self._every = every
-        self._log = log
-        self._failure: JevifyError | None = None
-        self._is_in_doubt = False
-        self._checked_at = self._answered_at = monotonic()
-        self._check_seconds = 0.0
-        self._running: asyncio.Task[None] | None = None
+        self.asking = 0
+        self.answered_at = monotonic()
 
-    def note_answer(self) -> None:
-        self._answered_at = monotonic()
-
-    def note_failure(self) -> None:
-        """A server that failed may come back with other weights."""
-        self._is_in_doubt = True
-
-    async def before_asking(self) -> JevifyError | None:
-        """Why no question should be asked now, if there is a reason."""
-        if self._is_due(2 * self._every):
-            await asyncio.shield(self._start())
-        elif self._is_due(self._every):
-            # Under steady traffic, this check ends before anybody has to wait for it.
-            self._start()
-        return self._failure
+    async def keep_checking(self) -> None:
+        """A check that is recent spares the next question the wait for one."""
+        while True:
+            await asyncio.sleep(self._every if self._watch.failure else self._every / 10)
+            # It takes a slot from questions under way, so they may put it off for a while.
+            await self._verdict(self._every * (1.5 if self.asking else 1))
 
     async def report(self) -> JevifyError | None:
         """What is wrong with the upstream, if anything is."""
-        if self._is_due(min(self._every, max(_REST_IN_HEALTH, 10 * self._check_seconds))):
-            finished, _ = await asyncio.wait([self._start()], timeout=_PATIENCE)
-            # A check also waits when the upstream is only busy, and then answers keep coming.
-            if not finished and monotonic() - self._answered_at > self._every:
-                return UnavailableError(f"The server did not answer a check in {_PATIENCE:g} s.")
-        return self._failure
+        max_age = min(self._every, max(_REST, 10 * self._watch.last_seconds))
+        with suppress(TimeoutError):
+            return await asyncio.wait_for(self._verdict(max_age), _PATIENCE)
+        # A check also waits when the upstream is only busy, and then answers keep coming.
+        if monotonic() - self.answered_at > self._every:
+            return UnavailableError(f"The server did not answer a check in {_PATIENCE:g} s.")
+        return self._watch.failure
 
-    async def close(self) -> None:
-        if self._running:
-            self._running.cancel()
-            await asyncio.wait([self._running])
-
-    def _is_due(self, rest: float) -> bool:
-        if self._is_in_doubt:
-            rest = min(rest, _REST_IN_DOUBT)
-        return monotonic() - self._checked_at >= rest
-
-    def _start(self) -> asyncio.Task[None]:
-        if self._running is None or self._running.done():
-            self._running = asyncio.create_task(self._run())
-        return self._running
-
-    async def _run(self) -> None:
-        began = monotonic()
-        failure = await self._try()
-        if isinstance(failure, DriftError) and not self._failure:
-            # Batching under load can move one reading. Other weights move every one.
-            failure = await self._try()
-        if type(failure) is not type(self._failure):
-            self._log(f"Check failed: {failure}" if failure else "Check passed again.")
-        self._failure, self._is_in_doubt = failure, failure is not None
-        self._checked_at = monotonic()
-        self._check_seconds = self._checked_at - began
-
-    async def _try(self) -> JevifyError | None:
+    async def _verdict(self, max_age: float) -> JevifyError | None:
         try:
-            await self._check()
+            await self._watch.ensure(max_age)
         except JevifyError as error:
             return error
         return None

@@ -1,17 +1,17 @@
-"""A request as both contracts mean it, and its way through the client."""
+"""A request as both contracts mean it, and its way through the session."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from jevify.api.client import AsyncClient
 from jevify.core.answers import Answer, Response
 from jevify.core.questions import Question
+from jevify.session import Session
 
 
 class Asked(NamedTuple):
     question: Question
-    images: tuple[bytes, ...]  # never text, which the client would take for a path
+    images: tuple[bytes, ...]  # never text, which the session would take for a path
 
 
 @dataclass(frozen=True)
@@ -20,20 +20,20 @@ class Inquiry:
     questions: dict[str, Asked]
     to_reply: Callable[[Response], dict[str, Any]]
 
-    async def answer(self, client: AsyncClient, *, pack: bool) -> dict[str, Any]:
+    async def answer(self, session: Session, *, pack: bool) -> dict[str, Any]:
         """Questions that see the same images are asked together."""
         groups: dict[tuple[bytes, ...], dict[str, Question]] = {}
         for key, (question, images) in self.questions.items():
             groups.setdefault(images, {})[key] = question
         responses = [
-            await client.ask(questions, self.state, images=images, pack=pack)
+            (await session.ask(questions, self.state, images, pack=pack))[0]
             for images, questions in groups.items()
         ]
         answers: dict[str, Answer] = {}
         for response in responses:
             answers |= response.answers
         whole = Response(
-            model=client.model,
+            model=session.model,
             answers={key: answers[key] for key in self.questions},
             input_tokens=sum(response.input_tokens for response in responses),
             output_tokens=sum(response.output_tokens for response in responses),

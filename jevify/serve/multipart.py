@@ -4,7 +4,7 @@ from python_multipart import MultipartParser
 from python_multipart.multipart import parse_options_header
 
 from jevify.serve.problems import Invalid
-from jevify.session.session import MAX_IMAGES
+from jevify.session import MAX_IMAGES
 
 
 def split_parts(content: bytes, content_type: str) -> dict[str, bytes]:

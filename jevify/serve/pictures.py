@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from jevify.serve.limits import MAX_TEXT_CHARACTERS
 from jevify.serve.problems import Invalid, Place, too_long
-from jevify.session.session import MAX_IMAGES
+from jevify.session import MAX_IMAGES
 
 _DATA_URL = re.compile(r"data:[^,]{0,100};base64,", re.IGNORECASE)
 # A data URL, or the first bytes of a PNG or a JPEG in base64.

@@ -1,16 +1,16 @@
 """Why a request gets no answer, in each contract's error shape."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from jevify.core.display import printable
 from jevify.core.errors import (
+    CutPromptError,
     DriftError,
     InputError,
     JevifyError,
-    RefusedError,
+    TooLongError,
     UnavailableError,
     VerificationError,
 )
@@ -18,14 +18,6 @@ from jevify.core.errors import (
 Place = tuple[str | int, ...]  # the keys that lead to a value in the body
 
 RETRY_SOON = {"retry-after": "1"}
-
-# Servers have no common code for this, only their own words.
-_TOO_LONG = re.compile(
-    r"^413:|context.(length|size|window)|maximum model length|max_model_len"
-    r"|(prompt|input) is too long|too many (input )?tokens",
-    re.IGNORECASE,
-)
-_CUT_SHORT = "The server cut the prompt"
 
 
 class Problem(Exception):
@@ -80,10 +72,8 @@ def problem_in_asking(error: JevifyError) -> Problem:
     """Whose fault it is that a caller's questions were not answered."""
     if isinstance(error, InputError):
         return Invalid((), str(error))
-    if isinstance(error, RefusedError) and _TOO_LONG.search(str(error)):
-        return too_long(f"The prompt is too long for the model ({error}). Shorten the state.")
-    if isinstance(error, VerificationError) and str(error).startswith(_CUT_SHORT):
-        return too_long(str(error))
+    if isinstance(error, TooLongError | CutPromptError):
+        return too_long(f"The prompt is too long for the model. {error}")
     return upstream_problem(error)
 
 

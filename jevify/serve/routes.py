@@ -3,20 +3,21 @@
 import asyncio
 from collections.abc import Callable
 from datetime import UTC, datetime
+from time import monotonic
 from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from jevify.api.client import AsyncClient
-from jevify.core.errors import DriftError, JevifyError, ServerError
+from jevify.core.errors import JevifyError
 from jevify.serve import bodies, decisions, system_one
 from jevify.serve.access import Access
 from jevify.serve.admission import Admission
 from jevify.serve.health import Health
 from jevify.serve.inquiry import Inquiry
 from jevify.serve.problems import problem_in_asking, upstream_problem
+from jevify.session import Session
 
 HEALTH_PATH = "/health"
 DECISIONS_PATH = "/v1/decisions"
@@ -29,9 +30,9 @@ Reader = Callable[[bodies.Body], Inquiry]
 
 class Routes:
     def __init__(
-        self, client: AsyncClient, access: Access, health: Health, *, queue: int, pack: bool
+        self, session: Session, access: Access, health: Health, *, queue: int, pack: bool
     ) -> None:
-        self._client = client
+        self._session = session
         self._access = access
         self._health = health
         self._admission = Admission(queue)
@@ -54,7 +55,7 @@ class Routes:
 
     async def _models(self, request: Request) -> JSONResponse:
         """One body for both kinds of client: each ignores the other's keys."""
-        name, started = self._client.model, self._started
+        name, started = self._session.model, self._started
         typesafe = {
             "name": name,
             "description": "Served by jevify",
@@ -69,7 +70,7 @@ class Routes:
         problem = upstream_problem(failure) if failure else None
         body = {"status": problem.kind if problem else "ok"}
         if self._access.has_key(request.headers):
-            body |= {"message": str(problem)} if problem else {"model": self._client.model}
+            body |= {"message": str(problem)} if problem else {"model": self._session.model}
         return JSONResponse(body, 503 if problem else 200)
 
     async def _serve(self, request: Request, read: Reader) -> JSONResponse:
@@ -90,16 +91,14 @@ class Routes:
             return JSONResponse(answering.result())
 
     async def _answer(self, inquiry: Inquiry) -> dict[str, Any]:
-        if failure := await self._health.before_asking():
-            raise upstream_problem(failure)
+        self._health.asking += 1
         try:
-            reply = await inquiry.answer(self._client, pack=self._pack)
+            reply = await inquiry.answer(self._session, pack=self._pack)
         except JevifyError as error:
-            problem = problem_in_asking(error)
-            if problem.status >= 500 and isinstance(error, ServerError | DriftError):
-                self._health.note_failure()
-            raise problem from None
-        self._health.note_answer()
+            raise problem_in_asking(error) from None
+        finally:
+            self._health.asking -= 1
+        self._health.answered_at = monotonic()
         return reply
 
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 
 import uvicorn
 
-from jevify.api.client import AsyncClient
 from jevify.core.errors import InputError, VerificationError
 from jevify.core.files import os_reason
 from jevify.core.questions import Question
@@ -19,6 +18,7 @@ from jevify.serve.access import Access
 from jevify.serve.gateway import Gateway
 from jevify.serve.health import Health
 from jevify.serve.routes import Routes
+from jevify.session import Session
 
 # Longer than clients and proxies keep an idle connection, so that they are the ones to close it.
 _KEEP_ALIVE_SECONDS = 75
@@ -37,20 +37,24 @@ class Settings:
 
 
 async def run(
-    client: AsyncClient,
+    session: Session,
     settings: Settings,
     announce: Callable[[str], None],
     log: Callable[[str], None],
 ) -> None:
     """Serve until a signal comes. `announce` gets the URL once a question can be answered."""
     with _listen(settings.host, settings.port) as listener:
-        async with client:
+        async with session:
             # This also loads the embedded engine, while nobody is waiting on the loop.
-            await client.check()
+            await session.watch.check()
+            session.watch.on_change = lambda failure: log(
+                f"Check failed: {failure}" if failure else "Check passed again."
+            )
             if settings.pack:
-                await _try_packing(client)
-            health = Health(client.check, settings.check_every, log)
-            server = _server(client, health, settings, log)
+                await _try_packing(session)
+            health = Health(session, settings.check_every)
+            checking = asyncio.create_task(health.keep_checking())
+            server = _server(session, health, settings, log)
             # uvicorn raises the signal again when it has stopped, which would kill the process.
             signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
             host = f"[{settings.host}]" if ":" in settings.host else settings.host
@@ -60,7 +64,7 @@ async def run(
                 if cancelled := server.server_state.tasks:
                     await asyncio.wait(cancelled, timeout=1)
             finally:
-                await health.close()
+                checking.cancel()
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -71,26 +75,26 @@ def _listen(host: str, port: int) -> socket.socket:
         reason = os_reason(error) if isinstance(error, OSError) else str(error)
         raise InputError(
             f"Cannot listen on {host}, port {port}: {reason.partition(' (while')[0]}. "
-            "Choose another --port or --host."
+            "Choose another `port` or `host`."
         ) from None
     # Connections inherit it. Otherwise each reply's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
-async def _try_packing(client: AsyncClient) -> None:
+async def _try_packing(session: Session) -> None:
     """A recipe that cannot pack is the operator's error, and must not be blamed on callers."""
     questions = {word: Question.noul(f"Is the sky {word}?") for word in ("blue", "green")}
     with suppress(VerificationError):
-        await client.ask(questions, pack=True)
+        await session.ask(questions, pack=True)
 
 
 def _server(
-    client: AsyncClient, health: Health, settings: Settings, log: Callable[[str], None]
+    session: Session, health: Health, settings: Settings, log: Callable[[str], None]
 ) -> uvicorn.Server:
     names = [settings.host, *settings.allowed_hosts]
     access = Access(settings.key, names, is_public=not is_loopback(settings.host))
-    routes = Routes(client, access, health, queue=settings.queue, pack=settings.pack)
+    routes = Routes(session, access, health, queue=settings.queue, pack=settings.pack)
     # Its warnings quote the body.
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
     config = uvicorn.Config(

@@ -12,7 +12,7 @@ from jevify.serve.inquiry import Asked, Inquiry
 from jevify.serve.limits import MAX_PLACEHOLDER_CHARACTERS
 from jevify.serve.pictures import Gallery, Scene, inline_image, refuse_stray_images
 from jevify.serve.problems import Invalid, Place, blaming
-from jevify.session.session import MAX_IMAGES
+from jevify.session import MAX_IMAGES
 
 
 def read(body: Body) -> Inquiry:

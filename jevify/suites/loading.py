@@ -102,6 +102,15 @@ def _read(sources: Iterable[Source], settings: Settings) -> Suite:
         builder.add(file.drafts, file.source, path.name if is_clear else str(path))
     warnings = [warning for file in files for warning in file.source.warnings]
     warnings += lookalike_warnings(classes) + builder.warnings()
+    if (
+        settings.question
+        and "answer" not in settings.columns
+        and all(i.question.type == "noul" and i.gold is None for i in builder.items)
+    ):
+        warnings.append(
+            "No classes were found, so the question is asked as yes or no. For a choice, give "
+            '`options`, or the column of classes with `columns={"answer": "NAME"}`.'
+        )
     return Suite(tuple(builder.items), tuple(warnings), layouts)
 
 

@@ -5,22 +5,22 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
 
-from jevify.probing.trial import RAW_PREFILL
-from jevify.prompting.labels import MAX_WORD_OPTIONS, choose_labels
-from jevify.prompting.wording import Style
-from jevify.recipe.record import LabelKind, Layout, TunedPrompt
-from jevify.session.session import Asker
+from jevify.prompting.labels import MAX_WORD_OPTIONS, LabelRule, choose_labels
+from jevify.prompting.wording import RAW_PREFILL, Style
+from jevify.recipe.record import Layout
+from jevify.recipe.tunings import TunedPrompt
+from jevify.session import Session
 from jevify.tuning.splitting import Case
 
 
-def rivals(asker: Asker, cases: Sequence[Case], think_tokens: int) -> list[Style]:
+def rivals(session: Session, cases: Sequence[Case], think_tokens: int) -> list[Style]:
     """Every other prompt that reads differently from the recipe's own, the most alike first."""
-    own = asker.style
+    own = session.manners.style
     layouts: list[Layout] = [own.layout]
     if any(case.item.state.strip() for case in cases):
         layouts += ["state_first", "question_first"]
     prefills = [own.prefill]
-    if all(rung.proof.continues for rung in asker.rungs):
+    if all(proof.continues for proof in session.record.in_use.values()):
         prefills += [RAW_PREFILL, ""] if own.mode == "chat" else [RAW_PREFILL]
     styles = [
         own.but(labels=labels, prefill=prefill, layout=layout)
@@ -31,22 +31,17 @@ def rivals(asker: Asker, cases: Sequence[Case], think_tokens: int) -> list[Style
     return list(dict.fromkeys(styles))[1:]
 
 
-def faster_layout(asker: Asker, style: Style, cases: Sequence[Case]) -> Style | None:
+def faster_layout(session: Session, style: Style, cases: Sequence[Case]) -> Style | None:
     """The same prompt with the question first, where a cache would then hold it for every row."""
     shares_question = len({case.item.question for case in cases}) == 1
     is_text = all(case.item.state.strip() and not case.item.images for case in cases)
-    if asker.record.cache and shares_question and is_text and style.layout == "state_first":
+    if session.record.cache and shares_question and is_text and style.layout == "state_first":
         return style.but(layout="question_first")
     return None
 
 
 def as_tuned(style: Style) -> TunedPrompt:
-    return TunedPrompt(
-        labels=style.labels,
-        prefill=style.prefill,
-        layout=style.layout,
-        think_tokens=style.think_tokens,
-    )
+    return TunedPrompt(**{name: getattr(style, name) for name in TunedPrompt.model_fields})
 
 
 @lru_cache(maxsize=64)
@@ -57,13 +52,13 @@ def describe(style: Style) -> str:
     return f"labels {style.labels}, {prefill}, {style.layout}{thinking}"
 
 
-def _label_kinds(own: LabelKind, cases: Sequence[Case]) -> list[LabelKind]:
+def _label_kinds(own: LabelRule, cases: Sequence[Case]) -> list[LabelRule]:
     questions = list(dict.fromkeys(case.item.question for case in cases))
-    kinds: list[LabelKind] = [own, "letters", "auto"]
+    kinds: list[LabelRule] = [own, "letters", "auto"]
     # Long or many words take several requests a row, which pays only for a short, fixed list.
     if len({q.names for q in questions}) == 1 and len(questions[0].names) <= MAX_WORD_OPTIONS:
         kinds.append("words")
-    by_effect: dict[tuple[bool, ...], LabelKind] = {}
+    by_effect: dict[tuple[bool, ...], LabelRule] = {}
     for kind in kinds:
         by_effect.setdefault(tuple(choose_labels(q, kind).are_letters for q in questions), kind)
     return list(by_effect.values())

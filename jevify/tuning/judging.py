@@ -48,6 +48,18 @@ def loss_change(
     return _mean_of(cases, [new - old for old, new in pairs])
 
 
+def is_clearly_worse(
+    cases: Sequence[Case], before: Sequence[Estimate], after: Sequence[Estimate]
+) -> bool:
+    """Whether log loss rose or accuracy fell, by more than its 95% interval."""
+    falls = [
+        credit(old.probabilities, case.gold) - credit(new.probabilities, case.gold)
+        for case, old, new in zip(cases, before, after, strict=True)
+    ]
+    changes = (loss_change(cases, before, after), _mean_of(cases, falls))
+    return any(low > 0 for _, (low, _) in changes)
+
+
 def _losses(cases: Sequence[Case], estimates: Sequence[Estimate]) -> list[float]:
     return [loss_of(e, case.gold) for case, e in zip(cases, estimates, strict=True)]
 

@@ -6,8 +6,8 @@ from statistics import NormalDist
 
 from jevify.core.errors import first_sentence
 from jevify.prompting.wording import Style
+from jevify.reading.canaries import enough_mass
 from jevify.tuning.candidates import describe, faster_layout
-from jevify.tuning.proving import enough_mass, fault_of
 from jevify.tuning.readings import Readings
 from jevify.tuning.splitting import Case
 from jevify.tuning.validation import LEAST_GAIN, Gain, Validator, fullest_calibration
@@ -39,7 +39,7 @@ class PromptRace:
 
     async def run(self, rivals: Sequence[Style], prefer_speed: bool) -> Style:
         """Every row must have been answered under the recipe's own prompt."""
-        own = self.readings.asker.style
+        own = self.readings.session.manners.style
         gains: dict[Style, Gain] = {}
         for rows, places in (*ROUNDS, (len(self.cases), 1)):
             measured = {rival: await self._measure(rival, own, rows) for rival in rivals}
@@ -67,7 +67,7 @@ class PromptRace:
         return None
 
     async def _faster(self, best: Style, may_switch: bool) -> Style | None:
-        twin = faster_layout(self.readings.asker, best, self.cases)
+        twin = faster_layout(self.readings.session, best, self.cases)
         if twin is None:
             return None
         gain = await self._measure(twin, best, len(self.cases) if may_switch else ROUNDS[0][0])
@@ -76,7 +76,7 @@ class PromptRace:
         if not may_switch:
             self.notes.append(
                 "With the question first, the cache would serve it for every row, and a first look "
-                "shows no loss. To take that layout for speed, add --prefer-speed."
+                "shows no loss. To take that layout for speed, add `prefer_speed=True`."
             )
         elif await self._is_proven(twin):
             self.notes.append("The layouts tie; question_first was taken for speed.")
@@ -94,7 +94,9 @@ class PromptRace:
         new, old = (Validator(readings, style).losses(plan, cases) for style in (rival, against))
         gain = Gain.of(new, over=old)
         known = self.standings.get(rival)
-        if against == readings.asker.style and (known is None or known.rows <= len(cases)):
+        if against == readings.session.manners.style and (
+            known is None or known.rows <= len(cases)
+        ):
             self.standings[rival] = Standing(len(cases), gain)
         return gain
 
@@ -104,12 +106,12 @@ class PromptRace:
             if error := readings.failure(rival, case):
                 return f"item {case.item.id} failed: {first_sentence(error)}"
         mass = readings.label_mass(rival, cases)
-        if mass < enough_mass(readings.label_mass(readings.asker.style, cases)):
+        if mass < enough_mass(readings.label_mass(readings.session.manners.style, cases)):
             return f"the labels hold only {mass:.2g}"
         return None
 
     async def _is_proven(self, style: Style) -> bool:
-        if fault := await fault_of(self.readings.asker, style):
+        if fault := await self.readings.session.fault_of(style):
             self.standings[style] = Standing(len(self.cases), fault=fault)
             self.notes.append(f"The prompt ({describe(style)}) did well but is unproven: {fault}.")
         return fault is None

@@ -1,92 +1,89 @@
 """Asking rows under a prompt, each reading once."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from statistics import fmean
 
-from jevify.core.errors import DriftError, InputError, JevifyError, RefusedError, VerificationError
-from jevify.core.tasks import drain
+from jevify.core.errors import JevifyError, blames_the_server
+from jevify.core.progress import Advance, Progress
+from jevify.prompting.labels import choose_labels
 from jevify.prompting.rotations import rotated, shifts
 from jevify.prompting.wording import Style
 from jevify.reading.adjusting import Turn
-from jevify.session.session import Asker
+from jevify.session import Done, Outcome, Run, Session
 from jevify.tuning.candidates import describe
-from jevify.tuning.journal import Entry, Journal, Key
+from jevify.tuning.journal import Entry, Key
 from jevify.tuning.splitting import Case
-
-# Given a stage's name and its number of readings, yields a function to call after each.
-Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
-
-_Job = tuple[Case, list[int]]
 
 
 class Readings:
-    def __init__(self, asker: Asker, journal: Journal, progress: Progress) -> None:
-        self.asker = asker
-        self.failures: dict[Key, JevifyError] = {}
-        self._journal = journal
+    """A reading is used at once. Nothing comes of it unless the run's last check passes."""
+
+    def __init__(
+        self, session: Session, run: Run[Entry | None], kept: dict[Key, Entry], progress: Progress
+    ) -> None:
+        self.session = session
+        self._run = run
+        self._entries = dict(kept)
+        self._failures: dict[Key, JevifyError] = {}
         self._progress = progress
 
     async def read(self, style: Style, cases: Sequence[Case], rotations: int = 1) -> list[Case]:
         """Ask for what is missing, and return the rows that have every reading."""
-        jobs = [(case, self._missing(style, case, rotations)) for case in cases]
-        if total := sum(len(missing) for _, missing in jobs):
-            failures = len(self.failures)
-            orders = ", rotated" * (rotations > 1)
-            with self._progress(f"{len(cases)} rows, {describe(style)}{orders}", total) as advance:
-                for batch in _batches(style, jobs):
-                    await self._ask_batch(style, batch, advance)
-            if len(self.failures) > failures:
-                # The canaries tell a row that fails from a server that does.
-                await self.asker.check()
+        # Readings that begin alike go together, so that a prefix cache serves them.
+        batches: dict[int, dict[Key, Case]] = {}
+        for case in cases:
+            for key in _keys(style, case, rotations):
+                if self._is_missing(key, style, case):
+                    batch = key.shift if style.layout == "question_first" else 0
+                    batches.setdefault(batch, {})[key] = case
+        if batches:
+            self._progress.say(
+                f"Asking {len(cases)} rows, {describe(style)}" + ", rotated" * (rotations > 1)
+            )
+            with self._progress.counting(sum(map(len, batches.values()))) as advance:
+                for missing in batches.values():
+                    await self._ask(style, missing, advance)
         return [case for case in cases if self.failure(style, case, rotations) is None]
 
     def turns(self, style: Style, case: Case, rotations: int = 1) -> list[Turn]:
-        return [self._journal.entries[key].turn for key in _keys(style, case, rotations)]
+        return [self._entries[key].turn for key in _keys(style, case, rotations)]
 
     def failure(self, style: Style, case: Case, rotations: int = 1) -> JevifyError | None:
-        return next(filter(None, map(self.failures.get, _keys(style, case, rotations))), None)
+        return next(filter(None, map(self._failures.get, _keys(style, case, rotations))), None)
 
     def label_mass(self, style: Style, cases: Sequence[Case]) -> float:
-        return fmean(self._journal.entries[_keys(style, c, 1)[0]].label_mass for c in cases)
+        return fmean(self._entries[_keys(style, c, 1)[0]].label_mass for c in cases)
 
-    def _missing(self, style: Style, case: Case, rotations: int) -> list[int]:
-        keys = _keys(style, case, rotations)
-        return [k.shift for k in keys if k not in self._journal.entries and k not in self.failures]
+    def _is_missing(self, key: Key, style: Style, case: Case) -> bool:
+        entry, labels = self._entries.get(key), choose_labels(case.item.question, style.labels)
+        # An older journal may hold a reading that was asked with other labels.
+        is_known = entry and entry.turn.by_letters == labels.are_letters
+        return not is_known and key not in self._failures
 
-    async def _ask_batch(self, style: Style, jobs: list[_Job], advance: Callable[[], None]) -> None:
-        async def ask(job: _Job) -> None:
-            await self._ask(style, *job, advance)
+    async def _ask(self, style: Style, missing: dict[Key, Case], advance: Advance) -> None:
+        keys = list(missing)
+        items = [
+            replace(case.item, id=str(at), question=rotated(case.item.question, key.shift))
+            for at, (key, case) in enumerate(missing.items())
+        ]
 
-        if self.asker.record.cache and style.layout == "question_first":
-            await ask(jobs.pop(0))
-        await drain(ask, jobs, min(self.asker.width, len(jobs)))
+        async def convert(done: Done) -> Entry | None:
+            key, outcome = keys[int(done.item.id)], done.outcome
+            advance(None)
+            if isinstance(outcome, Outcome):
+                turn = Turn(key.shift, outcome.estimate, outcome.answer.labels == "letters")
+                self._entries[key] = Entry(key, turn, outcome.readings[0].tally.mass)
+                return self._entries[key]
+            assert isinstance(outcome, JevifyError)
+            # That says nothing about the row or the prompt, and must not decide between prompts.
+            if blames_the_server(outcome):
+                raise outcome
+            self._failures[key] = outcome
+            return None
 
-    async def _ask(
-        self, style: Style, case: Case, missing: list[int], advance: Callable[[], None]
-    ) -> None:
-        item, prompt = case.item, describe(style)
-        try:
-            state = await self.asker.state(item.state, item.images)
-        except InputError as error:
-            self.failures |= {Key(prompt, item.id, shift): error for shift in missing}
-            return
-
-        async def read(shift: int) -> None:
-            key = Key(prompt, item.id, shift)
-            try:
-                reading = await self.asker.read(state, rotated(item.question, shift), style)
-            except DriftError:
-                raise
-            except (RefusedError, VerificationError) as error:
-                self.failures[key] = error
-            else:
-                turn = Turn(shift, reading.estimate, reading.tally.labels.are_letters)
-                self._journal.add(key, Entry(turn, reading.tally.mass))
-            advance()
-
-        await self.asker.on_one_state(read, missing, state)
+        await self._run.map(items, convert, style=style)
 
 
 _shifts = lru_cache(maxsize=4096)(shifts)
@@ -96,14 +93,3 @@ def _keys(style: Style, case: Case, rotations: int) -> list[Key]:
     prompt, question = describe(style), case.item.question
     wanted = _shifts(question, rotations) if rotations > 1 else [0]
     return [Key(prompt, case.item.id, shift) for shift in wanted]
-
-
-def _batches(style: Style, jobs: Sequence[_Job]) -> list[list[_Job]]:
-    """Readings that begin alike go together, so that a prefix cache serves them."""
-    if style.layout == "state_first":
-        return [[job for job in jobs if job[1]]]
-    by_shift: dict[int, list[_Job]] = {}
-    for case, missing in jobs:
-        for shift in missing:
-            by_shift.setdefault(shift, []).append((case, [shift]))
-    return list(by_shift.values())

@@ -72,7 +72,7 @@ def _lot(text: str) -> bytes:
 
 
 def _too_few(needed: int, labelled: int, distinct: int, max_error: float | None) -> str:
-    purpose = f"Tuning with --max-error {max_error:g}" if max_error else "Tuning"
+    purpose = f"Tuning with `max_error={max_error:g}`" if max_error else "Tuning"
     repeats = f", of which {distinct} differ" if distinct < labelled else ""
     return (
         f"{purpose} needs at least {needed} labelled rows, and there are {labelled}{repeats}. "

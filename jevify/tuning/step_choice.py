@@ -9,7 +9,7 @@ from jevify.core.questions import QuestionType
 from jevify.prompting.rotations import can_rotate
 from jevify.prompting.wording import Style
 from jevify.reading.adjusting import flips
-from jevify.recipe.record import Tuning
+from jevify.recipe.tunings import Tuning
 from jevify.tuning.readings import Readings
 from jevify.tuning.splitting import Case
 from jevify.tuning.validation import (

@@ -6,26 +6,23 @@ from datetime import date
 from typing import NamedTuple, TypeVar
 
 from jevify.core.errors import InputError
-from jevify.core.intervals import Interval
 from jevify.prompting.rotations import shifts
 from jevify.prompting.wording import Style
-from jevify.recipe.record import Threshold, Tuning
 from jevify.recipe.schema import digest
-from jevify.session.session import Asker
+from jevify.recipe.tunings import MOST_FIXED, Threshold, Tuning, scopes_of
+from jevify.session import Session
 from jevify.suites import Item
 from jevify.tuning import candidates, judging
-from jevify.tuning.journal import Journal
-from jevify.tuning.prompt_race import ROUNDS, PromptRace, Standing
-from jevify.tuning.readings import Progress, Readings
+from jevify.tuning.prompt_race import ROUNDS, PromptRace
+from jevify.tuning.readings import Readings
+from jevify.tuning.result import TuningResult
 from jevify.tuning.splitting import Case, one_of_each_unit, split
 from jevify.tuning.step_choice import choose_steps, rotations_for, sample_to_rotate
 from jevify.tuning.threshold import Verdict, find_threshold
 from jevify.tuning.validation import UNTUNED, Validator
-from jevify.wire.ledger import counting
 
 # If more rows than this fail, the rest are no fair sample.
 _MOST_FAILED = 0.1
-_MOST_FIXED = 20
 
 _Part = TypeVar("_Part", str, tuple[str, ...])
 
@@ -38,7 +35,9 @@ class Wishes:
 
     def __post_init__(self) -> None:
         if self.max_error is not None and not 1e-9 < self.max_error < 1:
-            raise InputError("--max-error is a fraction between 0 and 1, such as 0.05.")
+            raise InputError("`max_error` is a fraction between 0 and 1, such as 0.05.")
+        if self.think_tokens < 0:
+            raise InputError("`think_tokens` cannot be negative.")
 
 
 class Cost(NamedTuple):
@@ -48,45 +47,17 @@ class Cost(NamedTuple):
     most: int
 
 
-@dataclass(frozen=True)
-class Findings:
-    tuning: Tuning
-    style: Style
-    standings: dict[Style, Standing]
-    flip_rate: float | None
-    fitted_on: int
-    judged_on: int
-    failed: int
-    before: judging.Scores | None  # None if the recipe's own prompt fails on too many rows
-    after: judging.Scores
-    log_loss_change: tuple[float, Interval] | None
-    requests: int
-    notes: list[str]
-
-    @property
-    def kept(self) -> list[str]:
-        tuning = self.tuning
-        steps = {
-            "prompt": tuning.prompt,
-            "rotations": tuning.rotations > 1,
-            "position_prior": tuning.position_prior or tuning.word_position_prior,
-            "temperature": tuning.temperature,
-            "bias": tuning.bias,
-            "threshold": tuning.threshold,
-        }
-        return [name for name, value in steps.items() if value]
-
-
 class Tuner:
-    """`asker` must be untuned. Making a Tuner refuses what cannot work, and sends nothing."""
+    """`session` must be untuned. Making a Tuner refuses what cannot work, and sends nothing."""
 
-    def __init__(self, asker: Asker, items: Sequence[Item], wishes: Wishes) -> None:
-        if wishes.think_tokens and asker.record.proof.thinks:
-            raise InputError("This model already thinks before each answer. Drop --think-tokens.")
-        self._asker = asker
+    def __init__(self, session: Session, items: Sequence[Item], wishes: Wishes) -> None:
+        if wishes.think_tokens and session.record.proof.thinks:
+            raise InputError("This model already thinks before each answer. Drop `think_tokens`.")
+        self._session = session
         self._wishes = wishes
         self._fitting, self._held_out = split(items, wishes.max_error)
-        self._rivals = candidates.rivals(asker, self._fitting, wishes.think_tokens)
+        self._rivals = candidates.rivals(session, self._fitting, wishes.think_tokens)
+        self._questions = [case.item.question for case in (*self._fitting, *self._held_out)]
         self._notes: list[str] = []
         self._failed = 0
 
@@ -103,34 +74,31 @@ class Tuner:
         for rows, places in (*ROUNDS, (len(fitting), 1)):
             race, seen, rivals = race + rivals * (rows - seen), rows, min(rivals, places)
         if self._rivals:
-            has_twin = candidates.faster_layout(self._asker, self._asker.style, fitting)
+            has_twin = candidates.faster_layout(self._session, self._session.manners.style, fitting)
             race += len(held_out) + len(fitting) * bool(has_twin)
         own = len(fitting) + len(held_out)
         least = own + first_round + rotated(sample_to_rotate(fitting))
         return Cost(least, own + race + rotated(fitting) + rotated(held_out))
 
-    async def run(self, journal: Journal, progress: Progress) -> Findings:
-        asker, readings = self._asker, Readings(self._asker, journal, progress)
-        with counting() as ledger:
-            await asker.check()
-            style, race, is_rescue = await self._choose_prompt(readings)
-            fitting = await self._answered(readings, style, race.cases)
-            tuning, flip_rate = await choose_steps(readings, style, fitting)
+    async def run(self, readings: Readings) -> TuningResult:
+        session = self._session
+        style, race, is_rescue = await self._choose_prompt(readings)
+        fitting = await self._answered(readings, style, race.cases)
+        tuning, flip_rate = await choose_steps(readings, style, fitting)
 
-            # Every choice is made. Only now are the held-out rows asked.
-            judged = answered = await self._answered(
-                readings, style, self._held_out, tuning.rotations
-            )
-            if not is_rescue:
-                judged = await self._answered(readings, asker.style, answered)
-        own, tuned = Validator(readings, asker.style), Validator(readings, style)
+        # Every choice is made. Only now are the held-out rows asked.
+        judged = answered = await self._answered(readings, style, self._held_out, tuning.rotations)
+        if not is_rescue:
+            judged = await self._answered(readings, session.manners.style, answered)
+        own, tuned = Validator(readings, session.manners.style), Validator(readings, style)
         before = None if is_rescue else [own.estimate(case, UNTUNED) for case in judged]
         after = [tuned.estimate(case, tuning) for case in judged]
-        return Findings(
+        return TuningResult(
             tuning=tuning.but(
-                identity=digest(asker.recipe.identity()),
-                canaries=asker.record.canaries,
-                prompt=None if style == asker.style else candidates.as_tuned(style),
+                applies_to=scopes_of(self._questions),
+                identity=digest(session.recipe.identity()),
+                canaries=session.record.canaries,
+                prompt=None if style == session.manners.style else candidates.as_tuned(style),
                 threshold=self._threshold(tuned, tuning, fitting, answered),
                 rows=len(fitting),
                 date=date.today().isoformat(),
@@ -144,13 +112,14 @@ class Tuner:
             before=judging.score(judged, before) if before else None,
             after=judging.score(judged, after),
             log_loss_change=judging.loss_change(judged, before, after) if before else None,
-            requests=ledger.requests,
+            is_worse=before is not None and judging.is_clearly_worse(judged, before, after),
+            max_error=self._wishes.max_error,
             notes=self._notes,
         )
 
     async def _choose_prompt(self, readings: Readings) -> tuple[Style, PromptRace, bool]:
         """The prompt, its race, and whether it stands in for one that fails."""
-        own = self._asker.style
+        own = self._session.manners.style
         for cases in (self._fitting[: ROUNDS[0][0]], self._fitting):
             failed = len(cases) - len(await readings.read(own, cases))
             # A few rows may hold more than their share of failures, so they must hold twice it.
@@ -199,7 +168,11 @@ class Tuner:
         cut = find_threshold(list(map(verdict, fitting)), verdicts, max_error)
         if cut is None:
             return None
-        asked = [case.item.question for case in (*self._fitting, *self._held_out)]
+        asked = self._questions
+        lists = _if_few({question.names for question in asked})
+        descriptions = (
+            _if_few({tuple(question.descriptions) for question in asked}) if lists else []
+        )
         return Threshold(
             probability=cut.probability,
             max_error=max_error,
@@ -209,10 +182,10 @@ class Tuner:
             wrong=cut.wrong,
             types=sorted({case.item.question.type for case in rows}),
             questions=_if_few({question.instructions.strip() for question in asked}),
-            option_lists=list(map(list, _if_few({question.names for question in asked}))),
+            option_lists=list(map(list, lists)),
+            descriptions=list(map(list, descriptions)),
         )
 
 
 def _if_few(values: set[_Part]) -> list[_Part]:
-    """A few are a fixed set. More stand for a kind of question, of which new ones will come."""
-    return sorted(values) if len(values) <= _MOST_FIXED else []
+    return sorted(values) if len(values) <= MOST_FIXED else []

@@ -11,7 +11,7 @@ from jevify.core.questions import QuestionType
 from jevify.prompting.wording import Style
 from jevify.reading import adjusting
 from jevify.reading.estimate import Estimate
-from jevify.recipe.record import Bias, Tuning
+from jevify.recipe.tunings import Bias, Tuning
 from jevify.runs.metrics import log_loss
 from jevify.tuning.fitting import fit_position_prior, fit_scaling
 from jevify.tuning.readings import Readings
@@ -129,6 +129,7 @@ class Validator:
                 options=dict(zip(question.names, scaling.bias, strict=True)),
                 # Every noul has the same options, so they do not say what the bias is about.
                 question=shared_instructions(cases) if question.type == "noul" else None,
+                descriptions=question.descriptions if _are_described_alike(cases) else None,
             )
             tuning = tuning.but(bias=[*tuning.bias, bias])
         return tuning
@@ -172,6 +173,10 @@ def shared_options(cases: Sequence[Case]) -> tuple[str, ...] | None:
 def shared_instructions(cases: Sequence[Case]) -> str | None:
     first, *others = {case.item.question.instructions.strip() for case in cases}
     return None if others else first
+
+
+def _are_described_alike(cases: Sequence[Case]) -> bool:
+    return len({case.item.question.options for case in cases}) == 1
 
 
 def fullest_calibration(cases: Sequence[Case]) -> dict[QuestionType, Steps]:

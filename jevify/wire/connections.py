@@ -1,37 +1,20 @@
 """Open connections to one server, behind one method."""
 
 import ssl
-from collections.abc import AsyncIterable, Mapping
 from importlib.util import find_spec
-from typing import NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 import httpx
 
-from jevify.core.errors import InputError, ServerError
-from jevify.core.files import MIB, os_reason
+from jevify.core.errors import InputError
+from jevify.core.files import os_reason
 from jevify.recipe.address import is_loopback
 from jevify.recipe.schema import Endpoint
-
-MAX_REPLY_BYTES = 128 * MIB
-CONNECT_SECONDS = 10
+from jevify.wire.exchange import CONNECT_SECONDS, IDLE_SECONDS, Connections, Exchange, read_body
 
 # Below this, aiohttp's import costs more than it saves.
 _WIDE = 32
 _TIMEOUTS = httpx.Timeout(None, connect=CONNECT_SECONDS).as_dict()
-
-
-class Exchange(NamedTuple):
-    status: int
-    headers: Mapping[str, str]
-    data: bytes
-
-
-class Connections(Protocol):
-    async def send(self, url: str, content: bytes | None) -> Exchange:
-        """POST the content, or GET without any. Raises ConnectionError if nothing whole came."""
-
-    async def close(self) -> None: ...
 
 
 def open_connections(endpoint: Endpoint, headers: dict[str, str]) -> Connections:
@@ -61,7 +44,8 @@ class HttpxConnections:
             response = await transport.handle_async_request(request)
             try:
                 data = await read_body(response.headers, response.aiter_bytes())
-                return Exchange(response.status_code, response.headers, data)
+                connection = response.extensions.get("network_stream")
+                return Exchange(response.status_code, response.headers, data, connection)
             finally:
                 await response.aclose()
         except (httpx.InvalidURL, UnicodeError) as error:
@@ -76,22 +60,8 @@ class HttpxConnections:
             await self._idle.pop().aclose()
 
     def _open(self) -> httpx.AsyncBaseTransport:
-        return httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy)
-
-
-async def read_body(headers: Mapping[str, str], chunks: AsyncIterable[bytes]) -> bytes:
-    # No compression is offered, and none is unpacked: a small reply could unpack to any size.
-    if (encoding := headers.get("content-encoding", "identity")) != "identity":
-        raise ServerError(f"The reply is compressed ({encoding}) unasked. Check the proxy.")
-    data = bytearray()
-    async for chunk in chunks:
-        data += chunk
-        if len(data) > MAX_REPLY_BYTES:
-            raise ServerError(
-                f"The reply is larger than the limit of {MAX_REPLY_BYTES // MIB} MiB. "
-                "Shorten the prompt."
-            )
-    return bytes(data)
+        limits = httpx.Limits(keepalive_expiry=IDLE_SECONDS)
+        return httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy, limits=limits)
 
 
 def _tls_context(endpoint: Endpoint) -> ssl.SSLContext:

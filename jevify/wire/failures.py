@@ -7,12 +7,20 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from jevify.core.display import shorten
-from jevify.core.errors import RefusedError
+from jevify.core.errors import QuotaError, RefusedError, TooLongError
 
 OVERLOADED = (429, 503, 529)
 LONGEST_WAIT = 60.0
 
-_PERMANENT = re.compile(r"not supported|unsupported|not implemented|insufficient.quota", re.I)
+_PERMANENT = re.compile(r"not supported|unsupported|not implemented", re.I)
+_NO_QUOTA = re.compile(
+    r"insufficient.(quota|credits?|balance)|billing_(hard_limit|not_active)", re.I
+)
+_TOO_LONG = re.compile(
+    r"context.(length|size|window)|maximum model length|max_model_len"
+    r"|(prompt|input) is too long|too many (input )?tokens",
+    re.I,
+)
 
 
 class PassingFailure(Exception):
@@ -24,13 +32,21 @@ class PassingFailure(Exception):
         self.wait = wait
 
 
-def failure(status: int, words: str, headers: Mapping[str, str]) -> Exception:
+def failure(status: int, words: str, body: Any, headers: Mapping[str, str]) -> Exception:
     cause = f"{status}: {shorten(words, 300) or 'no message'}"
+    error = _error_in(body)
+    said = f"{words} {error.get('code')} {error.get('type')}"
+    if status == 402 or _NO_QUOTA.search(said):
+        return QuotaError(
+            f"The account has no quota or credit left ({cause}). Waiting will not help: "
+            "add credit, or raise its limit."
+        )
+    if status == 413 or (status != 429 and _TOO_LONG.search(said)):
+        advice = "Shorten the state, or give the server a longer context."
+        return TooLongError(f"{cause.rstrip('.')}. {advice}", status)
     may_pass = status in (408, 429) or (status >= 500 and status not in (501, 505))
     if may_pass and not _PERMANENT.search(words):
         return PassingFailure(cause, status, _retry_after(headers))
-    if re.search("context.(length|size|window)", words):
-        cause = f"{cause.rstrip('.')}. Shorten the state, or give the server a longer context."
     return RefusedError(cause, status)
 
 
@@ -52,11 +68,16 @@ def error_status(body: Any) -> int | None:
     """The status of an error that came behind a 200, or None if the body is no error."""
     if not isinstance(body, dict) or not (body.get("error") or body.get("object") == "error"):
         return None
-    error = body["error"] if isinstance(body.get("error"), dict) else body
+    error = _error_in(body)
     code = error.get("code")
     if isinstance(code, int) and 400 <= code < 600:
         return code
     return 400 if re.search("invalid|bad.?request", str(error.get("type")), re.I) else 500
+
+
+def _error_in(body: Any) -> dict[str, Any]:
+    error = body.get("error") if isinstance(body, dict) else None
+    return next((part for part in (error, body) if isinstance(part, dict)), {})
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

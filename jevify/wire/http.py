@@ -2,19 +2,27 @@
 
 import asyncio
 import json
-import os
 import random
 import re
 from typing import Any
 from urllib.parse import urljoin
 
 from jevify.core.display import shorten
-from jevify.core.errors import InputError, RefusedError, ServerError, UnavailableError
+from jevify.core.errors import (
+    RefusedError,
+    ServerError,
+    TimedOutError,
+    UnavailableError,
+)
+from jevify.recipe import secrets
+from jevify.recipe.address import route_url
 from jevify.recipe.schema import Endpoint
 from jevify.wire import failures, ledger, streams
-from jevify.wire.connections import Exchange, open_connections
+from jevify.wire.connections import open_connections
+from jevify.wire.exchange import Exchange
 from jevify.wire.failures import PassingFailure
 from jevify.wire.limiter import Limiter
+from jevify.wire.signs import Signs
 
 FIRST_BACKOFF = 0.2
 
@@ -25,22 +33,34 @@ _HEADERS = {
 }
 
 
+def backoff(tries: int) -> float:
+    """The seconds to wait after so many failed tries."""
+    return min(FIRST_BACKOFF * 2.0 ** (tries - 1), 10.0) * random.uniform(0.5, 1.0)
+
+
 class Http:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self.limiter = Limiter(endpoint.concurrency)
-        headers = _HEADERS | {name.lower(): value for name, value in endpoint.headers.items()}
-        secrets = [secret.split()[-1] for secret in endpoint.secrets if secret.strip()]
+        self.signs = Signs()
+        headers = {name.lower(): value for name, value in endpoint.headers.items()}
         if endpoint.api_key_env:
-            secrets.append(read_key(endpoint.api_key_env))
-            headers["authorization"] = f"Bearer {secrets[-1]}"
-        self._secrets = secrets
-        self._connections = open_connections(endpoint, headers)
+            headers["authorization"] = f"Bearer {secrets.read_key(endpoint.api_key_env)}"
+        variables = {
+            name: secrets.read_key(name, may_hold_spaces=True)
+            for value in headers.values()
+            for name in secrets.VARIABLE.findall(value)
+        }
+        for name, value in headers.items():
+            headers[name] = secrets.VARIABLE.sub(lambda found: variables[found[1]], value)
+        keys = list(secrets.secrets_in([headers, endpoint.extra_body]))
+        # A short key may be an ordinary word of a reply, and another header's value its model.
+        self._hidden_in_replies = secrets.spellings_of(keys, shortest=12)
+        self._hidden = secrets.spellings_of([*keys, *headers.values(), *variables.values()], 4)
+        self._connections = open_connections(endpoint, _HEADERS | headers)
 
     def url(self, route: str) -> str:
-        """A route that begins with a slash lies beside /v1, and any other under it."""
-        base = self.endpoint.url
-        return base.removesuffix("/v1") + route if route.startswith("/") else f"{base}/{route}"
+        return route_url(self.endpoint.url, route)
 
     async def call(self, route: str, body: dict[str, Any] | None = None) -> Any:
         """POST a body, or GET without one, and return the JSON that comes back."""
@@ -54,6 +74,8 @@ class Http:
                 self.limiter.widen()
                 return reply
             except PassingFailure as failure:
+                if failure.status != 429:
+                    self.signs.note()
                 if failure.status in failures.OVERLOADED:
                     self.limiter.narrow(era)
                 tries += 1
@@ -65,11 +87,8 @@ class Http:
     async def aclose(self) -> None:
         await self._connections.close()
 
-    def redact(self, text: str, shortest: int = 4) -> str:
-        for secret in self._secrets:
-            if len(secret) >= shortest:
-                text = text.replace(secret, "***")
-        return text
+    def redact(self, text: str) -> str:
+        return self._hidden.sub(secrets.HIDDEN, text) if self._hidden else text
 
     def _wait_before_retry(self, failure: PassingFailure, tries: int) -> float:
         # A server that is not there at all is reported within a second or two.
@@ -85,8 +104,7 @@ class Http:
                 failure.status,
                 str(failure),
             ) from None
-        backoff: float = min(FIRST_BACKOFF * 2 ** (tries - 1), 10.0)
-        return asked + backoff * random.uniform(0.5, 1.0)
+        return asked + backoff(tries)
 
     async def _try(self, url: str, content: bytes | None) -> Any:
         for _ in range(3):
@@ -105,11 +123,12 @@ class Http:
 
     async def _exchange(self, url: str, content: bytes | None) -> Exchange:
         ledger.note_request()
+        idle, exchange = self.signs.sending(), None
         try:
             async with asyncio.timeout(self.endpoint.timeout):
-                return await self._connections.send(url, content)
+                exchange = await self._connections.send(url, content)
         except TimeoutError:
-            raise UnavailableError(
+            raise TimedOutError(
                 f"The server at {self.endpoint.url} did not answer in {self.endpoint.timeout:g} s. "
                 "If it is only slow, raise endpoint.timeout in the recipe."
             ) from None
@@ -120,10 +139,14 @@ class Http:
                     "Name its authority's file in endpoint.ca_bundle."
                 ) from None
             raise PassingFailure(shorten(self.redact(str(error)), 200)) from None
+        finally:
+            self.signs.received(idle, exchange)
+        return exchange
 
     def _decode(self, response: Exchange) -> Any:
-        # A short key may be an ordinary word of the reply, so it is hidden in errors only.
-        text = self.redact(response.data.decode("utf-8-sig", "replace"), shortest=12)
+        text = response.data.decode("utf-8-sig", "replace")
+        if self._hidden_in_replies:
+            text = self._hidden_in_replies.sub(secrets.HIDDEN, text)
         status: int | None = None if response.status // 100 == 2 else response.status
         try:
             body = streams.fold_stream(text) if streams.is_stream(text) else json.loads(text)
@@ -142,19 +165,10 @@ class Http:
             raise ServerError(
                 f"The server refuses the key (401: {shorten(words, 200)}). {self.key_advice}"
             )
-        raise failures.failure(status, words, response.headers)
+        raise failures.failure(status, words, body, response.headers)
 
     @property
     def key_advice(self) -> str:
         if name := self.endpoint.api_key_env:
             return f"Check the value of ${name}."
-        return "Put the key in a variable and name it with --api-key-env."
-
-
-def read_key(variable: str) -> str:
-    key = os.environ.get(variable, "").strip()
-    if not key:
-        raise InputError(f"The variable {variable} holds no key. Set it: export {variable}=...")
-    if not re.fullmatch("[!-~]+", key):
-        raise InputError(f"The key in {variable} holds spaces or odd characters. Copy it again.")
-    return key
+        return 'Put the key in a variable, and give `api_key_env="VAR"`.'

@@ -1,9 +1,9 @@
 """What a piece of work sent and cost, however many tasks and retries it took."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -13,7 +13,9 @@ class Ledger:
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int | None = None  # None where the server does not say
-    model: str | None = None
+    origins: set[tuple[str, str]] = field(
+        default_factory=set
+    )  # what the replies say of who wrote them
     sent: tuple[str, dict[str, Any]] | None = None  # the first request for tokens: URL and body
     rendered: str | None = None  # the first prompt, where its template is visible
 
@@ -46,10 +48,12 @@ def note_rendered(text: str) -> None:
         ledger.rendered = ledger.rendered or text
 
 
-def note_usage(read: int, written: int, cached: int | None, model: str | None = None) -> None:
+def note_usage(
+    read: int, written: int, cached: int | None, origin: Iterable[tuple[str, str]] = ()
+) -> None:
     for ledger in _OPEN.get():
         ledger.input_tokens += read
         ledger.output_tokens += written
-        ledger.model = ledger.model or model
+        ledger.origins.update(origin)
         if cached is not None:
             ledger.cached_tokens = (ledger.cached_tokens or 0) + cached

@@ -11,6 +11,7 @@ from jevify.core.display import shorten
 from jevify.core.errors import VerificationError
 from jevify.core.rows import FRAGMENT, NAMELESS, Position, Token
 
+_ORIGIN = ("model", "provider", "system_fingerprint")
 _PIECES = str.maketrans({"Ġ": " ", "▁": " ", "Ċ": "\n", "ĉ": "\t"})
 _ID_ONLY = re.compile(r"<?token_id:(\d+)>?")
 _BYTES = re.compile(r"(bytes:)?( ?)(\\x[0-9a-f]{2})+|<0x[89A-F][0-9A-F]>")
@@ -24,7 +25,7 @@ class Reply:
     finish_reason: str | None
     positions: tuple[Position, ...]  # of the reply, after those of the prompt if it is echoed
     prompt_rows: list[Any]  # read them with `prompt_position`
-    model: str | None
+    origin: dict[str, str]  # its model, provider and system_fingerprint, where it names them
     prompt_tokens: int | None
     completion_tokens: int | None
     cached_tokens: int | None
@@ -32,8 +33,6 @@ class Reply:
 
 def parse_reply(body: Any) -> Reply:
     with known_shape(body):
-        if "meta_info" in body:
-            return _generated(body)
         if len(body["choices"]) != 1:
             raise VerificationError(
                 f"One choice was asked for and {len(body['choices'])} came back. "
@@ -55,7 +54,7 @@ def parse_reply(body: Any) -> Reply:
             finish_reason=_text(choice.get("finish_reason")) or None,
             positions=_positions(choice.get("logprobs")),
             prompt_rows=list(rows),
-            model=_text(body.get("model")) or None,
+            origin={name: _text(body[name]) for name in _ORIGIN if body.get(name)},
             prompt_tokens=_count(usage.get("prompt_tokens")) or None,
             completion_tokens=_count(usage.get("completion_tokens")),
             cached_tokens=_count(cached),
@@ -83,6 +82,14 @@ def parse_token_lists(body: Any) -> list[tuple[int, str]]:
 def parse_model_names(body: Any) -> list[str]:
     with known_shape(body):
         return [_text(model["id"]) for model in (body if isinstance(body, list) else body["data"])]
+
+
+def parse_template_texts(body: Any) -> list[str]:
+    """What llama-server's /props shows of the model's own tokens."""
+    with known_shape(body):
+        # Only the template's strings: outside them, brackets are Jinja's.
+        strings = re.findall(r"'[^'\n]*'|\"[^\"\n]*\"", _text(body.get("chat_template")))
+        return [_text(body.get("bos_token")), _text(body.get("eos_token")), *strings]
 
 
 @contextmanager
@@ -116,8 +123,13 @@ def _positions(logprobs: Any) -> tuple[Position, ...]:
         )
 
 
-def _generated(body: Any) -> Reply:
+def parse_generated(body: Any) -> Reply:
     """SGLang's /generate, whose entries are [logprob, id, text]."""
+    with known_shape(body):
+        return _generated(body)
+
+
+def _generated(body: Any) -> Reply:
     meta = body["meta_info"]
     own, named = meta.get("output_token_logprobs"), meta.get("output_token_ids_logprobs")
 
@@ -132,7 +144,7 @@ def _generated(body: Any) -> Reply:
         finish_reason=None,
         positions=first,
         prompt_rows=[],
-        model=None,
+        origin={},
         prompt_tokens=_count(meta.get("prompt_tokens")),
         completion_tokens=_count(meta.get("completion_tokens")),
         cached_tokens=_count(meta.get("cached_tokens")),

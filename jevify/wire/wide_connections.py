@@ -4,7 +4,15 @@ import ssl
 
 import aiohttp
 
-from jevify.wire.connections import CONNECT_SECONDS, Exchange, read_body
+from jevify.wire.exchange import CONNECT_SECONDS, IDLE_SECONDS, Exchange, read_body
+
+
+class _Response(aiohttp.ClientResponse):
+    came_on: object = None
+
+    async def start(self, connection: aiohttp.connector.Connection) -> aiohttp.ClientResponse:
+        self.came_on = connection.protocol
+        return await super().start(connection)
 
 
 class WideConnections:
@@ -15,7 +23,8 @@ class WideConnections:
 
     async def send(self, url: str, content: bytes | None) -> Exchange:
         self._session = session = self._session or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=self._tls),
+            connector=aiohttp.TCPConnector(limit=0, ssl=self._tls, keepalive_timeout=IDLE_SECONDS),
+            response_class=_Response,
             headers=self._headers,
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -25,7 +34,8 @@ class WideConnections:
         try:
             async with session.request(method, url, data=content, allow_redirects=False) as reply:
                 data = await read_body(reply.headers, reply.content.iter_any())
-                return Exchange(reply.status, reply.headers, data)
+                assert isinstance(reply, _Response)
+                return Exchange(reply.status, reply.headers, data, reply.came_on)
         except aiohttp.ClientResponseError as error:
             # Its own text would repeat the request's headers, and so the key.
             raise ConnectionError(error.message) from None

@@ -1,6 +1,8 @@
 import asyncio
 import itertools
 import multiprocessing
+import pickle
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -46,6 +48,12 @@ def client(recipe):
         yield opened
 
 
+class Frame(list):
+    """As a pandas frame does, it yields its column names."""
+
+    columns = ("text", "label")
+
+
 def truths(states):
     model = ToyModel()
     values = [model.truth(f"{state}\n\nTake a coat?", ["yes", "no"])["yes"] for state in states]
@@ -58,12 +66,13 @@ def nouls(responses):
 
 def test_the_public_names():
     names = [
-        *("Answer", "AsyncClient", "Client", "DriftError", "InputError", "JevifyError"),
-        *("Question", "Response", "ServerError", "VerificationError", "probe", "probe_async"),
+        *("Answer", "AsyncClient", "Client", "Comparison", "DriftError", "Evaluation"),
+        *("InputError", "JevifyError", "Question", "Response", "ServerError", "TuningResult"),
+        *("VerificationError", "compare", "evaluate", "probe", "probe_async", "tune"),
     ]
     assert jevify.__all__ == dir(jevify) == names
     assert [getattr(jevify, name).__name__ for name in names] == names
-    assert not hasattr(jevify, "Asker")
+    assert not hasattr(jevify, "Session")
     assert Path(jevify.__file__).with_name("py.typed").exists()
     for kind in (Client, AsyncClient):
         members = {name for name in dir(kind) if not name.startswith("_")}
@@ -145,6 +154,19 @@ def test_a_fork_gets_its_own_answers(client):
     assert results.get() == truths(DAYS[:6])
 
 
+def test_a_client_can_be_pickled_and_needs_its_file_no_more(recipe, fake):
+    with Client(shutil.copy(recipe, "own.yaml"), rotations=2) as client:
+        first = client.ask(COLOUR, DAYS[0])
+        Path("own.yaml").unlink()
+        with pickle.loads(pickle.dumps(client)) as copy:
+            assert copy.ask(COLOUR, DAYS[0]) == first
+        fake.model = ToyModel(seed=5)
+        with pickle.loads(pickle.dumps(client)) as copy, pytest.raises(jevify.DriftError) as raised:
+            copy.ask(COAT)
+    # A worker's error comes back by the same way.
+    assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)
+
+
 @pytest.mark.parametrize(
     "call",
     [
@@ -157,6 +179,10 @@ def test_a_fork_gets_its_own_answers(client):
         lambda client: list(client.ask_many(COAT, "one state")),
         lambda client: list(client.ask_many(COAT, images=["photo.png"])),
         lambda client: list(client.ask_many(COAT, ["a"], images=[])),
+        lambda client: client.ask(COAT, float("nan")),
+        lambda client: list(client.ask_many(COAT, ["a", float("nan")])),
+        lambda client: list(client.ask_many(COAT, ["a", None])),
+        lambda client: list(client.ask_many(COAT, Frame(["text", "label"]))),
         lambda client: Client("vllm"),
     ],
 )

@@ -41,12 +41,13 @@ def test_the_three_shapes(cli, probed):
     data = cli("ask", "--questions", "q.yaml", "--state", '{"flat": "4B"}', "--json").json()
     near = lambda value: pytest.approx(value, abs=1e-3)  # noqa: E731
     ours = {"x_rung": "reply_logprobs", "x_label_mass": near(0.98), "x_error_bound": near(0)}
+    ours["x_labels"] = "words"
     assert data["answers"] == {
         "trade": ours
         | {"type": "choice", "choice": "plumber", "confidence": near(0.55)}
         | {"probabilities": near({"plumber": 0.7, "sparky": 0.2, "roofer": 0.1})},
         "haste": ours
-        | {"type": "score", "score": near(1.2), "confidence": near(0.4)}
+        | {"type": "score", "score": near(1.2), "x_labels": "letters", "confidence": near(0.4)}
         | {"probabilities": near({"0": 0.1, "1": 0.6, "2": 0.3})}
         | {"legend": {"0": "Month", "1": "Week", "2": "Today"}},
         "wet": ours | {"type": "noul", "noul": near(0.97)},

@@ -1,37 +1,19 @@
 import json
 import random
+import re
 import signal
 import subprocess
 import sys
-import time
+from functools import partial
 from pathlib import Path
 
 import httpx
 import pytest
 
 from jevify.fake import ToyModel
+from tests.evaluation.suites import NAMES, RUN, results, write_suite
 
-RUN = ("eval", "suite.jsonl", "--out", "run")
-NAMES = ["red", "blue", "green"]
-CANARIES = 3
-
-
-def write_suite(count, name="suite.jsonl", **fields):
-    items = [
-        {"id": f"i{n}", "question": f"Which is {n}?", "options": NAMES, "gold": n % 3} | fields
-        for n in range(count)
-    ]
-    Path(name).write_text("".join(json.dumps(item) + "\n" for item in items))
-    return items
-
-
-def results(folder="run"):
-    return [json.loads(line) for line in Path(folder, "results.jsonl").read_text().splitlines()]
-
-
-def wait_for_lines(path, count, process):
-    while process.poll() is None and (not path.exists() or path.read_bytes().count(b"\n") < count):
-        time.sleep(0.002)
+CHECKS = 6  # three canaries at the start, and three at the end
 
 
 def test_results_and_figures_are_the_truth(cli, probed):
@@ -65,7 +47,9 @@ def test_the_gate(cli, probed):
     assert cli(*RUN, "--fail-under", 80).failed(2, "fraction")
 
 
-@pytest.mark.parametrize(("output", "code"), [("| true", 0), ("> /dev/full", 2)])
+@pytest.mark.parametrize(
+    ("output", "code"), [("| true", 0), (">&-", 0), ("--json >&- 2>&- <&-", 0), ("> /dev/full", 2)]
+)
 def test_a_lost_standard_output_is_no_missed_gate(probed, output, code):
     probed()
     write_suite(2)
@@ -83,7 +67,7 @@ def test_only_what_is_missing_is_asked(cli, probed):
     assert (cli(*RUN).code, server.requests) == (0, [])
     Path("run/results.jsonl").write_text(whole[: whole.index('"i7"') + 9])
     assert cli(*RUN).code == 0
-    assert len(server.requests) == CANARIES + 3
+    assert len(server.requests) == CHECKS + 3
     assert Path("run/results.jsonl").read_text() == whole
 
 
@@ -120,7 +104,7 @@ def test_no_key_reaches_a_file_or_a_message(cli, start, monkeypatch):
     monkeypatch.setenv("KEY", "sk-SECRET-one")
     url = start("vllm", api_key="sk-SECRET-one").url
     Path("jevify.yaml").write_text(
-        f"endpoint:\n  url: {url}\n  api_key_env: KEY\n  headers: {{X-Api-Key: SECRET-two}}\n"
+        f"endpoint:\n  url: {url}\n  api_key_env: KEY\n  headers: {{X-Credential: SECRET-two, X-Team: SECRET-four}}\n"
         "  extra_body: {user_config: [{api_key: SECRET-three}]}\n"
     )
     write_suite(2)
@@ -147,42 +131,24 @@ def test_a_failed_item_is_counted_and_asked_again(cli, probed, solid):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("event", "code"), [("dies", 3), ("drifts", 4)])
-def test_a_lost_cause_stops_early_and_resumes(cli, probed, event, code):
-    def beliefs(text, _):
-        if text == "Which is 5?" and not happened:
-            happened.append(True)
-            if event == "dies":
-                server.fail_next(503, times=10**6)
-            else:
-                server.faults = {"changed-template"}
-
-    happened = []
-    server = probed("tensorfold", model=ToyModel(beliefs=beliefs))
-    write_suite(40)
-    assert cli(*RUN, "--concurrency", 2).failed(code, "stopped early")
-    assert 3 < len(results()) < 15
-    server.faults = set()
-    server.fail_next(503, times=0)
-    assert cli(*RUN, "--json").json()["scored"] == len(results()) == 40
-
-
-@pytest.mark.slow
 def test_a_run_killed_at_random_points_ends_as_an_undisturbed_one(cli, probed):
     server = probed()
-    write_suite(120)
+    write_suite(700)
     cli("eval", "suite.jsonl", "--out", "calm")
-    server.delay = 0.02
-    points = sorted(random.Random(7).sample(range(1, 90), 3))
-    for lines, how in zip(points, (signal.SIGKILL, signal.SIGINT, signal.SIGKILL), strict=True):
+    points = random.Random(7).sample(range(10, 150), 2)
+    # The last is past the first check in mid-run.
+    for requests, how in zip(
+        [*points, 480], (signal.SIGKILL, signal.SIGINT, signal.SIGKILL), strict=True
+    ):
+        kept = len(results()) if Path("run").exists() else 0
         with subprocess.Popen(
             [sys.executable, "-m", "jevify", *RUN],
             stderr=subprocess.DEVNULL,
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         ) as process:
-            wait_for_lines(Path("run/results.jsonl"), lines, process)
-            process.send_signal(how)
+            server.after(requests, partial(process.send_signal, how))
         assert process.returncode == (130 if how == signal.SIGINT else -how)
+    assert len(results()) > kept
     assert cli(*RUN).code == 0
     assert results() == results("calm")
 
@@ -205,7 +171,7 @@ def test_compare_shows_how_packing_agrees(cli, probed):
     cli(*RUN)
     server.requests.clear()
     cli("eval", "suite.jsonl", "--out", "packed", "--pack")
-    assert len(server.requests) == CANARIES + 2
+    assert len(server.requests) == CHECKS + 2
     assert all(line["packed"] for line in results("packed"))
     assert cli("compare", "run", "packed", "--json").json()["agreement"] == 1
 
@@ -215,7 +181,24 @@ def test_compare_takes_two_wordings_of_one_file(cli, probed):
     write_suite(5)
     cli(*RUN)
     cli("eval", "suite.jsonl", "--out", "polite", "--template", "Please: {question}")
-    assert cli("compare", "run", "polite", "--json").json()["paired"] == 5
+    compared = cli("compare", "run", "polite", "--json").json()
+    assert (compared["paired"], compared["asked_differently"]) == (5, ["the wording of 5 items"])
+
+
+def test_compare_says_when_the_labels_differ_and_not_when_only_the_server_does(cli, probed):
+    probed()
+    write_suite(5)
+    cli(*RUN)
+    Path("jevify.yaml").unlink()
+    probed("vllm")
+    cli("eval", "suite.jsonl", "--out", "vllm")
+    assert cli("compare", "run", "vllm", "--json").json()["asked_differently"] == []
+    recipe = Path("jevify.yaml")
+    recipe.write_text(recipe.read_text().replace("labels: auto", "labels: letters"))
+    cli("eval", "suite.jsonl", "--out", "letters")
+    assert {line["labels"] for line in results("letters")} == {"letters"}
+    said = "asked differently: the labels of 5 items (words in A, letters in B)"
+    assert said in cli("compare", "run", "letters").out
 
 
 def test_a_file_without_gold_is_answered(cli, probed):
@@ -233,8 +216,63 @@ def test_examples_come_first(cli, probed):
     write_suite(2)
     write_suite(4, "shots.jsonl", question="Shown?")
     assert cli(*RUN, "--examples", "shots.jsonl", "--shots", 2).code == 0
-    sent = server.requests[-1].body["messages"][0]["content"]
+    sent = server.requests[-4].body["messages"][0]["content"]
     assert (sent.count("Shown?"), "Answer: blue\n\nWhich is" in sent) == (2, True)
+
+
+class TestExamples:
+    def shown(self, server):
+        """For each item, the questions that stood before it."""
+        asked = (re.findall(r"(?i)which is (\d+)", str(r.body)) for r in server.requests)
+        return {numbers[-1]: numbers[:-1] for numbers in asked if numbers}
+
+    @pytest.mark.parametrize("options", [NAMES, NAMES[::-1]], ids=["the same", "in another order"])
+    def test_an_item_is_never_its_own_example(self, cli, probed, options):
+        server = probed()
+        write_suite(4)
+        write_suite(3, "shots.jsonl", options=options)
+        Path("shots.jsonl").write_text(Path("shots.jsonl").read_text().replace("Which", "which"))
+        ran = cli(*RUN, "--examples", "shots.jsonl", "--shots", 2)
+        assert ran.failed(0, "3 of the 4 items are also among the examples")
+        assert self.shown(server) == {
+            "0": ["1", "2"], "1": ["0", "2"], "2": ["0", "1"], "3": ["0", "1"]
+        }  # fmt: skip
+
+    def test_a_glob_is_refused_and_a_repeated_flag_takes_every_file(self, cli, probed):
+        server = probed()
+        write_suite(1)
+        Path("dev").mkdir()
+        for name in "ab":
+            write_suite(1, f"dev/{name}.jsonl", question=f"Shown {name}?")
+        ran = cli(*RUN, "--examples", "dev/a.jsonl", "dev/b.jsonl")
+        assert ran.failed(2, "dev/b.jsonl would be scored as a test file")
+        assert cli(*RUN, "--examples", "dev/a.jsonl", "--examples", "dev/b.jsonl").code == 0
+        assert str(server.requests[-4].body).count("Shown") == 2
+
+
+class TestOutputs:
+    @pytest.mark.parametrize("name", ["results.csv", "report.html", "results.jsonl"])
+    def test_a_file_that_is_not_the_runs_is_not_overwritten(self, cli, probed, name):
+        server = probed()
+        text = "question,A,B,answer\nWhich?,x,y,A\n"
+        for path in (name, "results.csv" if name == "results.csv" else "quiz.csv"):
+            Path(path).write_text(text)
+        assert cli("eval", path, "--out", ".").failed(2, name, "another --out")
+        assert (Path(name).read_text(), server.requests) == (text, [])
+        assert not Path("run.json").exists()
+
+    def test_a_report_replaces_only_its_own(self, cli, probed):
+        probed()
+        write_suite(3)
+        cli(*RUN)
+        cli("eval", "suite.jsonl", "--out", "other", "--limit", 1)
+        before = Path("other/report.html").read_bytes()
+        assert cli("report", "run", "--out", "other").failed(2, "holds another run")
+        assert Path("other/report.html").read_bytes() == before
+        assert [cli("report", "run", "--out", "merged").code for _ in range(2)] == [0, 0]
+        Path("results.csv").write_text("mine")
+        assert cli("report", "run", "--out", ".").failed(2, "results.csv is not a run's")
+        assert not Path("report.html").exists()
 
 
 @pytest.mark.slow
@@ -272,6 +310,7 @@ class TestCloze:
 
         expected = total("Say it is 5° “cold”") - total("Say")
         assert results()[0]["logprobs"][0] == pytest.approx(expected, abs=1e-4)
+        assert results()[0]["labels"] == "own"
 
     def test_it_is_refused_up_front_without_such_a_rung(self, cli, probed):
         server = probed()

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import jevify
+
 VERSIONS = [path for path in Path(__file__).parent.iterdir() if path.name.isdigit()]
 
 
@@ -27,3 +29,54 @@ def test_the_recipe_still_answers_with_its_tuning_and_resumes_the_run(cli, start
     assert cli("eval", "quiz.jsonl", "-r", recipe, "--out", "run").code == 0
     again = json.loads(results.read_text().splitlines()[-1])
     assert again["probabilities"] == pytest.approx(json.loads(last)["probabilities"])
+
+
+class TestPhrases:
+    """Options of several words, which this release asked for by their words."""
+
+    suite = ("tickets.csv", "--question", "Which team?")
+    teams = ("billing desk", "sales", "tech support")
+
+    @pytest.fixture(autouse=True)
+    def server(self, released, start, monkeypatch):
+        server = start("llama-server")
+        monkeypatch.chdir("phrases")
+        monkeypatch.setenv("JEVIFY_URL", server.url)
+        return server
+
+    def resumed(self, cli, run, *flags):
+        ran = cli("eval", *self.suite, "--limit", 6, "--out", run, *flags)
+        assert ran.code == 0, ran.err
+        now, then = (
+            list(map(json.loads, Path(name).read_text().splitlines()))
+            for name in (f"{run}/results.jsonl", f"{run}.whole.jsonl")
+        )
+        for line, whole in zip(now, then, strict=True):
+            assert line["probabilities"] == pytest.approx(whole["probabilities"], abs=0.011)
+            assert line.get("abstained") == whole.get("abstained")
+        return [line.get("labels") for line in now], ran.err
+
+    def test_a_tuning_keeps_the_prompt_that_it_was_fitted_on(self):
+        then = json.loads(Path("answer.json").read_text())["answers"]["answer"]
+        with jevify.Client() as client:
+            now = client.ask(jevify.Question.choice("Which team?", self.teams), "Ticket 500")
+            other = client.ask(jevify.Question.choice("Which pet?", ["cat", "dog"]))["answer"]
+        assert now["answer"].probabilities == pytest.approx(then["probabilities"])
+        assert (now["answer"].labels, now["answer"].abstained) == ("words", False)
+        assert "made for another question" in other.warnings[0]
+
+    def test_a_tuned_run_resumes(self, cli):
+        assert self.resumed(cli, "tuned")[0] == [None] * 3 + ["words"] * 3
+
+    def test_an_untuned_run_ends_with_one_kind_of_label(self, cli):
+        labels, said = self.resumed(cli, "plain", "--no-tuning")
+        assert (labels, "3 finished items" in said) == (["letters"] * 6, True)
+
+    @pytest.mark.slow
+    def test_tuning_resumes_and_keeps_the_older_fit_and_its_run(self, cli):
+        cli(
+            "tune", *self.suite, "--out", "tuning", "-r", shutil.copy("jevify.yaml", "again.yaml")
+        ).failed(0)
+        other = ("tickets.csv", "--question", "Who should take it?")
+        assert cli("tune", *other, "--json").json()["saved"]
+        assert self.resumed(cli, "tuned")[0] == [None] * 3 + ["words"] * 3

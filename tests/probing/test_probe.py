@@ -315,4 +315,4 @@ class TestBadInput:
         assert cli(*PARIS).failed(2, words)
 
     def test_no_recipe(self, cli):
-        assert cli(*PARIS).failed(2, "jevify probe URL", "-r local")
+        assert cli(*PARIS).failed(2, "jevify probe URL", "--recipe local")

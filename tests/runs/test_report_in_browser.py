@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from jevify.core.images import load_image
 from jevify.runs import RunFolder, load_runs, summarize, write_report
 from tests.runs.run_builders import answered, failed, run_of
 
@@ -38,7 +39,7 @@ def test_a_reader_can_filter_14000_items(tmp_path):
         for index in range(14_000):
             group = "odd" if index % 2 else "even"
             folder.append(answered(index, question=f"Question number {index}", group=group))
-        thumbnail = folder.save_thumbnail(Image.new("RGB", (40, 30), "red"))
+        thumbnail = folder.save_thumbnail(load_image(Image.new("RGB", (40, 30), "red")))
         folder.append(answered("mistake", 1, question=MARKUP, thumbnails=(thumbnail,)))
         folder.append(failed("broken"))
     run = load_runs([tmp_path])

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from jevify.core.errors import InputError
+from jevify.core.images import load_image
 from jevify.runs import RunFolder, load_runs, summarize
 from tests.runs.run_builders import MANIFEST, answered, failed, random_results, run_of, saved
 
@@ -210,7 +211,7 @@ def test_long_rows_are_held_compactly_and_lose_no_digit(tmp_path):
 
 
 def test_thumbnails_are_small_and_stored_once(tmp_path):
-    image = Image.new("RGBA", (640, 320), (0, 0, 0, 0))
+    image = load_image(Image.new("RGBA", (640, 320), (0, 0, 0, 0)))
     with RunFolder.open(tmp_path, MANIFEST) as folder:
         (name,) = {folder.save_thumbnail(image), folder.save_thumbnail(image)}
     run = load_runs([tmp_path])

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from PIL import Image
 
+from jevify.core.images import load_image
 from jevify.runs import RunFolder, load_runs, summarize, write_report
 from jevify.runs.report import items
 from tests.runs.run_builders import MANIFEST, answered, failed, random_results, run_of
@@ -88,7 +89,7 @@ def test_thumbnails_of_all_shards_are_embedded_within_a_budget(tmp_path, monkeyp
     folders = [tmp_path / "red", tmp_path / "blue"]
     for index, path in enumerate(folders, 1):
         with RunFolder.open(path, replace(MANIFEST, shard=(index, 2))) as folder:
-            name = folder.save_thumbnail(Image.new("RGB", (8, 8), path.name))
+            name = folder.save_thumbnail(load_image(Image.new("RGB", (8, 8), path.name)))
             folder.append(answered(index, thumbnails=(name, name, "deleted.jpg")))
     run = load_runs(folders)
     embedded = data_of(page_of(run, tmp_path))["thumbnails"]

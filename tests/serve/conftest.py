@@ -36,9 +36,17 @@ def open_server(served_recipe, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def keyed_server(served_recipe, tmp_path_factory):
-    """It has a key and a queue of two, and notices a change in the upstream at once."""
+def watched():
+    """The keyed server's own upstream, which is checked without pause."""
+    with FakeServer("openai", record=False) as fake:
+        yield fake
+
+
+@pytest.fixture(scope="module")
+def keyed_server(served_recipe, watched, tmp_path_factory):
+    """It has a key and a queue of two, and notices a change in its upstream at once."""
     flags = ["--api-key-env", "SERVE_KEY", "--queue", "2", "--check-every", "0.1"]
-    with serving(served_recipe, tmp_path_factory.mktemp("keyed"), *flags) as served:
+    folder = tmp_path_factory.mktemp("keyed")
+    with serving(served_recipe, folder, *flags, "--url", watched.url) as served:
         served.http.headers["authorization"] = f"Bearer {KEY}"
         yield served

@@ -18,6 +18,7 @@ KEY = "sesame-4f9a1c77e2"
 STATE = "Water is dripping from the boiler."
 WET = {"type": "noul", "instructions": "Is water escaping?"}
 COLOUR = "What is the dominant colour?"
+CHECKS = ("Which colour suits", "Which pet suits", "Will it rain here", "What color is this")
 
 
 @dataclass
@@ -94,7 +95,7 @@ def error_type(response):
 
 
 def prompts(fake):
-    """The text and the images of each prompt that reached the fake."""
+    """The text and the images of each prompt that reached the fake, apart from the checks."""
     found = []
     for request in fake.requests:
         for message in (request.body or {}).get("messages", ())[:1]:
@@ -104,7 +105,7 @@ def prompts(fake):
             else:
                 images = [part["image_url"]["url"] for part in content[:-1]]
                 found.append((content[-1]["text"], images))
-    return found
+    return [(text, images) for text, images in found if not text.startswith(CHECKS)]
 
 
 def wait_until(condition):

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from jevify.cli import main
-from jevify.recipe.record import Tuning
 from jevify.recipe.schema import digest
 from jevify.recipe.storage import RecipeFile
+from jevify.recipe.tunings import Tuning
 from tests.serve.served import JEVIFY, KEY, error_type, serving, wait_until
 
 

@@ -1,24 +1,27 @@
 import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import httpx
 import pytest
 
 from jevify.core.errors import UnavailableError
-from jevify.fake import ToyModel
+from jevify.fake import DIALECTS, ToyModel
 from jevify.serve import health
 from jevify.serve.admission import Admission
 from jevify.serve.problems import Problem
-from tests.serve.served import WET, body, error_type, wait_until
+from jevify.session.watch import Watch
+from jevify.wire.signs import Signs
+from tests.serve.served import WET, body, data_url, error_type, prompts, serving, wait_until
 
 
 @pytest.fixture
-def server(keyed_server, running_upstream):
+def server(keyed_server, watched):
     """The keyed server, left in good health for the next test."""
     yield keyed_server
-    running_upstream.model, running_upstream.faults, running_upstream.delay = ToyModel(), (), 0
-    running_upstream.start()
+    watched.model, watched.faults, watched.delay = ToyModel(), (), 0
+    watched.start()
     wait_until(lambda: keyed_server.ask().status_code == 200)
 
 
@@ -27,16 +30,16 @@ def status(server):
     return response.status_code, response.json()["status"]
 
 
-def test_an_upstream_that_is_down(server, upstream):
-    upstream.stop()
+def test_an_upstream_that_is_down(server, watched):
+    watched.stop()
     response = server.ask()
     assert error_type(response) == (503, "upstream_unavailable")
     assert response.headers["retry-after"] == "1"
     wait_until(lambda: status(server) == (503, "upstream_unavailable"))
 
 
-def test_other_weights_are_noticed_without_a_health_call(server, upstream):
-    upstream.model = ToyModel(seed=5)
+def test_other_weights_are_noticed_without_a_health_call(server, watched):
+    watched.model = ToyModel(seed=5)
     time.sleep(0.25)
     response = server.ask()
     assert error_type(response) == (502, "upstream_drift")
@@ -46,8 +49,8 @@ def test_other_weights_are_noticed_without_a_health_call(server, upstream):
 
 
 @pytest.mark.parametrize("fault", ["null-logprobs", "nan-values", "lead-in"])
-def test_a_row_that_cannot_be_read_gives_no_number(server, upstream, fault):
-    upstream.faults = [fault]
+def test_a_row_that_cannot_be_read_gives_no_number(server, watched, fault):
+    watched.faults = [fault]
     response = server.ask()
     assert response.status_code == 502
     assert list(response.json()) == ["detail"]
@@ -72,18 +75,53 @@ def test_health_calls_do_not_multiply_upstream_load(open_server, upstream):
 
 def test_health_does_not_wait_for_a_hung_upstream(monkeypatch):
     async def report():
-        watched = health.Health(asyncio.Event().wait, 0.001, print)
-        await asyncio.sleep(0.002)
-        failure = await watched.report()
-        await watched.close()
+        watch = Watch(lambda _: asyncio.Event().wait(), Signs(), trusts_probe=False)
+        failure = await health.Health(SimpleNamespace(watch=watch), 0.001).report()
+        await watch.close()
         return failure
 
     monkeypatch.setattr(health, "_PATIENCE", 0.01)
     assert isinstance(asyncio.run(report()), UnavailableError)
 
 
-def test_a_full_queue(server, upstream):
-    upstream.delay = 0.15
+@pytest.mark.parametrize("down", [0, 2], ids=["between requests", "with an outage"])
+def test_no_answer_comes_from_weights_that_a_restart_brought(probed, tmp_path, down):
+    fake = probed()
+    with serving("jevify.yaml", tmp_path, "--check-every", "3600") as served:
+        first = served.ask().json()
+        fake.restart(ToyModel(seed=5), down=down)
+        assert {error_type(served.ask()) for _ in range(3)} == {(502, "upstream_drift")}
+        fake.restart(ToyModel())
+        wait_until(lambda: served.ask().json() == first)
+
+
+def test_an_address_that_drops_images_is_refused_after_a_text_question(probed, start, tmp_path):
+    probed()
+    blind = start(faults=["drops-images"])
+    with serving("jevify.yaml", tmp_path, "--url", blind.url) as served:
+        assert served.ask().status_code == 200
+        assert error_type(served.ask(images=[data_url("blue")])) == (502, "upstream_drift")
+        assert status(served) == (503, "upstream_drift")
+
+
+def test_checks_go_on_in_a_pause_and_spare_the_next_question(probed, tmp_path):
+    fake = probed()
+    with serving("jevify.yaml", tmp_path, "--check-every", "0.2") as served:
+        wait_until(lambda: len(fake.requests) >= 9)
+        assert prompts(fake) == []
+        assert served.ask().json()["usage"]["x_requests"] == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dialect", [name for name in DIALECTS if name != "colibri-inkling"])
+def test_a_prompt_that_is_too_long_is_a_400_on_every_dialect(probed, tmp_path, dialect):
+    probed(dialect)
+    with serving("jevify.yaml", tmp_path) as served:
+        assert error_type(served.ask(state="7 " * 33_000)) == (400, "max_tokens_exceeded")
+
+
+def test_a_full_queue(server, watched):
+    watched.delay = 0.15
     with ThreadPoolExecutor(5) as pool:
         responses = list(pool.map(lambda _: server.ask(), range(5)))
     assert {response.status_code for response in responses} == {200, 429}

@@ -9,7 +9,10 @@ from dataclasses import replace
 import pytest
 import yaml
 
+import jevify
 from jevify.recipe.storage import load_recipe
+from jevify.suites import Item
+from jevify.tuning.splitting import split
 
 
 def test_a_planted_temperature_and_letter_bias_are_recovered(bench):
@@ -26,7 +29,7 @@ def test_a_planted_temperature_and_letter_bias_are_recovered(bench):
     assert found["rows"] == {"fitted": 150, "judged": 50, "failed": 0}
     assert found["after"]["log_loss"] < found["before"]["log_loss"]
     assert bench.recipe.read_text().startswith(before)
-    assert load_recipe(bench.recipe).valid_tuning()
+    assert "x_raw_probabilities" in bench.ask(question="A new one?")
 
 
 @pytest.mark.slow
@@ -78,8 +81,8 @@ def test_ask_and_eval_do_what_tuning_promised_and_only_where_it_did(bench):
     assert tuned["x_abstained"] == (max(tuned["probabilities"].values()) < threshold["probability"])
     assert not {"x_abstained", "x_raw_probabilities"} & raw.keys()
     for other in (bench.ask(question="Who?"), bench.ask(options=bench.teams[::-1])):
-        assert "x_abstained" not in other
-        assert "The threshold is for" in other["x_warnings"][-1]
+        assert not {"x_abstained", "x_raw_probabilities"} & other.keys()
+        assert "tuning is for another wording" in other["x_warnings"][-1]
 
     # The held-out rows are the last to be asked.
     lines = (bench.folder / "tuning/readings.jsonl").read_text().splitlines()
@@ -90,6 +93,49 @@ def test_ask_and_eval_do_what_tuning_promised_and_only_where_it_did(bench):
     answered = [r for r in results if r["id"] in held_out and not r["abstained"]]
     assert len(answered) == threshold["answered"]
     assert sum(not r["correct"] for r in answered) == threshold["wrong"]
+
+
+def test_each_question_keeps_its_own_tuning(bench):
+    bench.serve(temperature=0.4)
+    first = bench.tickets(100)
+    assert bench.json("tune", *first)["saved"]
+    tuned = bench.ask()
+    assert "x_raw_probabilities" not in bench.ask(question="Who?")
+
+    assert bench.json("tune", first[0], "--question", "Who?")["saved"]
+    assert bench.ask() == tuned
+    assert "x_raw_probabilities" in bench.ask(question="Who?")
+
+    with jevify.Client() as client:
+        described = jevify.Question.choice(bench.question, dict.fromkeys(bench.teams, "Other"))
+        unrelated = jevify.Question.choice("Which pet?", ["cat", "dog", "fish"])
+        near, far = client.ask({"near": described, "far": unrelated}, "Case 1").answers.values()
+    assert (near.raw_values, far.raw_values, far.warnings) == (None, None, ())
+    assert "other descriptions" in near.warnings[0]
+
+    recipe = yaml.safe_load(bench.recipe.read_text())
+    assert [fit["applies_to"][0]["question"] for fit in recipe["tuning"]["fits"]] == [
+        bench.question,
+        "Who?",
+    ]
+    recipe["tuning"]["fits"][1]["applies_to"] = [{"type": "choice"}]
+    bench.recipe.write_text(yaml.safe_dump(recipe, sort_keys=False))
+    assert "x_raw_probabilities" in bench.ask(question="Which pet?", options=["cat", "dog"])
+    assert bench.ask() == tuned
+
+
+def test_what_is_clearly_worse_on_the_held_out_rows_is_not_saved(bench):
+    bench.serve()
+    question = jevify.Question.choice(bench.question, bench.teams)
+    items = [Item(str(row), question, 0, f"Case {row}") for row in range(200)]
+    held_out = {case.item.id for case in split(items, None).held_out}
+    items = [replace(item, gold=1) if item.id in held_out else item for item in items]
+    before = bench.recipe.read_bytes()
+
+    found = jevify.tune(items)
+
+    assert (bool(found.tuning.bias), found.log_loss_change[1][0] > 0) == (True, True)
+    assert (found.saved, found.to_json()["kept"], bench.recipe.read_bytes()) == (False, [], before)
 
 
 @pytest.mark.slow
@@ -106,8 +152,8 @@ def test_a_bias_is_for_its_own_list_and_tuning_for_its_own_weights(bench):
 
     same, longer = bench.ask(), bench.ask(options=[*bench.teams, "legal"])
     assert same["probabilities"]["sales"] < same["x_raw_probabilities"]["sales"]
-    assert longer["probabilities"] == pytest.approx(longer["x_raw_probabilities"])
-    assert "The bias is for" in bench.ask(options=bench.teams[::-1])["x_warnings"][0]
+    assert "x_raw_probabilities" not in longer
+    assert "is not applied" in bench.ask(options=bench.teams[::-1])["x_warnings"][0]
 
     bench.serve(seed=1)
     done = bench.run("ask", bench.question, "-o", "billing", "-o", "sales", "--json")
@@ -126,8 +172,7 @@ def test_tuning_resumes_and_refuses_another_model(bench):
 
     second, third = bench.json(*command), bench.json(*command)
 
-    canaries = first["requests"] - len(lines)
-    assert (second["requests"], third["requests"]) == (canaries + 5, canaries)
+    assert (second["requests"], third["requests"]) == (3 + 5 + 3, 3)
     assert first | {"requests": 0} == second | {"requests": 0}
 
     bench.serve(seed=1)
@@ -138,7 +183,7 @@ def test_tuning_resumes_and_refuses_another_model(bench):
     before = bench.recipe.read_bytes()
     done = bench.run(*command[:2], "--max-error", "0.115")
     assert "No threshold keeps the error within 11.5%" in done.out
-    assert "older tuning block remains, and is stale" in done.err
+    assert "older tuning remains, and is stale" in done.err
     assert bench.recipe.read_bytes() == before
 
 
@@ -149,13 +194,14 @@ def test_the_faster_layout_is_taken_only_when_asked_for(bench):
 
     found = bench.json(*command)
     assert not found["saved"]
-    assert "--prefer-speed" in found["notes"][0]
+    assert "prefer_speed" in found["notes"][0]
 
     found = bench.json(*command, "--prefer-speed")
     assert found["kept"] == ["prompt"]
     assert "for speed" in found["notes"][0]
     assert (
-        yaml.safe_load(bench.recipe.read_text())["tuning"]["prompt"]["layout"] == "question_first"
+        yaml.safe_load(bench.recipe.read_text())["tuning"]["fits"][0]["prompt"]["layout"]
+        == "question_first"
     )
 
 
@@ -205,7 +251,7 @@ def test_a_prompt_that_fails_on_many_rows_gives_way_to_one_that_answers(bench, m
     assert done.code == 0
     assert "failed on 30 of 30 rows" in done.err
     assert "Before" not in done.out
-    assert load_recipe(bench.recipe).tuning.prompt.prefill == "Answer:"
+    assert load_recipe(bench.recipe).tuning.fits[0].prompt.prefill == "Answer:"
 
     monkeypatch.setattr(
         bench.server.model, "render", lambda chat: (t := render(chat)) + " Hm" * ("Case " in t)

@@ -9,11 +9,20 @@ import httpx
 import pytest
 import respx
 
-from jevify.core.errors import JevifyError, RefusedError, ServerError, UnavailableError
+from jevify.core.errors import (
+    JevifyError,
+    QuotaError,
+    RefusedError,
+    ServerError,
+    TooLongError,
+    UnavailableError,
+)
 from jevify.recipe.schema import Endpoint
+from jevify.wire.exchange import Exchange
 from jevify.wire.http import Http
 from jevify.wire.limiter import Limiter
 from jevify.wire.replies import parse_reply, prompt_position
+from jevify.wire.signs import Signs
 
 RECORDINGS = Path(__file__).parents[1] / "recordings"
 URL = "http://127.0.0.1:1/v1"
@@ -150,8 +159,42 @@ def test_a_key_that_the_server_repeats_is_hidden(monkeypatch, status):
         call(reply, api_key_env="KEY", retries=0, headers={"X-Api-Key": "tok-header"})
 
 
+@pytest.mark.parametrize("echoed", ["a%2Fb%2Bc%3D", "a%2fb%2bc%3d", "a/b%2Bc%3D", "a\\/b+c="])
+def test_a_key_is_hidden_in_any_encoding_and_under_any_header(monkeypatch, echoed):
+    monkeypatch.setenv("KEY", "a/b+c=")
+    reply = httpx.Response(400, text=f"bad ?k={echoed} of team-7")
+    with pytest.raises(RefusedError, match=r"bad \?k=\*\*\* of \*\*\*$"):
+        call(reply, api_key_env="KEY", headers={"X-Team": "team-7"})
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "kind"),
+    [
+        (429, {"message": "Check your plan.", "code": "insufficient_quota"}, QuotaError),
+        (402, {"message": "Pay first."}, QuotaError),
+        (400, {"message": "No room.", "code": "context_length_exceeded"}, TooLongError),
+        (500, {"message": "The input exceeds the context length."}, TooLongError),
+        (413, {"message": ""}, TooLongError),
+    ],
+)
+def test_a_failure_is_told_by_its_code_too_and_not_retried(status, error, kind):
+    with pytest.raises(kind):
+        call(httpx.Response(status, json={"error": error}))
+
+
+@pytest.mark.parametrize(
+    ("pause", "header", "expected"), [(0, {}, 1), (9, {}, 1), (0, {"connection": "close"}, 0)]
+)
+def test_a_server_that_never_keeps_a_connection_is_doubted_at_most_once(pause, header, expected):
+    signs = Signs()
+    for _ in range(5):
+        idle = signs.sending()
+        signs.received(idle and idle + pause, Exchange(200, header, b"", Signs()))
+    assert signs.count == expected
+
+
 def test_replies_have_a_size_limit(monkeypatch):
-    monkeypatch.setattr("jevify.wire.connections.MAX_REPLY_BYTES", 100)
+    monkeypatch.setattr("jevify.wire.exchange.MAX_REPLY_BYTES", 100)
     with pytest.raises(ServerError, match="larger than the limit"):
         call(httpx.Response(200, text=" " * 101))
 

@@ -57,6 +57,9 @@ def show_comparison(comparison: Comparison, console: Console) -> None:
     _show_flips(console, "Gained in B", comparison.gained)
     _show_flips(console, "Lost in B", comparison.lost)
     console.print()
+    if comparison.asked_differently:
+        parts = "; ".join(comparison.asked_differently)
+        _say(console, f"The two runs were asked differently: {parts}.", "yellow")
     _say(console, _verdict(comparison), "bold")
 
 

@@ -4,7 +4,8 @@ from dataclasses import replace
 import pytest
 from rich.console import Console
 
-from jevify.runs import compare, show_comparison, show_figures, summarize
+from jevify.cli.run_view import show_comparison, show_figures
+from jevify.runs import compare, summarize
 from tests.runs.run_builders import answered, failed, random_results, run_of
 
 AWKWARD = "[red]:cat:\x1b[2J[/x]"

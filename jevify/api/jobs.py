@@ -1,0 +1,133 @@
+"""A function for each job. It opens the recipe and the suite, and hands them to the job."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeAlias
+
+from jevify import runs
+from jevify.core.errors import InputError
+from jevify.core.progress import PROGRESS, Progress
+from jevify.evaluation.job import run_suite
+from jevify.evaluation.plan import choose_examples
+from jevify.prompting.examples import Examples
+from jevify.recipe.storage import RecipeFile, RecipeName, load_recipe, locate, other_url
+from jevify.runs import Comparison, Evaluation
+from jevify.session import Method, Session
+from jevify.suites import Item, load_suite, select
+from jevify.suites.loading import SuiteSource
+from jevify.tuning.job import run_tuning
+from jevify.tuning.result import TuningResult
+from jevify.tuning.tuner import Wishes
+
+Folder: TypeAlias = str | os.PathLike[str]
+
+
+def evaluate(
+    suite: SuiteSource,
+    *,
+    recipe: RecipeName = None,
+    out: Folder | None = None,
+    url: str | None = None,
+    method: Method = "labels",
+    question: str | None = None,
+    options: Sequence[str] = (),
+    template: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    group: str | None = None,
+    examples: SuiteSource | None = None,
+    shots: int = 5,
+    limit: int | None = None,
+    seed: int | None = None,
+    shard: tuple[int, int] | None = None,
+    concurrency: int | None = None,
+    rotations: int | None = None,
+    pack: bool = False,
+    tuned: bool = True,
+    fail_under: float | None = None,
+) -> Evaluation:
+    """Answer every item of a suite, and score those that have a gold answer.
+
+    With `out`, the run and its report are kept there, and the same call resumes it. An item that
+    fails is counted in `failed`. A failure that stops the run is raised, with the figures so far
+    as its `result`.
+    """
+    if fail_under is not None and not 0 <= fail_under <= 1:
+        raise InputError("`fail_under` is a fraction from 0 to 1, such as 0.8.")
+    progress, settings = PROGRESS.get()(), load_recipe(recipe).with_concurrency(concurrency)
+    read = partial(_read, progress, question=question, template=template, columns=columns)
+    items = select(read(suite, options=options, group=group), limit=limit, seed=seed)
+    if fail_under is not None and all(item.gold is None for item in items):
+        raise InputError("`fail_under` needs gold answers, and this suite has none.")
+    shown = Examples()
+    if examples is not None:
+        pool = read(examples, options=options or (items[0].question.names if question else ()))
+        shown = choose_examples(pool, items, shots, seed, progress)
+    tuned = tuned and method == "labels"
+    session = Session(
+        settings, url=other_url(url), tuned=tuned, rotations=rotations, examples=shown
+    )
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory()) if out is None else out)
+        stop = run_suite(session, items, folder, progress, method=method, shard=shard, pack=pack)
+        del items  # The figures need as much memory again.
+        result = runs.publish([folder], None if out is None else folder)
+    passed = None if fail_under is None else (result.accuracy or 0) >= fail_under - 1e-12
+    result = replace(result, passed=passed, warnings=tuple(progress.warnings))
+    if stop:
+        stop.result = result
+        raise stop
+    return result
+
+
+def tune(
+    suite: SuiteSource,
+    *,
+    recipe: RecipeName = None,
+    out: Folder | None = None,
+    url: str | None = None,
+    max_error: float | None = None,
+    question: str | None = None,
+    options: Sequence[str] = (),
+    template: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    limit: int | None = None,
+    seed: int | None = None,
+    think_tokens: int = 0,
+    prefer_speed: bool = False,
+    concurrency: int | None = None,
+) -> TuningResult:
+    """Choose a prompt, a calibration and a threshold on labelled items; save them in the recipe.
+
+    With `out`, the readings are kept there, and the same call resumes.
+    """
+    progress, wishes = PROGRESS.get()(), Wishes(max_error, think_tokens, prefer_speed)
+    file = RecipeFile.read(locate(recipe))
+    file.require_writable()
+    session = Session(file.parse().with_concurrency(concurrency), url=other_url(url), tuned=False)
+    whole = _read(
+        progress, suite, question=question, template=template, columns=columns, options=options
+    )
+    items = select(whole, limit=limit, seed=seed)
+    if len(items) < len(whole) and seed is None:
+        progress.warn(
+            "`limit` takes the first rows. If they are sorted, add `seed` for a fair sample."
+        )
+    return run_tuning(
+        session, items, wishes, file.path, None if out is None else Path(out), progress
+    )
+
+
+def compare(first: Folder, second: Folder) -> Comparison:
+    """Compare the runs in two folders, item by item. Needs no server."""
+    return runs.compare(runs.load_runs([Path(first)]), runs.load_runs([Path(second)]))
+
+
+def _read(progress: Progress, source: SuiteSource, **settings: Any) -> Sequence[Item]:
+    suite = load_suite(source, **settings)
+    progress.warn(*suite.warnings)
+    return suite.items

@@ -1,0 +1,63 @@
+"""States and images as Python programs hand them over."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat, zip_longest
+from typing import Any
+
+from jevify.core.errors import InputError
+from jevify.core.images import MAX_IMAGE_PIXELS, ImageSource
+from jevify.core.questions import as_text
+
+_MISSING: Any = object()
+
+
+def state_text(state: Any) -> str:
+    if isinstance(state, float) and state != state:
+        raise InputError("A state is NaN, as a table's empty cell is. Fill it, or leave it out.")
+    return as_text(state)
+
+
+def paired(
+    states: Iterable[Any] | None, images: Iterable[Sequence[ImageSource]] | None
+) -> Iterator[tuple[str, list[ImageSource]]]:
+    """Each state with its images, copied: a generator may change one object and yield it again."""
+    if isinstance(states, str | bytes | Mapping) or (states is None and images is None):
+        raise InputError("ask_many takes a list of states, of image lists, or of both.")
+    if hasattr(states, "columns"):
+        raise InputError(
+            "ask_many takes states, not a table. Give it one column, as frame['text'], "
+            "or the rows, as frame.to_dict('records')."
+        )
+    pairs: Iterable[tuple[Any, Any]]
+    if states is None or images is None:
+        texts = repeat(None) if states is None else states
+        pairs = zip(texts, repeat(()) if images is None else images, strict=False)
+    else:
+        pairs = zip_longest(states, images, fillvalue=_MISSING)
+    for state, own in pairs:
+        if state is _MISSING or own is _MISSING:
+            raise InputError(
+                "states and images differ in length. Give each state a list of images."
+            )
+        if state is None and not listed(own):
+            raise InputError("A state is None, and has no image. Fill it, or leave it out.")
+        yield state_text(state), [_as_it_is_now(image) for image in listed(own)]
+
+
+def listed(images: Sequence[ImageSource]) -> Sequence[ImageSource]:
+    if not isinstance(images, list | tuple):
+        raise InputError("Give the images as a list, even if there is only one.")
+    return images
+
+
+def _as_it_is_now(image: ImageSource) -> ImageSource:
+    import PIL.Image
+
+    if not isinstance(image, PIL.Image.Image) or image.width * image.height > MAX_IMAGE_PIXELS:
+        return image
+    try:
+        copy = image.copy()
+    except Exception as error:  # Pillow's decoders raise many kinds on a damaged file.
+        raise InputError(f"The image cannot be read ({error}). Open it again.") from None
+    copy.format = image.format
+    return copy

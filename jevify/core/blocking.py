@@ -1,0 +1,52 @@
+"""Coroutines for callers that block. The loop has its own thread, so it works in a notebook."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+_LOOPS: dict[int, asyncio.AbstractEventLoop] = {}
+
+
+def start(work: Coroutine[Any, Any, Result]) -> Future[Result]:
+    return asyncio.run_coroutine_threadsafe(work, _loop())
+
+
+def result(future: Future[Result]) -> Result:
+    try:
+        return future.result()
+    finally:
+        # An interrupted wait stops the work too.
+        future.cancel()
+
+
+def wait(work: Coroutine[Any, Any, Result]) -> Result:
+    """Interrupted, this lets the work put away what it has. A second interrupt does not."""
+    under_way = threading.Lock()
+
+    async def run() -> Result:
+        with under_way:
+            return await work
+
+    try:
+        return result(start(run()))
+    except KeyboardInterrupt:
+        with under_way:
+            raise
+
+
+def _loop() -> asyncio.AbstractEventLoop:
+    """One for each process: a fork does not inherit the thread."""
+    process = os.getpid()
+    if process not in _LOOPS:
+        loop = asyncio.new_event_loop()
+        # Of threads that come here together, one wins. A lock could be inherited while held.
+        if _LOOPS.setdefault(process, loop) is loop:
+            threading.Thread(target=loop.run_forever, name="jevify", daemon=True).start()
+        else:
+            loop.close()
+    return _LOOPS[process]

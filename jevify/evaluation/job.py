@@ -1,0 +1,108 @@
+"""The job: ask what a run folder lacks."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from jevify.core import blocking
+from jevify.core.errors import InputError, JevifyError
+from jevify.core.progress import Advance, Progress
+from jevify.evaluation.plan import make_manifest
+from jevify.evaluation.scoring import as_result
+from jevify.prompting.labels import choose_labels
+from jevify.reading.adjusting import near_misses
+from jevify.runs import Result, RunFolder
+from jevify.session import Done, Method, Session
+from jevify.session.run import LITTLE_PATIENCE, MUCH_PATIENCE
+from jevify.suites import Item, select
+
+
+def run_suite(
+    session: Session,
+    items: Sequence[Item],
+    out: Path,
+    progress: Progress,
+    *,
+    method: Method,
+    shard: tuple[int, int] | None,
+    pack: bool,
+) -> JevifyError | None:
+    """Returns the server's failure that stopped the run early, if one did."""
+    manners = session.manners
+    if method not in ("labels", "cloze"):
+        raise InputError(f"`method` is labels or cloze, not {method!r}.")
+    if method == "cloze" and (pack or (manners.rotations or 1) > 1):
+        raise InputError('`pack` and `rotations` belong to `method="labels"`. Drop them.')
+    session.require(images=max(len(item.images) for item in items), method=method, pack=pack)
+    asked = {item.question for item in items} if manners.fits else ()
+    misses = (near_misses(one, manners.of(one).tuning, manners.fits, pack) for one in asked)
+    progress.warn(*manners.notices, *sorted({miss for own in misses for miss in own}))
+    own = select(items, shard=shard)
+    with RunFolder.open(
+        out, make_manifest(session, items, method, shard=shard, pack=pack)
+    ) as folder:
+        if method == "labels":
+            _forget_other_labels(session, own, folder, progress)
+        left = [item for item in own if item.id not in folder.finished]
+        # Items that failed before come last, so that they cannot stop the run ahead of the rest.
+        left.sort(key=lambda item: item.id in folder.failed)
+        try:
+            with progress.counting(len(own), len(own) - len(left)) as advance:
+                if left:
+                    blocking.wait(_ask(session, left, folder, advance, method, pack))
+        except (KeyboardInterrupt, JevifyError) as stop:
+            progress.say(
+                f"The run stopped early. {len(folder.finished):,} items are kept, each vouched for "
+                "by a later check. Run it again to ask the rest."
+            )
+            if isinstance(stop, KeyboardInterrupt | InputError):
+                raise
+            return stop
+        folder.tidy(item.id for item in own)
+    progress.warn(*session.unchecked_origins())
+    return None
+
+
+async def _ask(
+    session: Session,
+    items: Sequence[Item],
+    folder: RunFolder,
+    advance: Advance,
+    method: Method,
+    pack: bool,
+) -> None:
+    # The items of one state come together, and share its thumbnails.
+    thumbnail = lru_cache(maxsize=16)(folder.save_thumbnail)
+
+    async def convert(done: Done) -> Result:
+        thumbnails = [await asyncio.to_thread(thumbnail, image) for image in done.state.images]
+        result = as_result(done, tuple(thumbnails))
+        advance(result.correct)
+        return result
+
+    def commit(results: list[Result]) -> None:
+        folder.append(*results)
+
+    patience = MUCH_PATIENCE if folder.finished else LITTLE_PATIENCE
+    async with session, session.run(commit, images=any(item.images for item in items)) as run:
+        await run.map(items, convert, method=method, pack=pack, patience=patience)
+
+
+def _forget_other_labels(
+    session: Session, items: Sequence[Item], folder: RunFolder, progress: Progress
+) -> None:
+    """Before results recorded their labels, `auto` asked for phrases where it now uses letters."""
+    unsure = {
+        item.id
+        for item in items
+        if item.id in folder.without_labels
+        and (rule := session.manners.of(item.question).style.labels) == "auto"
+        and choose_labels(item.question, rule) != choose_labels(item.question, "phrases")
+    }
+    if unsure:
+        folder.finished -= unsure
+        progress.warn(
+            f"{len(unsure):,} finished items may have been asked with their options' words, and "
+            "now get letters. They are asked again, so that the run has one prompt."
+        )

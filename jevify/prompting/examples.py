@@ -1,0 +1,39 @@
+"""Solved examples to show before a question. None may give its answer away."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
+
+from jevify.core.questions import Question
+
+
+class Example(NamedTuple):
+    state: str
+    question: Question
+    gold: int
+
+    def gives_away(self, state: str, question: Question) -> bool:
+        """Whether it is this question, in whatever order, spacing or case."""
+        is_alike = subject(self.state, self.question) == subject(state, question)
+        return is_alike and _plain(self.question.names[self.gold]) in map(_plain, question.names)
+
+
+class Examples(NamedTuple):
+    """The first `shots` of the pool are shown. The rest stand in for one that must not be."""
+
+    pool: tuple[Example, ...] = ()
+    shots: int = 0
+
+    def before(self, state: str, questions: Sequence[Question]) -> tuple[Example, ...]:
+        fair = (one for one in self.pool if not any(one.gives_away(state, q) for q in questions))
+        return tuple(islice(fair, self.shots))
+
+
+def subject(state: str, question: Question) -> str:
+    return _plain(f"{state} {question.instructions}")
+
+
+@lru_cache(maxsize=256)
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split())

@@ -1,0 +1,54 @@
+"""A run's figures, and the report and spreadsheet that show them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from jevify.core.errors import InputError
+from jevify.runs.figures import Figures, as_json, summarize
+from jevify.runs.folder import REPORT_FILE, SPREADSHEET_FILE
+from jevify.runs.manifest import MANIFEST_FILE
+from jevify.runs.report import write_report
+from jevify.runs.results import Result
+from jevify.runs.run import load_runs
+from jevify.runs.spreadsheet import write_csv
+
+# What every one of these files has near its start, and a user's file of that name will not.
+_OUR_MARKS = {REPORT_FILE: " · jevify</title>", SPREADSHEET_FILE: "id,file,group,type,state,"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation(Figures):
+    """A run's figures, each an attribute, and each item's result."""
+
+    results: tuple[Result, ...] = field(repr=False)
+    warnings: tuple[str, ...] = ()
+    passed: bool | None = None  # whether accuracy reached `fail_under`; None without a gate
+
+    def to_json(self) -> dict[str, Any]:
+        return as_json(
+            Figures(**{name: getattr(self, name) for name in Figures.__dataclass_fields__})
+        )
+
+
+def publish(folders: Sequence[Path], out: Path | None) -> Evaluation:
+    """Read a run or its shards and, given `out`, write the report and the spreadsheet there."""
+    run = load_runs(folders)
+    figures = summarize(run)
+    if out:
+        if not (out.exists() and any(map(out.samefile, folders))):
+            _refuse_foreign(out)
+        write_report(run, figures, out / REPORT_FILE)
+        write_csv(run, out / SPREADSHEET_FILE)
+    return Evaluation(**vars(figures), results=run.results)
+
+
+def _refuse_foreign(out: Path) -> None:
+    if (out / MANIFEST_FILE).exists():
+        raise InputError(f"{out} holds another run, and its report. Choose another `out`.")
+    for name, mark in _OUR_MARKS.items():
+        with suppress(OSError), (out / name).open("rb") as file:
+            if mark.encode() not in file.read(4096):
+                raise InputError(f"{out / name} is not a run's, and is kept. Choose another `out`.")

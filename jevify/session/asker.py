@@ -1,0 +1,205 @@
+"""Questions about one state become answers. Whether they count is for the watch to say."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+from jevify.core.answers import Answer
+from jevify.core.errors import InputError
+from jevify.core.images import ImageSource, load_image
+from jevify.core.questions import Question, State, as_text
+from jevify.core.rows import BOUND_THAT_MATTERS
+from jevify.core.tasks import each
+from jevify.prompting import rotations
+from jevify.prompting.wording import Style
+from jevify.reading import adjusting
+from jevify.reading.adjusting import Turn
+from jevify.reading.cloze import read_cloze
+from jevify.reading.estimate import Estimate
+from jevify.reading.packing import read_packed
+from jevify.reading.reader import LOW_LABEL_MASS, Reading, read_question
+from jevify.recipe.record import RungName
+from jevify.recipe.schema import Recipe
+from jevify.rungs.protocol import ExactRung, Rung
+from jevify.rungs.source import Source
+from jevify.session.manner import Manner, Manners
+
+MAX_IMAGES = 16
+
+# Reading a shorter state again costs less than waiting for the cache.
+_STATE_WORTH_CACHING = 200
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+class Outcome(NamedTuple):
+    answer: Answer
+    estimate: Estimate
+    readings: Sequence[Reading]
+
+
+class Cloze(NamedTuple):
+    rung: RungName
+    logprobs: list[float]
+
+
+class Asker:
+    def __init__(self, recipe: Recipe, manners: Manners) -> None:
+        self.recipe = recipe
+        self.record = recipe.proven()
+        self.manners = manners
+        self.source = Source(recipe, self.record)
+        self.width = 1 if recipe.endpoint.is_local else recipe.endpoint.concurrency
+
+    @cached_property
+    def rungs(self) -> list[Rung]:
+        return self.source.proven_rungs(self.record)
+
+    async def state(self, content: object, images: Sequence[ImageSource] = ()) -> State:
+        self.require_images(len(images))
+        edge = self.recipe.prompt.max_image_edge
+        loaded = [await asyncio.to_thread(load_image, image, edge) for image in images]
+        return State(as_text(content), tuple(loaded))
+
+    def require_images(self, count: int) -> None:
+        if count > MAX_IMAGES:
+            raise InputError(f"{count} images are more than the limit of {MAX_IMAGES}.")
+        proofs = self.record.rungs.values()
+        reason = self.record.images_reason or "they were not tried"
+        if count and not (self.record.images and any(proof.images for proof in proofs)):
+            raise InputError(
+                f"Images are not proven for this recipe: {reason}. "
+                "Serve a vision model, then run jevify probe."
+            )
+        if count > 1 and not any(proof.several_images for proof in proofs):
+            raise InputError(
+                f"Only one image a question is proven for this recipe: {reason}. Send one."
+            )
+
+    async def answer_all(
+        self, state: State, questions: Sequence[Question], *, pack: bool = False
+    ) -> list[Outcome]:
+        packed = await self._read_packed(state, questions) if pack else {}
+
+        async def finish(at: int) -> Outcome:
+            question = questions[at]
+            if reading := packed.get(at):
+                return self._outcome(question, self.manners.of(question), {0: reading}, packed=True)
+            return await self.answer(state, question)
+
+        return await self.on_one_state(finish, range(len(questions)), state)
+
+    async def answer(self, state: State, question: Question, style: Style | None = None) -> Outcome:
+        """In the question's own manner or, given a `style`, once and untuned."""
+        manner = Manner(style) if style else self.manners.of(question)
+        shown = self.manners.with_examples(manner.style, state.text, [question])
+        shifts, rungs = rotations.shifts(question, manner.rotations), self._rungs_for(state)
+
+        async def read(shift: int) -> Reading:
+            return await read_question(rungs, state, rotations.rotated(question, shift), shown)
+
+        readings = await self.on_one_state(read, shifts, state)
+        return self._outcome(question, manner, dict(zip(shifts, readings, strict=True)))
+
+    async def cloze(self, state: State, question: Question) -> Cloze:
+        rung = self._exact_rung(self._rungs_for(state)) if state.images else self.cloze_rung
+        style = self.manners.with_examples(self.manners.style, state.text, [question])
+        return Cloze(rung.name, await read_cloze(rung, state, question, style))
+
+    @cached_property
+    def cloze_rung(self) -> ExactRung:
+        """Cloze mixes no rows, so on text any proven exact rung of the recipe's mode serves."""
+        proofs = self.record.rungs.items()
+        others = [
+            self.source.rung(n, p) for n, p in proofs if p.frame and p.mode == self.record.mode
+        ]
+        return self._exact_rung([*self.rungs, *others])
+
+    async def on_one_state(
+        self, work: Callable[[Job], Awaitable[Result]], jobs: Sequence[Job], state: State
+    ) -> list[Result]:
+        """The first job warms the cache. The rest fan out only where the cache survives that."""
+        worth_caching = state.images or len(state.text) >= _STATE_WORTH_CACHING
+        if len(jobs) == 1 or not (self.record.cache and worth_caching):
+            return await each(work, jobs, self.width)
+        first = await work(jobs[0])
+        return [first, *await each(work, jobs[1:], self.width if self.record.fan_out else 1)]
+
+    async def _read_packed(
+        self, state: State, questions: Sequence[Question]
+    ) -> dict[int, Reading | None]:
+        """One conversation has one style, so questions are packed with those that share theirs."""
+        by_style: dict[Style, list[int]] = {}
+        for at, manner in enumerate(map(self.manners.of, questions)):
+            if manner.rotations > 1 or manner.style.think_tokens:
+                raise InputError("`pack` does not go with rotations or think_tokens. Drop one.")
+            by_style.setdefault(manner.style, []).append(at)
+        readings: dict[int, Reading | None] = {}
+        for style, places in by_style.items():
+            own = [questions[at] for at in places]
+            shown = self.manners.with_examples(style, state.text, own)
+            found = await read_packed(self._rungs_for(state), state, own, shown)
+            readings.update(zip(places, found, strict=True))
+        return readings
+
+    def _rungs_for(self, state: State) -> list[Rung]:
+        if not state.images:
+            return self.rungs
+        several = len(state.images) > 1
+        return [r for r in self.rungs if (r.proof.several_images if several else r.proof.images)]
+
+    def _exact_rung(self, among: Sequence[Rung]) -> ExactRung:
+        for rung in among:
+            if isinstance(rung, ExactRung) and not rung.proof.thinks:
+                return rung
+        proofs = self.record.rungs.values()
+        in_raw_mode = any(p.proven and p.frame and p.mode != self.record.mode for p in proofs)
+        advice = 'Probe with `mode="raw"`, or use' if in_raw_mode else "Use"
+        raise InputError(
+            "cloze needs prompt_logprobs, echo or the embedded engine, and this recipe has none "
+            f'of them proven. {advice} `method="labels"`.'
+        )
+
+    def _outcome(
+        self, question: Question, manner: Manner, by_shift: dict[int, Reading], packed: bool = False
+    ) -> Outcome:
+        tuning, readings = manner.tuning, list(by_shift.values())
+        labels = readings[0].tally.labels
+        turns = [Turn(shift, one.estimate, labels.are_letters) for shift, one in by_shift.items()]
+        estimate = adjusting.adjust(question, turns, tuning)
+        mass = min(1.0, *(reading.tally.mass for reading in readings))
+        answer = Answer(
+            question=question,
+            values=estimate.probabilities,
+            raw_values=turns[0].estimate.probabilities if tuning or len(turns) > 1 else None,
+            rung=readings[0].rung,
+            labels=labels.kind,
+            label_mass=mass,
+            error_bound=estimate.bound,
+            unseen=tuple(at for at, value in enumerate(estimate.probabilities) if not value),
+            abstained=None if packed else adjusting.abstains(question, estimate, tuning),
+            flipped=adjusting.flips(turns) if len(turns) > 1 else None,
+            packed=packed,
+            warnings=_warnings(question, readings[0], mass, estimate.bound)
+            + adjusting.near_misses(question, tuning, self.manners.fits, packed),
+        )
+        return Outcome(answer, estimate, readings)
+
+
+def _warnings(question: Question, reading: Reading, mass: float, bound: float) -> tuple[str, ...]:
+    found = []
+    if mass < LOW_LABEL_MASS:
+        found.append(
+            f"Low label mass ({mass:.2g}): the model would rather say {reading.row.describe(3)}."
+        )
+    if reading.row.samples:
+        found.append(f"An estimate from {reading.row.samples} replies: within {bound:.2f} at 95%.")
+    elif bound > BOUND_THAT_MATTERS:
+        has_choice = question.type != "noul" and not reading.tally.labels.are_letters
+        found.append(
+            f"Some spellings were not returned: a probability may be off by {bound:.2g}."
+            + " Letters may do better: set prompt.labels: letters." * has_choice
+        )
+    return tuple(found)

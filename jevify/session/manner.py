@@ -1,0 +1,71 @@
+"""How each question is asked: a function of the question and the recipe, and of no reply."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from jevify.core.errors import InputError
+from jevify.core.questions import Question
+from jevify.prompting.examples import Examples
+from jevify.prompting.labels import share_a_first_word
+from jevify.prompting.wording import Style
+from jevify.recipe.schema import Recipe
+from jevify.recipe.tunings import Tuning, fit_for
+
+
+class Manner(NamedTuple):
+    style: Style
+    rotations: int = 1
+    tuning: Tuning | None = None
+
+
+class Manners:
+    """`fits` are the tunings in force, and `notices` say why others are not."""
+
+    def __init__(
+        self, recipe: Recipe, *, tuned: bool, rotations: int | None, examples: Examples
+    ) -> None:
+        if rotations is not None and rotations < 1:
+            raise InputError("`rotations` must be 1 or more.")
+        record, prompt = recipe.proven(), recipe.prompt
+        self.rotations = rotations
+        self.examples = examples
+        self.style = Style(
+            record.mode,
+            prompt.labels,
+            record.prefill,
+            prompt.system,
+            prompt.layout,
+            prompt.think_tokens,
+            special_tokens=tuple(record.special_tokens),
+        )
+        saved = recipe.tuning.fits if tuned and recipe.tuning else []
+        current = list(filter(recipe.is_current, saved))
+        self.fits = [f for f in current if not examples.pool and rotations in (None, f.rotations)]
+        self.notices = [
+            "A tuning in the recipe was made for other settings or weights, and is not applied. "
+            "Tune again, or delete it."
+        ] * (len(current) < len(saved))
+        if len(self.fits) < len(current):
+            self.notices.append(
+                "A tuning was fitted without these examples or rotations, and is not applied."
+            )
+        self._untuned = Manner(self.style, rotations or 1)
+        self._tuned = lru_cache(maxsize=1024)(self._find_tuned)
+
+    def of(self, question: Question) -> Manner:
+        return self._tuned(question) if self.fits else self._untuned
+
+    def with_examples(self, style: Style, state: str, questions: Sequence[Question]) -> Style:
+        examples = self.examples
+        return style.but(examples=examples.before(state, questions)) if examples.pool else style
+
+    def _find_tuned(self, question: Question) -> Manner:
+        fit = fit_for(question, self.fits)
+        if fit is None:
+            return self._untuned
+        style = self.style.but(**fit.prompt.model_dump()) if fit.prompt else self.style
+        is_version_1 = fit.applies_to is None
+        if is_version_1 and style.labels == "auto" and not share_a_first_word(question.names):
+            style = style.but(labels="phrases")
+        return Manner(style, fit.rotations, fit)

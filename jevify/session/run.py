@@ -1,0 +1,257 @@
+"""Many items, in an order that a cache can serve. A result is held until a later check passes."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
+from math import inf
+from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, Self, TypeVar
+
+from jevify.core.errors import InputError, JevifyError, QuotaError, TimedOutError, UnavailableError
+from jevify.core.questions import State
+from jevify.core.tasks import drain
+from jevify.prompting.wording import Style
+from jevify.session.asker import Asker, Cloze, Outcome
+from jevify.session.watch import Watch
+from jevify.wire.http import backoff
+from jevify.wire.ledger import Ledger, counting
+
+if TYPE_CHECKING:
+    from jevify.suites import Item
+
+Method = Literal["labels", "cloze"]
+Kept = TypeVar("Kept")
+
+# So many times a check's cost is spent between two checks, which leaves room in 2% for the
+# first and the last.
+_WORK_BETWEEN_CHECKS = 100
+_SECONDS_BETWEEN_CHECKS = 60
+_TOKENS_WHERE_UNTOLD = 50
+_SECONDS_FOR_A_LAST_CHECK = 30
+_FAILURES_BEFORE_A_CHECK = 10
+_WAITING_FOR_A_BATCH = 32
+
+# How many items may fail alike in a row: while none has been answered, and after that.
+LITTLE_PATIENCE, MUCH_PATIENCE = 20, 100
+
+
+class Done(NamedTuple):
+    item: "Item"
+    state: State
+    outcome: Outcome | Cloze | JevifyError
+    cost: Ledger
+
+
+class Run(Generic[Kept]):
+    """Open one with `Session.run`. `commit` gets the results that a check has vouched for."""
+
+    def __init__(self, asker: Asker, watch: Watch, commit: Callable[[list[Kept]], None]) -> None:
+        self._asker = asker
+        self._watch = watch
+        self._commit = commit
+        self._held: list[Kept] = []
+        self._holds_images = False
+        self._checking = asyncio.Lock()
+        self._spent = Ledger()
+        self._spent_at_check = (0, 0)
+
+    @property
+    def requests(self) -> int:
+        """All that were sent, the checks' too."""
+        return self._spent.requests + self._watch.requests
+
+    @asynccontextmanager
+    async def checked(self, *, images: bool) -> AsyncIterator[Self]:
+        await self._watch.check(images=images)
+        try:
+            with counting() as self._spent:
+                yield self
+        except asyncio.CancelledError:
+            with suppress(JevifyError, TimeoutError):
+                await asyncio.wait_for(self._finish(), _SECONDS_FOR_A_LAST_CHECK)
+            raise
+        except JevifyError as error:
+            if not (self._watch.failure or isinstance(error, QuotaError)):
+                await self._finish()
+            raise
+        await self._finish()
+
+    async def map(
+        self,
+        items: Sequence["Item"],
+        convert: Callable[[Done], Awaitable[Kept]],
+        *,
+        method: Method = "labels",
+        pack: bool = False,
+        style: Style | None = None,
+        patience: float = inf,
+    ) -> None:
+        """Ask each item, and hold what `convert` makes of its outcome or its own failure.
+
+        It gives up once `patience` items in a row have failed alike.
+        """
+        asker, groups, streak = self._asker, _by_state(items), _Streak(patience)
+
+        async def hold(done: Done) -> None:
+            kept = await convert(done)
+            self._held.append(kept)
+            self._holds_images |= bool(done.state.images)
+            # The canaries tell items that fail from a server that does.
+            is_suspect = streak.add(done.outcome)
+            if not self._checking.locked() and (is_suspect or self._is_due()):
+                await self._check()
+
+        async def ask_group(group: Sequence["Item"]) -> None:
+            try:
+                state = await asker.state(group[0].state, group[0].images)
+            except InputError as error:
+                for item in group:
+                    await hold(Done(item, State(), error, Ledger()))
+                return
+
+            async def ask(item: "Item") -> None:
+                await hold(await self._ask(state, item, method, style))
+
+            packed = await self._ask_packed(state, group) if pack and len(group) > 1 else []
+            for done in packed:
+                await hold(done)
+            if not packed:
+                await asker.on_one_state(ask, group, state)
+
+        if not groups:
+            return
+        layout = (style or asker.manners.of(items[0].question).style).layout
+        shares_a_prefix = bool(asker.manners.examples.pool) or layout == "question_first"
+        width = self._width(groups, method, shares_a_prefix)
+        if asker.record.cache and shares_a_prefix:
+            await ask_group(groups.pop(0))
+        await drain(ask_group, groups, min(width, len(groups)))
+
+    def _width(self, groups: list[list["Item"]], method: Method, shares_a_prefix: bool) -> int:
+        """How many states to ask about at once."""
+        asker = self._asker
+        reuses = shares_a_prefix or any(len(group) > 1 for group in groups)
+        if reuses and asker.record.cache and not asker.record.fan_out:
+            # Each slot has its own cache: side by side, all compute the prefix or evict it.
+            return 1
+        if asker.recipe.endpoint.is_local and method == "cloze":
+            return 1 if any(group[0].images for group in groups) else _WAITING_FOR_A_BATCH
+        return asker.width
+
+    async def _ask(
+        self, state: State, item: "Item", method: Method, style: Style | None, again: bool = False
+    ) -> Done:
+        outcome: Outcome | Cloze | JevifyError
+        with counting() as cost:
+            try:
+                if method == "cloze":
+                    outcome = await self._asker.cloze(state, item.question)
+                else:
+                    outcome = await self._asker.answer(state, item.question, style)
+            except QuotaError:
+                raise
+            except JevifyError as error:
+                self._watch.note_failure(error)
+                outcome = error
+        if isinstance(outcome, UnavailableError):
+            await self._check(if_in_doubt=True)
+            if not (again or isinstance(outcome, TimedOutError)):
+                return await self._ask(state, item, method, style, again=True)
+        return Done(item, state, outcome, cost)
+
+    async def _ask_packed(self, state: State, items: Sequence["Item"]) -> list[Done]:
+        """Nothing if it failed. Asked one by one, only the items at fault will."""
+        try:
+            with counting() as cost:
+                outcomes = await self._asker.answer_all(
+                    state, [i.question for i in items], pack=True
+                )
+        except QuotaError:
+            raise
+        except JevifyError as error:
+            self._watch.note_failure(error)
+            return []
+        pairs = zip(items, outcomes, strict=True)
+        return [
+            Done(i, state, outcome, cost if i is items[0] else Ledger()) for i, outcome in pairs
+        ]
+
+    def _is_due(self) -> bool:
+        watch = self._watch
+        if watch.in_doubt or self._asker.recipe.endpoint.is_local:
+            return True
+        (tokens, requests), (tokens_then, requests_then) = self._work(), self._spent_at_check
+        cost = watch.last_cost
+        check_tokens = cost.input_tokens or _TOKENS_WHERE_UNTOLD * cost.requests
+        return tokens - tokens_then >= _WORK_BETWEEN_CHECKS * check_tokens and (
+            requests - requests_then >= _WORK_BETWEEN_CHECKS * cost.requests
+            or watch.age >= _SECONDS_BETWEEN_CHECKS
+        )
+
+    def _work(self) -> tuple[int, int]:
+        spent = self._spent
+        computed = spent.input_tokens - (spent.cached_tokens or 0)
+        return computed or _TOKENS_WHERE_UNTOLD * spent.requests, spent.requests
+
+    async def _finish(self) -> None:
+        if self._held:
+            await self._check()
+
+    async def _check(self, *, if_in_doubt: bool = False) -> None:
+        """Other items go on meanwhile. The check vouches only for what was read before it."""
+        async with self._checking:
+            if self._watch.failure:
+                raise self._watch.failure
+            if if_in_doubt and not self._watch.in_doubt:
+                return
+            count, images = len(self._held), self._holds_images
+            self._holds_images, self._spent_at_check = False, self._work()
+            try:
+                await self._wait_out_an_outage(images)
+            except asyncio.CancelledError:
+                self._holds_images |= images
+                raise
+            self._commit(self._held[:count])
+            del self._held[:count]
+
+    async def _wait_out_an_outage(self, images: bool) -> None:
+        """What is held is lost with this check, so it outlasts a restart that one request won't."""
+        for tries in range(1, self._asker.recipe.endpoint.retries + 1):
+            try:
+                return await self._watch.check(images=images)
+            except UnavailableError as error:
+                if isinstance(error, TimedOutError) or error.status == 429:
+                    raise
+            await asyncio.sleep(backoff(tries))
+        return await self._watch.check(images=images)
+
+
+class _Streak:
+    """Items that fail alike, one after another."""
+
+    def __init__(self, patience: float) -> None:
+        self._patience = patience
+        self._kind: type | None = None
+        self._length = 0
+
+    def add(self, outcome: object) -> bool:
+        """Whether the streak is now worth a check. Raises if it is a lost cause."""
+        if isinstance(outcome, InputError):
+            return False
+        self._length = self._length + 1 if type(outcome) is self._kind else 1
+        self._kind = type(outcome)
+        if not isinstance(outcome, JevifyError):
+            self._patience = max(self._patience, MUCH_PATIENCE)
+            return False
+        if self._length >= self._patience:
+            outcome.args = (f"{self._length} items in a row failed alike. The last: {outcome}",)
+            raise outcome
+        return self._length % _FAILURES_BEFORE_A_CHECK == 0
+
+
+def _by_state(items: Iterable["Item"]) -> list[list["Item"]]:
+    """Items that share a state stay together, so that the server's cache still holds it."""
+    groups: dict[object, list[Item]] = {}
+    for item in items:
+        shared = (item.state, item.images) if item.state or item.images else item.id
+        groups.setdefault(shared, []).append(item)
+    return list(groups.values())

@@ -1,0 +1,41 @@
+"""One request and its reply, whichever library carries them."""
+
+from collections.abc import AsyncIterable, Mapping
+from typing import NamedTuple, Protocol
+
+from jevify.core.errors import ServerError
+from jevify.core.files import MIB
+
+MAX_REPLY_BYTES = 128 * MIB
+CONNECT_SECONDS = 10
+# Long enough to see who closes an idle connection, and shorter than routers remember one.
+IDLE_SECONDS = 120
+
+
+class Exchange(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    data: bytes
+    connection: object = None  # the same object for as long as a connection is kept
+
+
+class Connections(Protocol):
+    async def send(self, url: str, content: bytes | None) -> Exchange:
+        """POST the content, or GET without any. Raises ConnectionError if nothing whole came."""
+
+    async def close(self) -> None: ...
+
+
+async def read_body(headers: Mapping[str, str], chunks: AsyncIterable[bytes]) -> bytes:
+    # No compression is offered, and none is unpacked: a small reply could unpack to any size.
+    if (encoding := headers.get("content-encoding", "identity")) != "identity":
+        raise ServerError(f"The reply is compressed ({encoding}) unasked. Check the proxy.")
+    data = bytearray()
+    async for chunk in chunks:
+        data += chunk
+        if len(data) > MAX_REPLY_BYTES:
+            raise ServerError(
+                f"The reply is larger than the limit of {MAX_REPLY_BYTES // MIB} MiB. "
+                "Shorten the prompt."
+            )
+    return bytes(data)
