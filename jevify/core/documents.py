@@ -1,6 +1,8 @@
 """Users' JSON and YAML, parsed within limits and with errors that name the line."""
 
 import json
+import math
+from collections import Counter
 from collections.abc import Container
 from typing import Any
 
@@ -15,19 +17,21 @@ _NULL_TAG = "tag:yaml.org,2002:null"
 _MERGE_TAG = "tag:yaml.org,2002:merge"
 
 
-def parse_json(text: str, source: str, first_line: int = 1) -> Any:
+def parse_json(text: str, source: str, first_line: int | None = None) -> Any:
     """Strict JSON: no NaN, no repeated key, no lone surrogate, and bounded nesting."""
+    # Some faults, such as a repeated key, come with no line of their own.
+    where = f"{source}, line {first_line}" if first_line else source
     try:
         value = _DECODER.decode(text)
         if "\\ud" in text or "\\uD" in text:
             json.dumps(value, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
-        line = first_line + error.lineno - 1
+        line = (first_line or 1) + error.lineno - 1
         raise InputError(f"{source}, line {line}: not valid JSON: {error.msg}.") from None
     except UnicodeEncodeError:
-        raise InputError(f"{source}: a \\u escape is half of a character. Mend it.") from None
+        raise InputError(f"{where}: a \\u escape is half of a character. Mend it.") from None
     except ValueError as error:
-        raise InputError(f"{source}: not valid JSON: {error}.") from None
+        raise InputError(f"{where}: not valid JSON: {error}.") from None
     except RecursionError:
         raise _too_deep(source) from None
     if text.count("[") + text.count("{") > MAX_DEPTH:
@@ -41,7 +45,6 @@ def parse_yaml(text: str, source: str, *, typed: Container[str] = ()) -> Any:
     YAML would turn `No` into False and `1.10` into 1.1. Only an empty value, `~` or `null`
     under a key becomes None; in a list they too are text.
     """
-    loader = None
     try:
         loader = yaml.SafeLoader(text)
         root = loader.get_single_node()
@@ -54,9 +57,6 @@ def parse_yaml(text: str, source: str, *, typed: Container[str] = ()) -> Any:
         raise InputError(f"{source}: not valid YAML: {str(error).splitlines()[0]}.") from None
     except RecursionError:
         raise _too_deep(source) from None
-    finally:
-        if loader:
-            loader.dispose()
 
 
 def parse_json_or_yaml(text: str, source: str, *, typed: Container[str] = ()) -> Any:
@@ -119,17 +119,14 @@ class _Builder:
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping = dict(pairs)
     if len(mapping) < len(pairs):
-        seen: set[str] = set()
-        for key, _ in pairs:
-            if key in seen:
-                raise ValueError(f"the key {key!r} is repeated")
-            seen.add(key)
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key!r} is repeated")
     return mapping
 
 
 def _finite(text: str) -> float:
     number = float(text)
-    if number - number != 0:
+    if not math.isfinite(number):
         raise ValueError(f"{text} is not a finite number")
     return number
 

@@ -5,7 +5,8 @@ import re
 import shutil
 import tempfile
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from jevify.core.errors import InputError
@@ -22,17 +23,23 @@ _BEGINS_AS_UTF8 = re.compile(
 )
 
 
-def read_bytes(path: Path, limit: int) -> bytes:
-    """A file's content, refused as soon as it is known to be larger than `limit`."""
+@contextmanager
+def reading(path: object) -> Iterator[None]:
+    """Turn the system's refusal to read `path` into an InputError."""
     try:
-        with path.open("rb") as file:
-            data = file.read(limit + 1)
+        yield
     except FileNotFoundError:
         raise InputError(f"{path}: no such file. Check the path.") from None
     except IsADirectoryError:
         raise InputError(f"{path} is a folder. Name a file in it.") from None
     except (OSError, ValueError) as error:
-        raise InputError(f"{path} cannot be read: {os_reason(error)}.") from None
+        raise InputError(f"{path} cannot be read: {os_reason(error)}. Check the path.") from None
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """A file's content, refused as soon as it is known to be larger than `limit`."""
+    with reading(path), path.open("rb") as file:
+        data = file.read(limit + 1)
     if len(data) > limit:
         raise InputError(f"{path} is larger than the limit of {limit // MIB} MiB. Make it smaller.")
     return data

@@ -9,11 +9,10 @@ from datetime import UTC, datetime
 from time import monotonic
 from urllib.parse import quote
 
-from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from jevify.serve.access import Access
 from jevify.serve.problems import RETRY_SOON, Problem
@@ -31,24 +30,16 @@ class Gateway:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, began = Request(scope, receive), monotonic()
         request_id = f"req_{secrets.token_hex(12)}"
-        status, outcome = 0, "ok"
-
-        async def send_with_id(message: Message) -> None:
-            nonlocal status
-            if message["type"] == "http.response.start":
-                status = message["status"]
-                headers = MutableHeaders(scope=message)
-                headers["x-typesafe-request-id"] = headers["x-request-id"] = request_id
-            await send(message)
-
+        outcome = "ok"
         try:
-            await self._route(request).handle(scope, receive, send_with_id)
+            response: Response = await self._route(request).endpoint(request)
         except (Exception, asyncio.CancelledError) as error:
             problem = self._as_problem(error)
-            outcome = problem.kind
-            if not status:
-                with suppress(OSError):
-                    await _error_response(problem, scope["path"])(scope, receive, send_with_id)
+            response, outcome = _error_response(problem, scope["path"]), problem.kind
+        status = response.status_code
+        response.headers["x-typesafe-request-id"] = response.headers["x-request-id"] = request_id
+        with suppress(OSError, asyncio.CancelledError):
+            await response(scope, receive, send)
         # No message is logged, since an upstream's may quote the state.
         self._log(
             f"{datetime.now(UTC):%FT%TZ} {request_id} {request.method[:10]} "

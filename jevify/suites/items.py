@@ -3,19 +3,16 @@
 import base64
 import hashlib
 import json
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from jevify.core.display import printable_json
 from jevify.core.errors import InputError
-from jevify.core.files import os_reason
+from jevify.core.files import reading
 from jevify.core.questions import Question
-
-# JSON allows these bare, but they split lines or steer a terminal.
-_UNSAFE_IN_A_LINE = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +32,7 @@ class Item:
         fields = _text_fields(self)
         if self.images:
             fields["images"] = [_image_reference(image) for image in self.images]
-        line = json.dumps(fields, ensure_ascii=False)
-        return _UNSAFE_IN_A_LINE.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
+        return printable_json(json.dumps(fields, ensure_ascii=False))
 
 
 @dataclass(frozen=True)
@@ -110,8 +106,5 @@ def _image_reference(image: Path | bytes) -> str:
 def _hash_image(image: Path | bytes) -> str:
     if isinstance(image, bytes):
         return hashlib.sha256(image).hexdigest()
-    try:
-        with image.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"{image} cannot be read: {os_reason(error)}. Check the file.") from None
+    with reading(image), image.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -49,6 +49,16 @@ def located(where: object) -> Iterator[None]:
         raise InputError(f"{where}: {error}") from None
 
 
+@contextmanager
+def reporting_damage(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # Arrow and the zip and XML readers raise many kinds.
+        raise InputError(f"{path} is a damaged {kind} ({error}). Fetch or save it again.") from None
+
+
 def quoted(text: str) -> str:
     """A value from a file, short and safe enough for a message."""
     return repr(text if len(text) <= 60 else text[:59] + "…")

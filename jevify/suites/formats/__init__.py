@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from jevify.core.errors import InputError
-from jevify.core.files import MIB, os_reason, read_bytes
+from jevify.core.files import MIB, read_bytes, reading
 from jevify.suites.formats.delimited import read_delimited
 from jevify.suites.formats.folder import read_folder
 from jevify.suites.formats.json_text import read_json
@@ -30,7 +30,9 @@ _REFUSALS = {
 
 def open_source(path: Path, settings: Settings) -> Source:
     """Choose the reader by the content first, since files are often misnamed."""
-    if _is_folder(path):
+    with reading(path):
+        is_folder = path.is_dir()
+    if is_folder:
         return read_folder(path, settings)
     data = read_bytes(path, MAX_FILE_BYTES)
     for signature, reader in _BINARY_READERS.items():
@@ -43,17 +45,6 @@ def open_source(path: Path, settings: Settings) -> Source:
     source = _read_text(text, settings)
     source.warnings.extend(text.warnings)
     return source
-
-
-def _is_folder(path: Path) -> bool:
-    try:
-        if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(
-                f"{path} is larger than the limit of {MAX_FILE_BYTES // MIB} MiB. Split it."
-            )
-        return path.is_dir()
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {os_reason(error)}. Check the path.") from None
 
 
 def _read_text(text: Text, settings: Settings) -> Source:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jevify.core.errors import InputError
-from jevify.core.files import os_reason
+from jevify.core.files import reading
 from jevify.suites.records import Fields, Source, listed
 from jevify.suites.settings import Settings
 
@@ -33,7 +33,7 @@ def read_folder(path: Path, settings: Settings) -> Source:
 
 def _file_names(folder: Path, root: Path) -> Iterator[str]:
     """Paths from the root. A link to a folder is followed only as a class, so none can loop."""
-    try:
+    with reading(folder):
         for entry in list(os.scandir(folder)):
             if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_NAMES:
                 continue
@@ -41,8 +41,6 @@ def _file_names(folder: Path, root: Path) -> Iterator[str]:
                 yield from _file_names(Path(entry), root)
             else:
                 yield Path(entry).relative_to(root).as_posix()
-    except OSError as error:
-        raise InputError(f"{folder} cannot be read: {os_reason(error)}. Check it.") from None
 
 
 def _fields(name: str) -> Fields:

@@ -34,16 +34,7 @@ def _has_a_value_per_line(text: Text) -> bool:
 def _by_line(text: Text) -> Entries:
     for number, line in enumerate(text.lines(), 1):
         if line := line.strip():
-            yield number, _parse(line, str(text.path), number)
-
-
-def _parse(text: str, source: str, line: int) -> Any:
-    try:
-        return parse_json(text, source, line)
-    except InputError as error:
-        # Some faults, such as a repeated key, come with no line.
-        message = str(error).replace(f"{source}: ", f"{source}, line {line}: ", 1)
-        raise InputError(message) from None
+            yield number, parse_json(line, str(text.path), number)
 
 
 class _Document:
@@ -105,7 +96,7 @@ class _Document:
         self._reached = at + 1
 
     def _value(self, start: int, end: int) -> Any:
-        return _parse(self._text[start:end], str(self._path), self._line_at(start))
+        return parse_json(self._text[start:end], str(self._path), self._line_at(start))
 
     def _end_of(self, start: int) -> int:
         return _SCANNER.raw_decode(self._text, start)[1]

@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from jevify.core.errors import InputError, missing_extra
 from jevify.core.files import MIB
 from jevify.suites.formats.objects import plain_value
-from jevify.suites.records import MAX_ITEMS, Record, Source
+from jevify.suites.records import MAX_ITEMS, Record, Source, reporting_damage
 from jevify.suites.settings import Settings
 
 MAX_UNPACKED_BYTES = 512 * MIB
@@ -21,7 +20,7 @@ def read_parquet(path: Path, data: bytes, settings: Settings) -> Source:
         import pyarrow.parquet
     except ImportError:
         raise missing_extra("tables", f"Reading {path}") from None
-    with _reporting_damage(path):
+    with reporting_damage(path, "Parquet file"):
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
         groups = [file.metadata.row_group(n) for n in range(file.metadata.num_row_groups)]
         _check_size(path, file.metadata.num_rows, sum(group.total_byte_size for group in groups))
@@ -30,7 +29,7 @@ def read_parquet(path: Path, data: bytes, settings: Settings) -> Source:
 
     def records() -> Iterator[Record]:
         number = unpacked = 0
-        with _reporting_damage(path):
+        with reporting_damage(path, "Parquet file"):
             for batch in file.iter_batches(batch_size=128, use_threads=False):
                 # A value stored once for many rows is larger than the file declares.
                 unpacked += batch.nbytes
@@ -40,16 +39,6 @@ def read_parquet(path: Path, data: bytes, settings: Settings) -> Source:
                     yield number, {k: _value(v, classes.get(k)) for k, v in row.items()}
 
     return Source(path, "Parquet", records, "row", schema.names)
-
-
-@contextmanager
-def _reporting_damage(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:  # Arrow raises many kinds on a damaged file.
-        raise InputError(f"{path} is damaged Parquet ({error}). Fetch or save it again.") from None
 
 
 def _check_size(path: Path, rows: int, unpacked: int) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 from jevify.core.errors import InputError, missing_extra
 from jevify.core.files import MIB
 from jevify.suites.formats.grid import Row, find_header, grid_source, tidy
-from jevify.suites.records import Source, listed, quoted
+from jevify.suites.records import Source, listed, quoted, reporting_damage
 from jevify.suites.settings import Settings
 
 MAX_UNZIPPED_BYTES = 256 * MIB
@@ -22,14 +22,9 @@ _CONTROL_ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 
 
 def read_xlsx(path: Path, data: bytes, settings: Settings) -> Source:
-    try:
+    with reporting_damage(path, "workbook"), warnings.catch_warnings(action="ignore"):
         _check_archive(path, data)
-        with warnings.catch_warnings(action="ignore"):
-            sheets = _visible_sheets(path, data)
-    except InputError:
-        raise
-    except Exception as error:  # The zip and XML readers raise many kinds on a damaged file.
-        raise InputError(f"{path} is a damaged workbook ({error}). Save it again.") from None
+        sheets = _visible_sheets(path, data)
     headers = {
         name: header for name, rows in sheets.items() if (header := find_header(rows, settings))
     }

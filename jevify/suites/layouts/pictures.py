@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from jevify.core.errors import InputError
-from jevify.core.files import os_reason
+from jevify.core.files import reading
 from jevify.suites.layouts.cells import unpacked
 from jevify.suites.records import quoted
 
@@ -40,14 +40,10 @@ def _decoded(text: str) -> bytes:
 
 
 def _existing_file(name: str, folder: Path) -> Path:
-    try:
+    with reading(f"the image {quoted(name)}"):
         for spelling in (name, name.strip().replace("\\", "/")):
             if (path := folder / spelling).is_file():
                 return path.resolve()
-    except OSError as error:
-        raise InputError(
-            f"the image {quoted(name)} cannot be read: {os_reason(error)}. Check its path."
-        ) from None
     raise InputError(
         f"the image {quoted(name)} is not a file. Paths start from {folder.absolute()}: "
         "correct the path, or put the image there."
