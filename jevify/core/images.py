@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
@@ -27,6 +28,7 @@ FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 
 _ORIENTATION_TAG = 0x0112
 _ROWS_AT_ONCE = 64
+_LARGE_PIXELS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Image:
             picture = PIL.Image.open(io.BytesIO(self.data))
             picture.thumbnail((max_edge, max_edge) if max_edge else self.size)
             picture.load()
-            return picture
+            return picture if picture.mode == "RGB" else picture.convert("RGB")
 
 
 ImageSource: TypeAlias = "str | os.PathLike[str] | bytes | PIL.Image.Image | Image"
@@ -78,11 +80,22 @@ class _PixelBudget:
         except Exception as error:
             # Its frames would keep the pixels for as long as anybody keeps the error.
             traceback.clear_frames(error.__traceback__)
+            error.__cause__ = error.__context__ = None
             raise
         finally:
+            if pixels > _LARGE_PIXELS:
+                _return_freed_memory()
             with self._freed:
                 self._free += pixels
                 self._freed.notify()
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps what a thread has freed for that thread, so each would keep an image's worth."""
+    import ctypes
+
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 _budget = _PixelBudget(MAX_IMAGE_PIXELS)

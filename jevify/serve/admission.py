@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from weakref import WeakValueDictionary
 
 from jevify.core.files import MIB
 from jevify.core.images import Image, on_encoding
@@ -30,7 +31,7 @@ class Admission:
             if len(self._held) == self._most_requests:
                 raise _full()
             self._held[place] = 0
-        watching = on_encoding.set(partial(_hold_image, hold, {}))
+        watching = on_encoding.set(_ConvertedImages(hold).add)
         try:
             yield hold
         finally:
@@ -45,15 +46,24 @@ class Admission:
             self._held[place] += size
 
 
-def _hold_image(hold: Callable[[int], None], sizes: dict[int, int], image: Image) -> None:
-    """An image counts once, though it is loaded again for each question with others of its own."""
-    if hash(image) not in sizes:
-        sizes[hash(image)] = len(image.data)
-        if sum(sizes.values()) > MAX_CONVERTED_BYTES:
+class _ConvertedImages:
+    """Holds the most that one request's images have taken at a time."""
+
+    def __init__(self, hold: Callable[[int], None]) -> None:
+        self._hold = hold
+        self._alive: WeakValueDictionary[int, Image] = WeakValueDictionary()
+        self._most = 0
+
+    def add(self, image: Image) -> None:
+        self._alive[id(image)] = image
+        size = sum(len(each.data) for each in self._alive.values())
+        if size > MAX_CONVERTED_BYTES:
             limit = MAX_CONVERTED_BYTES // MIB
             message = f"As PNG or JPEG, the images take more than {limit} MiB. Scale them down."
             raise Problem(413, "request_too_large", message)
-        hold(len(image.data))
+        if size > self._most:
+            self._hold(size - self._most)
+            self._most = size
 
 
 def _full() -> Problem:

@@ -1,5 +1,7 @@
+import gc
 import io
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
@@ -59,10 +61,19 @@ def test_threads_decode_no_more_pixels_than_the_budget(job, room_for_two, monkey
     assert max(crowds) == 2
 
 
-def test_a_damaged_image_gives_its_pixels_back(room_for_two):
-    with pytest.raises(InputError, match="damaged"):
+def test_a_damaged_image_gives_its_pixels_back(room_for_two, monkeypatch):
+    opened, open_image = [], PIL.Image.open
+
+    def open_and_watch(*arguments, **keywords):
+        opened.append(weakref.ref(picture := open_image(*arguments, **keywords)))
+        return picture
+
+    monkeypatch.setattr(PIL.Image, "open", open_and_watch)
+    with pytest.raises(InputError) as kept:
         load_image(SQUARE[:50])
-    assert room_for_two._free == 250
+    gc.collect()
+    assert (room_for_two._free, any(picture() for picture in opened)) == (250, False)
+    assert "damaged" in str(kept.value)
 
 
 def test_an_image_that_grows_past_the_limit_is_refused_unless_it_is_shrunk(monkeypatch):

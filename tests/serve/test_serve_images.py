@@ -5,6 +5,7 @@ import pytest
 
 from jevify.core.images import load_image
 from jevify.serve import admission
+from jevify.serve.multipart import split_parts
 from jevify.serve.problems import Problem
 from tests.serve.served import (
     WET,
@@ -154,7 +155,7 @@ def converted(colour):
     return load_image(PIL.Image.new("RGBA", (32, 32), colour))
 
 
-def test_converted_images_count_against_the_queue_once_each():
+def test_converted_images_count_against_the_queue_while_they_exist():
     queue = admission.Admission(9, most_bytes=len(converted("red").data))
     with queue.place():
         converted("red")
@@ -168,8 +169,12 @@ def test_converted_images_count_against_the_queue_once_each():
 
 def test_images_that_grow_too_large_for_any_queue_are_the_callers_error(monkeypatch):
     monkeypatch.setattr(admission, "MAX_CONVERTED_BYTES", len(converted("red").data))
-    with admission.Admission(9).place():
-        converted("red")
-        with pytest.raises(Problem) as caught:
-            converted("blue")
+    with admission.Admission(9).place(), pytest.raises(Problem) as caught:
+        list(map(converted, ["red", "red"]))
     assert caught.value.status == 413
+
+
+def test_a_large_part_needs_no_file_name_and_headers_have_any_case():
+    data = bytes(range(256)) * 8192
+    content = b'--x\r\ncontent-disposition: form-data; name="a"\r\n\r\n%b\r\n--x--\r\n' % data
+    assert split_parts(content, "multipart/mixed; boundary=x") == {"a": data}
