@@ -107,7 +107,7 @@ def _questions(
     if file:
         if text is not None or choices or levels:
             raise InputError("Give either a question or --questions FILE, not both.")
-        data = parse_json_or_yaml(read_text(file), str(file))
+        data = parse_json_or_yaml(read_text(file, warn), str(file))
         try:
             return parse_questions(data)
         except InputError as error:
@@ -139,8 +139,8 @@ def _state_text(text: str | None, file: str | None) -> str | None:
     if text is not None:
         raise InputError("Give --state or --state-file, not both.")
     if file != "-":
-        return read_text(Path(file))
+        return read_text(Path(file), warn)
     data = sys.stdin.buffer.read(MAX_TEXT_BYTES + 1)
     if len(data) > MAX_TEXT_BYTES:
         raise InputError(f"Standard input is larger than {MAX_TEXT_BYTES // MIB} MiB. Shorten it.")
-    return decode_text(data, "Standard input")
+    return decode_text(data, "Standard input", warn)

@@ -1,12 +1,12 @@
 """Text files as people save them, read within limits; and writes that are all or nothing."""
 
 import os
-import re
 import shutil
 import tempfile
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Iterable, Iterator
+from codecs import BOM_UTF16_LE
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from math import inf
 from pathlib import Path
 
 from jevify.core.errors import InputError
@@ -14,13 +14,10 @@ from jevify.core.errors import InputError
 MIB = 2**20
 MAX_TEXT_BYTES = 16 * MIB
 
-_UTF16_MARKS = (BOM_UTF16_LE, BOM_UTF16_BE)
+Warn = Callable[[str], None]
+
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-# The first character outside ASCII is one of UTF-8, whole or cut off by the end of the data.
-_BEGINS_AS_UTF8 = re.compile(
-    rb"[\x80-\xbf]{0,3}[\0-\x7f]*+"
-    rb"([\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}|[\xc2-\xf4][\x80-\xbf]?\Z)"
-)
+_MOST_CHAOS = 0.2  # charset_normalizer's own default
 
 
 @contextmanager
@@ -45,53 +42,43 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return data
 
 
-def encoding_of(data: bytes, source: str) -> tuple[bytes, str]:
+def encoding_of(data: bytes, source: str, warn: Warn | None = None) -> tuple[bytes, str]:
     """The byte-order mark that `data` begins with, if any, and the encoding of the rest."""
     from charset_normalizer import from_bytes
 
-    # With no chunks to judge, the first encoding that fits wins. Judging them, or heeding a
-    # "charset=" in the text, takes some valid UTF-8, such as "✓ done ✗ not", for Windows-1252.
-    match = from_bytes(
-        data, cp_isolation=_ENCODINGS, steps=1, chunk_size=0, preemptive_behaviour=False
-    ).best()
-    if match is None or (match.encoding == "cp1252" and data.startswith(_UTF16_MARKS)):
+    # Not .best(), which takes valid UTF-8 that looks odd, such as "✓ done ✗ not", for cp1252.
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=inf, preemptive_behaviour=False)
+    match = min(matches, key=lambda one: _ENCODINGS.index(one.encoding), default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos >= _MOST_CHAOS):
         raise _not_text(source)
     encoding = match.encoding
-    if encoding == "cp1252":
-        _refuse_broken_utf8(data, source)
-    elif encoding != "utf_8":
+    if encoding in ("utf_16", "utf_32"):
         encoding += "_le" if data.startswith(BOM_UTF16_LE) else "_be"
+    elif encoding == "cp1252" and warn:
+        warn(
+            f"{source} is not UTF-8, so it was read as Windows-1252. "
+            "If its letters look wrong, save it as UTF-8."
+        )
     return "\ufeff".encode(encoding) if match.bom else b"", encoding
 
 
-def _refuse_broken_utf8(data: bytes, source: str) -> None:
-    """Nearly any bytes fit Windows-1252, and so does UTF-8 that was cut or joined to it."""
-    try:
-        if _BEGINS_AS_UTF8.match(data):
-            data.decode()
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{source}, line {line}: a character is cut short, or is not UTF-8 as the rest is. "
-            "Retype this line's special characters, and save the text as UTF-8."
-        ) from None
-
-
 def _not_text(source: str) -> InputError:
-    return InputError(f"{source} is not text in a known encoding. Save it as UTF-8.")
+    return InputError(
+        f"{source} is not text in a known encoding, or is cut short. Save it as UTF-8."
+    )
 
 
-def decode_text(data: bytes, source: str) -> str:
+def decode_text(data: bytes, source: str, warn: Warn | None = None) -> str:
     """Text in UTF-8, UTF-16, UTF-32 or Windows-1252, with every line ending as `\\n`."""
-    mark, encoding = encoding_of(data, source)
+    mark, encoding = encoding_of(data, source, warn)
     text = data[len(mark) :].decode(encoding)
     if "\0" in text:
         raise _not_text(source)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    return decode_text(read_bytes(path, limit), str(path))
+def read_text(path: Path, warn: Warn | None = None) -> str:
+    return decode_text(read_bytes(path, MAX_TEXT_BYTES), str(path), warn)
 
 
 def write_atomically(path: Path, pieces: Iterable[bytes]) -> None:

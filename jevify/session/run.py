@@ -25,7 +25,7 @@ Kept = TypeVar("Kept")
 # first and the last.
 _WORK_BETWEEN_CHECKS = 100
 _SECONDS_BETWEEN_CHECKS = 60
-_TOKENS_WHERE_UNTOLD = 50
+_LEAST_TOKENS = 10  # what a request counts for if it was cached, or the server does not say
 _SECONDS_FOR_A_LAST_CHECK = 30
 _FAILURES_BEFORE_A_CHECK = 10
 _WAITING_FOR_A_BATCH = 32
@@ -181,7 +181,7 @@ class Run(Generic[Kept]):
             return True
         (tokens, requests), (tokens_then, requests_then) = self._work(), self._spent_at_check
         cost = watch.last_cost
-        check_tokens = cost.input_tokens or _TOKENS_WHERE_UNTOLD * cost.requests
+        check_tokens = cost.input_tokens or _LEAST_TOKENS * cost.requests
         return tokens - tokens_then >= _WORK_BETWEEN_CHECKS * check_tokens and (
             requests - requests_then >= _WORK_BETWEEN_CHECKS * cost.requests
             or watch.age >= _SECONDS_BETWEEN_CHECKS
@@ -190,7 +190,7 @@ class Run(Generic[Kept]):
     def _work(self) -> tuple[int, int]:
         spent = self._spent
         computed = spent.input_tokens - (spent.cached_tokens or 0)
-        return computed or _TOKENS_WHERE_UNTOLD * spent.requests, spent.requests
+        return max(computed, _LEAST_TOKENS * spent.requests), spent.requests
 
     async def _finish(self) -> None:
         if self._held:

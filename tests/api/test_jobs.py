@@ -11,11 +11,12 @@ from jevify.suites import load_suite
 from tests.evaluation.suites import RUN, write_suite
 
 
-def test_evaluate_gives_what_the_command_prints_and_prints_nothing(cli, probed, capfd):
+def test_evaluate_gives_what_the_command_prints_and_prints_nothing(cli, probed, capsys):
     probed()
     rows = write_suite(6)
+    capsys.readouterr()
     result = jevify.evaluate("suite.jsonl", out="own", fail_under=1)
-    assert capfd.readouterr() == ("", "")
+    assert capsys.readouterr() == ("", "")
     assert result.to_json() == cli(*RUN, "--json").json()
     assert (result.scored, result.passed, result.results[2].id) == (6, False, "i2")
     assert Path("own/report.html").exists()
@@ -51,11 +52,11 @@ def test_drift_is_raised_with_the_figures_so_far_and_the_same_call_resumes(probe
     assert jevify.evaluate(rows, out="run").log_loss == whole.log_loss
 
 
-def test_tune_gives_what_the_command_prints(cli, probed, capfd):
+def test_tune_gives_what_the_command_prints(cli, probed, capsys):
     probed()
     rows = write_suite(100)
     result = jevify.tune(rows, out="tuning")
-    assert capfd.readouterr() == ("", "")
+    assert capsys.readouterr() == ("", "")
     printed = cli("tune", "suite.jsonl", "--out", "tuning", "--json").json()
     unlike = {"requests": 0, "notes": []}
     assert result.to_json() | unlike == printed | unlike

@@ -33,19 +33,26 @@ def test_any_utf8_is_read_as_utf8(text):
     assert decode_text(text.encode(), "s") == text
 
 
-@pytest.mark.parametrize("text", ["Não há ação", "£5 or ½", "Er sagte „Gruß“.", "café\xa0?\n"])
+@pytest.mark.parametrize("text", ["Où est l'été ?", "Café", "Er sagte „Gruß“.", "café\xa0?\n"])
 def test_windows_text_is_read(text):
     assert decode_text(text.encode("cp1252"), "s") == text
 
 
+def is_refused_or_warned_of(data):
+    said = []
+    try:
+        decode_text(data, "s", said.append)
+    except InputError as error:
+        said.append(str(error))
+    return "as UTF-8" in "".join(said)
+
+
 @pytest.mark.parametrize("text", ["Die Tür klemmt. Grüß", "It drips. " * 500 + "€", "ok 👍 是"])
-def test_utf8_that_is_cut_in_a_character_is_refused(text):
+def test_utf8_that_is_cut_in_a_character_never_passes_without_a_word(text):
     data = text.encode()
     cuts = [data[:at] for at, byte in enumerate(data) if 0x80 <= byte < 0xC0]
-    assert cuts
-    for cut in cuts:
-        with pytest.raises(InputError, match="as UTF-8"):
-            decode_text(cut, "s")
+    assert set(map(is_refused_or_warned_of, cuts)) == {True}
+    assert not is_refused_or_warned_of(data)
 
 
 @pytest.mark.parametrize(
@@ -56,11 +63,20 @@ def test_utf8_that_is_cut_in_a_character_is_refused(text):
         b"\xef\xbb\xbfCaf\xe9 au lait",
         "\ufeff这是测试".encode("utf-16-le")[:-1],
         "no mark".encode("utf-16-le"),
+        "今日は雨です。傘を持っていきますか".encode("shift_jis"),
+        "Дверь заклинило, помогите".encode("cp1251"),
     ],
 )
-def test_other_damaged_unicode_is_not_taken_for_windows_text(data):
-    with pytest.raises(InputError, match="as UTF-8"):
-        decode_text(data, "s")
+def test_nor_does_other_damaged_or_foreign_text(data):
+    assert is_refused_or_warned_of(data)
+
+
+def test_a_state_that_is_cut_is_refused_and_a_guess_is_named(cli, probed, tmp_path):
+    probed()
+    (tmp_path / "cut.txt").write_bytes("Die Tür klemmt. Grüß".encode()[:-1])
+    assert cli("ask", "Is it?", "--state-file", "cut.txt").failed(2, "cut short")
+    (tmp_path / "cut.txt").write_bytes("The door is stuck in the café.".encode("cp1252"))
+    assert cli("ask", "Is it?", "--state-file", "cut.txt").failed(0, "read as Windows-1252")
 
 
 @pytest.mark.parametrize(

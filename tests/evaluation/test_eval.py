@@ -133,12 +133,13 @@ def test_a_failed_item_is_counted_and_asked_again(cli, probed, solid):
 @pytest.mark.slow
 def test_a_run_killed_at_random_points_ends_as_an_undisturbed_one(cli, probed):
     server = probed()
-    write_suite(700)
+    write_suite(800)
     cli("eval", "suite.jsonl", "--out", "calm")
+    server.restart()
     points = random.Random(7).sample(range(10, 150), 2)
     # The last is past the first check in mid-run.
     for requests, how in zip(
-        [*points, 480], (signal.SIGKILL, signal.SIGINT, signal.SIGKILL), strict=True
+        [*points, 620], (signal.SIGKILL, signal.SIGINT, signal.SIGKILL), strict=True
     ):
         kept = len(results()) if Path("run").exists() else 0
         with subprocess.Popen(

@@ -35,7 +35,7 @@ def undisturbed(cli):
 
 @pytest.fixture
 def often(monkeypatch):
-    monkeypatch.setattr("jevify.session.run._WORK_BETWEEN_CHECKS", 4)
+    monkeypatch.setattr("jevify.session.run._WORK_BETWEEN_CHECKS", 1)
 
 
 def swap_silently(server):
@@ -179,7 +179,7 @@ class TestLostCauses:
         server = probed()
         items = write_suite(30)
         for item in items[:25]:
-            item["state"] = f"{item['id']} " + "7 " * 400
+            item["state"] = f"{item['id']} " + "7 " * 600
         Path("suite.jsonl").write_text("\n".join(map(json.dumps, items)))
         server.faults = {"silent-truncation"}
         assert cli(*RUN, "--concurrency", 1).failed(4, "20 items in a row failed alike", "cut the")

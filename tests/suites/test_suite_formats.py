@@ -126,7 +126,6 @@ BROKEN = [
     ("s.csv", CSV + "Why, then?,x,y,A\n", "line 5: 5 cells"),
     ("s.csv", CSV + '"Open,x,y,A\nQ,x,y,A\n', "line 5: a quote"),
     ("s.csv", CSV + "Q\0,x,y,A\n", "line 5: a NUL"),
-    ("s.csv", CSV.encode() + b"Caf\xe9,x,y,A\n", "line 5: a character is cut short, or is not"),
     ("s.csv", "question,A,B,answer,answer\nQ,x,y,A,B\n", "line 1: two columns"),
     ("s.csv", BODY + "Q,x,A\n", "line 4: 3 cells"),
     ("s.jsonl", LINES + '{"question": ', "line 3: not valid JSON"),

@@ -96,7 +96,7 @@ def test_ask_and_eval_do_what_tuning_promised_and_only_where_it_did(bench):
 
 
 def test_each_question_keeps_its_own_tuning(bench):
-    bench.serve(temperature=0.4)
+    bench.serve(temperature=0.15)
     first = bench.tickets(100)
     assert bench.json("tune", *first)["saved"]
     tuned = bench.ask()

@@ -14,12 +14,7 @@ class Text:
         self.size = len(data)
         self.warnings: list[str] = []
         self._data = data
-        _, self._encoding = encoding_of(data, str(path))
-        if self._encoding == "cp1252":
-            self.warnings.append(
-                f"{path} is not UTF-8, so it was read as Windows-1252. "
-                "If its letters look wrong, save it as UTF-8."
-            )
+        _, self._encoding = encoding_of(data, str(path), self.warnings.append)
         self._fences: tuple[int, ...] = ()
         self._fences = self._find_fences()
         self.start = self._first_characters()
