@@ -2,19 +2,10 @@
 
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
-from typing import Protocol
 
 from jevify.fake.model import Prompt
 
 Keys = Sequence[Hashable]
-
-
-class PrefixCache(Protocol):
-    def admit(self, keys: Keys, owner: object) -> int:
-        """Store a prompt, and return how many of its tokens were there already."""
-
-    def release(self, owner: object) -> None:
-        """The owner's request has been answered."""
 
 
 def cache_keys(prompt: Prompt, image_id: int | None) -> Keys:
@@ -42,6 +33,7 @@ class BlockCache:
         self._blocks: OrderedDict[int, None] = OrderedDict()
 
     def admit(self, keys: Keys, owner: object) -> int:
+        """Store a prompt, and return how many of its tokens were there already."""
         chain = cached = 0
         for end in range(self.BLOCK_TOKENS, len(keys) + 1, self.BLOCK_TOKENS):
             start = end - self.BLOCK_TOKENS
@@ -56,7 +48,7 @@ class BlockCache:
         return cached
 
     def release(self, owner: object) -> None:
-        pass
+        """The owner's request has been answered."""
 
 
 class SlotCache:

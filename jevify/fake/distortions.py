@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 from random import Random
 
 from jevify.fake.job import Entry, Job, Position, Result
@@ -39,12 +40,8 @@ _SPELLINGS: dict[str, Callable[[Entry], Entry]] = {
 
 
 def each_entry(position: Position, change: Callable[[Entry], Entry]) -> Position:
-    return replace(
-        position,
-        token=change(position.token),
-        top=tuple(map(change, position.top)),
-        named=tuple(map(change, position.named)),
-    )
+    top, named = tuple(map(change, position.top)), tuple(map(change, position.named))
+    return replace(position, token=change(position.token), top=top, named=named)
 
 
 def without_alternative_texts(position: Position) -> Position:
@@ -82,7 +79,7 @@ def _distort_row(row: Position, job: Job, faults: Collection[str], random: Rando
         row = each_entry(row, lambda entry: _shifted(entry, shifts[entry.id]))
     for name, change in _VALUES.items():
         if name in faults:
-            row = _each_value(row, change)
+            row = each_entry(row, partial(revalued, change=change))
     for name, respell in _SPELLINGS.items():
         if name in faults:
             row = each_entry(row, respell)
@@ -106,16 +103,12 @@ def _distort_list(row: Position, job: Job, faults: Collection[str]) -> Position:
     return row
 
 
-def _each_value(row: Position, change: Callable[[float], float | None]) -> Position:
-    return each_entry(
-        row, lambda e: e if e.logprob is None else replace(e, logprob=change(e.logprob))
-    )
+def revalued(entry: Entry, change: Callable[[float], float | None]) -> Entry:
+    return entry if entry.logprob is None else replace(entry, logprob=change(entry.logprob))
 
 
 def _shifted(entry: Entry, shift: float) -> Entry:
-    if entry.logprob is None:
-        return entry
-    return replace(entry, logprob=min(0.0, entry.logprob + shift))
+    return revalued(entry, lambda value: min(0.0, value + shift))
 
 
 def _merge_colons(rows: list[Position]) -> list[Position]:

@@ -4,13 +4,12 @@ import codecs
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from random import Random
-from typing import Literal
 
 from jevify.fake import sampling
-from jevify.fake.cache import PrefixCache, cache_keys
-from jevify.fake.distortions import distort
+from jevify.fake.cache import BlockCache, SlotCache, cache_keys
+from jevify.fake.distortions import FLOOR, distort
 from jevify.fake.exchange import Json, RejectionError
-from jevify.fake.job import Entry, Job, Position, Result
+from jevify.fake.job import Channel, Entry, Job, Position, Result
 from jevify.fake.model import THINKING_CLOSES, THINKING_OPENS, Chat, Model, Prompt, Row
 from jevify.fake.toy.model import ToyModel
 from jevify.fake.toy.templates import find_template
@@ -33,7 +32,7 @@ class Engine:
 
     model: Model
     faults: frozenset[str]
-    cache: PrefixCache
+    cache: BlockCache | SlotCache
     random: Random
     # Top-level fields that say who answered, over those of the dialect.
     origin: Json
@@ -113,15 +112,15 @@ class Engine:
         self, prompt: Prompt, row: Row, job: Job, random: Random
     ) -> tuple[list[Position], str]:
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        is_thinking = job.is_chat and self._ends_thinking(prompt)
+        tail = self.text_of(*prompt.ids[-2:])
+        is_thinking = job.is_chat and tail.rstrip().endswith(THINKING_OPENS)
         reply: list[Position] = []
         text = ""
         for position in self._draw_tokens(prompt, row, job, random):
             token = position.token
             is_end = token.id in self.model.end_ids
             released = "" if is_end else decoder.decode(token.piece or b"")
-            channel: Literal["content", "reasoning", "marker"]
-            channel = "reasoning" if is_thinking else "content"
+            channel: Channel = "reasoning" if is_thinking else "content"
             if job.is_chat and token.text in THINKING_OPENS + THINKING_CLOSES:
                 channel, is_thinking = "marker", token.text in THINKING_OPENS
             stops = [at for stop in job.stop if (at := (text + released).find(stop)) >= 0]
@@ -132,10 +131,6 @@ class Engine:
             if stops or (is_end and not job.ignore_eos):
                 return reply, "stop"
         return reply, "length"
-
-    def _ends_thinking(self, prompt: Prompt) -> bool:
-        tail = self.text_of(*prompt.ids[-2:])
-        return tail.rstrip().endswith(THINKING_OPENS)
 
     def _draw_tokens(
         self, prompt: Prompt, row: Row, job: Job, random: Random
@@ -169,5 +164,5 @@ class Engine:
     def _entry(self, token: int, logprob: float | None, rank: int) -> Entry:
         piece = self.model.piece(token)
         # JSON has no infinity, so servers write a floor.
-        value = None if logprob is None else max(logprob, -9999.0)
+        value = None if logprob is None else max(logprob, FLOOR)
         return Entry(token, piece.decode(errors="replace"), piece, value, rank)

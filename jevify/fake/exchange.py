@@ -1,11 +1,12 @@
 """Requests, responses and refusals, apart from how they travel."""
 
 import json
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 Json = dict[str, Any]
 
+EVENT_STREAM = "text/event-stream"
 _ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 
 
@@ -30,21 +31,22 @@ class Response:
     chunks: list[bytes]
     content_type: str = "application/json"
     headers: dict[str, str] = field(default_factory=dict)
-    is_stream: bool = False
     breaks_off: bool = False
 
 
+@dataclass(eq=False)
 class RejectionError(Exception):
     """A request that the server will not serve. The dialect puts it in its own envelope."""
 
-    def __init__(
-        self, message: str, status: int = 400, param: str | None = None, code: str | None = None
-    ) -> None:
-        super().__init__(message)
-        self.message = message
-        self.status = status
-        self.param = param
-        self.code = code
+    message: str
+    status: int = 400
+    param: str | None = None
+    code: str | None = None
+    retry_after: float | str | None = None
+
+    def about(self, **details: object) -> Self:
+        """A new error, with the details filled into this one's message."""
+        return replace(self, message=self.message.format(**details))
 
 
 def to_json(value: object) -> bytes:

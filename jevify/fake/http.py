@@ -4,7 +4,7 @@ import asyncio
 import json
 from http.client import responses
 
-from jevify.fake.exchange import RejectionError, Request, Response
+from jevify.fake.exchange import EVENT_STREAM, RejectionError, Request, Response
 
 _MOST_BODY_BYTES = 64 * 2**20
 
@@ -28,7 +28,7 @@ async def read_request(reader: asyncio.StreamReader, writer: asyncio.StreamWrite
 
 def encode_response(response: Response) -> bytes:
     headers = {"content-type": response.content_type, **response.headers}
-    if response.is_stream:
+    if response.content_type == EVENT_STREAM:
         headers["transfer-encoding"] = "chunked"
         chunks = response.chunks if response.breaks_off else [*response.chunks, b""]
         body = b"".join(b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in chunks)

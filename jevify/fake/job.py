@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+Channel = Literal["content", "reasoning", "marker"]
+
 
 @dataclass
 class Job:
@@ -53,7 +55,7 @@ class Position:
     named: tuple[Entry, ...] = ()
     # What this token adds to the reply: nothing for an end marker or half a character.
     released: str = ""
-    channel: Literal["content", "reasoning", "marker"] = "content"
+    channel: Channel = "content"
 
 
 @dataclass

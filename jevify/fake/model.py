@@ -61,23 +61,14 @@ class Row(Protocol):
 
 
 class Model(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def vision(self) -> bool: ...
-
-    @property
-    def vocabulary_size(self) -> int: ...
-
-    @property
-    def start_id(self) -> int: ...
+    name: str
+    vision: bool
+    vocabulary_size: int
+    start_id: int
+    end_ids: frozenset[int]
 
     @property
     def image_id(self) -> int | None: ...
-
-    @property
-    def end_ids(self) -> frozenset[int]: ...
 
     def render(self, chat: Chat) -> str: ...
 

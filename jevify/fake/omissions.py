@@ -1,9 +1,9 @@
 """The faults that take rows or choices out of a finished reply, whatever its shape."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, TypeVar
 
-from jevify.fake.job import Result
+Choice = TypeVar("Choice")
 
 _NULLING = ("null-logprobs", "finish-error")
 
@@ -26,7 +26,7 @@ def omit_rows(reply: Any, faults: Collection[str]) -> Any:
     return kept
 
 
-def spoil_batch(results: list[Result], faults: Collection[str]) -> list[Result]:
-    if "batch-short" in faults and len(results) > 1:
-        results = results[:-1]
-    return results[::-1] if "batch-reordered" in faults else results
+def spoil_batch(choices: list[Choice], faults: Collection[str]) -> list[Choice]:
+    if "batch-short" in faults and len(choices) > 1:
+        choices = choices[:-1]
+    return choices[::-1] if "batch-reordered" in faults else choices

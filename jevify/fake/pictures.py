@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -58,7 +59,4 @@ def dominant_colour(image: "Image") -> str:
 
 @lru_cache(maxsize=1024)
 def _nearest_colour(pixel: bytes) -> str:
-    def distance(name: str) -> int:
-        return sum((a - b) ** 2 for a, b in zip(pixel, COLOURS[name], strict=True))
-
-    return min(COLOURS, key=distance)
+    return min(COLOURS, key=lambda name: math.dist(pixel, COLOURS[name]))

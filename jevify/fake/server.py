@@ -10,6 +10,7 @@ from random import Random
 from typing import Any, Self
 
 from jevify.core.errors import InputError
+from jevify.fake.cache import BlockCache, SlotCache
 from jevify.fake.dialects import find_dialect
 from jevify.fake.dialects.base import Dialect
 from jevify.fake.engine import Engine
@@ -21,6 +22,7 @@ from jevify.fake.toy.model import ToyModel
 
 _FLAKY_PERIOD = 10
 _OUTAGE_REQUESTS = 3
+_QUEUE_FULL = RejectionError("The request queue is full.", 429, code="queue_full", retry_after=1)
 _NO_QUOTA = {
     "message": "You exceeded your current quota, please check your plan and billing details.",
     "type": "insufficient_quota",
@@ -30,13 +32,9 @@ _NO_QUOTA = {
 
 
 @dataclass(frozen=True)
-class Recorded:
+class Recorded(Request):
     """A request that was answered. Header names are in lower case, and the body is parsed."""
 
-    method: str
-    path: str
-    headers: dict[str, str]
-    body: Any
     status: int
 
 
@@ -45,7 +43,7 @@ class _Backend:
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
-        self.cache = dialect.new_cache()
+        self.cache = SlotCache(dialect.slots) if dialect.caches_by_slot else BlockCache()
         self.slots = asyncio.Semaphore(dialect.slots)
         self.admitted = 0
 
@@ -88,7 +86,7 @@ class FakeServer:
         self._in_flight = 0
         self._calls = 0
         self._actions: dict[int, list[Callable[[], object]]] = {}
-        self._failures: deque[tuple[int, float | str | None]] = deque()
+        self._failures: deque[RejectionError] = deque()
         self._random = Random(0)
         self._listener: Listener | None = None
 
@@ -144,7 +142,8 @@ class FakeServer:
         self, status: int, times: int = 1, retry_after: float | str | None = None
     ) -> None:
         """Answer the next requests with this status, whatever they ask. 0 times calls it off."""
-        self._failures = deque([(status, retry_after)] * times)
+        message = f"The server was told to fail with {status}"
+        self._failures = deque([RejectionError(message, status, retry_after=retry_after)] * times)
 
     def after(self, n: int, action: Callable[[], object]) -> None:
         """Let `n` requests pass, then run `action` on the server's thread before the next."""
@@ -182,11 +181,7 @@ class FakeServer:
         finally:
             self._in_flight -= 1
         if self.record:
-            self.requests.append(
-                Recorded(
-                    request.method, request.path, request.headers, request.body, response.status
-                )
-            )
+            self.requests.append(Recorded(**vars(request), status=response.status))
         return response
 
     def _due_faults(self) -> list[Callable[[], None]]:
@@ -204,9 +199,7 @@ class FakeServer:
     def _turn_away(self, request: Request, call: int) -> Response | None:
         backend, dialect = self._backend, self._backend.dialect
         if self._failures:
-            status, retry_after = self._failures.popleft()
-            failure = RejectionError(f"The server was told to fail with {status}", status)
-            return _with_retry_after(dialect.refuse(failure), retry_after)
+            return dialect.refuse(self._failures.popleft())
         if "flaky" in self._faults and call % _FLAKY_PERIOD == 0:
             status = 502 + call // _FLAKY_PERIOD % 2
             return dialect.refuse(RejectionError("The worker is restarting; retry shortly", status))
@@ -216,44 +209,27 @@ class FakeServer:
             return json_response({"error": _NO_QUOTA}, 429)
         is_full = dialect.queue is not None and backend.admitted >= dialect.slots + dialect.queue
         if is_full and request.method == "POST":
-            failure = RejectionError("The request queue is full.", 429, code="queue_full")
-            return _with_retry_after(dialect.refuse(failure), 1)
+            return dialect.refuse(_QUEUE_FULL)
         return None
 
     async def _serve(self, request: Request) -> Response:
         backend, faults = self._backend, frozenset(checked_faults(self._faults))
         fields = {"provider": self.provider, "system_fingerprint": self.system_fingerprint}
-        origin = {name: value for name, value in fields.items() if value is not None}
-        engine = Engine(
-            self.model,
-            faults,
-            backend.cache,
-            self._random,
-            origin if request.asks_to_generate else {},
-        )
+        origin = {k: v for k, v in fields.items() if v is not None and request.asks_to_generate}
+        engine = Engine(self.model, faults, backend.cache, self._random, origin)
         if request.method != "POST":
             return backend.dialect.respond(request, engine)
         backend.admitted += 1
         try:
             async with backend.slots:
-                response = await self._compute(request, backend.dialect, engine)
+                if isinstance(engine.model, ToyModel):
+                    response = backend.dialect.respond(request, engine)
+                else:
+                    # Real weights are slow enough to starve the other connections.
+                    response = await asyncio.to_thread(backend.dialect.respond, request, engine)
                 self.tokens_computed += engine.tokens_computed
                 await asyncio.sleep(self.delay)
                 return response
         finally:
             backend.admitted -= 1
             backend.cache.release(engine)
-
-    async def _compute(self, request: Request, dialect: Dialect, engine: Engine) -> Response:
-        if isinstance(engine.model, ToyModel):
-            return dialect.respond(request, engine)
-        # Real weights are slow enough to starve the other connections.
-        return await asyncio.to_thread(dialect.respond, request, engine)
-
-
-def _with_retry_after(response: Response, wait: float | str | None) -> Response:
-    if wait is None:
-        return response
-    return replace(
-        response, headers={"retry-after": wait if isinstance(wait, str) else f"{wait:g}"}
-    )

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from jevify.fake.exchange import Json, Response, to_json
+from jevify.fake.exchange import EVENT_STREAM, Json, Response, to_json
 from jevify.fake.job import Result
 
 STREAM_FAULTS = frozenset({"unasked-stream", "stream-error", "stream-breaks"})
@@ -29,6 +29,5 @@ def event_stream(events: list[Json], faults: Collection[str] = ()) -> Response:
         chunks = [part for chunk in chunks for part in (_KEEP_ALIVE, chunk)]
     if "stream-breaks" in faults:
         whole = b"".join(chunks)
-        cut = whole[: len(whole) // 2]
-        return Response(200, [cut], "text/event-stream", is_stream=True, breaks_off=True)
-    return Response(200, [*chunks, _DONE], "text/event-stream", is_stream=True)
+        return Response(200, [whole[: len(whole) // 2]], EVENT_STREAM, breaks_off=True)
+    return Response(200, [*chunks, _DONE], EVENT_STREAM)

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +64,7 @@ class TransformersModel:
         self.start_id: int = min(self.end_ids) if start is None else start
         self._is_byte_level = any(piece.startswith("Ġ") for piece in tokenizer.tokenize("a a"))
         self._remembers = remembers
-        self._pieces: dict[int, bytes] = {}
+        self._pieces = cache(self._decode)
         self._image_features = lru_cache(maxsize=8 * remembers)(self._encode_picture)
         # Newer transformers renamed this argument.
         arguments = inspect.signature(self._network.forward).parameters
@@ -106,9 +106,7 @@ class TransformersModel:
         return Prompt(tuple(map(int, inputs["input_ids"][0])), tuple(pictures))
 
     def piece(self, token: int) -> bytes:
-        if token not in self._pieces:
-            self._pieces[token] = self._decode(self._tokenizer.convert_ids_to_tokens(token) or "")
-        return self._pieces[token]
+        return self._pieces(token)
 
     def rows(self, prompt: Prompt, start: int) -> list[Row]:
         import torch
@@ -137,7 +135,8 @@ class TransformersModel:
         ]
         return {"role": message.role, "content": content}
 
-    def _decode(self, piece: str) -> bytes:
+    def _decode(self, token: int) -> bytes:
+        piece: str = self._tokenizer.convert_ids_to_tokens(token) or ""
         if match := _BYTE_PIECE.fullmatch(piece):
             return bytes.fromhex(match[1])
         return gpt2_bytes(piece) if self._is_byte_level else piece.replace("▁", " ").encode()

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 from jevify.fake import shapes
-from jevify.fake.cache import BlockCache, PrefixCache
 from jevify.fake.engine import Engine
 from jevify.fake.exchange import Json, RejectionError, Request, Response, json_response
 from jevify.fake.fields import Fields
@@ -19,6 +18,7 @@ Route = Callable[[Fields, Engine], Json | list[Json] | Response]
 FinalTurn = Literal["continued", "closed", "as-user"]
 
 CREATED = 1_700_000_000
+TEMPLATE_SWITCH = "chat_template_kwargs.enable_thinking"
 _FINAL_TURNS: tuple[FinalTurn, ...] = ("continued", "closed", "as-user")
 _UNASKED_BATCH = 20
 _MOST_SAMPLES = 128
@@ -31,20 +31,44 @@ class Dialect:
     # Requests served at once, and how many more may wait (None: any number).
     slots: ClassVar[int] = 4096
     queue: ClassVar[int | None] = None
+    caches_by_slot: ClassVar[bool] = False
     checks_model: ClassVar[bool] = True
     chat_cap: ClassVar[int | None] = 20
     completions_cap: ClassVar[int | None] = 20
+    # The most alternatives in a prompt row (None: `prompt_logprobs` is not read).
+    prompt_cap: ClassVar[int | None] = None
+    # Whether `top_logprobs` without `logprobs` is refused, or else ignored.
+    refuses_lone_top: ClassVar[bool] = True
     default_temperature: ClassVar[float] = 1.0
     # The reply's length where the request sets no limit.
     unlimited_tokens: ClassVar[int] = 256
     # Sampling fields that the server does not read.
     ignored_fields: ClassVar[frozenset[str]] = frozenset({"min_tokens", "ignore_eos"})
+    # What becomes of a final assistant message, unless a flag says otherwise.
+    default_final_turn: ClassVar[FinalTurn] = "closed"
+    # The thinking switch in this server's spellings. The first that is sent counts.
+    thinking_switches: ClassVar[tuple[str, ...]] = (TEMPLATE_SWITCH, "reasoning_effort")
     thinks_by_default: ClassVar[bool] = True
     # Where reasoning goes (None: it stays in the content), and whether its tokens have rows.
     reasoning_field: ClassVar[str | None] = "reasoning_content"
     reasoning_has_rows: ClassVar[bool] = True
     reports_cache: ClassVar[bool] = True
     tokens_a_chunk: ClassVar[int] = 1
+    fingerprint: ClassVar[str | None] = None
+
+    # Refusals in the server's words, raised with `.about(...)`.
+    unknown_model = RejectionError(
+        "The model `{name}` does not exist.", 404, "model", "model_not_found"
+    )
+    overflow = RejectionError(
+        "This model's maximum context length is {context} tokens. "
+        "However, your request has {length} tokens.",
+        param="messages",
+        code="context_length_exceeded",
+    )
+    no_vision = RejectionError("{served} is not a multimodal model")
+    no_prompt = RejectionError("prompt must be provided and non-empty", param="prompt")
+    not_found: ClassVar[RejectionError | Response] = RejectionError("Not found", 404)
 
     # Routing and errors
 
@@ -55,13 +79,11 @@ class Dialect:
             "POST /v1/completions": self.completions,
         }
 
-    def new_cache(self) -> PrefixCache:
-        return BlockCache()
-
     def respond(self, request: Request, engine: Engine) -> Response:
         route = self.routes().get(f"{request.method} {request.path}")
         if route is None:
-            return self.not_found()
+            missing = self.not_found
+            return missing if isinstance(missing, Response) else self.refuse(missing)
         try:
             reply = route(Fields(request.body if request.method == "POST" else {}), engine)
         except RejectionError as error:
@@ -70,35 +92,19 @@ class Dialect:
             return reply
         return json_response(_as_sent(reply, engine))
 
-    def not_found(self) -> Response:
-        return self.refuse(RejectionError("Not found", 404))
-
     def refuse(self, error: RejectionError) -> Response:
-        return json_response(self.envelope(error), error.status)
+        response = json_response(self.envelope(error), error.status)
+        if (wait := error.retry_after) is not None:
+            response.headers["retry-after"] = wait if isinstance(wait, str) else f"{wait:g}"
+        return response
 
     def envelope(self, error: RejectionError) -> Json:
         kind = "invalid_request_error" if error.status < 500 else "server_error"
         fields = {"message": error.message, "type": kind, "param": error.param, "code": error.code}
         return {"error": fields}
 
-    def unknown_model(self, name: str, served: str) -> RejectionError:
-        return RejectionError(
-            f"The model `{name}` does not exist.", 404, "model", "model_not_found"
-        )
-
     def over_cap(self, name: str, count: int, cap: int) -> RejectionError:
         return RejectionError(f"{name} must be between 0 and {cap}", param=name)
-
-    def overflow(self, length: int) -> RejectionError:
-        return RejectionError(
-            f"This model's maximum context length is {self.context} tokens. "
-            f"However, your request has {length} tokens.",
-            param="messages",
-            code="context_length_exceeded",
-        )
-
-    def no_vision(self, served: str) -> RejectionError:
-        return RejectionError(f"{served} is not a multimodal model")
 
     # Routes
 
@@ -127,7 +133,7 @@ class Dialect:
         """Refuse what the server refuses outright, and drop what it does not read."""
         name = body.get_or("model", "")
         if self.checks_model and not self.serves(name, engine.model.name):
-            raise self.unknown_model(name, engine.model.name)
+            raise self.unknown_model.about(name=name, served=engine.model.name)
         self.check_fields(body, is_chat)
         ignored = self.ignored_fields
         if "no-prompt-rows" in engine.faults:
@@ -163,6 +169,10 @@ class Dialect:
         cap = self.chat_cap if is_chat else self.completions_cap
         if cap is not None and (job.top or 0) > cap:
             raise self.over_cap("top_logprobs" if is_chat else "logprobs", job.top or 0, cap)
+        if self.prompt_cap is not None:
+            job.prompt_top = body.count("prompt_logprobs")
+            if job.prompt_top and job.prompt_top > self.prompt_cap:
+                raise self.over_cap("prompt_logprobs", job.prompt_top, self.prompt_cap)
         return job
 
     def read_max_tokens(self, body: Fields, is_chat: bool) -> int:
@@ -180,21 +190,23 @@ class Dialect:
     def read_chat_top(self, body: Fields) -> int | None:
         if body.flag("logprobs"):
             return body.count("top_logprobs") or 0
-        if body.count("top_logprobs"):
+        if self.refuses_lone_top and body.count("top_logprobs"):
             raise RejectionError("top_logprobs requires logprobs: true", param="top_logprobs")
         return None
 
     def read_completions_top(self, body: Fields) -> int | None:
         return body.count("logprobs")
 
-    def read_thinking(self, body: Fields) -> bool | None:
-        """The thinking switch in this server's spellings; None where none is sent."""
-        switch = body.child("chat_template_kwargs").get("enable_thinking", bool)
-        return thinking_from_effort(body) if switch is None else switch
+    def read_thinking(self, body: Fields) -> bool:
+        for path in self.thinking_switches:
+            parent, _, name = path.rpartition(".")
+            holder = body.child(parent) if parent else body
+            if holder.has(name):
+                return holder.get(name, str) != "none" if "effort" in name else holder.flag(name)
+        return self.thinks_by_default
 
     def final_turn(self, body: Fields) -> FinalTurn:
-        """What becomes of a final assistant message."""
-        return "closed"
+        return self.default_final_turn
 
     def repeated_text(self, body: Fields, chat: Chat) -> str:
         return ""
@@ -212,16 +224,15 @@ class Dialect:
         has_prefill = messages[-1].role == "assistant"
         if has_prefill and final_turn == "as-user":
             messages[-1] = replace(messages[-1], role="user")
-        thinking = self.read_thinking(body)
         chat = Chat(
             tuple(messages),
-            thinking=self.thinks_by_default if thinking is None else thinking,
+            thinking=self.read_thinking(body),
             continue_final=has_prefill and final_turn == "continued",
             generation_prompt=bool(forced) or self.adds_generation_prompt(body),
             family=self.family,
         )
         if chat.pictures and not engine.model.vision:
-            raise self.no_vision(engine.model.name)
+            raise self.no_vision.about(served=engine.model.name)
         return chat
 
     def adds_generation_prompt(self, body: Fields) -> bool:
@@ -231,7 +242,7 @@ class Dialect:
         """`prompt` as text, token ids, or a list of either."""
         value = body.raw.get("prompt")
         if not value:
-            raise self.no_prompt()
+            raise self.no_prompt.about()
         is_batch = isinstance(value, list) and not isinstance(value[0], int)
         items = value if is_batch else [value]
         if "batch-joined" in engine.faults and all(isinstance(item, str) for item in items):
@@ -243,14 +254,11 @@ class Dialect:
             for item in items
         ]
 
-    def no_prompt(self) -> RejectionError:
-        return RejectionError("prompt must be provided and non-empty", param="prompt")
-
     # Running it
 
     def fit(self, prompt: Prompt, job: Job) -> Prompt:
         if len(prompt.ids) >= self.context:
-            raise self.overflow(len(prompt.ids))
+            raise self.overflow.about(context=self.context, length=len(prompt.ids))
         job.max_tokens = min(job.max_tokens, self.context - len(prompt.ids))
         return prompt
 
@@ -281,7 +289,8 @@ class Dialect:
 
     def head(self, engine: Engine, kind: str) -> Json:
         identifier = "cmpl-fake" if kind == "text_completion" else "chatcmpl-fake"
-        return {"id": identifier, "object": kind, "created": CREATED, "model": engine.model.name}
+        head = {"id": identifier, "object": kind, "created": CREATED, "model": engine.model.name}
+        return head | {"system_fingerprint": self.fingerprint} if self.fingerprint else head
 
     def extras(self, body: Fields, job: Job, result: Result) -> Json:
         """More keys at the reply's root."""
@@ -361,11 +370,6 @@ class Dialect:
                 yield {**head, "choices": [choice], **extras}
         if is_unasked or body.child("stream_options").flag("include_usage"):
             yield {**head, "choices": [], "usage": self.usage(job, results)}
-
-
-def thinking_from_effort(body: Fields) -> bool | None:
-    effort = body.get("reasoning_effort", str)
-    return None if effort is None else effort != "none"
 
 
 def _as_sent(reply: Any, engine: Engine) -> Any:

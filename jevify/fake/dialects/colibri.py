@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from jevify.fake.cache import PrefixCache, SlotCache
-from jevify.fake.dialects.base import Dialect, FinalTurn, Route, thinking_from_effort
-from jevify.fake.distortions import each_entry, without_alternative_texts
+from jevify.fake.dialects.base import Dialect, Route
+from jevify.fake.distortions import each_entry, revalued, without_alternative_texts
 from jevify.fake.engine import Engine
 from jevify.fake.exchange import Json, RejectionError
 from jevify.fake.fields import Fields
-from jevify.fake.job import Entry, Job, Position
+from jevify.fake.job import Job, Position
 from jevify.fake.model import Chat, Prompt
 
 
@@ -22,18 +21,18 @@ class Colibri(Dialect):
     context = 8192
     slots = 1
     queue = 8
+    caches_by_slot = True
     chat_cap = 32
     completions_cap = 32
     default_temperature = 0.7
+    default_final_turn = "continued"
+    thinking_switches = ("enable_thinking", "reasoning_effort")
     thinks_by_default = False
     reasoning_has_rows = False
     reports_cache = False
 
     def routes(self) -> dict[str, Route]:
         return super().routes() | {"GET /health": lambda body, engine: {"status": "ok"}}
-
-    def new_cache(self) -> PrefixCache:
-        return SlotCache(self.slots)
 
     def check_fields(self, body: Fields, is_chat: bool) -> None:
         for name in ("logit_bias", "presence_penalty", "frequency_penalty", "response_format"):
@@ -58,13 +57,6 @@ class Colibri(Dialect):
     def read_completions_top(self, body: Fields) -> int | None:
         return body.count("logprobs") or None
 
-    def read_thinking(self, body: Fields) -> bool | None:
-        switch = body.get("enable_thinking", bool)
-        return thinking_from_effort(body) if switch is None else switch
-
-    def final_turn(self, body: Fields) -> FinalTurn:
-        return "continued"
-
     def read_chat(self, body: Fields, engine: Engine) -> Chat:
         chat = super().read_chat(body, engine)
         if len(chat.pictures) > 1:
@@ -85,7 +77,8 @@ class Colibri(Dialect):
     def logprobs(self, body: Fields, engine: Engine, job: Job, rows: list[Position]) -> Json | None:
         shown = []
         for row in rows:
-            row = each_entry(without_alternative_texts(row), _with_six_decimals)
+            row = each_entry(row, lambda entry: revalued(entry, lambda value: round(value, 6)))
+            row = without_alternative_texts(row)
             shown.append(replace(row, top=tuple(sorted(row.top, key=lambda entry: entry.id))))
         return super().logprobs(body, engine, job, shown)
 
@@ -103,7 +96,3 @@ class ColibriInkling(Colibri):
                 "Log probabilities are not requested from this engine by these endpoints.",
             )
         super().check_fields(body, is_chat)
-
-
-def _with_six_decimals(entry: Entry) -> Entry:
-    return entry if entry.logprob is None else replace(entry, logprob=round(entry.logprob, 6))

@@ -28,16 +28,15 @@ class Dynamo(Dialect):
 
     owner = "nvidia"
     completions_cap = 5
+    prompt_cap = 20
     ignored_fields = frozenset[str]()
     reasoning_field = None
     tokens_a_chunk = 20
+    unknown_model = RejectionError("Model not found", 404)
 
     def envelope(self, error: RejectionError) -> Json:
         kind = HTTPStatus(error.status).phrase if error.status < 500 else "Error"
         return {"message": error.message, "type": kind, "code": error.status}
-
-    def unknown_model(self, name: str, served: str) -> RejectionError:
-        return RejectionError("Model not found", 404)
 
     def over_cap(self, name: str, count: int, cap: int) -> RejectionError:
         if count > 255:
@@ -59,22 +58,15 @@ class Dynamo(Dialect):
         job.ignore_eos = job.ignore_eos or body.child("nvext").flag("ignore_eos")
         job.allowed_ids = body.items("allowed_token_ids", int)
         job.named_ids = body.items("logprob_token_ids", int)
-        job.prompt_top = body.count("prompt_logprobs")
-        if (job.prompt_top or 0) > 20:
-            raise self.over_cap("prompt_logprobs", job.prompt_top or 0, 20)
         return job
 
     def final_turn(self, body: Fields) -> FinalTurn:
-        continued = body.flag("continue_final_message")
-        return (
-            "continued"
-            if continued and not body.get_or("add_generation_prompt", True)
-            else "closed"
-        )
+        stays_open = not body.get_or("add_generation_prompt", True)
+        return "continued" if body.flag("continue_final_message") and stays_open else "closed"
 
-    def read_thinking(self, body: Fields) -> bool | None:
+    def read_thinking(self, body: Fields) -> bool:
         name = "chat_template_args" if body.has("chat_template_args") else "chat_template_kwargs"
-        return body.child(name).get("enable_thinking", bool)
+        return body.child(name).get_or("enable_thinking", True)
 
     def message(self, engine: Engine, job: Job, result: Result) -> Json:
         message = super().message(engine, job, result)

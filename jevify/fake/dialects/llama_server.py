@@ -3,11 +3,10 @@
 import math
 
 from jevify.fake import shapes
-from jevify.fake.cache import PrefixCache, SlotCache
 from jevify.fake.dialects.base import Dialect, FinalTurn, Route
 from jevify.fake.distortions import FLOAT32_FLOOR, FLOOR
 from jevify.fake.engine import Engine
-from jevify.fake.exchange import Json, RejectionError, Response
+from jevify.fake.exchange import Json, RejectionError
 from jevify.fake.fields import Fields
 from jevify.fake.job import Entry, Job, Position, Result
 from jevify.fake.model import Chat, Message
@@ -25,11 +24,25 @@ _ERROR_TYPES = {
 class LlamaServer(Dialect):
     owner = "llamacpp"
     slots = 4
+    caches_by_slot = True
     checks_model = False
     chat_cap = None
     completions_cap = None
     default_temperature = 0.8
     ignored_fields = frozenset({"min_tokens"})
+    fingerprint = _BUILD
+    overflow = RejectionError(
+        "request ({length} tokens) exceeds the available context size ({context} tokens), "
+        "try increasing it",
+        code="exceed_context_size_error",
+    )
+    no_vision = RejectionError(
+        "image input is not supported - hint: if this is unexpected, "
+        "you may need to provide the mmproj",
+        500,
+    )
+    no_prompt = RejectionError("[json.exception.out_of_range.403] key 'prompt' not found")
+    not_found = RejectionError("File Not Found", 404)
 
     def routes(self) -> dict[str, Route]:
         return super().routes() | {
@@ -41,34 +54,11 @@ class LlamaServer(Dialect):
             "POST /detokenize": self.detokenize,
         }
 
-    def new_cache(self) -> PrefixCache:
-        return SlotCache(self.slots)
-
-    def not_found(self) -> Response:
-        return self.refuse(RejectionError("File Not Found", 404))
-
     def envelope(self, error: RejectionError) -> Json:
         kind = _ERROR_TYPES.get(error.status, "server_error")
         if error.code == "exceed_context_size_error":
             kind = error.code
         return {"error": {"code": error.status, "message": error.message, "type": kind}}
-
-    def overflow(self, length: int) -> RejectionError:
-        return RejectionError(
-            f"request ({length} tokens) exceeds the available context size "
-            f"({self.context} tokens), try increasing it",
-            code="exceed_context_size_error",
-        )
-
-    def no_vision(self, served: str) -> RejectionError:
-        return RejectionError(
-            "image input is not supported - hint: if this is unexpected, "
-            "you may need to provide the mmproj",
-            500,
-        )
-
-    def no_prompt(self) -> RejectionError:
-        return RejectionError("[json.exception.out_of_range.403] key 'prompt' not found")
 
     def model_card(self, engine: Engine) -> Json:
         meta = {"n_vocab": engine.model.vocabulary_size, "n_ctx": self.context}
@@ -151,9 +141,6 @@ class LlamaServer(Dialect):
 
     def repeated_text(self, body: Fields, chat: Chat) -> str:
         return chat.messages[-1].text if chat.continue_final else ""
-
-    def head(self, engine: Engine, kind: str) -> Json:
-        return super().head(engine, kind) | {"system_fingerprint": _BUILD}
 
     def usage(self, job: Job, results: list[Result]) -> Json:
         return super().usage(job, results[:1])

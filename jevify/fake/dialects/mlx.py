@@ -1,6 +1,6 @@
 """MLX-LM's server: at most 11 unsorted vocabulary pieces, chat-shaped on both routes."""
 
-from jevify.fake.dialects.base import Dialect
+from jevify.fake.dialects.base import TEMPLATE_SWITCH, Dialect
 from jevify.fake.distortions import as_gpt2_piece
 from jevify.fake.engine import Engine
 from jevify.fake.exchange import Json, RejectionError
@@ -16,7 +16,9 @@ class Mlx(Dialect):
     completions_cap = 11
     default_temperature = 0.0
     ignored_fields = Dialect.ignored_fields | {"n"}
+    thinking_switches = (TEMPLATE_SWITCH,)
     reasoning_field = "reasoning"
+    no_vision = RejectionError("Only 'text' content type is supported.")
 
     def envelope(self, error: RejectionError) -> Json:
         return {"error": error.message}
@@ -24,18 +26,12 @@ class Mlx(Dialect):
     def over_cap(self, name: str, count: int, cap: int) -> RejectionError:
         return RejectionError(f"top_logprobs must be at most {cap}")
 
-    def no_vision(self, served: str) -> RejectionError:
-        return RejectionError("Only 'text' content type is supported.")
-
     def read_chat_top(self, body: Fields) -> int | None:
         asks = body.flag("logprobs")
         return body.count("top_logprobs") or (0 if asks else None)
 
     def read_completions_top(self, body: Fields) -> int | None:
         return self.read_chat_top(body)
-
-    def read_thinking(self, body: Fields) -> bool | None:
-        return body.child("chat_template_kwargs").get("enable_thinking", bool)
 
     def read_prompts(self, body: Fields, engine: Engine) -> list[Prompt]:
         return super().read_prompts(Fields({"prompt": body.get("prompt", str)}), engine)

@@ -1,9 +1,8 @@
 """Ollama: rows on chat only. It cuts long prompts and drops images without a word."""
 
-from jevify.fake.cache import PrefixCache, SlotCache
-from jevify.fake.dialects.base import Dialect, Route, thinking_from_effort
+from jevify.fake.dialects.base import Dialect, Route
 from jevify.fake.engine import Engine, truncated
-from jevify.fake.exchange import Json, RejectionError, Request, Response, json_response
+from jevify.fake.exchange import Json, RejectionError, Response, json_response
 from jevify.fake.fields import Fields
 from jevify.fake.job import Job, Position, Result
 from jevify.fake.messages import decode_picture
@@ -16,36 +15,27 @@ class Ollama(Dialect):
     owner = "library"
     context = 2048
     slots = 1
+    caches_by_slot = True
+    refuses_lone_top = False
     ignored_fields = Dialect.ignored_fields | {"max_completion_tokens", "logit_bias", "n", "top_k"}
+    thinking_switches = ("reasoning_effort",)
     reasoning_field = "reasoning"
     reports_cache = False
+    fingerprint = "fp_ollama"
+    unknown_model = RejectionError("model '{name}' not found", 404)
+    not_found = Response(404, [b"404 page not found"], "text/plain")
 
     def routes(self) -> dict[str, Route]:
         return super().routes() | {
             "GET /api/version": lambda body, engine: {"version": "0.24.0"},
-            "POST /api/chat": self.native_chat,
-            "POST /api/generate": self.native_generate,
+            "POST /api/chat": _with_plain_errors(self.native_chat),
+            "POST /api/generate": _with_plain_errors(self.native_generate),
         }
-
-    def new_cache(self) -> PrefixCache:
-        return SlotCache(self.slots)
-
-    def respond(self, request: Request, engine: Engine) -> Response:
-        try:
-            return super().respond(request, engine)
-        except _NativeError as error:
-            return json_response({"error": error.cause.message}, error.cause.status)
-
-    def not_found(self) -> Response:
-        return Response(404, [b"404 page not found"], "text/plain")
 
     def envelope(self, error: RejectionError) -> Json:
         kinds = {400: "invalid_request_error", 404: "not_found_error"}
         kind = kinds.get(error.status, "api_error")
         return {"error": {"message": error.message, "type": kind, "param": None, "code": None}}
-
-    def unknown_model(self, name: str, served: str) -> RejectionError:
-        return RejectionError(f"model '{name}' not found", 404)
 
     def over_cap(self, name: str, count: int, cap: int) -> RejectionError:
         return super().over_cap("top_logprobs", count, cap)
@@ -78,21 +68,12 @@ class Ollama(Dialect):
     def read_max_tokens(self, body: Fields, is_chat: bool) -> int:
         return max(body.get_or("max_tokens", 0), 0) or self.unlimited_tokens
 
-    def read_chat_top(self, body: Fields) -> int | None:
-        return (body.count("top_logprobs") or 0) if body.flag("logprobs") else None
-
-    def read_thinking(self, body: Fields) -> bool | None:
-        return thinking_from_effort(body)
-
     def read_messages(self, body: Fields, engine: Engine) -> list[Message]:
         return _readable(super().read_messages(body, engine), engine)
 
     def fit(self, prompt: Prompt, job: Job) -> Prompt:
         job.max_tokens = min(job.max_tokens, self.context)
         return truncated(prompt, self.context)
-
-    def head(self, engine: Engine, kind: str) -> Json:
-        return super().head(engine, kind) | {"system_fingerprint": "fp_ollama"}
 
     def choice(self, body: Fields, engine: Engine, job: Job, result: Result) -> Json:
         choice = super().choice(body, engine, job, result)
@@ -112,24 +93,18 @@ class Ollama(Dialect):
         return shown
 
     def native_chat(self, body: Fields, engine: Engine) -> Json:
-        try:
-            messages = [_native_message(Fields(item)) for item in body.items("messages", dict)]
-            chat = Chat(tuple(_readable(messages, engine)), thinking=body.get_or("think", True))
-            if body.flag("_debug_render_only"):
-                rendered = {"rendered_template": engine.render(chat)}
-                empty = {"message": {"role": "", "content": ""}, "done": False}
-                return {"model": engine.model.name, **empty, "_debug_info": rendered}
-            return self._native_reply(body, engine, engine.encode_chat(chat), is_chat=True)
-        except RejectionError as error:
-            raise _NativeError(error) from error
+        messages = [_native_message(Fields(item)) for item in body.items("messages", dict)]
+        chat = Chat(tuple(_readable(messages, engine)), thinking=body.get_or("think", True))
+        if body.flag("_debug_render_only"):
+            rendered = {"rendered_template": engine.render(chat)}
+            empty = {"message": {"role": "", "content": ""}, "done": False}
+            return {"model": engine.model.name, **empty, "_debug_info": rendered}
+        return self._native_reply(body, engine, engine.encode_chat(chat), is_chat=True)
 
     def native_generate(self, body: Fields, engine: Engine) -> Json:
-        try:
-            raw = engine.model.encode(body.get_or("prompt", ""))
-            prompt = raw if body.flag("raw") else self.read_prompts(body, engine)[0]
-            return self._native_reply(body, engine, prompt, is_chat=False)
-        except RejectionError as error:
-            raise _NativeError(error) from error
+        raw = engine.model.encode(body.get_or("prompt", ""))
+        prompt = raw if body.flag("raw") else self.read_prompts(body, engine)[0]
+        return self._native_reply(body, engine, prompt, is_chat=False)
 
     def _native_reply(self, body: Fields, engine: Engine, prompt: Prompt, is_chat: bool) -> Json:
         """One line, which is also a whole stream of JSON lines."""
@@ -157,12 +132,16 @@ class Ollama(Dialect):
         }
 
 
-class _NativeError(Exception):
-    """A refusal on a native route, where the error is a plain string."""
+def _with_plain_errors(route: Route) -> Route:
+    """On a native route an error is a plain string."""
 
-    def __init__(self, cause: RejectionError) -> None:
-        super().__init__(cause.message)
-        self.cause = cause
+    def answer(body: Fields, engine: Engine) -> Json | list[Json] | Response:
+        try:
+            return route(body, engine)
+        except RejectionError as error:
+            return json_response({"error": error.message}, error.status)
+
+    return answer
 
 
 def _native_message(message: Fields) -> Message:

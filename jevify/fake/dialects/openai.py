@@ -1,6 +1,6 @@
 """OpenAI's hosted API: reply logprobs only, and no unknown fields."""
 
-from jevify.fake.dialects.base import Dialect, thinking_from_effort
+from jevify.fake.dialects.base import Dialect
 from jevify.fake.engine import Engine
 from jevify.fake.exchange import Json, RejectionError
 from jevify.fake.fields import Fields
@@ -21,6 +21,7 @@ COMPLETIONS_FIELDS = _SHARED_FIELDS | {"prompt", "echo", "best_of", "suffix"}
 class OpenAI(Dialect):
     owner = "openai"
     completions_cap = 5
+    thinking_switches = ("reasoning_effort",)
     reasoning_has_rows = False
 
     def check_fields(self, body: Fields, is_chat: bool) -> None:
@@ -39,9 +40,6 @@ class OpenAI(Dialect):
         job = super().read_job(body, is_chat)
         job.echo = body.flag("echo")
         return job
-
-    def read_thinking(self, body: Fields) -> bool | None:
-        return thinking_from_effort(body)
 
     def usage(self, job: Job, results: list[Result]) -> Json:
         hidden = sum(row.channel != "content" for result in results for row in result.reply)

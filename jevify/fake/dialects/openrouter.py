@@ -1,6 +1,6 @@
 """OpenRouter: logprobs vanish from a 200 unless the request requires its parameters."""
 
-from jevify.fake.dialects.base import Dialect, FinalTurn, thinking_from_effort
+from jevify.fake.dialects.base import Dialect
 from jevify.fake.dialects.openai import CHAT_FIELDS
 from jevify.fake.engine import Engine
 from jevify.fake.exchange import Json, RejectionError
@@ -12,17 +12,15 @@ _READ_FIELDS = (CHAT_FIELDS - {"n"}) | {"prompt", "provider", "reasoning", "top_
 
 class OpenRouter(Dialect):
     owner = "openrouter"
+    default_final_turn = "continued"
+    thinking_switches = ("reasoning.effort", "reasoning.enabled", "reasoning_effort")
     reasoning_field = "reasoning"
     reasoning_has_rows = False
+    unknown_model = RejectionError("{name} is not a valid model ID")
+    no_vision = RejectionError("No endpoints found that support image input", 404)
 
     def envelope(self, error: RejectionError) -> Json:
         return {"error": {"message": error.message, "code": error.status}}
-
-    def unknown_model(self, name: str, served: str) -> RejectionError:
-        return RejectionError(f"{name} is not a valid model ID")
-
-    def no_vision(self, served: str) -> RejectionError:
-        return RejectionError("No endpoints found that support image input", 404)
 
     def model_card(self, engine: Engine) -> Json:
         return {
@@ -37,16 +35,6 @@ class OpenRouter(Dialect):
         if not body.child("provider").flag("require_parameters"):
             read = read - {"logprobs", "top_logprobs"}
         return Fields({name: value for name, value in body.raw.items() if name in read})
-
-    def read_thinking(self, body: Fields) -> bool | None:
-        reasoning = body.child("reasoning")
-        if reasoning.has("effort"):
-            return reasoning.get("effort", str) != "none"
-        enabled = reasoning.get("enabled", bool)
-        return thinking_from_effort(body) if enabled is None else enabled
-
-    def final_turn(self, body: Fields) -> FinalTurn:
-        return "continued"
 
     def extras(self, body: Fields, job: Job, result: Result) -> Json:
         requires = body.child("provider").flag("require_parameters")

@@ -16,7 +16,9 @@ class Sglang(Dialect):
     checks_model = False
     chat_cap = None
     completions_cap = None
+    refuses_lone_top = False
     ignored_fields = frozenset()
+    not_found = json_response({"detail": "Not Found"}, 404)
 
     def routes(self) -> dict[str, Route]:
         return super().routes() | {
@@ -26,9 +28,6 @@ class Sglang(Dialect):
             "POST /v1/tokenize": self.tokenize,
             "POST /generate": self.generate,
         }
-
-    def not_found(self) -> Response:
-        return json_response({"detail": "Not Found"}, 404)
 
     def envelope(self, error: RejectionError) -> Json:
         kind = "BadRequestError" if error.status < 500 else "InternalServerError"
@@ -56,9 +55,6 @@ class Sglang(Dialect):
             job.echo, job.prompt_top = True, job.top or None
         return job
 
-    def read_chat_top(self, body: Fields) -> int | None:
-        return (body.count("top_logprobs") or 0) if body.flag("logprobs") else None
-
     def final_turn(self, body: Fields) -> FinalTurn:
         if not isinstance(body.raw["messages"][-1].get("content"), str):
             return "closed"
@@ -73,19 +69,13 @@ class Sglang(Dialect):
     def generate(self, body: Fields, engine: Engine) -> Json | list[Json]:
         source = body.raw.get("text") or body.raw.get("input_ids")
         prompts = self.read_prompts(Fields({"prompt": source}), engine)
-        results = []
+        replies = []
         for index, prompt in enumerate(prompts):
             job = self._read_native_job(_item_fields(body, index), engine)
-            (result,) = self.run(engine, job, [prompt])[:1]
-            result.index = index
-            results.append((job, result))
-        with_text = body.flag("return_text_in_logprobs")
-        replies = [
-            _native_reply(results[result.index][0], result, with_text)
-            for result in spoil_batch([result for _, result in results], engine.faults)
-        ]
+            result = self.run(engine, job, [prompt])[0]
+            replies.append(_native_reply(job, result, body.flag("return_text_in_logprobs")))
         is_batch = isinstance(source, list) and not isinstance(source[0], int)
-        return replies if is_batch else replies[0]
+        return spoil_batch(replies, engine.faults) if is_batch else replies[0]
 
     def _read_native_job(self, body: Fields, engine: Engine) -> Job:
         settings = body.child("sampling_params")

@@ -1,7 +1,7 @@
 """TensorFold serving GLM: no reply logprobs, and prompt rows for messages on /v1/completions."""
 
 from jevify.fake import shapes
-from jevify.fake.dialects.base import Dialect, Route, thinking_from_effort
+from jevify.fake.dialects.base import TEMPLATE_SWITCH, Dialect, Route
 from jevify.fake.dialects.token_routes import detokenize, tokenize
 from jevify.fake.engine import Engine
 from jevify.fake.exchange import Json, RejectionError
@@ -10,23 +10,21 @@ from jevify.fake.job import Job, Result
 from jevify.fake.model import Message, Prompt
 
 _MOST_IMAGES = 4
-_PROMPT_CAP = 20
 
 
 class TensorFold(Dialect):
     owner = "tensorfold"
     family = "glm"
     checks_model = False
+    prompt_cap = 20
+    thinking_switches = (TEMPLATE_SWITCH, "chat_template_kwargs.thinking", "reasoning_effort")
 
     def routes(self) -> dict[str, Route]:
         return super().routes() | {
-            "POST /tokenize": self.tokenize,
-            "POST /v1/tokenize": self.tokenize,
+            "POST /tokenize": lambda body, engine: tokenize(self, body, engine),
+            "POST /v1/tokenize": lambda body, engine: tokenize(self, body, engine),
             "POST /detokenize": detokenize,
         }
-
-    def tokenize(self, body: Fields, engine: Engine) -> Json:
-        return tokenize(self, body, engine)
 
     def envelope(self, error: RejectionError) -> Json:
         if error.status == 500:
@@ -48,20 +46,8 @@ class TensorFold(Dialect):
         if body.flag("echo") and body.has("messages"):
             raise RejectionError("echo is supported with a prompt, not messages")
 
-    def read_job(self, body: Fields, is_chat: bool) -> Job:
-        job = super().read_job(body, is_chat)
-        job.prompt_top = body.count("prompt_logprobs")
-        if (job.prompt_top or 0) > _PROMPT_CAP:
-            raise self.over_cap("prompt_logprobs", job.prompt_top or 0, _PROMPT_CAP)
-        return job
-
     def read_max_tokens(self, body: Fields, is_chat: bool) -> int:
         return max(self.asked_tokens(body) or 0, 0) or self.unlimited_tokens
-
-    def read_thinking(self, body: Fields) -> bool | None:
-        options = body.child("chat_template_kwargs")
-        switches = (options.get("enable_thinking", bool), options.get("thinking", bool))
-        return next((on for on in switches if on is not None), thinking_from_effort(body))
 
     def read_messages(self, body: Fields, engine: Engine) -> list[Message]:
         messages = super().read_messages(body, engine)
@@ -84,8 +70,8 @@ class TensorFold(Dialect):
         return super().read_prompts(body, engine)
 
     def fit(self, prompt: Prompt, job: Job) -> Prompt:
-        if len(prompt.ids) + job.max_tokens > self.context:
-            raise self.overflow(len(prompt.ids) + job.max_tokens)
+        if (length := len(prompt.ids) + job.max_tokens) > self.context:
+            raise self.overflow.about(context=self.context, length=length)
         return prompt
 
     def choice(self, body: Fields, engine: Engine, job: Job, result: Result) -> Json:

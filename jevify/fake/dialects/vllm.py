@@ -14,15 +14,30 @@ from jevify.fake.model import Chat
 from jevify.fake.streams import event_stream
 
 _VERSION = "0.32.0"
-_PROMPT_CAP = 20
 _MOST_NAMED_IDS = 128
 _ERROR_TYPES = {400: "BadRequestError", 401: "AuthenticationError", 404: "NotFoundError"}
 
 
 class Vllm(Dialect):
     owner = "vllm"
+    prompt_cap = 20
     ignored_fields = frozenset()
     reasoning_field = "reasoning"
+    fingerprint = f"vllm-{_VERSION}-fake"
+    unknown_model = RejectionError(
+        "The model `{name}` does not exist. Valid aliases: {served}.", 404, "model"
+    )
+    overflow = RejectionError(
+        "This model's maximum context length is {context} tokens. However, your prompt contains "
+        "at least {length} input tokens. Please reduce the length of the input prompt. "
+        "(parameter=input_tokens, value={length})",
+        param="input_tokens",
+    )
+    no_prompt = RejectionError(
+        "Either prompt or prompt_embeds must be provided and non-empty. (parameter=prompt)",
+        param="prompt",
+    )
+    not_found = json_response({"detail": "Not Found"}, 404)
 
     def routes(self) -> dict[str, Route]:
         return super().routes() | {
@@ -32,17 +47,10 @@ class Vllm(Dialect):
             "POST /detokenize": detokenize,
         }
 
-    def not_found(self) -> Response:
-        return json_response({"detail": "Not Found"}, 404)
-
     def envelope(self, error: RejectionError) -> Json:
         kind = _ERROR_TYPES.get(error.status, "InternalServerError")
         fields = {"message": error.message, "type": kind, "param": error.param}
         return {"error": {**fields, "code": error.status}}
-
-    def unknown_model(self, name: str, served: str) -> RejectionError:
-        message = f"The model `{name}` does not exist. Valid aliases: {served}."
-        return RejectionError(message, 404, "model")
 
     def over_cap(self, name: str, count: int, cap: int) -> RejectionError:
         kind, param = ("prompt", name) if name == "prompt_logprobs" else ("sample", "logprobs")
@@ -50,20 +58,6 @@ class Vllm(Dialect):
             f"Requested {kind} logprobs of {count}, which is greater than max allowed: {cap} "
             f"(parameter={param}, value={count})",
             param=param,
-        )
-
-    def overflow(self, length: int) -> RejectionError:
-        return RejectionError(
-            f"This model's maximum context length is {self.context} tokens. However, your prompt "
-            f"contains at least {length} input tokens. Please reduce the length of the input "
-            f"prompt. (parameter=input_tokens, value={length})",
-            param="input_tokens",
-        )
-
-    def no_prompt(self) -> RejectionError:
-        return RejectionError(
-            "Either prompt or prompt_embeds must be provided and non-empty. (parameter=prompt)",
-            param="prompt",
         )
 
     def model_card(self, engine: Engine) -> Json:
@@ -86,15 +80,12 @@ class Vllm(Dialect):
         job = super().read_job(body, is_chat)
         job.allowed_ids = body.items("allowed_token_ids", int)
         job.named_ids = self._read_named_ids(body, job)
-        job.prompt_top = body.count("prompt_logprobs")
         if job.prompt_top and job.stream:
             raise RejectionError(
                 "`prompt_logprobs` are not available when `stream=True`. "
                 "(parameter=prompt_logprobs)",
                 param="prompt_logprobs",
             )
-        if (job.prompt_top or 0) > _PROMPT_CAP:
-            raise self.over_cap("prompt_logprobs", job.prompt_top or 0, _PROMPT_CAP)
         if job.min_tokens > job.max_tokens:
             raise RejectionError("min_tokens must be less than or equal to max_tokens")
         if body.flag("echo"):
@@ -134,9 +125,6 @@ class Vllm(Dialect):
 
     def repeated_text(self, body: Fields, chat: Chat) -> str:
         return chat.messages[-1].text if body.flag("echo") and chat.continue_final else ""
-
-    def head(self, engine: Engine, kind: str) -> Json:
-        return super().head(engine, kind) | {"system_fingerprint": f"vllm-{_VERSION}-fake"}
 
     def choice(self, body: Fields, engine: Engine, job: Job, result: Result) -> Json:
         choice = super().choice(body, engine, job, result)

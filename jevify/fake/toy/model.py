@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Literal
 
 from jevify.core.errors import InputError
 from jevify.fake.model import Chat, Prompt, Row
@@ -46,10 +46,10 @@ class ToyModel:
     label_mass: float = 0.98
     name: str = "toy"
 
-    vocabulary_size: ClassVar[int] = len(tokenizer.PIECES)
-    start_id: ClassVar[int] = token_of(tokenizer.START)
-    image_id: ClassVar[int] = token_of(tokenizer.IMAGE)
-    end_ids: ClassVar[frozenset[int]] = END_IDS
+    vocabulary_size = len(tokenizer.PIECES)
+    start_id = token_of(tokenizer.START)
+    image_id = token_of(tokenizer.IMAGE)
+    end_ids = END_IDS
 
     def __post_init__(self) -> None:
         if self.thinking not in ("none", "switchable", "always"):

@@ -36,8 +36,6 @@ class ToyRow:
         return math.log(self.head.get(token, 0.0) + self.rest * _ZIPF[self._place(token)])
 
     def rank(self, token: int) -> int:
-        if not self.head:
-            return self._place(token) + 1
         own = self.logprob(token)
         ahead = {listed for listed in self.head if self.logprob(listed) > own}
         if token in self.head:
