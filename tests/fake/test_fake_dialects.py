@@ -237,6 +237,34 @@ def test_no_mix_of_faults_crashes_a_dialect(fake, dialect):
         assert fake.complete(prompt=f"{RAW} A", echo=True, logprobs=2).status_code < 500
 
 
+def test_batch_faults_bite_a_list_of_prompts(fake):
+    def echoed(*faults):
+        reply = fake.use("vllm", *faults).complete(prompt=["a", "b", "c"], echo=True, max_tokens=0)
+        return [(choice["index"], choice["text"]) for choice in reply.json()["choices"]]
+
+    assert echoed() == [(0, "a"), (1, "b"), (2, "c")]
+    assert echoed("batch-reordered") == [(2, "c"), (1, "b"), (0, "a")]
+    assert echoed("batch-short") == [(0, "a"), (1, "b")]
+    assert echoed("batch-joined") == [(0, "a\nb\nc")]
+
+
+@pytest.mark.parametrize(
+    ("fault", "lengths"),
+    [("batch-reordered", [3, 2, 1]), ("batch-short", [1, 2]), ("batch-joined", [8])],
+)
+def test_batch_faults_bite_on_native_routes(fake, fault, lengths):
+    texts = ["one", "one two", "one two three"]
+    settings = {"sampling_params": {"max_new_tokens": 1}}
+    replies = fake.use("sglang", fault).post("/generate", text=texts, **settings).json()
+    assert [reply["meta_info"]["prompt_tokens"] for reply in replies] == lengths
+
+
+def test_top_p_cuts_the_row_unless_it_is_1(fake):
+    fake.use("openai", "after-top-p")
+    assert top_of(fake.chat(**TOP))["A"] == pytest.approx(math.log(0.6))
+    assert top_of(fake.chat(**TOP, top_p=1))["A"] == TRUE_A
+
+
 def test_twins_and_repeats_keep_the_mass(fake):
     def masses_of_a(fault):
         row = choice(fake.use("llama-server", fault).chat(**TOP))["logprobs"]["content"][0]

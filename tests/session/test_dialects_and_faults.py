@@ -1,22 +1,18 @@
-"""Every dialect with every fault: the true probability within its bound, or a loud failure."""
+"""Every dialect with every fault gives the truth or fails, as `fault_table` says it must."""
 
 import json
+from contextlib import closing
+from functools import partial
+from operator import ne
 from pathlib import Path
 
+import httpx
 import pytest
 
-from jevify.fake import DIALECTS
-from jevify.fake import FAULTS as ALL_FAULTS
+from jevify.fake import DIALECTS, FAULTS, FakeServer, ToyModel
 from jevify.fake.faults import MID_RUN_FAULTS
+from tests.session import fault_table as table
 
-FAULTS = [name for name in ALL_FAULTS if name not in MID_RUN_FAULTS]
-STATE = "A parcel 🙂 arrived late and damaged."
-LONG_STATE = " ".join(f"Line {number} of the log." for number in range(130))
-QUESTIONS = {
-    "noul": ("Is a refund due?", ["yes", "no"]),
-    "words": ("Who should act?", ["courier", "shop", "nobody"]),
-    "letters": ("What is at fault?", ["card", "card fee", "是", "1", "10"]),
-}
 RUNGS = {
     "openai": "reply_logprobs",
     "tensorfold": "prompt_logprobs",
@@ -31,107 +27,187 @@ RUNGS = {
     "mlx": "reply_logprobs",
     "openrouter": "reply_logprobs",
 }
-# For each fault, a dialect that it bites, and whether answers must still come there.
-BITES = {
-    "tensorfold": {
-        False: "no-prompt-rows one-prompt-row cached-rows-missing nan-values",
-        True: "changed-template doubled-first-token no-bytes drops-images prefill-continued "
-        "textless-alternatives silent-truncation",
-    },
-    "colibri": {False: "echo-off-by-one merged-token", True: ""},
-    "llama-server": {False: "", True: "lead-in prefill-closed prefill-as-user cap-5-cut"},
-    "openai": {
-        False: "null-logprobs absent-logprobs empty-logprobs finish-error all-floors null-values "
-        "logits drafted-tokens always-thinks stream-error stream-breaks no-quota",
-        True: "after-temperature after-top-p floor-9999 floor-float32 floor-infinity noise "
-        "twin-tokens listed-twice short-top cap-5-refused gpt2-pieces sentencepiece-pieces "
-        "inline-reasoning batch-reordered batch-short batch-joined fixed-sampling "
-        "unasked-stream flaky",
-    },
-}
-PAIRS = {
-    (dialect, fault): works
-    for dialect, groups in BITES.items()
-    for works, faults in groups.items()
-    for fault in faults.split()
-} | {(dialect, None): rung is not None for dialect, rung in RUNGS.items()}
-# No single reply shows these. Once they set in behind a recipe, it takes `probe --check`.
-SEEN_ONLY_BY_A_CHECK = {"echo-off-by-one", "drops-images"}
+STEADY_FAULTS = [name for name in FAULTS if name not in MID_RUN_FAULTS]
+
+STATE = "A parcel 🙂 arrived late and damaged."
+LONG_STATE = " ".join(f"Line {number} of the log." for number in range(130))
+ONE_TOKEN_WORDS = ["sales", "customer", "support"]
+LONGER_WORDS = ["courier", "shop", "support"]
 
 
-def cases():
-    for dialect in DIALECTS:
-        for fault in (None, *FAULTS):
-            is_quick = (dialect, fault) in PAIRS and dialect == "openai"
-            marks = () if is_quick else pytest.mark.slow
+def questions(words):
+    return {
+        "noul": ("Is a refund due?", ["yes", "no"]),
+        "words": ("Who should act?", words),
+        "letters": ("What is at fault?", ["card", "card fee", "是", "1", "10"]),
+    }
+
+
+def pairs(dialects, faults, shortfalls):
+    for dialect in dialects:
+        for fault in faults:
+            marks = [] if dialect == "openai" else [pytest.mark.slow]
+            short_on, reason = shortfalls.get(fault, ((), ""))
+            if dialect in short_on:
+                marks.append(pytest.mark.xfail(reason=reason, raises=ShortfallError, strict=True))
             yield pytest.param(dialect, fault, marks=marks)
 
 
-def asks_truly(cli, server, state=STATE, images=()):
-    """True if it answered, and False if it failed aloud. A wrong number fails the test."""
-    Path("q.json").write_text(
-        json.dumps(
-            {
-                key: {"type": "noul", "instructions": text}
-                if key == "noul"
-                else {"type": "choice", "instructions": text, "criteria": options}
-                for key, (text, options) in QUESTIONS.items()
-            }
-        )
-    )
+class ShortfallError(AssertionError):
+    """The wrong exit code, or too wide a bound. Unlike a wrong number, it can be a known one."""
+
+
+def check_exit(ran, code, reason="the truth can be had"):
+    if ran.code != code:
+        raise ShortfallError(f"Exit {ran.code}, not {code}: {reason}.\n{ran.err or ran.out}")
+    if code:
+        assert (ran.out, "Error:" in ran.err) == ("", True)
+
+
+def failure_of(failures, dialect, fault):
+    failure = failures.get(fault)
+    return failure if failure and dialect in failure.dialects else None
+
+
+def ceiling_of(dialect, fault):
+    higher = [one.bound for one in table.HIGHER_CEILINGS.get(fault, ()) if dialect in one.dialects]
+    return max(higher, default=table.CEILING)
+
+
+def model_for(fault):
+    """Only a model that reasons has reasoning to misplace."""
+    return ToyModel(thinking="switchable" if fault == "inline-reasoning" else "none")
+
+
+def ask(cli, words, state=STATE, images=()):
+    asked = {
+        key: {"type": "noul", "instructions": text}
+        if key == "noul"
+        else {"type": "choice", "instructions": text, "criteria": options}
+        for key, (text, options) in questions(words).items()
+    }
+    Path("q.json").write_text(json.dumps(asked))
     pictures = [f"--image={image}" for image in images]
-    ran = cli("ask", "--questions", "q.json", "--state", state, *pictures, "--json")
-    if ran.code:
-        assert ran.code in (3, 4) or (images and ran.failed(2, "not proven"))
-        assert (ran.out, ran.err[:6]) == ("", "Error:")
-        return False
-    slack = 0.02 if "noise" in server.faults else 1e-3
-    for key, answer in ran.json()["answers"].items():
-        text, options = QUESTIONS[key]
-        truth = server.model.truth(f"{state}\n\n{text}", options, images)
+    return cli("ask", "--questions", "q.json", "--state", state, *pictures, "--json")
+
+
+def check_truth(cli, server, fault, words, images=()):
+    ran = ask(cli, words, images=images)
+    check_exit(ran, 0)
+    answers = ran.json()["answers"]
+    # Noise of 0.02 nats between two labels moves a probability by a quarter of that, on each token.
+    slack = 0.01 if fault == "noise" else 1e-3
+    for key, (text, options) in questions(words).items():
+        answer, truth = answers[key], server.model.truth(f"{STATE}\n\n{text}", options, images)
         given = answer.get("probabilities") or {"yes": answer["noul"], "no": 1 - answer["noul"]}
         assert given == pytest.approx(truth, abs=answer["x_error_bound"] + slack), key
-    return True
+    bound = max(answer["x_error_bound"] for answer in answers.values())
+    if bound > ceiling_of(server.dialect, fault):
+        raise ShortfallError(f"A bound of {bound} is above the ceiling.")
 
 
-def test_the_table_covers_every_dialect_and_fault():
-    assert RUNGS.keys() == set(DIALECTS)
-    assert {fault for _, fault in PAIRS} == {None, *FAULTS}
-
-
-@pytest.mark.parametrize(("dialect", "fault"), list(cases()))
-def test_true_or_loud(cli, start, solid, dialect, fault):
-    server = start(dialect, faults=[fault] if fault else [])
-    ran = cli("probe", server.url, "--json")
-    answered = ran.code == 0 and asks_truly(cli, server)
-    if ran.code:
-        assert ran.failed(3, "Error:")
-        assert not Path("jevify.yaml").exists()
-    else:
-        assert fault or ran.json()["rung"] == RUNGS[dialect]
-        assert ran.json()["requests"] <= 200
-        if fault in (None, "drops-images"):
-            asks_truly(cli, server, images=[solid("green")])
-        if fault == "silent-truncation":
-            assert not asks_truly(cli, server, LONG_STATE)
-    assert answered == PAIRS.get((dialect, fault), answered), ran.err
+def test_the_tables_name_only_what_exists():
+    assert RUNGS.keys() == set(DIALECTS) == table.WITH_ROWS | table.NO_ROWS
+    rules = [
+        *table.FROM_THE_START.items(),
+        *table.AFTER_THE_PROBE.items(),
+        *table.SHORTFALLS_FROM_THE_START.items(),
+        *table.SHORTFALLS_AFTER_THE_PROBE.items(),
+        *((fault, one) for fault, ceilings in table.HIGHER_CEILINGS.items() for one in ceilings),
+    ]
+    for fault, (dialects, *_) in rules:
+        assert fault in STEADY_FAULTS
+        assert dialects <= table.WITH_ROWS, fault
 
 
 @pytest.mark.parametrize(
-    "dialect",
-    [
-        pytest.param(name, marks=() if name == "openai" else pytest.mark.slow)
-        for name, rung in RUNGS.items()
-        if rung
-    ],
+    ("dialect", "fault"),
+    list(pairs(DIALECTS, [None, *STEADY_FAULTS], table.SHORTFALLS_FROM_THE_START)),
 )
-def test_a_fault_that_sets_in_after_the_probe(cli, probed, dialect):
+def test_a_fault_that_is_there_from_the_start(cli, start, solid, dialect, fault):
+    server = start(dialect, faults=[fault] if fault else [], model=model_for(fault))
+    ran = cli("probe", server.url, "--json")
+    failure = failure_of(table.FROM_THE_START, dialect, fault)
+    if dialect in table.NO_ROWS:
+        failure = table.Failure(table.NO_ROWS, 3, "it serves no rows")
+    if failure:
+        check_exit(ran, failure.code, failure.reason)
+        assert not Path("jevify.yaml").exists()
+        return
+    check_exit(ran, 0)
+    assert fault or ran.json()["rung"] == RUNGS[dialect]
+    assert ran.json()["requests"] <= 200
+    # The rest of a longer word can be read only behind a prefill of its beginning.
+    has_prefill = dialect not in table.NO_PREFILL and fault not in table.ENDS_A_PREFILL
+    words = LONGER_WORDS if has_prefill else ONE_TOKEN_WORDS
+    check_truth(cli, server, fault, words)
+    if fault is None and dialect in table.READ_IN_CHAT:
+        check_truth(cli, server, fault, words, [solid("green")])
+    elif fault in (None, "drops-images"):
+        ask(cli, words, images=[solid("green")]).failed(2, "not proven")
+    elif fault == "silent-truncation":
+        check_exit(ask(cli, words, LONG_STATE), 4, "the prompt is cut")
+
+
+@pytest.mark.parametrize(
+    ("dialect", "fault"),
+    list(pairs(sorted(table.WITH_ROWS), STEADY_FAULTS, table.SHORTFALLS_AFTER_THE_PROBE)),
+)
+def test_a_fault_that_sets_in_after_the_probe(cli, probed, dialect, fault):
     server = probed(dialect)
-    for fault in FAULTS:
-        server.faults = {fault}
-        if fault not in SEEN_ONLY_BY_A_CHECK or cli("probe", "--check").code == 0:
+    server.faults = {fault}
+    words = ONE_TOKEN_WORDS if dialect in table.NO_PREFILL else LONGER_WORDS
+    needs_a_check = fault in table.SEEN_ONLY_BY_A_CHECK
+    if failure := failure_of(table.AFTER_THE_PROBE, dialect, fault):
+        ran = cli("probe", "--check") if needs_a_check else ask(cli, words)
+        check_exit(ran, failure.code, failure.reason)
+        return
+    if needs_a_check:
+        check_exit(cli("probe", "--check"), 0)
+    check_truth(cli, server, fault, words)
+    if fault == "silent-truncation":
+        check_exit(ask(cli, words, LONG_STATE), 4, "the prompt is cut")
+
+
+@pytest.mark.parametrize("fault", [None, "batch-reordered", "batch-short"])
+def test_two_choices_are_refused_unless_one_is_lost(cli, start, fault):
+    server = start(faults=[fault] if fault else [])
+    endpoint = {"url": server.url, "model": server.model_name, "extra_body": {"n": 2}}
+    Path("jevify.yaml").write_text(json.dumps({"version": 1, "endpoint": endpoint}))
+    ran = cli("probe")
+    if fault == "batch-short":
+        check_truth(cli, server, fault, ONE_TOKEN_WORDS)
+        assert server.requests[-1].body["n"] == 2
+    else:
+        ran.failed(3, "2 came back")
+
+
+def replies_to(requests, client, dialect, model, faults):
+    """What a new server answers to these requests, one by one."""
+    with FakeServer(dialect, model=model, faults=faults, record=False) as server:
+        for request in requests:
+            url = server.url.removesuffix("/v1") + request.path
             try:
-                asks_truly(cli, server)
-            except AssertionError as error:
-                error.add_note(f"with the fault {fault}")
-                raise
+                yield client.request(request.method, url, json=request.body).text
+            except httpx.RemoteProtocolError:
+                yield "broken off"
+
+
+@pytest.mark.slow
+def test_the_faults_that_the_client_never_reaches(cli, start):
+    """A fault that changes no reply passes every test above, and so proves nothing."""
+    unreached, model = {None, *STEADY_FAULTS}, model_for("inline-reasoning")
+    # vllm serves the most, and so leaves the fewest faults to try on the others.
+    for dialect in ("vllm", *sorted(table.WITH_ROWS - {"vllm"})):
+        server = start(dialect, model=model)
+        Path("jevify.yaml").unlink(missing_ok=True)
+        check_exit(cli("probe", server.url), 0)
+        ask(cli, LONGER_WORDS, LONG_STATE)
+        with httpx.Client(trust_env=False) as client:
+            replay = partial(replies_to, server.requests, client, dialect, model)
+            healthy = list(replay([]))
+            for fault in list(unreached):
+                with closing(replay([fault] if fault else [])) as faulty:
+                    if any(map(ne, faulty, healthy)):
+                        unreached.remove(fault)
+    assert unreached == {None, *table.NEVER_REACHED}

@@ -1,0 +1,153 @@
+"""What each fault must lead to on each dialect. A pair that is not named must give the truth."""
+
+from typing import NamedTuple
+
+# The dialects, by the rows that they serve.
+ONLY_REPLY_ROWS = {"openai", "llama-server", "dynamo-lost-batch", "ollama", "mlx", "openrouter"}
+ONLY_PROMPT_ROWS = {"tensorfold", "colibri"}  # colibri's reply rows name no alternatives
+BOTH_ROWS = {"vllm", "dynamo", "sglang"}  # read through the reply, while that is sound
+NO_ROWS = {"colibri-inkling"}  # fails the probe, with any fault or none
+WITH_ROWS = ONLY_REPLY_ROWS | ONLY_PROMPT_ROWS | BOTH_ROWS
+
+# By the way that they are read when healthy.
+READ_BY_REPLY = ONLY_REPLY_ROWS | BOTH_ROWS
+READ_BY_ID = {"vllm", "sglang"}
+READ_BY_TOP_K = READ_BY_REPLY - READ_BY_ID
+NO_PREFILL = {"openai", "ollama", "mlx"}
+# colibri is read on a raw prompt, which has no template, no turns and no images.
+READ_IN_CHAT = WITH_ROWS - {"colibri"}
+# These append the answer to a chat turn, where a spelling with a leading space cannot be scored.
+SCORED_IN_CHAT = {"tensorfold", "dynamo"}
+# sglang is read on /generate, which never streams.
+READ_ON_A_STREAMING_ROUTE = WITH_ROWS - {"sglang"}
+
+ENDS_A_PREFILL = {"prefill-closed", "prefill-as-user"}
+
+
+class Failure(NamedTuple):
+    dialects: set[str]
+    code: int
+    reason: str
+
+
+class Ceiling(NamedTuple):
+    dialects: set[str]
+    bound: float
+    reason: str
+
+
+# The fault is there from the start, and the probe must fail.
+FROM_THE_START = {
+    "no-prompt-rows": Failure(ONLY_PROMPT_ROWS, 3, "their only rows are gone"),
+    "one-prompt-row": Failure(ONLY_PROMPT_ROWS, 3, "one row does not show where it stands"),
+    "cached-rows-missing": Failure(ONLY_PROMPT_ROWS, 3, "a second question would lack rows"),
+    "echo-off-by-one": Failure({"colibri"}, 3, "its only rows are those of other positions"),
+    "merged-token": Failure({"colibri"}, 3, "no row holds the answer apart from `Answer:`"),
+    "null-logprobs": Failure(WITH_ROWS, 3, "no rows"),
+    "absent-logprobs": Failure(WITH_ROWS, 3, "no rows"),
+    "empty-logprobs": Failure(WITH_ROWS, 3, "no rows"),
+    "finish-error": Failure(WITH_ROWS, 3, "no rows"),
+    "all-floors": Failure(WITH_ROWS, 3, "no values"),
+    "nan-values": Failure(WITH_ROWS, 3, "no values"),
+    "null-values": Failure(WITH_ROWS, 3, "no values"),
+    "logits": Failure(WITH_ROWS, 3, "part of a row of logits cannot be normalised"),
+    "drafted-tokens": Failure(
+        ONLY_REPLY_ROWS | {"colibri"}, 3, "no reply row, to read or to vouch for colibri's echo"
+    ),
+    "textless-alternatives": Failure(ONLY_REPLY_ROWS, 3, "no other label can be found or scored"),
+    "always-thinks": Failure(
+        WITH_ROWS - {"tensorfold"},  # whose appended answer stands behind an empty thought
+        3,
+        "the first row is reasoning, and a raw prompt is no way round a model's habits",
+    ),
+    "lead-in": Failure(NO_PREFILL, 3, "the first row holds `**`, which cannot be prefilled"),
+    "prefill-as-user": Failure(
+        {"tensorfold", "vllm", "dynamo"},
+        3,
+        "chat prompt rows score a user's turn; reply rows differ, and neither is known to be right",
+    ),
+    "stream-error": Failure(WITH_ROWS, 3, "the server fails on every OpenAI-style route"),
+    "stream-breaks": Failure(WITH_ROWS, 3, "the server fails on every OpenAI-style route"),
+    "no-quota": Failure(WITH_ROWS, 3, "nothing is generated"),
+}
+
+# The fault sets in behind a recipe, whose rung must not give way to another in silence.
+AFTER_THE_PROBE = {
+    "no-prompt-rows": Failure(ONLY_PROMPT_ROWS, 4, "their rows are gone"),
+    "one-prompt-row": Failure(ONLY_PROMPT_ROWS, 4, "the row count is wrong"),
+    "cached-rows-missing": Failure(ONLY_PROMPT_ROWS, 4, "the second question lacks rows"),
+    "echo-off-by-one": Failure({"colibri"}, 4, "the canaries move"),
+    "merged-token": Failure({"colibri"}, 4, "no row holds the answer apart from `Answer:`"),
+    "null-logprobs": Failure(WITH_ROWS, 4, "no rows"),
+    "absent-logprobs": Failure(WITH_ROWS, 4, "no rows"),
+    "empty-logprobs": Failure(WITH_ROWS, 4, "no rows"),
+    "finish-error": Failure(WITH_ROWS, 4, "no rows"),
+    "after-temperature": Failure(READ_BY_REPLY, 4, "the recipe reads at 0, which gives 1 and 0"),
+    "all-floors": Failure(WITH_ROWS, 4, "no values"),
+    "nan-values": Failure(WITH_ROWS, 4, "no values"),
+    "null-values": Failure(WITH_ROWS, 4, "no values"),
+    "logits": Failure(WITH_ROWS, 4, "values above 0"),
+    "cap-5-refused": Failure(READ_BY_TOP_K | {"tensorfold"}, 3, "the recipe asks for more than 5"),
+    "drafted-tokens": Failure(READ_BY_REPLY, 4, "the reply has no row"),
+    "textless-alternatives": Failure(
+        ONLY_REPLY_ROWS | {"sglang"},  # whose tokenizer route gives no text either
+        4,
+        "no other label can be found or scored",
+    ),
+    "always-thinks": Failure(READ_IN_CHAT, 4, "reasoning opens before or behind the answer"),
+    "lead-in": Failure(READ_IN_CHAT, 4, "the row holds `**`, and the recipe has no prefill"),
+    "doubled-first-token": Failure({"sglang"}, 4, "it counts more tokens than the ids it was sent"),
+    "changed-template": Failure({"tensorfold"}, 4, "other rows follow the answer"),
+    "prefill-continued": Failure({"tensorfold"}, 4, "no rows follow the answer"),
+    "prefill-closed": Failure(
+        READ_BY_REPLY - NO_PREFILL, 4, "the row behind the beginning of a word is a new turn's"
+    ),
+    "prefill-as-user": Failure(
+        READ_IN_CHAT - NO_PREFILL, 4, "the answer, or its beginning, lands in a user's turn"
+    ),
+    "drops-images": Failure(READ_IN_CHAT, 4, "images were proven, and are no longer seen"),
+    "stream-error": Failure(READ_ON_A_STREAMING_ROUTE, 3, "the server reports a failure"),
+    "stream-breaks": Failure(READ_ON_A_STREAMING_ROUTE, 3, "no reply arrives whole"),
+    "no-quota": Failure(WITH_ROWS, 3, "nothing is generated"),
+}
+# No single reply need show these. Once they set in behind a recipe, it takes `probe --check`.
+SEEN_ONLY_BY_A_CHECK = {"echo-off-by-one", "drops-images"}
+
+# The most that `x_error_bound` may be in a true answer.
+CEILING = 0.01
+_FILLERS = 0.021, "the toy's 0.02 on filler words is out of sight, and might be a label's"
+_TOP_5 = [
+    Ceiling(READ_BY_TOP_K | {"tensorfold"}, *_FILLERS),
+    Ceiling(NO_PREFILL, 0.04, "their three words have six spellings, so one is out of sight too"),
+]
+HIGHER_CEILINGS = {
+    "cap-5-refused": _TOP_5,
+    "cap-5-cut": _TOP_5,
+    "drafted-tokens": [Ceiling({"dynamo"}, *_FILLERS)],
+    "textless-alternatives": [Ceiling(SCORED_IN_CHAT, *_FILLERS)],
+    "short-top": [
+        Ceiling(SCORED_IN_CHAT, *_FILLERS),
+        Ceiling(ONLY_REPLY_ROWS, 0.3, "three of the five letters are out of sight"),
+    ],
+}
+
+# The faults that change no reply to what the client sends by default.
+NEVER_REACHED = {
+    "after-top-p": "every read states top_p 1",
+    "batch-reordered": "one choice is asked for",
+    "batch-short": "one choice is asked for",
+    "batch-joined": "a prompt is never a list",
+}
+
+# Where the client falls short of the tables above. Mending one fails its test: then remove it.
+SHORTFALLS_FROM_THE_START = {
+    "after-temperature": ({"colibri"}, "nameless reply rows are proven at temperature 1"),
+    "gpt2-pieces": (ONLY_PROMPT_ROWS, "an emoji in vocabulary pieces is taken for a cut prompt"),
+}
+SHORTFALLS_AFTER_THE_PROBE = {
+    "gpt2-pieces": (ONLY_PROMPT_ROWS, "an emoji in vocabulary pieces is taken for a cut prompt"),
+    "textless-alternatives": (ONLY_REPLY_ROWS, "a row that the probe would refuse is answered"),
+    "prefill-closed": (READ_BY_REPLY - NO_PREFILL, "the longer words get 0, with no bound"),
+    "prefill-as-user": (READ_BY_REPLY - NO_PREFILL, "the longer words get 0, with no bound"),
+    "stream-error": ({"dynamo", "dynamo-lost-batch"}, "its error event is taken for a reply"),
+}
