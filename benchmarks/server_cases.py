@@ -19,6 +19,8 @@ from harness import JEVIFY, Cost, free_port, race, run, serving
 import jevify
 
 SLOTS = 4
+# Longer than a check of `serve` counts for.
+PAUSE_SECONDS = 70
 GOODS = "bread milk tea soap rice salt eggs jam oil nuts fish figs wine corn beans pears"
 QUESTIONS = {
     name: {"type": "noul", "instructions": f"Did the shop sell any {name}?"}
@@ -48,8 +50,7 @@ def shared_state(options: Namespace) -> None:
         run(*JEVIFY, "probe", url, "--force")
         askers: dict[str, Callable[[str], float | None]] = {
             "bare sequential loop": partial(_bare_loop, url),
-            "jevify.Client": partial(_ask, stack.enter_context(jevify.Client())),
-            "jevify serve": through(*JEVIFY, "serve"),
+            "jevify.Client": _ask,
         }
         if peers := options.peers:
             askers["callo"] = through(peers / "callo", "serve", "--upstream", url)
@@ -62,6 +63,7 @@ def shared_state(options: Namespace) -> None:
             name: partial(_measured, url, lambda ask=ask: ask(_new_state()))
             for name, ask in askers.items()
         }
+        contenders["jevify serve, after a pause"] = partial(_after_a_pause, url)
         race("16 questions on a new state", dict(contenders), options.rounds)
 
 
@@ -130,8 +132,17 @@ def _bare_loop(url: str, state: str) -> None:
         http.post(f"{url}/v1/chat/completions", json=body).raise_for_status()
 
 
-def _ask(client: jevify.Client, state: str) -> None:
-    client.ask(QUESTIONS, state)
+def _ask(state: str) -> None:
+    with jevify.Client() as client:
+        client.ask(QUESTIONS, state)
+
+
+def _after_a_pause(url: str) -> Cost:
+    """`serve` runs only in its own turn, so that its checks are not charged to the others."""
+    port = free_port()
+    with serving(port, *JEVIFY, "serve", "--port", port) as front:
+        time.sleep(PAUSE_SECONDS)
+        return _measured(url, lambda: _system_one(front, _new_state()))
 
 
 def _system_one(url: str, state: str) -> None:

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from copy import copy
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from jevify.api.client import AsyncClient, Questions, probe_async
 from jevify.api.states import paired
@@ -13,7 +13,6 @@ from jevify.core import blocking
 from jevify.core.answers import Response
 from jevify.core.images import ImageSource
 from jevify.core.tasks import look_ahead
-from jevify.recipe.record import RungName
 from jevify.recipe.storage import RecipeName
 from jevify.session.session import CHECK_EVERY
 
@@ -102,34 +101,7 @@ class Client:
         return self._by_process[process]
 
 
-def probe(
-    url: str | None = None,
-    *,
-    recipe: RecipeName = None,
-    model: str | None = None,
-    api_key_env: str | None = None,
-    mode: Literal["chat", "raw"] | None = None,
-    rung: RungName | None = None,
-    think_tokens: int | None = None,
-    start_from: str | None = None,
-    allow_estimate: bool = False,
-    force: bool = False,
-) -> dict[str, Any]:
-    """Probe an endpoint, write the recipe, and return its `probe` block."""
-    return blocking.wait(
-        probe_async(
-            url,
-            recipe=recipe,
-            model=model,
-            api_key_env=api_key_env,
-            mode=mode,
-            rung=rung,
-            think_tokens=think_tokens,
-            start_from=start_from,
-            allow_estimate=allow_estimate,
-            force=force,
-        )
-    )
+probe = blocking.blocking(probe_async, "probe")
 
 
 def _close_soon(by_process: dict[int, AsyncClient]) -> None:

@@ -3,10 +3,12 @@
 import asyncio
 import os
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
+Given = ParamSpec("Given")
 Result = TypeVar("Result")
 
 _LOOPS: dict[int, asyncio.AbstractEventLoop] = {}
@@ -37,6 +39,18 @@ def wait(work: Coroutine[Any, Any, Result]) -> Result:
     except KeyboardInterrupt:
         with under_way:
             raise
+
+
+def blocking(
+    function: Callable[Given, Coroutine[Any, Any, Result]], name: str
+) -> Callable[Given, Result]:
+    @wraps(function)
+    def call(*arguments: Given.args, **keywords: Given.kwargs) -> Result:
+        return wait(function(*arguments, **keywords))
+
+    call.__name__ = call.__qualname__ = name
+    call.__module__ = "jevify"  # where pickle looks for it
+    return call
 
 
 def _loop() -> asyncio.AbstractEventLoop:

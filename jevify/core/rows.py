@@ -54,6 +54,10 @@ class Row:
             ", ".join(f"{t.text!r} {t.probability:.3g}" for t in self.tokens[:count]) or "nothing"
         )
 
+    def refuse_nameless(self) -> None:
+        if self.ceiling and any(token.text == NAMELESS for token in self.tokens[:3]):
+            raise VerificationError("The alternatives come without their text.")
+
     def refuse_thinking(self) -> None:
         if self.tokens and reasoning.OPENS.search(self.tokens[0].text):
             raise ThinkingError(f"the row holds {self.describe(3)}")

@@ -219,6 +219,11 @@ class _Prober:
             self._trial.note("Only a raw route gives rows: prompts go without the chat template.")
         if ours := _OUR_FIELDS & self._recipe.endpoint.extra_body.keys():
             self._trial.note(f"jevify sets {', '.join(sorted(ours))} itself, over extra_body.")
+        if not (proof.continues or proof.thinks) and self._recipe.prompt.labels != "letters":
+            self._trial.note(
+                "No prefill is continued, so an option's word of several tokens takes more "
+                "requests, or leaves a wide bound. prompt.labels: letters avoids that."
+            )
         if finding.worst.tally.mass < 0.5:
             self._trial.note(
                 f"On one test question the labels held only {finding.worst.tally.mass:.2g}; "

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from jevify.core.errors import RefusedError, VerificationError
-from jevify.core.rows import NAMELESS, Row
+from jevify.core.rows import Row
 from jevify.probing.remedies import SWITCH_NAMES, THINKING_SWITCHES, with_fields
 from jevify.probing.trial import (
     CONTINUE,
@@ -28,8 +28,7 @@ from jevify.wire.ledger import counting
 async def try_reply_logprobs(trial: Trial, proof: Proof) -> Proof:
     row = await trial.rung(ReplyLogprobs, proof).top(trial.prompt(proof.mode), proof.top_k)
     row.refuse_thinking()
-    if any(token.text == NAMELESS for token in row.tokens[:3]):
-        raise VerificationError("The alternatives come without their text.")
+    row.refuse_nameless()
     if row.listed < proof.top_k and not row.lossy:
         proof = proof.but(top_k=row.listed)
     return await _finish(trial, ReplyLogprobs, proof, row)
@@ -69,6 +68,7 @@ async def _finish(trial: Trial, kind: type[ReplyRowRung], proof: Proof, row: Row
             proof, row = neutral, other
     if proof.temperature:
         trial.note("Logprobs change with the sampler here, so reads use temperature 1 and top_p 1.")
+    row.refuse_nameless()
     if len(row.tokens) < 2:
         raise VerificationError("One token holds the whole row, so the sampler has cut it.")
     rung = trial.rung(kind, proof)

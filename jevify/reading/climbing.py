@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from jevify.core.errors import BoundaryError
+from jevify.core.errors import BoundaryError, DriftError
 from jevify.core.prompt import Prompt
 from jevify.core.rows import FRAGMENT
 from jevify.reading.tally import Doubt, Tally
@@ -17,11 +17,14 @@ _LEAST_MASS_TO_DRAW = 0.05
 
 
 class Climb:
-    def __init__(self, rungs: Sequence[Rung], prompt: Prompt, tally: Tally) -> None:
+    def __init__(
+        self, rungs: Sequence[Rung], prompt: Prompt, tally: Tally, index: int | None
+    ) -> None:
         self._rung = rungs[0]
         self._exact = next((rung for rung in rungs if isinstance(rung, ExactRung)), None)
         self._prompt = prompt
         self._tally = tally
+        self._index_behind = {"": index}
         self._tried: set[str] = set()
         self.helped_by: Rung | None = None
 
@@ -63,10 +66,20 @@ class Climb:
             begun = doubt.begun or ""
             endings = sorted(spelling.removeprefix(begun) for spelling in doubt.spellings)
             row = await self._rung.read(self._prompt.but(begun=begun), endings)
+            self._check_continued(begun, row.index)
             self._tally.add_row_behind(doubt, row)
         elif self._exact:
             queue = [text for one in (doubt, *within_reach) for text in self._to_score(one)]
             await self._score(self._exact, list(dict.fromkeys(queue))[: self._exact.batch])
+
+    def _check_continued(self, begun: str, index: int | None) -> None:
+        """A beginning is one token longer than the last. A turn that was closed adds several."""
+        before = self._index_behind[max(filter(begun.startswith, self._index_behind), key=len)]
+        if index and before and index - before > 2:
+            raise DriftError(
+                f"The prefill {begun!r} made the prompt {index - before} tokens longer"
+            )
+        self._index_behind[begun] = index
 
     async def _score(self, exact: ExactRung, spellings: list[str]) -> None:
         self._tried.update(spellings)

@@ -59,6 +59,8 @@ async def read_question(
         reasoning = await rungs[0].reason(invitation, style.think_tokens)
     prompt = wording.ask_for_label(state, question, labels, style, reasoning)
     reading = await read_labels(rungs, prompt, labels, may_draw=True)
+    if reading.tally.most_mass > 1.1 * reading.tally.mass:
+        reading.row.refuse_nameless()
     if not reading.has_an_answer:
         has_choice = question.type != "noul" and not labels.are_letters
         raise VerificationError(
@@ -77,7 +79,7 @@ async def read_labels(
         row = await rungs[0].read(prompt, labels.spellings)
         row.refuse_thinking()
         tally = Tally(labels, row)
-        climb = Climb(rungs, prompt, tally)
+        climb = Climb(rungs, prompt, tally, row.index)
         await climb.run()
         if may_draw:
             await climb.draw()

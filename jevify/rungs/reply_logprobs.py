@@ -28,9 +28,10 @@ class ReplyLogprobs(ReplyRowRung):
         for written, behind in pairwise(reply.positions):
             begun += written.token.text
             # On MLX a row's own token need not be the one that was written.
-            if len(behind.rivals) < 2 or not (begun.strip() and said.startswith(begun.lstrip())):
+            if not said.startswith(begun.lstrip()):
                 break
-            rows[begun] = top_row(behind, k, None)
+            if len(behind.rivals) > 1 and begun.strip():
+                rows[begun] = top_row(behind, k, None)
         return rows
 
     async def top(self, prompt: Prompt, k: int) -> Row:

@@ -104,7 +104,8 @@ def test_no_key_reaches_a_file_or_a_message(cli, start, monkeypatch):
     monkeypatch.setenv("KEY", "sk-SECRET-one")
     url = start("vllm", api_key="sk-SECRET-one").url
     Path("jevify.yaml").write_text(
-        f"endpoint:\n  url: {url}\n  api_key_env: KEY\n  headers: {{X-Credential: SECRET-two, X-Team: SECRET-four}}\n"
+        f"endpoint:\n  url: {url}\n  api_key_env: KEY\n"
+        "  headers: {X-Credential: SECRET-two, X-Team: SECRET-four}\n"
         "  extra_body: {user_config: [{api_key: SECRET-three}]}\n"
     )
     write_suite(2)

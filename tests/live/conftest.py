@@ -37,6 +37,7 @@ def launch(port):
                 subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | environment)
             )
             stack.callback(process.terminate)
+            run.process = process
             deadline = time.monotonic() + 120
             while process.poll() is None and time.monotonic() < deadline:
                 with suppress(httpx.HTTPError):

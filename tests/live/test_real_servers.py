@@ -1,8 +1,13 @@
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+
+import jevify
+from jevify.evaluation.scoring import as_result
+from tests.evaluation.suites import RUN, write_suite
 
 pytestmark = pytest.mark.live
 
@@ -53,6 +58,36 @@ def test_llama_server(cli, llama_server, models, embedded):
     assert answer["choice"] == "Paris"
     assert answer["probabilities"]["Paris"] == pytest.approx(embedded(record["prefill"]), abs=0.01)
     assert cli("probe", "--check").code == 0
+
+
+def test_a_restart_with_quantised_weights_stops_a_run_that_then_resumes(
+    cli, llama_server, launch, models, monkeypatch
+):
+    monkeypatch.setattr("jevify.wire.http.FIRST_BACKOFF", 0.2)
+    exact = models / "smollm2-f32.gguf"
+    subprocess.run(["llama-quantize", exact, "q4.gguf", "Q4_0"], check=True, capture_output=True)
+
+    def restart(weights):
+        launch.process.kill()
+        launch.process.wait()
+        llama_server("-np", 1, "-m", weights, "--alias", "smollm2")
+
+    def restart_at_the_fifth_item(done, thumbnails):
+        if done.item.id == "i4" and not Path("restarted").exists():
+            Path("restarted").touch()
+            pool.submit(restart, "q4.gguf")
+        return as_result(done, thumbnails)
+
+    cli("probe", llama_server("-np", 1, "-m", exact, "--alias", "smollm2")).failed(0)
+    write_suite(20)
+    calm = jevify.evaluate("suite.jsonl", concurrency=1)
+    with ThreadPoolExecutor() as pool:
+        monkeypatch.setattr("jevify.evaluation.job.as_result", restart_at_the_fifth_item)
+        assert cli(*RUN, "--concurrency", 1).failed(4, "Other weights")
+    restart(exact)
+    figures = cli(*RUN, "--json").json()
+    assert (figures["scored"], figures["accuracy"]) == (20, calm.accuracy)
+    assert figures["log_loss"] == pytest.approx(calm.log_loss, abs=1e-3)
 
 
 @pytest.mark.by_hand

@@ -9,12 +9,12 @@ from jevify.wire.replies import parse_template_texts
 
 MIXTURES = ["a compound", "an element", "a mixture", "a solution"]
 MARKERS = """
-<|im_end|> <|eot_id|> <｜User｜> <｜end▁of▁sentence｜> <|turn> <turn|> <s> </s> <bos> <eos> <sop> <pad>
+<|im_end|> <|eot_id|> <｜User｜> <｜end▁of▁sentence｜> <|turn> <turn|> <s> </s> <bos> <eos>
 <start_of_turn> <end_of_turn> <start_of_image> <image> <image_soft_token> <unused0> <think> </think>
 <tool_call> </tool_call> <tool_response> <arg_key> <seed:bos> </seed:think> <minimax:tool_call>
 <extra_id_1> <SPECIAL_10> <beginning_of_sentence> <<SYS>> <</SYS>> [INST] [/INST] [SYSTEM_PROMPT]
 [/SYSTEM_PROMPT] [TOOL_CALLS] [AVAILABLE_TOOLS] [THINK] [IMG] [gMASK] [sMASK] [|user|] ]~b] [e~[
-]~!b[ ◁think▷
+]~!b[ ◁think▷ <sop> <pad>
 """.split()  # noqa: SIM905
 
 
@@ -47,6 +47,17 @@ def test_every_server_is_asked_the_same(cli, probed, dialect, options, labels, t
     assert answer["probabilities"] == pytest.approx(
         server.model.truth("Air is?", options), abs=0.011
     )
+
+
+@pytest.mark.parametrize(("dialect", "bound"), [("openai", 0.06), ("mlx", 1)])
+def test_without_a_prefill_longer_words_are_drawn_or_the_bound_says_so(cli, probed, dialect, bound):
+    server, options = probed(dialect), ["courier", "shop", "nobody"]
+    ran = ask(cli, options)
+    answer, truth = ran.answer, server.model.truth("Air is?", options)
+    assert (answer["x_labels"], len(user_texts(server))) == ("words", 1)
+    assert answer["probabilities"] == pytest.approx(truth, abs=answer["x_error_bound"] + 1e-6)
+    assert answer["x_error_bound"] < bound
+    assert ("prompt.labels: letters" in ran.err) == (answer["x_error_bound"] > 0.01)
 
 
 def test_words_that_read_badly_are_not_asked_again_with_letters(cli, probed):

@@ -47,6 +47,7 @@ FROM_THE_START = {
     "absent-logprobs": Failure(WITH_ROWS, 3, "no rows"),
     "empty-logprobs": Failure(WITH_ROWS, 3, "no rows"),
     "finish-error": Failure(WITH_ROWS, 3, "no rows"),
+    "after-temperature": Failure({"colibri"}, 3, "the reply that vouches for its echo is bent"),
     "all-floors": Failure(WITH_ROWS, 3, "no values"),
     "nan-values": Failure(WITH_ROWS, 3, "no values"),
     "null-values": Failure(WITH_ROWS, 3, "no values"),
@@ -141,13 +142,9 @@ NEVER_REACHED = {
 
 # Where the client falls short of the tables above. Mending one fails its test: then remove it.
 SHORTFALLS_FROM_THE_START = {
-    "after-temperature": ({"colibri"}, "nameless reply rows are proven at temperature 1"),
     "gpt2-pieces": (ONLY_PROMPT_ROWS, "an emoji in vocabulary pieces is taken for a cut prompt"),
 }
 SHORTFALLS_AFTER_THE_PROBE = {
     "gpt2-pieces": (ONLY_PROMPT_ROWS, "an emoji in vocabulary pieces is taken for a cut prompt"),
-    "textless-alternatives": (ONLY_REPLY_ROWS, "a row that the probe would refuse is answered"),
-    "prefill-closed": (READ_BY_REPLY - NO_PREFILL, "the longer words get 0, with no bound"),
-    "prefill-as-user": (READ_BY_REPLY - NO_PREFILL, "the longer words get 0, with no bound"),
     "stream-error": ({"dynamo", "dynamo-lost-batch"}, "its error event is taken for a reply"),
 }

@@ -61,7 +61,8 @@ def check_exit(ran, code, reason="the truth can be had"):
     if ran.code != code:
         raise ShortfallError(f"Exit {ran.code}, not {code}: {reason}.\n{ran.err or ran.out}")
     if code:
-        assert (ran.out, "Error:" in ran.err) == ("", True)
+        assert "Error:" in ran.err
+        assert not ran.out or json.loads(ran.out).keys() == {"error"}
 
 
 def failure_of(failures, dialect, fault):
