@@ -32,16 +32,18 @@ class Client:
         rotations: int | None = None,
         check_every: float = CHECK_EVERY,
     ) -> None:
-        self.__setstate__(
-            AsyncClient(recipe, url=url, tuned=tuned, rotations=rotations, check_every=check_every)
+        first = AsyncClient(
+            recipe, url=url, tuned=tuned, rotations=rotations, check_every=check_every
         )
+        self.__setstate__({"_first": first})
 
-    def __getstate__(self) -> AsyncClient:
-        return copy(self._first)
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_first": copy(self._first), "_by_process": {}}
 
-    def __setstate__(self, first: AsyncClient) -> None:
-        self._first = first
-        self._by_process = {os.getpid(): first}
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._first: AsyncClient = state["_first"]
+        self._by_process: dict[int, AsyncClient] = {os.getpid(): self._first}
         weakref.finalize(self, _close_soon, self._by_process).atexit = False
 
     def __enter__(self) -> Self:

@@ -4,6 +4,7 @@ import asyncio
 import warnings
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from contextlib import closing
+from functools import cached_property
 from typing import Any, Literal, Self
 from weakref import WeakSet
 
@@ -31,25 +32,26 @@ class AsyncClient:
         rotations: int | None = None,
         check_every: float = CHECK_EVERY,
     ) -> None:
-        self.__setstate__(
-            {
-                "recipe": load_recipe(recipe),
-                "url": other_url(url),
-                "tuned": tuned,
-                "rotations": rotations,
-                "max_age": check_every,
-            }
-        )
+        self._settings: dict[str, Any] = {
+            "recipe": load_recipe(recipe),
+            "url": other_url(url),
+            "tuned": tuned,
+            "rotations": rotations,
+            "max_age": check_every,
+        }
         for notice in self._session.manners.notices:
             warnings.warn(notice, stacklevel=2)
 
     def __getstate__(self) -> dict[str, Any]:
         # Nobody knows how long a copy has been on its way, so it checks before it answers.
-        return self._settings | {"trusts_probe": False}
+        state = vars(self) | {"_settings": self._settings | {"trusts_probe": False}}
+        state.pop("_session", None)
+        return state
 
-    def __setstate__(self, settings: dict[str, Any]) -> None:
-        self._settings = settings
-        self._session = Session(**settings)
+    @cached_property
+    def _session(self) -> Session:
+        """A copy opens it on use: an error while unpickling would kill a pool's worker."""
+        return Session(**self._settings)
 
     async def __aenter__(self) -> Self:
         return self
@@ -107,7 +109,8 @@ class AsyncClient:
         await self._session.watch.check()
 
     async def close(self) -> None:
-        await self._session.close()
+        if "_session" in vars(self):
+            await self._session.close()
 
 
 async def probe_async(

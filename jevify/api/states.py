@@ -1,5 +1,6 @@
 """States and images as Python programs hand them over."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import repeat, zip_longest
 from typing import Any
@@ -12,9 +13,16 @@ _MISSING: Any = object()
 
 
 def state_text(state: Any) -> str:
-    if isinstance(state, float) and state != state:
-        raise InputError("A state is NaN, as a table's empty cell is. Fill it, or leave it out.")
-    return as_text(state)
+    text = as_text(state)
+    if _holds_nan(state):
+        raise InputError("A state holds NaN, as a table's empty cell is. Fill it, or leave it out.")
+    return text
+
+
+def _holds_nan(data: Any) -> bool:
+    if isinstance(data, dict | list | tuple):
+        return any(map(_holds_nan, data.values() if isinstance(data, dict) else data))
+    return isinstance(data, float) and data != data
 
 
 def paired(
@@ -40,7 +48,7 @@ def paired(
                 "states and images differ in length. Give each state a list of images."
             )
         if state is None and not listed(own):
-            raise InputError("A state is None, and has no image. Fill it, or leave it out.")
+            warnings.warn("A state is None, so the question is asked about nothing.", stacklevel=2)
         yield state_text(state), [_as_it_is_now(image) for image in listed(own)]
 
 

@@ -92,18 +92,22 @@ def evaluate(
 
 def _refuse_a_glob_of_examples(typed: list[str], files: list[Path]) -> None:
     """The shell hands --examples only the first file of a glob, and the rest pass for FILEs."""
-    if "--examples" not in typed:
-        return
-    first, *after = map(Path, typed[typed.index("--examples") + 1 :])
-    siblings = [
-        file for file in files if (file.parent, file.suffix) == (first.parent, first.suffix)
-    ]
-    if strays := list(takewhile(siblings.__contains__, after)):
-        problem = f"--examples takes one file, so {strays[0]} would be scored as a test file"
-        if len(strays) < len(files):
-            raise InputError(f"{problem}. Repeat --examples, or put the test files before it.")
-        if len(strays) > 1:
-            warn(f"{problem}. For several files of examples, repeat --examples.")
+    for at in (at for at, word in enumerate(typed[:-1]) if word == "--examples"):
+        first, *after = map(Path, typed[at + 1 :])
+        siblings = [
+            one for one in files if (one.parent, one.suffix) == (first.parent, first.suffix)
+        ]
+        strays = list(takewhile(siblings.__contains__, after))
+        # Where all the test files follow it, they are meant as such, unless one is named like it.
+        if strays and (
+            len(strays) < len(files) or (strays[1:] and strays[0].name[:3] == first.name[:3])
+        ):
+            raise InputError(
+                f"--examples takes one file, so {strays[0]} would be scored as a test file. "
+                "Repeat --examples, or put the test files before it."
+            )
+        if strays[1:]:
+            warn(f"--examples takes one file. {strays[0]} and those after it are test files.")
 
 
 def _parse_shard(text: str | None) -> tuple[int, int] | None:

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +37,11 @@ def prepare_streams() -> None:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115 (for the whole process)
+    err = sys.__stderr__
+    if sys.stderr is err and err is not None and not err.isatty():
+        # Unbuffered, so that no failed line is tried again as the process ends.
+        raw = io.FileIO(err.fileno(), "w", closefd=False)
+        sys.stderr = io.TextIOWrapper(raw, err.encoding, write_through=True)
     out = sys.__stdout__
     # A Windows console is no plain file, and has no pipe to break.
     if sys.stdout is out and out is not None and not out.isatty():
@@ -48,7 +53,9 @@ def prepare_streams() -> None:
 
 
 def say(message: str) -> None:
-    print(printable(with_flags(message)), file=sys.stderr, flush=True)
+    # A closed log must not cost anybody their results.
+    with suppress(OSError):
+        print(printable(with_flags(message)), file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:

@@ -75,11 +75,16 @@ class _Terminal(Progress):
 
 @contextmanager
 def in_the_foreground() -> Iterator[None]:
-    """A job shows its progress, and a SIGTERM stops it as Ctrl-C does, with its work kept."""
+    """A job shows its progress. SIGTERM and SIGHUP stop it as Ctrl-C does, with its work kept."""
     token = PROGRESS.set(_Terminal)
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stops = (getattr(signal, name, signal.SIGTERM) for name in ("SIGTERM", "SIGHUP"))
+    # Under nohup, SIGHUP stays ignored.
+    caught = {stop for stop in stops if signal.getsignal(stop) == signal.SIG_DFL}
+    for stop in caught:
+        signal.signal(stop, signal.default_int_handler)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for stop in caught:
+            signal.signal(stop, signal.SIG_DFL)
         PROGRESS.reset(token)

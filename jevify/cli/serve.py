@@ -1,4 +1,3 @@
-from contextlib import suppress
 from typing import Annotated
 
 from typer import Option
@@ -77,10 +76,4 @@ def serve(
         grace=grace,
         pack=pack,
     )
-    asyncio.run(run(session, settings, lambda own: print(own, flush=True), _log))
-
-
-def _log(line: str) -> None:
-    # A closed log must not cost callers their answers.
-    with suppress(OSError):
-        say(line)
+    asyncio.run(run(session, settings, lambda own: print(own, flush=True), say))

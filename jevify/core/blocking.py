@@ -26,7 +26,9 @@ def result(future: Future[Result]) -> Result:
         future.cancel()
 
 
-def wait(work: Coroutine[Any, Any, Result]) -> Result:
+def wait(
+    work: Coroutine[Any, Any, Result], on_interrupt: Callable[[], None] = lambda: None
+) -> Result:
     """Interrupted, this lets the work put away what it has. A second interrupt does not."""
     under_way = threading.Lock()
 
@@ -37,6 +39,7 @@ def wait(work: Coroutine[Any, Any, Result]) -> Result:
     try:
         return result(start(run()))
     except KeyboardInterrupt:
+        on_interrupt()
         with under_way:
             raise
 

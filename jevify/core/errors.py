@@ -64,8 +64,11 @@ class QuotaError(ServerError):
 class UnavailableError(ServerError):
     """The server is down or overloaded, and the retries are spent."""
 
-    def __init__(self, message: str, status: int | None = None, cause: str = "") -> None:
+    def __init__(
+        self, message: str, status: int | None = None, cause: str = "", wait: float = 0
+    ) -> None:
         super().__init__(message)
+        self.wait = wait  # the seconds that the server asked for
         self.cause = cause
         self.status = status
 

@@ -18,6 +18,9 @@ class Progress:
     def say(self, message: str) -> None:
         pass
 
+    def say_interrupted(self) -> None:
+        self.say("Checking the server, to keep what was read. Interrupt again to drop it.")
+
     def counting(self, total: int, done: int = 0) -> AbstractContextManager[Advance]:
         return nullcontext(lambda _: None)
 

@@ -10,7 +10,7 @@ from jevify.core.errors import InputError, JevifyError
 from jevify.core.progress import Advance, Progress
 from jevify.evaluation.plan import make_manifest
 from jevify.evaluation.scoring import as_result
-from jevify.prompting.labels import choose_labels
+from jevify.prompting.labels import choose_labels, once_had_phrases
 from jevify.reading.adjusting import near_misses
 from jevify.runs import Result, RunFolder
 from jevify.session import Done, Method, Session
@@ -50,11 +50,14 @@ def run_suite(
         try:
             with progress.counting(len(own), len(own) - len(left)) as advance:
                 if left:
-                    blocking.wait(_ask(session, left, folder, advance, method, pack))
+                    work = _ask(session, left, folder, advance, method, pack)
+                    blocking.wait(work, progress.say_interrupted)
         except (KeyboardInterrupt, JevifyError) as stop:
+            if isinstance(stop, KeyboardInterrupt) and session.watch.failure:
+                progress.warn(f"The last check failed: {session.watch.failure}")
             progress.say(
-                f"The run stopped early. {len(folder.finished):,} items are kept, each vouched for "
-                "by a later check. Run it again to ask the rest."
+                f"The run stopped early. {len(folder.finished):,} items are kept; any that were "
+                "read after the last good check are not. Run it again to ask the rest."
             )
             if isinstance(stop, KeyboardInterrupt | InputError):
                 raise
@@ -92,17 +95,17 @@ async def _ask(
 def _forget_other_labels(
     session: Session, items: Sequence[Item], folder: RunFolder, progress: Progress
 ) -> None:
-    """Before results recorded their labels, `auto` asked for phrases where it now uses letters."""
-    unsure = {
-        item.id
-        for item in items
-        if item.id in folder.without_labels
-        and (rule := session.manners.of(item.question).style.labels) == "auto"
-        and choose_labels(item.question, rule) != choose_labels(item.question, "phrases")
-    }
-    if unsure:
-        folder.finished -= unsure
+    """Results that were asked with other labels than they would be now."""
+
+    def differs(item: Item) -> bool:
+        rule, recorded = session.manners.of(item.question).style.labels, folder.finished[item.id]
+        if recorded is None:
+            return rule == "auto" and once_had_phrases(item.question)
+        return recorded != choose_labels(item.question, rule).kind
+
+    if ids := {item.id for item in items if item.id in folder.finished and differs(item)}:
+        folder.forget(ids)
         progress.warn(
-            f"{len(unsure):,} finished items may have been asked with their options' words, and "
-            "now get letters. They are asked again, so that the run has one prompt."
+            f"{len(ids):,} finished items may have been asked with other labels than they get "
+            "now. They are asked again, so that the run has one prompt."
         )

@@ -64,6 +64,11 @@ def choose_labels(question: Question, rule: LabelRule) -> Labels:
     return words(names)
 
 
+def once_had_phrases(question: Question) -> bool:
+    """Whether `auto` gives letters where, before results recorded their labels, it gave words."""
+    return choose_labels(question, "auto") != choose_labels(question, "phrases")
+
+
 def share_a_first_word(names: tuple[str, ...]) -> bool:
     return len({re.split("[ _'-]", name.casefold())[0] for name in names}) < len(names)
 

@@ -73,7 +73,7 @@ class Recipe(Block):
     tuning: Tunings | None = None
 
     def with_concurrency(self, most: int | None) -> Self:
-        if most is not None and not 1 <= most <= MAX_CONCURRENCY:
+        if most is not None and (type(most) is not int or not 1 <= most <= MAX_CONCURRENCY):
             raise InputError(f"`concurrency` goes from 1 to {MAX_CONCURRENCY}, not {most}.")
         return self.but(endpoint=self.endpoint.but(concurrency=most)) if most else self
 

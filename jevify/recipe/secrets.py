@@ -42,20 +42,22 @@ def read_key(variable: str, *, may_hold_spaces: bool = False) -> str:
 
 
 def without_secrets(data: Any, names: re.Pattern[str] = SECRET_NAME) -> Any:
+    kinds = (str,) if names is SECRET_NAME_1 else (str, list, dict)
     if isinstance(data, dict):
         return {
             name: without_secrets(value, names)
             for name, value in data.items()
-            if not (isinstance(value, str) and names.match(name))
+            if not (isinstance(value, kinds) and names.match(name))
         }
     return [without_secrets(item, names) for item in data] if isinstance(data, list) else data
 
 
-def secrets_in(data: Any, name: str = "") -> Iterator[str]:
+def secrets_in(data: Any, is_secret: bool = False) -> Iterator[str]:
+    """Every text at or below a name that sounds like a key's."""
     if isinstance(data, dict | list):
-        for key, value in data.items() if isinstance(data, dict) else (("", one) for one in data):
-            yield from secrets_in(value, key)
-    elif isinstance(data, str) and SECRET_NAME.match(name):
+        for name, value in data.items() if isinstance(data, dict) else (("", one) for one in data):
+            yield from secrets_in(value, is_secret or bool(SECRET_NAME.match(name)))
+    elif isinstance(data, str) and is_secret:
         yield data
 
 

@@ -86,7 +86,7 @@ class RecipeFile:
         except ValidationError as error:
             raise InputError(f"{self.path}: {_explain(error)}") from None
         if bundle := recipe.endpoint.ca_bundle:
-            endpoint = recipe.endpoint.but(ca_bundle=str(self.path.parent / bundle))
+            endpoint = recipe.endpoint.but(ca_bundle=str(self.path.absolute().parent / bundle))
             recipe = recipe.but(endpoint=endpoint)
         return recipe
 

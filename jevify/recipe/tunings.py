@@ -89,6 +89,7 @@ class Tuning(Block):
     """What one run of `tune` chose, and the proof that it was chosen under."""
 
     applies_to: list[Scope] | None = None  # version 1 did not record it, and applies everywhere
+    phrases: bool = False  # it was fitted when `labels: auto` also took options of several words
     identity: str
     canaries: Canaries
     prompt: TunedPrompt | None = None
@@ -112,7 +113,7 @@ class Tuning(Block):
     def values(self) -> dict[str, Any]:
         """What changes an answer that it applies to. Runs hold a digest of this, so it is fixed."""
         added = {"descriptions"}
-        unread: Any = dict.fromkeys(("applies_to", "canaries", "date"), True)
+        unread: Any = dict.fromkeys(("applies_to", "phrases", "canaries", "date"), True)
         return self.model_dump(exclude=unread | {"bias": {"__all__": added}, "threshold": added})
 
 
@@ -124,7 +125,7 @@ class Tunings(Block):
     @classmethod
     def _from_version_1(cls, data: Any) -> Any:
         is_one_fit = isinstance(data, dict) and "identity" in data
-        return {"version": 2, "fits": [data]} if is_one_fit else data
+        return {"version": 2, "fits": [data | {"phrases": True}]} if is_one_fit else data
 
     def with_fit(self, new: Tuning) -> Self:
         """The new fit takes over its own questions, and the older ones keep the rest."""

@@ -45,13 +45,12 @@ def resume(
 
 
 class RunFolder:
-    """Use `RunFolder.open`. It knows each id as `finished` or as `failed`."""
+    """Use `RunFolder.open`. `finished` holds the labels that each answered id was asked with."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.finished: set[str] = set()
+        self.finished: dict[str, str | None] = {}
         self.failed: set[str] = set()
-        self.without_labels: set[str] = set()  # finished before results recorded their labels
         self._journal = results_in(path)
 
     @classmethod
@@ -75,6 +74,10 @@ class RunFolder:
             write_atomically(path, [data])
         return name
 
+    def forget(self, ids: set[str]) -> None:
+        self._journal.rewrite([span for one, span in self._journal.read() if one.id not in ids])
+        self.finished = {id_: labels for id_, labels in self.finished.items() if id_ not in ids}
+
     def tidy(self, order: Iterable[str]) -> None:
         """Leave each id's last line, in the given order. Ids outside it come last."""
         latest = {result.id: span for result, span in self._journal.read()}
@@ -82,12 +85,12 @@ class RunFolder:
         self._journal.rewrite([*spans, *latest.values()])
 
     def _note(self, result: Result) -> None:
-        for ids, belongs in (
-            (self.finished, result.error is None),
-            (self.failed, result.error is not None),
-            (self.without_labels, result.error is None and result.labels is None),
-        ):
-            (ids.add if belongs else ids.discard)(result.id)
+        if result.error is None:
+            self.finished[result.id] = result.labels
+            self.failed.discard(result.id)
+        else:
+            self.finished.pop(result.id, None)
+            self.failed.add(result.id)
 
 
 def _refuse_foreign(folder: Path, *names: str) -> None:

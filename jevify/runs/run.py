@@ -1,13 +1,15 @@
 """A run as read back from its folder, or from the folders of its shards."""
 
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jevify.core.errors import InputError
+from jevify.core.questions import Option, Question
+from jevify.prompting.labels import once_had_phrases
 from jevify.runs.manifest import MANIFEST_FILE, Manifest, read_manifest
 from jevify.runs.results import Result, results_in
 from jevify.runs.thumbnails import find_thumbnail
@@ -102,6 +104,11 @@ def load_runs(paths: Sequence[Path]) -> Run:
         unfinished += max(0, manifest.items - len(own))
 
     first = shards[0].manifest
+    if shards[1:] and (first.identity.get("prompt.labels"), first.identity.get("tuning")) == (
+        "auto",
+        None,
+    ):
+        _refuse_mixed_labels(results.values())
     merged = replace(first, shard=None, items=sum(shard.manifest.items for shard in shards))
     count = first.place[1]
     present = {shard.manifest.place[0] for shard in shards}
@@ -142,6 +149,22 @@ def _check_mergeable(one: _Shard, other: _Shard) -> None:
     if index == other_index:
         part = f"shard {index}/{count}" if count > 1 else "the whole run"
         raise InputError(f"{both} both hold {part}. Name one of them, or use `jevify compare`.")
+
+
+def _refuse_mixed_labels(results: Iterable[Result]) -> None:
+    asked = {
+        (one.labels, one.options) for one in results if one.type == "choice" and one.probabilities
+    }
+    kinds = {
+        labels
+        for labels, names in asked
+        if names and once_had_phrases(Question("choice", "", tuple(map(Option, names))))
+    }
+    if {None, "letters"} <= kinds:
+        raise InputError(
+            "Some shards are from before options of several words got letters, and were asked "
+            "differently. Resume those, which asks such items again."
+        )
 
 
 def _latest_results(folder: Path) -> dict[str, Result]:

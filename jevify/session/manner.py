@@ -65,7 +65,6 @@ class Manners:
         if fit is None:
             return self._untuned
         style = self.style.but(**fit.prompt.model_dump()) if fit.prompt else self.style
-        is_version_1 = fit.applies_to is None
-        if is_version_1 and style.labels == "auto" and not share_a_first_word(question.names):
+        if fit.phrases and style.labels == "auto" and not share_a_first_word(question.names):
             style = style.but(labels="phrases")
         return Manner(style, fit.rotations, fit)

@@ -21,12 +21,13 @@ if TYPE_CHECKING:
 Method = Literal["labels", "cloze"]
 Kept = TypeVar("Kept")
 
-# So many times a check's cost is spent between two checks, which leaves room in 2% for the
-# first and the last.
-_WORK_BETWEEN_CHECKS = 100
+# So many times a check's cost is spent between two checks, which leaves room in 2% for the first
+# and the last. One comes early, so that a run which is cut off soon still keeps something.
+_WORK_BETWEEN_CHECKS = 150
+_WORK_BEFORE_THE_SECOND = 30
 _SECONDS_BETWEEN_CHECKS = 60
 _LEAST_TOKENS = 10  # what a request counts for if it was cached, or the server does not say
-_SECONDS_FOR_A_LAST_CHECK = 30
+_LONGEST_WAIT = 120
 _FAILURES_BEFORE_A_CHECK = 10
 _WAITING_FOR_A_BATCH = 32
 
@@ -51,6 +52,8 @@ class Run(Generic[Kept]):
         self._held: list[Kept] = []
         self._holds_images = False
         self._checking = asyncio.Lock()
+        self._failure: JevifyError | None = None
+        self._work_due = min(_WORK_BEFORE_THE_SECOND, _WORK_BETWEEN_CHECKS)
         self._spent = Ledger()
         self._spent_at_check = (0, 0)
 
@@ -66,11 +69,11 @@ class Run(Generic[Kept]):
             with counting() as self._spent:
                 yield self
         except asyncio.CancelledError:
-            with suppress(JevifyError, TimeoutError):
-                await asyncio.wait_for(self._finish(), _SECONDS_FOR_A_LAST_CHECK)
+            with suppress(JevifyError):
+                await self._finish()
             raise
         except JevifyError as error:
-            if not (self._watch.failure or isinstance(error, QuotaError)):
+            if not (self._failure or isinstance(error, QuotaError)):
                 await self._finish()
             raise
         await self._finish()
@@ -182,8 +185,8 @@ class Run(Generic[Kept]):
         (tokens, requests), (tokens_then, requests_then) = self._work(), self._spent_at_check
         cost = watch.last_cost
         check_tokens = cost.input_tokens or _LEAST_TOKENS * cost.requests
-        return tokens - tokens_then >= _WORK_BETWEEN_CHECKS * check_tokens and (
-            requests - requests_then >= _WORK_BETWEEN_CHECKS * cost.requests
+        return tokens - tokens_then >= self._work_due * check_tokens and (
+            requests - requests_then >= self._work_due * cost.requests
             or watch.age >= _SECONDS_BETWEEN_CHECKS
         )
 
@@ -199,8 +202,8 @@ class Run(Generic[Kept]):
     async def _check(self, *, if_in_doubt: bool = False) -> None:
         """Other items go on meanwhile. The check vouches only for what was read before it."""
         async with self._checking:
-            if self._watch.failure:
-                raise self._watch.failure
+            if self._failure:
+                raise self._failure
             if if_in_doubt and not self._watch.in_doubt:
                 return
             count, images = len(self._held), self._holds_images
@@ -210,6 +213,10 @@ class Run(Generic[Kept]):
             except asyncio.CancelledError:
                 self._holds_images |= images
                 raise
+            except JevifyError as error:
+                self._failure = error
+                raise
+            self._work_due = _WORK_BETWEEN_CHECKS
             self._commit(self._held[:count])
             del self._held[:count]
 
@@ -219,9 +226,9 @@ class Run(Generic[Kept]):
             try:
                 return await self._watch.check(images=images)
             except UnavailableError as error:
-                if isinstance(error, TimedOutError) or error.status == 429:
+                if isinstance(error, TimedOutError) or error.wait > _LONGEST_WAIT:
                     raise
-            await asyncio.sleep(backoff(tries))
+                await asyncio.sleep(error.wait + backoff(tries))
         return await self._watch.check(images=images)
 
 

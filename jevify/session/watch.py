@@ -110,7 +110,8 @@ class Watch:
         failure = await self._try(images)
         if isinstance(failure, DriftError) and had_no_sign and signs == self.signs.count:
             # Batching under load can move one reading. Other weights move every one.
-            failure = await self._try(images)
+            again = await self._try(images)
+            failure = again if signs == self.signs.count else failure
         self._ended = monotonic()
         self.last_seconds = self._ended - began
         if failure:

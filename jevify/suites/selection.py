@@ -18,6 +18,8 @@ def select(
     """The first `limit` items, or a seeded sample in file order; then shard I of N, from 1."""
     if limit is not None and limit < 1:
         raise InputError(f"`limit` must be at least 1, not {limit}.")
+    if shard is not None and [type(part) for part in shard] != [int, int]:
+        raise InputError(f"`shard` is two numbers, such as (2, 4), not {shard!r}.")
     number, count = shard or (1, 1)
     if not 1 <= number <= count:
         raise InputError(

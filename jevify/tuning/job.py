@@ -61,7 +61,7 @@ def run_tuning(
             * bool(kept)
         )
         try:
-            found = blocking.wait(work())
+            found = blocking.wait(work(), progress.say_interrupted)
         except (KeyboardInterrupt, JevifyError):
             if kept:
                 goes_on = f"{len(kept):,} readings are kept; run it again to go on."

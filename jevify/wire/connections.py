@@ -44,8 +44,10 @@ class HttpxConnections:
             response = await transport.handle_async_request(request)
             try:
                 data = await read_body(response.headers, response.aiter_bytes())
-                connection = response.extensions.get("network_stream")
-                return Exchange(response.status_code, response.headers, data, connection)
+                stream = response.extensions.get("network_stream")
+                # An idle connection has something to read only when it has been closed.
+                is_open = stream and (lambda: not stream.get_extra_info("is_readable"))
+                return Exchange(response.status_code, response.headers, data, is_open)
             finally:
                 await response.aclose()
         except (httpx.InvalidURL, UnicodeError) as error:

@@ -1,6 +1,6 @@
 """One request and its reply, whichever library carries them."""
 
-from collections.abc import AsyncIterable, Mapping
+from collections.abc import AsyncIterable, Callable, Mapping
 from typing import NamedTuple, Protocol
 
 from jevify.core.errors import ServerError
@@ -16,7 +16,7 @@ class Exchange(NamedTuple):
     status: int
     headers: Mapping[str, str]
     data: bytes
-    connection: object = None  # the same object for as long as a connection is kept
+    is_open: Callable[[], bool] | None = None  # whether its connection still is, while idle
 
 
 class Connections(Protocol):

@@ -103,6 +103,7 @@ class Http:
                 f"({failure}). {fix}.",
                 failure.status,
                 str(failure),
+                asked,
             ) from None
         return asked + backoff(tries)
 
@@ -123,7 +124,8 @@ class Http:
 
     async def _exchange(self, url: str, content: bytes | None) -> Exchange:
         ledger.note_request()
-        idle, exchange = self.signs.sending(), None
+        exchange = None
+        self.signs.sending()
         try:
             async with asyncio.timeout(self.endpoint.timeout):
                 exchange = await self._connections.send(url, content)
@@ -140,7 +142,7 @@ class Http:
                 ) from None
             raise PassingFailure(shorten(self.redact(str(error)), 200)) from None
         finally:
-            self.signs.received(idle, exchange)
+            self.signs.received(exchange)
         return exchange
 
     def _decode(self, response: Exchange) -> Any:

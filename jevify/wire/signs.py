@@ -1,9 +1,7 @@
 """Signs that another server may now stand behind the address."""
 
-from collections.abc import Mapping
-from math import inf
+from collections.abc import Callable, Mapping
 from time import monotonic
-from weakref import WeakSet
 
 from jevify.wire.exchange import Exchange
 
@@ -11,6 +9,7 @@ Origin = tuple[str, str]  # a field in which a reply says who wrote it, and its 
 
 # uvicorn and llama-server close a connection that has been idle for 5 s.
 _SHORT_PAUSE = 4.0
+_LOSSES_BEFORE_A_HABIT = 2
 
 
 class Signs:
@@ -21,11 +20,9 @@ class Signs:
         self.origins: set[Origin] = set()
         self.checked_origins: set[Origin] = set()
         self._last_origin: dict[str, str] = {}
-        self._connections: WeakSet[object] = WeakSet()
         self._in_flight = 0
-        self._idle_since: float | None = None
-        self._keeps_connections = True
-        self._kept_for = inf
+        self._kept: tuple[Callable[[], bool], float] | None = None
+        self._lost_in_a_row = {False: 0, True: 0}  # by whether the pause was long
 
     def note(self) -> None:
         self.count += 1
@@ -37,26 +34,22 @@ class Signs:
             self._last_origin[field] = value
             self.origins.add((field, value))
 
-    def sending(self) -> float | None:
-        """For how long an open connection has been waiting for this request, if one should be."""
-        since, self._idle_since = self._idle_since, None
-        self._in_flight += 1
-        return None if since is None else monotonic() - since
-
-    def received(self, idle: float | None, exchange: Exchange | None) -> None:
+    def sending(self) -> None:
         """A restart between two requests fails neither. It shows only as a lost connection."""
+        kept, self._kept = self._kept, None
+        self._in_flight += 1
+        if kept:
+            is_open, since = kept
+            is_long = monotonic() - since > _SHORT_PAUSE
+            lost = self._lost_in_a_row[is_long] = (
+                0 if is_open() else self._lost_in_a_row[is_long] + 1
+            )
+            # Some servers close every connection, and most an idle one. A habit is no sign.
+            self.count += 0 < lost <= _LOSSES_BEFORE_A_HABIT
+
+    def received(self, exchange: Exchange | None) -> None:
         self._in_flight -= 1
-        if exchange is None or exchange.connection is None:
+        if self._in_flight or not (exchange and exchange.is_open):
             return
-        if exchange.connection in self._connections:
-            self._keeps_connections = True
-        elif idle is not None and idle < self._kept_for:
-            # Some servers close every connection, and most an idle one. Each habit counts once.
-            self.count += self._keeps_connections
-            if idle < _SHORT_PAUSE:
-                self._keeps_connections = False
-            else:
-                self._kept_for = _SHORT_PAUSE
-        self._connections.add(exchange.connection)
-        if not self._in_flight and exchange.headers.get("connection", "").lower() != "close":
-            self._idle_since = monotonic()
+        if exchange.headers.get("connection", "").lower() != "close":
+            self._kept = exchange.is_open, monotonic()

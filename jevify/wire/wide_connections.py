@@ -1,17 +1,30 @@
 """Connections through aiohttp, which takes far less CPU a request. Needs the `fast` extra."""
 
+import asyncio
+import selectors
 import ssl
+from collections.abc import Callable
+from functools import partial
 
 import aiohttp
 
 from jevify.wire.exchange import CONNECT_SECONDS, IDLE_SECONDS, Exchange, read_body
 
 
+def _is_open(transport: asyncio.BaseTransport) -> bool:
+    """Asks the socket: the event loop may not have heard yet that it was closed."""
+    if transport.is_closing():
+        return False
+    with selectors.DefaultSelector() as selector:
+        selector.register(transport.get_extra_info("socket"), selectors.EVENT_READ)
+        return not selector.select(0)
+
+
 class _Response(aiohttp.ClientResponse):
-    came_on: object = None
+    is_open: Callable[[], bool] | None = None
 
     async def start(self, connection: aiohttp.connector.Connection) -> aiohttp.ClientResponse:
-        self.came_on = connection.protocol
+        self.is_open = partial(_is_open, connection.transport) if connection.transport else None
         return await super().start(connection)
 
 
@@ -35,7 +48,7 @@ class WideConnections:
             async with session.request(method, url, data=content, allow_redirects=False) as reply:
                 data = await read_body(reply.headers, reply.content.iter_any())
                 assert isinstance(reply, _Response)
-                return Exchange(reply.status, reply.headers, data, reply.came_on)
+                return Exchange(reply.status, reply.headers, data, reply.is_open)
         except aiohttp.ClientResponseError as error:
             # Its own text would repeat the request's headers, and so the key.
             raise ConnectionError(error.message) from None

@@ -69,6 +69,7 @@ def test_tune_gives_what_the_command_prints(cli, probed, capsys):
         ({"method": "guess"}, "`method`"),
         ({"method": "cloze", "pack": True}, "`pack`"),
         ({"concurrency": 0}, "`concurrency`"),
+        ({"shard": "1/2"}, "`shard`"),
         ({"shard": (0, 2)}, "`shard"),
         ({"out": "suite.jsonl"}, "`out`"),
         ({"url": "ftp://x"}, "`url`"),

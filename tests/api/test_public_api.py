@@ -154,6 +154,24 @@ def test_a_fork_gets_its_own_answers(client):
     assert results.get() == truths(DAYS[:6])
 
 
+def test_a_state_of_none_is_answered_with_a_warning(client):
+    with pytest.warns(UserWarning, match="about nothing"):
+        assert len(list(client.ask_many(COAT, ["a", None]))) == 2
+
+
+def test_a_copy_that_lacks_the_key_fails_when_it_is_used(recipe, monkeypatch):
+    Path("keyed.yaml").write_text(
+        recipe.read_text().replace("endpoint:", "endpoint:\n  api_key_env: KEY")
+    )
+    monkeypatch.setenv("KEY", "sk-SECRET")
+    with Client("keyed.yaml") as client:
+        pickled = pickle.dumps(client)
+    monkeypatch.delenv("KEY")
+    with pickle.loads(pickled) as copy, pytest.raises(InputError, match="KEY"):
+        copy.ask(COAT)
+    assert b"SECRET" not in pickled
+
+
 def test_a_client_can_be_pickled_and_needs_its_file_no_more(recipe, fake):
     with Client(shutil.copy(recipe, "own.yaml"), rotations=2) as client:
         first = client.ask(COLOUR, DAYS[0])
@@ -181,7 +199,7 @@ def test_a_client_can_be_pickled_and_needs_its_file_no_more(recipe, fake):
         lambda client: list(client.ask_many(COAT, ["a"], images=[])),
         lambda client: client.ask(COAT, float("nan")),
         lambda client: list(client.ask_many(COAT, ["a", float("nan")])),
-        lambda client: list(client.ask_many(COAT, ["a", None])),
+        lambda client: list(client.ask_many(COAT, [{"text": float("nan")}])),
         lambda client: list(client.ask_many(COAT, Frame(["text", "label"]))),
         lambda client: Client("vllm"),
     ],

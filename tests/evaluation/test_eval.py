@@ -48,7 +48,8 @@ def test_the_gate(cli, probed):
 
 
 @pytest.mark.parametrize(
-    ("output", "code"), [("| true", 0), (">&-", 0), ("--json >&- 2>&- <&-", 0), ("> /dev/full", 2)]
+    ("output", "code"),
+    [("| true", 0), ("2>&1 | true", 0), (">&-", 0), ("--json >&- 2>&- <&-", 0), ("> /dev/full", 2)],
 )
 def test_a_lost_standard_output_is_no_missed_gate(probed, output, code):
     probed()
@@ -106,7 +107,7 @@ def test_no_key_reaches_a_file_or_a_message(cli, start, monkeypatch):
     Path("jevify.yaml").write_text(
         f"endpoint:\n  url: {url}\n  api_key_env: KEY\n"
         "  headers: {X-Credential: SECRET-two, X-Team: SECRET-four}\n"
-        "  extra_body: {user_config: [{api_key: SECRET-three}]}\n"
+        "  extra_body: {user_config: [{api_key: SECRET-three}], api_keys: [SECRET-five]}\n"
     )
     write_suite(2)
     shown = [cli("probe"), cli(*RUN), cli("ask", "Is it?", "--explain"), cli("probe", "--json")]
@@ -248,6 +249,8 @@ class TestExamples:
             write_suite(1, f"dev/{name}.jsonl", question=f"Shown {name}?")
         ran = cli(*RUN, "--examples", "dev/a.jsonl", "dev/b.jsonl")
         assert ran.failed(2, "dev/b.jsonl would be scored as a test file")
+        again = ("--examples", "suite.jsonl", "--examples", "dev/a.jsonl", "dev/b.jsonl")
+        assert cli(*RUN, *again).failed(2, "dev/b.jsonl would be scored")
         assert cli(*RUN, "--examples", "dev/a.jsonl", "--examples", "dev/b.jsonl").code == 0
         assert str(server.requests[-4].body).count("Shown") == 2
 

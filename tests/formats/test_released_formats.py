@@ -65,6 +65,21 @@ class TestPhrases:
         assert (now["answer"].labels, now["answer"].abstained) == ("words", False)
         assert "made for another question" in other.warnings[0]
 
+    def test_a_tuning_keeps_that_prompt_when_it_is_given_a_scope(self, cli):
+        recipe = Path("jevify.yaml")
+        scope = "tuning:\n  applies_to: [{type: choice, question: 'Which team?'}]\n"
+        recipe.write_text(recipe.read_text().replace("tuning:\n", scope))
+        assert self.resumed(cli, "tuned")[0] == [None] * 3 + ["words"] * 3
+
+    def test_a_shard_with_phrases_is_not_merged_with_one_with_letters(self, cli):
+        manifest = json.loads(Path("plain/run.json").read_text()) | {"shard": [1, 2], "items": 3}
+        Path("plain/run.json").write_text(json.dumps(manifest))
+        Path("plain/results.jsonl").write_text(
+            Path("plain/results.jsonl").read_text().splitlines()[0]
+        )
+        cli("eval", *self.suite, "--limit", 6, "--shard", "2/2", "--no-tuning", "--out", "new")
+        assert cli("report", "plain", "new").failed(2, "asked differently")
+
     def test_a_tuned_run_resumes(self, cli):
         assert self.resumed(cli, "tuned")[0] == [None] * 3 + ["words"] * 3
 

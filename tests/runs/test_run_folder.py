@@ -49,12 +49,12 @@ def test_lines_have_the_documented_fields(tmp_path):
 def test_only_missing_and_failed_items_are_left_to_ask(tmp_path):
     saved(tmp_path, [answered(0), failed(1)], items=3)
     with RunFolder.open(tmp_path, MANIFEST) as folder:
-        assert folder.finished == {"0"}
+        assert set(folder.finished) == {"0"}
         folder.append(answered(2))
         folder.append(answered(1))
         folder.tidy("012")
     with RunFolder.open(tmp_path, MANIFEST) as folder:
-        assert folder.finished == {"0", "1", "2"}
+        assert set(folder.finished) == {"0", "1", "2"}
     lines = (tmp_path / "results.jsonl").read_text().splitlines()
     assert [json.loads(line)["id"] for line in lines] == ["0", "1", "2"]
 
@@ -121,7 +121,7 @@ def test_a_second_writer_is_refused_until_the_first_is_killed(tmp_path):
         assert len(load_runs([tmp_path]).results) == 1
         first.kill()
     with RunFolder.open(tmp_path, MANIFEST) as folder:
-        assert folder.finished == {"0"}
+        assert set(folder.finished) == {"0"}
 
 
 def test_a_full_disk_loses_nothing(tmp_path):
@@ -132,7 +132,7 @@ def test_a_full_disk_loses_nothing(tmp_path):
             folder.append(THREE[2])
         with pytest.raises(InputError, match="Nothing in it was changed"), room_for(10):
             folder.tidy("10")
-        assert (path.read_bytes(), folder.finished) == (before, {"0", "1"})
+        assert (path.read_bytes(), set(folder.finished)) == (before, {"0", "1"})
         folder.append(THREE[2])
     assert list(load_runs([tmp_path]).results) == THREE
     assert not list(tmp_path.glob(".jevify-*"))

@@ -1,5 +1,6 @@
 """Other weights in mid-run: no number of theirs is kept or given."""
 
+import asyncio
 import json
 import signal
 import subprocess
@@ -149,7 +150,7 @@ def test_tuning_saves_no_fit_of_two_models(cli, probed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupt_checks_and_keeps_what_was_read(probed, how):
     server = probed()
     server.delay = 0.02
@@ -157,7 +158,7 @@ def test_an_interrupt_checks_and_keeps_what_was_read(probed, how):
     with subprocess.Popen(
         [sys.executable, "-m", "jevify", *RUN, "--concurrency", "2"],
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(how, signal.SIG_DFL),
     ) as process:
         server.after(3 + 12, lambda: process.send_signal(how))
         assert b"Traceback" not in process.stderr.read()
@@ -174,6 +175,12 @@ class TestLostCauses:
         assert ran.failed(3, "You exceeded your current quota", "Waiting will not help")
         assert "busy" not in ran.err
         assert len(server.requests) <= 3 + 8
+
+    def test_a_rate_limit_at_the_last_check_is_waited_out(self, cli, probed):
+        server = probed()
+        write_suite(4)
+        server.after(3 + 4, lambda: server.fail_next(429, times=8))
+        assert cli(*RUN, "--json").json()["scored"] == 4
 
     def test_items_that_all_fail_alike_stop_the_run_and_the_rest_go_first(self, cli, probed):
         server = probed()
@@ -205,6 +212,21 @@ class TestClient:
             server.restart(ToyModel())
             client.check()
             assert client.ask(COAT) == first
+
+    def test_a_restart_shows_although_the_first_request_after_it_is_cancelled(self, probed):
+        async def ask():
+            async with jevify.AsyncClient() as client:
+                await client.ask(COAT)
+                server.restart(ToyModel(seed=5))
+                server.delay = 0.2
+                with pytest.raises(TimeoutError):
+                    await asyncio.wait_for(client.ask(COAT), 0.02)
+                server.delay = 0
+                await client.ask(COAT)
+
+        server = probed()
+        with pytest.raises(jevify.DriftError):
+            asyncio.run(ask())
 
     def test_it_checks_at_intervals(self, probed):
         server = probed()

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+from functools import partial
 from math import log
+from operator import eq
 from pathlib import Path
 
 import httpx
@@ -183,13 +185,15 @@ def test_a_failure_is_told_by_its_code_too_and_not_retried(status, error, kind):
 
 
 @pytest.mark.parametrize(
-    ("pause", "header", "expected"), [(0, {}, 1), (9, {}, 1), (0, {"connection": "close"}, 0)]
+    ("kept", "header", "expected"),
+    [("-----", {}, 2), ("--+--", {}, 4), ("+++++", {}, 0), ("-----", {"connection": "close"}, 0)],
 )
-def test_a_server_that_never_keeps_a_connection_is_doubted_at_most_once(pause, header, expected):
+def test_a_lost_connection_is_a_sign_unless_it_is_a_habit(kept, header, expected):
     signs = Signs()
-    for _ in range(5):
-        idle = signs.sending()
-        signs.received(idle and idle + pause, Exchange(200, header, b"", Signs()))
+    signs.sending()
+    for mark in kept:
+        signs.received(Exchange(200, header, b"", partial(eq, mark, "+")))
+        signs.sending()
     assert signs.count == expected
 
 
