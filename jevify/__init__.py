@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from jevify.api.blocking import Client, probe
     from jevify.api.client import AsyncClient, probe_async
-    from jevify.api.jobs import compare, evaluate, tune
+    from jevify.api.jobs import compare, evaluate, likelihood, tune
     from jevify.core.answers import Answer, Response
     from jevify.core.errors import (
         DriftError,
@@ -15,11 +15,20 @@ if TYPE_CHECKING:
         ServerError,
         VerificationError,
     )
+    from jevify.core.prompt_files import load_prompt
     from jevify.core.questions import Question
+    from jevify.likelihoods.job import Likelihood
     from jevify.runs import Comparison, Evaluation
     from jevify.tuning.result import TuningResult
 else:
-    _HOMES = ("core.errors", "core.questions", "core.answers", "api.blocking", "api.jobs")
+    _HOMES = (
+        "core.errors",
+        "core.questions",
+        "core.answers",
+        "core.prompt_files",
+        "api.blocking",
+        "api.jobs",
+    )
 
     def __getattr__(name: str) -> object:
         # On use, so that the command line starts quickly.
@@ -42,6 +51,7 @@ __all__ = [
     "Evaluation",
     "InputError",
     "JevifyError",
+    "Likelihood",
     "Question",
     "Response",
     "ServerError",
@@ -49,6 +59,8 @@ __all__ = [
     "VerificationError",
     "compare",
     "evaluate",
+    "likelihood",
+    "load_prompt",
     "probe",
     "probe_async",
     "tune",

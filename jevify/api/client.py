@@ -10,6 +10,7 @@ from weakref import WeakSet
 from jevify.api.states import listed, paired, state_text
 from jevify.core.answers import Response
 from jevify.core.images import ImageSource
+from jevify.core.prompt_files import PromptSource, as_question
 from jevify.core.questions import Question, parse_questions
 from jevify.core.tasks import look_ahead
 from jevify.recipe.record import RungName
@@ -118,6 +119,7 @@ async def probe_async(
     api_key_env: str | None = None,
     mode: Literal["chat", "raw"] | None = None,
     rung: RungName | None = None,
+    prompt: PromptSource | None = None,
     think_tokens: int | None = None,
     start_from: str | None = None,
     allow_estimate: bool = False,
@@ -128,5 +130,5 @@ async def probe_async(
     from jevify.probing.prober import Wishes
 
     target = Target(url, model, api_key_env, think_tokens, start_from, force)
-    wishes = Wishes(mode, rung, allow_estimate)
+    wishes = Wishes(mode, rung, allow_estimate, None if prompt is None else as_question(prompt))
     return block_data((await probe_into(locate(recipe), target, wishes, lambda _: None)).proven())

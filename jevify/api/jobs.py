@@ -11,9 +11,16 @@ from typing import Any, TypeAlias
 
 from jevify import runs
 from jevify.core.errors import InputError
+from jevify.core.files import read_text
+from jevify.core.own_prompt import EXAMPLES
 from jevify.core.progress import PROGRESS, Progress
-from jevify.evaluation.job import run_suite
-from jevify.evaluation.plan import choose_examples
+from jevify.core.prompt_files import PromptSource, as_question
+from jevify.core.questions import as_text
+from jevify.evaluation.dry_run import plan_dry_run
+from jevify.evaluation.job import check_plan, run_suite
+from jevify.evaluation.own_examples import example_settings, with_examples
+from jevify.evaluation.plan import choose_examples, make_manifest
+from jevify.likelihoods.job import WINDOW, Likelihood, score_texts
 from jevify.prompting.examples import Examples
 from jevify.recipe.storage import RecipeFile, RecipeName, load_recipe, locate, other_url
 from jevify.runs import Comparison, Evaluation
@@ -34,6 +41,8 @@ def evaluate(
     out: Folder | None = None,
     url: str | None = None,
     method: Method = "labels",
+    prompt: PromptSource | None = None,
+    set: Mapping[str, str] | None = None,
     question: str | None = None,
     options: Sequence[str] = (),
     template: str | None = None,
@@ -49,32 +58,51 @@ def evaluate(
     pack: bool = False,
     tuned: bool = True,
     fail_under: float | None = None,
+    dry_run: bool = False,
 ) -> Evaluation:
     """Answer every item of a suite, and score those that have a gold answer.
 
     With `out`, the run and its report are kept there, and the same call resumes it. An item that
     fails is counted in `failed`. A failure that stops the run is raised, with the figures so far
-    as its `result`.
+    as its `result`. With `dry_run`, nothing is asked or written; see the result's `dry_run`.
     """
     if fail_under is not None and not 0 <= fail_under <= 1:
         raise InputError("`fail_under` is a fraction from 0 to 1, such as 0.8.")
     progress, settings = PROGRESS.get()(), load_recipe(recipe).with_concurrency(concurrency)
-    read = partial(_read, progress, question=question, template=template, columns=columns)
-    items = select(read(suite, options=options, group=group), limit=limit, seed=seed)
+    own = None if prompt is None else as_question(prompt, progress.warn)
+    read = partial(_read, progress, question=question, template=template)
+    if own and own.prompt and examples is not None and not own.prompt.example:
+        raise own.prompt.error("example", "it is missing, so the file cannot take `examples`")
+    constants = dict(set or {}) | ({EXAMPLES: ""} if own and examples is not None else {})
+    whole = read(suite, columns=columns, options=options, group=group, prompt=own, set=constants)
+    items = select(whole, limit=limit, seed=seed)
     if fail_under is not None and all(item.gold is None for item in items):
         raise InputError("`fail_under` needs gold answers, and this suite has none.")
+    if shots < 1:
+        raise InputError("`shots` must be 1 or more.")
     shown = Examples()
-    if examples is not None:
-        pool = read(examples, options=options or (items[0].question.names if question else ()))
+    if examples is not None and own:
+        pool = read(_in_folders(examples), **example_settings(own, columns, set))
+        items = with_examples(items, pool, shots, seed, progress)
+    elif examples is not None:
+        classes = options or (items[0].question.names if question else ())
+        pool = read(_in_folders(examples), columns=columns, options=classes)
         shown = choose_examples(pool, items, shots, seed, progress)
     tuned = tuned and method == "labels"
     session = Session(
         settings, url=other_url(url), tuned=tuned, rotations=rotations, examples=shown
     )
+    check_plan(session, items, progress, method, pack)
+    if dry_run:
+        nothing = runs.summarize(runs.Run(make_manifest(session, items, method), ()))
+        plan = plan_dry_run(session, select(items, shard=shard), method, pack)
+        return Evaluation(
+            **vars(nothing), results=(), warnings=tuple(progress.warnings), dry_run=plan
+        )
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()) if out is None else out)
         stop = run_suite(session, items, folder, progress, method=method, shard=shard, pack=pack)
-        del items  # The figures need as much memory again.
+        del whole, items  # The figures need as much memory again.
         result = runs.publish([folder], None if out is None else folder)
     passed = None if fail_under is None else (result.accuracy or 0) >= fail_under - 1e-12
     result = replace(result, passed=passed, warnings=tuple(progress.warnings))
@@ -91,6 +119,8 @@ def tune(
     out: Folder | None = None,
     url: str | None = None,
     max_error: float | None = None,
+    prompt: PromptSource | None = None,
+    set: Mapping[str, str] | None = None,
     question: str | None = None,
     options: Sequence[str] = (),
     template: str | None = None,
@@ -109,9 +139,9 @@ def tune(
     file = RecipeFile.read(locate(recipe))
     file.require_writable()
     session = Session(file.parse().with_concurrency(concurrency), url=other_url(url), tuned=False)
-    whole = _read(
-        progress, suite, question=question, template=template, columns=columns, options=options
-    )
+    own = None if prompt is None else as_question(prompt, progress.warn)
+    read = partial(_read, progress, question=question, template=template)
+    whole = read(suite, columns=columns, options=options, prompt=own, set=set)
     items = select(whole, limit=limit, seed=seed)
     if len(items) < len(whole) and seed is None:
         progress.warn(
@@ -125,6 +155,40 @@ def tune(
 def compare(first: Folder, second: Folder) -> Comparison:
     """Compare the runs in two folders, item by item. Needs no server."""
     return runs.compare(runs.load_runs([Path(first)]), runs.load_runs([Path(second)]))
+
+
+def likelihood(
+    files: Folder | Sequence[Folder] = (),
+    *,
+    text: str | None = None,
+    context: str = "",
+    recipe: RecipeName = None,
+    url: str | None = None,
+    window: int = WINDOW,
+) -> Likelihood:
+    """The logprob of a text, or of each file, as plain text. `context` precedes it unscored."""
+    progress = PROGRESS.get()()
+    paths = [Path(files)] if isinstance(files, str | os.PathLike) else list(map(Path, files))
+    if bool(paths) == (text is not None):
+        raise InputError("Give either files or `text`.")
+    texts = {str(path): read_text(path, progress.warn) for path in paths}
+    if len(texts) < len(paths):
+        raise InputError("A file is named twice. Name it once.")
+    session = Session(load_recipe(recipe), url=other_url(url), tuned=False)
+    return score_texts(
+        session, texts or {"The text": as_text(text)}, as_text(context), window, progress
+    )
+
+
+def _in_folders(examples: SuiteSource) -> SuiteSource:
+    """An example has no image, so a folder stands for the files in it."""
+    given = [examples] if isinstance(examples, str | os.PathLike) else examples
+    if not isinstance(given, list) or not all(isinstance(one, str | os.PathLike) for one in given):
+        return given
+    paths = map(Path, given)
+    return [
+        file for path in paths for file in (sorted(path.glob("[!.]*")) if path.is_dir() else [path])
+    ]
 
 
 def _read(progress: Progress, source: SuiteSource, **settings: Any) -> Sequence[Item]:

@@ -7,7 +7,19 @@ from typing import Annotated
 
 import typer
 
-from jevify.cli import ask, compare, evaluate, fake, probe, report, serve, suite, tune
+from jevify.cli import (
+    ask,
+    compare,
+    evaluate,
+    fake,
+    likelihood,
+    lm_eval,
+    probe,
+    report,
+    serve,
+    suite,
+    tune,
+)
 from jevify.cli.command import Command
 from jevify.cli.output import prepare_streams, say
 from jevify.core.errors import JevifyError
@@ -27,6 +39,8 @@ app.command("eval", cls=Command)(evaluate.evaluate)
 app.command(cls=Command)(report.report)
 app.command(cls=Command)(compare.compare)
 app.command(cls=Command)(tune.tune)
+app.command(cls=Command)(likelihood.likelihood)
+app.command("lm-eval", cls=Command)(lm_eval.lm_eval)
 app.command(cls=Command)(serve.serve)
 app.command(cls=Command)(fake.fake)
 

@@ -30,6 +30,8 @@ def ask(
     questions: Annotated[
         Path | None, Option(metavar="FILE", help="A YAML or JSON map of id to question.")
     ] = None,
+    prompt: options.Prompt = None,
+    values: options.Values = None,
     state: Annotated[str | None, Option(metavar="TEXT", help="What the question is about.")] = None,
     state_file: Annotated[
         str | None, Option(metavar="FILE", help="The same from a file; - is standard input.")
@@ -53,6 +55,7 @@ def ask(
     jevify ask "What is the dominant colour?" -o red -o blue -i photo.jpg
     jevify ask "Is the customer angry?" --state-file ticket.txt
     jevify ask --questions triage.yaml --state-file ticket.txt --json
+    jevify ask --prompt relevance --set query="What is 2+2?" --set document="2+2 is 4."
     """
     import asyncio
 
@@ -60,14 +63,15 @@ def ask(
     from jevify.recipe.storage import load_recipe, other_url
     from jevify.session import Session
 
-    asked = _questions(question, option, level, questions)
-    text = _state_text(state, state_file)
-    if state_file and not image and not (text or "").strip():
-        raise InputError(f"The state in --state-file {state_file} is empty. Fill it, or drop it.")
-    if state_file != "-" and _is_piped_in():
-        warn("Standard input holds text, which is not read. To use it, add --state-file -.")
-    if question and not (option or level) and _OPEN_QUESTION.match(question):
-        warn("This is asked as yes or no, since it has no options. Give each with -o.")
+    text = _state_text(state, state_file, bool(image))
+    if prompt is None:
+        if values:
+            raise InputError("--set gives a value to a --prompt. Add one, or use --state.")
+        asked = _questions(question, option, level, questions)
+    elif question is not None or option or level or questions or pack or (rotations or 1) > 1:
+        raise InputError("A --prompt is sent as it is. Give it only --set, --state and --image.")
+    else:
+        asked, text = _own_prompt(prompt, options.by_name("--set", values), text)
     session = Session(
         load_recipe(recipe), url=other_url(url), tuned=not no_tuning, rotations=rotations
     )
@@ -118,7 +122,27 @@ def _questions(
         raise InputError("Give --option for a choice or --level for a score, not both.")
     if choices:
         return {"answer": Question.choice(text, choices)}
+    if not levels and _OPEN_QUESTION.match(text):
+        warn("This is asked as yes or no, since it has no options. Give each with -o.")
     return {"answer": Question.score(text, levels) if levels else Question.noul(text)}
+
+
+def _own_prompt(
+    file: str, values: dict[str, str], state: str | None
+) -> "tuple[dict[str, Question], str]":
+    """The state fills the one name that --set does not."""
+    from jevify.core.prompt_files import read_prompt_file
+    from jevify.core.questions import as_text
+
+    question = read_prompt_file(file, warn)
+    assert question.prompt
+    names = question.prompt.names
+    for name in values.keys() - names.keys():
+        raise question.prompt.error("", f"it has no {{{name}}}. Its names are: {', '.join(names)}")
+    unset = [name for name in names if name not in values]
+    if state is not None and len(unset) != 1:
+        raise question.prompt.error("", f"a state fills one name, and --set leaves {len(unset)}")
+    return {"answer": question}, as_text(values if state is None else values | {unset[0]: state})
 
 
 def _is_piped_in() -> bool:
@@ -131,16 +155,21 @@ def _is_piped_in() -> bool:
     return False
 
 
-def _state_text(text: str | None, file: str | None) -> str | None:
+def _state_text(text: str | None, file: str | None, has_images: bool) -> str | None:
     from jevify.core.files import MAX_TEXT_BYTES, MIB, decode_text, read_text
 
+    if file != "-" and _is_piped_in():
+        warn("Standard input holds text, which is not read. To use it, add --state-file -.")
     if file is None:
         return text
     if text is not None:
         raise InputError("Give --state or --state-file, not both.")
     if file != "-":
-        return read_text(Path(file), warn)
-    data = sys.stdin.buffer.read(MAX_TEXT_BYTES + 1)
-    if len(data) > MAX_TEXT_BYTES:
+        text = read_text(Path(file), warn)
+    elif len(data := sys.stdin.buffer.read(MAX_TEXT_BYTES + 1)) > MAX_TEXT_BYTES:
         raise InputError(f"Standard input is larger than {MAX_TEXT_BYTES // MIB} MiB. Shorten it.")
-    return decode_text(data, "Standard input", warn)
+    else:
+        text = decode_text(data, "Standard input", warn)
+    if not (text.strip() or has_images):
+        raise InputError(f"The state in --state-file {file} is empty. Fill it, or drop it.")
+    return text

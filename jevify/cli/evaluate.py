@@ -1,32 +1,38 @@
 import re
 from itertools import takewhile
+from json import dumps
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Context, Exit, Option
 
 from jevify.cli import options, report
 from jevify.cli.command import describe
-from jevify.cli.output import say, warn
+from jevify.cli.output import emit_json, say, warn
+from jevify.core.display import printable
 from jevify.core.errors import InputError, JevifyError
 
 
 def evaluate(
     context: Context,
     files: Annotated[list[Path], Argument(metavar="FILE...", show_default=False)],
-    out: Annotated[Path, Option(metavar="DIR", help="The run's folder. Name it again to resume.")],
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The run's folder. Name it again to resume.")
+    ] = None,
     recipe: options.Recipe = None,
     url: options.Url = None,
     method: Annotated[
         Literal["labels", "cloze"], Option(help="Read one row, or sum each option's own tokens.")
     ] = "labels",
+    prompt: options.Prompt = None,
+    values: options.Values = None,
     question: options.Question = None,
     option: options.Classes = None,
     template: options.Template = None,
     column: options.Columns = None,
     group: options.Group = None,
     examples: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="Examples to show before each item. Repeat.")
+        list[Path] | None, Option(metavar="FILE", help="Solved examples, or their folder. Repeat.")
     ] = None,
     shots: Annotated[int, Option(min=1, metavar="N", help="How many examples to show.")] = 5,
     limit: options.Limit = None,
@@ -39,6 +45,9 @@ def evaluate(
     fail_under: Annotated[
         float | None, Option(metavar="X", help="Exit 1 if accuracy is below this fraction.")
     ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show the first prompts and the cost; ask nothing.")
+    ] = False,
     json: options.Json = False,
 ) -> None:
     """Answer every item of a suite, and score those that have a gold answer.
@@ -50,6 +59,8 @@ def evaluate(
     import jevify
     from jevify.cli.progress import in_the_foreground
 
+    if out is None and not dry_run:
+        raise InputError("Missing option '--out'. Name the run's folder, or add --dry-run.")
     _refuse_a_glob_of_examples(context.meta["typed"], files)
     stop = None
     try:
@@ -60,10 +71,12 @@ def evaluate(
                 out=out,
                 url=url,
                 method=method,
+                prompt=prompt,
+                set=options.by_name("--set", values),
                 question=question,
                 options=option or (),
                 template=template,
-                columns=options.by_field(column),
+                columns=options.by_name("--column", column),
                 group=group,
                 examples=examples or None,
                 shots=shots,
@@ -75,11 +88,15 @@ def evaluate(
                 pack=pack,
                 tuned=not no_tuning,
                 fail_under=fail_under,
+                dry_run=dry_run,
             )
     except JevifyError as error:
         if not (error.result and error.result.results):
             raise
         stop, result = error, error.result
+    if result.dry_run or out is None:
+        (emit_json if json else _show_dry_run)(result.to_json())
+        return
     report.show(result, out, json=json, **{"error": describe(stop)} if stop else {})
     if stop:
         say(f"Error: {stop}")
@@ -88,6 +105,21 @@ def evaluate(
     if result.passed is False:
         say(f"Accuracy {result.accuracy or 0:.4f} is under the gate of {fail_under:g}.")
         raise Exit(1)
+
+
+def _show_dry_run(plan: dict[str, Any]) -> None:
+    for prompt in plan["prompts"]:
+        turns = (f"[{turn['role']}]\n{turn['content']}" for turn in prompt.pop("messages", ()))
+        text = prompt.pop("text", None) or "\n".join(turns)
+        rest = (
+            f"[{name}] {dumps(value, ensure_ascii=False)}"
+            for name, value in prompt.items()
+            if name != "id"
+        )
+        print(printable("\n".join([f"--- Item {prompt['id']}", text, *rest, ""])))
+    print(
+        f"{plan['items']:,} items take at least {plan['requests']:,} requests. Nothing was asked."
+    )
 
 
 def _refuse_a_glob_of_examples(typed: list[str], files: list[Path]) -> None:
@@ -101,7 +133,7 @@ def _refuse_a_glob_of_examples(typed: list[str], files: list[Path]) -> None:
     if strays := list(takewhile(siblings.__contains__, after)):
         problem = f"--examples takes one file, so {strays[0]} would be scored as a test file"
         if len(strays) < len(files):
-            raise InputError(f"{problem}. Repeat --examples, or put the test files before it.")
+            raise InputError(f"{problem}. Repeat --examples, or name their folder.")
         if len(strays) > 1:
             warn(f"{problem}. For several files of examples, repeat --examples.")
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 _RENAMED = {"options": "option", "columns": "column", "start_from": "from"}
 _KEYWORDS = (
     "allow_estimate api_key_env check_every concurrency examples fail_under force group host limit "
-    "max_error method out pack port prefer_speed question recipe rotations seed shard shots "
-    "template think_tokens url"
+    "max_error method out pack port prefer_speed question recipe rotations seed set shard shots "
+    "template think_tokens url window context text prompt"
 )
 # A server's own words often quote these three, so they count only with a value.
 _SETTING = re.compile(

@@ -52,16 +52,23 @@ Classes = Annotated[
     list[str] | None,
     Option("--option", "-o", metavar="TEXT", help="An option of --question. Repeat."),
 ]
+Prompt = Annotated[
+    str | None, Option(metavar="FILE", help="Your own prompt, or a shipped one's name.")
+]
+Values = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=TEXT", help="A value for --prompt. Repeat.")
+]
 Group = Annotated[str | None, Option(metavar="COLUMN", help="A column to break accuracy down by.")]
 
 
-def by_field(columns: list[str] | None) -> dict[str, str]:
+def by_name(flag: str, pairs: list[str] | None) -> dict[str, str]:
     mapping: dict[str, str] = {}
-    for column in columns or ():
-        field, has_column, name = column.partition("=")
-        if not has_column:
-            raise InputError(f"--column takes FIELD=COLUMN, such as answer=label, not {column!r}.")
-        if mapping.setdefault(field, name) != name:
-            warn(f"--column names {field} twice, and only the last is used.")
-            mapping[field] = name
+    for pair in pairs or ():
+        name, has_value, value = pair.partition("=")
+        if not has_value:
+            form = "FIELD=COLUMN, such as answer=label" if flag == "--column" else "NAME=TEXT"
+            raise InputError(f"{flag} takes {form}, not {pair!r}.")
+        if mapping.setdefault(name, value) != value:
+            warn(f"{flag} names {name} twice, and only the last is used.")
+            mapping[name] = value
     return mapping

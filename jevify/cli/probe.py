@@ -32,6 +32,9 @@ def probe(
         Literal["chat", "raw"] | None, Option(help="With or without the chat template.")
     ] = None,
     rung: Annotated[str | None, Option(metavar="NAME", help="Insist on one rung.")] = None,
+    prompt: Annotated[
+        str | None, Option(metavar="FILE", help="For a model that answers only this prompt.")
+    ] = None,
     think_tokens: Annotated[
         int | None, Option(min=1, metavar="N", help="Let the model reason for N tokens first.")
     ] = None,
@@ -56,12 +59,15 @@ def probe(
     import asyncio
 
     from jevify.cli.record_view import show_record
+    from jevify.core.prompt_files import as_question
     from jevify.probing.drafting import Target, probe_into
     from jevify.probing.prober import Wishes, check_record
     from jevify.recipe.storage import block_data, load_recipe, locate, other_url
 
     target = Target(url, model, api_key_env, think_tokens, start_from, force)
-    wishes = Wishes(mode, rung, allow_estimate)
+    wishes = Wishes(
+        mode, rung, allow_estimate, None if prompt is None else as_question(prompt, warn)
+    )
     check = check or at is not None
     if check and (target, wishes) != (Target(), Wishes()):
         raise InputError(

@@ -50,13 +50,17 @@ def _findings(record: Record) -> list[tuple[str, str]]:
     images = "yes" if record.images else "no"
     if record.images_reason:
         images = f"{'one a question' if record.images else 'no'}: {record.images_reason}"
+    mass = f"{record.label_mass:.3f} or more on the test questions"
     rows = [("Rows after answer", str(record.prompt_rows_after_answer))] * bool(proof.frame)
     return [
         ("Model", record.model or ""),
         ("Thinking", thinking),
         ("Prefill", repr(record.prefill) if record.prefill else "none"),
         *rows,
-        ("Label mass", f"{record.label_mass:.3f} or more on the test questions"),
+        (
+            "Label mass",
+            "not measured: the probe was for one prompt" if record.canary_tokens else mass,
+        ),
         ("Noise", f"{record.noise:g} nats between repeats"),
         ("Prefix cache", cache),
         ("Images", images),

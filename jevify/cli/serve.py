@@ -1,4 +1,5 @@
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -32,6 +33,10 @@ def serve(
     grace: Annotated[
         int, Option(min=0, metavar="SECONDS", help="How long a stop waits for open requests.")
     ] = 8,
+    prompt: Annotated[
+        list[str] | None,
+        Option(metavar="FILE", help="A prompt that callers may name in x_prompt. Repeat."),
+    ] = None,
     pack: options.Pack = False,
     no_tuning: options.NoTuning = False,
 ) -> None:
@@ -43,6 +48,7 @@ def serve(
     """
     import asyncio
 
+    from jevify.core.prompt_files import read_prompt_file
     from jevify.recipe.address import is_loopback
     from jevify.recipe.secrets import read_key
     from jevify.recipe.storage import load_recipe, other_url
@@ -58,6 +64,9 @@ def serve(
         from jevify.serve.running import Settings, run
     except ModuleNotFoundError:
         raise missing_extra("serve", "jevify serve") from None
+    prompts = {Path(file).stem: read_prompt_file(file, warn) for file in prompt or ()}
+    if len(prompts) < len(prompt or ()):
+        raise InputError("Callers name a --prompt by its file's name, and two have the same.")
     session = Session(
         load_recipe(recipe),
         url=other_url(url),
@@ -76,6 +85,7 @@ def serve(
         check_every=check_every,
         grace=grace,
         pack=pack,
+        prompts=prompts,
     )
     asyncio.run(run(session, settings, lambda own: print(own, flush=True), _log))
 

@@ -27,7 +27,7 @@ def suite(
         files,
         question=question,
         template=template,
-        columns=options.by_field(column),
+        columns=options.by_name("--column", column),
         group=group,
         options=option or (),
     )

@@ -18,6 +18,8 @@ def tune(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Keep the readings. Name it again to resume.")
     ] = None,
+    prompt: options.Prompt = None,
+    values: options.Values = None,
     question: options.Question = None,
     option: options.Classes = None,
     template: options.Template = None,
@@ -50,10 +52,12 @@ def tune(
             out=out,
             url=url,
             max_error=max_error,
+            prompt=prompt,
+            set=options.by_name("--set", values),
             question=question,
             options=option or (),
             template=template,
-            columns=options.by_field(column),
+            columns=options.by_name("--column", column),
             limit=limit,
             seed=seed,
             think_tokens=think_tokens,

@@ -26,7 +26,8 @@ def show(findings: TuningResult) -> None:
     if findings.is_worse:
         ending = f"That is clearly worse, so {findings.recipe} is unchanged. Tune on more rows."
     elif findings.saved:
-        ending = f"{_scope(findings.tuning.applies_to or [])}\nSaved to {findings.recipe}."
+        scope = _scope(findings.tuning.applies_to or [], findings.has_own_prompt)
+        ending = f"{scope}\nSaved to {findings.recipe}."
     else:
         ending = f"Nothing helped. {findings.recipe} is unchanged."
     if threshold := findings.tuning.threshold:
@@ -37,8 +38,12 @@ def show(findings: TuningResult) -> None:
     print(printable("\n\n".join(map("\n".join, paragraphs))))
 
 
-def _scope(scopes: Sequence[Scope]) -> str:
+def _scope(scopes: Sequence[Scope], is_own: bool) -> str:
     first, options = scopes[0], scopes[0].options or []
+    if is_own:
+        return (
+            "It applies to this prompt file, for as long as its prompt and answers stay the same."
+        )
     if first.question and not (scopes[1:] or first.descriptions or options[_MOST_OPTIONS_SHOWN:]):
         flag = {"choice": "-o", "score": "--level", "noul": ""}[first.type]
         listed = [word for name in options for word in (flag, name) if flag]
@@ -53,7 +58,8 @@ def _steps(findings: TuningResult) -> Iterator[tuple[str, str]]:
     tuning, tried = findings.tuning, len(findings.standings)
     outcome = "changed" if tuning.prompt else "unchanged"
     others = f"{tried} other{'s' * (tried != 1)} tried"
-    yield "Prompt", f"{describe(findings.style)} ({outcome}; {others})"
+    prompt = f"{describe(findings.style)} ({outcome}; {others})"
+    yield "Prompt", "your own" if findings.has_own_prompt else prompt
     if findings.flip_rate is not None:
         flips = f"untuned, {findings.flip_rate:.0%} of a sample flipped with the order"
         yield "Positions", f"{_positions(tuning)} ({flips})"

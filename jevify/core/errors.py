@@ -119,6 +119,13 @@ class MissingRowsError(VerificationError):
 class BoundaryError(VerificationError):
     """One token spans the prompt and the answer."""
 
+    def __init__(self, answer: str, token: str = "") -> None:
+        super().__init__(
+            f"{f'The token {token!r}' if token else 'One token'} spans the prompt and the answer "
+            f"{answer[:40]!r}, so the answer has no row of its own. End the prompt or the prefill "
+            "differently."
+        )
+
 
 def blames_the_server(error: JevifyError) -> bool:
     """Whether any other request might have failed as well. A refusal is about its own."""

@@ -1,5 +1,6 @@
 """A prompt, and its two forms: chat messages and raw text."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -16,6 +17,12 @@ class Prompt:
     prefill: str = ""
     begun: str = ""  # the beginning of a label, to read on behind
     later_turns: tuple[tuple[str, str], ...] = ()  # a reply, then the next question
+    # Only in a user's own prompt:
+    is_verbatim: bool = False
+    earlier_turns: tuple[tuple[str, str], ...] = ()  # role and content, before `text`
+    role: str = "user"  # of `text`
+    images_at: tuple[int, bool] | None = None  # their turn, and whether they follow its text
+    template_args: Mapping[str, Any] | None = None
 
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)
@@ -25,13 +32,18 @@ class Prompt:
         """What the assistant has said so far."""
         return self.prefill + self.begun
 
+    @property
+    def whole_text(self) -> str:
+        return "\n".join([*(content for _, content in self.earlier_turns), self.text])
+
     def messages(self, answer: str = "") -> list[dict[str, Any]]:
-        content: Any = self.text
+        turns: list[tuple[str, Any]] = [("system", self.system)] if self.system else []
+        turns += [*self.earlier_turns, (self.role, self.text)]
         if self.images:
+            at, follow = self.images_at or (-1, False)
             parts = [{"type": "image_url", "image_url": {"url": i.data_url}} for i in self.images]
-            content = [*parts, {"type": "text", "text": self.text}]
-        turns = [("system", self.system)] if self.system else []
-        turns.append(("user", content))
+            text = {"type": "text", "text": turns[at][1]}
+            turns[at] = (turns[at][0], [text, *parts] if follow else [*parts, text])
         for reply, question in self.later_turns:
             turns += [("assistant", reply), ("user", question)]
         if self.reply + answer:

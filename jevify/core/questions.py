@@ -3,11 +3,12 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 from jevify.core.errors import InputError
 from jevify.core.images import Image
+from jevify.core.own_prompt import OwnPrompt
 
 MAX_OPTIONS = 255
 MAX_LEVELS = 10
@@ -33,11 +34,12 @@ class Option:
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """Make one with `Question.choice`, `Question.noul` or `Question.score`."""
+    """Make one with `Question.choice`, `.noul` or `.score`, or with `load_prompt`."""
 
     type: QuestionType
     instructions: str
     options: tuple[Option, ...]
+    prompt: OwnPrompt | None = field(default=None, repr=False)  # in place of jevify's wording
 
     def __post_init__(self) -> None:
         noun, most = ("levels", MAX_LEVELS) if self.type == "score" else ("options", MAX_OPTIONS)

@@ -76,6 +76,16 @@ def top_row(position: Position, top_k: int, index: int | None) -> Row:
     return Row(checked(listed), min(others, default=1.0), index, lossy, len(position.rivals))
 
 
+def leads_each_row(positions: Iterable[Position]) -> bool | None:
+    """Whether greedy decoding would write these tokens. None where the rows do not tell."""
+    verdicts = set()
+    for own, rivals, _ in positions:
+        if any(rival.logprob > own.logprob + 1e-6 for rival in rivals):
+            return False
+        verdicts.add(bool(rivals) or own.probability > 0.5)
+    return None if False in verdicts else True
+
+
 def checked(tokens: Iterable[Token]) -> tuple[Token, ...]:
     """Each token once, likeliest first, if together they can be a distribution."""
     unique: dict[object, Token] = {}

@@ -7,7 +7,7 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from typing import TypeVar
 
-from jevify.core.rows import Token
+from jevify.core.rows import Position
 from jevify.embedded.engine import Engine, Job
 
 Result = TypeVar("Result")
@@ -28,7 +28,7 @@ async def in_turn(work: Callable[[], Result]) -> Result:
 @dataclass(eq=False)
 class _Waiting:
     job: Job
-    scored: list[list[Token]] | None = None
+    scored: list[list[Position]] | None = None
 
     @property
     def is_short(self) -> bool:
@@ -41,7 +41,7 @@ class Batches:
         self._share = share
         self._waiting: list[_Waiting] = []
 
-    async def score(self, job: Job) -> list[list[Token]]:
+    async def score(self, job: Job) -> list[list[Position]]:
         own = _Waiting(job)
         self._waiting.append(own)
         try:
@@ -49,7 +49,7 @@ class Batches:
         finally:
             self._waiting.remove(own)
 
-    def _compute(self, own: _Waiting) -> list[list[Token]]:
+    def _compute(self, own: _Waiting) -> list[list[Position]]:
         batch, tokens = [own], own.job.tokens
         for other in tuple(self._waiting) if own.is_short and self._share else ():
             if other is not own and other.is_short and not other.scored and tokens < _TOKENS_A_PASS:

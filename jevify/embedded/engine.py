@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from math import nan
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jevify.core.display import shorten
 from jevify.core.errors import BoundaryError, JevifyError, RefusedError, TooLongError
 from jevify.core.images import Image
-from jevify.core.rows import Token
+from jevify.core.rows import Position, Token
 from jevify.embedded.loading import load
 
 if TYPE_CHECKING:
@@ -34,6 +35,9 @@ class Engine:
         self._passes = Passes(self._model)
         self._tokenizer = getattr(self._processor, "tokenizer", self._processor)
         self._sees = self._tokenizer is not self._processor
+        self.start_token: str | None = self._tokenizer.bos_token or self._tokenizer.eos_token
+        config = self._model.config.get_text_config()
+        self.context_length: int | None = getattr(config, "max_position_embeddings", None)
         self._texts: dict[int, str] = {}
         self._rendered = ""
         self._last: tuple[str, Context] | None = None
@@ -82,8 +86,8 @@ class Engine:
             branches = self._branches(text, continuations, strict=True)
             return Job(self._encode(text, images, max(map(len, branches))), branches)
 
-    def score(self, jobs: Sequence[Job], *, share: bool) -> list[list[list[Token]]]:
-        """For each job, the tokens of each continuation."""
+    def score(self, jobs: Sequence[Job], *, share: bool) -> list[list[list[Position]]]:
+        """For each job, the tokens of each continuation, each with the leader of its row."""
         with _refusing():
             if share and len(jobs) > 1 and self._passes.attends_to_everything:
                 found = self._passes.side_by_side(jobs)
@@ -91,17 +95,39 @@ class Engine:
                 found = [self._passes.rows(*job, share=share) for job in jobs]
             return [
                 [
-                    self._tokens(branch, rows[range(len(branch)), branch])
+                    self._positions(branch, rows)
                     for branch, rows in zip(job.branches, own, strict=True)
                 ]
                 for job, own in zip(jobs, found, strict=True)
             ]
 
-    def write(self, text: str, images: tuple[Image, ...], tokens: int) -> tuple[str, int, int]:
+    def tokenize(self, text: str) -> list[Token]:
+        """A plain text's tokens, behind any first token that the tokenizer adds."""
+        ids = self._tokenizer(text)["input_ids"]
+        if ids[-1:] == [self._tokenizer.eos_token_id] != self._ids([text])[0][-1:] and text:
+            ids.pop()
+        return [Token(self._text(id_), nan, id_) for id_ in ids]
+
+    def prepare_tokens(self, context: Sequence[Token], branches: Sequence[Sequence[Token]]) -> Job:
+        import torch
+
+        from jevify.embedded.passes import Context
+
+        before, *after = ([token.id or 0 for token in part] for part in (context, *branches))
+        self._check_length(len(before), max(map(len, after)) - 1)
+        inputs = {"input_ids": torch.tensor([before], device=self._model.device)}
+        return Job(Context(before, (), inputs), after)
+
+    def write(
+        self, text: str, images: tuple[Image, ...], tokens: int, stop: Sequence[str] = ()
+    ) -> tuple[str, int, int]:
         """The greedy continuation, with the counts of tokens read and written."""
         with _refusing():
             context = self._encode(text, images, tokens)
-            output = self._model.generate(**context.inputs, max_new_tokens=tokens, do_sample=False)
+            ends = {"stop_strings": list(stop), "tokenizer": self._tokenizer} if stop else {}
+            output = self._model.generate(
+                **context.inputs, max_new_tokens=tokens, do_sample=False, **ends
+            )
             new = output[0, len(context.ids) :]
             return self._tokenizer.decode(new, skip_special_tokens=True), len(context.ids), len(new)
 
@@ -121,15 +147,17 @@ class Engine:
             inputs = dict(made.to(self._model.device))
             context = Context(inputs["input_ids"][0].tolist(), images, inputs)
             self._last = (text, context)
-        if not context.ids:
-            raise RefusedError("The prompt is empty, so no row follows it. Give it text.")
-        limit = getattr(self._model.config.get_text_config(), "max_position_embeddings", None)
-        if limit and len(context.ids) + room > limit:
-            raise TooLongError(
-                f"The prompt has {len(context.ids)} tokens, and the model's context length is "
-                f"{limit}. Shorten the state."
-            )
+        self._check_length(len(context.ids), room)
         return context
+
+    def _check_length(self, tokens: int, room: int) -> None:
+        if not tokens:
+            raise RefusedError("The prompt is empty, so no row follows it. Give it text.")
+        if self.context_length and tokens + room > self.context_length:
+            raise TooLongError(
+                f"The prompt has {tokens} tokens, and the model's context length is "
+                f"{self.context_length}. Shorten the state."
+            )
 
     def _branches(self, text: str, endings: Sequence[str], *, strict: bool) -> list[list[int]]:
         """Each ending's tokens as they come when it follows `text`."""
@@ -140,16 +168,17 @@ class Engine:
             if whole[: len(before)] == before and whole[len(before) :]:
                 branches.append(whole[len(before) :])
             elif strict:
-                raise BoundaryError(
-                    f"One token spans the prompt and the answer {ending[:40]!r}, so the answer "
-                    "has no row of its own. End the prompt or the prefill differently."
-                )
+                raise BoundaryError(ending)
             else:
                 branches += self._ids([ending])
         return branches
 
     def _ids(self, texts: list[str]) -> list[list[int]]:
         return list(self._tokenizer(texts, add_special_tokens=False)["input_ids"])
+
+    def _positions(self, ids: list[int], rows: Any) -> list[Position]:
+        own, best = self._tokens(ids, rows[range(len(ids)), ids]), rows.max(-1).values.tolist()
+        return [Position(token, (Token("", top),)) for token, top in zip(own, best, strict=True)]
 
     def _tokens(self, ids: list[int], logprobs: Any) -> list[Token]:
         pairs = zip(ids, logprobs.tolist(), strict=True)

@@ -18,6 +18,21 @@ from jevify.session.run import LITTLE_PATIENCE, MUCH_PATIENCE
 from jevify.suites import Item, select
 
 
+def check_plan(
+    session: Session, items: Sequence[Item], progress: Progress, method: Method, pack: bool
+) -> None:
+    """Refuse what cannot work, and warn of what will surprise."""
+    manners = session.manners
+    if method not in ("labels", "cloze"):
+        raise InputError(f"`method` is labels or cloze, not {method!r}.")
+    if method == "cloze" and (pack or (manners.rotations or 1) > 1):
+        raise InputError('`pack` and `rotations` belong to `method="labels"`. Drop them.')
+    session.require(items, method=method, pack=pack)
+    asked = {item.question for item in items} if manners.fits else ()
+    misses = (near_misses(one, manners.of(one).tuning, manners.fits, pack) for one in asked)
+    progress.warn(*manners.notices, *sorted({miss for own in misses for miss in own}))
+
+
 def run_suite(
     session: Session,
     items: Sequence[Item],
@@ -29,15 +44,6 @@ def run_suite(
     pack: bool,
 ) -> JevifyError | None:
     """Returns the server's failure that stopped the run early, if one did."""
-    manners = session.manners
-    if method not in ("labels", "cloze"):
-        raise InputError(f"`method` is labels or cloze, not {method!r}.")
-    if method == "cloze" and (pack or (manners.rotations or 1) > 1):
-        raise InputError('`pack` and `rotations` belong to `method="labels"`. Drop them.')
-    session.require(images=max(len(item.images) for item in items), method=method, pack=pack)
-    asked = {item.question for item in items} if manners.fits else ()
-    misses = (near_misses(one, manners.of(one).tuning, manners.fits, pack) for one in asked)
-    progress.warn(*manners.notices, *sorted({miss for own in misses for miss in own}))
     own = select(items, shard=shard)
     with RunFolder.open(
         out, make_manifest(session, items, method, shard=shard, pack=pack)

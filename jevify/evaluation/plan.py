@@ -46,8 +46,6 @@ def make_manifest(
 def choose_examples(
     pool: Sequence[Item], items: Sequence[Item], shots: int, seed: int | None, progress: Progress
 ) -> Examples:
-    if shots < 1:
-        raise InputError("`shots` must be 1 or more.")
     shown = select(pool, limit=shots, seed=seed)
     for item in shown:
         if item.gold is None or item.images:
@@ -56,11 +54,15 @@ def choose_examples(
     ordered = {item.id: item for item in (*shown, *pool) if not item.images}.values()
     examples = [Example(i.state, i.question, i.gold) for i in ordered if i.gold is not None]
     if overlap := _count_given_away(examples, items):
-        progress.warn(
-            f"{overlap:,} of the {len(items):,} items are also among the examples. "
-            "None is shown as its own example, but the two should be separate sets."
-        )
+        progress.warn(overlap_warning(overlap, len(items)))
     return Examples(tuple(examples), len(shown))
+
+
+def overlap_warning(overlap: int, items: int) -> str:
+    return (
+        f"{overlap:,} of the {items:,} items are also among the examples. "
+        "None is shown as its own example, but the two should be separate sets."
+    )
 
 
 def _count_given_away(examples: Sequence[Example], items: Sequence[Item]) -> int:

@@ -66,7 +66,7 @@ class Engine:
         """One result a sample."""
         if not prompt.ids:
             raise RejectionError("The prompt must not be empty", param="prompt")
-        self.checked_ids((*job.named_ids, *job.allowed_ids, *job.logit_bias))
+        self.checked_ids((*job.named_ids, *job.allowed_ids, *job.logit_bias, *job.forced_ids))
         prompt = self._as_received(prompt)
         length = len(prompt.ids)
         cached = self.cache.admit(cache_keys(prompt, self.model.image_id), self)
@@ -143,6 +143,12 @@ class Engine:
             drawn_from = sampling.sampling_row(row, drawing, banned)
             token = sampling.draw(drawn_from, random)
             reported = drawn_from if job.values == "sampled" else self._reported(row, job)
+            if step < len(job.forced_ids) and "forcing-ignored" not in self.faults:
+                token = job.forced_ids[step]
+                if "forcing-bends" in self.faults:
+                    reported = sampling.sampling_row(
+                        row, Job(False, logit_bias={token: 100}), banned
+                    )
             yield self._position(token, reported, job.top or 0, job)
             prompt = Prompt((*prompt.ids, token), prompt.pictures)
 

@@ -54,6 +54,8 @@ FAULTS: Mapping[str, str] = MappingProxyType(
         "prefill-as-user": "A final assistant message becomes a user turn.",
         "drops-images": "Image parts are accepted and dropped.",
         "fixed-sampling": "Sampling gives the best token at any temperature.",
+        "forcing-ignored": "A grammar of token ids is accepted and ignored.",
+        "forcing-bends": "Values are taken after a token is forced, so it seems certain.",
         "unasked-stream": "Replies are streamed: many tokens a chunk, null deltas, keep-alives.",
         "stream-error": "Replies are a 200 stream that ends in an error event.",
         "stream-breaks": "Replies are a stream whose connection closes before the end.",

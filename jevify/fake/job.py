@@ -22,6 +22,7 @@ class Job:
     seed: int | None = None
     logit_bias: dict[int, float] = field(default_factory=dict)
     allowed_ids: tuple[int, ...] = ()
+    forced_ids: tuple[int, ...] = ()  # the reply, as a grammar of token ids dictates it
     # How many alternatives each reply row and each prompt row lists. None asks for no rows.
     top: int | None = None
     prompt_top: int | None = None

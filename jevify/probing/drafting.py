@@ -14,6 +14,7 @@ from jevify.recipe.editing import scalar
 from jevify.recipe.schema import VERSION, Recipe
 from jevify.recipe.secrets import check_variable_name
 from jevify.recipe.storage import RecipeFile, shipped_path
+from jevify.session import Session
 
 _NEW_RECIPE = """\
 version: {version}
@@ -38,6 +39,8 @@ class Target:
 
 async def probe_into(path: Path, target: Target, wishes: Wishes, progress: Progress) -> Recipe:
     before = RecipeFile.read(path) if path.exists() else None
+    if wishes.prompt and wishes.prompt.prompt and not wishes.mode:
+        wishes = replace(wishes, mode="chat" if wishes.prompt.prompt.is_chat else "raw")
     file = _draft(path, before, target, wishes)
     if before and not target.force:
         wishes = _as_before(before, wishes)
@@ -63,6 +66,10 @@ async def probe_into(path: Path, target: Target, wishes: Wishes, progress: Progr
         if file.text != before.text:
             raise InputError(f"{path} was edited during the probe, and is left alone. Probe again.")
         file = now
+    if wishes.prompt:
+        progress("Proving the prompt")
+        async with Session(recipe.but(probe=record), tuned=False) as session:
+            await session.prove(wishes.prompt)
     file = file.with_block("probe", record)
     file.save()
     return file.parse(settings_only=True).but(probe=record)
@@ -120,6 +127,10 @@ def _as_before(before: RecipeFile, wishes: Wishes) -> Wishes:
         record = before.parse().probe
     except InputError:
         record = None
+    if record and record.canary_tokens and not wishes.prompt:
+        raise InputError(
+            f"{before.path} was probed for one prompt. Give `prompt` again, or add `force=True`."
+        )
     if record and record.rung == "sampled":
         wishes = replace(wishes, allow_estimate=True)
     return (

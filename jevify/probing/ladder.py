@@ -12,6 +12,7 @@ from jevify.core.errors import (
     first_sentence,
 )
 from jevify.probing import reply_trials
+from jevify.probing.forced_trial import try_forced
 from jevify.probing.local_trial import try_local_logits
 from jevify.probing.prompt_row_trials import try_prompt_rows
 from jevify.probing.remedies import SWITCH_NAMES, THINKING_SWITCHES, Search, Symptom, with_fields
@@ -26,6 +27,7 @@ TRIALS: dict[RungName, Callable[[Trial, Proof], Awaitable[Proof]]] = {
     "reply_logprobs": reply_trials.try_reply_logprobs,
     "prompt_logprobs": partial(try_prompt_rows, PromptLogprobs),
     "echo": partial(try_prompt_rows, Echo),
+    "forced": try_forced,
     "sampled": reply_trials.try_sampled,
 }
 FORMS_TO_TRY: dict[RungName, dict[Mode, tuple[FormName, ...]]] = {
@@ -34,6 +36,7 @@ FORMS_TO_TRY: dict[RungName, dict[Mode, tuple[FormName, ...]]] = {
     "reply_logprobs": {"chat": ("chat",), "raw": ("raw",)},
     "prompt_logprobs": {"chat": ("messages", "chat"), "raw": ("raw",)},
     "echo": {"chat": ("raw",), "raw": ("raw",)},
+    "forced": {"chat": ("chat_grammar",), "raw": ("raw_grammar",)},
     "sampled": {"chat": ("chat",), "raw": ("raw",)},
 }
 _FIRST_GUESSES: dict[RungName, dict[str, float]] = {
@@ -56,7 +59,7 @@ async def prove(trial: Trial, name: RungName, mode: Mode) -> Proof:
         except (RefusedError, VerificationError) as symptom:
             failed[form] = reason_for(symptom)
             trial.notes = notes
-            trial.symptoms.append(symptom)
+            trial.symptoms += [symptom] * (name != "forced")
     if len(set(failed.values())) == 1:
         return Proof(proven=False, reason=failed[form])
     return Proof(proven=False, reason="; ".join(": ".join(entry) for entry in failed.items()))
@@ -69,6 +72,9 @@ def reason_for(symptom: Symptom) -> str:
 
 async def _search(trial: Trial, name: RungName, guess: Proof) -> Proof:
     attempt = partial(patiently, trial, partial(TRIALS[name], trial))
+    if name == "forced":
+        # It takes its settings from the reply rung, so no remedy applies.
+        return await attempt(guess)
     may_think = trial.source.recipe.prompt.think_tokens > 0
     proof = await Search(name, attempt, may_think).run(guess)
     if proof.budget == 1:

@@ -53,6 +53,12 @@ async def find_prefill(rung: Rung, settings: Prompting) -> Finding:
     return _usable(best)
 
 
+async def without_prefill(rung: Rung, settings: Prompting) -> Finding:
+    """For a model that is not expected to answer the test questions."""
+    prefill = RAW_PREFILL if rung.proof.mode == "raw" else ""
+    return Finding(prefill, await read_canaries([rung], prefill, settings.system))
+
+
 async def _lead_in(rung: Rung, reading: Reading) -> str | None:
     """Follow the model's likeliest tokens until a label comes next."""
     start = reading.prompt.prefill
@@ -78,6 +84,7 @@ async def _lead_in(rung: Rung, reading: Reading) -> str | None:
 def _usable(finding: Finding) -> Finding:
     if max(reading.tally.mass for reading in finding.readings) < _USABLE_MASS:
         raise VerificationError(
-            f"The model gives no label; it wants to say {finding.worst.row.describe(4)}"
+            f"The model gives no label; it wants to say {finding.worst.row.describe(4)}; "
+            "if it answers only a prompt of its own, probe with `prompt='FILE'`"
         )
     return finding

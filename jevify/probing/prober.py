@@ -13,9 +13,10 @@ from jevify.core.errors import (
     ThinkingError,
     VerificationError,
 )
+from jevify.core.questions import Question
 from jevify.probing import agreement, behaviour, vision
 from jevify.probing.ladder import prove, reason_for
-from jevify.probing.prefill import Finding, find_prefill
+from jevify.probing.prefill import Finding, find_prefill, without_prefill
 from jevify.probing.remedies import SWITCH_NAMES
 from jevify.probing.trial import Trial, long_state
 from jevify.prompting.markers import unknown_markers
@@ -37,6 +38,7 @@ class Wishes:
     mode: Mode | None = None
     rung: str | None = None
     allow_estimate: bool = False
+    prompt: Question | None = None  # for a model that answers nothing else
 
     def __post_init__(self) -> None:
         if self.mode not in (None, "chat", "raw"):
@@ -54,7 +56,9 @@ async def run_probe(recipe: Recipe, wishes: Wishes, progress: Progress) -> Recor
     source = Source(recipe.but(prompt=recipe.prompt.but(samples=samples)))
     try:
         with counting() as ledger:
-            record = await _Prober(Trial(source), wishes, progress).run()
+            record = await _Prober(
+                Trial(source, own_question=wishes.prompt), wishes, progress
+            ).run()
         return record.but(requests=ledger.requests)
     finally:
         await source.close()
@@ -77,7 +81,7 @@ async def check_record(recipe: Recipe, progress: Progress) -> Record:
                     for _ in range(2):
                         await behaviour.one_request(rung, repeated)
                 if rung.proof.images:
-                    await check_colours(rung, template)
+                    await check_colours(rung, template, bool(record.canary_tokens))
             except (RefusedError, VerificationError) as symptom:
                 raise DriftError(f"On {rung.name}, {reason_for(symptom)}") from None
         return record
@@ -115,6 +119,7 @@ class _Prober:
                 self._proofs[name] = known or Proof(proven=False, reason=excuse)
             elif not (known and name == "echo"):
                 self._progress(f"Trying {name}" + " on a raw prompt" * (mode == "raw"))
+                self._trial.proofs = self._proofs
                 proof = await prove(self._trial, name, mode)
                 wished_for = self._wishes.rung in (None, name)
                 self._had_rows |= proof.proven and proof.mode == mode and wished_for
@@ -143,6 +148,8 @@ class _Prober:
                 self._progress(f"Finding the prefill on {name}")
                 try:
                     rung = self._trial.source.rung(name, proof)
+                    if self._wishes.prompt:
+                        return name, await without_prefill(rung, self._recipe.prompt)
                     return name, await find_prefill(rung, self._recipe.prompt)
                 except (RefusedError, VerificationError) as symptom:
                     self._proofs[name] = Proof(proven=False, reason=reason_for(symptom))
@@ -150,7 +157,7 @@ class _Prober:
 
     async def _record(self, name: RungName, finding: Finding) -> Record:
         trial, proofs, prefill = self._trial, self._proofs, finding.prefill
-        if proofs[name].frame:
+        if proofs[name].frame and not trial.own_question:
             proofs[name] = proofs[name].but(lean_k=behaviour.lean_k(finding.readings))
         mode = proofs[name].mode
         others = agreement.stand_ins(name, proofs, self._agreeing, prefill, mode)
@@ -177,8 +184,15 @@ class _Prober:
 
         rungs = [trial.source.rung(used, proofs[used]) for used in in_use]
         readings = finding.readings
-        if len(rungs) > 1 or proofs[name].lean_k:
-            readings = await canaries.read_canaries(rungs, prefill, self._recipe.prompt.system)
+        own = trial.own_question and trial.own_question.prompt
+        tokens = (
+            canaries.likeliest_tokens(readings, [texts[0] for texts in own.spellings])
+            if own
+            else {}
+        )
+        if len(rungs) > 1 or proofs[name].lean_k or own:
+            system = self._recipe.prompt.system
+            readings = await canaries.read_canaries(rungs, prefill, system, tokens)
         proof = proofs[name]
         self._add_notes(proof, finding)
         return Record(
@@ -200,10 +214,22 @@ class _Prober:
             served_model=dict(readings[0].ledger.origins).get("model"),
             special_tokens=unknown_markers(self._template_texts(proof)),
             canaries=canaries.as_logprobs(readings),
+            canary_tokens=tokens,
+            raw_prompt_rows=await self._raw_prompt_rows(),
             notes=trial.notes,
             settings=self._recipe.settings(),
             date=date.today().isoformat(),
         )
+
+    async def _raw_prompt_rows(self) -> Proof | None:
+        """What scores plain text, where nothing else that is proven can."""
+        rows = self._proofs["prompt_logprobs"]
+        others = (self._proofs[name] for name in ("echo", "forced"))
+        if not rows.proven or rows.mode == "raw" or any(proof.proven for proof in others):
+            return None
+        self._progress("Trying prompt_logprobs on a raw prompt")
+        proof = await prove(self._trial, "prompt_logprobs", "raw")
+        return proof if proof.proven else None
 
     def _template_texts(self, proof: Proof) -> list[str]:
         if self._recipe.endpoint.is_local:
@@ -224,7 +250,7 @@ class _Prober:
                 "No prefill is continued, so an option's word of several tokens takes more "
                 "requests, or leaves a wide bound. prompt.labels: letters avoids that."
             )
-        if finding.worst.tally.mass < 0.5:
+        if finding.worst.tally.mass < 0.5 and not self._wishes.prompt:
             self._trial.note(
                 f"On one test question the labels held only {finding.worst.tally.mass:.2g}; "
                 f"the model wanted to say {finding.worst.row.describe(2)}."

@@ -6,10 +6,11 @@ from typing import TypeVar
 
 from jevify.core.errors import VerificationError
 from jevify.core.prompt import Prompt
+from jevify.core.questions import Question
 from jevify.core.rows import FRAGMENT, Row
 from jevify.prompting.wording import RAW_PREFILL
 from jevify.reading.canaries import QUESTIONS
-from jevify.recipe.record import Mode, Proof
+from jevify.recipe.record import Mode, Proof, RungName
 from jevify.rungs.protocol import Rung
 from jevify.rungs.source import Source
 
@@ -27,6 +28,8 @@ AGREEMENT = 0.25
 class Trial:
     source: Source
     notes: list[str] = field(default_factory=list)
+    own_question: Question | None = None  # all that the model is expected to answer
+    proofs: dict[RungName, Proof] = field(default_factory=dict)  # so far
     symptoms: list[Exception] = field(default_factory=list)  # why each form of a rung failed
 
     def has_seen(self, kind: type[Exception]) -> bool:

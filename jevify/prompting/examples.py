@@ -16,7 +16,7 @@ class Example(NamedTuple):
     def gives_away(self, state: str, question: Question) -> bool:
         """Whether it is this question, in whatever order, spacing or case."""
         is_alike = subject(self.state, self.question) == subject(state, question)
-        return is_alike and _plain(self.question.names[self.gold]) in map(_plain, question.names)
+        return is_alike and plain(self.question.names[self.gold]) in map(plain, question.names)
 
 
 class Examples(NamedTuple):
@@ -31,9 +31,9 @@ class Examples(NamedTuple):
 
 
 def subject(state: str, question: Question) -> str:
-    return _plain(f"{state} {question.instructions}")
+    return plain(f"{state} {question.instructions}")
 
 
 @lru_cache(maxsize=256)
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     return " ".join(text.casefold().split())

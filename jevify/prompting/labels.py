@@ -27,10 +27,11 @@ class Labels:
     names: tuple[str, ...]
     are_letters: bool
     spellings: dict[str, int]  # to the option's position, likeliest forms first
+    are_own: bool = False
 
     @property
-    def kind(self) -> Literal["letters", "words"]:
-        return "letters" if self.are_letters else "words"
+    def kind(self) -> Literal["letters", "words", "own"]:
+        return "own" if self.are_own else "letters" if self.are_letters else "words"
 
     def beginning_with(self, text: str) -> set[str]:
         """The spellings that `text` begins. Half a character may begin any outside ASCII."""
@@ -50,6 +51,8 @@ class Labels:
 def choose_labels(question: Question, rule: LabelRule) -> Labels:
     """The options' own words where those can be told apart, else letters. No reply has a say."""
     names = question.names
+    if question.prompt:
+        return own_labels(names, question.prompt.spellings)
     if question.type == "noul":
         return words(names)
     if rule == "letters" or (rule != "words" and question.type == "score"):
@@ -62,6 +65,12 @@ def choose_labels(question: Question, rule: LabelRule) -> Labels:
     if not fit or any(later.startswith(earlier) for earlier, later in pairwise(folded)):
         return letters(len(names))
     return words(names)
+
+
+@lru_cache(maxsize=256)
+def own_labels(names: tuple[str, ...], spellings: tuple[tuple[str, ...], ...]) -> Labels:
+    places = {text: at for at, texts in enumerate(spellings) for text in texts}
+    return Labels(names, False, places, are_own=True)
 
 
 def share_a_first_word(names: tuple[str, ...]) -> bool:

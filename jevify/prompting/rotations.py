@@ -16,11 +16,15 @@ _REFERS_TO_OTHERS = re.compile(
 
 
 def can_rotate(question: Question) -> bool:
-    """Not levels, not yes and no, and not options that speak of one another."""
-    return question.type == "choice" and not any(
-        _REFERS_TO_OTHERS.search(text)
-        for option in question.options
-        for text in (option.name, option.description)
+    """Not levels, yes and no or an own prompt, and not options that speak of one another."""
+    return (
+        question.type == "choice"
+        and not question.prompt
+        and not any(
+            _REFERS_TO_OTHERS.search(text)
+            for option in question.options
+            for text in (option.name, option.description)
+        )
     )
 
 

@@ -1,10 +1,12 @@
 """The words of our prompts. Any change here raises PROMPT_VERSION in recipe/schema.py."""
 
+import json
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from jevify.core.own_prompt import OwnPrompt, fill
 from jevify.core.prompt import Prompt
-from jevify.core.questions import Option, Question, State
+from jevify.core.questions import Option, Question, State, as_text
 from jevify.prompting.examples import Example
 from jevify.prompting.labels import LabelRule, Labels, choose_labels
 from jevify.prompting.markers import as_plain_text
@@ -33,6 +35,8 @@ class Style:
 def ask_for_label(
     state: State, question: Question, labels: Labels, style: Style, reasoning: str = ""
 ) -> Prompt:
+    if question.prompt:
+        return fill_own(question.prompt, state, style)
     shots = []
     for example in style.examples:
         shown = choose_labels(example.question, "letters" if labels.are_letters else style.labels)
@@ -42,6 +46,26 @@ def ask_for_label(
     told = _paragraphs(state.text, reasoned and f"Your reasoning so far: {reasoned}")
     text = _paragraphs(*shots, _question_text(told, question, labels, style))
     return open_prompt(text, state, style)
+
+
+def fill_own(own: OwnPrompt, state: State, style: Style) -> Prompt:
+    """The file's own text stays as it is. Only the values are kept from passing for a template."""
+    given = own.values_in(state.text)
+    values = {name: as_plain_text(as_text(given[name]), style.special_tokens) for name in own.names}
+    *earlier, (role, text) = ((role, fill(content, values)) for role, content in own.turns)
+    prefill = fill(own.prefill, values)
+    if not own.is_chat:
+        return Prompt(text + prefill, is_verbatim=True)
+    return Prompt(
+        text,
+        state.images,
+        prefill=prefill,
+        is_verbatim=True,
+        earlier_turns=tuple(earlier),
+        role=role,
+        images_at=own.images_at,
+        template_args=json.loads(own.template_args),
+    )
 
 
 def ask_to_reason(state: State, question: Question, labels: Labels, style: Style) -> Prompt:

@@ -1,11 +1,12 @@
 """Fixed questions whose logprobs stand for the weights. Recipes hold them: never reword one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import exp, log
 
 from jevify.core.errors import DriftError, RefusedError, VerificationError, first_sentence
 from jevify.core.prompt import Prompt
-from jevify.prompting.labels import Labels, letters, words
+from jevify.core.rows import FRAGMENT
+from jevify.prompting.labels import Labels, letters, own_labels, words
 from jevify.reading.colours import check_colours, colour_prompt
 from jevify.reading.reader import LOW_LABEL_MASS, Reading, read_labels
 from jevify.recipe.record import CANARY_FLOOR, Canaries, Record
@@ -26,19 +27,40 @@ QUESTIONS: dict[str, tuple[str, Labels]] = {
 }
 
 
-async def read_canaries(rungs: Sequence[Rung], prefill: str, system: str | None) -> list[Reading]:
+_TOKENS_OF_A_CANARY = 4
+# Such a model is sure of itself, so only the unlikely tokens show other weights.
+_TOKEN_FLOOR = -20.0
+
+
+async def read_canaries(
+    rungs: Sequence[Rung], prefill: str, system: str | None, tokens: Mapping[str, list[str]] = {}
+) -> list[Reading]:
+    """With `tokens`, each canary counts those in place of its labels."""
     readings = []
-    for text, labels in QUESTIONS.values():
+    for name, (text, labels) in QUESTIONS.items():
         if rungs[0].proof.mode == "raw":
             question, _, closing = text.rpartition("\n")
             text = f"{closing}\nQuestion: {question}"
+        if name in tokens:
+            labels = own_labels(tuple(tokens[name]), tuple((token,) for token in tokens[name]))
         prompt = Prompt(text, system=system, prefill=prefill)
         readings.append(await read_labels(rungs, prompt, labels))
     return readings
 
 
+def likeliest_tokens(readings: Sequence[Reading], otherwise: list[str]) -> dict[str, list[str]]:
+    """What a model that does not answer the canaries says to them instead."""
+    found = {}
+    for name, reading in zip(QUESTIONS, readings, strict=True):
+        texts = (token.text for token in reading.row.tokens[:_TOKENS_OF_A_CANARY])
+        found[name] = [
+            t for t in dict.fromkeys(texts) if t.strip() and FRAGMENT not in t
+        ] or otherwise
+    return found
+
+
 def as_logprobs(readings: Sequence[Reading]) -> Canaries:
-    floor = exp(CANARY_FLOOR)
+    floor = exp(_TOKEN_FLOOR if readings[0].tally.labels.are_own else CANARY_FLOOR)
     return {
         name: [round(log(max(mass, floor)), 4) for mass in reading.tally.option_masses]
         for name, reading in zip(QUESTIONS, readings, strict=True)
@@ -49,9 +71,11 @@ async def check_canaries(
     rungs: Sequence[Rung], record: Record, system: str | None, *, images: bool = False
 ) -> None:
     try:
-        readings = await read_canaries(rungs, record.prefill, system)
+        readings = await read_canaries(rungs, record.prefill, system, record.canary_tokens)
         for rung in [rung for rung in rungs if rung.proof.images][:1] if images else ():
-            await check_colours(rung, colour_prompt(system, record.prefill))
+            await check_colours(
+                rung, colour_prompt(system, record.prefill), bool(record.canary_tokens)
+            )
     except (RefusedError, VerificationError) as error:
         is_shut_out = isinstance(error, RefusedError) and error.status in (403, 429)
         if is_shut_out or isinstance(error, DriftError):

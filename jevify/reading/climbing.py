@@ -85,7 +85,7 @@ class Climb:
         self._tried.update(spellings)
         self.helped_by = exact
         try:
-            for scored in await exact.score(self._prompt, spellings):
+            for scored in await exact.complete(self._prompt, spellings):
                 self._tried.add(scored.text)
                 self._tally.add_score(scored)
         except BoundaryError:

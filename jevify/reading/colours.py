@@ -15,7 +15,21 @@ _COLOURS = {"red": (230, 10, 10), "blue": (10, 10, 230)}
 _LABELS = words((*_COLOURS, "green"))
 
 
-async def check_colours(rung: Rung, prompt: Prompt) -> None:
+async def check_colours(rung: Rung, prompt: Prompt, names_none: bool = False) -> None:
+    """A model that `names_none`, such as a guard, must still tell the two apart."""
+    if names_none:
+        rows = [
+            await rung.read(prompt.but(images=(solid(c),)), _LABELS.spellings) for c in _COLOURS
+        ]
+        pairs = zip(rows[0].tokens[:5], rows[1].tokens[:5], strict=False)
+        if not any(
+            one.text != other.text or abs(one.logprob - other.logprob) > 0.05
+            for one, other in pairs
+        ):
+            raise VerificationError(
+                "Two images give the same row, so the server may be dropping them."
+            )
+        return
     for at, colour in enumerate(_COLOURS):
         reading = await read_labels([rung], prompt.but(images=(solid(colour),)), _LABELS)
         if not reading.has_an_answer or reading.estimate.probabilities[at] < 0.6:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jevify.core.errors import VerificationError
+from jevify.core.errors import EmptyReplyError, MissingRowsError, VerificationError
 from jevify.core.intervals import wilson
 from jevify.core.prompt import Prompt
 from jevify.core.questions import Question, State
@@ -54,7 +54,7 @@ async def read_question(
 ) -> Reading:
     labels = choose_labels(question, style.labels)
     reasoning = ""
-    if style.think_tokens and not rungs[0].proof.thinks:
+    if style.think_tokens and not (rungs[0].proof.thinks or question.prompt):
         invitation = wording.ask_to_reason(state, question, labels, style)
         reasoning = await rungs[0].reason(invitation, style.think_tokens)
     prompt = wording.ask_for_label(state, question, labels, style, reasoning)
@@ -62,12 +62,17 @@ async def read_question(
     if reading.tally.most_mass > 1.1 * reading.tally.mass:
         reading.row.refuse_nameless()
     if not reading.has_an_answer:
-        has_choice = question.type != "noul" and not labels.are_letters
+        letters = "try prompt.labels: letters, " * (
+            question.type != "noul" and not labels.are_letters
+        )
+        advice = (
+            f"Reword the question, {letters}or set prompt.prefill to its lead-in and probe again"
+        )
+        if question.prompt:
+            advice = f"Change the answers or the prefill in {question.prompt.source}"
         raise VerificationError(
             f"The model did not answer with a label: they hold {reading.tally.mass:.2g} of the "
-            f"row. It wanted to say {reading.row.describe()}. Reword the question, "
-            f"{'try prompt.labels: letters, ' * has_choice}"
-            "or set prompt.prefill to its lead-in and probe again."
+            f"row. It wanted to say {reading.row.describe()}. {advice}."
         )
     return reading
 
@@ -76,7 +81,7 @@ async def read_labels(
     rungs: Sequence[Rung], prompt: Prompt, labels: Labels, *, may_draw: bool = False
 ) -> Reading:
     with counting() as ledger:
-        row = await rungs[0].read(prompt, labels.spellings)
+        rungs, row = await _first_row(rungs, prompt, labels)
         row.refuse_thinking()
         tally = Tally(labels, row)
         climb = Climb(rungs, prompt, tally, row.index)
@@ -90,3 +95,17 @@ async def read_labels(
         )
     helper = climb.helped_by.name if climb.helped_by not in (None, rungs[0]) else None
     return Reading(prompt, row, tally, rungs[0].name, ledger, helper)
+
+
+async def _first_row(
+    rungs: Sequence[Rung], prompt: Prompt, labels: Labels
+) -> tuple[Sequence[Rung], Row]:
+    """The row, and the rungs from the one that gave it."""
+    try:
+        return rungs, await rungs[0].read(prompt, labels.spellings)
+    except (EmptyReplyError, MissingRowsError):
+        # llama-server gives no row for a token that is part of a character, unless forced past it.
+        forced = [rung for rung in rungs[1:] if rung.name == "forced"]
+        if not forced or (prompt.whole_text + "".join(labels.spellings)).isascii():
+            raise
+    return forced, await forced[0].read(prompt, labels.spellings)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import accumulate
 from math import exp
 
 from jevify.core.rows import FRAGMENT, NAMELESS, Row
@@ -58,6 +59,9 @@ class Tally:
         spelling, mass = scored.text, exp(min(scored.logprob, 0.0))
         if spelling not in self.labels.spellings:
             return
+        beginnings = accumulate(token.text for token in scored.tokens[:-1])
+        if any(text != spelling and text in self.labels.spellings for text in beginnings):
+            mass = 0.0  # It is part of the mass of a shorter spelling of the same option.
         # What was found by another way is part of this, and counts once.
         gain = max(0.0, mass - self.masses[spelling])
         self.masses[spelling] += gain

@@ -7,14 +7,15 @@ from typing import Any, Literal, Self, get_args
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 RungName = Literal[
-    "local_logits", "token_ids", "reply_logprobs", "prompt_logprobs", "echo", "sampled"
+    "local_logits", "token_ids", "reply_logprobs", "prompt_logprobs", "echo", "forced", "sampled"
 ]
 LADDER: tuple[RungName, ...] = get_args(RungName)
 
 Mode = Literal["chat", "raw"]
 LabelKind = Literal["auto", "letters", "words"]
 Layout = Literal["state_first", "question_first"]
-FormName = Literal["chat", "messages", "raw", "chat_ids", "raw_ids"]  # see wire/forms.py
+# See wire/forms.py.
+FormName = Literal["chat", "messages", "raw", "chat_ids", "raw_ids", "chat_grammar", "raw_grammar"]
 Canaries = dict[str, list[float]]
 
 RECORD_VERSION = 2
@@ -75,6 +76,7 @@ class Record(Block):
     insisted: bool = False  # the rung was named by the user
     mode: Mode
     rungs: dict[RungName, Proof]
+    raw_prompt_rows: Proof | None = None  # prompt_logprobs on plain text, beside a chat recipe
     prompt_rows_after_answer: int | None = None
     images: bool = False
     images_reason: str | None = None
@@ -89,6 +91,8 @@ class Record(Block):
     served_model: str | None = None
     special_tokens: list[str] = []  # of this model, beyond those that jevify knows by their shape
     canaries: Canaries
+    # For a model that answers only its own prompt: the tokens of each canary, in place of labels.
+    canary_tokens: dict[str, list[str]] = {}
     notes: list[str] = []
     settings: dict[str, str]  # a digest of each setting that the proof depends on
     date: str

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from jevify.core.documents import parse_json_or_yaml
 from jevify.core.errors import InputError
 from jevify.core.files import MIB, decode_text, encoding_of, read_bytes, write_atomically
+from jevify.core.shipped import shipped_folder
 from jevify.recipe import editing
 from jevify.recipe.record import Block
 from jevify.recipe.schema import URL_VARIABLE, VERSION, Endpoint, Prompting, Recipe
@@ -19,9 +20,7 @@ DEFAULT_PATH = "jevify.yaml"
 
 RecipeName = str | os.PathLike[str] | None
 
-_PACKAGE = Path(__file__).resolve().parent.parent
-# Inside the package in a wheel, and beside it in a checkout.
-_SHIPPED = _PACKAGE / "recipes" if (_PACKAGE / "recipes").is_dir() else _PACKAGE.parent / "recipes"
+_SHIPPED = shipped_folder("recipes")
 _KEYS: dict[tuple[str | int, ...], type[Block]] = {
     (): Recipe,
     ("endpoint",): Endpoint,

@@ -33,7 +33,10 @@ class Scope(Block):
         has_options = self.options is None or (
             tuple(self.options) == question.names and self.descriptions == question.descriptions
         )
-        has_wording = self.question in (None, question.instructions.strip())
+        # A fit for a whole type was made in jevify's wording, and says nothing of another prompt.
+        has_wording = self.question == question.instructions.strip() or not (
+            self.question is not None or question.prompt
+        )
         return self.type == question.type and has_wording and has_options
 
     def resembles(self, question: Question) -> bool:
@@ -142,7 +145,9 @@ def fit_for(question: Question, fits: Sequence[Tuning]) -> Tuning | None:
     for fit in fits:
         covering = [scope for scope in fit.applies_to or () if scope.covers(question)]
         parts = ((scope.question is not None) + (scope.options is not None) for scope in covering)
-        narrowness = max(parts, default=-1 if fit.applies_to is None else -2)
+        narrowness = max(
+            parts, default=-1 if fit.applies_to is None and not question.prompt else -2
+        )
         if narrowness >= narrowest:
             best, narrowest = fit, narrowness
     return best

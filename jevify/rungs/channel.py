@@ -1,6 +1,6 @@
 """Requests built from a proof. The probe and every later read share this code."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,6 +42,16 @@ class HttpRung(Rung):
         reply = await self.post(request)
         return reasoning.without_markers(f"{reply.reasoning}\n{reply.text}")
 
+    async def write(self, text: str, tokens: int, stop: Sequence[str], temperature: float) -> str:
+        """The model's continuation of a plain text."""
+        asked = {self.proof.budget_field: tokens, "temperature": temperature}
+        # Some servers take no more than four, and the caller cuts at the others.
+        request = self.request(Prompt(text), "", asked | ({"stop": stop[:4]} if stop else {}))
+        request.body.pop("min_tokens", None)
+        reply = await self.post(request)
+        await self.refuse_cut_prompt(Prompt(text), "", reply.prompt_tokens)
+        return reply.text
+
     async def send(self, prompt: Prompt, answer: str, asked: dict[str, Any]) -> Reply:
         return await self.ask_for_rows(self.request(prompt, answer, asked))
 
@@ -63,6 +73,8 @@ class HttpRung(Rung):
         """The part of a request that decides which tokens the model sees."""
         endpoint, proof = self.channel.http.endpoint, self.proof
         body = merged(proof.fields, endpoint.extra_body) | {"model": endpoint.model}
+        if prompt.template_args:
+            body = merged(body, {"chat_template_kwargs": dict(prompt.template_args)})
         return body | self.form.prompt(prompt, answer, proof.prefill_fields)
 
     async def post(self, request: Request) -> Reply:
@@ -85,16 +97,15 @@ class HttpRung(Rung):
         """Some servers cut a long prompt in silence. Then a longer one counts no more tokens."""
         if count is None:
             return
-        text = prompt.text
+        text = prompt.whole_text
         if count < max(len(text.split()), len(text) / 8):
-            # At the front, in case the count leaves out what a cache held.
-            padded = f"{_PADDING}\n\n{text}"
+            padded = _padded_in_front(prompt)
         elif count > 100 and (count % 128 == 0 or count % 500 == 0 or (count + 4) % 512 <= 8):
-            padded = f"{text}\n\n{_PADDING}"
+            padded = prompt.but(text=f"{prompt.text}\n\n{_PADDING}")
         else:
             return
         try:
-            longer = await self.send(prompt.but(text=padded), answer, {})
+            longer = await self.send(padded, answer, {})
         except RefusedError:
             return
         if (longer.prompt_tokens or 0) <= count:
@@ -104,6 +115,16 @@ class HttpRung(Rung):
 
     def quote(self, reply: Reply) -> str:
         return repr(self.channel.http.redact(reply.text)[:120])
+
+
+def _padded_in_front(prompt: Prompt) -> Prompt:
+    """In front, in case the count leaves out what a cache held, or the oldest turn is dropped."""
+    turns = list(prompt.earlier_turns)
+    for at, (role, content) in enumerate(turns):
+        if role != "system":
+            turns[at] = (role, f"{_PADDING}\n\n{content}")
+            return prompt.but(earlier_turns=tuple(turns))
+    return prompt.but(text=f"{_PADDING}\n\n{prompt.text}")
 
 
 def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

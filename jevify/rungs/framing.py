@@ -9,6 +9,7 @@ from jevify.core.prompt import Prompt
 from jevify.core.rows import FRAGMENT, Token
 from jevify.recipe.record import Frame
 
+_LONGEST_TOKEN = 128
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _NOT_VISIBLE = re.compile(r"[^!-~]+")
 _NOT_LETTERS = re.compile(r"<[^<>\s]{1,40}>|[\W_]")
@@ -63,6 +64,16 @@ def find_answer(tokens: Sequence[Token], prompt: Prompt, answer: str, frame: Fra
     return range(start, end)
 
 
+def find_text(tokens: Sequence[Token], text: str) -> int:
+    """How many characters of a plain text precede its rows. The first token has no row."""
+    seen = _joined(tokens[1:])
+    spelt, whole = (_NOT_ASCII.sub("", part) if FRAGMENT in seen else part for part in (seen, text))
+    # A tokenizer may put a space of its own before the text.
+    if f" {whole}".endswith(spelt) and len(whole) - len(spelt) <= _LONGEST_TOKEN:
+        return max(0, len(whole) - len(spelt))
+    raise CutPromptError("The prompt rows do not spell the text, so the server cut or changed it")
+
+
 def check_bridge(before: str, prompt: Prompt, frame: Frame) -> None:
     expected = frame.bridge + prompt.prefill
     if not _NOT_VISIBLE.sub("", before[-2000:]).endswith(_NOT_VISIBLE.sub("", expected)[-500:]):
@@ -77,7 +88,7 @@ def _start_of(tokens: Sequence[Token], end: int, answer: str, prefill: str) -> i
     starts_in_ascii = answer.lstrip()[:1].isascii()
     if FRAGMENT in seen and not answer.isascii():
         if not (answer[0].isascii() or prefill[-1:].isascii()):
-            raise _spanning(tokens[at], answer)
+            raise BoundaryError(answer, tokens[at].text)
         at, seen = _start_of_fragments(tokens, end, answer)
     if seen == answer:
         # vLLM gives a character's first fragments no text, and its last one the whole.
@@ -85,7 +96,7 @@ def _start_of(tokens: Sequence[Token], end: int, answer: str, prefill: str) -> i
             at -= 1
         return at
     if seen.endswith(answer):
-        raise _spanning(tokens[at], answer)
+        raise BoundaryError(answer, tokens[at].text)
     raise DriftError(f"The answer's rows hold {seen[-40:]!r}, not the appended {answer[-40:]!r}")
 
 
@@ -102,16 +113,9 @@ def _start_of_fragments(tokens: Sequence[Token], end: int, answer: str) -> tuple
     return at, answer if fits and held else held
 
 
-def _spanning(token: Token, answer: str) -> BoundaryError:
-    return BoundaryError(
-        f"The token {token.text!r} spans the prompt and the answer {answer[:40]!r}, so "
-        "the answer has no row of its own. End the prompt or the prefill differently."
-    )
-
-
 def _check_whole(before: str, prompt: Prompt, frame: Frame) -> None:
     # The first row has no token, so the first word may be missing.
-    sent = re.sub(r"^\s*\S{1,32}", "", prompt.text)
+    sent = re.sub(r"^\s*\S{1,32}", "", prompt.whole_text)
     if FRAGMENT in before:
         sent = _NOT_ASCII.sub("", sent)
     if not _is_within(_letters(sent), _letters(before)):

@@ -6,13 +6,15 @@ from typing import Any
 from jevify.core import reasoning
 from jevify.core.errors import InputError, ThinkingError
 from jevify.core.prompt import Prompt
-from jevify.core.rows import Row, check_value, checked
+from jevify.core.rows import Row, check_value, checked, leads_each_row
 from jevify.embedded.batches import Batches, in_turn
 from jevify.embedded.engine import Engine, Job
 from jevify.recipe.record import Proof
 from jevify.rungs.channel import merged
-from jevify.rungs.protocol import ExactRung, Scored
+from jevify.rungs.protocol import ExactRung, Pieces, Scored, split_at_last_shared
 from jevify.wire import ledger
+
+_WINDOW_WHERE_UNTOLD = 2048
 
 
 class LocalLogits(ExactRung):
@@ -51,11 +53,38 @@ class LocalLogits(ExactRung):
             _note(context, job.tokens)
             return job
 
-        scored = await self._batches.score(await in_turn(prepare))
-        for tokens in scored:
-            for token in tokens:
-                check_value(token)
-        return list(map(Scored, continuations, scored))
+        return await self._scored(await in_turn(prepare), continuations)
+
+    async def split(self, context: str, text: str) -> tuple[Pieces, Pieces]:
+        before, whole = await in_turn(
+            lambda: list(map(self._engine.tokenize, (context, context + text)))
+        )
+        return split_at_last_shared(before, whole)
+
+    async def score_pieces(self, context: Pieces, branches: Sequence[Pieces]) -> list[Scored]:
+        job = await in_turn(lambda: self._engine.prepare_tokens(context, branches))
+        _note("", job.tokens)
+        return await self._scored(job, ["".join(t.text for t in branch) for branch in branches])
+
+    async def window(self) -> int:
+        return (self._engine.context_length or _WINDOW_WHERE_UNTOLD) - 1
+
+    async def start_token(self) -> str | None:
+        return self._engine.start_token
+
+    async def write(self, text: str, tokens: int, stop: Sequence[str], temperature: float) -> str:
+        if temperature:
+            raise InputError("The embedded engine does not sample. Ask for greedy decoding.")
+        return await in_turn(lambda: self._write(text, Prompt(text), tokens, stop))
+
+    async def _scored(self, job: Job, texts: Sequence[str]) -> list[Scored]:
+        found = await self._batches.score(job)
+        for position in (position for branch in found for position in branch):
+            check_value(position.token)
+        return [
+            Scored(text, [position.token for position in branch], leads_each_row(branch))
+            for text, branch in zip(texts, found, strict=True)
+        ]
 
     async def reply_gap(self, prompt: Prompt) -> str:
         """The space, if any, that the template puts before a reply."""
@@ -73,7 +102,9 @@ class LocalLogits(ExactRung):
     def _render(self, prompt: Prompt) -> str:
         if self.proof.mode == "raw":
             return prompt.raw()
-        return self._engine.render(prompt.messages(), self._template_options)
+        return self._engine.render(
+            prompt.messages(), self._template_options | dict(prompt.template_args or {})
+        )
 
     def _context(self, prompt: Prompt) -> str:
         if not self.proof.thinks:
@@ -89,8 +120,8 @@ class LocalLogits(ExactRung):
             self._reasoned = (prompt, f"{context}{thought}\n\n{prompt.prefill}")
         return self._reasoned[1]
 
-    def _write(self, context: str, prompt: Prompt, tokens: int) -> str:
-        text, read, written = self._engine.write(context, prompt.images, tokens)
+    def _write(self, context: str, prompt: Prompt, tokens: int, stop: Sequence[str] = ()) -> str:
+        text, read, written = self._engine.write(context, prompt.images, tokens, stop)
         ledger.note_request()
         ledger.note_usage(read, written, None)
         return text

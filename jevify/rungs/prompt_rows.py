@@ -1,23 +1,29 @@
 """What the rungs that append an answer and read the prompt's own rows have in common."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple
+from math import nan
+from typing import NamedTuple, Self
 
-from jevify.core.errors import DriftError, InputError
+from jevify.core import reasoning
+from jevify.core.errors import DriftError, InputError, ThinkingError
 from jevify.core.prompt import Prompt
-from jevify.core.rows import Position, Row, Token, check_value, top_row
+from jevify.core.rows import Position, Row, Token, check_value, leads_each_row, top_row
 from jevify.core.tasks import each
 from jevify.recipe.record import Frame
 from jevify.rungs import framing
 from jevify.rungs.channel import HttpRung
-from jevify.rungs.protocol import ExactRung, Scored
+from jevify.rungs.protocol import ExactRung, Pieces, Scored
 from jevify.wire import ledger
 
 # One token in every vocabulary. The row before it does not depend on it.
 ANSWERS = ("A", "B")
 # Replies between packed questions that say neither yes nor no.
 PLACEHOLDERS = ("?", "!")
+# Before a space and a word, no tokenizer's token goes on.
+_WORD_START = re.compile(r"(?<=\S)(?= \w)")
+_WORDS_A_WINDOW = 1000
 
 
 class PromptRows(NamedTuple):
@@ -33,6 +39,11 @@ class PromptRowRung(HttpRung, ExactRung):
     async def read(self, prompt: Prompt, spellings: Collection[str]) -> Row:
         if not self.proof.top_k:
             return Row((), 1.0)
+        if prompt.is_verbatim:
+            # It may end in any way, and only its own answers are sure to be tokens of their own.
+            answer = next((text for text in spellings if self.can_append(prompt, text)), ANSWERS[0])
+            rows, span, _ = await self._append(prompt, answer, self._k_for(spellings))
+            return top_row(rows.position(span.start), self._k_for(spellings), span.start)
         return await self.top(prompt, self._k_for(spellings))
 
     async def top(self, prompt: Prompt, k: int, answer: str = ANSWERS[0]) -> Row:
@@ -48,6 +59,47 @@ class PromptRowRung(HttpRung, ExactRung):
             return Scored(written, tokens)
 
         return await each(one, continuations)
+
+    async def split(self, context: str, text: str) -> tuple[Pieces, Pieces]:
+        before, own = (
+            [Token(word, nan) for word in _WORD_START.split(t) if word] for t in (context, text)
+        )
+        return before, own
+
+    async def score_pieces(self, context: Pieces, branches: Sequence[Pieces]) -> list[Scored]:
+        prompt, k = Prompt("".join(word.text for word in context)), min(self.proof.top_k, 1)
+
+        async def one(branch: Pieces) -> Scored:
+            text, skipped = "".join(word.text for word in branch), 0
+            if context:
+                rows, span, _ = await self._append(prompt, text, k)
+            else:
+                rows = await self.fetch(prompt, text, k)
+                span, skipped = range(1, len(rows.tokens)), framing.find_text(rows.tokens, text)
+            tokens = rows.tokens[span.start : span.stop]
+            for token in tokens:
+                check_value(token)
+            # A row that lists no rival, although one was asked for, is led by its own token.
+            listed = (
+                p._replace(rivals=p.rivals or (p.token,) * k) for p in map(rows.position, span)
+            )
+            return Scored(text, tokens, leads_each_row(listed), text[:skipped])
+
+        return await each(one, branches)
+
+    async def window(self) -> int:
+        return _WORDS_A_WINDOW
+
+    async def with_frame_of(self, prompt: Prompt) -> Self:
+        """This rung for a prompt whose roles and template arguments the probe never sent."""
+        plain = prompt.but(
+            text="Which one is it?", images=(), prefill="Answer:" * bool(prompt.prefill)
+        )
+        first, second = [(await self.fetch(plain, plain.spaced(one), 0)).tokens for one in ANSWERS]
+        frame = framing.measure_frame(plain, ANSWERS, first, second)
+        if reasoning.is_left_open(frame.bridge):
+            raise ThinkingError("the answer would stand inside a reasoning block")
+        return type(self)(self.channel, self.proof.but(frame=frame.but(opening=""), lean_k=None))
 
     def can_append(self, prompt: Prompt, text: str) -> bool:
         # A template may trim the reply's first space, or put one of its own before it.
@@ -89,7 +141,7 @@ class PromptRowRung(HttpRung, ExactRung):
         written = answer if prompt.prefill else self._frame.gap + answer
         rows = await self.fetch(prompt, answer, k)
         span = framing.find_answer(rows.tokens, prompt, written, self._frame)
-        if not prompt.text.isascii():
+        if not prompt.whole_text.isascii():
             # Fragments of characters do not show whether the whole text is there.
             await self.refuse_cut_prompt(prompt, answer, len(rows.tokens))
         ledger.note_rendered("".join(token.text for token in rows.tokens[: span.start]))

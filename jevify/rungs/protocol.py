@@ -8,10 +8,14 @@ from jevify.core.prompt import Prompt
 from jevify.core.rows import BOUND_THAT_MATTERS, Row, Token
 from jevify.recipe.record import Proof, RungName
 
+Pieces = Sequence[Token]  # whose logprobs are yet to be read
+
 
 class Scored(NamedTuple):
     text: str  # as it stands in the prompt, where a template may have put a space before it
     tokens: Sequence[Token]
+    is_greedy: bool | None = None  # whether each token led its row; None if that is not known
+    skipped: str = ""  # the beginning of a text that nothing preceded, and so has no row
 
     @property
     def logprob(self) -> float:
@@ -31,6 +35,10 @@ class Rung(ABC):
     async def reason(self, prompt: Prompt, tokens: int) -> str:
         """Let the model write."""
 
+    @abstractmethod
+    async def write(self, text: str, tokens: int, stop: Sequence[str], temperature: float) -> str:
+        """The model's continuation of a plain text. It may run on past a `stop`."""
+
     def reads_behind(self, prompt: Prompt, begun: str) -> bool:
         """Whether the row behind the beginning of a label can be read."""
         return False
@@ -48,9 +56,38 @@ class ExactRung(Rung):
     @abstractmethod
     async def score(self, prompt: Prompt, continuations: Sequence[str]) -> list[Scored]: ...
 
+    async def complete(self, prompt: Prompt, spellings: Sequence[str]) -> list[Scored]:
+        """`score`, for a prompt that the server has only just read."""
+        return await self.score(prompt, spellings)
+
     def can_append(self, prompt: Prompt, text: str) -> bool:
         return True
 
     async def reply_gap(self, prompt: Prompt) -> str:
         """What must stand before a whole reply, where the rung does not put it there itself."""
         return ""
+
+    # Plain text, in raw mode. A piece is a token or, where the rung has no tokenizer, a word.
+
+    @abstractmethod
+    async def split(self, context: str, text: str) -> tuple[Pieces, Pieces]:
+        """The pieces before the text, the tokenizer's own first token among them, and its own."""
+
+    @abstractmethod
+    async def score_pieces(self, context: Pieces, branches: Sequence[Pieces]) -> list[Scored]:
+        """Each branch as a continuation of the context."""
+
+    @abstractmethod
+    async def window(self) -> int:
+        """How many pieces the model can read at once."""
+
+    async def start_token(self) -> str | None:
+        """What the model has before a document, if that can be known."""
+        return None
+
+
+def split_at_last_shared(context: Pieces, whole: Pieces) -> tuple[Pieces, Pieces]:
+    """A token that spans the context and the text is the text's."""
+    pairs = enumerate(zip(context, whole, strict=False))
+    shared = next((at for at, (own, other) in pairs if own.id != other.id), len(context))
+    return whole[:shared], whole[shared:]

@@ -24,6 +24,8 @@ class Sampled(ReplyRowRung):
 
         async def one(_: int) -> str:
             said = self.answer_text(prompt, await self.reply_to(prompt, {}, tokens))
+            if prompt.is_verbatim:
+                return next(filter(said.startswith, spellings), said[:20] + "…")
             return _label_in(said, spellings) or said.strip()[:20] + "…"
 
         width = self.channel.http.endpoint.concurrency

@@ -4,10 +4,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from jevify.core.errors import InputError
-from jevify.recipe.record import Proof, Record, RungName
+from jevify.recipe.record import FormName, Proof, Record, RungName
 from jevify.recipe.schema import Recipe
 from jevify.rungs.channel import Channel, HttpRung
 from jevify.rungs.echo import Echo
+from jevify.rungs.forced import Forced
 from jevify.rungs.prompt_logprobs import PromptLogprobs
 from jevify.rungs.protocol import Rung
 from jevify.rungs.reply_logprobs import ReplyLogprobs
@@ -19,8 +20,10 @@ if TYPE_CHECKING:
     from jevify.embedded.engine import Engine
 
 _HTTP_RUNGS: dict[RungName, type[HttpRung]] = {
-    rung.name: rung for rung in (TokenIds, ReplyLogprobs, PromptLogprobs, Echo, Sampled)
+    rung.name: rung for rung in (TokenIds, ReplyLogprobs, PromptLogprobs, Echo, Forced, Sampled)
 }
+# These make the tokens of a prompt in a step of their own, so one proof holds for both modes.
+_WITHOUT_A_TEMPLATE: dict[RungName, FormName] = {"local_logits": "raw", "forced": "raw_grammar"}
 
 
 class Source:
@@ -50,6 +53,19 @@ class Source:
 
     def proven_rungs(self, record: Record) -> list[Rung]:
         return [self.rung(name, proof) for name, proof in record.in_use.items()]
+
+    def raw_rungs(self, record: Record) -> list[Rung]:
+        """Those that read a plain text, strongest first. They may be none."""
+        proofs = dict(record.in_use) if record.mode == "raw" else {}
+        others = dict(record.rungs)
+        if record.raw_prompt_rows:
+            others["prompt_logprobs"] = record.raw_prompt_rows
+        for name, proof in others.items():
+            if proof.proven and name in _WITHOUT_A_TEMPLATE:
+                proofs.setdefault(name, proof.but(form=_WITHOUT_A_TEMPLATE[name], thinks=False))
+            elif proof.frame and proof.mode == "raw":
+                proofs.setdefault(name, proof)
+        return [self.rung(name, proof) for name, proof in proofs.items()]
 
     @cached_property
     def engine(self) -> "Engine":

@@ -19,6 +19,13 @@ from jevify.runs.spreadsheet import write_csv
 _OUR_MARKS = {REPORT_FILE: " · jevify</title>", SPREADSHEET_FILE: "id,file,group,type,state,"}
 
 
+@dataclass(frozen=True)
+class DryRun:
+    items: int
+    requests: int  # the least: without checks, retries and second looks at a label
+    prompts: tuple[dict[str, Any], ...]  # the first few
+
+
 @dataclass(frozen=True, kw_only=True)
 class Evaluation(Figures):
     """A run's figures, each an attribute, and each item's result."""
@@ -26,8 +33,11 @@ class Evaluation(Figures):
     results: tuple[Result, ...] = field(repr=False)
     warnings: tuple[str, ...] = ()
     passed: bool | None = None  # whether accuracy reached `fail_under`; None without a gate
+    dry_run: DryRun | None = None  # in place of results, if nothing was to be asked
 
     def to_json(self) -> dict[str, Any]:
+        if self.dry_run:
+            return as_json(self.dry_run)
         return as_json(
             Figures(**{name: getattr(self, name) for name in Figures.__dataclass_fields__})
         )

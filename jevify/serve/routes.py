@@ -1,8 +1,9 @@
 """The four routes."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -11,6 +12,7 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from jevify.core.errors import JevifyError
+from jevify.core.questions import Question
 from jevify.serve import bodies, decisions, system_one
 from jevify.serve.access import Access
 from jevify.serve.admission import Admission
@@ -30,13 +32,21 @@ Reader = Callable[[bodies.Body], Inquiry]
 
 class Routes:
     def __init__(
-        self, session: Session, access: Access, health: Health, *, queue: int, pack: bool
+        self,
+        session: Session,
+        access: Access,
+        health: Health,
+        *,
+        queue: int,
+        pack: bool,
+        prompts: Mapping[str, Question],
     ) -> None:
         self._session = session
         self._access = access
         self._health = health
         self._admission = Admission(queue)
         self._pack = pack
+        self._prompts = prompts
         self._started = datetime.now(UTC)
 
     def table(self) -> list[Route]:
@@ -48,7 +58,7 @@ class Routes:
         ]
 
     async def _system_one(self, request: Request) -> JSONResponse:
-        return await self._serve(request, system_one.read)
+        return await self._serve(request, partial(system_one.read, prompts=self._prompts))
 
     async def _decisions(self, request: Request) -> JSONResponse:
         return await self._serve(request, decisions.read)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -34,6 +34,7 @@ class Settings:
     check_every: float
     grace: int
     pack: bool
+    prompts: Mapping[str, Question]
 
 
 async def run(
@@ -50,6 +51,8 @@ async def run(
             session.watch.on_change = lambda failure: log(
                 f"Check failed: {failure}" if failure else "Check passed again."
             )
+            for question in settings.prompts.values():
+                await session.prove(question)
             if settings.pack:
                 await _try_packing(session)
             health = Health(session, settings.check_every)
@@ -94,7 +97,9 @@ def _server(
 ) -> uvicorn.Server:
     names = [settings.host, *settings.allowed_hosts]
     access = Access(settings.key, names, is_public=not is_loopback(settings.host))
-    routes = Routes(session, access, health, queue=settings.queue, pack=settings.pack)
+    routes = Routes(
+        session, access, health, queue=settings.queue, pack=settings.pack, prompts=settings.prompts
+    )
     # Its warnings quote the body.
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
     config = uvicorn.Config(

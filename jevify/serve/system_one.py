@@ -1,5 +1,6 @@
 """TypeSafe's System One: the request and the reply of POST /v1/systemone."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,7 +16,7 @@ from jevify.serve.problems import Invalid, Place, blaming
 from jevify.session import MAX_IMAGES
 
 
-def read(body: Body) -> Inquiry:
+def read(body: Body, prompts: Mapping[str, Question] = {}) -> Inquiry:
     data, files = body.data, dict(body.files)
     optional(data, "model", (), str)
     state = required(data, "state", (), *CONTENT)
@@ -31,7 +32,8 @@ def read(body: Body) -> Inquiry:
         scene.add(image, (name,))
     text = as_text(scene.without_images(state, ("state",)))
     questions = {
-        key: _question(entry, ("questions", key), scene.branch()) for key, entry in entries.items()
+        key: _question(entry, ("questions", key), scene.branch(), prompts)
+        for key, entry in entries.items()
     }
     for name in gallery.unused:
         raise Invalid(("assets", name), "Nothing refers to this asset. Use it or leave it out.")
@@ -60,11 +62,19 @@ def _take_assets(entries: dict[str, Any], files: dict[str, bytes]) -> dict[str, 
     return assets
 
 
-def _question(entry: Any, place: Place, scene: Scene) -> Asked:
+def _question(entry: Any, place: Place, scene: Scene, prompts: Mapping[str, Question]) -> Asked:
     if not place[-1]:
         raise Invalid(place, "A question's id cannot be empty.")
-    kind = one_of(checked(entry, place, dict), "type", place, "noul", "choice", "score")
-    refuse_stray_images(entry, place)
+    refuse_stray_images(checked(entry, place, dict), place)
+    if name := optional(entry, "x_prompt", place, str):
+        if name not in prompts:
+            raise Invalid(
+                (*place, "x_prompt"), f"The server's prompts are: {', '.join(prompts) or 'none'}."
+            )
+        if entry.get("instructions") or entry.get("criteria"):
+            raise Invalid(place, "A prompt takes its values from the state, and nothing else.")
+        return Asked(prompts[name], tuple(scene.images))
+    kind = one_of(entry, "type", place, "noul", "choice", "score")
     instructions = optional(entry, "instructions", place, *CONTENT)
     instructions = scene.without_images(instructions, (*place, "instructions"))
     criteria = _criteria(kind, entry, place, scene)
@@ -97,7 +107,7 @@ def _reply(entries: dict[str, Any], response: Response) -> dict[str, Any]:
     """Options and levels come back as the caller wrote them, not as the model saw them."""
     answers = dict(response.answers)
     for key, answer in response.answers.items():
-        if answer.type != "noul":
+        if answer.type != "noul" and not answer.question.prompt:
             options = tuple(Option(as_text(name)) for name in entries[key]["criteria"])
             answers[key] = replace(answer, question=Question(answer.type, "", options))
     return replace(response, answers=answers).to_json()

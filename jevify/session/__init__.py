@@ -1,7 +1,8 @@
 """A checked endpoint. Whatever asks a model goes through a session."""
 
+from jevify.rungs.protocol import Scored
 from jevify.session.asker import MAX_IMAGES, Cloze, Outcome
 from jevify.session.run import Done, Method, Run
 from jevify.session.session import Session
 
-__all__ = ["MAX_IMAGES", "Cloze", "Done", "Method", "Outcome", "Run", "Session"]
+__all__ = ["MAX_IMAGES", "Cloze", "Done", "Method", "Outcome", "Run", "Scored", "Session"]

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 from jevify.core.answers import Answer
 from jevify.core.errors import InputError
 from jevify.core.images import ImageSource, load_image
+from jevify.core.own_prompt import OwnPrompt
 from jevify.core.questions import Question, State, as_text
 from jevify.core.rows import BOUND_THAT_MATTERS
 from jevify.core.tasks import each
@@ -24,6 +25,7 @@ from jevify.recipe.schema import Recipe
 from jevify.rungs.protocol import ExactRung, Rung
 from jevify.rungs.source import Source
 from jevify.session.manner import Manner, Manners
+from jevify.session.own_prompts import prove_own, rungs_for
 
 MAX_IMAGES = 16
 
@@ -52,10 +54,54 @@ class Asker:
         self.manners = manners
         self.source = Source(recipe, self.record)
         self.width = 1 if recipe.endpoint.is_local else recipe.endpoint.concurrency
+        self._own_rungs: dict[OwnPrompt, list[Rung]] = {}
+        self._proving = asyncio.Lock()
 
     @cached_property
     def rungs(self) -> list[Rung]:
         return self.source.proven_rungs(self.record)
+
+    @cached_property
+    def raw_rungs(self) -> list[Rung]:
+        return self.source.raw_rungs(self.record)
+
+    @cached_property
+    def text_rung(self) -> ExactRung:
+        for rung in self.raw_rungs:
+            if isinstance(rung, ExactRung) and not rung.proof.thinks:
+                return rung
+        raise InputError(
+            "Scoring a text needs prompt_logprobs, echo, forced or the embedded engine, and this "
+            f"recipe has none of them proven on plain text. {self._advice_on_probing()}".rstrip()
+        )
+
+    def rungs_of(self, own: OwnPrompt, images: int = 0) -> list[Rung]:
+        """Those that an own prompt is read on, before it is proven."""
+        if images and not own.is_chat:
+            raise own.error("text", "it cannot carry images. Use messages")
+        mode = "chat" if own.is_chat else "raw"
+        rungs = (
+            self.rungs if mode == self.record.mode else [] if own.is_chat else self.raw_rungs[:1]
+        )
+        if not rungs:
+            raise own.error(
+                "messages" if own.is_chat else "text",
+                f"this needs {mode} mode, which the recipe has not proven. "
+                f"Probe with `mode={mode!r}`",
+            )
+        return rungs
+
+    async def prove(self, question: Question, samples: Sequence[State]) -> None:
+        """Once for each own prompt. jevify's wording was proven by the probe."""
+        own = question.prompt
+        if own is None:
+            return
+        rungs = self.rungs_of(own, max((len(state.images) for state in samples), default=0))
+        async with self._proving:
+            if own not in self._own_rungs:
+                checks = [await self.state(check.state, check.images) for check in own.checks]
+                style = self.manners.style
+                self._own_rungs[own] = await prove_own(rungs, question, style, checks, samples)
 
     async def state(self, content: object, images: Sequence[ImageSource] = ()) -> State:
         self.require_images(len(images))
@@ -95,7 +141,10 @@ class Asker:
         """In the question's own manner or, given a `style`, once and untuned."""
         manner = Manner(style) if style else self.manners.of(question)
         shown = self.manners.with_examples(manner.style, state.text, [question])
-        shifts, rungs = rotations.shifts(question, manner.rotations), self._rungs_for(state)
+        shifts, rungs = (
+            rotations.shifts(question, manner.rotations),
+            self._rungs_for(state, question.prompt),
+        )
 
         async def read(shift: int) -> Reading:
             return await read_question(rungs, state, rotations.rotated(question, shift), shown)
@@ -113,7 +162,9 @@ class Asker:
         """Cloze mixes no rows, so on text any proven exact rung of the recipe's mode serves."""
         proofs = self.record.rungs.items()
         others = [
-            self.source.rung(n, p) for n, p in proofs if p.frame and p.mode == self.record.mode
+            self.source.rung(n, p)
+            for n, p in proofs
+            if (p.frame or (n == "forced" and p.proven)) and p.mode == self.record.mode
         ]
         return self._exact_rung([*self.rungs, *others])
 
@@ -133,6 +184,8 @@ class Asker:
         """One conversation has one style, so questions are packed with those that share theirs."""
         by_style: dict[Style, list[int]] = {}
         for at, manner in enumerate(map(self.manners.of, questions)):
+            if questions[at].prompt:
+                continue
             if manner.rotations > 1 or manner.style.think_tokens:
                 raise InputError("`pack` does not go with rotations or think_tokens. Drop one.")
             by_style.setdefault(manner.style, []).append(at)
@@ -144,11 +197,13 @@ class Asker:
             readings.update(zip(places, found, strict=True))
         return readings
 
-    def _rungs_for(self, state: State) -> list[Rung]:
-        if not state.images:
-            return self.rungs
-        several = len(state.images) > 1
-        return [r for r in self.rungs if (r.proof.several_images if several else r.proof.images)]
+    def _rungs_for(self, state: State, own: OwnPrompt | None = None) -> list[Rung]:
+        return rungs_for(self._own_rungs[own] if own else self.rungs, len(state.images))
+
+    def _advice_on_probing(self) -> str:
+        return "It was probed before forced was tried: re-run the probe." * (
+            "forced" not in self.record.rungs
+        )
 
     def _exact_rung(self, among: Sequence[Rung]) -> ExactRung:
         for rung in among:
@@ -158,8 +213,8 @@ class Asker:
         in_raw_mode = any(p.proven and p.frame and p.mode != self.record.mode for p in proofs)
         advice = 'Probe with `mode="raw"`, or use' if in_raw_mode else "Use"
         raise InputError(
-            "cloze needs prompt_logprobs, echo or the embedded engine, and this recipe has none "
-            f'of them proven. {advice} `method="labels"`.'
+            "cloze needs prompt_logprobs, echo, forced or the embedded engine, and this recipe has "
+            f'none of them proven. {advice} `method="labels"`. {self._advice_on_probing()}'.rstrip()
         )
 
     def _outcome(
@@ -197,7 +252,7 @@ def _warnings(question: Question, reading: Reading, mass: float, bound: float) -
     if reading.row.samples:
         found.append(f"An estimate from {reading.row.samples} replies: within {bound:.2f} at 95%.")
     elif bound > BOUND_THAT_MATTERS:
-        has_choice = question.type != "noul" and not reading.tally.labels.are_letters
+        has_choice = question.type != "noul" and reading.tally.labels.kind == "words"
         found.append(
             f"Some spellings were not returned: a probability may be off by {bound:.2g}."
             + " Letters may do better: set prompt.labels: letters." * has_choice

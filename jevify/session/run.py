@@ -7,7 +7,7 @@ from math import inf
 from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, Self, TypeVar
 
 from jevify.core.errors import InputError, JevifyError, QuotaError, TimedOutError, UnavailableError
-from jevify.core.questions import State
+from jevify.core.questions import Question, State
 from jevify.core.tasks import drain
 from jevify.prompting.wording import Style
 from jevify.session.asker import Asker, Cloze, Outcome
@@ -28,7 +28,8 @@ _SECONDS_BETWEEN_CHECKS = 60
 _LEAST_TOKENS = 10  # what a request counts for if it was cached, or the server does not say
 _SECONDS_FOR_A_LAST_CHECK = 30
 _FAILURES_BEFORE_A_CHECK = 10
-_WAITING_FOR_A_BATCH = 32
+_SAMPLES = 3
+WAITING_FOR_A_BATCH = 32
 
 # How many items may fail alike in a row: while none has been answered, and after that.
 LITTLE_PATIENCE, MUCH_PATIENCE = 20, 100
@@ -119,12 +120,26 @@ class Run(Generic[Kept]):
 
         if not groups:
             return
+        await self._prove(items)
         layout = (style or asker.manners.of(items[0].question).style).layout
         shares_a_prefix = bool(asker.manners.examples.pool) or layout == "question_first"
         width = self._width(groups, method, shares_a_prefix)
         if asker.record.cache and shares_a_prefix:
             await ask_group(groups.pop(0))
         await drain(ask_group, groups, min(width, len(groups)))
+
+    async def _prove(self, items: Sequence["Item"]) -> None:
+        """Each own prompt, on its first few items."""
+        samples: dict[Question, list[State]] = {}
+        for item in items:
+            if (
+                item.question.prompt
+                and len(own := samples.setdefault(item.question, [])) < _SAMPLES
+            ):
+                with suppress(InputError):
+                    own.append(await self._asker.state(item.state, item.images))
+        for question, states in samples.items():
+            await self._asker.prove(question, states)
 
     def _width(self, groups: list[list["Item"]], method: Method, shares_a_prefix: bool) -> int:
         """How many states to ask about at once."""
@@ -134,7 +149,7 @@ class Run(Generic[Kept]):
             # Each slot has its own cache: side by side, all compute the prefix or evict it.
             return 1
         if asker.recipe.endpoint.is_local and method == "cloze":
-            return 1 if any(group[0].images for group in groups) else _WAITING_FOR_A_BATCH
+            return 1 if any(group[0].images for group in groups) else WAITING_FOR_A_BATCH
         return asker.width
 
     async def _ask(

@@ -1,25 +1,33 @@
 """The one owner of what exactly is asked, and of whether the proof still holds."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from math import inf
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from jevify.core.answers import Response
 from jevify.core.errors import InputError
 from jevify.core.images import ImageSource
+from jevify.core.progress import Advance
 from jevify.core.questions import Question
+from jevify.core.tasks import each
 from jevify.prompting.examples import Examples
 from jevify.prompting.wording import Style
 from jevify.reading import canaries
+from jevify.reading.likelihood import read_texts
 from jevify.reading.packing import packing_rung
+from jevify.recipe.record import RungName
 from jevify.recipe.schema import Recipe
-from jevify.session.asker import Asker, Outcome
+from jevify.rungs.protocol import Scored
+from jevify.session.asker import Asker, Job, Outcome, Result
 from jevify.session.manner import Manners
-from jevify.session.run import Kept, Method, Run
+from jevify.session.run import WAITING_FOR_A_BATCH, Kept, Method, Run
 from jevify.session.watch import Watch
 from jevify.wire.ledger import counting
 from jevify.wire.signs import Signs
+
+if TYPE_CHECKING:
+    from jevify.suites import Item
 
 CHECK_EVERY = 60.0
 
@@ -78,7 +86,11 @@ class Session:
     ) -> tuple[Response, list[Outcome]]:
         """Answer questions about one state."""
         seen = await self._asker.state(state, images)
+        for own in filter(None, (question.prompt for question in questions.values())):
+            own.values_in(seen.text)
         async with self.watch.guarding(self._max_age, images=bool(images)):
+            for question in questions.values():
+                await self._asker.prove(question, [seen])
             with counting() as ledger:
                 outcomes = await self._asker.answer_all(seen, list(questions.values()), pack=pack)
             if any(reading.is_certain for one in outcomes for reading in one.readings):
@@ -98,10 +110,55 @@ class Session:
         """Ask many items, with a check at the start, at intervals, at any sign and at the end."""
         return Run(self._asker, self.watch, commit).checked(images=images)
 
-    def require(self, *, images: int = 0, method: Method = "labels", pack: bool = False) -> None:
+    async def prove(self, question: Question) -> None:
+        """Prove an own prompt now, on its checks alone, and not on its first use."""
+        await self._asker.prove(question, [])
+
+    async def likelihoods(
+        self,
+        jobs: Sequence[tuple[str, Sequence[str]]],
+        advance: Advance,
+        *,
+        window: int | None = None,
+        start: str | bool = False,
+    ) -> list[list[Scored]]:
+        """Each context's continuations, as plain text.
+
+        A text with no context begins behind `start`, or behind the model's own start token if
+        that is True.
+        """
+        rung = self._asker.text_rung
+        before = await rung.start_token() if start is True else start or None
+        return await self._each_checked(
+            lambda job: read_texts(rung, *job, window, before), jobs, advance
+        )
+
+    async def write(
+        self, jobs: Sequence[tuple[str, int, Sequence[str], float]], advance: Advance
+    ) -> list[str]:
+        """Continue each plain text for up to so many tokens, with its stops and temperature."""
+        if not (rungs := self._asker.raw_rungs):
+            raise InputError('The recipe has not proven plain text. Probe with `mode="raw"`.')
+        return await self._each_checked(lambda job: rungs[0].write(*job), jobs, advance)
+
+    @property
+    def text_rung(self) -> RungName:
+        """The rung that scores plain text. Raises if there is none."""
+        return self._asker.text_rung.name
+
+    def require(
+        self, items: Sequence["Item"], *, method: Method = "labels", pack: bool = False
+    ) -> None:
         """Refuse up front what the recipe has not proven."""
+        images = max(len(item.images) for item in items)
         self._asker.require_images(images)
-        if method == "cloze":
+        if own := items[0].question.prompt:
+            if method == "cloze" or pack or (self.manners.rotations or 1) > 1:
+                raise InputError(
+                    "A `prompt` is sent as it is. Drop `method`, `pack` and `rotations`."
+                )
+            self._asker.rungs_of(own, images)
+        elif method == "cloze":
             _ = self._asker.cloze_rung
         elif pack:
             packing_rung(self._asker.rungs)
@@ -117,6 +174,24 @@ class Session:
             "spreads requests over several servers, pin one."
             for field, value in sorted(self.watch.signs.origins - self.watch.signs.checked_origins)
         ]
+
+    async def _each_checked(
+        self, work: Callable[[Job], Awaitable[Result]], jobs: Sequence[Job], advance: Advance
+    ) -> list[Result]:
+        """For results that count only all together."""
+
+        async def guarded(job: Job) -> Result:
+            async with self.watch.guarding(self._max_age, images=False):
+                result = await work(job)
+            advance(None)
+            return result
+
+        await self.watch.check()
+        results = await each(
+            guarded, jobs, WAITING_FOR_A_BATCH if self.recipe.endpoint.is_local else self.width
+        )
+        await self.watch.check()
+        return results
 
     async def _prove(self, images: bool) -> None:
         if images not in self._proven_here:

@@ -102,6 +102,9 @@ class DraftedFile:
         plan, kind = self.plan, drafts[0].type
         if plan.reading:
             return (plan.reading,)
+        if self.settings.prompt:
+            is_yes_or_no = [truth(name) for name in self.settings.prompt.names] == [True, False]
+            return ("text", "truth") if is_yes_or_no else ("text",)
         if plan.requests:
             readings: dict[str, tuple[Reading, ...]] = {"noul": ("truth",)}
             return readings.get(kind, ("text", "index"))

@@ -27,6 +27,8 @@ class Draft:
     part: str = ""
     """The question's id, where one row asks several."""
     starts_row: bool = True
+    blanks: tuple[str, ...] = ()
+    """The names of a prompt whose cells are empty."""
 
 
 # Bounded: in a suite whose options never repeat, a full table would only add to the memory.

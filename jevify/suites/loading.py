@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from jevify.core.errors import InputError
+from jevify.core.prompt_files import PromptSource, as_question
 from jevify.core.questions import Question, as_text
 from jevify.suites.classes import class_options, lookalike_warnings
 from jevify.suites.drafted_file import DraftedFile
@@ -32,6 +33,8 @@ def load_suite(
     columns: Mapping[str, str] | None = None,
     group: str | None = None,
     options: Sequence[str] = (),
+    prompt: PromptSource | None = None,
+    set: Mapping[str, Any] | None = None,
 ) -> Suite:
     """One suite from files or folders of images, from mappings or a data frame, or from items.
 
@@ -43,6 +46,8 @@ def load_suite(
         template=None if template is None else Template(as_text(template)),
         columns={**(columns or {}), **({} if group is None else {"group": group})},
         options=options,
+        prompt=None if prompt is None else as_question(prompt),
+        constants=set,
     )
     entries = _entries(paths)
     if all(isinstance(entry, str | os.PathLike) for entry in entries):
@@ -52,10 +57,10 @@ def load_suite(
     if not all(isinstance(entry, Item) for entry in entries):
         kinds = " and ".join(dict.fromkeys(type(entry).__name__ for entry in entries))
         raise InputError(f"A suite is all paths, all mappings or all Items, but this has {kinds}.")
-    if question or template or settings.columns or options:
+    if question or template or settings.columns or options or prompt:
         raise InputError(
             "Items are complete as they are. "
-            "Leave out `question`, `template`, `columns`, `group` and `options`."
+            "Leave out `question`, `template`, `columns`, `group`, `options` and `prompt`."
         )
     check_items(entries)
     return paths if isinstance(paths, Suite) else Suite(tuple(entries))
@@ -95,7 +100,7 @@ def _read(sources: Iterable[Source], settings: Settings) -> Suite:
         answers = (answer for file in files for answer in file.class_answers())
         classes = class_options(answers, settings.options)
     layouts = tuple(file.settle(classes) for file in files)
-    builder = _ItemBuilder()
+    builder = _ItemBuilder(settings.prompt)
     file_names = Counter(path.name for path in paths)
     for path, file in zip(paths, files, strict=True):
         is_clear = path.name and file_names[path.name] == 1
@@ -117,7 +122,8 @@ def _read(sources: Iterable[Source], settings: Settings) -> Suite:
 class _ItemBuilder:
     """Turns drafts into items with unique ids, noting what is odd in them."""
 
-    def __init__(self) -> None:
+    def __init__(self, own: Question | None) -> None:
+        self._own = own
         self.items: list[Item] = []
         self._rows = 0
         self._uses_of_id: dict[str, int] = {}
@@ -142,7 +148,9 @@ class _ItemBuilder:
 
     def _item(self, draft: Draft, where: str, file: str) -> Item:
         with located(where):
-            question = self._shared_question(draft.type, draft.instructions, draft.options)
+            question = self._own or self._shared_question(
+                draft.type, draft.instructions, draft.options
+            )
         # Counting through the suite keeps ids, and so the digest, free of file names.
         wanted = (draft.id or str(self._rows)) + (f"/{draft.part}" if draft.part else "")
         id = self._unique(wanted)
@@ -154,6 +162,8 @@ class _ItemBuilder:
             self._note(where, id, "an empty option", "It is kept.")
         if not (draft.instructions.strip() or draft.state.strip() or draft.images):
             self._note(where, id, "an empty question", "It is kept.")
+        for name in draft.blanks:
+            self._note(where, id, f"an empty {{{name}}}", "It is kept.")
         return Item(id, question, draft.gold, draft.state, draft.images, file, draft.group)
 
     def _unique(self, wanted: str) -> str:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from jevify.core.errors import InputError
 from jevify.core.questions import Question
@@ -17,10 +18,18 @@ class Settings:
     template: Template | None
     columns: Mapping[str, str]
     options: Sequence[str]
+    prompt: Question | None = None
+    constants: Mapping[str, Any] | None = None  # values of its names that no column holds
 
     def __post_init__(self) -> None:
+        if self.prompt and (self.question or self.template or self.options):
+            raise InputError(
+                "A `prompt` is complete. Leave out `question`, `template` and `options`."
+            )
+        for name in set(self.constants or ()) - set(self.names):
+            raise InputError(f"`set` gives {name!r}, but no `prompt` has {{{name}}}.")
         for field in self.columns:
-            if field not in FIELDS:
+            if field not in (*FIELDS, *self.names):
                 raise InputError(
                     f"`columns` names {field!r}: no such field. The fields are {', '.join(FIELDS)}."
                 )
@@ -32,10 +41,15 @@ class Settings:
             with located("`options`"):
                 Question.choice("", self.options)
 
+    @property
+    def names(self) -> list[str]:
+        """Those that the prompt has in braces."""
+        return list(self.prompt.prompt.names) if self.prompt and self.prompt.prompt else []
+
     def knows(self, column: str) -> bool:
         """Whether a cell with this text is a column's name, and so a sign of the header."""
         named = [part for value in self.columns.values() for part in (value, *value.split(","))]
-        named += self.template.names if self.template else []
+        named += self.template.names if self.template else self.names
         return bool(column) and (is_known(column) or plain(column) in map(plain, named))
 
 

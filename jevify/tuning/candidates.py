@@ -16,6 +16,8 @@ from jevify.tuning.splitting import Case
 def rivals(session: Session, cases: Sequence[Case], think_tokens: int) -> list[Style]:
     """Every other prompt that reads differently from the recipe's own, the most alike first."""
     own = session.manners.style
+    if cases[0].item.question.prompt:
+        return []
     layouts: list[Layout] = [own.layout]
     if any(case.item.state.strip() for case in cases):
         layouts += ["state_first", "question_first"]
@@ -34,7 +36,9 @@ def rivals(session: Session, cases: Sequence[Case], think_tokens: int) -> list[S
 def faster_layout(session: Session, style: Style, cases: Sequence[Case]) -> Style | None:
     """The same prompt with the question first, where a cache would then hold it for every row."""
     shares_question = len({case.item.question for case in cases}) == 1
-    is_text = all(case.item.state.strip() and not case.item.images for case in cases)
+    is_text = not cases[0].item.question.prompt and all(
+        case.item.state.strip() and not case.item.images for case in cases
+    )
     if session.record.cache and shares_question and is_text and style.layout == "state_first":
         return style.but(layout="question_first")
     return None

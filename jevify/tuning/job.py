@@ -31,7 +31,7 @@ def run_tuning(
 ) -> TuningResult:
     """`session` must be untuned. With `out`, the readings outlive the process."""
     tuner = Tuner(session, items, wishes)
-    session.require(images=max(len(item.images) for item in items))
+    session.require(items)
     journal = readings_in(out) if out else None
     kept: dict[Key, Entry] = {}
 

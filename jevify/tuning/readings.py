@@ -40,7 +40,9 @@ class Readings:
                     batches.setdefault(batch, {})[key] = case
         if batches:
             self._progress.say(
-                f"Asking {len(cases)} rows, {describe(style)}" + ", rotated" * (rotations > 1)
+                f"Asking {len(cases)} rows"
+                + f", {describe(style)}" * (not cases[0].item.question.prompt)
+                + ", rotated" * (rotations > 1)
             )
             with self._progress.counting(sum(map(len, batches.values()))) as advance:
                 for missing in batches.values():

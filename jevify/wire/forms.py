@@ -60,6 +60,8 @@ FORMS: dict[FormName, Form] = {
     "raw": Form("raw prompt"),
     "chat_ids": Chat("chat template, on /generate", sends_ids=True),
     "raw_ids": Form("raw prompt, on /generate", sends_ids=True),
+    "chat_grammar": Chat("chat template, on /completion"),
+    "raw_grammar": Form("raw prompt, on /completion"),
 }
 
 

@@ -152,7 +152,11 @@ def _generated(body: Any) -> Reply:
 
 
 def _entry(entry: Any) -> Token:
-    return _token(entry.get("token"), entry["logprob"], _count(entry.get("id")))
+    text, raw = entry.get("token"), entry.get("bytes")
+    if raw and raw[-1] > 127 and text is not None and len(text.encode()) < len(raw):
+        # llama-server shows a token only up to its last whole character.
+        text += FRAGMENT
+    return _token(text, entry["logprob"], _count(entry.get("id")))
 
 
 def _token(text: str | None, logprob: Any, id_: int | None = None) -> Token:

@@ -1,6 +1,7 @@
 """llama.cpp's server: chat-shaped rows with ids on every route, no prompt rows, a cache a slot."""
 
 import math
+import re
 
 from jevify.fake import shapes
 from jevify.fake.dialects.base import Dialect, FinalTurn, Route
@@ -67,6 +68,7 @@ class LlamaServer(Dialect):
     def props(self, body: Fields, engine: Engine) -> Json:
         return {
             "default_generation_settings": {"n_ctx": self.context},
+            "bos_token": engine.text_of(engine.model.start_id),
             "total_slots": self.slots,
             "model_alias": engine.model.name,
             "modalities": {"vision": engine.model.vision, "audio": False},
@@ -77,9 +79,21 @@ class LlamaServer(Dialect):
         return {"prompt": engine.render(self.read_chat(body, engine))}
 
     def tokenize(self, body: Fields, engine: Engine) -> Json:
-        ids = engine.model.encode(body.get_or("content", "")).ids
+        content = body.raw.get("content", "")
+        ids: list[int] = []
+        # Each text of a list is tokenized alone, and an id in it stays.
+        for part in content if isinstance(content, list) else [content]:
+            if not isinstance(part, str | int):
+                raise RejectionError("content must be text, or a list of texts and ids")
+            ids += (
+                engine.model.encode(part).ids
+                if isinstance(part, str)
+                else engine.checked_ids((part,))
+            )
         if body.flag("with_pieces"):
-            return {"tokens": [{"id": token, "piece": engine.text_of(token)} for token in ids]}
+            return {
+                "tokens": [{"id": id_, "piece": _piece(engine.model.piece(id_))} for id_ in ids]
+            }
         return {"tokens": ids}
 
     def detokenize(self, body: Fields, engine: Engine) -> Json:
@@ -108,6 +122,8 @@ class LlamaServer(Dialect):
 
     def read_job(self, body: Fields, is_chat: bool) -> Job:
         job = super().read_job(body, is_chat)
+        if re.fullmatch(r"root ::=( <\[\d+\]>)+", grammar := body.get_or("grammar", "")):
+            job.forced_ids = tuple(map(int, re.findall(r"\d+", grammar)))
         job.top_k = body.get_or("top_k", 40)
         if body.flag("post_sampling_probs"):
             job.values = "sampled"
@@ -179,3 +195,10 @@ class LlamaServer(Dialect):
         # A token that ends in the middle of a character gets no row.
         whole = [row for row in rows if row.released or "\ufffd" not in row.token.text]
         return {"content": [row_json(row) for row in whole]} if whole else None
+
+
+def _piece(data: bytes) -> str | list[int]:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return list(data)

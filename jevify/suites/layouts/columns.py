@@ -24,6 +24,11 @@ class Columns:
         matches = self._by_plain_name.get(plain(name), [])
         return matches[0] if len(matches) == 1 else None
 
+    def find_nested(self, name: str) -> str | None:
+        outer, dot, inner = name.partition(".")
+        column = self.find(outer) if dot else None
+        return self.find(name) or (column and f"{column}.{inner}")
+
     def has(self, *plain_names: str) -> bool:
         return all(name in self._by_plain_name for name in plain_names)
 
@@ -64,22 +69,21 @@ class Columns:
         return [name for name in self.names if name not in self._taken]
 
     def _require(self, name: str, field: str) -> str:
-        outer, dot, inner = name.partition(".")
-        if column := self.find(name):
+        if column := self.find_nested(name):
             return column
-        if dot and (column := self.find(outer)):
-            return f"{column}.{inner}"
         raise InputError(
             f"{columns_keyword(field, name)} names no column. Choose from {listed(self.names)}."
         )
 
 
 def value_at(fields: Fields, column: str | None) -> Any:
-    """A column's value in a record; `a.b` reaches into an object."""
+    """A column's value in a record; `a.b` reaches into an object, and `a.0` into a list."""
     if column is None:
         return None
     if column in fields or "." not in column:
         return fields.get(column)
     outer, _, inner = column.partition(".")
     nested = fields.get(outer)
+    if isinstance(nested, list):
+        nested = {str(at): entry for at, entry in enumerate(nested)}
     return value_at(nested, inner) if isinstance(nested, dict) else None

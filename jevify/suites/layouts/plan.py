@@ -38,6 +38,7 @@ class Plan:
     state: list[str] = field(default_factory=list)
     images: list[str] = field(default_factory=list)
     has_own_options: bool = False
+    values: dict[str, str] = field(default_factory=dict)  # for the names of a prompt
 
     def describe(self) -> str:
         parts: dict[str, Sequence[str | None]] = {
@@ -45,7 +46,7 @@ class Plan:
             "System One questions": [self.requests],
             "question": [self.question],
             "options": [self.options, *self.option_columns],
-            "state": self.state,
+            "state": [*self.state, *self.values.values()],
             "images": self.images,
             "group": [self.group],
             "answer": [self.answer],
@@ -62,7 +63,10 @@ def make_plan(column_names: list[str], first: dict[str, object], settings: Setti
     if "images" not in settings.columns:
         plan.images = plan.images or names.numbered_images(columns.free())
         columns.reserve(plan.images)
-    if isinstance(first.get("questions"), dict):
+    if settings.prompt:
+        _plan_values(plan, settings)
+        _plan_answer(plan, settings, names.CLASS)
+    elif isinstance(first.get("questions"), dict):
         plan.requests, plan.has_own_options = "questions", True
         plan.state = columns.take("state", ["state"])
         _plan_answer(plan, settings, _GOLD_OF_REQUESTS)
@@ -79,6 +83,17 @@ def make_plan(column_names: list[str], first: dict[str, object], settings: Setti
     if settings.question and plan.requests:
         raise InputError("the file has its own questions. Leave out `question`.")
     return plan
+
+
+def _plan_values(plan: Plan, settings: Settings) -> None:
+    columns = plan.columns
+    for name in settings.names:
+        # In `columns`, `answer` is always the gold.
+        is_mapped = name in settings.columns and name not in names.ANSWER_FIELDS
+        column = columns.take_one(name, ()) if is_mapped else columns.find_nested(name)
+        if column and name not in (settings.constants or ()):
+            plan.values[name] = column
+    columns.reserve(list(plan.values.values()))
 
 
 def _plan_options(plan: Plan, first_question: object) -> None:

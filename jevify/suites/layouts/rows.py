@@ -12,6 +12,7 @@ from jevify.suites.layouts.pictures import read_images
 from jevify.suites.layouts.plan import Plan
 from jevify.suites.layouts.prompts import Prompter, joined
 from jevify.suites.layouts.system_one import read_question, split_request
+from jevify.suites.layouts.values import read_values
 from jevify.suites.records import MAX_ITEMS, Fields, Source, located
 from jevify.suites.settings import Settings
 
@@ -25,6 +26,8 @@ def read_drafts(source: Source, plan: Plan, settings: Settings) -> list[Draft]:
         plan.columns.reserve(prompter.used_columns)
         if plan.answer in prompter.used_columns:
             source.warnings.append(f"{source.path}: `template` puts the answer in the prompt.")
+    if plan.answer in plan.values.values():
+        source.warnings.append(f"{source.path}: `prompt` puts the answer in the prompt.")
     drafts: list[Draft] = []
     for line, fields in source.records():
         with located(source.where(line)):
@@ -50,6 +53,9 @@ def _drafts_of(
             draft.images += read_images(list(assets.values()), source.folder)
         return list(split_request(draft, fields.get(plan.requests), answer, plan.answer or ""))
     draft.answer = _answer_text(answer)
+    if settings.prompt:
+        read_values(draft, fields, source, plan, settings)
+        return [draft]
     draft.type = _TYPES.get(str(value_at(fields, plan.type)), "choice")
     question = value_at(fields, plan.question)
     if isinstance(question, dict) and "type" in question:

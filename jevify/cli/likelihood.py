@@ -1,0 +1,81 @@
+import sys
+from math import log
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from jevify.cli import options
+from jevify.cli.output import console, emit_json
+from jevify.core.display import printable
+
+if TYPE_CHECKING:
+    from jevify import Likelihood
+
+# The most bits of surprise that each colour stands for.
+_COLOURS = (
+    (1, "dim"),
+    (4, "green"),
+    (8, "yellow"),
+    (12, "red"),
+    (float("inf"), "bold white on red"),
+)
+_MOST_TOKENS_SHOWN = 2000
+
+
+def likelihood(
+    files: Annotated[list[Path] | None, Argument(metavar="FILE...", show_default=False)] = None,
+    text: Annotated[str | None, Option(metavar="TEXT", help="Score this, and no file.")] = None,
+    context: Annotated[str, Option(metavar="TEXT", help="What precedes it, unscored.")] = "",
+    recipe: options.Recipe = None,
+    url: options.Url = None,
+    window: Annotated[
+        int, Option(min=2, metavar="N", help="Most tokens that the model reads at once.")
+    ] = 2048,
+    json: options.Json = False,
+) -> None:
+    """Give the logprob, perplexity and bits per byte of plain text. No chat template is used.
+
+    \b
+    jevify likelihood --context "The capital of France is" --text " Paris"
+    jevify likelihood notes/*.txt --json
+    """
+    import jevify
+    from jevify.cli.progress import in_the_foreground
+
+    with in_the_foreground():
+        result = jevify.likelihood(
+            files or (), text=text, context=context, recipe=recipe, url=url, window=window
+        )
+    if json:
+        emit_json(result.to_json())
+        return
+    for one in result.texts or [result]:
+        if sys.stdout.isatty():
+            _draw(one)
+        print(_summary(one, named=bool(files)))
+    if result.texts:
+        print(_summary(result, named=True))
+
+
+def _draw(result: "Likelihood") -> None:
+    from rich.text import Text
+
+    line = Text(printable(result.skipped), "italic")
+    for token, logprob in result.by_token[:_MOST_TOKENS_SHOWN]:
+        style = next(style for most, style in _COLOURS if -logprob / log(2) <= most)
+        line.append(Text(printable(token), f"not italic {style}"))
+    line.append("…" * (result.tokens > _MOST_TOKENS_SHOWN) + "\n")
+    legend = [(f"≤{most}" if most < 99 else "more", style) for most, style in _COLOURS]
+    console().print(
+        line, Text("Bits of surprise: ") + Text(" ").join(Text(*key) for key in legend), sep="\n"
+    )
+
+
+def _summary(result: "Likelihood", *, named: bool) -> str:
+    return printable(
+        f"{result.name}: " * named + f"logprob {result.logprob:.4f} over {result.tokens:,} tokens, "
+        f"perplexity {result.perplexity:.2f}, {result.bits_per_byte:.4f} bits per byte"
+        + f" (the first token, {result.skipped!r}, has no row)"
+        * bool(result.skipped)
+    )

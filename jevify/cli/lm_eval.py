@@ -1,0 +1,41 @@
+import os
+import sys
+from importlib.util import find_spec
+from typing import Annotated
+
+from typer import Argument
+
+from jevify.cli import options
+from jevify.core.errors import InputError, missing_extra
+
+
+def lm_eval(
+    arguments: Annotated[list[str] | None, Argument(metavar="-- ARGUMENTS OF LM-EVAL")] = None,
+    recipe: options.Recipe = None,
+    url: options.Url = None,
+) -> None:
+    """Run lm-evaluation-harness on the recipe's model.
+
+    \b
+    jevify lm-eval -r jevify.yaml -- --tasks piqa,lambada_openai --limit 100
+    """
+    from jevify.cli.progress import in_the_foreground
+    from jevify.recipe.storage import load_recipe
+
+    given = arguments[1:] if arguments and arguments[0] == "run" else arguments or []
+    if any(word.partition("=")[0] in ("--model", "-M", "-m") for word in given):
+        raise InputError("The model is the recipe's. Leave out lm-eval's --model.")
+    if not find_spec("lm_eval"):
+        raise missing_extra("lm-eval", "jevify lm-eval")
+    load_recipe(recipe).proven()
+    # Not as model arguments, which lm-eval splits at commas and the user may give too.
+    os.environ |= {
+        name: value for name, value in (("JEVIFY_RECIPE", recipe), ("JEVIFY_URL", url)) if value
+    }
+    from lm_eval.__main__ import cli_evaluate
+
+    import jevify.likelihoods.harness  # noqa: F401
+
+    sys.argv = ["lm-eval", "run", "--model", "jevify", *given]
+    with in_the_foreground():
+        cli_evaluate()

@@ -1,0 +1,149 @@
+"""A prompt file becomes a question. Each fault is named with its key."""
+
+import json
+import os
+from itertools import permutations
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from jevify.core.documents import parse_json_or_yaml
+from jevify.core.errors import InputError
+from jevify.core.files import Warn, read_text
+from jevify.core.own_prompt import BRACES, EXAMPLES, Check, OwnPrompt
+from jevify.core.questions import Option, Question, as_text
+from jevify.core.shipped import shipped_folder
+
+VERSION = 1
+
+PromptSource: TypeAlias = str | os.PathLike[str] | Question
+
+_Spelling = Annotated[str, Field(min_length=1)]
+_Spellings = Annotated[
+    list[_Spelling],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    Field(min_length=1),
+]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+
+
+class _Message(_Part):
+    role: str = Field(min_length=1)
+    content: str
+    images: Literal["before", "after"] | None = None
+
+
+class _Check(_Part):
+    set: dict[str, Any] = {}
+    images: list[Path] = []
+    answer: str
+
+
+class _File(_Part):
+    version: int = VERSION
+    messages: list[_Message] = []
+    text: str = ""
+    prefill: str = ""
+    template_args: dict[str, Any] = {}
+    type: Literal["choice", "score"] = "choice"
+    answers: dict[str, _Spellings]
+    example: str = ""
+    examples_by: str | None = None
+    checks: list[_Check] = []
+
+
+def load_prompt(file: str | os.PathLike[str]) -> Question:
+    """A prompt file, or a shipped one by name. Its state maps each name in braces to a value."""
+    return read_prompt_file(os.fspath(file))
+
+
+def read_prompt_file(name: str | Path, warn: Warn | None = None) -> Question:
+    shipped = {path.stem: path for path in shipped_folder("prompts").glob("*.yaml")}
+    path = Path(name) if Path(name).is_file() else shipped.get(str(name), Path(name))
+    file = _parse(path, warn)
+    names, messages = list(file.answers), file.messages
+    marked = [at for at, message in enumerate(messages) if message.images]
+    users = [at for at, message in enumerate(messages) if message.role == "user"]
+    image_turn = (marked or users or [0])[-1]
+    prompt = OwnPrompt(
+        source=str(path),
+        turns=tuple((one.role, one.content) for one in messages) or (("", file.text),),
+        spellings=tuple(tuple(dict.fromkeys(texts)) for texts in file.answers.values()),
+        prefill=file.prefill,
+        template_args=json.dumps(file.template_args, sort_keys=True),
+        images_at=(image_turn, bool(marked) and messages[image_turn].images == "after"),
+        example=file.example,
+        examples_by=file.examples_by,
+        checks=tuple(
+            Check(
+                as_text(check.set),
+                names.index(check.answer) if check.answer in names else -1,
+                tuple(path.parent / image for image in check.images),
+            )
+            for check in file.checks
+        ),
+    )
+    _check_shape(prompt, file, len(marked))
+    _check_answers(prompt, names)
+    try:
+        return Question(file.type, f"prompt {prompt.digest}", tuple(map(Option, names)), prompt)
+    except InputError as error:
+        raise InputError(f"{path}, answers: {error}") from None
+
+
+def as_question(prompt: PromptSource, warn: Warn | None = None) -> Question:
+    if isinstance(prompt, Question) and not prompt.prompt:
+        raise InputError("`prompt` is a prompt file, or a question that was made from one.")
+    return prompt if isinstance(prompt, Question) else read_prompt_file(os.fspath(prompt), warn)
+
+
+def _parse(path: Path, warn: Warn | None) -> _File:
+    data = parse_json_or_yaml(read_text(path, warn), str(path), typed=("template_args",))
+    if not isinstance(data, dict):
+        raise InputError(f"{path} is not a prompt file. It needs messages or text, and answers.")
+    if str(data.get("version", VERSION)) != str(VERSION):
+        raise InputError(f"{path}, version: this jevify reads version {VERSION}. Upgrade it.")
+    try:
+        return _File.model_validate({k: value for k, value in data.items() if value is not None})
+    except ValidationError as error:
+        first = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
+        key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
+        problem = "no such key" if first["type"] == "extra_forbidden" else first["msg"]
+        if first["type"] == "string_type":
+            problem = "this must be text. Put it in quotes"
+        raise InputError(f"{path}, {key[1:]}: {problem}.") from None
+
+
+def _check_shape(prompt: OwnPrompt, file: _File, turns_with_images: int) -> None:
+    if bool(file.messages) == bool(file.text):
+        raise prompt.error("messages", "give either messages or text")
+    if file.text and file.template_args:
+        raise prompt.error("template_args", "text is sent with no template. Leave this out")
+    if prompt.turns[-1][0] == "assistant":
+        raise prompt.error("messages", "the last is the assistant's. Give that text as prefill")
+    if turns_with_images > 1:
+        raise prompt.error("messages", "several have images. Leave that key on one")
+    if file.example and EXAMPLES not in prompt.names:
+        raise prompt.error("example", f"the prompt has no {{{EXAMPLES}}} to put examples in")
+    for key, text in (*prompt.texts(), ("example", prompt.example)):
+        if any(len(found[0]) == 1 for found in BRACES.finditer(text)):
+            raise prompt.error(key, "a brace stands alone. Write a brace itself as {{ or }}")
+
+
+def _check_answers(prompt: OwnPrompt, names: list[str]) -> None:
+    for (name, own), (other, theirs) in permutations(zip(names, prompt.spellings, strict=True), 2):
+        for text, longer in ((a, b) for a in own for b in theirs if b.startswith(a)):
+            problem = "is also a spelling" if text == longer else f"begins {longer!r}, a spelling"
+            raise prompt.error(
+                f"answers.{name}",
+                f"{text!r} {problem} of {other!r}, so the two cannot be told apart",
+            )
+    for at, check in enumerate(prompt.checks):
+        if check.gold < 0:
+            raise prompt.error(f"checks[{at}].answer", f"it must be one of {', '.join(names)}")
+        for name in prompt.names.keys() - json.loads(check.state).keys():
+            raise prompt.error(f"checks[{at}].set", f"{{{name}}} has no value. Give it one")

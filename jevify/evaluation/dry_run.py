@@ -1,0 +1,44 @@
+"""What a run would send, found out without asking anything."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from jevify.core.questions import State
+from jevify.prompting import rotations, wording
+from jevify.prompting.labels import choose_labels
+from jevify.runs.publishing import DryRun
+from jevify.session import Method, Session
+from jevify.suites import Item
+
+_PROMPTS_SHOWN = 3
+
+
+def plan_dry_run(session: Session, items: Sequence[Item], method: Method, pack: bool) -> DryRun:
+    record, manners = session.record, session.manners
+    if method == "cloze":
+        each = (1 if record.rung == "local_logits" else len(i.question.options) for i in items)
+    else:
+        each = (len(rotations.shifts(i.question, manners.of(i.question).rotations)) for i in items)
+    requests = len({(item.state or item.id, item.images) for item in items}) if pack else sum(each)
+    if method == "labels" and record.rung == "sampled":
+        requests *= session.recipe.prompt.samples
+    return DryRun(
+        len(items), requests, tuple(_prompt(session, i, method) for i in items[:_PROMPTS_SHOWN])
+    )
+
+
+def _prompt(session: Session, item: Item, method: Method) -> dict[str, Any]:
+    question, state, manners = item.question, State(item.state), session.manners
+    style = manners.with_examples(manners.of(question).style, item.state, [question])
+    shown: dict[str, Any] = {"id": item.id}
+    if method == "cloze":
+        prompt, continuations = wording.ask_for_cloze(state, question, style)
+        more: dict[str, Any] = {"continuations": continuations}
+    else:
+        labels = choose_labels(question, style.labels)
+        prompt = wording.ask_for_label(state, question, labels, style)
+        more = {"answers": list(labels.spellings if labels.are_own else labels.names)}
+    is_chat = question.prompt.is_chat if question.prompt else style.mode == "chat"
+    shown |= {"messages": prompt.messages()} if is_chat else {"text": prompt.raw()}
+    extras = {"template_args": prompt.template_args, "images": len(item.images)}
+    return shown | {name: value for name, value in extras.items() if value} | more

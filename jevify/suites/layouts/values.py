@@ -1,0 +1,44 @@
+"""The values that a record gives to the names of a prompt file."""
+
+import json
+import re
+
+from jevify.core.own_prompt import no_value
+from jevify.core.questions import as_text
+from jevify.suites.drafts import Draft
+from jevify.suites.layouts.columns import value_at
+from jevify.suites.layouts.plan import Plan
+from jevify.suites.records import Fields, Source, listed
+from jevify.suites.settings import Settings
+
+SUBJECT = "subject"  # without such a column, the file's name is the subject
+
+_SPLIT = re.compile(r"[_-](test|dev|val|validation|train)$")
+
+
+def read_values(
+    draft: Draft, fields: Fields, source: Source, plan: Plan, settings: Settings
+) -> None:
+    question = settings.prompt
+    assert question and question.prompt
+    values = {}
+    for name, key in question.prompt.names.items():
+        value = (settings.constants or {}).get(name)
+        if name in plan.values:
+            value = value_at(fields, plan.values[name])
+            # A table leaves out the empty cells at the end of a row.
+            value = "" if value is None and plan.values[name] in (source.columns or ()) else value
+        elif value is None and name == SUBJECT and source.path.is_file():
+            value = _SPLIT.sub("", source.path.stem).replace("_", " ")
+        if value is None:
+            raise question.prompt.error(
+                key, f"{no_value(name)}. The columns are {listed(plan.columns.names)}"
+            )
+        values[name] = as_text(value)
+    draft.state = json.dumps(values, ensure_ascii=False)
+    draft.type, draft.instructions, draft.options = (
+        question.type,
+        question.instructions,
+        question.options,
+    )
+    draft.blanks = tuple(name for name in plan.values if not values[name].strip())

@@ -1,0 +1,26 @@
+# A grader. The answer's `score` is the expected level from 0, so add 1 for the grade.
+#   jevify eval replies.jsonl --prompt grader --out runs/grades
+version: 1
+type: score
+messages:
+  - role: user
+    content: |-
+      Grade the reply to the task.
+
+      Task: {task}
+
+      Reply: {reply}
+
+      1 is wrong or beside the point.
+      2 has a serious mistake.
+      3 is partly right.
+      4 is right, with a small flaw.
+      5 is right and complete.
+
+      Give the grade as one digit.
+answers:
+  "1": ["1", " 1"]
+  "2": ["2", " 2"]
+  "3": ["3", " 3"]
+  "4": ["4", " 4"]
+  "5": ["5", " 5"]
