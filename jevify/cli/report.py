@@ -32,9 +32,12 @@ def report(
 
 def show(result: "Evaluation", out: Path, *, json: bool, **more_json: Any) -> None:
     from jevify.cli.run_view import show_figures
+    from jevify.runs.phrases import low_mass_warning
 
     if json:
         emit_json(result.to_json() | more_json)
+        if warning := low_mass_warning(result):
+            warn(warning)
         if result.missing_shards:
             missing = ", ".join(f"{shard}/{result.shards}" for shard in result.missing_shards)
             warn(f"These shards are missing from the figures: {missing}.")

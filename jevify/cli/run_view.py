@@ -20,10 +20,14 @@ _MAX_NAME = 40
 def show_figures(figures: Figures, console: Console) -> None:
     _say(console, f"{figures.model} ({phrases.provenance(figures)})", "bold")
     _say(console, phrases.tally(figures))
+    if warning := phrases.low_mass_warning(figures):
+        _say(console, warning, "bold yellow")
     _show_stats(console, phrases.headline(figures), "bold")
     _show_stats(console, phrases.details(figures))
-    # With many classes a position says little about bias; the report has them all.
-    if len(figures.by_position) <= _MAX_ROWS:
+    if figures.by_class:
+        _show_classes(console, phrases.class_rows(figures))
+    # With many options a position says little about bias; the report has them all.
+    elif len(figures.by_position) <= _MAX_ROWS:
         _show_positions(console, figures.by_position)
     _show_slices(console, "File", figures.by_file)
     _show_slices(console, "Group", figures.by_group)
@@ -73,6 +77,14 @@ def _verdict(comparison: Comparison) -> str:
 def _show_stats(console: Console, stats: Iterable[Stat], style: str = "") -> None:
     columns = (Column(min_width=22), Column(justify="right", min_width=7, style=style))
     _show_table(console, [*columns, Column(style="dim")], list(stats))
+
+
+def _show_classes(console: Console, rows: Sequence[Sequence[str]]) -> None:
+    kind, *headers = phrases.CLASS_COLUMNS
+    shown = [(shorten(name, _MAX_NAME), *cells) for name, *cells in rows[:_MAX_ROWS]]
+    _show_table(console, [Column(kind), *_numeric(*headers)], shown)
+    if len(rows) > _MAX_ROWS:
+        _say(console, f"The lowest {_MAX_ROWS} of {len(rows):,}; --json has them all.", "dim")
 
 
 def _show_positions(console: Console, positions: Sequence[Position]) -> None:

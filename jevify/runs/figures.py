@@ -9,10 +9,13 @@ from typing import Any
 
 from jevify.core.intervals import Interval, wilson
 from jevify.core.rows import BOUND_THAT_MATTERS
-from jevify.runs import metrics
+from jevify.runs import metrics, ranking
+from jevify.runs.classes import ClassFigures, class_figures, count_confusions, distinct_names
 from jevify.runs.metrics import Bin
 from jevify.runs.results import Result
 from jevify.runs.run import Run, Scored
+
+LOW_LABEL_MASS = 0.5
 
 
 @dataclass(frozen=True)
@@ -64,12 +67,20 @@ class Figures(Quality):
     chance: float | None
     majority: float | None
     mean_absolute_error: float | None
+    macro_f1: float | None
+    auroc: float | None
+    ndcg: float | None
+    ndcg_at_10: float | None
+    mrr: float | None
+    ranked_groups: int | None
+    groups_with_failures: int | None
     raw: Quality | None
     ties: int
     unseen_golds: int
     loose_bounds: int
     label_mass: float | None
     label_mass_min: float | None
+    low_mass_share: float | None
     flip_rate: float | None
     coverage: float | None
     error_among_answered: float | None
@@ -79,6 +90,7 @@ class Figures(Quality):
     requests: int
     reliability: tuple[Bin, ...]
     by_position: tuple[Position, ...]
+    by_class: dict[str, ClassFigures] | None
     by_file: tuple[Slice, ...]
     by_group: tuple[Slice, ...]
 
@@ -101,8 +113,14 @@ def summarize(run: Run) -> Figures:
     answered = [result for result, _ in run.answered()]
     normalised = [c for item in scored if (c := _credit_per_character(item)) is not None]
     masses = [result.label_mass for result in answered if result.label_mass is not None]
-    golds = Counter(item.gold for item in scored)
     tuned = any(item.result.raw_probabilities for item in scored)
+    offered = {item.result.options for item in scored}
+    classes = offered.pop() if len(offered) == 1 else ()
+    positions, per_class = _by_option(scored)
+    occurring = (per_class[each.position] for each in positions if each.golds or each.chosen)
+    groups = _candidates_by_group(scored, classes)
+    ranked = [group for group in groups if len(group) > 1 and any(level for _, level in group)]
+    with_failures = {one.group for one in run.results if one.group and one.error is not None}
     return Figures(
         **vars(_quality(scored, lambda item: item.probabilities)),
         model=run.manifest.model,
@@ -117,18 +135,26 @@ def summarize(run: Run) -> Figures:
         accuracy_norm=_mean(normalised),
         accuracy_norm_interval=_interval(normalised) if normalised else None,
         chance=_mean(1 / len(item.probabilities) for item in scored),
-        majority=max(golds.values()) / len(scored) if scored else None,
+        majority=max(each.golds for each in positions) / len(scored) if scored else None,
         mean_absolute_error=_mean(
-            metrics.level_error(item.probabilities, item.gold)
+            abs(metrics.expected_level(item.probabilities) - item.gold)
             for item in scored
             if item.result.type == "score"
         ),
+        macro_f1=fmean(each.f1 for each in occurring) if classes else None,
+        auroc=ranking.auroc(map(_by_first_option, scored)) if len(classes) == 2 else None,
+        ndcg=_mean(map(ranking.ndcg, ranked)),
+        ndcg_at_10=_mean(ranking.ndcg(group, 10) for group in ranked),
+        mrr=_mean(map(ranking.reciprocal_rank, ranked)),
+        ranked_groups=len(ranked) if groups else None,
+        groups_with_failures=len(with_failures) if groups else None,
         raw=_quality(scored, lambda item: item.before_tuning) if tuned else None,
         ties=sum(len(metrics.top_options(item.probabilities)) > 1 for item in scored),
         unseen_golds=sum(item.gold in item.result.unseen for item in scored),
         loose_bounds=sum(result.error_bound > BOUND_THAT_MATTERS for result in answered),
         label_mass=_mean(masses),
         label_mass_min=min(masses, default=None),
+        low_mass_share=_mean(mass < LOW_LABEL_MASS for mass in masses),
         flip_rate=_mean(result.flipped for result in answered if result.flipped is not None),
         coverage=_mean(not result.abstained for result in answered if result.abstained is not None),
         error_among_answered=_mean(
@@ -139,7 +165,8 @@ def summarize(run: Run) -> Figures:
         input_tokens=sum(result.input_tokens for result in run.results),
         requests=sum(result.requests for result in run.results),
         reliability=_reliability(scored),
-        by_position=_by_position(scored, golds),
+        by_position=positions,
+        by_class=dict(zip(distinct_names(classes), per_class, strict=True)) if classes else None,
         by_file=_slices(scored, lambda result: result.file),
         by_group=_slices(scored, lambda result: result.group),
     )
@@ -174,18 +201,36 @@ def _reliability(scored: Sequence[Scored]) -> tuple[Bin, ...]:
     return tuple(metrics.reliability(confidences, (item.credit for item in scored)))
 
 
-def _by_position(scored: Sequence[Scored], golds: Counter[int]) -> tuple[Position, ...]:
+def _by_option(scored: Sequence[Scored]) -> tuple[tuple[Position, ...], list[ClassFigures]]:
     width = max((len(item.probabilities) for item in scored), default=0)
-    earned, chosen = [0.0] * width, [0.0] * width
-    for item in scored:
-        earned[item.gold] += item.credit
-        top = metrics.top_options(item.probabilities)
-        for position in top:
-            chosen[position] += 1 / len(top)
+    golds = Counter(item.gold for item in scored)
+    counts, chosen = count_confusions(scored), [0.0] * width
+    for (_, answer), count in sorted(counts.items()):
+        chosen[answer] += count
+    classes = [class_figures(counts.get((at, at), 0), golds[at], chosen[at]) for at in range(width)]
     return tuple(
-        Position(at, golds[at], earned[at] / golds[at] if golds[at] else None, times / len(scored))
-        for at, times in enumerate(chosen)
-    )
+        Position(at, each.golds, each.recall if each.golds else None, chosen[at] / len(scored))
+        for at, each in enumerate(classes)
+    ), classes
+
+
+def _candidates_by_group(
+    scored: Sequence[Scored], classes: Sequence[str]
+) -> list[list[ranking.Candidate]]:
+    graded = all(item.result.type == "score" for item in scored)
+    groups = defaultdict(list)
+    for item in scored:
+        if item.result.group and (graded or len(classes) == 2):
+            groups[item.result.group].append(_by_level(item) if graded else _by_first_option(item))
+    return list(groups.values())
+
+
+def _by_level(item: Scored) -> ranking.Candidate:
+    return metrics.expected_level(item.probabilities), item.gold
+
+
+def _by_first_option(item: Scored) -> ranking.Candidate:
+    return item.probabilities[0], int(item.gold == 0)
 
 
 def _slices(scored: Sequence[Scored], name_of: Callable[[Result], str | None]) -> tuple[Slice, ...]:

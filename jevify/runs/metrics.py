@@ -37,9 +37,8 @@ def brier(probabilities: Sequence[float], gold: int) -> float:
     return math.fsum((p - (position == gold)) ** 2 for position, p in enumerate(probabilities))
 
 
-def level_error(probabilities: Sequence[float], gold: int) -> float:
-    """How many levels a score's expected value lies from the gold."""
-    return abs(math.fsum(level * p for level, p in enumerate(probabilities)) - gold)
+def expected_level(probabilities: Sequence[float]) -> float:
+    return math.fsum(level * p for level, p in enumerate(probabilities))
 
 
 @dataclass(frozen=True)

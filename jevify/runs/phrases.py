@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 from jevify.core.intervals import Interval
 from jevify.core.rows import BOUND_THAT_MATTERS
-from jevify.runs.figures import Figures, Quality
+from jevify.runs.figures import LOW_LABEL_MASS, Figures, Quality
+
+CLASS_COLUMNS = ("Class", "Golds", "Precision", "Recall", "F1", "Chosen")
 
 _MAX_SHARDS_NAMED = 20
+_NOTABLE_SHARE = 0.1
 
 
 class Stat(NamedTuple):
@@ -59,6 +62,15 @@ def headline(figures: Figures) -> Iterator[Stat]:
     yield Stat("Brier score", fraction(figures.brier), before(raw.brier, "from 0 to 2"))
     if figures.mean_absolute_error is not None:
         yield Stat("Mean absolute error", fraction(figures.mean_absolute_error), "in levels")
+    if figures.macro_f1 is not None:
+        yield Stat("Macro F1", fraction(figures.macro_f1), "each class counts alike")
+    if figures.auroc is not None:
+        yield Stat("AUROC", fraction(figures.auroc), "0.5 is chance")
+    if figures.ranked_groups:
+        groups = f"over {counted(figures.ranked_groups, 'group')}"
+        yield Stat("nDCG", fraction(figures.ndcg), groups)
+        yield Stat("nDCG@10", fraction(figures.ndcg_at_10), groups)
+        yield Stat("MRR", fraction(figures.mrr), groups)
 
 
 def details(figures: Figures) -> Iterator[Stat]:
@@ -86,6 +98,27 @@ def details(figures: Figures) -> Iterator[Stat]:
         )
 
 
+def class_rows(figures: Figures) -> list[tuple[str, ...]]:
+    """The lowest F1 first, and last the classes that are no item's gold."""
+    classes = zip((figures.by_class or {}).items(), figures.by_position, strict=False)
+    return [
+        (name, f"{own.golds:,}", *map(fraction, (own.precision, own.recall, own.f1, at.chosen)))
+        for (name, own), at in sorted(classes, key=lambda row: (not row[1].golds, row[0][1].f1))
+    ]
+
+
+def low_mass_warning(figures: Figures) -> str:
+    """Empty unless the model often meant to say something else, which undermines every figure."""
+    mean, share = figures.label_mass, figures.low_mass_share or 0.0
+    if mean is None or (mean >= LOW_LABEL_MASS and share < _NOTABLE_SHARE):
+        return ""
+    return (
+        f"Low label mass: under {LOW_LABEL_MASS} on {share:.0%} of the answered items, with a mean "
+        f"of {fraction(mean)}. There the model would rather say something that is no option, "
+        "so the figures may mislead. `jevify ask` shows what."
+    )
+
+
 def cautions(figures: Figures) -> Iterator[str]:
     """What a reader must know before quoting the figures."""
     if missing := figures.missing_shards:
@@ -97,6 +130,11 @@ def cautions(figures: Figures) -> Iterator[str]:
         yield f"{counted(figures.unfinished, 'item')} not asked yet. Run the same eval to finish."
     if figures.failed:
         yield f"{counted(figures.failed, 'item')} failed, not scored. Run the same eval to retry."
+    if figures.groups_with_failures:
+        groups = counted(figures.groups_with_failures, "group")
+        yield f"{groups} had a failed item: ranked on fewer candidates, or left out."
+    if figures.ranked_groups and (figures.missing_shards or figures.unfinished):
+        yield "Until the run is whole, a group may be ranked on fewer candidates."
     if figures.unlabelled and not figures.scored:
         yield "No answered item has a gold, so nothing is scored."
     if figures.unseen_golds:

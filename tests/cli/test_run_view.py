@@ -66,3 +66,41 @@ def test_a_comparison_ends_with_a_verdict(count, verdict):
     a = run_of(answered(index, 0, (0.1, 0.9)) for index in range(count))
     b = run_of(answered(index) for index in range(count))
     assert verdict in printed(show_comparison, compare(a, b)).splitlines()[-1]
+
+
+def test_a_reranker_with_many_queries_fits_on_a_screen_and_names_short_groups():
+    results = [
+        replace(each, options=("yes", "no"), group=f"query {index // 4}")
+        for index, each in enumerate(random_results(0, 2000, 2))
+    ]
+    run = run_of([*results, failed("x", group="query 0"), failed("y", group="query 0")])
+    text = printed(show_figures, summarize(replace(run, unfinished=1)))
+    for phrase in ("AUROC", "nDCG@10", "over 500 groups", "The lowest 12 of 500", "Precision"):
+        assert phrase in text
+    assert "1 group had a failed item: ranked on fewer candidates" in text
+    assert "Until the run is whole" in text
+    assert len(text.splitlines()) < 45
+
+
+def test_of_many_classes_the_worst_are_shown():
+    options = (AWKWARD, *map(str, range(1, 20)))
+    row = [float(at == 5) for at in range(20)]
+    text = figures_of(run_of(answered(gold, gold, row, options=options) for gold in (0, 5)))
+    assert f"Chosen {SHOWN} 1 0.000 0.000 0.000 0.000 5 1 0.500 1.000 0.667 1.000" in text
+    assert "The lowest 12 of 20" in text
+
+
+@pytest.mark.parametrize(
+    ("masses", "warned"),
+    [
+        ([0.3], True),
+        ([0.4] + [0.9] * 9, True),
+        ([0.4] + [0.9] * 10, False),
+        ([0.01] + [0.5] * 19, True),
+        ([0.5], False),
+        ([None], False),
+    ],
+)
+def test_low_label_mass_is_said_above_the_figures(masses, warned):
+    text = figures_of(run_of(answered(at, label_mass=mass) for at, mass in enumerate(masses)))
+    assert ("Low label mass" in text.partition("Accuracy")[0]) is warned

@@ -1,5 +1,11 @@
 """The figures equal scikit-learn's and SciPy's, wherever those have them."""
 
+import math
+import random
+from collections import defaultdict
+from dataclasses import replace
+from itertools import permutations
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -8,8 +14,8 @@ from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
 
 from jevify.core.intervals import wilson
-from jevify.runs import metrics, summarize
-from jevify.runs.report.confusion import count_confusions
+from jevify.runs import metrics, ranking, summarize
+from jevify.runs.classes import count_confusions
 from tests.runs.run_builders import answered, random_results, run_of
 
 
@@ -33,7 +39,8 @@ def test_figures(classes):
     assert figures.ece == approx(np.average(abs(accuracies - claims), weights=sizes[sizes > 0]))
 
     matrix = reference.confusion_matrix(golds, answers)
-    assert count_confusions(run) == {at: count for at, count in np.ndenumerate(matrix) if count}
+    cells = {at: count for at, count in np.ndenumerate(matrix) if count}
+    assert count_confusions(run.scored()) == cells
 
 
 def test_log_loss_of_an_impossible_gold():
@@ -74,3 +81,83 @@ def test_paired_interval_approaches_students_for_many_items():
     differences = [1] * 600 + [-1] * 400 + [0] * 4000
     expected = stats.ttest_1samp(differences, 0).confidence_interval()
     assert metrics.paired_interval(differences) == approx(tuple(expected), abs=1e-4)
+
+
+def coarse_results(seed, options, count=300, **fields):
+    """Many ties, within items and between them. Beyond three options, one is never met."""
+    generator = random.Random(seed)
+    used = min(len(options), 3)
+    results = []
+    for index in range(count):
+        weights = [generator.randint(1, 3) for _ in range(used)] + [0] * (len(options) - used)
+        row = [weight / sum(weights) for weight in weights]
+        group = str(int(generator.expovariate(0.1)))
+        gold = generator.randrange(used)
+        results.append(answered(index, gold, row, options=options, group=group, **fields))
+    return results
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("count", [2, 300])
+@pytest.mark.parametrize("options", ["ab", "abc", "abcd"])
+def test_figures_by_class(seed, count, options):
+    results = coarse_results(seed, tuple(options), count)
+    shared = [
+        (options[each.gold], options[at], 1 / each.probabilities.count(p))
+        for each in results
+        for at, p in enumerate(each.probabilities)
+        if p == max(each.probabilities)
+    ]
+    golds, answers, weights = zip(*shared, strict=True)
+    settings = {"sample_weight": weights, "zero_division": 0}
+    table = reference.precision_recall_fscore_support(
+        golds, answers, labels=list(options), **settings
+    )
+    figures = summarize(run_of(results)).to_json()
+
+    assert figures["by_class"] == {
+        name: approx(dict(zip(("precision", "recall", "f1", "golds"), row, strict=True)))
+        for name, *row in zip(options, *table, strict=True)
+    }
+    expected = reference.f1_score(golds, answers, average="macro", **settings)
+    assert figures["macro_f1"] == approx(expected)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_auroc(seed):
+    smooth = [replace(each, options=("a", "b")) for each in random_results(seed, classes=2)]
+    for results in (smooth, coarse_results(seed, ("a", "b"))):
+        expected = reference.roc_auc_score(
+            [each.gold == 0 for each in results], [each.probabilities[0] for each in results]
+        )
+        assert summarize(run_of(results)).auroc == approx(expected)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("kind", "options"), [("noul", "yn"), ("score", "01"), ("score", "012")])
+def test_ndcg(seed, kind, options):
+    results = coarse_results(seed, tuple(options), type=kind)
+    groups = defaultdict(list)
+    for each in results:
+        level = math.fsum(at * p for at, p in enumerate(each.probabilities))
+        groups[each.group].append(
+            (each.gold, level) if kind == "score" else (each.gold == 0, each.probabilities[0])
+        )
+    pairs = [np.array(group).T for group in groups.values() if len(group) > 1]
+    ranked = [(relevance, scores) for relevance, scores in pairs if relevance.any()]
+    figures = summarize(run_of(results))
+
+    assert figures.ranked_groups == len(ranked) < len(groups)
+    for depth, found in ((None, figures.ndcg), (10, figures.ndcg_at_10)):
+        each = [reference.ndcg_score([truth], [scores], k=depth) for truth, scores in ranked]
+        assert found == approx(np.mean(each))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_reciprocal_rank_is_the_mean_over_all_file_orders(seed):
+    generator = random.Random(seed)
+    levels = [1, *generator.choices([0, 0, 0, 1, 2], k=5)]
+    candidates = [(generator.randrange(3), level) for level in levels]
+    orders = (sorted(order, key=lambda each: -each[0]) for order in permutations(candidates))
+    firsts = [next(at for at, (_, level) in enumerate(order, 1) if level) for order in orders]
+    assert ranking.reciprocal_rank(candidates) == approx(np.mean(1 / np.array(firsts)))

@@ -95,3 +95,37 @@ def test_figures_ignore_the_order_of_items_and_of_options(seed):
     low, high = one.accuracy_interval
     assert 0 <= low <= one.accuracy <= high <= 1
     assert sum(each.items for each in one.reliability) == one.scored
+
+
+def candidate(item_id, gold, p, group="q"):
+    return answered(item_id, gold, (p, 1 - p), options=("yes", "no"), group=group)
+
+
+def test_classes_need_only_the_scored_items_to_share_their_options():
+    one, other = answered(1, options=("a", "b"), group="q"), answered(2, options=("b", "a"))
+    mixed = summarize(run_of([one, other]))
+    assert (mixed.by_class, mixed.macro_f1, mixed.auroc, mixed.ranked_groups) == (None,) * 4
+    shared = summarize(run_of([one, replace(other, gold=None)]))
+    assert (list(shared.by_class), shared.macro_f1, shared.auroc) == (["a", "b"], 1, None)
+
+
+def test_options_of_one_name_stay_apart():
+    figures = summarize(run_of([answered(1, 1, (0.1, 0.8, 0.1), options=("a", "a", "a#2"))]))
+    assert {name: each.f1 for name, each in figures.by_class.items()} == {
+        "a": 0,
+        "a#3": 1,
+        "a#2": 0,
+    }
+
+
+def test_only_groups_with_something_to_rank_are_ranked():
+    left_out = [
+        candidate("alone", 0, 0.9, "single"),
+        *(candidate(f"miss {at}", 1, 0.9, "hopeless") for at in range(2)),
+        *(candidate(f"loose {at}", at, 0.9, None) for at in range(2)),
+    ]
+    figures = summarize(run_of(left_out))
+    assert (figures.ranked_groups, figures.ndcg, figures.mrr) == (0, None, None)
+    figures = summarize(run_of([*left_out, candidate(1, 0, 0.2), candidate(2, 1, 0.7)]))
+    assert (figures.ranked_groups, figures.mrr) == (1, 0.5)
+    assert figures.ndcg == approx(1 / math.log2(3))

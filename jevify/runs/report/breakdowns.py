@@ -1,4 +1,4 @@
-"""The report's small tables: by file, group, position, answer and error."""
+"""The report's small tables: by file, group, class, position, answer and error."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from jevify.runs.run import Run
 _MAX_ROWS = 300
 _MAX_NAME = 120
 _MAX_ERROR = 400
+_BIAS = "An option that is chosen far more often than it is the gold shows a bias."
 
 
 def slices_card(kind: str, slices: Sequence[Slice]) -> Markup:
@@ -32,22 +33,22 @@ def slices_card(kind: str, slices: Sequence[Slice]) -> Markup:
     )
 
 
-def positions_card(run: Run, figures: Figures) -> Markup:
-    classes = run.shared_options()
+def classes_card(figures: Figures) -> Markup:
+    rows = [(shorten(name, _MAX_NAME), *cells) for name, *cells in phrases.class_rows(figures)]
+    return card("Figures by class", _BIAS, table(phrases.CLASS_COLUMNS, rows))
+
+
+def positions_card(figures: Figures) -> Markup:
     rows = [
         (
-            shorten(classes[each.position], _MAX_NAME) if classes else f"option {each.position}",
+            f"option {each.position}",
             f"{each.golds:,}",
             "-" if each.recall is None else _meter(each.recall),
             fraction(each.chosen),
         )
         for each in figures.by_position
     ]
-    return card(
-        f"Recall by {'class' if classes else 'position'}",
-        "An option that is chosen far more often than it is the gold shows a bias.",
-        table(("Option", "Golds", "Recall", "Chosen"), rows),
-    )
+    return card("Recall by position", _BIAS, table(("Option", "Golds", "Recall", "Chosen"), rows))
 
 
 def answers_card(run: Run) -> Markup:

@@ -1,12 +1,11 @@
 """The confusion matrix, with the commonest confusions beside it."""
 
 import heapq
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from jevify.core.display import shorten
+from jevify.runs.classes import Counts, count_confusions
 from jevify.runs.figures import Figures
-from jevify.runs.metrics import top_options
 from jevify.runs.report.markup import Markup, card, table, tag
 from jevify.runs.run import Run
 
@@ -14,13 +13,11 @@ _MAX_CLASSES_WITH_COUNTS = 12
 _MAX_NAME = 26
 _COMMONEST = 20
 
-_Counts = dict[tuple[int, int], float]
-
 
 def confusion_card(run: Run, figures: Figures) -> Markup:
     classes = run.shared_options()
     names = classes or [f"option {each.position}" for each in figures.by_position]
-    counts = count_confusions(run)
+    counts = count_confusions(run.scored())
     golds = [each.golds for each in figures.by_position]
     dense = len(names) > _MAX_CLASSES_WITH_COUNTS
     matrix = tag("div", _matrix(names, counts, golds, dense), class_="scroll-across")
@@ -33,17 +30,7 @@ def confusion_card(run: Run, figures: Figures) -> Markup:
     )
 
 
-def count_confusions(run: Run) -> _Counts:
-    """Items by gold and answer. A tie is shared among its options, as its credit is."""
-    counts: _Counts = defaultdict(float)
-    for item in run.scored():
-        top = top_options(item.probabilities)
-        for answer in top:
-            counts[item.gold, answer] += 1 / len(top)
-    return counts
-
-
-def _matrix(names: Sequence[str], counts: _Counts, golds: Sequence[int], dense: bool) -> Markup:
+def _matrix(names: Sequence[str], counts: Counts, golds: Sequence[int], dense: bool) -> Markup:
     labels = [shorten(name, _MAX_NAME) for name in names]
     cell, letter = (11, 5) if dense else (max(38, min(84, 290 // len(names))), 7)
     side = cell * len(names)
@@ -72,7 +59,7 @@ def _matrix(names: Sequence[str], counts: _Counts, golds: Sequence[int], dense: 
 
 
 def _cells(
-    names: Sequence[str], counts: _Counts, golds: Sequence[int], cell: int, dense: bool
+    names: Sequence[str], counts: Counts, golds: Sequence[int], cell: int, dense: bool
 ) -> Iterator[Markup]:
     for (gold, answer), count in sorted(counts.items()):
         share = count / golds[gold]
@@ -94,7 +81,7 @@ def _cells(
         )
 
 
-def _commonest(names: Sequence[str], counts: _Counts) -> Markup:
+def _commonest(names: Sequence[str], counts: Counts) -> Markup:
     mistakes = (pair for pair in counts if pair[0] != pair[1])
     rows = [
         (

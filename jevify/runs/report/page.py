@@ -36,6 +36,7 @@ def _pieces(run: Run, figures: Figures) -> Iterator[str]:
         "model": join([figures.model]),
         "suite": join([_suite_name(manifest.suite_files)]),
         "tally": join([phrases.tally(figures)]),
+        "low_mass": join([phrases.low_mass_warning(figures)]),
         "cautions": join(tag("li", caution) for caution in phrases.cautions(figures)),
         "headline": join(map(_tile, phrases.headline(figures))),
         "cards": join(_cards(run, figures)),
@@ -57,8 +58,10 @@ def _cards(run: Run, figures: Figures) -> Iterator[Markup]:
         yield charts.confidence_card(run)
         yield breakdowns.answers_card(run)
     yield breakdowns.details_card(figures)
-    if figures.scored:
-        yield breakdowns.positions_card(run, figures)
+    if figures.by_class:
+        yield breakdowns.classes_card(figures)
+    elif figures.scored:
+        yield breakdowns.positions_card(figures)
     for kind, slices in (("file", figures.by_file), ("group", figures.by_group)):
         if len(slices) > 1:
             yield breakdowns.slices_card(kind, slices)
