@@ -7,12 +7,16 @@ from pathlib import Path
 
 from client_cases import client_cpu, scale, startup
 from model_cases import cloze, pack
-from server_cases import layout, shared_state
+from server_cases import forcing, layout, shared_state
 
 CASES = {
-    case.__name__: case for case in (startup, client_cpu, scale, shared_state, layout, pack, cloze)
+    case.__name__: case
+    for case in (startup, client_cpu, scale, shared_state, layout, forcing, pack, cloze)
 }
-NEEDS = {"models": ("shared_state", "layout", "pack", "cloze"), "data": ("layout", "cloze")}
+NEEDS = {
+    "models": ("shared_state", "layout", "forcing", "pack", "cloze"),
+    "data": ("layout", "forcing", "cloze"),
+}
 
 
 def main() -> None:
@@ -22,7 +26,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"default: all of {', '.join(CASES)}")
     parser.add_argument("--models", type=folder, help="what scripts/fetch_models.py filled")
-    parser.add_argument("--data", type=folder, help="holds arc_easy/ and banking77/")
+    parser.add_argument("--data", type=folder, help="holds arc_easy/, banking77/ and piqa/")
     parser.add_argument("--peers", type=folder, help="the bin folder that holds the peers")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--items", type=int, default=300)

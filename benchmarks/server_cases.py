@@ -8,6 +8,7 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,7 @@ import jevify
 SLOTS = 4
 # Longer than a check of `serve` counts for.
 PAUSE_SECONDS = 70
+PIQA = "Question: {goal}\nAnswer:"
 GOODS = "bread milk tea soap rice salt eggs jam oil nuts fish figs wine corn beans pears"
 QUESTIONS = {
     name: {"type": "noul", "instructions": f"Did the shop sell any {name}?"}
@@ -84,6 +86,48 @@ def layout(options: Namespace) -> None:
             run(*JEVIFY, "probe", "-r", f"{order}.yaml")
             contenders[order] = partial(_measured, url, partial(evaluate, order))
         race(f"banking77, {options.items} items", dict(contenders), options.rounds)
+
+
+def forcing(options: Namespace) -> None:
+    suite = options.data / "piqa/validation.jsonl"
+    items = list(map(json.loads, suite.read_text().splitlines()[: options.items]))
+    sums: dict[str, list[float]] = {}
+    with _llama_server(options) as url:
+        jevify.probe(url, mode="raw", force=True)
+
+        def ours() -> None:
+            run = jevify.evaluate(suite, method="cloze", template=PIQA, limit=options.items)
+            sums["jevify"] = [value for result in run.results for value in result.logprobs]
+
+        def token_by_token(width: int) -> None:
+            with ThreadPoolExecutor(width) as pool:
+                found = pool.map(partial(_force_each_token, url), items)
+                sums["loop"] = [value for pair in found for value in pair]
+
+        works = {
+            "jevify": ours,
+            "a token a request": partial(token_by_token, 1),
+            f"the same, {SLOTS} items at once": partial(token_by_token, SLOTS),
+        }
+        contenders = {name: partial(_measured, url, work) for name, work in works.items()}
+        race(f"PIQA by cloze, {options.items} items", dict(contenders), options.rounds)
+    gap = max(abs(a - b) for a, b in zip(*sums.values(), strict=True))
+    print(f"  largest gap between logprobs: {gap:.5f}")
+
+
+def _force_each_token(url: str, item: dict[str, str]) -> list[float]:
+    def ids(text: str) -> list[int]:
+        return list(http.post(f"{url}/tokenize", json={"content": text}).json()["tokens"])
+
+    def logprob(before: list[int], token: int) -> float:
+        body = {"prompt": before, "logit_bias": [[token, 100]], "n_predict": 1, "n_probs": 1}
+        reply = http.post(f"{url}/completion", json=body | {"temperature": 0}).json()
+        # A part of a character gets no row, which shows in the gap.
+        return sum(row["logprob"] for row in reply.get("completion_probabilities", ()))
+
+    prompt = PIQA.format(**item)
+    start, wholes = len(ids(prompt)), [ids(f"{prompt} {item[key]}") for key in ("sol1", "sol2")]
+    return [sum(logprob(w[:at], w[at]) for at in range(start, len(w))) for w in wholes]
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typer import Argument, Context, Exit, Option
 from jevify.cli import options, report
 from jevify.cli.command import describe
 from jevify.cli.output import emit_json, say, warn
-from jevify.core.display import printable
+from jevify.core.display import counted, printable
 from jevify.core.errors import InputError, JevifyError
 
 
@@ -117,9 +117,8 @@ def _show_dry_run(plan: dict[str, Any]) -> None:
             if name != "id"
         )
         print(printable("\n".join([f"--- Item {prompt['id']}", text, *rest, ""])))
-    print(
-        f"{plan['items']:,} items take at least {plan['requests']:,} requests. Nothing was asked."
-    )
+    items, requests = counted(plan["items"], "item"), counted(plan["requests"], "request")
+    print(f"{items}, and at least {requests}. Nothing was asked.")
 
 
 def _refuse_a_glob_of_examples(typed: list[str], files: list[Path]) -> None:

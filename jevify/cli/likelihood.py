@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from jevify.cli import options
 from jevify.cli.output import console, emit_json
-from jevify.core.display import printable
+from jevify.core.display import counted, printable
 
 if TYPE_CHECKING:
     from jevify import Likelihood
@@ -73,8 +73,9 @@ def _draw(result: "Likelihood") -> None:
 
 
 def _summary(result: "Likelihood", *, named: bool) -> str:
+    tokens = counted(result.tokens, "token")
     return printable(
-        f"{result.name}: " * named + f"logprob {result.logprob:.4f} over {result.tokens:,} tokens, "
+        f"{result.name}: " * named + f"logprob {result.logprob:.4f} over {tokens}, "
         f"perplexity {result.perplexity:.2f}, {result.bits_per_byte:.4f} bits per byte"
         + f" (the first token, {result.skipped!r}, has no row)"
         * bool(result.skipped)

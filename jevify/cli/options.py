@@ -58,7 +58,10 @@ Prompt = Annotated[
 Values = Annotated[
     list[str] | None, Option("--set", metavar="NAME=TEXT", help="A value for --prompt. Repeat.")
 ]
-Group = Annotated[str | None, Option(metavar="COLUMN", help="A column to break accuracy down by.")]
+Group = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="A column to break accuracy down by, and rank within."),
+]
 
 
 def by_name(flag: str, pairs: list[str] | None) -> dict[str, str]:

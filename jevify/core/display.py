@@ -17,6 +17,10 @@ def shorten(text: str, limit: int) -> str:
     return line if len(line) <= limit and len(text) <= limit * 4 else line[: limit - 1] + "…"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def printable_json(text: str) -> str:
     """The same JSON, with the controls and line breaks that JSON itself allows escaped."""
     return re.sub(

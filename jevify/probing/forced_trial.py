@@ -18,6 +18,7 @@ async def try_forced(trial: Trial, proof: Proof) -> Proof:
     proof = witness.but(form=proof.form, top_k=0, failed_forms={})
     rung, prompt = trial.rung(Forced, proof), trial.prompt(proof.mode)
     context, _ = await rung.encode(prompt, [])
+    await rung.window()
     row = await trial.rung(ReplyLogprobs, witness).top(prompt, min(_LISTED, witness.top_k))
     if row.index != len(context):
         raise VerificationError(

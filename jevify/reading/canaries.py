@@ -5,10 +5,10 @@ from math import exp, log
 
 from jevify.core.errors import DriftError, RefusedError, VerificationError, first_sentence
 from jevify.core.prompt import Prompt
-from jevify.core.rows import FRAGMENT
+from jevify.core.rows import FRAGMENT, LOW_LABEL_MASS
 from jevify.prompting.labels import Labels, letters, own_labels, words
 from jevify.reading.colours import check_colours, colour_prompt
-from jevify.reading.reader import LOW_LABEL_MASS, Reading, read_labels
+from jevify.reading.reader import Reading, read_labels
 from jevify.recipe.record import CANARY_FLOOR, Canaries, Record
 from jevify.rungs.protocol import Rung
 

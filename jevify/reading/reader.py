@@ -18,8 +18,6 @@ from jevify.recipe.record import RungName
 from jevify.rungs.protocol import Rung
 from jevify.wire.ledger import Ledger, counting
 
-LOW_LABEL_MASS = 0.5
-
 
 @dataclass(frozen=True)
 class Reading:

@@ -147,14 +147,16 @@ class Forced(HttpRung, ExactRung):
     async def _render(self, prompt: Prompt) -> str:
         body = self.prompt_body(prompt)
         if "messages" in body:
-            body["prompt"] = llama.parse_rendered(await self._http.call("/apply-template", body))
+            body["prompt"] = llama.parse_rendered(
+                await self._http.call_beside("/apply-template", body)
+            )
         ledger.note_rendered(text := str(body["prompt"]))
         return text
 
     async def _tokenize(self, texts: list[str], *, first: bool = False) -> list[list[Token]]:
         """With `first`, the one text begins a prompt."""
         body = llama.tokenizing(texts, first) | {"model": self._http.endpoint.model}
-        found = llama.parse_pieces(await self._http.call("/tokenize", body))
+        found = llama.parse_pieces(await self._http.call_beside("/tokenize", body))
         if len(found) != len(texts) or any(
             t and not own for t, own in zip(texts, found, strict=True)
         ):
@@ -166,7 +168,7 @@ class Forced(HttpRung, ExactRung):
     async def _learn(self) -> tuple[llama.Properties, Token]:
         """The server's size, and a token that can always be forced."""
         if self._facts is None:
-            properties = llama.parse_properties(await self._http.call("/props"))
+            properties = llama.parse_properties(await self._http.call_beside("/props"))
             anchor = (await self._tokenize(["A"]))[0][-1]
             if self._facts is None:
                 self._facts = properties, anchor

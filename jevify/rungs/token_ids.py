@@ -3,15 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from jevify.core.errors import (
-    CutPromptError,
-    MissingRowsError,
-    QuotaError,
-    RefusedError,
-    ServerError,
-    UnavailableError,
-    VerificationError,
-)
+from jevify.core.errors import CutPromptError, MissingRowsError, VerificationError
 from jevify.core.prompt import Prompt
 from jevify.core.rows import FRAGMENT, NAMELESS, Row, Token, checked
 from jevify.recipe.record import Proof
@@ -121,10 +113,4 @@ class TokenIds(ReplyRowRung):
         return await self._tokenize(body | {"add_special_tokens": False})
 
     async def _tokenize(self, body: dict[str, Any]) -> list[tuple[int, str]]:
-        try:
-            return parse_token_lists(await self.channel.http.call("/tokenize", body))
-        except (QuotaError, RefusedError, UnavailableError):
-            raise
-        except ServerError as error:
-            # The route lies beside /v1, where a gateway may demand another key or a login.
-            raise RefusedError(f"/tokenize is closed: {error}") from None
+        return parse_token_lists(await self.channel.http.call_beside("/tokenize", body))

@@ -8,14 +8,12 @@ from statistics import fmean
 from typing import Any
 
 from jevify.core.intervals import Interval, wilson
-from jevify.core.rows import BOUND_THAT_MATTERS
+from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
 from jevify.runs import metrics, ranking
 from jevify.runs.classes import ClassFigures, class_figures, count_confusions, distinct_names
 from jevify.runs.metrics import Bin
 from jevify.runs.results import Result
 from jevify.runs.run import Run, Scored
-
-LOW_LABEL_MASS = 0.5
 
 
 @dataclass(frozen=True)

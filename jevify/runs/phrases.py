@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from jevify.core.display import counted
 from jevify.core.intervals import Interval
-from jevify.core.rows import BOUND_THAT_MATTERS
-from jevify.runs.figures import LOW_LABEL_MASS, Figures, Quality
+from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
+from jevify.runs.figures import Figures, Quality
 
 CLASS_COLUMNS = ("Class", "Golds", "Precision", "Recall", "F1", "Chosen")
 
@@ -25,10 +26,6 @@ def fraction(value: float | None) -> str:
 
 def span(interval: Interval) -> str:
     return f"{interval[0]:.3f} to {interval[1]:.3f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def tally(figures: Figures) -> str:

@@ -10,7 +10,7 @@ from jevify.core.errors import InputError
 from jevify.core.images import ImageSource, load_image
 from jevify.core.own_prompt import OwnPrompt
 from jevify.core.questions import Question, State, as_text
-from jevify.core.rows import BOUND_THAT_MATTERS
+from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
 from jevify.core.tasks import each
 from jevify.prompting import rotations
 from jevify.prompting.wording import Style
@@ -19,7 +19,7 @@ from jevify.reading.adjusting import Turn
 from jevify.reading.cloze import read_cloze
 from jevify.reading.estimate import Estimate
 from jevify.reading.packing import read_packed
-from jevify.reading.reader import LOW_LABEL_MASS, Reading, read_question
+from jevify.reading.reader import Reading, read_question
 from jevify.recipe.record import RungName
 from jevify.recipe.schema import Recipe
 from jevify.rungs.protocol import ExactRung, Rung

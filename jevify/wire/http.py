@@ -9,6 +9,7 @@ from urllib.parse import urljoin
 
 from jevify.core.display import shorten
 from jevify.core.errors import (
+    QuotaError,
     RefusedError,
     ServerError,
     TimedOutError,
@@ -83,6 +84,15 @@ class Http:
             finally:
                 self.limiter.leave()
             await asyncio.sleep(wait)
+
+    async def call_beside(self, route: str, body: dict[str, Any] | None = None) -> Any:
+        """For a route beside /v1, where a gateway may demand another key or a login."""
+        try:
+            return await self.call(route, body)
+        except (QuotaError, RefusedError, UnavailableError):
+            raise
+        except ServerError as error:
+            raise RefusedError(f"{route} is closed: {error}") from None
 
     async def aclose(self) -> None:
         await self._connections.close()

@@ -53,7 +53,7 @@ class Reader:
 
 
 @pytest.mark.live
-@pytest.mark.parametrize("page", ["api.md", "serve.md"])
+@pytest.mark.parametrize("page", ["api.md", "serve.md", "prompts.md", "likelihood.md"])
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("JEVIFY_RECIPE", raising=False)
@@ -65,7 +65,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         for language, content in blocks:
             if language == "text":
                 assert rounded(printed) == rounded(content)
-            elif language != "log":
+            elif language == "yaml":
+                Path(content.split()[1]).write_text(content)  # Its first line names it.
+            elif language not in ("log", "console"):
                 printed = getattr(reader, language)(content)
 
 

@@ -221,7 +221,10 @@ def healthy(fake):
     return replies
 
 
-@pytest.mark.parametrize("fault", sorted(FAULTS.keys() - MID_RUN_FAULTS))
+# Those of forcing need a grammar, and are met in tests/rungs/test_forced.py.
+@pytest.mark.parametrize(
+    "fault", sorted(FAULTS.keys() - MID_RUN_FAULTS - {"forcing-ignored", "forcing-bends"})
+)
 def test_every_fault_shows(fake, healthy, fault):
     faulty = everything_observable(fake.use("vllm", fault))
     assert any(reply != usual for reply, usual in zip(faulty, healthy, strict=True))

@@ -47,3 +47,34 @@ def launch(port):
             pytest.fail(Path(log.name).read_text()[-2000:])
 
         yield run
+
+
+@pytest.fixture
+def llama_server(launch, port):
+    exact = ("-fa", "off", "-ctk", "f32", "-ctv", "f32")
+    where = ("--host", "127.0.0.1", "--port", port, "--offline", "--no-ui", "-t", 2, "-c", 4096)
+    return lambda *model: launch("llama-server", *where, *exact, *model, route="/health")
+
+
+@pytest.fixture(scope="session")
+def plain_pass(models):
+    """The logprob of a continuation, from transformers alone. A context is text or messages."""
+    import torch
+    import transformers
+
+    folder = models / "SmolLM2-135M-Instruct"
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype="float32")
+
+    def logprob(context, continuation, prefill=""):
+        if not isinstance(context, str):
+            context = tokenizer.apply_chat_template(
+                context, tokenize=False, add_generation_prompt=True
+            )
+        start = len(tokenizer.encode(context + prefill))
+        ids = tokenizer.encode(context + prefill + continuation)
+        with torch.no_grad():
+            rows = model(torch.tensor([ids])).logits[0].log_softmax(-1)
+        return sum(rows[at - 1, ids[at]].item() for at in range(start, len(ids)))
+
+    return logprob

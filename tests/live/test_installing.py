@@ -47,6 +47,9 @@ def test_it_installs_and_runs(source):
             assert json.loads(asked.stdout)["answers"]["answer"]["choice"] == "Paris"
             Path("quiz.csv").write_text("question,A,B,answer\nUp?,yes,no,A\n")
             assert run(jevify, "eval", "quiz.csv", "--out", "run").returncode == 0
+            Path("said.csv").write_text("message\nHello\n")
+            shown = run(jevify, "eval", "said.csv", "--prompt", "guard", "--dry-run")
+            assert "Message: Hello" in shown.stdout, shown.stderr
         finally:
             fake.terminate()
     for command, extra in ((("ask", "Is it?", "-r", "local"), "local"), (("serve",), "serve")):

@@ -1,6 +1,7 @@
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from math import exp
 from pathlib import Path
 
 import pytest
@@ -16,32 +17,15 @@ TEXT_MODEL = "SmolLM2-135M-Instruct"
 
 
 @pytest.fixture
-def llama_server(launch, port):
-    exact = ("-fa", "off", "-ctk", "f32", "-ctv", "f32")
-    where = ("--host", "127.0.0.1", "--port", port, "--offline", "--no-ui", "-t", 2, "-c", 4096)
-    return lambda *model: launch("llama-server", *where, *exact, *model, route="/health")
-
-
-@pytest.fixture
-def embedded(models):
+def embedded(plain_pass):
     """P(Paris) from a plain forward pass, after a given prefill."""
-    import torch
-    import transformers
-
-    tokenizer = transformers.AutoTokenizer.from_pretrained(models / TEXT_MODEL)
-    model = transformers.AutoModelForCausalLM.from_pretrained(models / TEXT_MODEL, dtype="float32")
+    text = f"{PARIS[1]}\nOptions: Rome, Paris\nAnswer with one option."
 
     def paris(prefill):
-        text = f"{PARIS[1]}\nOptions: Rome, Paris\nAnswer with one option."
-        turn = [{"role": "user", "content": text}]
-        prompt = tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
-        with torch.no_grad():
-            row = (
-                model(**tokenizer(prompt + prefill, return_tensors="pt")).logits[0, -1].softmax(-1)
-            )
         rome, paris = (
             sum(
-                row[ids[0]].item() for ids in tokenizer([city, f" {city}"]).input_ids if not ids[1:]
+                exp(plain_pass([{"role": "user", "content": text}], spelling, prefill))
+                for spelling in (city, f" {city}")
             )
             for city in ("Rome", "Paris")
         )

@@ -83,10 +83,7 @@ def test_messages_mode_on_real_weights(cli, probed, solid, models, forward_pass)
     assert cli(*ASK).failed(4, "re-run the probe")
 
 
-def test_cloze_on_shared_prefixes_matches_plain_passes(cli, models):
-    import torch
-    import transformers
-
+def test_cloze_on_shared_prefixes_matches_plain_passes(cli, models, plain_pass):
     folder = models / "SmolLM2-135M-Instruct"
     options = ["boil it in a pot", "hold it at 5° for a “while”", "no"]
     items = [
@@ -97,14 +94,6 @@ def test_cloze_on_shared_prefixes_matches_plain_passes(cli, models):
     assert record["rungs"]["local_logits"]["shares_prefix"] is True
     template = ("--template", r"Question: {question}\nAnswer:")
     assert cli("eval", "s.json", "--out", "run", "--method", "cloze", *template).code == 0
-
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype="float32")
     for item, line in zip(items, Path("run/results.jsonl").read_text().splitlines(), strict=True):
-        prompt, expected = f"Question: {item['question']}\nAnswer:", []
-        for option in options:
-            ids, start = tokenizer.encode(f"{prompt} {option}"), len(tokenizer.encode(prompt))
-            with torch.no_grad():
-                rows = model(torch.tensor([ids])).logits[0].log_softmax(-1)
-            expected.append(sum(rows[at - 1, ids[at]].item() for at in range(start, len(ids))))
+        expected = [plain_pass(f"Question: {item['question']}\nAnswer:", f" {o}") for o in options]
         assert json.loads(line)["logprobs"] == pytest.approx(expected, abs=1e-3)

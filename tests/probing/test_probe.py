@@ -131,7 +131,7 @@ def test_a_gateway_with_a_prefix_and_closed_side_routes(cli, start):
     with respx.mock:
         respx.route(url__regex=f"{gateway}/v1/(?P<rest>.+)").mock(side_effect=forward)
         respx.get(f"{gateway}/models").respond(404)
-        respx.post(f"{gateway}/tokenize").respond(401)
+        respx.post(url__startswith=gateway).respond(401)
         assert cli("probe", gateway, "--json").json()["rung"] == "reply_logprobs"
     assert load_recipe(None).endpoint.url == f"{gateway}/v1"
 
