@@ -63,11 +63,13 @@ def _name(answer: Answer, at: int, width: int) -> str:
 
 
 def _footer(answer: Answer) -> str:
-    parts = [
-        answer.rung,
-        f"label mass {answer.label_mass:.3f}",
-        f"error bound {answer.error_bound:.2g}",
-    ]
+    parts = [answer.rung]
+    if answer.label_mass is not None:
+        parts.append(f"label mass {answer.label_mass:.3f}")
+    if answer.rung != "native":
+        parts.append(f"error bound {answer.error_bound:.2g}")
+    if answer.noise:
+        parts.append(f"the server's noise ±{answer.noise:.2g}")
     parts += ["packed"] * answer.packed
     parts += ["the top option changes with the order"] * bool(answer.flipped)
     if answer.raw_values:

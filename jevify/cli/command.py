@@ -10,7 +10,9 @@ from typer.core import TyperCommand
 import jevify
 from jevify.cli.flags import with_flags
 from jevify.cli.output import emit_json, say, warn
+from jevify.cli.progress import Terminal
 from jevify.core.errors import InputError, JevifyError
+from jevify.core.progress import PROGRESS
 
 
 class Command(TyperCommand):
@@ -29,6 +31,7 @@ class Command(TyperCommand):
         return rest
 
     def invoke(self, ctx: Any) -> Any:
+        token = PROGRESS.set(Terminal)
         try:
             return super().invoke(ctx)
         except JevifyError as error:
@@ -37,6 +40,8 @@ class Command(TyperCommand):
                 with suppress(InputError):
                     emit_json({"error": describe(error)})
             sys.exit(error.exit_code)
+        finally:
+            PROGRESS.reset(token)
 
 
 def describe(error: JevifyError) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from jevify.cli.output import console, say, warn
-from jevify.core.progress import PROGRESS, Advance, Progress
+from jevify.core.progress import Advance, Progress
 
 _SECONDS_BETWEEN_LINES = 30
 
@@ -44,7 +44,7 @@ class _Pace:
         return "  ".join(parts)
 
 
-class _Terminal(Progress):
+class Terminal(Progress):
     def warn(self, *messages: str) -> None:
         for message in messages:
             warn(message)
@@ -75,8 +75,7 @@ class _Terminal(Progress):
 
 @contextmanager
 def in_the_foreground() -> Iterator[None]:
-    """A job shows its progress. SIGTERM and SIGHUP stop it as Ctrl-C does, with its work kept."""
-    token = PROGRESS.set(_Terminal)
+    """SIGTERM and SIGHUP stop a job as Ctrl-C does, with its work kept."""
     stops = (getattr(signal, name, signal.SIGTERM) for name in ("SIGTERM", "SIGHUP"))
     # Under nohup, SIGHUP stays ignored.
     caught = {stop for stop in stops if signal.getsignal(stop) == signal.SIG_DFL}
@@ -87,4 +86,3 @@ def in_the_foreground() -> Iterator[None]:
     finally:
         for stop in caught:
             signal.signal(stop, signal.SIG_DFL)
-        PROGRESS.reset(token)

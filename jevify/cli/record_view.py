@@ -8,7 +8,7 @@ from rich.text import Text
 from jevify.cli.output import console
 from jevify.core.display import printable
 from jevify.recipe.record import Proof, Record
-from jevify.wire.forms import FORMS
+from jevify.wire.decisions import form_named
 
 
 def show_record(record: Record) -> None:
@@ -31,8 +31,9 @@ def show_record(record: Record) -> None:
 def _detail(name: str, proof: Proof) -> str:
     if not proof.proven:
         return proof.reason or ""
-    parts = [f"{proof.mode} mode" if name == "local_logits" else FORMS[proof.form].description]
+    parts = [f"{proof.mode} mode" if name == "local_logits" else form_named(proof.form).description]
     parts += [f"top {proof.top_k}"] * bool(proof.top_k)
+    parts += [f"{proof.choices} replies a request"] * (proof.choices > 1)
     parts += ["completes rows"] * proof.backup
     return ", ".join(parts)
 
@@ -51,17 +52,18 @@ def _findings(record: Record) -> list[tuple[str, str]]:
     if record.images_reason:
         images = f"{'one a question' if record.images else 'no'}: {record.images_reason}"
     mass = f"{record.label_mass:.3f} or more on the test questions"
+    if record.canary_tokens or record.rung == "native":
+        mass = "not measured" + ": the probe was for one prompt" * bool(record.canary_tokens)
     rows = [("Rows after answer", str(record.prompt_rows_after_answer))] * bool(proof.frame)
     return [
         ("Model", record.model or ""),
         ("Thinking", thinking),
         ("Prefill", repr(record.prefill) if record.prefill else "none"),
         *rows,
-        (
-            "Label mass",
-            "not measured: the probe was for one prompt" if record.canary_tokens else mass,
-        ),
+        ("Label mass", mass),
         ("Noise", f"{record.noise:g} nats between repeats"),
+        *[("Precision", f"logits in steps of {record.rounding:g}")] * bool(record.rounding),
+        *[("Runs on", f"{record.device}, in {record.dtype}")] * bool(record.device),
         ("Prefix cache", cache),
         ("Images", images),
         ("Requests", str(record.requests)),

@@ -6,11 +6,11 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from jevify.core.display import printable, shorten
+from jevify.core.display import counted, printable, shorten
 from jevify.runs import phrases
 from jevify.runs.comparison import Comparison, Flip
 from jevify.runs.figures import Figures, Position, Slice
-from jevify.runs.phrases import Stat, counted, fraction, span
+from jevify.runs.phrases import Stat, fraction, span
 
 _MAX_ROWS = 12
 _MAX_FLIPS = 5

@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from jevify.core.display import printable
+from jevify.core.display import counted, printable
 from jevify.core.intervals import wilson
 from jevify.recipe.tunings import Scope, Threshold, Tuning
-from jevify.runs.phrases import counted, span
+from jevify.runs.phrases import span
 from jevify.tuning.candidates import describe
 from jevify.tuning.result import ASSUMPTION, TuningResult
 from jevify.tuning.threshold import CONFIDENCE, fewest_rows

@@ -15,8 +15,9 @@ class Answer:
     raw_values: tuple[float, ...] | None = None  # before tuning and rotations, if any applied
     rung: str
     labels: Literal["words", "letters", "own"] | None = None  # what the model was asked to say
-    label_mass: float
+    label_mass: float | None  # None on `native`, unless the server tells it
     error_bound: float
+    noise: float = 0.0  # how far the server's own arithmetic may have moved a probability
     unseen: tuple[int, ...] = ()  # the options whose label the server did not return
     abstained: bool | None = None  # None without a tuned threshold
     flipped: bool | None = None  # whether the top option changed between rotations
@@ -77,6 +78,7 @@ class Answer:
             "x_labels": self.labels,
             "x_label_mass": self.label_mass,
             "x_error_bound": self.error_bound,
+            "x_noise": self.noise or None,
             "x_raw_probabilities": raw and dict(zip(self._keys, raw, strict=True)),
             "x_unseen": [self._keys[option] for option in self.unseen] or None,
             "x_abstained": self.abstained,

@@ -114,6 +114,12 @@ class ThinkingError(VerificationError):
 class EmptyReplyError(VerificationError):
     """The reply holds no token at all."""
 
+    def __init__(self) -> None:
+        super().__init__(
+            "The reply holds no token, as when a server drops the last batch of a reply. "
+            "If this keeps happening, re-run the probe."
+        )
+
 
 class MissingRowsError(VerificationError):
     """The logprobs that were asked for are not there."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from jevify.core.images import Image
+from jevify.core.questions import Question
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Prompt:
     prefill: str = ""
     begun: str = ""  # the beginning of a label, to read on behind
     later_turns: tuple[tuple[str, str], ...] = ()  # a reply, then the next question
+    question: Question | None = None  # for the server to word; `text` is then the state
     # Only in a user's own prompt:
     is_verbatim: bool = False
     earlier_turns: tuple[tuple[str, str], ...] = ()  # role and content, before `text`
@@ -54,6 +56,9 @@ class Prompt:
         opening = f"{self.system}\n\n" if self.system else ""
         prefill = f"\n{self.prefill}" if self.prefill else ""
         return opening + self.text + prefill + self.begun + answer
+
+    def padded(self, dots: int) -> Self:
+        return self.but(text=f"{self.text}\n{' .' * dots}") if dots else self
 
     def spaced(self, answer: str) -> str:
         """An answer as it is written after this prompt's prefill."""

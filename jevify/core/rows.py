@@ -17,6 +17,9 @@ LOW_LABEL_MASS = 0.5
 # At or below this, a value is a server's mark for "none" and no measurement.
 FLOOR = -9000.0
 
+# Byte-level BPE writes these bytes as the characters from U+0100 on.
+_BPE_BYTES = dict(enumerate([*range(33), *range(127, 161), 173], 256))
+
 
 class Token(NamedTuple):
     text: str
@@ -44,11 +47,15 @@ class Row:
     lossy: bool = False  # tokens that decode alike may have overwritten one another
     listed: int = 0  # how many entries the server gave, floors and repeats included
     samples: int = 0  # if the row was estimated by sampling
+    cut: float = 0.0  # of such a row, the mass that the server's sampler may have cut off
+    rounding: float = 0.0  # the step of its logprobs, where that is coarse
+    is_normalised: bool = False  # over the labels, so that their mass is not known
 
     @property
     def leftover(self) -> float:
         # Values that overshoot 1 are off by that much, and may hide as much.
-        return abs(1.0 - sum(token.probability for token in self.tokens))
+        mass = sum(token.probability for token in self.tokens)
+        return max(mass - 1.0, 1.0 - mass * exp(-self.rounding))
 
     def describe(self, count: int = 5) -> str:
         return (
@@ -64,7 +71,7 @@ class Row:
             raise ThinkingError(f"the row holds {self.describe(3)}")
 
 
-def top_row(position: Position, top_k: int, index: int | None) -> Row:
+def top_row(position: Position, top_k: int, index: int | None, rounding: float = 0.0) -> Row:
     """The row at a position where the `top_k` likeliest tokens were asked for."""
     own = position.token
     rivals = [token for token in position.rivals if token.logprob > FLOOR]
@@ -74,7 +81,21 @@ def top_row(position: Position, top_k: int, index: int | None) -> Row:
     if not any(_same(token, own) for token in listed):
         listed.append(own)
     lossy = position.keyed_by_text and len(position.rivals) < top_k
-    return Row(checked(listed), min(others, default=1.0), index, lossy, len(position.rivals))
+    tokens, ceiling = checked(listed, rounding), min(others, default=1.0)
+    return Row(tokens, ceiling, index, lossy, len(position.rivals), rounding=rounding)
+
+
+def most_mass(rounding: float) -> float:
+    """What a row may add up to. Each value is rounded, and so is their common normaliser."""
+    return MAX_MASS * exp(2 * rounding)
+
+
+def as_bytes(text: str) -> bytes | None:
+    """A token's bytes, if its text could be those in Latin-1 or in byte-level BPE's alphabet."""
+    try:
+        return text.translate(_BPE_BYTES).encode("latin-1")
+    except UnicodeEncodeError:
+        return None
 
 
 def leads_each_row(positions: Iterable[Position]) -> bool | None:
@@ -87,7 +108,7 @@ def leads_each_row(positions: Iterable[Position]) -> bool | None:
     return None if False in verdicts else True
 
 
-def checked(tokens: Iterable[Token]) -> tuple[Token, ...]:
+def checked(tokens: Iterable[Token], rounding: float = 0.0) -> tuple[Token, ...]:
     """Each token once, likeliest first, if together they can be a distribution."""
     unique: dict[object, Token] = {}
     for token in tokens:
@@ -96,7 +117,7 @@ def checked(tokens: Iterable[Token]) -> tuple[Token, ...]:
             # Without ids, equal text with an equal value is one token listed twice.
             unique.setdefault(token[:2] if token.id is None else token.id, token)
     mass = sum(token.probability for token in unique.values())
-    if mass > MAX_MASS:
+    if mass > most_mass(rounding):
         raise VerificationError(
             f"The answer row adds up to {mass:.3g}, so its values are not logprobs. "
             "Check the server's logprob settings."

@@ -28,8 +28,16 @@ class Job(NamedTuple):
 
 
 class Engine:
-    def __init__(self, name: str, image_options: dict[str, Any] | None = None) -> None:
-        self._model, self._processor = load(name, image_options)
+    def __init__(
+        self,
+        name: str,
+        image_options: dict[str, Any] | None = None,
+        device: str | None = None,
+        dtype: str | None = None,
+    ) -> None:
+        self._model, self._processor = load(name, image_options, device, dtype)
+        self.device = str(self._model.device)
+        self.dtype = str(self._model.dtype).removeprefix("torch.")
         from jevify.embedded.passes import Passes
 
         self._passes = Passes(self._model)

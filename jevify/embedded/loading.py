@@ -8,7 +8,9 @@ from jevify.core.display import shorten
 from jevify.core.errors import InputError, missing_extra
 
 
-def load(name: str, image_options: dict[str, Any] | None) -> tuple[Any, Any]:
+def load(
+    name: str, image_options: dict[str, Any] | None, device_name: str | None, dtype: str | None
+) -> tuple[Any, Any]:
     """The model, and its processor (for a text model, its tokenizer)."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
@@ -18,9 +20,9 @@ def load(name: str, image_options: dict[str, Any] | None) -> tuple[Any, Any]:
     except ImportError:
         raise missing_extra("local", "The embedded engine") from None
     transformers.utils.logging.disable_progress_bar()
-    device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    device = _device(torch, device_name)
     # Half precision is slow on most CPUs, and coarse.
-    dtype = torch.float32 if device.type == "cpu" else "auto"
+    dtype = dtype or ("float32" if device.type == "cpu" else "auto")
     try:
         try:
             model, processor = _load(transformers, name, dtype, local_files_only=True)
@@ -29,6 +31,8 @@ def load(name: str, image_options: dict[str, Any] | None) -> tuple[Any, Any]:
                 raise
             transformers.utils.logging.enable_progress_bar()
             model, processor = _load(transformers, name, dtype, local_files_only=False)
+    except InputError:
+        raise
     except Exception as error:  # The hub, safetensors and each model raise their own kinds.
         raise InputError(
             f"The model {name} cannot be loaded: {shorten(str(error), 240)} "
@@ -39,12 +43,35 @@ def load(name: str, image_options: dict[str, Any] | None) -> tuple[Any, Any]:
             _one_tile(images) if image_options is None else image_options
         ).items():
             setattr(images, option, value)
-    return model.to(device).eval(), processor
+    try:
+        return model.to(device).eval(), processor
+    except torch.OutOfMemoryError:
+        raise InputError(
+            f"The model {name} does not fit on {device} in {dtype}. Set endpoint.dtype to "
+            "bfloat16, or endpoint.device to cpu."
+        ) from None
+
+
+def _device(torch: Any, name: str | None) -> Any:
+    if name is None:
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        return torch.zeros(1, device=name).cpu().to(name).device
+    except Exception as error:  # Each backend raises its own kind.
+        raise InputError(
+            f"endpoint.device is {name!r}, which torch cannot use here "
+            f"({shorten(str(error), 120)}). Name another, or leave it out."
+        ) from None
 
 
 def _load(transformers: Any, name: str, dtype: Any, *, local_files_only: bool) -> tuple[Any, Any]:
     options = {"local_files_only": local_files_only, "trust_remote_code": False}
     config = transformers.AutoConfig.from_pretrained(name, **options)
+    if config.is_encoder_decoder:
+        raise InputError(
+            f"{name} is an encoder-decoder model, whose answer is no continuation of its prompt. "
+            "The embedded engine reads decoder-only models: choose one of those."
+        )
     if hasattr(config, "vision_config"):
         model_kind, processor_kind = "AutoModelForImageTextToText", "AutoProcessor"
     else:

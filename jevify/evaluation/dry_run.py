@@ -1,6 +1,7 @@
 """What a run would send, found out without asking anything."""
 
 from collections.abc import Sequence
+from math import ceil
 from typing import Any
 
 from jevify.core.questions import State
@@ -21,7 +22,7 @@ def plan_dry_run(session: Session, items: Sequence[Item], method: Method, pack: 
         each = (len(rotations.shifts(i.question, manners.of(i.question).rotations)) for i in items)
     requests = len({(item.state or item.id, item.images) for item in items}) if pack else sum(each)
     if method == "labels" and record.rung == "sampled":
-        requests *= session.recipe.prompt.samples
+        requests *= ceil(session.recipe.prompt.samples / record.proof.choices)
     return DryRun(
         len(items), requests, tuple(_prompt(session, i, method) for i in items[:_PROMPTS_SHOWN])
     )
@@ -31,12 +32,16 @@ def _prompt(session: Session, item: Item, method: Method) -> dict[str, Any]:
     question, state, manners = item.question, State(item.state), session.manners
     style = manners.with_examples(manners.of(question).style, item.state, [question])
     shown: dict[str, Any] = {"id": item.id}
+    if session.record.rung == "native":
+        asked = [question.instructions, *question.names]
+        return shown | {"text": item.state, "worded by the server": asked}
     if method == "cloze":
         prompt, continuations = wording.ask_for_cloze(state, question, style)
         more: dict[str, Any] = {"continuations": continuations}
     else:
         labels = choose_labels(question, style.labels)
         prompt = wording.ask_for_label(state, question, labels, style)
+        prompt = prompt.padded(session.record.proof.padding)
         more = {"answers": list(labels.spellings if labels.are_own else labels.names)}
     is_chat = question.prompt.is_chat if question.prompt else style.mode == "chat"
     shown |= {"messages": prompt.messages()} if is_chat else {"text": prompt.raw()}

@@ -43,6 +43,7 @@ def _with_labels(blank: Result, outcome: Outcome) -> Result:
         labels=answer.labels,
         label_mass=answer.label_mass,
         error_bound=answer.error_bound,
+        noise=answer.noise,
         unseen=answer.unseen,
         gold_upper=None if gold is None else outcome.estimate.high[gold],
         abstained=answer.abstained,

@@ -11,6 +11,7 @@ from jevify.fake.spelling import gpt2_piece
 
 FLOOR = -9999.0
 FLOAT32_FLOOR = -3.4028234663852886e38
+BATCH_TOKENS = 50
 _TINY = math.log(1e-5)
 # Added to a token's id for tokens that only a fault knows, to stay clear of any vocabulary.
 _TWIN_IDS, _MERGED_IDS = 1_000_000, 2_000_000
@@ -22,6 +23,8 @@ _VALUES: dict[str, Callable[[float], float | None]] = {
     "all-floors": lambda value: FLOOR,
     "nan-values": lambda value: math.nan,
     "null-values": lambda value: None,
+    # The normaliser is too small by half a step, and the rest is rounded.
+    "bfloat16": lambda value: min(0.0, round(value * 8 + 0.5) / 8),
     "logits": lambda value: value + 17.5,
 }
 
@@ -67,8 +70,15 @@ def distort(result: Result, job: Job, faults: Collection[str], random: Random) -
             for row in result.reply
         ]
     result.reply = [_distort_row(row, job, faults, random) for row in result.reply]
+    if "lost-batch" in faults:
+        lose_the_last_batch(result)
     if "finish-error" in faults:
         result.finish_reason = "error"
+
+
+def lose_the_last_batch(result: Result) -> None:
+    result.completion_tokens = max(0, len(result.reply) - 1) // BATCH_TOKENS * BATCH_TOKENS
+    result.reply = result.reply[: result.completion_tokens]
 
 
 def _distort_row(row: Position, job: Job, faults: Collection[str], random: Random) -> Position:

@@ -17,6 +17,13 @@ from jevify.fake.toy.templates import find_template
 _TRUNCATED_TOKENS = 512
 _KEPT_OPENING = 4
 _FAULTY_TOP_P = 0.8
+_STUCK_SAMPLERS: dict[str, Json] = {
+    "fixed-sampling": {"temperature": 0.0},
+    "stuck-temperature": {"temperature": 0.7},
+    "stuck-top-p": {"top_p": 0.9},
+    "stuck-min-p": {"min_p": 0.05, "filters_first": True},
+    "stuck-penalty": {"penalty": 1.1, "penalty_window": 128},
+}
 
 
 def truncated(prompt: Prompt, length: int) -> Prompt:
@@ -46,12 +53,19 @@ class Engine:
 
     def render(self, chat: Chat) -> str:
         model = self.model
+        if "drops-system" in self.faults:
+            chat = replace(chat, messages=tuple(m for m in chat.messages if m.role != "system"))
         if isinstance(model, ToyModel) and "changed-template" in self.faults:
             model = replace(model, template=find_template(model.template or chat.family).changed())
         return model.render(chat)
 
     def encode_chat(self, chat: Chat) -> Prompt:
         return self.model.encode(self.render(chat), chat.pictures)
+
+    def use_other_weights(self) -> None:
+        """For a request that names an adapter, or a model that has to be loaded first."""
+        if isinstance(self.model, ToyModel):
+            self.model = replace(self.model, seed=self.model.seed + 1)
 
     def text_of(self, *tokens: int) -> str:
         return b"".join(map(self.model.piece, tokens)).decode(errors="replace")
@@ -135,12 +149,16 @@ class Engine:
     def _draw_tokens(
         self, prompt: Prompt, row: Row, job: Job, random: Random
     ) -> Iterator[Position]:
-        drawing = replace(job, temperature=0.0) if "fixed-sampling" in self.faults else job
+        drawing = job
+        for name in self.faults & _STUCK_SAMPLERS.keys():
+            drawing = replace(drawing, **_STUCK_SAMPLERS[name])
         for step in range(job.max_tokens):
             if step:
                 row = self.model.rows(prompt, len(prompt.ids))[0]
             banned = self.model.end_ids if step < job.min_tokens else frozenset()
-            drawn_from = sampling.sampling_row(row, drawing, banned)
+            drawn_from = sampling.sampling_row(
+                sampling.penalised(row, drawing, prompt.ids), drawing, banned
+            )
             token = sampling.draw(drawn_from, random)
             reported = drawn_from if job.values == "sampled" else self._reported(row, job)
             if step < len(job.forced_ids) and "forcing-ignored" not in self.faults:

@@ -17,10 +17,20 @@ class Request:
     headers: dict[str, str]
     # Parsed JSON; None without a body; the text itself where it is not JSON.
     body: Any
+    query: str = field(default="", kw_only=True)
 
     @property
     def asks_to_generate(self) -> bool:
-        return self.path.endswith(("/completions", "/completion", "/generate", "/chat"))
+        routes = (
+            "completions",
+            "completion",
+            "generate",
+            "chat",
+            "responses",
+            "systemone",
+            "decisions",
+        )
+        return self.path.rpartition("/")[2] in routes
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,8 @@ async def read_request(reader: asyncio.StreamReader, writer: asyncio.StreamWrite
         data = await _read_body(reader, headers)
     except (ValueError, asyncio.LimitOverrunError) as error:
         raise RejectionError("Malformed HTTP request") from error
-    return Request(method, target.partition("?")[0], headers, _parse(data))
+    path, _, query = target.partition("?")
+    return Request(method, path, headers, _parse(data), query=query)
 
 
 def encode_response(response: Response) -> bytes:

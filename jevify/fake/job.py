@@ -19,6 +19,12 @@ class Job:
     temperature: float = 1.0
     top_k: int = 0
     top_p: float | None = None
+    min_p: float = 0.0
+    # Whether top_k, top_p and min_p come before the temperature, as in llama.cpp.
+    filters_first: bool = False
+    # Divides the logit of each token that stands among so many before.
+    penalty: float = 1.0
+    penalty_window: int = 2**31
     seed: int | None = None
     logit_bias: dict[int, float] = field(default_factory=dict)
     allowed_ids: tuple[int, ...] = ()

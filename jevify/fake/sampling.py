@@ -1,10 +1,15 @@
 """Temperature, filters and the draw."""
 
 import math
+from collections.abc import Sequence
+from functools import partial
 from random import Random
 
 from jevify.fake.job import Job
 from jevify.fake.model import Row
+
+# Rows hold logprobs. A real model's likeliest token has about this logit.
+_TOP_LOGIT = 20.0
 
 
 class ListedRow:
@@ -39,14 +44,26 @@ def scaled(row: Row, temperature: float) -> Row:
     return ListedRow([(token, value / temperature) for token, value in row.candidates()])
 
 
-def filtered(row: Row, top_k: int, top_p: float) -> Row:
-    if top_k <= 0 and top_p >= 1:
+def filtered(row: Row, top_k: int, top_p: float, min_p: float = 0.0) -> Row:
+    if top_k <= 0 and top_p >= 1 and not min_p:
         return row
-    scores, mass = [], 0.0
+    scores, mass, least = [], 0.0, min_p * math.exp(row.top(1)[0][1])
     for place, (token, value) in enumerate(row.candidates()):
-        is_kept = place == 0 or (mass < top_p and not 0 < top_k <= place)
-        scores.append((token, value if is_kept else -math.inf))
+        is_likely = mass < top_p and not 0 < top_k <= place and math.exp(value) >= least
+        scores.append((token, value if place == 0 or is_likely else -math.inf))
         mass += math.exp(value)
+    return ListedRow(scores)
+
+
+def penalised(row: Row, job: Job, before: Sequence[int]) -> Row:
+    if job.penalty == 1:
+        return row
+    recent, scores = set(before[-job.penalty_window :]), []
+    for token, value in row.candidates():
+        logit = value + _TOP_LOGIT
+        if token in recent:
+            logit = logit / job.penalty if logit > 0 else logit * job.penalty
+        scores.append((token, logit))
     return ListedRow(scores)
 
 
@@ -59,7 +76,12 @@ def sampling_row(row: Row, job: Job, banned: frozenset[int]) -> Row:
         row = ListedRow([(t, row.logprob(t) + job.logit_bias.get(t, 0.0)) for t in tokens])
     if job.temperature == 0:
         return ListedRow(row.top(1))
-    return filtered(scaled(row, job.temperature), job.top_k, job.top_p or 1.0)
+    cut = partial(filtered, top_k=job.top_k, top_p=job.top_p or 1.0, min_p=job.min_p)
+    return (
+        scaled(cut(row), job.temperature)
+        if job.filters_first
+        else cut(scaled(row, job.temperature))
+    )
 
 
 def draw(row: Row, random: Random) -> int:

@@ -7,6 +7,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from random import Random
+from time import monotonic
 from typing import Any, Self
 
 from jevify.core.errors import InputError
@@ -80,6 +81,10 @@ class FakeServer:
         self.delay = delay
         self.provider: str | None = None
         self.system_fingerprint: str | None = None
+        self.headers: dict[str, str] = {}
+        self.requests_a_minute: int | None = None
+        self.minute = 60.0
+        self._window = (0.0, 0)  # when this minute began, and its requests so far
         self.requests: list[Recorded] = []
         self.tokens_computed = 0
         self.most_in_flight = 0
@@ -117,7 +122,7 @@ class FakeServer:
         if not self.port:
             raise InputError("The fake server has no port yet. Call start(), or use `with`.")
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"http://{host}:{self.port}/v1"
+        return f"http://{host}:{self.port}{self._backend.dialect.base}"
 
     def start(self) -> Self:
         if self._listener is None:
@@ -180,6 +185,7 @@ class FakeServer:
             response = self._backend.dialect.refuse(failure)
         finally:
             self._in_flight -= 1
+        response = replace(response, headers=response.headers | self.headers)
         if self.record:
             self.requests.append(Recorded(**vars(request), status=response.status))
         return response
@@ -203,14 +209,24 @@ class FakeServer:
         if "flaky" in self._faults and call % _FLAKY_PERIOD == 0:
             status = 502 + call // _FLAKY_PERIOD % 2
             return dialect.refuse(RejectionError("The worker is restarting; retry shortly", status))
-        if self.api_key and request.headers.get("authorization") != f"Bearer {self.api_key}":
+        if self.api_key and not dialect.is_let_in(request, self.api_key):
             return dialect.refuse(RejectionError("Invalid API key", 401, code="invalid_api_key"))
+        if self._is_over_the_rate():
+            limit = f"Rate limit exceeded: {self.requests_a_minute} requests a minute"
+            return dialect.refuse(RejectionError(limit, 429, retry_after=self.minute * 61 / 60))
         if "no-quota" in self._faults and request.asks_to_generate:
             return json_response({"error": _NO_QUOTA}, 429)
         is_full = dialect.queue is not None and backend.admitted >= dialect.slots + dialect.queue
         if is_full and request.method == "POST":
             return dialect.refuse(_QUEUE_FULL)
         return None
+
+    def _is_over_the_rate(self) -> bool:
+        if self.requests_a_minute is None:
+            return False
+        began, count = self._window
+        self._window = (began, count + 1) if monotonic() - began < self.minute else (monotonic(), 1)
+        return self._window[1] > self.requests_a_minute
 
     async def _serve(self, request: Request) -> Response:
         backend, faults = self._backend, frozenset(checked_faults(self._faults))

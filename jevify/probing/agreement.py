@@ -20,7 +20,9 @@ async def cross_check(
     """The proofs that still stand, and the pairs of rungs that were seen to agree."""
     proofs = dict(proofs)
     agreeing: set[Pair] = set()
-    names = [n for n, p in proofs.items() if p.proven and not p.thinks and n != "sampled"]
+    names = [
+        n for n, p in proofs.items() if p.proven and not p.thinks and n not in ("sampled", "native")
+    ]
     if "echo" in names and (wrong := await _witness_echo(trial, proofs["echo"])):
         proofs["echo"] = _disproved(f"its values differ from the reply's by {wrong:.2f} nats")
         names.remove("echo")
@@ -68,10 +70,10 @@ async def _gap(trial: Trial, witness: Row, name: RungName, proof: Proof, row: Ro
 
 
 async def _witness_echo(trial: Trial, echo: Proof) -> float | None:
-    """A raw reply is a witness even where it names only its own token. Returns a gap too wide."""
+    """A reply is a witness even where it names only its own token. Returns a gap too wide."""
     with suppress(RefusedError, VerificationError):
         reply = trial.rung(ReplyLogprobs, echo.but(temperature=1.0 if echo.top_k else 0.0))
-        witness = await reply.top(trial.prompt("raw"), max(1, echo.top_k))
+        witness = await reply.top(trial.prompt(echo.mode), max(1, echo.top_k))
         apart = await _gap(trial, witness, "echo", echo, await _row(trial, "echo", echo))
         if apart and apart > AGREEMENT:
             return apart

@@ -45,17 +45,18 @@ async def probe_into(path: Path, target: Target, wishes: Wishes, progress: Progr
     if before and not target.force:
         wishes = _as_before(before, wishes)
     recipe = asked = file.parse(settings_only=True)
+    others: list[str] = []
     template: list[str] = []
     if not recipe.endpoint.is_local:
         progress("Asking for the model")
-        url, model, template = await discover(recipe.endpoint)
+        url, model, others, template = await discover(recipe.endpoint)
         if url != recipe.endpoint.url:
             file = file.with_setting("endpoint", "url", url)
         if recipe.endpoint.model is None and (before is None or file.text != before.text):
             file = file.with_setting("endpoint", "model", model)
         recipe = file.parse(settings_only=True)
         asked = recipe.but(endpoint=recipe.endpoint.but(model=model))
-    record = await run_probe(asked, wishes, progress)
+    record = await run_probe(asked, wishes, progress, others)
     tokens = unknown_markers([*record.special_tokens, *template])
     record = record.but(
         settings=recipe.settings(), model=asked.endpoint.model, special_tokens=tokens

@@ -1,21 +1,32 @@
 """Every rung in turn, each in the forms that it may take."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
 from jevify.core.errors import (
     RefusedError,
     ServerError,
+    ThinkingError,
     UnavailableError,
     VerificationError,
     first_sentence,
 )
 from jevify.probing import reply_trials
-from jevify.probing.forced_trial import try_forced
+from jevify.probing.id_trials import try_forced, try_late_rows
 from jevify.probing.local_trial import try_local_logits
+from jevify.probing.native_trial import try_native
+from jevify.probing.precision import COARSEST, with_measured_rounding
 from jevify.probing.prompt_row_trials import try_prompt_rows
-from jevify.probing.remedies import SWITCH_NAMES, THINKING_SWITCHES, Search, Symptom, with_fields
+from jevify.probing.remedies import (
+    SWITCH_NAMES,
+    THINKING_SWITCHES,
+    Attempt,
+    Search,
+    Symptom,
+    with_fields,
+)
+from jevify.probing.sampled_trial import try_sampled
 from jevify.probing.trial import CONTINUE, Trial
 from jevify.recipe.record import FormName, Mode, Proof, RungName
 from jevify.rungs.echo import Echo
@@ -28,16 +39,18 @@ TRIALS: dict[RungName, Callable[[Trial, Proof], Awaitable[Proof]]] = {
     "prompt_logprobs": partial(try_prompt_rows, PromptLogprobs),
     "echo": partial(try_prompt_rows, Echo),
     "forced": try_forced,
-    "sampled": reply_trials.try_sampled,
+    "sampled": try_sampled,
+    "native": try_native,
 }
 FORMS_TO_TRY: dict[RungName, dict[Mode, tuple[FormName, ...]]] = {
     "local_logits": {"chat": ("chat",), "raw": ("raw",)},
     "token_ids": {"chat": ("chat", "chat_ids"), "raw": ("raw", "raw_ids")},
-    "reply_logprobs": {"chat": ("chat",), "raw": ("raw",)},
-    "prompt_logprobs": {"chat": ("messages", "chat"), "raw": ("raw",)},
-    "echo": {"chat": ("raw",), "raw": ("raw",)},
+    "reply_logprobs": {"chat": ("chat", "chat_legacy", "responses"), "raw": ("raw",)},
+    "prompt_logprobs": {"chat": ("messages", "chat", "chat_ids"), "raw": ("raw_ids", "raw")},
+    "echo": {"chat": ("chat", "chat_legacy", "raw"), "raw": ("raw",)},
     "forced": {"chat": ("chat_grammar",), "raw": ("raw_grammar",)},
     "sampled": {"chat": ("chat",), "raw": ("raw",)},
+    "native": {"chat": ("systemone", "decisions", "decisions_by_id"), "raw": ()},
 }
 _FIRST_GUESSES: dict[RungName, dict[str, float]] = {
     "reply_logprobs": {"top_k": 1000},
@@ -49,20 +62,43 @@ _FIRST_GUESSES: dict[RungName, dict[str, float]] = {
 
 async def prove(trial: Trial, name: RungName, mode: Mode) -> Proof:
     failed: dict[str, str] = {}
-    for form in FORMS_TO_TRY[name][mode]:
-        guess = Proof(proven=True, form=form).but(**_FIRST_GUESSES.get(name, {}))
-        if (name, form) == ("prompt_logprobs", "chat"):
-            guess = guess.but(prefill_fields=CONTINUE)
+    for guess in _guesses(trial, name, mode):
         notes = list(trial.notes)
         try:
             return (await _search(trial, name, guess)).but(failed_forms=failed)
         except (RefusedError, VerificationError) as symptom:
-            failed[form] = reason_for(symptom)
+            failed[guess.form] = reason_for(symptom)
             trial.notes = notes
-            trial.symptoms += [symptom] * (name != "forced")
-    if len(set(failed.values())) == 1:
-        return Proof(proven=False, reason=failed[form])
-    return Proof(proven=False, reason="; ".join(": ".join(entry) for entry in failed.items()))
+            trial.symptoms += [symptom] * (name not in ("forced", "native"))
+            if isinstance(symptom, ThinkingError) and name == "reply_logprobs":
+                break  # The model's habit is the same on every route.
+    # A route that the server lacks says nothing that the first form's reason does not.
+    told = {f: r for at, (f, r) in enumerate(failed.items()) if not (at and r.startswith("404"))}
+    if len(set(told.values())) <= 1:
+        return Proof(
+            proven=False, reason=next(iter(told.values()), "the server would word the prompt")
+        )
+    return Proof(proven=False, reason="; ".join(": ".join(entry) for entry in told.items()))
+
+
+def _guesses(trial: Trial, name: RungName, mode: Mode) -> Iterator[Proof]:
+    """For each form that is worth a try, the settings to begin with."""
+    proven = {one.form: one for one in trial.proofs.values() if one.proven}
+    for form in FORMS_TO_TRY[name][mode]:
+        guess = Proof(proven=True, form=form).but(**_FIRST_GUESSES.get(name, {}))
+        if name == "echo" and guess.mode == "chat":
+            # The chat route's echo needs whatever its reply rows do.
+            reply = trial.proofs.get("reply_logprobs")
+            if reply and reply is proven.get(form) and not reply.thinks:
+                yield reply.but(top_k=min(reply.top_k, guess.top_k), failed_forms={})
+        elif name == "prompt_logprobs" and guess.scores_by_id:
+            yield from [guess] * (form in proven)
+        elif (name, form) == ("prompt_logprobs", "chat"):
+            yield guess.but(prefill_fields=CONTINUE)
+        elif form == "responses":
+            yield guess.but(budget_field="max_output_tokens")
+        else:
+            yield guess
 
 
 def reason_for(symptom: Symptom) -> str:
@@ -71,13 +107,21 @@ def reason_for(symptom: Symptom) -> str:
 
 
 async def _search(trial: Trial, name: RungName, guess: Proof) -> Proof:
-    attempt = partial(patiently, trial, partial(TRIALS[name], trial))
-    if name == "forced":
-        # It takes its settings from the reply rung, so no remedy applies.
+    is_late = name == "prompt_logprobs" and guess.scores_by_id
+    attempt = partial(patiently, trial, partial(try_late_rows if is_late else TRIALS[name], trial))
+    if is_late or name in ("forced", "native"):
+        # It takes its settings from its witness, or has none, so no remedy applies.
         return await attempt(guess)
-    may_think = trial.source.recipe.prompt.think_tokens > 0
-    proof = await Search(name, attempt, may_think).run(guess)
-    if proof.budget == 1:
+    if name in ("local_logits", "sampled"):
+        return await _mend(trial, name, attempt, guess)
+    proof = await _mend(trial, name, attempt, guess.but(rounding=COARSEST))
+    return await patiently(trial, partial(with_measured_rounding, trial, name), proof)
+
+
+async def _mend(trial: Trial, name: RungName, attempt: Attempt, guess: Proof) -> Proof:
+    search = Search(name, attempt, trial.source.recipe.prompt.think_tokens > 0)
+    proof = await search.run(guess)
+    if proof.budget == 1 or not search.met_an_empty_reply:
         return proof
     # The reply may have been empty only because it began with hidden reasoning.
     is_known = SWITCH_NAMES & proof.fields.keys() or proof.thinks or proof.mode == "raw"
@@ -91,9 +135,7 @@ async def _search(trial: Trial, name: RungName, guess: Proof) -> Proof:
     return proof
 
 
-async def patiently(
-    trial: Trial, attempt: Callable[[Proof], Awaitable[Proof]], proof: Proof
-) -> Proof:
+async def patiently(trial: Trial, attempt: Attempt, proof: Proof) -> Proof:
     """Some servers refuse with a 500. It counts as a refusal only between two healthy replies."""
     for last in (False, True):
         try:

@@ -1,8 +1,9 @@
 """The probe from start to end: a recipe's settings in, a record out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 from jevify.core.errors import (
     DriftError,
@@ -13,9 +14,11 @@ from jevify.core.errors import (
     ThinkingError,
     VerificationError,
 )
+from jevify.core.prompt import Prompt
 from jevify.core.questions import Question
-from jevify.probing import agreement, behaviour, vision
+from jevify.probing import agreement, behaviour, system_message, vision
 from jevify.probing.ladder import prove, reason_for
+from jevify.probing.precision import step_of_logits
 from jevify.probing.prefill import Finding, find_prefill, without_prefill
 from jevify.probing.remedies import SWITCH_NAMES
 from jevify.probing.trial import Trial, long_state
@@ -24,12 +27,14 @@ from jevify.reading import canaries
 from jevify.reading.colours import check_colours, colour_prompt
 from jevify.recipe.record import LADDER, Mode, Proof, Record, RungName
 from jevify.recipe.schema import Recipe
+from jevify.rungs.protocol import Rung
 from jevify.rungs.source import Source
 from jevify.wire.ledger import counting
 
 Progress = Callable[[str], None]
 
 _SAMPLES_IN_A_PROBE = 32
+_LAST_RESORTS: tuple[RungName, ...] = ("sampled", "native")
 _OUR_FIELDS = {"model", "messages", "prompt", "max_tokens", "temperature", "top_p", "top_logprobs"}
 
 
@@ -51,13 +56,17 @@ class Wishes:
             )
 
 
-async def run_probe(recipe: Recipe, wishes: Wishes, progress: Progress) -> Record:
+async def run_probe(
+    recipe: Recipe, wishes: Wishes, progress: Progress, other_models: Sequence[str] = ()
+) -> Record:
     samples = min(recipe.prompt.samples, _SAMPLES_IN_A_PROBE)
     source = Source(recipe.but(prompt=recipe.prompt.but(samples=samples)))
     try:
         with counting() as ledger:
             record = await _Prober(
-                Trial(source, own_question=wishes.prompt), wishes, progress
+                Trial(source, own_question=wishes.prompt, other_models=other_models),
+                wishes,
+                progress,
             ).run()
         return record.but(requests=ledger.requests)
     finally:
@@ -73,6 +82,11 @@ async def check_record(recipe: Recipe, progress: Progress) -> Record:
         progress("Reading the canaries")
         await canaries.check_canaries(rungs, record, system)
         template = colour_prompt(system, record.prefill)
+        has_system = system and record.mode == "chat"
+        if has_system and not await system_message.reaches_the_model(
+            rungs[0], template, record.noise
+        ):
+            raise DriftError("prompt.system does not reach the model")
         for rung in rungs:
             progress(f"Checking {rung.name}")
             try:
@@ -98,49 +112,55 @@ class _Prober:
         self._proofs: dict[RungName, Proof] = {}
         self._agreeing: set[agreement.Pair] = set()
         self._had_rows = False
+        self._tried: set[RungName] = set()
 
     async def run(self) -> Record:
         wanted = self._wishes.mode or self._recipe.prompt.mode
-        # An estimate is the last resort, after real rows in either mode.
-        for estimate in (False, True):
+        # The last resorts come after real rows in either mode.
+        for resort in (None, *_LAST_RESORTS):
             for mode in (wanted,) if wanted else ("chat", "raw"):
-                await self._try_rungs(mode, estimate)
+                await self._try_rungs(mode, resort)
                 if chosen := await self._choose(mode):
                     return await self._record(*chosen)
                 # Raw mode is for servers without chat rows, not a way round a model's habits.
-                if self._had_rows or self._trial.has_seen(ThinkingError):
+                is_futile = resort == "native" or (
+                    not resort and self._wishes.rung in _LAST_RESORTS
+                )
+                if self._had_rows or self._trial.has_seen(ThinkingError) or is_futile:
                     break
         raise ServerError(self._nothing_proven(wanted))
 
-    async def _try_rungs(self, mode: Mode, estimate: bool) -> None:
+    async def _try_rungs(self, mode: Mode, resort: RungName | None) -> None:
         for name in LADDER:
             known = self._proofs.get(name)
-            if excuse := self._excuse(name, estimate):
+            if excuse := self._excuse(name, resort):
                 self._proofs[name] = known or Proof(proven=False, reason=excuse)
-            elif not (known and name == "echo"):
+            elif not (known and name == "echo" and not (known.proven and known.mode == "chat")):
                 self._progress(f"Trying {name}" + " on a raw prompt" * (mode == "raw"))
                 self._trial.proofs = self._proofs
                 proof = await prove(self._trial, name, mode)
                 wished_for = self._wishes.rung in (None, name)
                 self._had_rows |= proof.proven and proof.mode == mode and wished_for
                 # The reason that matters is why the first choice of mode failed.
-                keep_reason = known and not known.proven and not proof.proven and not estimate
+                keep_reason = known and name in self._tried and not (known.proven or proof.proven)
                 self._proofs[name] = known if known and keep_reason else proof
-        if not estimate:
+                self._tried.add(name)
+        if not resort:
             self._progress("Comparing the rungs")
             self._proofs, self._agreeing = await agreement.cross_check(
                 self._trial, self._proofs, self._wishes.rung
             )
 
-    def _excuse(self, name: RungName, estimate: bool) -> str | None:
-        is_local = self._recipe.endpoint.is_local
+    def _excuse(self, name: RungName, resort: RungName | None) -> str | None:
+        is_local, insisted = self._recipe.endpoint.is_local, self._wishes.rung
         if (name == "local_logits") != is_local:
             return "needs a server" if is_local else "needs the embedded engine"
         if name == "sampled" and not self._wishes.allow_estimate:
             return "an estimate; tried only where estimates are allowed"
-        if (name == "sampled") != estimate or (estimate and self._wishes.rung not in (None, name)):
-            return "not needed"
-        return None
+        if insisted == "native" != name:
+            return "not tried"
+        is_due = name == resort if resort else name not in _LAST_RESORTS
+        return None if is_due and (not resort or insisted in (None, name)) else "not needed"
 
     async def _choose(self, mode: Mode) -> tuple[RungName, Finding] | None:
         for name, proof in self._proofs.items():
@@ -169,12 +189,17 @@ class _Prober:
         rung = trial.source.rung(name, proofs[name])
         noise = await behaviour.measure_noise(rung, finding.readings[0])
         cache, fan_out = proofs[name].shares_prefix, False
-        if not self._recipe.endpoint.is_local:
+        if name == "native":
+            fan_out = True
+        elif not self._recipe.endpoint.is_local:
             try:
                 cache, fan_out = await behaviour.measure_cache(rung, finding.readings[0].prompt)
             except (RefusedError, VerificationError) as symptom:
                 cache, fan_out = False, True
                 trial.note(f"A prompt of a few hundred tokens fails: {reason_for(symptom)}.")
+
+        if mode == "chat" and name != "native":
+            await self._prove_the_system_message(rung, finding.readings[0].prompt, noise)
 
         self._progress("Showing it images")
         reasons = []
@@ -194,7 +219,7 @@ class _Prober:
             system = self._recipe.prompt.system
             readings = await canaries.read_canaries(rungs, prefill, system, tokens)
         proof = proofs[name]
-        self._add_notes(proof, finding)
+        self._add_notes(name, finding)
         return Record(
             version=2,
             rung=name,
@@ -209,27 +234,43 @@ class _Prober:
             top_k=proof.top_k or None,
             label_mass=round(min(1.0, finding.worst.tally.mass), 4),
             noise=noise,
+            rounding=step_of_logits(reading.row for reading in readings) * (name != "native"),
+            **self._engine_settings(),
             cache=cache,
             fan_out=fan_out,
             served_model=dict(readings[0].ledger.origins).get("model"),
             special_tokens=unknown_markers(self._template_texts(proof)),
             canaries=canaries.as_logprobs(readings),
             canary_tokens=tokens,
-            raw_prompt_rows=await self._raw_prompt_rows(),
+            raw_rungs=await self._raw_rungs(),
             notes=trial.notes,
             settings=self._recipe.settings(),
             date=date.today().isoformat(),
         )
 
-    async def _raw_prompt_rows(self) -> Proof | None:
+    async def _prove_the_system_message(self, rung: Rung, prompt: Prompt, noise: float) -> None:
+        if not await system_message.reaches_the_model(rung, prompt, noise):
+            if prompt.system:
+                raise system_message.dropped()
+            self._trial.note("A system message was not seen to reach the model.")
+
+    async def _raw_rungs(self) -> dict[RungName, Proof]:
         """What scores plain text, where nothing else that is proven can."""
-        rows = self._proofs["prompt_logprobs"]
-        others = (self._proofs[name] for name in ("echo", "forced"))
-        if not rows.proven or rows.mode == "raw" or any(proof.proven for proof in others):
-            return None
-        self._progress("Trying prompt_logprobs on a raw prompt")
-        proof = await prove(self._trial, "prompt_logprobs", "raw")
-        return proof if proof.proven else None
+        exact: tuple[RungName, ...] = ("prompt_logprobs", "echo", "forced")
+        proven = {name: self._proofs[name] for name in exact if self._proofs[name].proven}
+        if not any(proof.mode == "raw" or proof.scores_by_id for proof in proven.values()):
+            for name in proven:
+                self._progress(f"Trying {name} on a raw prompt")
+                if (proof := await prove(self._trial, name, "raw")).proven:
+                    standing, _ = await agreement.cross_check(self._trial, {name: proof}, None)
+                    return standing if standing[name].proven else {}
+        return {}
+
+    def _engine_settings(self) -> dict[str, Any]:
+        if not self._recipe.endpoint.is_local:
+            return {}
+        engine = self._trial.source.engine
+        return {"device": engine.device, "dtype": engine.dtype}
 
     def _template_texts(self, proof: Proof) -> list[str]:
         if self._recipe.endpoint.is_local:
@@ -240,12 +281,20 @@ class _Prober:
         frames = [self._proofs[name].frame for name in (chosen, "prompt_logprobs", "echo")]
         return next((len(frame.tail) for frame in frames if frame), None)
 
-    def _add_notes(self, proof: Proof, finding: Finding) -> None:
+    def _add_notes(self, name: RungName, finding: Finding) -> None:
+        proof = self._proofs[name]
+        if name == "native":
+            advice = "" if self._wishes.rung else " No other rung could be proven."
+            self._trial.note(f"The server words each prompt, and no row is verified.{advice}")
+            return
         if proof.mode == "raw" and not (self._wishes.mode or self._recipe.prompt.mode):
             self._trial.note("Only a raw route gives rows: prompts go without the chat template.")
         if ours := _OUR_FIELDS & self._recipe.endpoint.extra_body.keys():
             self._trial.note(f"jevify sets {', '.join(sorted(ours))} itself, over extra_body.")
-        if not (proof.continues or proof.thinks) and self._recipe.prompt.labels != "letters":
+        if (
+            not (proof.continues or proof.thinks or name == "sampled")
+            and self._recipe.prompt.labels != "letters"
+        ):
             self._trial.note(
                 "No prefill is continued, so an option's word of several tokens takes more "
                 "requests, or leaves a wide bound. prompt.labels: letters avoids that."

@@ -24,6 +24,7 @@ THINKING_SWITCHES: tuple[dict[str, Any], ...] = (
     {"enable_thinking": False},
     {"thinking": {"type": "disabled"}},
     {"reasoning": {"enabled": False}},
+    {"reasoning": {"effort": "none"}},
 )
 SWITCH_NAMES = {name for switch in THINKING_SWITCHES for name in switch}
 
@@ -33,11 +34,16 @@ _NAMES_A_CAP = re.compile(
     r"greater|less|most|max(?!_)|exceed|between|range|limit|large|many|<=|≤|\d\s*(\.\.|to|-)\s*\d",
     re.IGNORECASE,
 )
+_NAMES_A_COUNT = re.compile("logprobs|top_n")
+_NAMES_A_SMALL_BUDGET = re.compile(r"not finish.*max_\w*tokens|max_\w*tokens.*(minimum|>= ?16)")
+_WITHHELD = re.compile(r"logprobs.*(with|from) this model")
 _NAMES_A_LACK = re.compile("support|unrecogni|unknown|not requested|not allowed")
 _CHANGES: dict[str, dict[str, Any]] = {
     "high k": {"top_k": 20},
     "budget field": {"budget_field": "max_completion_tokens"},
     "temperature": {"temperature": None},
+    "top_p": {"top_p": None},
+    "least budget": {"budget": 16},
     "prefill fields": {"prefill_fields": {}},
 }
 # Gateways that pass on or return logprobs only when told to.
@@ -55,6 +61,7 @@ class Search:
         self._attempt = attempt
         self._may_think = may_think
         self._attempts = 0
+        self.met_an_empty_reply = False
 
     async def run(self, proof: Proof, used: frozenset[str] = frozenset()) -> Proof:
         self._attempts += 1
@@ -63,6 +70,7 @@ class Search:
         except (RefusedError, VerificationError) as error:
             symptom: Symptom = error
         kind = _diagnose(symptom, proof)
+        self.met_an_empty_reply |= kind == "empty"
         for remedy in () if kind in used else self._remedies(kind, symptom, proof):
             if self._attempts >= _MAX_ATTEMPTS or (
                 kind == "cap" and _diagnose(symptom, proof) != kind
@@ -80,6 +88,8 @@ class Search:
     def _remedies(self, kind: str, symptom: Symptom, proof: Proof) -> Iterator[Proof]:
         if kind == "thinking":
             yield from self._without_thinking(proof)
+        elif kind == "rows withheld":
+            yield from (with_fields(proof, switch) for switch in THINKING_SWITCHES)
         elif kind == "empty":
             yield proof.but(budget=16)
             for budget in (64, 256):
@@ -113,16 +123,20 @@ def _diagnose(symptom: Symptom, proof: Proof) -> str:
         kinds = {ThinkingError: "thinking", EmptyReplyError: "empty", MissingRowsError: "no rows"}
         return kinds.get(type(symptom), "")
     words = str(symptom).lower()
-    if "max_completion_tokens" in words:
-        return "budget field"
-    if any(name in words for name in proof.prefill_fields):
-        return "prefill fields"
-    if re.search("reasoning|thinking", words) and not SWITCH_NAMES & proof.fields.keys():
-        return "thinking"
-    if "temperature" in words or "top_p" in words:
-        return "temperature"
-    if "logprobs" in words and _NAMES_A_CAP.search(words.partition(":")[2]):
-        return "cap"
+    thinking_is_unset = not SWITCH_NAMES & proof.fields.keys()
+    signs = {
+        "least budget": proof.budget == 1 and _NAMES_A_SMALL_BUDGET.search(words),
+        "budget field": proof.budget_field == "max_tokens" and "max_completion_tokens" in words,
+        "prefill fields": any(name in words for name in proof.prefill_fields),
+        "thinking": thinking_is_unset and re.search("reasoning|thinking", words),
+        "top_p": proof.top_p and "top_p" in words,
+        "temperature": "temperature" in words,
+        "cap": _NAMES_A_COUNT.search(words) and _NAMES_A_CAP.search(words.partition(":")[2]),
+        # A reasoning model may give rows only while it does not reason.
+        "rows withheld": thinking_is_unset and proof.mode == "chat" and _WITHHELD.search(words),
+    }
+    if kind := next((kind for kind, is_seen in signs.items() if is_seen), None):
+        return kind
     # Dynamo says only that 1000 is no byte, and some gateways say nothing at all.
     is_vague = symptom.status in (400, 422) and not _NAMES_A_LACK.search(words)
     return "high k" if is_vague and proof.top_k > 20 else ""

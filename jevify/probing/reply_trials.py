@@ -5,12 +5,11 @@ from contextlib import suppress
 from jevify.core.errors import RefusedError, VerificationError
 from jevify.core.rows import Row
 from jevify.probing.remedies import SWITCH_NAMES, THINKING_SWITCHES, with_fields
+from jevify.probing.routing import require_the_named_model
 from jevify.probing.trial import (
     CONTINUE,
     LABELS,
-    OTHER_LABELS,
     OTHER_TEXT,
-    TEXT,
     Trial,
     gap,
     require_different,
@@ -37,19 +36,10 @@ async def try_reply_logprobs(trial: Trial, proof: Proof) -> Proof:
 async def try_token_ids(trial: Trial, proof: Proof) -> Proof:
     row = await trial.rung(TokenIds, proof).read(trial.prompt(proof.mode), LABELS.spellings)
     row.refuse_thinking()
-    return await _finish(trial, TokenIds, proof, row)
-
-
-async def try_sampled(trial: Trial, proof: Proof) -> Proof:
-    rung = trial.rung(Sampled, proof)
-    await rung.draw(trial.prompt(proof.mode), LABELS.spellings, 1)
-    for text, labels in ((TEXT, LABELS), (OTHER_TEXT, OTHER_LABELS), ("Pick a number.", LABELS)):
-        prompt = trial.prompt(proof.mode, text)
-        if len((await rung.draw(prompt, labels.spellings, 12)).tokens) > 1:
-            break
-    else:
-        raise VerificationError("Its replies never vary, so they estimate nothing.")
-    return await _find_continuation(trial, Sampled, proof)
+    proof = await _finish(trial, TokenIds, proof, row)
+    if proof.scores_by_id:
+        await require_the_named_model(trial, trial.rung(TokenIds, proof))
+    return proof
 
 
 async def _finish(trial: Trial, kind: type[ReplyRowRung], proof: Proof, row: Row) -> Proof:
@@ -73,7 +63,7 @@ async def _finish(trial: Trial, kind: type[ReplyRowRung], proof: Proof, row: Row
         raise VerificationError("One token holds the whole row, so the sampler has cut it.")
     rung = trial.rung(kind, proof)
     require_different(row, await rung.read(prompt.but(text=OTHER_TEXT), LABELS.spellings))
-    return await _find_continuation(trial, kind, proof)
+    return await find_continuation(trial, kind, proof)
 
 
 async def _look_for_unmarked_thinking(
@@ -97,7 +87,7 @@ async def _look_for_unmarked_thinking(
     return proof, row
 
 
-async def _find_continuation(trial: Trial, kind: type[ReplyRowRung], proof: Proof) -> Proof:
+async def find_continuation(trial: Trial, kind: type[ReplyRowRung], proof: Proof) -> Proof:
     """A prefill is continued if a one-token prefill makes the prompt exactly one token longer."""
     if proof.mode == "raw" or proof.thinks:
         return proof.but(continues=proof.mode == "raw")

@@ -1,6 +1,7 @@
 """What every rung's trial works with."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -29,6 +30,7 @@ class Trial:
     source: Source
     notes: list[str] = field(default_factory=list)
     own_question: Question | None = None  # all that the model is expected to answer
+    other_models: Sequence[str] = ()  # that the server lists
     proofs: dict[RungName, Proof] = field(default_factory=dict)  # so far
     symptoms: list[Exception] = field(default_factory=list)  # why each form of a rung failed
 

@@ -9,7 +9,7 @@ from jevify.probing.trial import Trial
 from jevify.reading.colours import check_colours, colour_prompt, solid
 from jevify.recipe.record import Proof, RungName
 from jevify.rungs.protocol import Rung
-from jevify.wire.forms import FORMS
+from jevify.wire.decisions import form_named
 from jevify.wire.ledger import counting
 
 
@@ -17,7 +17,7 @@ async def prove_images(
     trial: Trial, name: RungName, proof: Proof, prefill: str
 ) -> tuple[Proof, str | None]:
     """The proof with what it can do with images, and the reason for what it cannot."""
-    if not FORMS[proof.form].carries_images:
+    if not form_named(proof.form).carries_images:
         return proof, f"the {proof.form} form carries no images"
     prompt = colour_prompt(trial.source.recipe.prompt.system, prefill)
 

@@ -8,7 +8,7 @@ from string import ascii_uppercase
 from typing import Literal
 
 from jevify.core.questions import Question
-from jevify.core.rows import FRAGMENT
+from jevify.core.rows import FRAGMENT, as_bytes
 from jevify.recipe.record import LabelKind
 
 MAX_WORD_OPTIONS = 12
@@ -38,6 +38,14 @@ class Labels:
         stem, fragment, _ = text.partition(FRAGMENT)
         found = self._by_beginning.get(stem, set())
         return {spelling for spelling in found if not spelling.isascii()} if fragment else found
+
+    def recognised(self, begun: str, token: str) -> str:
+        """`begun` and the token. Some servers give a token outside ASCII as its bytes."""
+        text = begun + token
+        if token.isascii() or text in self.spellings or text in self._by_beginning:
+            return text
+        raw = as_bytes(token)
+        return text if raw is None else begun + raw.decode(errors="replace")
 
     @cached_property
     def _by_beginning(self) -> dict[str, set[str]]:

@@ -9,7 +9,7 @@ from jevify.core.rows import FRAGMENT, LOW_LABEL_MASS
 from jevify.prompting.labels import Labels, letters, own_labels, words
 from jevify.reading.colours import check_colours, colour_prompt
 from jevify.reading.reader import Reading, read_labels
-from jevify.recipe.record import CANARY_FLOOR, Canaries, Record
+from jevify.recipe.record import CANARY_FLOOR, Canaries, Mode, Record
 from jevify.rungs.protocol import Rung
 
 # None has a clear answer, so that no model is certain and other weights show.
@@ -32,18 +32,20 @@ _TOKENS_OF_A_CANARY = 4
 _TOKEN_FLOOR = -20.0
 
 
+def worded(text: str, mode: Mode) -> str:
+    question, _, closing = text.rpartition("\n")
+    return f"{closing}\nQuestion: {question}" if mode == "raw" else text
+
+
 async def read_canaries(
     rungs: Sequence[Rung], prefill: str, system: str | None, tokens: Mapping[str, list[str]] = {}
 ) -> list[Reading]:
     """With `tokens`, each canary counts those in place of its labels."""
     readings = []
     for name, (text, labels) in QUESTIONS.items():
-        if rungs[0].proof.mode == "raw":
-            question, _, closing = text.rpartition("\n")
-            text = f"{closing}\nQuestion: {question}"
         if name in tokens:
             labels = own_labels(tuple(tokens[name]), tuple((token,) for token in tokens[name]))
-        prompt = Prompt(text, system=system, prefill=prefill)
+        prompt = Prompt(worded(text, rungs[0].proof.mode), system=system, prefill=prefill)
         readings.append(await read_labels(rungs, prompt, labels))
     return readings
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import exp
 from statistics import fmean
 from typing import Self
 
@@ -43,6 +44,12 @@ class Estimate:
             tuple(share(own, most - own_high) for own, own_high in pairs),
             tuple(share(own, least - own_low) for own_low, own in pairs),
         )
+
+
+def moved_by(probabilities: Sequence[float], nats: float) -> float:
+    """The most that a probability moves if every logprob is off by up to `nats`."""
+    odds = exp(2 * nats)
+    return max(max(share(p * odds, 1 - p) - p, p - share(p, (1 - p) * odds)) for p in probabilities)
 
 
 def share(own: float, others: float) -> float:

@@ -7,9 +7,9 @@ from jevify.core.errors import EmptyReplyError, MissingRowsError, VerificationEr
 from jevify.core.intervals import wilson
 from jevify.core.prompt import Prompt
 from jevify.core.questions import Question, State
-from jevify.core.rows import MAX_MASS, Row
+from jevify.core.rows import Row, most_mass
 from jevify.prompting import wording
-from jevify.prompting.labels import Labels, choose_labels
+from jevify.prompting.labels import Labels, choose_labels, own_labels
 from jevify.prompting.wording import Style
 from jevify.reading.climbing import LEAST_LABEL_MASS, Climb
 from jevify.reading.estimate import Estimate
@@ -35,7 +35,13 @@ class Reading:
             return estimate
         hits = round(self.tally.mass * self.row.samples)
         low, high = zip(*(wilson(p * hits, hits) for p in estimate.probabilities), strict=True)
-        return Estimate(estimate.probabilities, low, high)
+        # What a sampler cut off may all be one label's.
+        hidden = self.row.cut / (self.row.cut + self.tally.mass or 1)
+        return Estimate(
+            estimate.probabilities,
+            tuple(value * (1 - hidden) for value in low),
+            tuple(value + (1 - value) * hidden for value in high),
+        )
 
     @property
     def has_an_answer(self) -> bool:
@@ -44,12 +50,15 @@ class Reading:
     @property
     def is_certain(self) -> bool:
         """One token above floors: certainty, or a sampler that has begun to cut rows."""
-        return not self.row.samples and [token.logprob for token in self.row.tokens] == [0]
+        is_a_row = self.rung not in ("sampled", "native")
+        return is_a_row and [token.logprob for token in self.row.tokens] == [0]
 
 
 async def read_question(
     rungs: Sequence[Rung], state: State, question: Question, style: Style
 ) -> Reading:
+    if rungs[0].name == "native":
+        return await _read_natively(rungs, state, question, style)
     labels = choose_labels(question, style.labels)
     reasoning = ""
     if style.think_tokens and not (rungs[0].proof.thinks or question.prompt):
@@ -75,6 +84,20 @@ async def read_question(
     return reading
 
 
+async def _read_natively(
+    rungs: Sequence[Rung], state: State, question: Question, style: Style
+) -> Reading:
+    places = tuple((str(at),) for at in range(len(question.options)))
+    prompt = Prompt(state.text, state.images, style.system, style.prefill, question=question)
+    reading = await read_labels(rungs, prompt, own_labels(question.names, places))
+    if not reading.has_an_answer:
+        raise VerificationError(
+            f"The server says that the labels hold {reading.tally.mass:.2g} of the row. "
+            "Reword the question."
+        )
+    return reading
+
+
 async def read_labels(
     rungs: Sequence[Rung], prompt: Prompt, labels: Labels, *, may_draw: bool = False
 ) -> Reading:
@@ -86,7 +109,7 @@ async def read_labels(
         await climb.run()
         if may_draw:
             await climb.draw()
-    if tally.mass > MAX_MASS + 0.03:
+    if tally.mass > most_mass(row.rounding) + 0.03:
         raise VerificationError(
             f"The labels add up to {tally.mass:.3g} over several reads, so those were not of one "
             "row. If this keeps happening, re-run the probe."

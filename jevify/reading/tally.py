@@ -94,7 +94,7 @@ class Tally:
         open_ones = set(candidates)
         total, each = row.leftover, row.ceiling
         for token in row.tokens:
-            text = begun + token.text
+            text = self.labels.recognised(begun, token.text)
             if token.text and text in candidates:
                 self.masses[text] += mass * token.probability
                 open_ones.discard(text)

@@ -7,7 +7,14 @@ from typing import Any, Literal, Self, get_args
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 RungName = Literal[
-    "local_logits", "token_ids", "reply_logprobs", "prompt_logprobs", "echo", "forced", "sampled"
+    "local_logits",
+    "token_ids",
+    "reply_logprobs",
+    "prompt_logprobs",
+    "echo",
+    "forced",
+    "sampled",
+    "native",
 ]
 LADDER: tuple[RungName, ...] = get_args(RungName)
 
@@ -15,11 +22,27 @@ Mode = Literal["chat", "raw"]
 LabelKind = Literal["auto", "letters", "words"]
 Layout = Literal["state_first", "question_first"]
 # See wire/forms.py.
-FormName = Literal["chat", "messages", "raw", "chat_ids", "raw_ids", "chat_grammar", "raw_grammar"]
+FormName = Literal[
+    "chat",
+    "chat_legacy",
+    "responses",
+    "messages",
+    "raw",
+    "chat_ids",
+    "raw_ids",
+    "chat_grammar",
+    "raw_grammar",
+    "systemone",
+    "decisions",
+    "decisions_by_id",
+]
+Precision = Literal["float32", "bfloat16", "float16"]
 Canaries = dict[str, list[float]]
 
 RECORD_VERSION = 2
 CANARY_FLOOR = -7.0
+# A logit of 16 bits has been rounded in every layer, not only in the last.
+_STEPS_OF_ERROR = 2
 
 
 class Block(BaseModel):
@@ -51,10 +74,17 @@ class Proof(Block):
     fields: dict[str, Any] = {}  # sent with every request
     prefill_fields: dict[str, Any] = {}  # sent when the last message is the assistant's
     temperature: float | None = 0.0
-    budget_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    top_p: float | None = 1.0
+    budget_field: Literal["max_tokens", "max_completion_tokens", "max_output_tokens"] = "max_tokens"
     budget: int = Field(default=1, ge=1)
     top_k: int = Field(default=0, ge=0)
     lean_k: int | None = Field(default=None, ge=1)  # enough for a question with few options
+    rounding: float = Field(default=0, ge=0)  # the step of its logprobs, where that is coarse
+    samplers: dict[str, int | float] = {}  # sampled: the values that switch each off
+    choices: int = Field(default=1, ge=1)  # sampled: how many replies one request gives
+    padding: int = Field(default=0, ge=0)  # sampled: dots that keep a penalty from the labels
+    cut: float = Field(default=0, ge=0)  # sampled: the mass that a sampler may still cut off
+    blank_state: str = ""  # native: what stands for no state, where an empty one is refused
     continues: bool = False  # a prefill is continued, not closed
     thinks: bool = False  # the model reasons by itself, and the row is read behind that
     shares_prefix: bool = False  # embedded: a shared prefix gives the same values as a plain pass
@@ -67,6 +97,11 @@ class Proof(Block):
     def mode(self) -> Mode:
         return "raw" if self.form.startswith("raw") else "chat"
 
+    @property
+    def scores_by_id(self) -> bool:
+        """Whether it scores tokens that it makes itself, in either mode."""
+        return self.form.endswith(("_ids", "_grammar"))
+
 
 class Record(Block):
     """What a probe found."""
@@ -76,7 +111,7 @@ class Record(Block):
     insisted: bool = False  # the rung was named by the user
     mode: Mode
     rungs: dict[RungName, Proof]
-    raw_prompt_rows: Proof | None = None  # prompt_logprobs on plain text, beside a chat recipe
+    raw_rungs: dict[RungName, Proof] = {}  # what scores plain text, beside a chat recipe
     prompt_rows_after_answer: int | None = None
     images: bool = False
     images_reason: str | None = None
@@ -85,6 +120,9 @@ class Record(Block):
     top_k: int | None = None
     label_mass: float = 1.0
     noise: float = 0.0
+    rounding: float = 0.0  # the step of the model's logits, where they have 16 bits
+    device: str | None = None  # what the embedded engine ran on
+    dtype: Precision | None = None
     cache: bool = False
     fan_out: bool = True
     model: str | None = None  # as it was asked for
@@ -113,6 +151,20 @@ class Record(Block):
         """The chosen rung, then those that may stand in for it."""
         backups = {name: one for name, one in self.rungs.items() if one.proven and one.backup}
         return {self.rung: self.proof} | backups
+
+    @property
+    def imprecision(self) -> float:
+        """How far the server's arithmetic may move a logprob, in nats."""
+        return max(self.noise, _STEPS_OF_ERROR * self.rounding)
+
+    @property
+    def outdated(self) -> str | None:
+        """What an earlier probe did not test, where that can give a wrong number."""
+        if self.version == 1 and self.rung == "sampled":
+            return "that the server's samplers are off"
+        if self.version == 1 and self.proof.scores_by_id and ":" in (self.model or ""):
+            return "that /generate reads this adapter and not its base model"
+        return None
 
     def moved_canary(self, others: Canaries) -> str | None:
         """The canary that moved most, in words, if one moved far or all moved somewhat."""

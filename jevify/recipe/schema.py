@@ -5,12 +5,12 @@ import json
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from jevify.core.errors import DriftError, InputError
 from jevify.recipe import secrets
 from jevify.recipe.address import LOCAL, normalise_url
-from jevify.recipe.record import RECORD_VERSION, Block, LabelKind, Layout, Mode, Record
+from jevify.recipe.record import RECORD_VERSION, Block, LabelKind, Layout, Mode, Precision, Record
 from jevify.recipe.tunings import Tuning, Tunings
 
 VERSION = 1
@@ -30,6 +30,8 @@ class Endpoint(Block):
     retries: int = Field(default=5, ge=0, le=20)
     concurrency: int = Field(default=8, ge=1, le=MAX_CONCURRENCY)
     ca_bundle: str | None = None
+    device: str | None = None
+    dtype: Precision | None = None
 
     @field_validator("model")
     @classmethod
@@ -43,6 +45,12 @@ class Endpoint(Block):
             if not re.fullmatch(r"[\w-]+", name, re.ASCII) or not re.fullmatch("[ -~]*", value):
                 raise ValueError(f"the header {name!r} must be one line of ASCII")
         return {name: value.strip() for name, value in headers.items()}
+
+    @model_validator(mode="after")
+    def _only_the_engine_has_a_device(self) -> Self:
+        if (self.device or self.dtype) and not self.is_local:
+            raise ValueError("device and dtype are the embedded engine's; set them in the server")
+        return self
 
     @property
     def is_local(self) -> bool:
@@ -98,6 +106,7 @@ class Recipe(Block):
             "endpoint.model": self.endpoint.model,
             "endpoint.extra_body": secrets.without_secrets(self.endpoint.extra_body, names),
             "endpoint.headers": secrets.without_secrets(self.endpoint.headers, names),
+            "endpoint.dtype": self.endpoint.dtype,
             "prompt.prefill": self.prompt.prefill,
             "prompt.system": self.prompt.system,
             "prompt.think_tokens": self.prompt.think_tokens,
@@ -137,6 +146,8 @@ class Recipe(Block):
         del parts["endpoint.url"]
         parts.pop("prompt.prefill", None)
         own = self.prompt.model_dump(include={"labels", "layout", "max_image_edge", "samples"})
+        if record.proof.padding:
+            parts["probe.padding"] = record.proof.padding
         return parts | {
             **{f"prompt.{name}": value for name, value in own.items()},
             "endpoint.model": record.model,

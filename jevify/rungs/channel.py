@@ -5,15 +5,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jevify.core import reasoning
+from jevify.core.display import counted
 from jevify.core.errors import CutPromptError, DriftError, RefusedError, VerificationError
 from jevify.core.prompt import Prompt
+from jevify.core.rows import Position, Row, top_row
 from jevify.recipe.record import Proof
 from jevify.rungs.protocol import Rung
 from jevify.wire import ledger
-from jevify.wire.forms import FORMS, Request
+from jevify.wire.decisions import form_named
+from jevify.wire.forms import Request
 from jevify.wire.http import Http
-from jevify.wire.replies import Reply
+from jevify.wire.replies import Reply, parse_token_lists
 
+# Text on its own may gain a leading space, and this mark stays a token whatever follows it.
+SEPARATOR = "§\n"
 _PADDING = "one two three four five six seven eight"
 
 
@@ -22,6 +27,7 @@ class Channel:
     """A server, with the settings that hold for all its rungs."""
 
     http: Http
+    model: str | None
     think_tokens: int = 0
     samples: int = 100
     served_model: str | None = None
@@ -32,7 +38,7 @@ class HttpRung(Rung):
     def __init__(self, channel: Channel, proof: Proof) -> None:
         self.channel = channel
         self.proof = proof
-        self.form = FORMS[proof.form]
+        self.form = form_named(proof.form)
 
     async def reason(self, prompt: Prompt, tokens: int) -> str:
         request = self.request(prompt, "", {self.proof.budget_field: tokens})
@@ -61,18 +67,26 @@ class HttpRung(Rung):
 
     def request(self, prompt: Prompt, answer: str, asked: dict[str, Any]) -> Request:
         body = self.prompt_body(prompt, answer) | {self.proof.budget_field: self.proof.budget}
-        return Request(self.form.route, body | self.sampling | asked)
+        return Request(
+            self.form.route, body | self.sampling | asked, self.form.parse, asked.get("n", 1)
+        )
 
     @property
     def sampling(self) -> dict[str, float]:
         """Stated in full, since a server's own defaults may cut the row."""
-        temperature = self.proof.temperature
-        return {} if temperature is None else {"temperature": temperature, "top_p": 1}
+        proof = self.proof
+        if proof.temperature is None:
+            return {}
+        top_p = {} if proof.top_p is None else {"top_p": 1}
+        return {"temperature": proof.temperature, **top_p, **proof.samplers}
+
+    def row_at(self, position: Position, k: int, index: int | None) -> Row:
+        return top_row(position, k, index, self.proof.rounding)
 
     def prompt_body(self, prompt: Prompt, answer: str = "") -> dict[str, Any]:
         """The part of a request that decides which tokens the model sees."""
         endpoint, proof = self.channel.http.endpoint, self.proof
-        body = merged(proof.fields, endpoint.extra_body) | {"model": endpoint.model}
+        body = merged(proof.fields, endpoint.extra_body) | {"model": self.channel.model}
         if prompt.template_args:
             body = merged(body, {"chat_template_kwargs": dict(prompt.template_args)})
         return body | self.form.prompt(prompt, answer, proof.prefill_fields)
@@ -83,15 +97,32 @@ class HttpRung(Rung):
         read, written = reply.prompt_tokens or 0, reply.completion_tokens or 0
         ledger.note_usage(read, written, reply.cached_tokens, reply.origin.items())
         http.signs.note_origin(reply.origin)
-        if reply.finish_reason in ("error", "abort", "content_filter"):
+        if len(reply.choices) != request.choices:
             raise VerificationError(
-                f"The server ended the reply with {reply.finish_reason!r} and said "
-                f"{self.quote(reply)}. Check its log."
+                f"The request was for {counted(request.choices, 'choice')}, and "
+                f"{len(reply.choices)} came back. Remove `n` from endpoint.extra_body, or check "
+                "the server."
             )
+        for choice in reply.choices:
+            if choice.finish_reason in ("error", "abort", "content_filter", "failed"):
+                raise VerificationError(
+                    f"The server ended the reply with {choice.finish_reason!r} and said "
+                    f"{self.quote(choice)}. Check its log."
+                )
         expected = self.channel.served_model
         if expected and (model := reply.origin.get("model", expected)) != expected:
             raise DriftError(f"The reply comes from {model!r}, not from {expected!r}")
         return reply
+
+    async def tokenize(self, body: dict[str, Any]) -> list[tuple[int, str]]:
+        return parse_token_lists(await self.channel.http.call_beside("/tokenize", body))
+
+    async def tokenize_text(self, text: str) -> list[tuple[int, str]]:
+        """As it would be tokenized inside a prompt."""
+        body: dict[str, Any] = {"model": self.channel.model, "prompt": text}
+        if not self.form.sends_ids:
+            body["return_token_strs"] = True
+        return await self.tokenize(body | {"add_special_tokens": False})
 
     async def refuse_cut_prompt(self, prompt: Prompt, answer: str, count: int | None) -> None:
         """Some servers cut a long prompt in silence. Then a longer one counts no more tokens."""

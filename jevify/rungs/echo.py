@@ -1,4 +1,4 @@
-"""Prompt rows from the legacy `echo` arrays, which run on into the reply."""
+"""Prompt rows from `echo`, which run on into the reply."""
 
 from jevify.core.errors import MissingRowsError
 from jevify.core.prompt import Prompt
@@ -8,9 +8,9 @@ from jevify.rungs.prompt_rows import PromptRowRung, PromptRows, check_count
 class Echo(PromptRowRung):
     name = "echo"
 
-    async def fetch(self, prompt: Prompt, answer: str, k: int) -> PromptRows:
+    async def rows_of(self, prompt: Prompt, answer: str, k: int) -> PromptRows:
         # To several servers, 0 means off.
-        reply = await self.send(prompt, answer, {"echo": True, "logprobs": max(k, 1)})
+        reply = await self.send(prompt, answer, {"echo": True} | self.form.top_logprobs(max(k, 1)))
         positions, generated = reply.positions, reply.completion_tokens
         if generated is None or len(positions) <= max(generated, 1):
             raise MissingRowsError(

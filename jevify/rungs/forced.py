@@ -16,16 +16,21 @@ from jevify.core.errors import (
     VerificationError,
 )
 from jevify.core.prompt import Prompt
-from jevify.core.rows import FRAGMENT, Position, Row, Token, check_value, leads_each_row, top_row
+from jevify.core.rows import FRAGMENT, Position, Row, Token, check_value, leads_each_row
 from jevify.recipe.record import Proof
 from jevify.rungs.channel import Channel, HttpRung, merged
-from jevify.rungs.protocol import ExactRung, Pieces, Scored, split_at_last_shared
+from jevify.rungs.protocol import (
+    CHARACTERS_OF_CONTEXT,
+    ExactRung,
+    Pieces,
+    Scored,
+    split_at_last_shared,
+)
 from jevify.wire import ledger, llama
 
 # How many of a row's tokens are listed, at each look for some that were not among them.
 _WIDTHS = (100, 2_000, 30_000, 1_000_000)
 _WORTH_A_WIDER_ROW = 8
-_CHARACTERS_OF_CONTEXT = 256  # enough to tokenize what follows as the whole text would be
 _MAY_END_A_TURN = re.compile(r"<\S+>|\[\S+\]")
 
 _Path = tuple[int | None, ...]  # the ids that follow the context
@@ -46,7 +51,7 @@ class Forced(HttpRung, ExactRung):
         context = (await self._tokenize([await self._render(prompt)], first=True))[0]
         k = max(_WIDTHS[0], 2 * len(spellings))
         (position,) = await self.force(context, [(await self._learn())[1]], k)
-        return top_row(position, k, len(context))
+        return self.row_at(position, k, len(context))
 
     async def score(self, prompt: Prompt, continuations: Sequence[str]) -> list[Scored]:
         scored = await self.score_pieces(*await self.encode(prompt, continuations))
@@ -78,7 +83,7 @@ class Forced(HttpRung, ExactRung):
         """The row of each token of `run`, with the `k` likeliest."""
         endpoint = self._http.endpoint
         ids = [token.id for token in run]
-        body = merged(self.proof.fields, endpoint.extra_body) | {"model": endpoint.model}
+        body = merged(self.proof.fields, endpoint.extra_body) | {"model": self.channel.model}
         reply = await self.ask_for_rows(llama.forcing(body, [t.id for t in context], ids, k, slot))
         if reply.prompt_tokens != len(context):
             raise CutPromptError(
@@ -95,7 +100,7 @@ class Forced(HttpRung, ExactRung):
                     "A forced token came with no alternatives, as a drafted one does. "
                     "Switch speculative decoding off."
                 )
-            top_row(position, k, None)
+            self.row_at(position, k, None)
         return list(reply.positions)
 
     async def _walk(self, context: Pieces, branches: Sequence[Pieces], slot: int) -> list[Scored]:
@@ -131,7 +136,7 @@ class Forced(HttpRung, ExactRung):
         if not all(endings):
             raise InputError("An empty option has no tokens to score. Give it text.")
         text = await self._render(prompt)
-        tail = text[-_CHARACTERS_OF_CONTEXT:]
+        tail = text[-CHARACTERS_OF_CONTEXT:]
         (context,) = await self._tokenize([text], first=True)
         if not endings:
             return context, []
@@ -155,7 +160,7 @@ class Forced(HttpRung, ExactRung):
 
     async def _tokenize(self, texts: list[str], *, first: bool = False) -> list[list[Token]]:
         """With `first`, the one text begins a prompt."""
-        body = llama.tokenizing(texts, first) | {"model": self._http.endpoint.model}
+        body = llama.tokenizing(texts, first) | {"model": self.channel.model}
         found = llama.parse_pieces(await self._http.call_beside("/tokenize", body))
         if len(found) != len(texts) or any(
             t and not own for t, own in zip(texts, found, strict=True)

@@ -3,14 +3,18 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import islice
 
 from jevify.core.errors import BoundaryError, CutPromptError, DriftError, VerificationError
 from jevify.core.prompt import Prompt
-from jevify.core.rows import FRAGMENT, Token
+from jevify.core.rows import FRAGMENT, Token, as_bytes
 from jevify.recipe.record import Frame
 
 _LONGEST_TOKEN = 128
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_UTF_8_CHARACTER = re.compile(
+    rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}"
+)
 _NOT_VISIBLE = re.compile(r"[^!-~]+")
 _NOT_LETTERS = re.compile(r"<[^<>\s]{1,40}>|[\W_]")
 # Some templates state today's date.
@@ -49,6 +53,19 @@ def differing(first: Sequence[Token], second: Sequence[Token]) -> list[int]:
     """Where two runs of tokens differ. Values are not compared: every later one changes."""
     pairs = enumerate(zip(first, second, strict=True))
     return [at for at, (one, other) in pairs if (one.text, one.id) != (other.text, other.id)]
+
+
+def with_characters(tokens: Sequence[Token], sent: str) -> list[Token]:
+    """Where tokens spell a character that was sent as its bytes, the last of them gets it."""
+    joined = _joined(tokens)
+    characters = list(joined)
+    raw = b"".join(as_bytes(one) or b"?" for one in joined)
+    for found in _UTF_8_CHARACTER.finditer(raw):
+        start, end = found.span()
+        if (meant := found[0].decode(errors="replace")) in sent and joined[start:end] not in sent:
+            characters[start:end] = [*[""] * (end - start - 1), meant]
+    remaining = iter(characters)
+    return [t._replace(text="".join(islice(remaining, len(t.text)))) for t in tokens]
 
 
 def find_answer(tokens: Sequence[Token], prompt: Prompt, answer: str, frame: Frame) -> range:

@@ -9,7 +9,7 @@ from jevify.wire.replies import prompt_position
 class PromptLogprobs(PromptRowRung):
     name = "prompt_logprobs"
 
-    async def fetch(self, prompt: Prompt, answer: str, k: int) -> PromptRows:
+    async def rows_of(self, prompt: Prompt, answer: str, k: int) -> PromptRows:
         reply = await self.send(prompt, answer, {"prompt_logprobs": k})
         rows = reply.prompt_rows
         if len(rows) < 2:

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from jevify.core import reasoning
 from jevify.core.errors import DriftError, InputError, ThinkingError
 from jevify.core.prompt import Prompt
-from jevify.core.rows import Position, Row, Token, check_value, leads_each_row, top_row
+from jevify.core.rows import Position, Row, Token, check_value, leads_each_row
 from jevify.core.tasks import each
 from jevify.recipe.record import Frame
 from jevify.rungs import framing
@@ -33,8 +33,18 @@ class PromptRows(NamedTuple):
 
 class PromptRowRung(HttpRung, ExactRung):
     @abstractmethod
+    async def rows_of(self, prompt: Prompt, answer: str, k: int) -> PromptRows:
+        """One row for each token of the prompt with `answer` appended, as the server spells it."""
+
     async def fetch(self, prompt: Prompt, answer: str, k: int) -> PromptRows:
-        """One row for each token of the prompt with `answer` appended."""
+        rows = await self.rows_of(prompt, answer, k)
+        later = (text for turn in prompt.later_turns for text in turn)
+        sent = "".join([prompt.system or "", prompt.whole_text, *later, prompt.reply, answer])
+        return (
+            rows
+            if sent.isascii()
+            else rows._replace(tokens=framing.with_characters(rows.tokens, sent))
+        )
 
     async def read(self, prompt: Prompt, spellings: Collection[str]) -> Row:
         if not self.proof.top_k:
@@ -43,12 +53,12 @@ class PromptRowRung(HttpRung, ExactRung):
             # It may end in any way, and only its own answers are sure to be tokens of their own.
             answer = next((text for text in spellings if self.can_append(prompt, text)), ANSWERS[0])
             rows, span, _ = await self._append(prompt, answer, self._k_for(spellings))
-            return top_row(rows.position(span.start), self._k_for(spellings), span.start)
+            return self.row_at(rows.position(span.start), self._k_for(spellings), span.start)
         return await self.top(prompt, self._k_for(spellings))
 
     async def top(self, prompt: Prompt, k: int, answer: str = ANSWERS[0]) -> Row:
         rows, span, _ = await self._append(prompt, prompt.spaced(answer), k)
-        return top_row(rows.position(span.start), k, span.start)
+        return self.row_at(rows.position(span.start), k, span.start)
 
     async def score(self, prompt: Prompt, continuations: Sequence[str]) -> list[Scored]:
         async def one(text: str) -> Scored:
@@ -133,7 +143,7 @@ class PromptRowRung(HttpRung, ExactRung):
         for at in places:
             before = "".join(token.text for token in rows.tokens[: offset + at][-200:])
             framing.check_bridge(before, first, self._frame)
-        return [top_row(rows.position(offset + at), k, offset + at) for at in places]
+        return [self.row_at(rows.position(offset + at), k, offset + at) for at in places]
 
     async def _append(self, prompt: Prompt, answer: str, k: int) -> tuple[PromptRows, range, str]:
         if not answer:

@@ -9,6 +9,7 @@ from jevify.core.rows import BOUND_THAT_MATTERS, Row, Token
 from jevify.recipe.record import Proof, RungName
 
 Pieces = Sequence[Token]  # whose logprobs are yet to be read
+CHARACTERS_OF_CONTEXT = 256  # enough to tokenize what follows as the whole text would be
 
 
 class Scored(NamedTuple):

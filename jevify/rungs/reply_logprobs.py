@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from jevify.core.errors import MissingRowsError
 from jevify.core.prompt import Prompt
-from jevify.core.rows import Row, top_row
+from jevify.core.rows import Row
 from jevify.rungs.reply_rows import ReplyRowRung
 
 _USUAL_K = 100
@@ -31,15 +31,15 @@ class ReplyLogprobs(ReplyRowRung):
             if not said.startswith(begun.lstrip()):
                 break
             if len(behind.rivals) > 1 and begun.strip():
-                rows[begun] = top_row(behind, k, None)
+                rows[begun] = self.row_at(behind, k, None)
         return rows
 
     async def top(self, prompt: Prompt, k: int) -> Row:
-        reply = await self.reply_to(prompt, self.form.top_logprobs(k))
+        reply = await self.begun_reply_to(prompt, self.form.top_logprobs(k))
         position = self.answer_position(reply)
         if len(position.rivals) < min(k, 2):
             raise MissingRowsError(
                 f"The server listed no alternatives to {position.token.text!r}, as it may for a "
                 "drafted token. That is not certainty. Switch speculative decoding off."
             )
-        return top_row(position, k, None if self.proof.thinks else reply.prompt_tokens)
+        return self.row_at(position, k, None if self.proof.thinks else reply.prompt_tokens)

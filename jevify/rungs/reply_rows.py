@@ -16,6 +16,11 @@ from jevify.wire.replies import Reply
 
 # The closing marker, a line break and the answer.
 _TOKENS_AFTER_REASONING = 8
+_MOST_TRIES = 5
+
+
+def is_empty(prompt: Prompt, reply: Reply) -> bool:
+    return not (reply.text.removeprefix(prompt.reply) or reply.has_reasoned or reply.positions)
 
 
 class ReplyRowRung(HttpRung):
@@ -28,22 +33,26 @@ class ReplyRowRung(HttpRung):
         )
 
     async def reply_to(self, prompt: Prompt, asked: dict[str, Any], tokens: int = 1) -> Reply:
-        """A reply to the whole prompt that holds more than reasoning."""
+        """A reply to the whole prompt that holds more than reasoning, or nothing at all."""
         if self.proof.thinks:
             tokens += self.channel.think_tokens + _TOKENS_AFTER_REASONING
         budget = {self.proof.budget_field: max(tokens, self.proof.budget)}
         reply = await self.send(prompt, "", asked | budget)
         await self.refuse_cut_prompt(prompt, "", reply.prompt_tokens)
-        said = reply.text.removeprefix(prompt.reply)
-        if not self.proof.thinks and (reply.has_reasoned or reasoning.OPENS.search(said)):
-            began = reply.reasoning or said
-            raise ThinkingError(f"it began {began[:40]!r}" if began else "in hidden tokens")
-        if not (said or reply.has_reasoned or reply.positions):
-            raise EmptyReplyError(
-                "The reply holds no token, as when a server drops the last batch of a reply. "
-                "If this keeps happening, re-run the probe."
-            )
+        for choice in () if self.proof.thinks else reply.choices:
+            said = choice.text.removeprefix(prompt.reply)
+            if choice.has_reasoned or reasoning.OPENS.search(said):
+                began = choice.reasoning or said
+                raise ThinkingError(f"it began {began[:40]!r}" if began else "in hidden tokens")
         return reply
+
+    async def begun_reply_to(self, prompt: Prompt, asked: dict[str, Any]) -> Reply:
+        """A model that is sampled may end its turn at once, for which some servers give no row."""
+        for _ in range(1 if self.proof.temperature == 0 else _MOST_TRIES):
+            reply = await self.reply_to(prompt, asked)
+            if not is_empty(prompt, reply):
+                return reply
+        raise EmptyReplyError
 
     def answer_position(self, reply: Reply) -> Position:
         positions = self._behind_reasoning(reply) if self.proof.thinks else reply.positions
@@ -58,7 +67,7 @@ class ReplyRowRung(HttpRung):
         said = reply.text.removeprefix(prompt.reply)
         answer = reasoning.behind(said)
         # A template may open the reasoning, so a reply with no marker can be all reasoning.
-        has_ended = answer != said or reply.has_reasoned or reply.finish_reason == "stop"
+        has_ended = answer != said or reply.has_reasoned or reply.finish_reason in ("stop", "eos")
         if self.proof.thinks and (
             reasoning.is_left_open(said) or not (has_ended and answer.strip())
         ):

@@ -2,13 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from math import log
 
+from jevify.core.errors import EmptyReplyError, InputError
 from jevify.core.prompt import Prompt
 from jevify.core.rows import Row, Token
 from jevify.core.tasks import each
-from jevify.rungs.reply_rows import ReplyRowRung
+from jevify.rungs.reply_rows import ReplyRowRung, is_empty
+
+PENALTY_SETTINGS = "REP_PEN=1 in colibri, repeat_penalty 1 in Ollama"
+
+# A model may end its turn at once. When so many all do, the server has lost them.
+_LOST = 8
 
 
 class Sampled(ReplyRowRung):
@@ -18,20 +24,42 @@ class Sampled(ReplyRowRung):
     async def read(self, prompt: Prompt, spellings: Collection[str]) -> Row:
         return await self.draw(prompt, spellings, self.channel.samples)
 
-    async def draw(self, prompt: Prompt, spellings: Collection[str], samples: int) -> Row:
-        # No token is shorter than a byte, and one more shows where the label ends.
-        tokens = 1 + max((len(text.encode()) for text in spellings), default=8)
-
-        async def one(_: int) -> str:
-            said = self.answer_text(prompt, await self.reply_to(prompt, {}, tokens))
+    async def draw(
+        self, prompt: Prompt, spellings: Collection[str], samples: int, **sampling: float
+    ) -> Row:
+        def label(said: str) -> str:
             if prompt.is_verbatim:
                 return next(filter(said.startswith, spellings), said[:20] + "…")
             return _label_in(said, spellings) or said.strip()[:20] + "…"
 
-        width = self.channel.http.endpoint.concurrency
-        counts = Counter(await each(one, range(samples), width)).most_common()
-        drawn = tuple(Token(text, log(count / samples)) for text, count in counts)
-        return Row(drawn, 0.0, samples=samples)
+        # No token is shorter than a byte, and one more shows where the label ends.
+        tokens = 1 + max((len(text.encode()) for text in spellings), default=8)
+        counts = Counter(map(label, await self.texts(prompt, samples, tokens, sampling)))
+        drawn = tuple(Token(text, log(count / samples)) for text, count in counts.most_common())
+        return Row(drawn, 0.0, samples=samples, cut=self.proof.cut)
+
+    async def texts(
+        self, prompt: Prompt, count: int, tokens: int, sampling: Mapping[str, float]
+    ) -> list[str]:
+        if prompt.is_verbatim and self.proof.padding:
+            raise InputError(
+                "The server's repetition penalty would bend the answers to a prompt that is sent "
+                f"as it is. Switch the penalty off ({PENALTY_SETTINGS}), and probe again."
+            )
+        prompt, most = prompt.padded(self.proof.padding), self.proof.choices
+
+        async def some(size: int) -> list[str]:
+            asked = {**sampling, "n": size} if size > 1 else dict(sampling)
+            choices = (await self.reply_to(prompt, asked, tokens)).choices
+            return ["" if is_empty(prompt, c) else self.answer_text(prompt, c) for c in choices]
+
+        sizes = [min(most, count - done) for done in range(0, count, most)]
+        # A server that counts each choice as a request gets no more at once than without `n`.
+        width = max(1, self.channel.http.endpoint.concurrency // most)
+        texts = [text for part in await each(some, sizes, width) for text in part]
+        if count >= _LOST and not any(texts):
+            raise EmptyReplyError
+        return texts
 
 
 def _label_in(said: str, spellings: Collection[str]) -> str | None:

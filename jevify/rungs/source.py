@@ -4,11 +4,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from jevify.core.errors import InputError
+from jevify.core.progress import PROGRESS
 from jevify.recipe.record import FormName, Proof, Record, RungName
 from jevify.recipe.schema import Recipe
 from jevify.rungs.channel import Channel, HttpRung
 from jevify.rungs.echo import Echo
 from jevify.rungs.forced import Forced
+from jevify.rungs.late_rows import LateRows
+from jevify.rungs.native import Native
 from jevify.rungs.prompt_logprobs import PromptLogprobs
 from jevify.rungs.protocol import Rung
 from jevify.rungs.reply_logprobs import ReplyLogprobs
@@ -20,10 +23,15 @@ if TYPE_CHECKING:
     from jevify.embedded.engine import Engine
 
 _HTTP_RUNGS: dict[RungName, type[HttpRung]] = {
-    rung.name: rung for rung in (TokenIds, ReplyLogprobs, PromptLogprobs, Echo, Forced, Sampled)
+    rung.name: rung
+    for rung in (TokenIds, ReplyLogprobs, PromptLogprobs, Echo, Forced, Sampled, Native)
 }
 # These make the tokens of a prompt in a step of their own, so one proof holds for both modes.
-_WITHOUT_A_TEMPLATE: dict[RungName, FormName] = {"local_logits": "raw", "forced": "raw_grammar"}
+_WITHOUT_A_TEMPLATE: dict[RungName, FormName] = {
+    "local_logits": "raw",
+    "prompt_logprobs": "raw_ids",
+    "forced": "raw_grammar",
+}
 
 
 class Source:
@@ -31,10 +39,13 @@ class Source:
         if record and not recipe.endpoint.model:
             recipe = recipe.but(endpoint=recipe.endpoint.but(model=record.model))
         self.recipe = recipe
+        self._dtype = recipe.endpoint.dtype or (record.dtype if record else None)
+        self._progress = PROGRESS.get()()
         self.channel: Channel | None = None
         if not recipe.endpoint.is_local:
             self.channel = Channel(
                 Http(recipe.endpoint),
+                recipe.endpoint.model,
                 recipe.prompt.think_tokens,
                 recipe.prompt.samples,
                 record.served_model if record else None,
@@ -45,7 +56,8 @@ class Source:
         if (name == "local_logits") != (self.channel is None):
             raise InputError(f"{name} is not a rung of this endpoint: re-run the probe.")
         if self.channel:
-            return _HTTP_RUNGS[name](self.channel, proof)
+            is_late = name == "prompt_logprobs" and proof.scores_by_id
+            return (LateRows if is_late else _HTTP_RUNGS[name])(self.channel, proof)
         from jevify.rungs.local_logits import LocalLogits
 
         endpoint = self.recipe.endpoint
@@ -57,11 +69,8 @@ class Source:
     def raw_rungs(self, record: Record) -> list[Rung]:
         """Those that read a plain text, strongest first. They may be none."""
         proofs = dict(record.in_use) if record.mode == "raw" else {}
-        others = dict(record.rungs)
-        if record.raw_prompt_rows:
-            others["prompt_logprobs"] = record.raw_prompt_rows
-        for name, proof in others.items():
-            if proof.proven and name in _WITHOUT_A_TEMPLATE:
+        for name, proof in (record.rungs | record.raw_rungs).items():
+            if proof.proven and name in _WITHOUT_A_TEMPLATE and not proof.frame:
                 proofs.setdefault(name, proof.but(form=_WITHOUT_A_TEMPLATE[name], thinks=False))
             elif proof.frame and proof.mode == "raw":
                 proofs.setdefault(name, proof)
@@ -74,7 +83,10 @@ class Source:
         endpoint = self.recipe.endpoint
         if not endpoint.model:
             raise InputError("Name a hub model or a folder: jevify probe local:MODEL")
-        return Engine(endpoint.model, endpoint.extra_body.get("mm_processor_kwargs"))
+        images = endpoint.extra_body.get("mm_processor_kwargs")
+        engine = Engine(endpoint.model, images, endpoint.device, self._dtype)
+        self._progress.say(f"The model runs on {engine.device}, in {engine.dtype}.")
+        return engine
 
     async def close(self) -> None:
         if self.channel:

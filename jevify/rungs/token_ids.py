@@ -1,22 +1,18 @@
 """The reply's first row, for the ids of exactly the tokens that begin a label."""
 
 from collections.abc import Collection
-from typing import Any
 
 from jevify.core.errors import CutPromptError, MissingRowsError, VerificationError
 from jevify.core.prompt import Prompt
 from jevify.core.rows import FRAGMENT, NAMELESS, Row, Token, checked
 from jevify.recipe.record import Proof
-from jevify.rungs.channel import Channel
+from jevify.rungs.channel import SEPARATOR, Channel
 from jevify.rungs.reply_rows import ReplyRowRung
 from jevify.wire import forms
-from jevify.wire.replies import Reply, parse_token_lists
+from jevify.wire.replies import Reply
 
 MAX_IDS = 128  # vLLM's limit
 _MAX_REMEMBERED = 50_000
-
-# Text on its own may gain a leading space, and this mark stays a token whatever follows it.
-_SEPARATOR = "§\n"
 
 
 class TokenIds(ReplyRowRung):
@@ -50,13 +46,13 @@ class TokenIds(ReplyRowRung):
             raise VerificationError(
                 "The tokens come without their text. If this keeps happening, re-run the probe."
             )
-        named_tokens = [await self._named(token) for token in checked(tokens)]
-        return Row(tuple(named_tokens), 0.0, reply.prompt_tokens)
+        named_tokens = [await self._named(token) for token in checked(tokens, self.proof.rounding)]
+        return Row(tuple(named_tokens), 0.0, reply.prompt_tokens, rounding=self.proof.rounding)
 
     async def _ask(self, prompt: Prompt, ids: list[int]) -> Reply:
         if not self.form.sends_ids:
-            return await self.reply_to(prompt, self.form.logprobs_of(ids))
-        tokens = [id_ for id_, _ in await self._tokenize(self.prompt_body(prompt))]
+            return await self.begun_reply_to(prompt, self.form.logprobs_of(ids))
+        tokens = [id_ for id_, _ in await self.tokenize(self.prompt_body(prompt))]
         reply = await self.ask_for_rows(forms.generate(tokens, ids, self.sampling))
         if reply.prompt_tokens != len(tokens):
             raise CutPromptError(
@@ -68,8 +64,8 @@ class TokenIds(ReplyRowRung):
         """Find each spelling's first token, all in one request."""
         if not spellings:
             return {}
-        separator = [id_ for id_, _ in await self._tokenize_text(_SEPARATOR)]
-        tokens = await self._tokenize_text("".join(f"{_SEPARATOR}{text}\n" for text in spellings))
+        separator = [id_ for id_, _ in await self.tokenize_text(SEPARATOR)]
+        tokens = await self.tokenize_text("".join(f"{SEPARATOR}{text}\n" for text in spellings))
         ids, size = [id_ for id_, _ in tokens], len(separator)
         starts = [at + size for at in range(len(ids) - size) if ids[at : at + size] == separator]
         if separator and len(starts) == len(spellings):
@@ -88,11 +84,11 @@ class TokenIds(ReplyRowRung):
         return found
 
     async def _look_up_alone(self, text: str, separator: list[int]) -> tuple[int, str]:
-        tokens = await self._tokenize_text(_SEPARATOR + text)
+        tokens = await self.tokenize_text(SEPARATOR + text)
         if [id_ for id_, _ in tokens[: len(separator)]] == separator:
             tokens = tokens[len(separator) :]
         else:
-            tokens = await self._tokenize_text(text)
+            tokens = await self.tokenize_text(text)
         if not tokens:
             raise VerificationError("The tokenizer route gives no tokens. Probe another rung.")
         return tokens[0]
@@ -101,16 +97,7 @@ class TokenIds(ReplyRowRung):
         """The sampled token comes as a bare id. Where it leads the row, its text matters."""
         if token.text != NAMELESS or token.id is None or token.probability < 0.5:
             return token
-        body = {"model": self.channel.http.endpoint.model, "tokens": [token.id]}
+        body = {"model": self.channel.model, "tokens": [token.id]}
         reply = await self.channel.http.call("/detokenize", body)
         text = reply.get("prompt") if isinstance(reply, dict) else None
         return token._replace(text=text) if isinstance(text, str) else token
-
-    async def _tokenize_text(self, text: str) -> list[tuple[int, str]]:
-        body: dict[str, Any] = {"model": self.channel.http.endpoint.model, "prompt": text}
-        if not self.form.sends_ids:
-            body["return_token_strs"] = True
-        return await self._tokenize(body | {"add_special_tokens": False})
-
-    async def _tokenize(self, body: dict[str, Any]) -> list[tuple[int, str]]:
-        return parse_token_lists(await self.channel.http.call_beside("/tokenize", body))

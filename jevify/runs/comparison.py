@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from jevify.core.display import counted
 from jevify.core.errors import InputError
 from jevify.core.intervals import Interval
 from jevify.runs.figures import as_json
 from jevify.runs.metrics import mcnemar, paired_interval, top_options
-from jevify.runs.phrases import counted
 from jevify.runs.run import Run, Scored
 
 

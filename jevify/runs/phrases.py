@@ -139,6 +139,8 @@ def cautions(figures: Figures) -> Iterator[str]:
             f"The server did not return the gold's label for "
             f"{counted(figures.unseen_golds, 'item')}; log loss takes its upper bound."
         )
+    if "native" in figures.rungs:
+        yield "The server worded the prompts on its own decision route, and no row was verified."
     if figures.loose_bounds:
         yield (
             f"The probabilities of {counted(figures.loose_bounds, 'item')} "

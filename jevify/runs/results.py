@@ -45,6 +45,7 @@ class Result:
     labels: str | None = None  # words, letters, or with cloze `own`; not in the earliest runs
     label_mass: float | None = None
     error_bound: float = 0.0
+    noise: float = 0.0
     unseen: tuple[int, ...] = ()  # options whose label the server did not return
     gold_upper: float | None = None  # the most that an unseen gold can hold
     abstained: bool | None = None  # None without a threshold

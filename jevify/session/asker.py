@@ -17,11 +17,13 @@ from jevify.prompting.wording import Style
 from jevify.reading import adjusting
 from jevify.reading.adjusting import Turn
 from jevify.reading.cloze import read_cloze
-from jevify.reading.estimate import Estimate
+from jevify.reading.estimate import Estimate, moved_by
 from jevify.reading.packing import read_packed
 from jevify.reading.reader import Reading, read_question
 from jevify.recipe.record import RungName
 from jevify.recipe.schema import Recipe
+from jevify.recipe.tunings import Tuning
+from jevify.rungs import native
 from jevify.rungs.protocol import ExactRung, Rung
 from jevify.rungs.source import Source
 from jevify.session.manner import Manner, Manners
@@ -31,6 +33,7 @@ MAX_IMAGES = 16
 
 # Reading a shorter state again costs less than waiting for the cache.
 _STATE_WORTH_CACHING = 200
+_NATS_THAT_MATTER = 0.002
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -52,6 +55,8 @@ class Asker:
         self.recipe = recipe
         self.record = recipe.proven()
         self.manners = manners
+        if self.record.rung == "native" and (manners.examples.pool or recipe.prompt.think_tokens):
+            raise native.refusal("`examples` or think_tokens")
         self.source = Source(recipe, self.record)
         self.width = 1 if recipe.endpoint.is_local else recipe.endpoint.concurrency
         self._own_rungs: dict[OwnPrompt, list[Rung]] = {}
@@ -77,6 +82,8 @@ class Asker:
 
     def rungs_of(self, own: OwnPrompt, images: int = 0) -> list[Rung]:
         """Those that an own prompt is read on, before it is proven."""
+        if self.record.rung == "native":
+            raise native.refusal("a prompt file")
         if images and not own.is_chat:
             raise own.error("text", "it cannot carry images. Use messages")
         mode = "chat" if own.is_chat else "raw"
@@ -164,7 +171,7 @@ class Asker:
         others = [
             self.source.rung(n, p)
             for n, p in proofs
-            if (p.frame or (n == "forced" and p.proven)) and p.mode == self.record.mode
+            if (p.frame or (p.proven and p.scores_by_id)) and p.mode == self.record.mode
         ]
         return self._exact_rung([*self.rungs, *others])
 
@@ -231,8 +238,9 @@ class Asker:
             raw_values=turns[0].estimate.probabilities if tuning or len(turns) > 1 else None,
             rung=readings[0].rung,
             labels=labels.kind,
-            label_mass=mass,
+            label_mass=None if readings[0].row.is_normalised else mass,
             error_bound=estimate.bound,
+            noise=self._noise(question, estimate, tuning),
             unseen=tuple(at for at, value in enumerate(estimate.probabilities) if not value),
             abstained=None if packed else adjusting.abstains(question, estimate, tuning),
             flipped=adjusting.flips(turns) if len(turns) > 1 else None,
@@ -242,9 +250,15 @@ class Asker:
         )
         return Outcome(answer, estimate, readings)
 
+    def _noise(self, question: Question, estimate: Estimate, tuning: Tuning | None) -> float:
+        if (nats := self.record.imprecision) < _NATS_THAT_MATTER:
+            return 0.0
+        temperature = tuning.temperature.get(question.type, 1.0) if tuning else 1.0
+        return moved_by(estimate.probabilities, nats / temperature)
+
 
 def _warnings(question: Question, reading: Reading, mass: float, bound: float) -> tuple[str, ...]:
-    found = []
+    found = [native.UNSEEN] * (reading.rung == "native")
     if mass < LOW_LABEL_MASS:
         found.append(
             f"Low label mass ({mass:.2g}): the model would rather say {reading.row.describe(3)}."

@@ -50,6 +50,11 @@ class Manners:
             self.notices.append(
                 "A tuning was fitted without these examples or rotations, and is not applied."
             )
+        if record.outdated:
+            self.notices.append(
+                f"The probe that made this recipe did not test {record.outdated}, so its numbers "
+                "may be wrong. Run: jevify probe"
+            )
         self._untuned = Manner(self.style, rotations or 1)
         self._tuned = lru_cache(maxsize=1024)(self._find_tuned)
 

@@ -12,6 +12,7 @@ from jevify.core.tasks import drain
 from jevify.prompting.wording import Style
 from jevify.session.asker import Asker, Cloze, Outcome
 from jevify.session.watch import Watch
+from jevify.wire.failures import LONGEST_WAIT
 from jevify.wire.http import backoff
 from jevify.wire.ledger import Ledger, counting
 
@@ -27,7 +28,6 @@ _WORK_BETWEEN_CHECKS = 150
 _WORK_BEFORE_THE_SECOND = 30
 _SECONDS_BETWEEN_CHECKS = 60
 _LEAST_TOKENS = 10  # what a request counts for if it was cached, or the server does not say
-_LONGEST_WAIT = 120
 _FAILURES_BEFORE_A_CHECK = 10
 _SAMPLES = 3
 WAITING_FOR_A_BATCH = 32
@@ -241,7 +241,7 @@ class Run(Generic[Kept]):
             try:
                 return await self._watch.check(images=images)
             except UnavailableError as error:
-                if isinstance(error, TimedOutError) or error.wait > _LONGEST_WAIT:
+                if isinstance(error, TimedOutError) or error.wait > LONGEST_WAIT:
                     raise
                 await asyncio.sleep(error.wait + backoff(tries))
         return await self._watch.check(images=images)

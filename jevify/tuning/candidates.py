@@ -16,7 +16,7 @@ from jevify.tuning.splitting import Case
 def rivals(session: Session, cases: Sequence[Case], think_tokens: int) -> list[Style]:
     """Every other prompt that reads differently from the recipe's own, the most alike first."""
     own = session.manners.style
-    if cases[0].item.question.prompt:
+    if cases[0].item.question.prompt or session.record.rung == "native":
         return []
     layouts: list[Layout] = [own.layout]
     if any(case.item.state.strip() for case in cases):

@@ -10,7 +10,7 @@ from jevify.core.display import shorten
 from jevify.core.errors import QuotaError, RefusedError, TooLongError
 
 OVERLOADED = (429, 503, 529)
-LONGEST_WAIT = 60.0
+LONGEST_WAIT = 120.0
 
 _PERMANENT = re.compile(r"not supported|unsupported|not implemented", re.I)
 _NO_QUOTA = re.compile(
@@ -66,7 +66,11 @@ def error_words(body: Any) -> str:
 
 def error_status(body: Any) -> int | None:
     """The status of an error that came behind a 200, or None if the body is no error."""
-    if not isinstance(body, dict) or not (body.get("error") or body.get("object") == "error"):
+    if not isinstance(body, dict) or not (
+        body.get("error")
+        or body.get("object") == "error"
+        or body.keys() == {"message", "type", "code"}
+    ):
         return None
     error = _error_in(body)
     code = error.get("code")

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 from jevify.core.prompt import Prompt
 from jevify.recipe.record import FormName
-from jevify.wire.replies import Reply, parse_generated, parse_reply
+from jevify.wire.replies import Reply, parse_generated, parse_reply, parse_response
 
 Fields = dict[str, Any]
 
@@ -15,6 +16,7 @@ class Request(NamedTuple):
     route: str
     body: Fields
     parse: Callable[[Any], Reply] = parse_reply
+    choices: int = 1
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,9 @@ class Form:
     description: str
     carries_images: bool = False
     sends_ids: bool = False  # for a row, the server tokenizes the prompt and is sent the ids
+
+    def parse(self, body: Any) -> Reply:
+        return parse_reply(body)
 
     def prompt(self, prompt: Prompt, answer: str, prefill_fields: Fields) -> Fields:
         return {"prompt": prompt.raw(answer)}
@@ -54,8 +59,43 @@ class Chat(Messages):
         return super().logprobs_of(ids) | {"logprobs": True}
 
 
+class LegacyChat(Messages):
+    """The chat route, where `logprobs` is a count as it is on the completions route."""
+
+    route = "chat/completions"
+
+
+class Responses(Messages):
+    route = "responses"
+
+    def parse(self, body: Any) -> Reply:
+        return parse_response(body)
+
+    def prompt(self, prompt: Prompt, answer: str, prefill_fields: Fields) -> Fields:
+        body = super().prompt(prompt, answer, prefill_fields)
+        turns = [turn | {"content": as_input(turn["content"])} for turn in body.pop("messages")]
+        return body | {"input": turns, "store": False}
+
+    def top_logprobs(self, k: int) -> Fields:
+        return {"include": ["message.output_text.logprobs"], "top_logprobs": k}
+
+
+def as_input(content: str | list[Fields]) -> str | list[Fields]:
+    """A message's content as OpenAI's newer routes take it."""
+    if isinstance(content, str):
+        return content
+    return [
+        {"type": "input_text", "text": part["text"]}
+        if part["type"] == "text"
+        else {"type": "input_image", "image_url": part["image_url"]["url"], "detail": "auto"}
+        for part in content
+    ]
+
+
 FORMS: dict[FormName, Form] = {
     "chat": Chat("chat route", carries_images=True),
+    "chat_legacy": LegacyChat("chat route, with a count as logprobs", carries_images=True),
+    "responses": Responses("responses route", carries_images=True),
     "messages": Messages("messages on the completions route", carries_images=True),
     "raw": Form("raw prompt"),
     "chat_ids": Chat("chat template, on /generate", sends_ids=True),
@@ -75,3 +115,16 @@ def generate(prompt_ids: list[int], wanted: list[int], sampling: Fields) -> Requ
         "token_ids_logprob": wanted,
     }
     return Request("/generate", body, parse_generated)
+
+
+def rows_from(ids: list[int | None], start: int, k: int) -> Request:
+    """How such a form asks for the prompt's own rows."""
+    body = {
+        "input_ids": ids,
+        "sampling_params": {"max_new_tokens": 0},
+        "return_logprob": True,
+        "return_text_in_logprobs": True,
+        "logprob_start_len": start,
+        "top_logprobs_num": k,
+    }
+    return Request("/generate", body, partial(parse_generated, side="input"))

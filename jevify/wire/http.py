@@ -4,6 +4,8 @@ import asyncio
 import json
 import random
 import re
+from collections.abc import Mapping
+from time import monotonic
 from typing import Any
 from urllib.parse import urljoin
 
@@ -15,6 +17,7 @@ from jevify.core.errors import (
     TimedOutError,
     UnavailableError,
 )
+from jevify.core.progress import PROGRESS
 from jevify.recipe import secrets
 from jevify.recipe.address import route_url
 from jevify.recipe.schema import Endpoint
@@ -27,6 +30,13 @@ from jevify.wire.signs import Signs
 
 FIRST_BACKOFF = 0.2
 
+# Rate limits are by the minute, and not every server says how long to wait.
+_TRIES_FOR_A_MINUTE = 14
+_MOST_ATTEMPTS = 50
+_WAIT_WORTH_TELLING = 10  # times the first
+# Gateways say in a header who answered, as LiteLLM does in x-litellm-model-id.
+_NAMES_AN_ORIGIN = re.compile(r"(.*-)?(model|deployment|provider)(-id|-name|-version)?", re.I)
+
 _HEADERS = {
     "content-type": "application/json",
     "accept-encoding": "identity",
@@ -36,7 +46,7 @@ _HEADERS = {
 
 def backoff(tries: int) -> float:
     """The seconds to wait after so many failed tries."""
-    return min(FIRST_BACKOFF * 2.0 ** (tries - 1), 10.0) * random.uniform(0.5, 1.0)
+    return FIRST_BACKOFF * min(2.0 ** (tries - 1), 50) * random.uniform(0.5, 1.0)
 
 
 class Http:
@@ -44,6 +54,9 @@ class Http:
         self.endpoint = endpoint
         self.limiter = Limiter(endpoint.concurrency)
         self.signs = Signs()
+        self._progress = PROGRESS.get()()
+        self._replies = 0
+        self._paused_until = self._told_until = 0.0
         headers = {name.lower(): value for name, value in endpoint.headers.items()}
         if endpoint.api_key_env:
             headers["authorization"] = f"Bearer {secrets.read_key(endpoint.api_key_env)}"
@@ -67,16 +80,23 @@ class Http:
         """POST a body, or GET without one, and return the JSON that comes back."""
         url = self.url(route)
         content = None if body is None else json.dumps(body, default=str).encode()
-        tries = 0
+        tries, attempts, replies = 0, 0, self._replies
         while True:
+            attempts += 1
             era = await self.limiter.enter()
             try:
+                if (pause := self._paused_until - monotonic()) > 0:
+                    await asyncio.sleep(pause)
                 reply = await self._try(url, content)
+                self._replies += 1
                 self.limiter.widen()
                 return reply
             except PassingFailure as failure:
                 if failure.status != 429:
                     self.signs.note()
+                elif replies != self._replies and attempts < _MOST_ATTEMPTS:
+                    # Under a rate limit, its turn will come as long as others have theirs.
+                    tries, replies = 0, self._replies
                 if failure.status in failures.OVERLOADED:
                     self.limiter.narrow(era)
                 tries += 1
@@ -103,6 +123,8 @@ class Http:
     def _wait_before_retry(self, failure: PassingFailure, tries: int) -> float:
         # A server that is not there at all is reported within a second or two.
         retries = self.endpoint.retries if failure.status else min(self.endpoint.retries, 3)
+        if failure.status == 429 and failure.wait is None and retries:
+            retries += _TRIES_FOR_A_MINUTE
         asked = failure.wait or 0.0
         if tries > retries or asked > failures.LONGEST_WAIT:
             fix = "Check its log" if failure.status else "Check that it runs and the URL is right"
@@ -115,7 +137,14 @@ class Http:
                 str(failure),
                 asked,
             ) from None
-        return asked + backoff(tries)
+        wait, now = asked + backoff(tries), monotonic()
+        if failure.status == 429 and asked:
+            self._paused_until = max(self._paused_until, now + asked)
+        if wait >= _WAIT_WORTH_TELLING * FIRST_BACKOFF and now >= self._told_until:
+            self._told_until = now + wait
+            trouble = "limits the rate" if failure.status == 429 else "fails"
+            self._progress.say(f"The server {trouble} ({failure}). Waiting {wait:.0f} s.")
+        return wait
 
     async def _try(self, url: str, content: bytes | None) -> Any:
         for _ in range(3):
@@ -171,6 +200,7 @@ class Http:
             body = text
         status = status or failures.error_status(body)
         if status is None:
+            self._note_origin(response.headers)
             return body
         words = self.redact(failures.error_words(body))
         if status == 401:
@@ -178,6 +208,12 @@ class Http:
                 f"The server refuses the key (401: {shorten(words, 200)}). {self.key_advice}"
             )
         raise failures.failure(status, words, body, response.headers)
+
+    def _note_origin(self, headers: Mapping[str, str]) -> None:
+        names = filter(_NAMES_AN_ORIGIN.fullmatch, headers)
+        if origin := {name.lower(): self.redact(headers[name]) for name in names}:
+            ledger.note_usage(0, 0, None, origin.items())
+            self.signs.note_origin(origin)
 
     @property
     def key_advice(self) -> str:

@@ -1,9 +1,9 @@
 """Foreign JSON becomes typed values here. Rows are recognised by shape, never by route."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import nan
 from typing import Any
 
@@ -17,48 +17,88 @@ _ID_ONLY = re.compile(r"<?token_id:(\d+)>?")
 _BYTES = re.compile(r"(bytes:)?( ?)(\\x[0-9a-f]{2})+|<0x[89A-F][0-9A-F]>")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Reply:
-    text: str
-    reasoning: str
-    has_reasoned: bool  # some servers hide the reasoning, and only count its tokens
-    finish_reason: str | None
-    positions: tuple[Position, ...]  # of the reply, after those of the prompt if it is echoed
-    prompt_rows: list[Any]  # read them with `prompt_position`
+    text: str = ""
+    reasoning: str = ""
+    has_reasoned: bool = False  # some servers hide the reasoning, and only count its tokens
+    finish_reason: str | None = None
+    positions: tuple[Position, ...] = ()  # of the reply, after those of the prompt if it is echoed
+    prompt_rows: Sequence[Any] = ()  # read them with `prompt_position`
+    decided: Any = None  # a decision route's answers; read them with its form
     origin: dict[str, str]  # its model, provider and system_fingerprint, where it names them
     prompt_tokens: int | None
     completion_tokens: int | None
     cached_tokens: int | None
+    others: tuple["Reply", ...] = ()  # where several choices were asked for
+
+    @property
+    def choices(self) -> tuple["Reply", ...]:
+        return self, *self.others
 
 
 def parse_reply(body: Any) -> Reply:
     with known_shape(body):
-        if len(body["choices"]) != 1:
-            raise VerificationError(
-                f"One choice was asked for and {len(body['choices'])} came back. "
-                "Remove `n` from endpoint.extra_body, or check the server."
-            )
-        choice, usage = body["choices"][0], body.get("usage") or {}
-        message = choice.get("message") or {}
-        holders = (choice, body, body.get("nvext") or {})
-        rows: Any = next(
-            (part["prompt_logprobs"] for part in holders if part.get("prompt_logprobs")), []
-        )
-        cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-        reasoning = _text(message.get("reasoning_content") or message.get("reasoning"))
-        hidden = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+        first, *others = (_choice(body, choice) for choice in body["choices"])
+        return replace(first, others=tuple(others)) if others else first
+
+
+def parse_response(body: Any) -> Reply:
+    """The Responses API, whose reasoning and messages are items of one list."""
+    with known_shape(body):
+        parts = [
+            (item["type"], part) for item in body["output"] for part in item.get("content") or ()
+        ]
+        said = [part for kind, part in parts if kind == "message"]
+        rows = [row for part in said for row in part.get("logprobs") or ()]
+        reasoning = _text([part for kind, part in parts if kind == "reasoning"])
         return Reply(
-            text=_text(message.get("content") or choice.get("text") or message.get("refusal")),
+            text=_text(said),
             reasoning=reasoning,
-            has_reasoned=bool(hidden or reasoning.strip()),
-            finish_reason=_text(choice.get("finish_reason")) or None,
-            positions=_positions(choice.get("logprobs")),
-            prompt_rows=list(rows),
-            origin={name: _text(body[name]) for name in _ORIGIN if body.get(name)},
-            prompt_tokens=_count(usage.get("prompt_tokens")) or None,
-            completion_tokens=_count(usage.get("completion_tokens")),
-            cached_tokens=_count(cached),
+            has_reasoned=bool(reasoning.strip() or _detail(body, "reasoning_tokens")),
+            finish_reason="stop" if body.get("status") == "completed" else body.get("status"),
+            positions=_positions({"content": rows}),
+            **costs_of(body),
         )
+
+
+def costs_of(body: Any) -> dict[str, Any]:
+    """What every reply says of itself, under the older names or the newer."""
+    usage = body.get("usage") or {}
+    return {
+        "origin": {name: _text(body[name]) for name in _ORIGIN if body.get(name)},
+        "prompt_tokens": _count(usage.get("prompt_tokens", usage.get("input_tokens"))) or None,
+        "completion_tokens": _count(usage.get("completion_tokens", usage.get("output_tokens"))),
+        "cached_tokens": _detail(body, "cached_tokens"),
+    }
+
+
+def _detail(body: Any, name: str) -> int | None:
+    parts = (part for key, part in (body.get("usage") or {}).items() if key.endswith("_details"))
+    return next((_count(part[name]) for part in parts if part and name in part), None)
+
+
+def _choice(body: Any, choice: Any) -> Reply:
+    message = choice.get("message") or {}
+    holders = (choice, body, body.get("nvext") or {})
+    reasoning = _text(message.get("reasoning_content") or message.get("reasoning"))
+    # Together keeps an echoed prompt's rows apart from the reply's.
+    echoed = body["prompt"] if isinstance(body.get("prompt"), list) else []
+    return Reply(
+        text=_text(message.get("content") or choice.get("text") or message.get("refusal")),
+        reasoning=reasoning,
+        has_reasoned=bool(reasoning.strip() or _detail(body, "reasoning_tokens")),
+        finish_reason=_text(choice.get("finish_reason")) or None,
+        positions=tuple(
+            position
+            for part in (*echoed, choice)
+            for position in _positions(part.get("logprobs"), part.get("top_logprobs"))
+        ),
+        prompt_rows=list(
+            next((p["prompt_logprobs"] for p in holders if p.get("prompt_logprobs")), ())
+        ),
+        **costs_of(body),
+    )
 
 
 def prompt_position(row: Any, *, with_rivals: bool) -> Position:
@@ -104,7 +144,7 @@ def known_shape(data: Any) -> Iterator[None]:
         ) from None
 
 
-def _positions(logprobs: Any) -> tuple[Position, ...]:
+def _positions(logprobs: Any, tops_beside: Any = None) -> tuple[Position, ...]:
     if not logprobs:
         return ()
     with known_shape(logprobs):
@@ -114,7 +154,8 @@ def _positions(logprobs: Any) -> tuple[Position, ...]:
                 for entry in logprobs["content"] or ()
             )
         texts = logprobs["tokens"] or ()
-        tops = logprobs.get("top_logprobs") or [None] * len(texts)
+        tops = logprobs.get("top_logprobs") or tops_beside or [None] * len(texts)
+        tops = [tops] if isinstance(tops, dict) else tops
         return tuple(
             Position(
                 _token(text, value), tuple(_token(*pair) for pair in (top or {}).items()), True
@@ -123,32 +164,26 @@ def _positions(logprobs: Any) -> tuple[Position, ...]:
         )
 
 
-def parse_generated(body: Any) -> Reply:
-    """SGLang's /generate, whose entries are [logprob, id, text]."""
-    with known_shape(body):
-        return _generated(body)
-
-
-def _generated(body: Any) -> Reply:
-    meta = body["meta_info"]
-    own, named = meta.get("output_token_logprobs"), meta.get("output_token_ids_logprobs")
+def parse_generated(body: Any, side: str = "output") -> Reply:
+    """SGLang's /generate: the rows of the reply or of the prompt, as [logprob, id, text]."""
 
     def triple(entry: Any) -> Token:
         return _token(entry[2], entry[0], int(entry[1]))
 
-    first = (Position(triple(own[0]), tuple(map(triple, named[0]))),) if own and named else ()
-    return Reply(
-        text=_text(body.get("text")),
-        reasoning="",
-        has_reasoned=False,
-        finish_reason=None,
-        positions=first,
-        prompt_rows=[],
-        origin={},
-        prompt_tokens=_count(meta.get("prompt_tokens")),
-        completion_tokens=_count(meta.get("completion_tokens")),
-        cached_tokens=_count(meta.get("cached_tokens")),
-    )
+    with known_shape(body):
+        meta = body["meta_info"]
+        lists = meta.get(f"{side}_token_ids_logprobs") or meta.get(f"{side}_top_logprobs") or ()
+        pairs = zip(meta.get(f"{side}_token_logprobs") or (), lists, strict=False)
+        return Reply(
+            text=_text(body.get("text")),
+            positions=tuple(
+                Position(triple(own), tuple(map(triple, top or ()))) for own, top in pairs
+            ),
+            origin={},
+            prompt_tokens=_count(meta.get("prompt_tokens")),
+            completion_tokens=_count(meta.get("completion_tokens")),
+            cached_tokens=_count(meta.get("cached_tokens")),
+        )
 
 
 def _entry(entry: Any) -> Token:

@@ -26,6 +26,8 @@ _MOST_SAMPLES = 128
 
 class Dialect:
     owner: ClassVar[str]
+    # What follows the host in its URL.
+    base: ClassVar[str] = "/v1"
     family: ClassVar[str] = "chatml"
     context: ClassVar[int] = 32768
     # Requests served at once, and how many more may wait (None: any number).
@@ -92,6 +94,9 @@ class Dialect:
             return reply
         return json_response(_as_sent(reply, engine))
 
+    def is_let_in(self, request: Request, key: str) -> bool:
+        return request.headers.get("authorization") == f"Bearer {key}"
+
     def refuse(self, error: RejectionError) -> Response:
         response = json_response(self.envelope(error), error.status)
         if (wait := error.retry_after) is not None:
@@ -157,6 +162,8 @@ class Dialect:
             temperature=body.get_or("temperature", self.default_temperature),
             top_k=body.get_or("top_k", 0),
             top_p=body.get("top_p", float),
+            min_p=body.get_or("min_p", 0.0),
+            penalty=body.get_or("repetition_penalty", 1.0) or 1.0,
             seed=body.get("seed", int),
             logit_bias=_read_logit_bias(body),
             top=self.read_chat_top(body) if is_chat else self.read_completions_top(body),

@@ -1,7 +1,9 @@
 """colibri's gateway: one request at a time, echo, and alternatives without text."""
 
 from dataclasses import replace
+from functools import partial
 
+from jevify.fake.dialects import decisions
 from jevify.fake.dialects.base import Dialect, Route
 from jevify.fake.distortions import each_entry, revalued, without_alternative_texts
 from jevify.fake.engine import Engine
@@ -25,6 +27,7 @@ class Colibri(Dialect):
     chat_cap = 32
     completions_cap = 32
     default_temperature = 0.7
+    ignored_fields = Dialect.ignored_fields | {"top_k", "min_p", "repetition_penalty"}
     default_final_turn = "continued"
     thinking_switches = ("enable_thinking", "reasoning_effort")
     thinks_by_default = False
@@ -32,7 +35,10 @@ class Colibri(Dialect):
     reports_cache = False
 
     def routes(self) -> dict[str, Route]:
-        return super().routes() | {"GET /health": lambda body, engine: {"status": "ok"}}
+        return super().routes() | {
+            "GET /health": lambda body, engine: {"status": "ok"},
+            "POST /v1/systemone": partial(decisions.system_one, self),
+        }
 
     def check_fields(self, body: Fields, is_chat: bool) -> None:
         for name in ("logit_bias", "presence_penalty", "frequency_penalty", "response_format"):
@@ -84,10 +90,15 @@ class Colibri(Dialect):
 
 
 class ColibriInkling(Colibri):
-    """The Inkling engine: no logprobs, and reasoning between its own markers."""
+    """The Inkling engine: no logprobs, a repetition penalty, and its own markers of reasoning."""
 
     family = "inkling"
     reasoning_field = None
+
+    def read_job(self, body: Fields, is_chat: bool) -> Job:
+        job = super().read_job(body, is_chat)
+        job.penalty, job.penalty_window = 1.1, 128
+        return job
 
     def check_fields(self, body: Fields, is_chat: bool) -> None:
         if body.raw.get("logprobs"):

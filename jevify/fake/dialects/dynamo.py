@@ -5,6 +5,7 @@ from http import HTTPStatus
 from jevify.fake import shapes
 from jevify.fake.dialects.base import Dialect, FinalTurn
 from jevify.fake.dialects.openai import CHAT_FIELDS, COMPLETIONS_FIELDS
+from jevify.fake.distortions import BATCH_TOKENS, lose_the_last_batch
 from jevify.fake.engine import Engine
 from jevify.fake.exchange import Json, RejectionError
 from jevify.fake.fields import Fields
@@ -95,15 +96,22 @@ class Dynamo(Dialect):
 
 
 class DynamoLostBatch(Dynamo):
-    """With the SGLang worker that drops the tokens which arrive with the finish reason."""
+    """0.5.1's SGLang worker: no logprobs, and the tokens that end a reply are lost."""
 
-    ignored_fields = frozenset({"logprob_token_ids", "allowed_token_ids", "prompt_logprobs"})
-    tokens_a_chunk = 50
+    ignored_fields = frozenset(
+        {
+            "logprob_token_ids",
+            "allowed_token_ids",
+            "prompt_logprobs",
+            "logprobs",
+            "top_logprobs",
+            "n",
+        }
+    )
+    tokens_a_chunk = BATCH_TOKENS
 
     def run(self, engine: Engine, job: Job, prompts: list[Prompt]) -> list[Result]:
         results = super().run(engine, job, prompts)
-        for result in results:
-            kept = (len(result.reply) - 1) // self.tokens_a_chunk * self.tokens_a_chunk
-            result.reply = result.reply[:kept]
-            result.completion_tokens = kept
+        for result in results if "lost-batch" not in engine.faults else ():
+            lose_the_last_batch(result)
         return results

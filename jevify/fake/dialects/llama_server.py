@@ -125,9 +125,15 @@ class LlamaServer(Dialect):
         if re.fullmatch(r"root ::=( <\[\d+\]>)+", grammar := body.get_or("grammar", "")):
             job.forced_ids = tuple(map(int, re.findall(r"\d+", grammar)))
         job.top_k = body.get_or("top_k", 40)
+        job.top_p, job.min_p = body.get_or("top_p", 0.95), body.get_or("min_p", 0.05)
+        job.penalty, job.penalty_window = body.get_or("repeat_penalty", 1.0), 64
+        job.filters_first = True
+        if job.samples > self.slots:
+            raise RejectionError(
+                "n_cmpl cannot be greater than the number of slots, please increase -np"
+            )
         if body.flag("post_sampling_probs"):
             job.values = "sampled"
-            job.top_p = body.get_or("top_p", 0.95)
         return job
 
     def read_max_tokens(self, body: Fields, is_chat: bool) -> int:
@@ -135,6 +141,8 @@ class LlamaServer(Dialect):
         return self.unlimited_tokens if limit is None or limit < 0 else max(limit, 1)
 
     def read_chat_top(self, body: Fields) -> int | None:
+        if type(body.raw.get("logprobs")) is int:
+            return None
         if body.flag("logprobs") and not body.has("top_logprobs"):
             return 20
         return super().read_chat_top(body) or None

@@ -1,12 +1,14 @@
-"""MLX-LM's server: at most 11 unsorted vocabulary pieces, chat-shaped on both routes."""
+"""MLX-LM's server: at most 11 unsorted vocabulary pieces in bfloat16, and any model on demand."""
 
-from jevify.fake.dialects.base import TEMPLATE_SWITCH, Dialect
+from jevify.fake.dialects.base import CREATED, TEMPLATE_SWITCH, Dialect
 from jevify.fake.distortions import as_gpt2_piece
 from jevify.fake.engine import Engine
 from jevify.fake.exchange import Json, RejectionError
 from jevify.fake.fields import Fields
 from jevify.fake.job import Entry, Job, Position
 from jevify.fake.model import Prompt
+
+_LOADED, _CACHED = "default_model", "mlx-community/another-model"
 
 
 class Mlx(Dialect):
@@ -19,6 +21,20 @@ class Mlx(Dialect):
     thinking_switches = (TEMPLATE_SWITCH,)
     reasoning_field = "reasoning"
     no_vision = RejectionError("Only 'text' content type is supported.")
+
+    def models(self, body: Fields, engine: Engine) -> Json:
+        """Whatever lies in the hub's cache. The model that it was started with may not be there."""
+        return {"object": "list", "data": [{"id": _CACHED, "object": "model", "created": CREATED}]}
+
+    def accept(self, body: Fields, engine: Engine, is_chat: bool) -> Fields:
+        name = body.get_or("model", _LOADED)
+        if name not in (_LOADED, _CACHED, engine.model.name):
+            raise RejectionError(f"Repository Not Found: {name}", 404)
+        if name == _CACHED:
+            engine.use_other_weights()
+        engine.origin = {"model": name} | engine.origin
+        engine.faults |= {"bfloat16"}
+        return super().accept(body, engine, is_chat)
 
     def envelope(self, error: RejectionError) -> Json:
         return {"error": error.message}

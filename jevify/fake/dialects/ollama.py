@@ -17,7 +17,14 @@ class Ollama(Dialect):
     slots = 1
     caches_by_slot = True
     refuses_lone_top = False
-    ignored_fields = Dialect.ignored_fields | {"max_completion_tokens", "logit_bias", "n", "top_k"}
+    ignored_fields = Dialect.ignored_fields | {
+        "max_completion_tokens",
+        "logit_bias",
+        "n",
+        "top_k",
+        "min_p",
+        "repetition_penalty",
+    }
     thinking_switches = ("reasoning_effort",)
     reasoning_field = "reasoning"
     reports_cache = False
@@ -64,6 +71,12 @@ class Ollama(Dialect):
 
     def read_prompts(self, body: Fields, engine: Engine) -> list[Prompt]:
         return [engine.encode_chat(Chat((Message("user", (body.get_or("prompt", ""),)),)))]
+
+    def read_job(self, body: Fields, is_chat: bool) -> Job:
+        job = super().read_job(body, is_chat)
+        job.top_k, job.filters_first = 40, True
+        job.penalty, job.penalty_window = 1.1, 64
+        return job
 
     def read_max_tokens(self, body: Fields, is_chat: bool) -> int:
         return max(body.get_or("max_tokens", 0), 0) or self.unlimited_tokens

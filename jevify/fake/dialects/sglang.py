@@ -1,13 +1,19 @@
 """SGLang: values scaled by temperature, echo without offsets, and named ids on /generate."""
 
+from dataclasses import replace
+from functools import partial
+
+from jevify.fake.dialects import decisions
 from jevify.fake.dialects.base import Dialect, FinalTurn, Route
 from jevify.fake.dialects.token_routes import tokenize
+from jevify.fake.distortions import each_entry
 from jevify.fake.engine import Engine
 from jevify.fake.exchange import Json, RejectionError, Response, json_response
 from jevify.fake.fields import Fields
 from jevify.fake.job import Entry, Job, Position, Result
 from jevify.fake.omissions import spoil_batch
 
+_ADAPTER = "lora"
 _PER_ITEM = ("return_logprob", "top_logprobs_num", "logprob_start_len", "sampling_params")
 
 
@@ -27,7 +33,17 @@ class Sglang(Dialect):
             "POST /tokenize": self.tokenize,
             "POST /v1/tokenize": self.tokenize,
             "POST /generate": self.generate,
+            "POST /v1/decisions": partial(decisions.decisions_by_id, self),
         }
+
+    def accept(self, body: Fields, engine: Engine, is_chat: bool) -> Fields:
+        """`base:adapter` picks a LoRA here, and /generate knows nothing of it."""
+        _, _, adapter = body.get_or("model", "").removeprefix(engine.model.name).partition(":")
+        if adapter not in ("", _ADAPTER):
+            raise RejectionError(f"Got LoRA adapter that has never been loaded: {adapter}")
+        if adapter:
+            engine.use_other_weights()
+        return super().accept(body, engine, is_chat)
 
     def envelope(self, error: RejectionError) -> Json:
         kind = "BadRequestError" if error.status < 500 else "InternalServerError"
@@ -51,6 +67,8 @@ class Sglang(Dialect):
     def read_job(self, body: Fields, is_chat: bool) -> Job:
         job = super().read_job(body, is_chat)
         job.values = "scaled"
+        if body.get("top_k", int) == 0:
+            raise RejectionError("top_k must be -1 (disable) or at least 1, got 0.")
         if not is_chat and body.flag("echo"):
             job.echo, job.prompt_top = True, job.top or None
         return job
@@ -61,6 +79,7 @@ class Sglang(Dialect):
         return "continued" if body.flag("continue_final_message") else "as-user"
 
     def logprobs(self, body: Fields, engine: Engine, job: Job, rows: list[Position]) -> Json | None:
+        rows = rows if job.is_chat else [each_entry(row, _in_latin_1) for row in rows]
         logprobs = super().logprobs(body, engine, job, rows)
         if logprobs and not job.is_chat:
             logprobs["text_offset"] = [-1] * len(rows)
@@ -90,6 +109,16 @@ class Sglang(Dialect):
             if start >= 0 and "no-prompt-rows" not in engine.faults:
                 job.prompt_top, job.prompt_start = job.top, start
         return job
+
+
+def _in_latin_1(entry: Entry) -> Entry:
+    """The legacy arrays have no bytes, so a part of a character is spelt by its own."""
+    is_part = (
+        entry.piece
+        and entry.piece.decode(errors="replace") == entry.text
+        and "\ufffd" in entry.text
+    )
+    return replace(entry, text=(entry.piece or b"").decode("latin-1")) if is_part else entry
 
 
 def _item_fields(body: Fields, index: int) -> Fields:

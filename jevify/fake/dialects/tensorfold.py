@@ -24,7 +24,11 @@ class TensorFold(Dialect):
             "POST /tokenize": lambda body, engine: tokenize(self, body, engine),
             "POST /v1/tokenize": lambda body, engine: tokenize(self, body, engine),
             "POST /detokenize": detokenize,
+            "POST /v1/decisions": self.decisions,
         }
+
+    def decisions(self, body: Fields, engine: Engine) -> Json:
+        raise RejectionError("decision scoring is not supported by this engine yet")
 
     def envelope(self, error: RejectionError) -> Json:
         if error.status == 500:

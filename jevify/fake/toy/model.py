@@ -29,6 +29,7 @@ _REASONING = encode("Maybe A, maybe no. Let me think again.")
 _PREFILL_ENDS = frozenset(map(token_of, (":", " is", "**", '"', "(")))
 _SURE = 0.999
 _SMALL_TALK_TOKENS = 12
+_ENDS_AT_ONCE = 0.2  # of the mass that is on no label
 
 
 @dataclass
@@ -154,6 +155,10 @@ class ToyModel:
         # Only the first token loses mass, so labels of any length keep their true ratio.
         mass = 1.0 if said else self.label_mass
         intended = {token: mass * probability for token, probability in following.items()}
+        if not said:
+            intended[context.end] = (1 - mass) * _ENDS_AT_ONCE
+        elif following.keys() == {context.end}:
+            intended[token_of(".")] = 1e-7  # what it says where it may not end yet
         return intended_row(context.key, intended, question.labels)
 
 

@@ -62,6 +62,8 @@ def find_question(user_turns: list[str]) -> Question | None:
 @lru_cache(maxsize=256)
 def _parse(turn: str) -> Question | None:
     turn = _OWN_REASONING.sub("", without_examples(turn))
+    text, _, last_line = turn.rpartition("\n")
+    turn = text if last_line.startswith(" . .") and not last_line.strip(" .") else turn
     turn = _closing_last(turn)
     closing = _CLOSING.search(turn)
     if closing is None:

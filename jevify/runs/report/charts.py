@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
+from jevify.core.display import counted
 from jevify.runs import metrics
 from jevify.runs.figures import Figures
 from jevify.runs.metrics import Bin
-from jevify.runs.phrases import counted, fraction
+from jevify.runs.phrases import fraction
 from jevify.runs.report.markup import Markup, card, tag
 from jevify.runs.run import Run
 

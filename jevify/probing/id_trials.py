@@ -1,11 +1,13 @@
-"""The trial of forcing: a forced token must have the logprob that an unforced row lists."""
+"""The trials of the rungs that score tokens by id. A reply's row is their witness."""
 
 from jevify.core.errors import VerificationError
 from jevify.core.rows import Row, Token
-from jevify.probing.trial import AGREEMENT, Trial
+from jevify.probing.trial import AGREEMENT, LABELS, Trial
 from jevify.recipe.record import Proof
 from jevify.rungs.forced import Forced
+from jevify.rungs.late_rows import LateRows
 from jevify.rungs.reply_logprobs import ReplyLogprobs
+from jevify.rungs.token_ids import TokenIds
 
 _LISTED = 20
 
@@ -33,6 +35,28 @@ async def try_forced(trial: Trial, proof: Proof) -> Proof:
                 f"Forcing bends the values: {seen.text!r} has {forced.logprob:.2f} when it is "
                 f"forced, and else {seen.logprob:.2f}."
             )
+    return proof
+
+
+async def try_late_rows(trial: Trial, proof: Proof) -> Proof:
+    witness = trial.proofs.get("token_ids")
+    if not (witness and witness.proven and witness.form == proof.form and witness.continues):
+        raise VerificationError("token_ids is not proven on this route, to hold its rows against.")
+    proof = witness.but(top_k=_LISTED, failed_forms={})
+    rung, prompt = trial.rung(LateRows, proof), trial.prompt(proof.mode)
+    seen = await trial.rung(TokenIds, witness).read(prompt, LABELS.spellings)
+    named = [token for token in seen.tokens if token.text in LABELS.spellings][:2]
+    # Twice, since a server may leave out the rows that its cache holds.
+    for _ in range(2):
+        for token, scored in zip(
+            named, await rung.score(prompt, [t.text for t in named]), strict=True
+        ):
+            if not abs(scored.logprob - token.logprob) <= AGREEMENT:
+                raise VerificationError(
+                    f"{token.text!r} has {scored.logprob:.2f} in a prompt row, and "
+                    f"{token.logprob:.2f} in the reply's."
+                )
+    await rung.window()
     return proof
 
 

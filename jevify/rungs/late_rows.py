@@ -1,0 +1,88 @@
+"""Prompt rows from a given position on, so that the server's cache serves all before it."""
+
+from collections.abc import Collection, Sequence
+from math import nan
+
+from jevify.core.errors import BoundaryError, CutPromptError, InputError, MissingRowsError
+from jevify.core.prompt import Prompt
+from jevify.core.rows import Position, Row, Token, check_value, leads_each_row
+from jevify.core.tasks import each
+from jevify.rungs.channel import SEPARATOR, HttpRung
+from jevify.rungs.protocol import (
+    CHARACTERS_OF_CONTEXT,
+    ExactRung,
+    Pieces,
+    Scored,
+    split_at_last_shared,
+)
+from jevify.wire import forms
+from jevify.wire.replies import known_shape
+
+
+class LateRows(HttpRung, ExactRung):
+    """The tokens are sent as ids, so each row is verified by its id."""
+
+    name = "prompt_logprobs"
+
+    async def read(self, prompt: Prompt, spellings: Collection[str]) -> Row:
+        context, k = await self._context(prompt), max(self.proof.top_k, 2 * len(spellings))
+        # Any token serves, since its row does not depend on it.
+        (position,) = await self._rows(context, context[-1:], k)
+        return self.row_at(position, k, len(context))
+
+    async def score(self, prompt: Prompt, continuations: Sequence[str]) -> list[Scored]:
+        if not all(continuations):
+            raise InputError("An empty option has no tokens to score. Give it text.")
+        before = prompt.raw() if self.proof.mode == "raw" else SEPARATOR + prompt.reply
+        tail = before[-CHARACTERS_OF_CONTEXT:]
+        shared = await self.tokenize_text(tail)
+
+        async def branch(text: str) -> Pieces:
+            whole = await self.tokenize_text(tail + text)
+            if whole[: len(shared)] != shared or not whole[len(shared) :]:
+                raise BoundaryError(text)
+            return _pieces(whole[len(shared) :])
+
+        context, branches = await self._context(prompt), await each(branch, continuations)
+        scored = await self.score_pieces(context, branches)
+        return [one._replace(text=text) for one, text in zip(scored, continuations, strict=True)]
+
+    async def split(self, context: str, text: str) -> tuple[Pieces, Pieces]:
+        before = await self._context(Prompt(context)) if context else []
+        return split_at_last_shared(before, await self._context(Prompt(context + text)))
+
+    async def score_pieces(self, context: Pieces, branches: Sequence[Pieces]) -> list[Scored]:
+        async def one(branch: Pieces) -> Scored:
+            positions = await self._rows(context, branch, 1)
+            tokens = [position.token for position in positions]
+            return Scored("".join(t.text for t in tokens), tokens, leads_each_row(positions))
+
+        # The first leaves the context in the cache.
+        return [await one(branches[0]), *await each(one, branches[1:])]
+
+    async def window(self) -> int:
+        body = await self.channel.http.call_beside("/tokenize", self.prompt_body(Prompt("A")))
+        with known_shape(body):
+            return int(body["max_model_len"]) - 2
+
+    async def _context(self, prompt: Prompt) -> Pieces:
+        return _pieces(await self.tokenize(self.prompt_body(prompt)))
+
+    async def _rows(self, context: Pieces, run: Pieces, k: int) -> list[Position]:
+        ids = [token.id for token in (*context, *run)]
+        # The first row that comes back has no value, so they begin one token early.
+        reply = await self.ask_for_rows(forms.rows_from(ids, len(context) - 1, k))
+        if reply.prompt_tokens != len(ids):
+            raise CutPromptError(f"The server read {reply.prompt_tokens} of {len(ids)} tokens")
+        if [position.token.id for position in reply.positions] != ids[len(context) - 1 :]:
+            raise MissingRowsError(
+                "The prompt rows that came back are not those of the tokens that were sent. "
+                "If this keeps happening, re-run the probe."
+            )
+        for position in reply.positions[1:]:
+            check_value(position.token)
+        return list(reply.positions[1:])
+
+
+def _pieces(tokens: Sequence[tuple[int, str]]) -> Pieces:
+    return [Token(text, nan, id_) for id_, text in tokens]
