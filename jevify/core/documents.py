@@ -17,12 +17,20 @@ _NULL_TAG = "tag:yaml.org,2002:null"
 _MERGE_TAG = "tag:yaml.org,2002:merge"
 
 
-def parse_json(text: str, source: str, first_line: int | None = None) -> Any:
+class Written(float):
+    """A number that remembers how it was written: `2.50` is not shown as `2.5`."""
+
+    text: str
+
+
+def parse_json(
+    text: str, source: str, first_line: int | None = None, *, as_written: bool = False
+) -> Any:
     """Strict JSON: no NaN, no repeated key, no lone surrogate, and bounded nesting."""
     # Some faults, such as a repeated key, come with no line of their own.
     where = f"{source}, line {first_line}" if first_line else source
     try:
-        value = _DECODER.decode(text)
+        value = (_WRITTEN_DECODER if as_written else _DECODER).decode(text)
         if "\\ud" in text or "\\uD" in text:
             json.dumps(value, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
@@ -131,8 +139,15 @@ def _finite(text: str) -> float:
     return number
 
 
-_DECODER = json.JSONDecoder(
-    object_pairs_hook=_unique_keys, parse_constant=_finite, parse_float=_finite
+def _written(text: str) -> float:
+    number = Written(_finite(text))
+    number.text = text
+    return number
+
+
+_DECODER, _WRITTEN_DECODER = (
+    json.JSONDecoder(object_pairs_hook=_unique_keys, parse_constant=_finite, parse_float=number)
+    for number in (_finite, _written)
 )
 
 

@@ -50,7 +50,7 @@ def encoding_of(data: bytes, source: str, warn: Warn | None = None) -> tuple[byt
     matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=inf, preemptive_behaviour=False)
     match = min(matches, key=lambda one: _ENCODINGS.index(one.encoding), default=None)
     if match is None or (match.encoding == "cp1252" and match.chaos >= _MOST_CHAOS):
-        raise _not_text(source)
+        raise not_text(source)
     encoding = match.encoding
     if encoding in ("utf_16", "utf_32"):
         encoding += "_le" if data.startswith(BOM_UTF16_LE) else "_be"
@@ -62,7 +62,7 @@ def encoding_of(data: bytes, source: str, warn: Warn | None = None) -> tuple[byt
     return "\ufeff".encode(encoding) if match.bom else b"", encoding
 
 
-def _not_text(source: str) -> InputError:
+def not_text(source: str) -> InputError:
     return InputError(
         f"{source} is not text in a known encoding, or is cut short. Save it as UTF-8."
     )
@@ -73,7 +73,7 @@ def decode_text(data: bytes, source: str, warn: Warn | None = None) -> str:
     mark, encoding = encoding_of(data, source, warn)
     text = data[len(mark) :].decode(encoding)
     if "\0" in text:
-        raise _not_text(source)
+        raise not_text(source)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

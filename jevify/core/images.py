@@ -12,9 +12,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 
-from jevify.core.errors import InputError
+from jevify.core.errors import InputError, missing_extra
 from jevify.core.files import MIB, read_bytes
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ MAX_IMAGE_BYTES = 32 * MIB
 MAX_IMAGE_PIXELS = 64_000_000
 # Each row has a cost of its own, so a thin image takes several times the memory of a square one.
 MAX_IMAGE_SIDE = 65_535
-FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
+FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
 
 _ORIENTATION_TAG = 0x0112
 _ROWS_AT_ONCE = 64
@@ -132,6 +132,8 @@ def load_image(source: ImageSource, max_edge: int | None = None, name: str = "Th
 def _within_limits(source: "bytes | PIL.Image.Image", max_edge: int | None, name: str) -> Image:
     import PIL.Image
 
+    if isinstance(source, bytes) and source[4:8] == b"ftyp" and b"hei" in source[8:32]:
+        _register_heif(name)
     try:
         size = _opened(source).size
         if size[0] * size[1] > MAX_IMAGE_PIXELS or max(size) > MAX_IMAGE_SIDE:
@@ -147,12 +149,22 @@ def _within_limits(source: "bytes | PIL.Image.Image", max_edge: int | None, name
         raise InputError(
             f"{name} is not an image in a known format. Save it as one of {', '.join(FORMATS)}."
         ) from None
+    except InputError as error:
+        raise InputError(f"{name} {error}") from None
     except MemoryError:
         raise InputError(
             f"{name} does not fit in memory. Scale it down, or lower `concurrency`."
         ) from None
     except Exception as error:  # Pillow's decoders raise many kinds on a damaged file.
         raise InputError(f"{name} is damaged ({error}). Save it again.") from None
+
+
+def _register_heif(name: str) -> None:
+    try:
+        import pi_heif
+    except ImportError:
+        raise missing_extra("images", f"{name} is a HEIC photo, which") from None
+    pi_heif.register_heif_opener()
 
 
 def _opened(source: "bytes | PIL.Image.Image") -> "PIL.Image.Image":
@@ -173,7 +185,7 @@ def _normalised(source: "bytes | PIL.Image.Image", max_edge: int | None) -> Imag
 
     picture = _opened(source)
     picture.load()
-    is_photo = picture.format in ("JPEG", "MPO")
+    is_photo = picture.format in ("JPEG", "MPO", "HEIF")
     too_large = bool(max_edge and max(picture.size) > max_edge)
     if isinstance(source, bytes) and _is_plain(picture) and not too_large:
         return Image(source, "image/jpeg" if is_photo else "image/png", picture.size)
@@ -203,12 +215,29 @@ def on_white(picture: "PIL.Image.Image") -> "PIL.Image.Image":
     """A copy in RGB. It is made in strips, since each conversion is another copy."""
     import PIL.Image
 
+    white = _white_level(picture)
     canvas = PIL.Image.new("RGB", picture.size, "white")
     for top in range(0, picture.height, _ROWS_AT_ONCE):
         strip = picture.crop((0, top, picture.width, min(top + _ROWS_AT_ONCE, picture.height)))
-        if strip.mode.startswith("I"):
-            # Pillow clips 16-bit grey to 255 instead of scaling it.
-            strip = strip.convert("I").point(lambda value: value / 257).convert("L")
+        if white:
+            # Pillow clips deep grey to 255 instead of scaling it.
+            strip = strip.convert("F" if strip.mode == "F" else "I")
+            strip = strip.point(lambda value: value / (white / 255)).convert("L")
         mask = strip.convert("RGBA") if strip.has_transparency_data else None
         canvas.paste(mask or strip.convert("RGB"), (0, top), mask)
     return canvas
+
+
+def _white_level(picture: "PIL.Image.Image") -> int | None:
+    """The value that stands for white, in grey of more than 8 bits."""
+    if picture.mode not in ("F", "I"):
+        return 65_535 if picture.mode.startswith("I") else None
+    low, high = cast(tuple[float, float], picture.getextrema())
+    for least, white in ((0, 1), (8, 255), (2048, 65_535)):
+        # Resampling leaves floats a little outside their range.
+        if low >= -high / 20 and least <= high <= white * 1.05:
+            return white
+    raise InputError(
+        f"holds values from {low:g} to {high:g}, so its black and white are not known. "
+        "Scale it to 8 bits."
+    )

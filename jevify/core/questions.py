@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
+from jevify.core.documents import Written
 from jevify.core.errors import InputError
 from jevify.core.images import Image
 from jevify.core.own_prompt import OwnPrompt
@@ -93,6 +94,8 @@ def as_text(content: Any) -> str:
     """Text as it is, nothing for None, and anything else as JSON."""
     if content is None:
         return ""
+    if isinstance(content, Written):
+        return content.text
     try:
         text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
         text.encode()

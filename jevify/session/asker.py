@@ -9,6 +9,7 @@ from jevify.core.answers import Answer
 from jevify.core.errors import InputError
 from jevify.core.images import ImageSource, load_image
 from jevify.core.own_prompt import OwnPrompt
+from jevify.core.pdf import with_pdf_pages
 from jevify.core.questions import Question, State, as_text
 from jevify.core.rows import BOUND_THAT_MATTERS
 from jevify.core.tasks import each
@@ -104,6 +105,7 @@ class Asker:
                 self._own_rungs[own] = await prove_own(rungs, question, style, checks, samples)
 
     async def state(self, content: object, images: Sequence[ImageSource] = ()) -> State:
+        images = images and await asyncio.to_thread(with_pdf_pages, images, MAX_IMAGES)
         self.require_images(len(images))
         edge = self.recipe.prompt.max_image_edge
         loaded = [await asyncio.to_thread(load_image, image, edge) for image in images]
