@@ -25,7 +25,9 @@ from jevify.prompting.examples import Examples
 from jevify.recipe.storage import RecipeFile, RecipeName, load_recipe, locate, other_url
 from jevify.runs import Comparison, Evaluation
 from jevify.session import Method, Session
-from jevify.suites import Item, load_suite, select
+from jevify.suites import Suite, load_suite, select
+from jevify.suites.accounts import table_text
+from jevify.suites.given_options import Options, OptionsFile, given_options
 from jevify.suites.loading import SuiteSource
 from jevify.tuning.job import run_tuning
 from jevify.tuning.result import TuningResult
@@ -44,9 +46,12 @@ def evaluate(
     prompt: PromptSource | None = None,
     set: Mapping[str, str] | None = None,
     question: str | None = None,
-    options: Sequence[str] = (),
+    options: Options = (),
+    options_file: OptionsFile = None,
     template: str | None = None,
     columns: Mapping[str, str] | None = None,
+    ignore: str | Sequence[str] = (),
+    sheet: str | None = None,
     group: str | None = None,
     examples: SuiteSource | None = None,
     shots: int = 5,
@@ -70,23 +75,26 @@ def evaluate(
         raise InputError("`fail_under` is a fraction from 0 to 1, such as 0.8.")
     progress, settings = PROGRESS.get()(), load_recipe(recipe).with_concurrency(concurrency)
     own = None if prompt is None else as_question(prompt, progress.warn)
-    read = partial(_read, progress, question=question, template=template)
+    options = given_options(options, options_file, progress.warn)
+    read = partial(_read, progress, question=question, template=template, ignore=ignore)
     if own and own.prompt and examples is not None and not own.prompt.example:
         raise own.prompt.error("example", "it is missing, so the file cannot take `examples`")
     constants = dict(set or {}) | ({EXAMPLES: ""} if own and examples is not None else {})
-    whole = read(suite, columns=columns, options=options, group=group, prompt=own, set=constants)
-    items = select(whole, limit=limit, seed=seed)
+    whole = read(
+        suite, columns=columns, options=options, group=group, prompt=own, set=constants, sheet=sheet
+    )
+    items, omissions = select(whole.items, limit=limit, seed=seed), whole.omissions
     if fail_under is not None and all(item.gold is None for item in items):
         raise InputError("`fail_under` needs gold answers, and this suite has none.")
     if shots < 1:
         raise InputError("`shots` must be 1 or more.")
     shown = Examples()
     if examples is not None and own:
-        pool = read(_in_folders(examples), **example_settings(own, columns, set))
+        pool = read(_in_folders(examples), **example_settings(own, columns, set)).items
         items = with_examples(items, pool, shots, seed, progress)
     elif examples is not None:
         classes = options or (items[0].question.names if question else ())
-        pool = read(_in_folders(examples), columns=columns, options=classes)
+        pool = read(_in_folders(examples), columns=columns, options=classes).items
         shown = choose_examples(pool, items, shots, seed, progress)
     tuned = tuned and method == "labels"
     session = Session(
@@ -101,7 +109,16 @@ def evaluate(
         )
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()) if out is None else out)
-        stop = run_suite(session, items, folder, progress, method=method, shard=shard, pack=pack)
+        stop = run_suite(
+            session,
+            items,
+            folder,
+            progress,
+            method=method,
+            shard=shard,
+            pack=pack,
+            omissions=omissions,
+        )
         del whole, items  # The figures need as much memory again.
         result = runs.publish([folder], None if out is None else folder)
     passed = None if fail_under is None else (result.accuracy or 0) >= fail_under - 1e-12
@@ -122,9 +139,12 @@ def tune(
     prompt: PromptSource | None = None,
     set: Mapping[str, str] | None = None,
     question: str | None = None,
-    options: Sequence[str] = (),
+    options: Options = (),
+    options_file: OptionsFile = None,
     template: str | None = None,
     columns: Mapping[str, str] | None = None,
+    ignore: str | Sequence[str] = (),
+    sheet: str | None = None,
     limit: int | None = None,
     seed: int | None = None,
     think_tokens: int = 0,
@@ -140,8 +160,9 @@ def tune(
     file.require_writable()
     session = Session(file.parse().with_concurrency(concurrency), url=other_url(url), tuned=False)
     own = None if prompt is None else as_question(prompt, progress.warn)
-    read = partial(_read, progress, question=question, template=template)
-    whole = read(suite, columns=columns, options=options, prompt=own, set=set)
+    options = given_options(options, options_file, progress.warn)
+    read = partial(_read, progress, question=question, template=template, ignore=ignore)
+    whole = read(suite, columns=columns, options=options, prompt=own, set=set, sheet=sheet).items
     items = select(whole, limit=limit, seed=seed)
     if len(items) < len(whole) and seed is None:
         progress.warn(
@@ -191,7 +212,9 @@ def _in_folders(examples: SuiteSource) -> SuiteSource:
     ]
 
 
-def _read(progress: Progress, source: SuiteSource, **settings: Any) -> Sequence[Item]:
+def _read(progress: Progress, source: SuiteSource, **settings: Any) -> Suite:
     suite = load_suite(source, **settings)
     progress.warn(*suite.warnings)
-    return suite.items
+    if suite.columns:
+        progress.say(table_text(suite.columns))
+    return suite

@@ -28,8 +28,11 @@ def evaluate(
     values: options.Values = None,
     question: options.Question = None,
     option: options.Classes = None,
+    options_file: options.OptionsFile = None,
     template: options.Template = None,
     column: options.Columns = None,
+    ignore: options.Ignore = None,
+    sheet: options.Sheet = None,
     group: options.Group = None,
     examples: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Solved examples, or their folder. Repeat.")
@@ -75,6 +78,9 @@ def evaluate(
                 set=options.by_name("--set", values),
                 question=question,
                 options=option or (),
+                options_file=options_file,
+                ignore=ignore or (),
+                sheet=sheet,
                 template=template,
                 columns=options.by_name("--column", column),
                 group=group,

@@ -9,7 +9,7 @@ _RENAMED = {"options": "option", "columns": "column", "start_from": "from"}
 _KEYWORDS = (
     "allow_estimate api_key_env check_every concurrency examples fail_under force group host limit "
     "max_error method out pack port prefer_speed question recipe rotations seed set shard shots "
-    "template think_tokens url window context text prompt"
+    "template think_tokens url window context text prompt ignore sheet options_file"
 )
 # A server's own words often quote these three, so they count only with a value.
 _SETTING = re.compile(

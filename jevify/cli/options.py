@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -51,6 +52,15 @@ Columns = Annotated[
 Classes = Annotated[
     list[str] | None,
     Option("--option", "-o", metavar="TEXT", help="An option of --question. Repeat."),
+]
+OptionsFile = Annotated[
+    Path | None, Option(metavar="FILE", help="The options of --question, with descriptions.")
+]
+Ignore = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="A column to set aside. Repeat.")
+]
+Sheet = Annotated[
+    str | None, Option(metavar="NAME", help="Which sheet of a workbook, or list of a JSON file.")
 ]
 Prompt = Annotated[
     str | None, Option(metavar="FILE", help="Your own prompt, or a shipped one's name.")

@@ -11,8 +11,11 @@ def suite(
     files: Annotated[list[Path], Argument(metavar="FILE...", show_default=False)],
     question: options.Question = None,
     option: options.Classes = None,
+    options_file: options.OptionsFile = None,
     template: options.Template = None,
     column: options.Columns = None,
+    ignore: options.Ignore = None,
+    sheet: options.Sheet = None,
     group: options.Group = None,
 ) -> None:
     """Print a file's items as they are understood, one JSON object a line. Needs no server.
@@ -22,6 +25,7 @@ def suite(
     jevify suite tickets.csv --question "Which team should take this?"
     """
     from jevify.suites import load_suite
+    from jevify.suites.accounts import table_text
 
     loaded = load_suite(
         files,
@@ -30,6 +34,9 @@ def suite(
         columns=options.by_name("--column", column),
         group=group,
         options=option or (),
+        options_file=options_file,
+        ignore=ignore or (),
+        sheet=sheet,
     )
     for warning in loaded.warnings:
         warn(warning)
@@ -37,3 +44,4 @@ def suite(
         emit_json_text(item.to_json())
     for layout in loaded.layouts:
         say(layout)
+    say(table_text(loaded.columns))

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -42,12 +43,12 @@ def run_suite(
     method: Method,
     shard: tuple[int, int] | None,
     pack: bool,
+    omissions: tuple[str, ...] = (),
 ) -> JevifyError | None:
     """Returns the server's failure that stopped the run early, if one did."""
     own = select(items, shard=shard)
-    with RunFolder.open(
-        out, make_manifest(session, items, method, shard=shard, pack=pack)
-    ) as folder:
+    manifest = make_manifest(session, items, method, shard=shard, pack=pack)
+    with RunFolder.open(out, replace(manifest, omissions=omissions)) as folder:
         if method == "labels":
             _forget_other_labels(session, own, folder, progress)
         left = [item for item in own if item.id not in folder.finished]

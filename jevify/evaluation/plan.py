@@ -10,6 +10,7 @@ from jevify.recipe.schema import PROMPT_VERSION, digest
 from jevify.runs import Manifest
 from jevify.session import Session
 from jevify.suites import Item, Suite, select
+from jevify.suites.loading import READER_VERSION
 
 
 def make_manifest(
@@ -40,6 +41,7 @@ def make_manifest(
         suite_digest=Suite(tuple(items)).digest,
         items=len(select(items, shard=shard)),
         shard=shard,
+        reader_version=READER_VERSION,
     )
 
 

@@ -7,9 +7,6 @@ from jevify.core.errors import JevifyError
 from jevify.runs import Result
 from jevify.session import Cloze, Done, Outcome
 
-# Enough to recognise an item in the report. The suite holds the rest.
-_KEPT_CHARACTERS = 600
-
 
 def as_result(done: Done, thumbnails: tuple[str, ...]) -> Result:
     item, outcome = done.item, done.outcome
@@ -17,8 +14,8 @@ def as_result(done: Done, thumbnails: tuple[str, ...]) -> Result:
         id=item.id,
         gold=item.gold,
         type=item.question.type,
-        question=_clip(item.question.instructions),
-        state=_clip(item.state),
+        question=item.question.instructions,
+        state=item.state,
         options=item.question.names,
         file=item.file,
         group=item.group,
@@ -65,7 +62,3 @@ def _with_cloze(blank: Result, cloze: Cloze) -> Result:
         labels="own",
         rung=rung,
     )
-
-
-def _clip(text: str) -> str:
-    return text if len(text) <= _KEPT_CHARACTERS else text[: _KEPT_CHARACTERS - 1] + "…"

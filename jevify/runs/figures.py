@@ -93,6 +93,7 @@ class Figures(Quality):
     by_class: dict[str, ClassFigures] | None
     by_file: tuple[Slice, ...]
     by_group: tuple[Slice, ...]
+    omissions: tuple[str, ...] = ()  # what the files hold, and the items do not
 
     def to_json(self) -> dict[str, Any]:
         return as_json(self)
@@ -125,6 +126,7 @@ def summarize(run: Run) -> Figures:
         **vars(_quality(scored, lambda item: item.probabilities)),
         model=run.manifest.model,
         method=run.manifest.method,
+        omissions=run.manifest.omissions,
         items=len(run.results) + run.unfinished,
         scored=len(scored),
         failed=len(run.results) - len(answered),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -114,8 +115,17 @@ def _claim(folder: Path, manifest: Manifest) -> None:
         differences.append("shard")
     if not differences and recorded.items != manifest.items:
         differences.append("number of items")
+    if differences == ["suite"] and recorded.reader_version < manifest.reader_version:
+        raise InputError(
+            f"{folder} holds another run; it differs in: suite. An earlier jevify began it. If "
+            "the files and settings are the same, the files are now read better: a passage, a "
+            "group or a number's style that was dropped is kept, or a row with no state is left "
+            "out. Choose another `out`, or set a newly used column aside with `ignore`."
+        )
     if differences:
         raise InputError(
             f"{folder} holds another run; it differs in: {', '.join(differences)}. "
             "Choose another `out`, or delete the folder to start again."
         )
+    if recorded.omissions != manifest.omissions:
+        write_manifest(folder, replace(recorded, omissions=manifest.omissions))

@@ -30,6 +30,8 @@ class Manifest:
     suite_digest: str  # of the whole suite, not of this shard
     items: int  # in this shard
     shard: tuple[int, int] | None = None  # I of N, counted from 1
+    reader_version: int = 1  # of the rules by which files became items
+    omissions: tuple[str, ...] = ()  # what the files hold, and the items do not
 
     def __post_init__(self) -> None:
         index, count = self.place

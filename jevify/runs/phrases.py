@@ -121,6 +121,7 @@ def low_mass_warning(figures: Figures) -> str:
 
 def cautions(figures: Figures) -> Iterator[str]:
     """What a reader must know before quoting the figures."""
+    yield from figures.omissions
     if missing := figures.missing_shards:
         named = ", ".join(f"{index}/{figures.shards}" for index in missing[:_MAX_SHARDS_NAMED])
         rest = len(missing) - _MAX_SHARDS_NAMED

@@ -72,4 +72,5 @@ def _inert(text: str) -> str:
     if _PLAIN_NUMBER.fullmatch(text):
         return text
     marked = _FORMULA_START.sub(lambda match: match.group() + "'", printable(text))
-    return marked[:_MAX_CELL_CHARACTERS]
+    is_long = len(marked) > _MAX_CELL_CHARACTERS
+    return marked[: _MAX_CELL_CHARACTERS - 1] + "…" if is_long else marked

@@ -1,7 +1,8 @@
 """Files of questions, with or without gold answers, read into items."""
 
+from jevify.suites.accounts import ColumnUse
 from jevify.suites.items import Item, Suite
 from jevify.suites.loading import SuiteSource, load_suite
 from jevify.suites.selection import select
 
-__all__ = ["Item", "Suite", "SuiteSource", "load_suite", "select"]
+__all__ = ["ColumnUse", "Item", "Suite", "SuiteSource", "load_suite", "select"]

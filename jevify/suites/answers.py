@@ -15,7 +15,7 @@ from jevify.suites.drafts import Draft
 from jevify.suites.records import Source, listed, quoted
 from jevify.suites.settings import columns_keyword
 
-Reading = Literal["label", "text", "letter", "index", "number", "truth"]
+Reading = Literal["label", "text", "letter", "index", "number", "truth", "amount"]
 
 ANY_READING: tuple[Reading, ...] = ("label", "text", "letter", "index", "number")
 FIELD_OF: dict[Reading, str] = {
@@ -32,10 +32,12 @@ _MEANINGS: dict[Reading, str] = {
     "index": "an index from 0",
     "number": "a number from 1",
     "truth": "yes or no",
+    "amount": "an option's value",
 }
 _YES = ("yes", "true", "y", "t", "wahr", "vrai", "verdadero")
 _NO = ("no", "false", "n", "f", "falsch", "faux", "falso")
 _WHOLE_NUMBER = re.compile(r"([0-9]{1,9})(?:[.,]0+)?")
+_AMOUNT = re.compile(r"-?[0-9]+(,[0-9]{3})*(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _MARKED = re.compile(r"(?:(?:option|choice|answer|ending)[ _]?)?\(?([a-z]|[0-9]{1,3})[.):]?")
 _MARKED_TEXT = re.compile(r"\(?([a-z])[.):] (.+)")
 
@@ -65,6 +67,10 @@ def settle_answers(
         return None
     golds = {reading: _golds(answered, reading) for reading in readings}
     fitting = [reading for reading in readings if len(golds[reading]) == len(answered)]
+    # 2.5 and $2.50 are one value in two styles. Last, so that it makes nothing ambiguous.
+    amounts = _golds(answered, "amount") if "text" in readings and not fitting else []
+    if len(amounts) == len(answered):
+        golds["amount"], fitting = amounts, ["amount"]
     if not fitting:
         if all(draft.answer == "-1" for draft in answered):  # A test split that hides its gold.
             return None
@@ -123,6 +129,18 @@ def _by_text(answer: str, draft: Draft) -> int | None:
     return None
 
 
+def _by_amount(answer: str, draft: Draft) -> int | None:
+    amounts = [_amount(option.name) for option in draft.options]
+    if (wanted := _amount(answer)) is not None and amounts.count(wanted) == 1:
+        return amounts.index(wanted)
+    return _by_text(answer, draft)
+
+
+def _amount(text: str) -> float | None:
+    match = _AMOUNT.fullmatch(text.strip("$€£¥ "))
+    return float(match[0].replace(",", "")) if match else None
+
+
 def _by_letter(answer: str, draft: Draft) -> int | None:
     if len(mark := mark_of(answer)) == 1 and "a" <= mark <= "z":
         return ord(mark) - ord("a")
@@ -151,6 +169,7 @@ _READERS: dict[Reading, Callable[[str, Draft], int | None]] = {
     "index": lambda answer, draft: whole_number(answer),
     "number": _by_number,
     "truth": _by_truth,
+    "amount": _by_amount,
 }
 
 

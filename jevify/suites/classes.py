@@ -1,7 +1,7 @@
 """Options for rows that have none of their own: those given, or the classes in the answers."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from jevify.core.errors import InputError
 from jevify.core.questions import MAX_OPTIONS, Option
@@ -10,13 +10,19 @@ from jevify.suites.drafts import YES_NO
 from jevify.suites.records import listed
 
 _NOUL_NAMES = ({"yes", "no"}, {"true", "false"})
+_GAPS = ("", "na", "nan", "null", "none", "nil", "tbd", "total", "subtotal", "grandtotal", "sum")
 
 
-def class_options(answers: Iterable[str], given: Sequence[str]) -> tuple[Option, ...]:
-    """The options that all such rows share. They are `YES_NO` itself for a noul."""
-    if given:
-        is_noul = len(given) == 2 and {folded(name) for name in given} in _NOUL_NAMES
-        return YES_NO if is_noul else tuple(map(Option, given))
+def given_classes(names: Sequence[str], descriptions: Mapping[str, str]) -> tuple[Option, ...]:
+    """For a noul they are yes and no, in that order."""
+    options = tuple(Option(name, descriptions.get(name, "")) for name in names)
+    if len(names) != 2 or {folded(name) for name in names} not in _NOUL_NAMES:
+        return options
+    about = {truth(option.name): option.description for option in options}
+    return Option("yes", about[True]), Option("no", about[False])
+
+
+def found_classes(answers: Iterable[str]) -> tuple[Option, ...]:
     names = _distinct(answers)
     if names == ["-1"] or _are_yes_and_no(names):
         return YES_NO
@@ -37,6 +43,26 @@ def lookalike_warnings(classes: Iterable[Option]) -> list[str]:
         f"The classes {listed(names)} are nearly the same. If they are one, spell them alike."
         for names in alike.values()
         if len(names) > 1
+    ]
+
+
+def doubtful_warnings(answers: Iterable[str]) -> list[str]:
+    """Classes that may be no class: a gap, a total, a header or a slip of the pen."""
+    counts = Counter(answer.strip() for answer in answers)
+    rows: Counter[str] = Counter()
+    for name, count in counts.items():
+        rows[folded(name)] += count
+    names = _distinct(counts.elements())
+    gaps = [n for n in names if "".join(filter(str.isalnum, n)).casefold() in _GAPS or n[0] == "#"]
+    # Where every class has one row, none stands out.
+    singles = [n for n in names if rows[folded(n)] == 1 < max(rows.values()) and n not in gaps]
+    if _are_yes_and_no(names) or names == ["-1"]:
+        return []
+    advice = "Each is offered to the model. Empty its cells or delete its rows, if it is no class."
+    return [
+        f"These classes {doubt}: {listed(found)}. {advice}"
+        for doubt, found in (("look like a gap or a total", gaps), ("have one row each", singles))
+        if found
     ]
 
 

@@ -6,15 +6,21 @@ from typing import Self
 
 from jevify.core.errors import InputError
 from jevify.core.questions import Option
+from jevify.suites.accounts import Accounts
 from jevify.suites.answers import ANY_READING, Reading, settle_answers, truth, whole_number
-from jevify.suites.drafts import YES_NO, Draft
+from jevify.suites.classes import given_classes
+from jevify.suites.drafts import YES_NO, Draft, is_yes_no
+from jevify.suites.layouts.lettering import remove_letters
 from jevify.suites.layouts.plan import Plan, make_plan, unused_columns
-from jevify.suites.layouts.rows import read_drafts
-from jevify.suites.names import plain
+from jevify.suites.layouts.published import recognise
+from jevify.suites.layouts.rows import NO_STATE, NO_VALUE, SAVE_AGAIN, Drafter
+from jevify.suites.names import OPTIONAL_STATE, plain
 from jevify.suites.records import Source, listed, located, quoted
 from jevify.suites.settings import Settings, columns_keyword
+from jevify.suites.survey import check_paths, sample_columns
 
 _INDEX_COLUMNS = ("gold", "answerindex", "answeridx")
+_PLACES_NAMED = 5
 
 
 @dataclass
@@ -22,19 +28,36 @@ class DraftedFile:
     source: Source
     plan: Plan
     settings: Settings
+    accounts: Accounts
     drafts: list[Draft]
 
     @classmethod
-    def read(cls, source: Source, settings: Settings) -> Self:
-        first = next(iter(source.records()), None)
-        if first is None:
-            raise InputError(f"{source.path} has no items. Add at least one, below any header.")
-        columns = source.find_columns()
-        with located(source.where(first[0]) if source.columns is None else source.path):
-            plan = make_plan(columns, first[1], settings)
-        drafts = read_drafts(source, plan, settings)
-        # Dropping the reader frees the file's bytes.
-        return cls(replace(source, records=list), plan, settings, drafts)
+    def read(cls, source: Source, given: Settings) -> Self:
+        samples = sample_columns(source, given)
+        kept = {name: value for name, value in samples.items() if not given.ignores(name)}
+        published = recognise(list(samples))
+        settings = published.completed(given, list(kept))
+        with located(source.path):
+            plan = make_plan(kept, published, settings)
+            check_paths(source, plan.columns, kept, settings)
+        if settings.question and not given.question:
+            source.warn(
+                f"{source.path} has no question, so {quoted(settings.question)} is asked. "
+                "Give your own with `question`."
+            )
+        drafter = Drafter(source, plan, settings)
+        accounts = Accounts(plan, list(samples), given)
+        drafts = drafter.read(accounts.add)
+        # Dropping the reader frees what it holds.
+        file = cls(replace(source, rows=list, skim=None), plan, settings, accounts, drafts)
+        file._leave_out_faulty()
+        if not settings.prompt:
+            remove_letters(file.asked)
+        return file
+
+    @property
+    def asked(self) -> list[Draft]:
+        return [draft for draft in self.drafts if not draft.fault]
 
     @property
     def asks_each_row_its_own_question(self) -> bool:
@@ -42,15 +65,19 @@ class DraftedFile:
 
     def class_answers(self) -> Iterator[str]:
         """The answers from which the suite's classes are drawn."""
-        if not self.asks_each_row_its_own_question:
-            yield from (d.answer for d in self.drafts if d.answer and not d.options)
+        if not (self.asks_each_row_its_own_question or self.settings.options):
+            yield from (d.answer for d in self.asked if d.answer and not d.options)
 
     def settle(self, classes: tuple[Option, ...]) -> str:
         """Give every draft its options and gold, and say how the file was understood."""
-        if bare := [draft for draft in self.drafts if not draft.options]:
+        if self.settings.options:
+            classes = given_classes(self.settings.options, self.settings.descriptions or {})
+        if bare := [draft for draft in self.asked if not draft.options]:
             self._give_options(bare, classes)
+        with located(self.source.path):
+            self.accounts.check()
         kinds: dict[tuple[str, str, bool], list[Draft]] = {}
-        for draft in self.drafts:
+        for draft in self.asked:
             kinds.setdefault((draft.part, draft.type, bool(draft.labels)), []).append(draft)
         column = self.plan.answer or "gold"
         meanings = [
@@ -59,8 +86,39 @@ class DraftedFile:
         ]
         meaning = " or ".join(dict.fromkeys(filter(None, meanings)))
         self._warn_if_unscored()
-        layout = f"{self.source.path}: {self.source.format}; {self.plan.describe()}"
+        format = ", ".join(filter(None, (self.source.format, self.plan.published.name)))
+        layout = f"{self.source.path}: {format}; {self.plan.describe()}"
         return f"{layout}, as {meaning}" if meaning and self.plan.answer else layout
+
+    def _leave_out_faulty(self) -> None:
+        faulty: dict[str, list[Draft]] = {}
+        for draft in self.drafts:
+            if draft.fault:
+                faulty.setdefault(draft.fault, []).append(draft)
+        stateless = faulty.get(NO_STATE, [])
+        is_own_question = self.plan.question or self.plan.requests
+        if is_own_question and (len(stateless) == len(self.drafts) or self._may_lack_state()):
+            for draft in faulty.pop(NO_STATE, []):
+                draft.fault = ""
+        for fault, drafts in faulty.items():
+            advice = SAVE_AGAIN if fault == NO_VALUE else "Fill in what is missing."
+            if len(drafts) == len(self.drafts):
+                raise InputError(f"{self.source.path}: every row has {fault}. {advice}")
+            count = f"{len(drafts):,} of the {len(self.drafts):,} items"
+            places = ", ".join(str(draft.line) for draft in drafts[:_PLACES_NAMED])
+            more = " and on" if drafts[_PLACES_NAMED:] else ""
+            self.source.omit(
+                f"not asked, for having {fault}: {count} ({self.source.unit} {places}{more}).",
+                advice,
+            )
+        if not self.asked:
+            raise InputError(f"{self.source.path}: every row has {' or '.join(faulty)}. Mend them.")
+
+    def _may_lack_state(self) -> bool:
+        # Rows that name their own fields, as `jevify suite` prints them, may differ in kind.
+        optional = (*OPTIONAL_STATE, "state") if self.source.columns is None else OPTIONAL_STATE
+        names = map(plain, self.plan.state)
+        return self.plan.published.has_optional_passage or all(name in optional for name in names)
 
     def _give_options(self, bare: list[Draft], classes: tuple[Option, ...]) -> None:
         if self.plan.has_own_options:
@@ -72,7 +130,7 @@ class DraftedFile:
             self._warn_of_bare_numbers(classes)
         for draft in bare:
             draft.options = classes
-            if classes is YES_NO:
+            if is_yes_no(classes):
                 draft.type = "noul"
 
     def _check_is_yes_or_no(self, bare: list[Draft]) -> None:
@@ -119,7 +177,7 @@ class DraftedFile:
                     f"{columns_keyword('gold', plan.answer or '')} if 0 is yes."
                 )
             return ("truth",)
-        if not plan.has_own_options and not self.settings.options:
+        if not (plan.has_own_options or self.settings.options or plan.question):
             return ("text",)
         return ANY_READING
 
@@ -132,13 +190,14 @@ class DraftedFile:
             )
 
     def _warn_if_unscored(self) -> None:
-        unscored = [draft for draft in self.drafts if draft.gold is None]
+        asked = self.asked
+        unscored = [draft for draft in asked if draft.gold is None]
         unused = unused_columns(self.plan)
         declined = "answer" in self.settings.columns
-        if 0 < len(unscored) < len(self.drafts):
+        if 0 < len(unscored) < len(asked):
             self.source.warnings.append(
                 f"{self.source.where(unscored[0].line)}: no answer. {len(unscored)} of the "
-                f"{len(self.drafts)} items have none, and will be asked but not scored."
+                f"{len(asked)} items have none, and will be asked but not scored."
             )
         elif unscored and not (self.plan.answer or self.plan.requests or declined) and unused:
             self.source.warnings.append(

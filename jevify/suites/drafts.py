@@ -29,6 +29,12 @@ class Draft:
     starts_row: bool = True
     blanks: tuple[str, ...] = ()
     """The names of a prompt whose cells are empty."""
+    fault: str = ""
+    """What the row has that keeps it from being asked, such as "no state"."""
+
+
+def is_yes_no(options: tuple[Option, ...]) -> bool:
+    return [option.name for option in options] == ["yes", "no"]
 
 
 # Bounded: in a suite whose options never repeat, a full table would only add to the memory.

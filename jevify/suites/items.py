@@ -13,6 +13,7 @@ from jevify.core.display import printable_json
 from jevify.core.errors import InputError
 from jevify.core.files import reading
 from jevify.core.questions import Question
+from jevify.suites.accounts import ColumnUse
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,11 +38,17 @@ class Item:
 
 @dataclass(frozen=True)
 class Suite:
-    """The items of some files. `layouts` says, a line for each file, how it was understood."""
+    """The items of some files. `layouts` says, a line for each file, how it was understood.
+
+    `columns` accounts for every column. `omissions` repeats those of the warnings that name
+    something in a file which no item holds.
+    """
 
     items: tuple[Item, ...]
     warnings: tuple[str, ...] = ()
     layouts: tuple[str, ...] = ()
+    columns: tuple[ColumnUse, ...] = ()
+    omissions: tuple[str, ...] = ()
 
     @cached_property
     def digest(self) -> str:

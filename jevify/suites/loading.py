@@ -8,19 +8,26 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from jevify.core.errors import InputError
+from jevify.core.files import reading
 from jevify.core.prompt_files import PromptSource, as_question
-from jevify.core.questions import Question, as_text
-from jevify.suites.classes import class_options, lookalike_warnings
+from jevify.core.questions import Option, Question, as_text
+from jevify.suites.accounts import IGNORED, ColumnUse
+from jevify.suites.classes import doubtful_warnings, found_classes, lookalike_warnings
 from jevify.suites.drafted_file import DraftedFile
 from jevify.suites.drafts import Draft
 from jevify.suites.formats import open_source
+from jevify.suites.formats.content import MAX_FILE_BYTES
 from jevify.suites.formats.objects import frame_rows, read_rows
+from jevify.suites.given_options import Options, OptionsFile, given_options
 from jevify.suites.items import Item, Suite, check_items
-from jevify.suites.records import Source, located, quoted
+from jevify.suites.names import plain
+from jevify.suites.records import Source, listed, located, quoted
 from jevify.suites.settings import Settings
 from jevify.suites.template import Template
 
 WARNINGS_OF_A_KIND = 20
+# Raise it when some file comes to give other items, so that a run which cannot resume says why.
+READER_VERSION = 2
 
 SuiteSource: TypeAlias = str | os.PathLike[str] | Suite | Iterable[Any]
 
@@ -32,35 +39,46 @@ def load_suite(
     template: str | None = None,
     columns: Mapping[str, str] | None = None,
     group: str | None = None,
-    options: Sequence[str] = (),
+    options: Options = (),
     prompt: PromptSource | None = None,
     set: Mapping[str, Any] | None = None,
+    options_file: OptionsFile = None,
+    ignore: str | Sequence[str] = (),
+    sheet: str | None = None,
 ) -> Suite:
-    """One suite from files or folders of images, from mappings or a data frame, or from items.
+    """One suite from files or folders, from mappings or a data frame, or from items.
 
     Mappings are read as the rows of a JSON Lines file. Items, and a `Suite`, are only checked.
     Any fault is an InputError.
     """
+    warnings: list[str] = []
+    described = given_options(options, options_file, warnings.append)
     settings = Settings(
         question=None if question is None else as_text(question),
         template=None if template is None else Template(as_text(template)),
         columns={**(columns or {}), **({} if group is None else {"group": group})},
-        options=options,
+        options=list(described),
         prompt=None if prompt is None else as_question(prompt),
         constants=set,
+        descriptions=described,
+        ignore=[ignore] if isinstance(ignore, str) else ignore,
+        sheet=sheet,
     )
     entries = _entries(paths)
     if all(isinstance(entry, str | os.PathLike) for entry in entries):
-        return _read(_opened([Path(entry) for entry in entries], settings), settings)
+        return _read(_opened([Path(entry) for entry in entries], settings), settings, warnings)
+    if sheet is not None:
+        raise InputError("Only a file has sheets. Leave out `sheet`.")
     if all(isinstance(entry, Mapping) for entry in entries):
-        return _read([read_rows(entries)], settings)
+        return _read([read_rows(entries)], settings, warnings)
     if not all(isinstance(entry, Item) for entry in entries):
         kinds = " and ".join(dict.fromkeys(type(entry).__name__ for entry in entries))
         raise InputError(f"A suite is all paths, all mappings or all Items, but this has {kinds}.")
-    if question or template or settings.columns or options or prompt:
+    if question or template or settings.columns or described or prompt or ignore:
         raise InputError(
             "Items are complete as they are. "
-            "Leave out `question`, `template`, `columns`, `group`, `options` and `prompt`."
+            "Leave out `question`, `template`, `columns`, `group`, "
+            "`options`, `ignore` and `prompt`."
         )
     check_items(entries)
     return paths if isinstance(paths, Suite) else Suite(tuple(entries))
@@ -89,24 +107,39 @@ def _opened(paths: Sequence[Path], settings: Settings) -> Iterable[Source]:
     for path, count in Counter(path.absolute() for path in paths).items():
         if count > 1:
             raise InputError(f"{path} is named {count} times. Name it once.")
-    return (open_source(path, settings) for path in paths)
+    for path in paths:
+        with reading(path):
+            if path.is_dir() and not (settings.question or settings.template or settings.prompt):
+                raise InputError(
+                    f"{path} is a folder. Name the files in it, or give `question` to ask about "
+                    "its images or texts."
+                )
+        yield open_source(path, sheet=settings.sheet, knows=settings.knows, limit=MAX_FILE_BYTES)
 
 
-def _read(sources: Iterable[Source], settings: Settings) -> Suite:
-    files = list(map(partial(DraftedFile.read, settings=settings), sources))
+def _read(sources: Iterable[Source], settings: Settings, warnings: list[str]) -> Suite:
+    files = list(map(partial(DraftedFile.read, given=settings), sources))
     paths = [file.source.path for file in files]
     # From all files together, so that one which lacks a class still offers it.
+    answers = [answer for file in files for answer in file.class_answers()]
     with located(", ".join(map(str, paths))):
-        answers = (answer for file in files for answer in file.class_answers())
-        classes = class_options(answers, settings.options)
+        classes = found_classes(answers)
     layouts = tuple(file.settle(classes) for file in files)
     builder = _ItemBuilder(settings.prompt)
     file_names = Counter(path.name for path in paths)
     for path, file in zip(paths, files, strict=True):
         is_clear = path.name and file_names[path.name] == 1
         builder.add(file.drafts, file.source, path.name if is_clear else str(path))
-    warnings = [warning for file in files for warning in file.source.warnings]
-    warnings += lookalike_warnings(classes) + builder.warnings()
+    # A file is read more than once, and so says some things more than once.
+    warnings += dict.fromkeys(warning for file in files for warning in file.source.warnings)
+    omissions = list(dict.fromkeys(one for file in files for one in file.source.omissions))
+    if unused := list(dict.fromkeys(n for file in files for n in file.accounts.unused_text())):
+        omissions.append(f"These columns hold text, and were not used: {listed(unused, 40)}.")
+        warnings.append(f"{omissions[-1]} Use one with `columns`, or set it aside with `ignore`.")
+    columns = _all_columns(files)
+    warnings += _idle_ignores(columns, settings)
+    warnings += lookalike_warnings(map(Option, settings.options) if settings.options else classes)
+    warnings += doubtful_warnings(answers) + builder.warnings()
     if (
         settings.question
         and "answer" not in settings.columns
@@ -116,7 +149,25 @@ def _read(sources: Iterable[Source], settings: Settings) -> Suite:
             "No classes were found, so the question is asked as yes or no. For a choice, give "
             '`options`, or the column of classes with `columns={"answer": "NAME"}`.'
         )
-    return Suite(tuple(builder.items), tuple(warnings), layouts)
+    return Suite(tuple(builder.items), tuple(warnings), layouts, columns, tuple(omissions))
+
+
+def _all_columns(files: Sequence[DraftedFile]) -> tuple[ColumnUse, ...]:
+    """Files that use a column alike share its line."""
+    columns: dict[tuple[str, str], ColumnUse] = {}
+    for column in (column for file in files for column in file.accounts.table()):
+        if not columns.setdefault((column.name, column.use), column).example:
+            columns[column.name, column.use] = column
+    return tuple(columns.values())
+
+
+def _idle_ignores(columns: Sequence[ColumnUse], settings: Settings) -> list[str]:
+    ignored = {plain(column.name) for column in columns if column.use == IGNORED}
+    return [
+        f"`ignore` names {quoted(given)}, which is no column."
+        for given in settings.ignore
+        if plain(given) not in ignored and not ignored.issuperset(map(plain, given.split(",")))
+    ]
 
 
 class _ItemBuilder:
@@ -137,7 +188,8 @@ class _ItemBuilder:
         while drafts:
             draft = drafts.pop()
             self._rows += draft.starts_row
-            self.items.append(self._item(draft, source.where(draft.line), file))
+            if not draft.fault:
+                self.items.append(self._item(draft, source.where(draft.line), file))
 
     def warnings(self) -> list[str]:
         return self._warnings + [

@@ -20,15 +20,36 @@ QUESTION = _names(
 OPTIONS = _names("options choices endings mc1targets targetscores criteria levels candidates")
 ANSWER = _names(
     "gold answerkey answer correctanswer correct correctoption answerindex answeridx"
-    " goldanswer goldlabel groundtruth expected label target solution"
+    " goldanswer goldlabel groundtruth expected label target correctanswernum finaldecision"
+    " solution"
 )
 CLASS = ("labeltext", "labelname", *ANSWER, *_names("class category intent sentiment topic"))
-STATE = _names("state passage context article paragraph premise")
-TEXT = (*STATE, *_names("text sentence message review body content comment tweet utterance"))
+_PASSAGE = _names("state passage context article paragraph premise florespassage contexts")
+STATE = (*_PASSAGE, "hint")
+TEXT = (
+    *_PASSAGE,
+    *_names("text sentence message review body content comment tweet utterance hint"),
+)
+# Beside a full question, a row may go without these.
+OPTIONAL_STATE = _names("hint context")
+GROUP = _names("subject category")
+# The last word in the name of a column that a question cannot do without.
+PASSAGE_WORDS = _names(
+    "passage context article paragraph premise hypothesis story document excerpt scenario abstract"
+    " background dialogue transcript text body content input hint"
+)
+# Any word in the name of a column that is about the item, and no part of it.
+_REMARK_WORDS = _names(
+    "answer solution explanation rationale reason reasoning cot feedback comment note lecture"
+    " label response reply output prediction prompt source url link id meta metadata score count"
+)
 IMAGES = _names("images image imagepath imagefile img photo picture")
 
 _KNOWN = frozenset((*ID, *QUESTION, *OPTIONS, *CLASS, *TEXT, *IMAGES, "group"))
-_OPTION_COLUMN = re.compile(r"(|option|opt|op|choice|answer|ans|ending|sol)([a-z]|[0-9]{1,3})")
+_OPTION_COLUMN = re.compile(
+    r"(|option|opt|op|choice|answer|ans|ending|sol|mcanswer)([a-z]|[0-9]{1,3})"
+)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
 _PUNCTUATION = re.compile(r"[\W_]+")
 
 
@@ -38,6 +59,24 @@ def plain(name: str) -> str:
 
 def is_known(name: str) -> bool:
     return len(name) < 40 and plain(name) in _KNOWN
+
+
+def words(name: str) -> list[str]:
+    """`optionB2` and `Option b-2` are both option, b and 2."""
+    return [word.casefold() for word in _WORD.findall(name)]
+
+
+def is_remark(name: str) -> bool:
+    return any(word.removesuffix("s") in _REMARK_WORDS for word in words(name))
+
+
+def unnamed(place: int) -> str:
+    """What stands for a column's name where its header cell is empty."""
+    return f"(column {place})"
+
+
+def is_unnamed(name: str) -> bool:
+    return name.startswith("(column ")
 
 
 def numbered_images(names: Iterable[str]) -> list[str]:

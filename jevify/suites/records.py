@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jevify.core.errors import InputError
 
@@ -15,16 +15,48 @@ Record = tuple[int, Fields]
 """The number of a line or row, and its values by column."""
 
 
+class _Unsaved(str):
+    """Empty text that can be told from an empty cell."""
+
+
+UNSAVED = _Unsaved()
+"""How a formula is shown whose value was not saved with it."""
+
+
+class Row(NamedTuple):
+    number: int  # in the source's unit: a line, a row or a page
+    values: Fields  # as they are stored, each with its type
+    shown: Fields  # as a person sees them. Empty cells at the end of a row may be left out.
+
+
+@dataclass(frozen=True)
+class Saved:
+    """What it takes to write a file of the same kind. Each format fills in what it has."""
+
+    encoding: str | None = None
+    mark: bytes = b""  # the byte-order mark
+    newline: str = "\n"
+    separator: str | None = None
+    sheet: str | None = None
+    header: tuple[str, ...] = ()  # as it was written, with any empty or repeated name
+    header_row: int | None = None
+    schema: Any = None  # Arrow's
+    is_gzip: bool = False
+
+
 @dataclass(frozen=True)
 class Source:
-    """An opened file. `records` starts again on each call, so that none need be held."""
+    """An opened table. `rows` starts again on each call, so that none need be held."""
 
     path: Path
     format: str
-    records: Callable[[], Iterable[Record]]
+    rows: Callable[[], Iterable[Row]]
     unit: str = "line"
-    columns: Sequence[str] | None = None
+    columns: Sequence[str] | None = None  # None where each row names its own
+    saved: Saved = Saved()
+    skim: Callable[[], Iterable[object]] | None = None  # a quicker way to count the rows
     warnings: list[str] = field(default_factory=list)
+    omissions: list[str] = field(default_factory=list)
 
     @property
     def folder(self) -> Path:
@@ -34,10 +66,32 @@ class Source:
     def where(self, number: int) -> str:
         return f"{self.path}, {self.unit} {number}"
 
+    def records(self) -> Iterator[Record]:
+        return ((row.number, row.shown) for row in self.rows())
+
     def find_columns(self) -> list[str]:
         if self.columns is not None:
             return list(self.columns)
-        return list(dict.fromkeys(name for _, fields in self.records() for name in fields))
+        return list(dict.fromkeys(name for row in self.rows() for name in row.values))
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(message)
+
+    def omit(self, what: str, advice: str = "") -> None:
+        """Warn of something in the file that no item holds. A run's report repeats `what`."""
+        self.omissions.append(f"{self.path.name or self.path}: {what}")
+        self.warn(f"{self.path}: {what} {advice}".rstrip())
+
+
+def too_many(path: Path) -> InputError:
+    return InputError(f"{path} is over the limit of {MAX_ITEMS:,} items. Split it.")
+
+
+def sheet_named(path: Path, wanted: str, names: Sequence[str]) -> str:
+    alike = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
+    if wanted not in names and not alike:
+        raise InputError(f"{path} has no sheet {quoted(wanted)}. Choose from {listed(names)}.")
+    return wanted if wanted in names else alike[0]
 
 
 @contextmanager

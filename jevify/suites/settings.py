@@ -8,7 +8,6 @@ from typing import Any
 from jevify.core.errors import InputError
 from jevify.core.questions import Question
 from jevify.suites.names import ANSWER_FIELDS, FIELDS, is_known, plain
-from jevify.suites.records import located
 from jevify.suites.template import Template
 
 
@@ -20,6 +19,9 @@ class Settings:
     options: Sequence[str]
     prompt: Question | None = None
     constants: Mapping[str, Any] | None = None  # values of its names that no column holds
+    descriptions: Mapping[str, str] | None = None  # of the options
+    ignore: Sequence[str] = ()
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         if self.prompt and (self.question or self.template or self.options):
@@ -37,14 +39,18 @@ class Settings:
             raise InputError(f"`columns` names both {answers[0]} and {answers[1]}. Keep one.")
         if self.question is not None and not self.question.strip():
             raise InputError("`question` is empty. Write the question to ask about each row.")
-        if self.options:
-            with located("`options`"):
-                Question.choice("", self.options)
 
     @property
     def names(self) -> list[str]:
         """Those that the prompt has in braces."""
         return list(self.prompt.prompt.names) if self.prompt and self.prompt.prompt else []
+
+    def ignores(self, column: str) -> bool:
+        return any(plain(column) == plain(name) for name in self.ignored)
+
+    @property
+    def ignored(self) -> list[str]:
+        return [part for names in self.ignore for part in (names, *names.split(","))]
 
     def knows(self, column: str) -> bool:
         """Whether a cell with this text is a column's name, and so a sign of the header."""
@@ -53,8 +59,12 @@ class Settings:
         return bool(column) and (is_known(column) or plain(column) in map(plain, named))
 
 
+def keyword(name: str, value: object) -> str:
+    """How a message tells the user to give a setting."""
+    # A backtick in the value would end the quotation.
+    literal = json.dumps(value, ensure_ascii=False).replace("`", "\\u0060")
+    return f"`{name}={literal}`"
+
+
 def columns_keyword(field: str, column: str = "NAME") -> str:
-    """How a message tells the user to name a field's column."""
-    # A backtick in the name would end the quotation.
-    literal = json.dumps(column, ensure_ascii=False).replace("`", "\\u0060")
-    return f"`group={literal}`" if field == "group" else f'`columns={{"{field}": {literal}}}`'
+    return keyword("group", column) if field == "group" else keyword("columns", {field: column})

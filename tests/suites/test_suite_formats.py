@@ -1,16 +1,17 @@
+import gzip
 import io
 import json
 import sys
 import zipfile
 
-import openpyxl
 import pyarrow
 import pyarrow.parquet
 import pytest
 
 from jevify.core.errors import InputError
-from jevify.suites import formats, load_suite
-from jevify.suites.formats import parquet, xlsx, yaml_text
+from jevify.suites import load_suite, loading
+from jevify.suites.formats import parquet, workbook, yaml_text
+from tests.suites.books import BOOKS, xlsx
 
 ITEMS = [("Café?", ["None", "NA"], 1), ("Two\nlines?", ["null", "1.10"], 0)]
 HEADER = "question,A,B,answer\n"
@@ -27,17 +28,6 @@ YAML = """\
 """.replace("Café?", '"Café?"')
 
 
-def workbook(**sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save(data := io.BytesIO())
-    return data.getvalue()
-
-
 def parquet_file(records, features=None):
     table = pyarrow.Table.from_pylist(records)
     if features:
@@ -47,6 +37,8 @@ def parquet_file(records, features=None):
     return data.getvalue()
 
 
+SHEET = [["Title"], [], [None, "question", "a", "b", "answer"]]
+SHEET += [[None, question, *options, "AB"[gold]] for question, options, gold in ITEMS]
 SAVED = {
     "plain.csv": CSV,
     "marked.csv": CSV.encode("utf-8-sig"),
@@ -68,11 +60,10 @@ SAVED = {
     "jq.json": "\n".join(json.dumps(record, indent=1) for record in RECORDS),
     "list.yaml": YAML,
     "wrapped.yml": "items:\n" + YAML,
-    "book.xlsx": workbook(
-        Notes=[["Read me"]],
-        Quiz=[["Title"], [], [None, "question", "a", "b", "answer"]]
-        + [[None, q, *options, "AB"[gold]] for q, options, gold in ITEMS],
-    ),
+    **{f"book.{kind}": book(Notes=[["Read me"]], Quiz=SHEET) for kind, book in BOOKS.items()},
+    "packed.csv.gz": gzip.compress(CSV.encode("utf-16")),
+    "packed.yml.gz": gzip.compress(YAML.encode()),
+    "packed.parquet.gz": gzip.compress(parquet_file(RECORDS)),
     "table.parquet": parquet_file(RECORDS),
 }
 
@@ -106,7 +97,7 @@ def test_a_text_file_is_one_item_a_line(load):
 
 def test_excel_values_read_as_shown_and_other_sheets_are_named(load):
     rows = [["question", "A", "B", "C", "answer"], ["Q", 4.0, 0.1 + 0.2, True, "C"]]
-    suite = load(workbook(One=rows, Two=rows), "s.xlsx")
+    suite = load(xlsx(One=rows, Two=rows), "s.xlsx")
     assert suite.items[0].question.names == ("4", "0.3", "True")
     assert "not 'Two'" in suite.warnings[0]
 
@@ -135,6 +126,7 @@ BROKEN = [
     ("s.json", "[" * 100_000, "nested too deeply"),
     ("s.json", json.dumps({"train": RECORDS, "test": RECORDS}), "several lists"),
     ("s.yaml", YAML + "- {question: Q, options: [x, y], gold: 2}", "line 6: the answer '2'"),
+    ("s.xls", "<html><table><tr><td>question", "web page"),
     ("s.xls", b"\xd0\xcf\x11\xe0", "Save it as plain .xlsx"),
     ("s.xlsx", SAVED["book.xlsx"][:500], "damaged"),
     ("s.parquet", SAVED["table.parquet"][:-20], "damaged"),
@@ -152,9 +144,9 @@ def test_a_broken_file_is_refused_with_its_line(name, content, cause, refusal):
 @pytest.mark.parametrize(
     ("module", "limit", "name"),
     [
-        (formats, "MAX_FILE_BYTES", "plain.csv"),
+        (loading, "MAX_FILE_BYTES", "plain.csv"),
         (yaml_text, "MAX_YAML_BYTES", "list.yaml"),
-        (xlsx, "MAX_UNZIPPED_BYTES", "book.xlsx"),
+        (workbook, "MAX_UNZIPPED_BYTES", "book.xlsx"),
         (parquet, "MAX_UNPACKED_BYTES", "table.parquet"),
     ],
 )
@@ -170,7 +162,8 @@ def test_a_zip_of_something_else_is_refused(refusal):
 
 
 @pytest.mark.parametrize(
-    ("module", "name"), [("openpyxl", "book.xlsx"), ("pyarrow", "table.parquet")]
+    ("module", "name"),
+    [("openpyxl", "book.xlsx"), ("xlfmt", "book.xlsx"), ("pyarrow.parquet", "table.parquet")],
 )
 def test_a_missing_extra_is_named(module, name, refusal, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)

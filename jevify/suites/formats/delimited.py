@@ -8,10 +8,17 @@ from itertools import islice
 
 from jevify.core.errors import InputError
 from jevify.core.files import MAX_TEXT_BYTES
-from jevify.suites.formats.grid import ROWS_SEARCHED, Header, Row, find_header, grid_source, tidy
+from jevify.suites.formats.grid import (
+    ROWS_SEARCHED,
+    Header,
+    Knows,
+    Line,
+    find_header,
+    grid_source,
+    tidy,
+)
 from jevify.suites.formats.text import Text
-from jevify.suites.records import Record, Source, quoted
-from jevify.suites.settings import Settings
+from jevify.suites.records import Row, Source, quoted
 
 _FORMATS = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "CSV with bars"}
 _EXCEL_HINT = re.compile(r'"?sep=.?"?\W*', re.IGNORECASE)
@@ -23,10 +30,13 @@ class _Table:
     delimiter: str
     has_quoting: bool = True
 
-    def rows(self, *, strict: bool = True) -> Iterator[Row]:
+    def rows(self, *, strict: bool = True) -> Iterator[Line]:
         return tidy(self._untidy_rows(strict))
 
-    def _untidy_rows(self, strict: bool) -> Iterator[Row]:
+    def skim(self, first_row: int) -> Iterator[Line]:
+        return (line for line in self._untidy_rows(True) if line[0] >= first_row and any(line[1]))
+
+    def _untidy_rows(self, strict: bool) -> Iterator[Line]:
         reader = csv.reader(
             self._lines(),
             delimiter=self.delimiter,
@@ -37,7 +47,7 @@ class _Table:
         line = 1
         try:
             for cells in reader:
-                yield line, cells
+                yield Line(line, cells, cells)
                 line = reader.line_num + 1
         except csv.Error as error:
             if "field limit" in str(error):
@@ -57,19 +67,19 @@ class _Table:
         yield from lines
 
 
-def read_delimited(text: Text, settings: Settings) -> Source:
+def read_delimited(text: Text, knows: Knows) -> Source:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))
     tables = [_Table(text, delimiter) for delimiter in _FORMATS]
     headed = [
         (table, header)
         for table in tables
-        if (header := find_header(table.rows(strict=False), settings))
+        if (header := find_header(table.rows(strict=False), knows))
     ]
     if not headed:
         raise InputError(f"{text.path} has no header row. Name the columns in its first line.")
     table, header = max(headed, key=lambda pair: _fit(*pair))
     if not header.evidence and _is_a_list_of_texts(table, header):
-        return Source(text.path, "text", lambda: _line_records(text), columns=["text"])
+        return Source(text.path, "text", lambda: _line_rows(text), "line", ["text"], text.saved)
     if not header.evidence and len(header.names) == 1:
         text.warnings.append(
             f"{text.path}: {quoted(header.names[0])} was taken for an item. If it is the header, "
@@ -78,24 +88,26 @@ def read_delimited(text: Text, settings: Settings) -> Source:
         header = Header(["text"], header.first_row - 1, 0, is_implied=True)
     if table.delimiter == "\t" and _quotes_are_text(table):
         table = replace(table, has_quoting=False)
-    return grid_source(text.path, _FORMATS[table.delimiter], "line", table.rows, header)
+    saved = replace(text.saved, separator=table.delimiter)
+    source = grid_source(text.path, _FORMATS[table.delimiter], "line", table.rows, header, saved)
+    return replace(source, skim=lambda: table.skim(header.first_row))
 
 
 def _fit(table: _Table, header: Header) -> tuple[int, bool, int]:
     head = islice(table.rows(strict=False), ROWS_SEARCHED)
-    even_rows = sum(len(cells) == len(header.names) for _, cells in head)
+    even_rows = sum(len(line.cells) == len(header.names) for line in head)
     return header.evidence, len(header.names) > 1 and even_rows > 1, even_rows
 
 
 def _is_a_list_of_texts(table: _Table, header: Header) -> bool:
     has_tabs = table.delimiter == "\t" and len(header.names) > 1
-    return table.text.path.suffix.lower() == ".txt" and not has_tabs
+    return table.text.content.suffix == ".txt" and not has_tabs
 
 
-def _line_records(text: Text) -> Iterator[Record]:
+def _line_rows(text: Text) -> Iterator[Row]:
     for number, line in enumerate(text.lines(), 1):
         if line.strip():
-            yield number, {"text": line.strip()}
+            yield Row(number, {"text": line.removesuffix("\n")}, {"text": line.strip()})
 
 
 def _quotes_are_text(table: _Table) -> bool:
@@ -105,6 +117,6 @@ def _quotes_are_text(table: _Table) -> bool:
         return False
     try:
         # A stray quote may also close on a later row, and swallow the tabs and rows between.
-        return any("\t" in cell and "\n" in cell for _, row in table.rows() for cell in row)
+        return any("\t" in cell and "\n" in cell for row in table.rows() for cell in row.cells)
     except InputError:
         return True

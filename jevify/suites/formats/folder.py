@@ -1,34 +1,67 @@
-"""A folder of images, in which each subfolder is a class."""
+"""A folder, in which each file is a row and each subfolder a class; and a PDF, a row a page."""
 
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from jevify.core.errors import InputError
-from jevify.core.files import reading
-from jevify.suites.records import Fields, Source, listed
-from jevify.suites.settings import Settings
+from jevify.core.files import MIB, read_text, reading
+from jevify.core.pdf import render_pages
+from jevify.suites.formats.content import MAX_FILE_BYTES, Content
+from jevify.suites.records import Fields, Row, Source, listed
 
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif")
+MAX_PAGES = 1000
+
+_PICTURES = (
+    *(".png", ".jpg", ".jpeg", ".jfif", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
+    *(".avif", ".heic", ".heif"),
+)
+_TEXTS = (".txt", ".text", ".md")
+_DOCUMENTS = (*_TEXTS, ".pdf")
 _SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini")
 
 
-def read_folder(path: Path, settings: Settings) -> Source:
-    if settings.question is None and settings.template is None:
-        raise InputError(
-            f"{path} is a folder. Name the files in it, or give `question` to ask about its images."
-        )
+def read_folder(path: Path) -> Source:
     names = sorted(_file_names(path, path))
-    images = [name for name in names if name.lower().endswith(_SUFFIXES)]
-    if not images:
+    images = [name for name in names if name.lower().endswith(_PICTURES)]
+    documents = [name for name in names if name.lower().endswith(_DOCUMENTS)]
+    # Images often come with a caption file each, and a README.
+    chosen = images if len(documents) <= 2 * len(images) else documents
+    if not chosen:
         raise InputError(
-            f"{path} holds no images ({' '.join(_SUFFIXES)}). Name the files in it instead."
+            f"{path} holds no images, PDFs or texts ({' '.join(_TEXTS)}). "
+            "Name the files in it instead."
         )
-    records = list(enumerate(map(_fields, images), 1))
-    source = Source(path, "folder", lambda: records, "image")
-    if others := [name for name in names if not name.lower().endswith(_SUFFIXES)]:
-        source.warnings.append(f"{path}: left out, as no known kind of image: {listed(others, 3)}.")
+
+    def rows() -> Iterator[Row]:
+        for number, name in enumerate(chosen, 1):
+            subfolder, slash, _ = name.partition("/")
+            fields: Fields = {"id": name, "image": [name]}
+            if name.lower().endswith(_TEXTS):
+                fields = {"id": name, "text": read_text(path / name, source.warn).strip()}
+            fields |= {"class": subfolder} if slash else {}
+            yield Row(number, fields, fields)
+
+    def skim() -> list[str]:
+        with reading(path):
+            size = sum((path / n).stat().st_size for n in chosen if n.lower().endswith(_TEXTS))
+        if size > MAX_FILE_BYTES:
+            raise InputError(
+                f"{path} holds more text than the limit of {MAX_FILE_BYTES // MIB} MiB. Split it."
+            )
+        return chosen
+
+    source = Source(path, "folder", rows, "image" if chosen is images else "file", skim=skim)
+    if others := sorted(set(names) - set(chosen)):
+        kind = "image" if chosen is images else "text or PDF"
+        source.omit(f"left out, as no known kind of {kind}: {listed(others, 3)}.")
     return source
+
+
+def read_pdf(content: Content) -> Source:
+    pages = render_pages(content.whole(), str(content.path), MAX_PAGES)
+    rows = [Row(n, {"image": page}, {"image": page}) for n, page in enumerate(pages, 1)]
+    return Source(content.path, "PDF", lambda: rows, "page")
 
 
 def _file_names(folder: Path, root: Path) -> Iterator[str]:
@@ -41,8 +74,3 @@ def _file_names(folder: Path, root: Path) -> Iterator[str]:
                 yield from _file_names(Path(entry), root)
             else:
                 yield Path(entry).relative_to(root).as_posix()
-
-
-def _fields(name: str) -> Fields:
-    subfolder, slash, _ = name.partition("/")
-    return {"id": name, "image": [name]} | ({"class": subfolder} if slash else {})

@@ -3,30 +3,48 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice, repeat
 from typing import Any
 
 from jevify.core.documents import parse_json
 from jevify.core.errors import InputError
-from jevify.suites.formats.document import as_records, entries_of, is_keyed_by_id, list_key
+from jevify.suites.formats.document import as_rows, entries_of, is_keyed_by_id, list_keys
 from jevify.suites.formats.text import Text
-from jevify.suites.records import Source
+from jevify.suites.records import Row, Source
 
 _SCANNER = json.JSONDecoder()
 _SPACE = re.compile(r"[ \t\n]*")
 _GAP = re.compile(r"[ \t\n]*[,:]?[ \t\n]*")
+_FIRST_LIST = re.compile(r'\s*(?:\{[^\[{]{0,10000}":\s*)?\[')
 
 Entries = Iterator[tuple[int, Any]]
 
 
-def read_json(text: Text) -> Source:
+def read_json(text: Text, sheet: str | None) -> Source:
     if _has_a_value_per_line(text):
-        return Source(text.path, "JSON Lines", lambda: as_records(text.path, _by_line(text)))
+        source = Source(
+            text.path,
+            "JSON Lines",
+            lambda: as_rows(source, _by_line(text)),
+            saved=text.saved,
+            skim=lambda: filter(str.strip, text.lines()),
+        )
+        return source
+
+    def rows() -> Iterator[Row]:
+        return as_rows(source, document.entries(source))
+
     document = _Document(text)
-    return Source(text.path, "JSON", lambda: as_records(text.path, document.entries()))
+    saved = replace(text.saved, sheet=sheet)
+    source = Source(text.path, "JSON", rows, saved=saved, skim=document.skim)
+    return source
 
 
 def _has_a_value_per_line(text: Text) -> bool:
+    if not text.start.startswith("{"):
+        return False
     first = list(islice(filter(str.strip, text.lines()), 2))
     return len(first) == 2 and all(line.strip()[0] + line.strip()[-1] == "{}" for line in first)
 
@@ -34,7 +52,7 @@ def _has_a_value_per_line(text: Text) -> bool:
 def _by_line(text: Text) -> Entries:
     for number, line in enumerate(text.lines(), 1):
         if line := line.strip():
-            yield number, parse_json(line, str(text.path), number)
+            yield number, parse_json(line, str(text.path), number, as_written=True)
 
 
 class _Document:
@@ -47,15 +65,28 @@ class _Document:
         self._line = 1
         self._reached = 0
 
-    def entries(self) -> Entries:
+    def entries(self, source: Source) -> Entries:
         self._counted, self._line = 0, 1
-        try:
+        with self._naming_faults():
             at = self._skip(_SPACE, 0)
             # Several values in a row are what `jq` prints.
             while at < len(self._text):
-                is_list = self._text[at] == "["
-                yield from self._list_entries(at) if is_list else self._object_entries(at)
+                if self._text[at] == "[" and source.saved.sheet is None:
+                    yield from self._list_entries(at)
+                else:
+                    yield from self._object_entries(at, source)
                 at = self._skip(_SPACE, self._reached)
+
+    def skim(self) -> Iterator[object]:
+        """The items of a list, or of the first list in an object, without keeping one."""
+        with self._naming_faults():
+            if opening := _FIRST_LIST.match(self._text):
+                yield from self._members(opening.end() - 1)
+
+    @contextmanager
+    def _naming_faults(self) -> Iterator[None]:
+        try:
+            yield
         except json.JSONDecodeError as error:
             raise InputError(
                 f"{self._path}, line {error.lineno}: not valid JSON: {error.msg} "
@@ -71,18 +102,18 @@ class _Document:
         for start, end in self._members(opening):
             yield self._line_at(start), self._value(start, end)
 
-    def _object_entries(self, opening: int) -> Entries:
+    def _object_entries(self, opening: int, source: Source) -> Entries:
         end = self._end_of(opening)
         document = self._value(opening, end)
-        key = list_key(self._path, document) if isinstance(document, dict) else None
+        keys = list_keys(source, document)
         starts: Iterator[int] = repeat(opening)
-        if isinstance(document, dict) and (key is not None or is_keyed_by_id(document)):
+        if isinstance(document, dict) and (keys or is_keyed_by_id(document)):
             keys_and_values = [start for start, _ in self._members(opening)]
             starts = iter(keys_and_values[::2])
-            if key is not None:
-                list_start = keys_and_values[2 * list(document).index(key) + 1]
-                starts = (start for start, _ in self._members(list_start))
-        for entry, start in zip(entries_of(document, key), starts, strict=False):
+            if keys:
+                lists = [keys_and_values[2 * list(document).index(key) + 1] for key in keys]
+                starts = (start for one in lists for start, _ in self._members(one))
+        for entry, start in zip(entries_of(document, keys), starts, strict=False):
             yield self._line_at(start), entry
         self._reached = end
 
@@ -96,7 +127,8 @@ class _Document:
         self._reached = at + 1
 
     def _value(self, start: int, end: int) -> Any:
-        return parse_json(self._text[start:end], str(self._path), self._line_at(start))
+        line = self._line_at(start)
+        return parse_json(self._text[start:end], str(self._path), line, as_written=True)
 
     def _end_of(self, start: int) -> int:
         return _SCANNER.raw_decode(self._text, start)[1]
@@ -106,6 +138,8 @@ class _Document:
         return match.end() if match else at
 
     def _line_at(self, position: int) -> int:
+        if position < self._counted:
+            self._counted, self._line = 0, 1
         self._line += self._text.count("\n", self._counted, position)
         self._counted = position
         return self._line

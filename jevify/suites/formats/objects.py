@@ -4,19 +4,23 @@ import datetime
 import decimal
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from jevify.core.errors import InputError
-from jevify.suites.records import Source, quoted
+from jevify.suites.records import Row, Source, quoted
 
 # Stands where a file's name would, so that image paths start from the current folder.
 _NAME = Path("<rows>")
 
 
 def read_rows(rows: Sequence[Mapping[Any, Any]]) -> Source:
-    return Source(_NAME, "Python rows", lambda: enumerate(map(plain_value, rows), 1), "row")
+    def numbered() -> Iterator[Row]:
+        for number, row in enumerate(rows, 1):
+            yield Row(number, {str(name): value for name, value in row.items()}, plain_value(row))
+
+    return Source(_NAME, "Python rows", numbered, "row", skim=lambda: rows)
 
 
 def frame_rows(frame: Any) -> Any:

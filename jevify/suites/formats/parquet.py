@@ -2,43 +2,50 @@
 
 import json
 from collections.abc import Iterator
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from jevify.core.errors import InputError, missing_extra
 from jevify.core.files import MIB
+from jevify.suites.formats.content import Content
 from jevify.suites.formats.objects import plain_value
-from jevify.suites.records import MAX_ITEMS, Record, Source, reporting_damage
-from jevify.suites.settings import Settings
+from jevify.suites.records import MAX_ITEMS, Row, Saved, Source, reporting_damage
 
 MAX_UNPACKED_BYTES = 512 * MIB
 
 
-def read_parquet(path: Path, data: bytes, settings: Settings) -> Source:
+def read_parquet(content: Content) -> Source:
+    path = content.path
     try:
-        import pyarrow
-        import pyarrow.parquet
+        from pyarrow.parquet import ParquetFile
     except ImportError:
         raise missing_extra("tables", f"Reading {path}") from None
-    with reporting_damage(path, "Parquet file"):
-        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
-        groups = [file.metadata.row_group(n) for n in range(file.metadata.num_row_groups)]
-        _check_size(path, file.metadata.num_rows, sum(group.total_byte_size for group in groups))
-        schema = file.schema_arrow
+    with content.open() as stream, reporting_damage(path, "Parquet file"):
+        file = ParquetFile(stream)
+        metadata, schema = file.metadata, file.schema_arrow
     classes = _class_names(schema.metadata or {})
 
-    def records() -> Iterator[Record]:
-        number = unpacked = 0
-        with reporting_damage(path, "Parquet file"):
-            for batch in file.iter_batches(batch_size=128, use_threads=False):
-                # A value stored once for many rows is larger than the file declares.
-                unpacked += batch.nbytes
-                _check_size(path, number, unpacked)
-                for row in batch.to_pylist():
-                    number += 1
-                    yield number, {k: _value(v, classes.get(k)) for k, v in row.items()}
+    def batches() -> Iterator[Any]:
+        with content.open() as stream, reporting_damage(path, "Parquet file"):
+            file = ParquetFile(stream, buffer_size=MIB, pre_buffer=False)
+            yield from file.iter_batches(batch_size=128, use_threads=False)
 
-    return Source(path, "Parquet", records, "row", schema.names)
+    def rows() -> Iterator[Row]:
+        with reporting_damage(path, "Parquet file"):
+            for number, row in enumerate((r for one in batches() for r in one.to_pylist()), 1):
+                yield Row(number, row, {k: _value(v, classes.get(k)) for k, v in row.items()})
+
+    def skim() -> range:
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        _check_size(path, metadata.num_rows, sum(group.total_byte_size for group in groups))
+        # A value stored once for many rows is larger than the file declares.
+        for unpacked in accumulate(batch.nbytes for batch in batches()):
+            _check_size(path, 0, unpacked)
+        return range(metadata.num_rows)
+
+    saved = Saved(schema=schema, is_gzip=content.is_gzip)
+    return Source(path, "Parquet", rows, "row", schema.names, saved, skim)
 
 
 def _check_size(path: Path, rows: int, unpacked: int) -> None:

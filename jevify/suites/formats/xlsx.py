@@ -1,97 +1,107 @@
 """Excel workbooks."""
 
-import datetime
 import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
-from jevify.core.errors import InputError, missing_extra
-from jevify.core.files import MIB
-from jevify.suites.formats.grid import Row, find_header, grid_source, tidy
-from jevify.suites.records import Source, listed, quoted, reporting_damage
-from jevify.suites.settings import Settings
-
-MAX_UNZIPPED_BYTES = 256 * MIB
-MAX_CELLS = 20_000_000
+from jevify.suites.formats.sheets import (
+    EMPTY,
+    Cell,
+    CellRows,
+    Sheet,
+    as_shown,
+    check_counts,
+    xml_blocks,
+)
+from jevify.suites.records import UNSAVED
 
 _CONTROL_ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f])_")
+_MERGE = re.compile(rb"""mergeCell ref=["']([A-Z]+([0-9]+)):[A-Z]+([0-9]+)""")
+_CELL_TAGS = (b"<c ", b"<c>", b"<c/", b"<x:c ", b"<x:c>", b"<si>")
+_FORMULA_TAGS = (b"</f>", b":f>")
 
 
-def read_xlsx(path: Path, data: bytes, settings: Settings) -> Source:
-    with reporting_damage(path, "workbook"), warnings.catch_warnings(action="ignore"):
-        _check_archive(path, data)
-        sheets = _visible_sheets(path, data)
-    headers = {
-        name: header for name, rows in sheets.items() if (header := find_header(rows, settings))
-    }
-    if not headers:
-        raise InputError(f"{path} has no visible sheet with a table. Put the items in one.")
-    tables = [name for name, header in headers.items() if header.evidence > 1]
-    name = tables[0] if tables else max(headers, key=lambda name: headers[name].evidence)
-    rows = sheets[name]
-    source = grid_source(path, "xlsx", f"sheet {quoted(name)}, row", lambda: rows, headers[name])
-    if tables[1:]:
-        source.warnings.append(
-            f"{path}: only the sheet {quoted(name)} was read, not {listed(tables[1:])}. "
-            "Save each as its own file to use it."
-        )
-    return source
+@dataclass
+class _Survey:
+    """What openpyxl does not tell of a sheet that it streams."""
+
+    heights: dict[str, int] = field(default_factory=dict)  # of merged cells, by coordinate
+    has_formulas: bool = False
 
 
-def _check_archive(path: Path, data: bytes) -> None:
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if not any(name.startswith("xl/") for name in archive.namelist()):
-            raise InputError(f"{path} is a zip file but not .xlsx. Unpack it, or save it as .xlsx.")
-        # zipfile never unpacks more than a member declares.
-        if sum(member.file_size for member in archive.infolist()) > MAX_UNZIPPED_BYTES:
-            raise InputError(
-                f"{path} unzips to more than the limit of {MAX_UNZIPPED_BYTES // MIB} MiB. "
-                "Save it as CSV."
-            )
+def xlsx_sheets(path: Path, data: bytes, archive: zipfile.ZipFile) -> list[Sheet]:
+    import openpyxl
+    import xlfmt  # noqa: F401 (so that its absence is told now)
 
-
-def _visible_sheets(path: Path, data: bytes) -> dict[str, list[Row]]:
-    try:
-        import openpyxl
-    except ImportError:
-        raise missing_extra("tables", f"Reading {path}") from None
-    book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-    sheets = {}
+    parts = [name for name in archive.namelist() if name.endswith(".xml")]
+    surveys = {name: _survey(path, len(data), archive, name) for name in parts}
+    # Scripts that cannot compute a formula save 0 for it, and ask Excel to compute them all.
+    is_uncomputed = "xl/workbook.xml" in parts and (
+        b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
+    )
+    load = partial(openpyxl.load_workbook, read_only=True, keep_links=False)
+    with warnings.catch_warnings(action="ignore"):
+        book = load(io.BytesIO(data), data_only=True)
+        has_formulas = any(survey.has_formulas for survey in surveys.values())
+        formulas = load(io.BytesIO(data)) if has_formulas else book
+    sheets = []
     for sheet in book.worksheets:
-        if sheet.sheet_state == "visible":
-            sheet.reset_dimensions()  # Many writers state a wrong size.
-            sheets[sheet.title] = list(tidy(_rows(path, sheet)))
+        survey = surveys[sheet._worksheet_path]
+        twin = formulas[sheet.title] if survey.has_formulas else None
+        rows = partial(_rows, path, sheet, twin, survey.heights, is_uncomputed)
+        sheets.append(Sheet(sheet.title, sheet.sheet_state == "visible", rows))
     return sheets
 
 
-def _rows(path: Path, sheet: Any) -> Iterator[Row]:
-    cells_left = MAX_CELLS
-    for number, cells in enumerate(sheet.iter_rows(), 1):
-        cells_left -= len(cells) or 1
-        if cells_left < 0:
-            raise InputError(f"{path} has over {MAX_CELLS:,} cells in a sheet. Save it as CSV.")
-        yield number, [_shown(cell) for cell in cells]
+def _survey(path: Path, file_bytes: int, archive: zipfile.ZipFile, name: str) -> _Survey:
+    survey, rows, cells = _Survey(), 0, 0
+    for block in xml_blocks(archive, name) if "calcChain" not in name else ():
+        rows += block.count(b"</c></row>")
+        cells += sum(map(block.count, _CELL_TAGS))
+        check_counts(path, rows, cells, file_bytes)
+        survey.has_formulas |= any(tag in block for tag in _FORMULA_TAGS)
+        for corner, top, bottom in _MERGE.findall(block):
+            survey.heights[corner.decode()] = int(bottom) - int(top) + 1
+    return survey
 
 
-def _shown(cell: Any) -> str:
-    """A cell's value, close to how Excel shows it."""
+def _rows(
+    path: Path, sheet: Any, twin: Any, heights: dict[str, int], is_uncomputed: bool
+) -> CellRows:
+    """`twin` is the same sheet with formulas in place of their values."""
+    count = 0
+    pairs = zip(_streamed(sheet), _streamed(twin) if twin else repeat(()), strict=False)
+    for number, (cells, written) in enumerate(pairs, 1):
+        count += len(cells) or 1
+        check_counts(path, 0, count)
+        row = [EMPTY if cell.value is None else _cell(cell, heights) for cell in cells]
+        for at, formula in enumerate(written):
+            is_blank = cells[at].value is None and cells[at].data_type != "str"
+            if formula.data_type == "f" and (is_blank or (is_uncomputed and cells[at].value == 0)):
+                row[at] = Cell(None, UNSAVED, heights.get(formula.coordinate, 1))
+        yield number, row
+
+
+def _streamed(sheet: Any) -> Any:
+    sheet.reset_dimensions()  # Many writers state a wrong size.
+    rows = sheet.iter_rows()
+    while True:
+        with warnings.catch_warnings(action="ignore"):  # of features that hold no values
+            row = next(rows, None)
+        if row is None:
+            return
+        yield row
+
+
+def _cell(cell: Any, heights: dict[str, int]) -> Cell:
     value = cell.value
-    if value is None:
-        return ""
     if isinstance(value, str):
-        text = _CONTROL_ESCAPE.sub(lambda match: chr(int(match[1], 16)), value)
-        return text.replace("\r\n", "\n")
-    if isinstance(value, datetime.datetime):
-        return str(value).removesuffix(" 00:00:00")
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return str(value)
-    style = cell.number_format or ""
-    if style.endswith("%"):
-        return f"{value * 100:.15g}%"
-    if re.fullmatch("00+", style) and value == int(value):
-        return f"{int(value):0{len(style)}}"
-    return f"{value:.15g}"
+        value = _CONTROL_ESCAPE.sub(lambda match: chr(int(match[1], 16)), value)
+    height = heights.get(cell.coordinate, 1) if heights else 1
+    return Cell(value, as_shown(value, cell.number_format or ""), height)

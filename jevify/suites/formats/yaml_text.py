@@ -1,13 +1,13 @@
 """YAML, with every value as it was typed."""
 
+from dataclasses import replace
 from itertools import chain, repeat
 
 import yaml
 
 from jevify.core.documents import parse_yaml
-from jevify.core.errors import InputError
 from jevify.core.files import MIB
-from jevify.suites.formats.document import as_records, entries_of, is_keyed_by_id, list_key
+from jevify.suites.formats.document import as_rows, entries_of, is_keyed_by_id, list_keys
 from jevify.suites.formats.text import Text
 from jevify.suites.records import Source
 
@@ -15,19 +15,16 @@ from jevify.suites.records import Source
 MAX_YAML_BYTES = 4 * MIB
 
 
-def read_yaml(text: Text) -> Source:
-    if text.size > MAX_YAML_BYTES:
-        raise InputError(
-            f"{text.path} is larger than the limit of {MAX_YAML_BYTES // MIB} MiB for YAML. "
-            "Save it as JSON Lines."
-        )
+def read_yaml(text: Text, sheet: str | None) -> Source:
+    text.content.check_size(MAX_YAML_BYTES, "Save YAML of this size as JSON Lines")
     content = text.whole()
     document = parse_yaml(content, str(text.path)) or []
-    key = list_key(text.path, document) if isinstance(document, dict) else None
-    is_one_item = isinstance(document, dict) and key is None and not is_keyed_by_id(document)
-    lines = chain([] if is_one_item else _entry_lines(content, key), repeat(1))
-    records = list(as_records(text.path, zip(lines, entries_of(document, key), strict=False)))
-    return Source(text.path, "YAML", lambda: records)
+    source = Source(text.path, "YAML", list, saved=replace(text.saved, sheet=sheet))
+    keys = list_keys(source, document)
+    is_one_item = isinstance(document, dict) and not keys and not is_keyed_by_id(document)
+    lines = chain([] if is_one_item else _entry_lines(content, next(iter(keys), None)), repeat(1))
+    rows = list(as_rows(source, zip(lines, entries_of(document, keys), strict=False)))
+    return replace(source, rows=lambda: rows)
 
 
 def _entry_lines(content: str, key: str | None) -> list[int]:

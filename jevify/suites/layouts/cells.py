@@ -8,10 +8,25 @@ from typing import Any
 
 from jevify.core.documents import parse_json
 from jevify.core.errors import InputError
+from jevify.core.questions import as_text
 
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _STRINGS_WITHOUT_COMMAS = re.compile(rf"\[(?:\s*(?:{_STRING}))+\s*\]")
 _LONGEST_LITERAL = 100_000
+
+
+def text_of(value: Any) -> str:
+    """As `as_text`, but a number inside a list or an object also stays as it was written."""
+    return _as_json(value) if isinstance(value, list | dict) else as_text(value)
+
+
+def _as_json(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_as_json, value))}]"
+    if isinstance(value, dict):
+        members = (f"{_as_json(str(key))}: {_as_json(part)}" for key, part in value.items())
+        return f"{{{', '.join(members)}}}"
+    return as_text(value) if isinstance(value, float) else as_text([value])[1:-1]
 
 
 def unpacked(value: Any) -> Any:
@@ -20,7 +35,7 @@ def unpacked(value: Any) -> Any:
         return value
     if value.startswith(("[", "{")):
         with suppress(InputError):
-            return parse_json(value, "")
+            return parse_json(value, "", as_written=True)
         if len(value) <= _LONGEST_LITERAL:
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 return _python_literal(value)

@@ -29,9 +29,6 @@ class Columns:
         column = self.find(outer) if dot else None
         return self.find(name) or (column and f"{column}.{inner}")
 
-    def has(self, *plain_names: str) -> bool:
-        return all(name in self._by_plain_name for name in plain_names)
-
     def mapped(self, field: str) -> list[str]:
         """The columns that the user gave for a field: `a`, `a,b`, the nested `a.b`, or none."""
         if not (given := self._mapping.get(field)):
@@ -76,14 +73,19 @@ class Columns:
         )
 
 
+def is_filled(value: Any) -> bool:
+    return bool(value.strip()) if isinstance(value, str) else value not in (None, [], {})
+
+
 def value_at(fields: Fields, column: str | None) -> Any:
     """A column's value in a record; `a.b` reaches into an object, and `a.0` into a list."""
     if column is None:
         return None
     if column in fields or "." not in column:
         return fields.get(column)
-    outer, _, inner = column.partition(".")
-    nested = fields.get(outer)
+    # A name may itself hold a dot.
+    outer = max((name for name in fields if column.startswith(f"{name}.")), key=len, default="")
+    inner, nested = column[len(outer) + 1 :], fields.get(outer)
     if isinstance(nested, list):
         nested = {str(at): entry for at, entry in enumerate(nested)}
     return value_at(nested, inner) if isinstance(nested, dict) else None

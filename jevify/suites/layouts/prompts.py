@@ -1,10 +1,11 @@
 """Filling a template from a file's records."""
 
 from jevify.core.errors import InputError
-from jevify.core.questions import as_text
 from jevify.suites.drafts import Draft
+from jevify.suites.layouts.cells import text_of
 from jevify.suites.layouts.columns import value_at
 from jevify.suites.layouts.plan import Plan
+from jevify.suites.names import plain
 from jevify.suites.records import Fields, listed
 from jevify.suites.settings import Settings
 from jevify.suites.template import Template
@@ -33,7 +34,9 @@ class Prompter:
                     f"Choose from {listed(known)}."
                 )
         self.used_columns = [column for column in self._columns.values() if column]
+        self.shows_question = "question" in self._columns or plan.question in self.used_columns
         takes_state = "state" in self._columns and self._columns["state"] in (None, *plan.state)
+        self._whole_fields = {"options", "state"} if takes_state else {"options"}
         self._state_left = [
             column for column in plan.state if not takes_state and column not in self.used_columns
         ]
@@ -46,8 +49,8 @@ class Prompter:
     def _value(self, name: str, draft: Draft, fields: Fields) -> str:
         value = value_at(fields, self._columns[name])
         # A nested `question` and a list of `options` read better as the item has them.
-        if name not in self._fields or (isinstance(value, str) and name != "options"):
-            return as_text(value)
+        if name not in self._fields or (isinstance(value, str) and name not in self._whole_fields):
+            return text_of(value)
         names = [option.name for option in draft.options] or self._given_options
         return {
             "question": draft.instructions,
@@ -60,4 +63,9 @@ class Prompter:
 
 def joined(fields: Fields, columns: list[str]) -> str:
     """Several columns as one text, a paragraph each."""
-    return "\n\n".join(filter(None, (as_text(value_at(fields, column)) for column in columns)))
+    paragraphs: list[str] = []
+    for column in columns:
+        value = value_at(fields, column)
+        is_split = isinstance(value, list) and plain(column).endswith("contexts")
+        paragraphs += map(text_of, value) if is_split else [text_of(value)]
+    return "\n\n".join(filter(None, paragraphs))

@@ -1,56 +1,109 @@
 """A file's records become drafts, following its plan."""
 
+from collections.abc import Callable
+from pathlib import Path
 from sys import intern
 from typing import Any
 
 from jevify.core.errors import InputError
 from jevify.core.questions import QuestionType, as_text
+from jevify.suites.answers import folded, mark_of
 from jevify.suites.drafts import Draft
-from jevify.suites.layouts.columns import value_at
+from jevify.suites.layouts.columns import is_filled, value_at
+from jevify.suites.layouts.lettering import split_question
 from jevify.suites.layouts.options import read_descriptions, read_option_columns, read_options
 from jevify.suites.layouts.pictures import read_images
 from jevify.suites.layouts.plan import Plan
 from jevify.suites.layouts.prompts import Prompter, joined
 from jevify.suites.layouts.system_one import read_question, split_request
 from jevify.suites.layouts.values import read_values
-from jevify.suites.records import MAX_ITEMS, Fields, Source, located
+from jevify.suites.records import MAX_ITEMS, UNSAVED, Fields, Source, located, quoted, too_many
 from jevify.suites.settings import Settings
+
+NO_STATE = "no state"
+NO_VALUE = "a formula with no saved value"
+SAVE_AGAIN = "Open the workbook in a spreadsheet program, and save it."
 
 _TYPES: dict[str, QuestionType] = {"choice": "choice", "noul": "noul", "score": "score"}
 
 
-def read_drafts(source: Source, plan: Plan, settings: Settings) -> list[Draft]:
-    with located(source.path):
-        prompter = settings.template and Prompter(settings.template, plan, settings)
-    if prompter:
-        plan.columns.reserve(prompter.used_columns)
-        if plan.answer in prompter.used_columns:
-            source.warnings.append(f"{source.path}: `template` puts the answer in the prompt.")
-    if plan.answer in plan.values.values():
-        source.warnings.append(f"{source.path}: `prompt` puts the answer in the prompt.")
-    drafts: list[Draft] = []
-    for line, fields in source.records():
-        with located(source.where(line)):
-            for draft in _drafts_of(line, fields, source, plan, settings):
-                if prompter:
-                    prompter.apply(draft, fields)
-                drafts.append(draft)
-        if len(drafts) > MAX_ITEMS:
-            raise InputError(f"{source.path} is over the limit of {MAX_ITEMS:,} items. Split it.")
-    return drafts
+class Drafter:
+    def __init__(self, source: Source, plan: Plan, settings: Settings) -> None:
+        self._source, self._plan, self._settings = source, plan, settings
+        self._images_by_id: dict[str, tuple[Path | bytes, ...]] = {}
+        with located(source.path):
+            self._prompter = settings.template and Prompter(settings.template, plan, settings)
+        if self._prompter:
+            plan.in_template = self._prompter.used_columns
+            plan.columns.reserve(plan.in_template)
+            if plan.question and not self._prompter.shows_question:
+                plan.idle.add(plan.question)
+        for setting, used in (("template", plan.in_template), ("prompt", plan.values.values())):
+            if plan.answer in used:
+                source.warn(f"{source.path}: `{setting}` puts the answer in the prompt.")
+        self._used = plan.uses()
+        # The columns that say what a row is about.
+        self._about = [*plan.state, *plan.values.values()]
+        if not plan.question:
+            self._about += plan.in_template
+
+    def read(self, tally: Callable[[Fields], None]) -> list[Draft]:
+        drafts: list[Draft] = []
+        for line, fields in self._source.records():
+            if gap := self._plan.published.gap:
+                fields = {name: value for name, value in fields.items() if value != gap}
+            tally(fields)
+            with located(self._source.where(line)):
+                drafts += self._drafts(line, fields)
+            if len(drafts) > MAX_ITEMS:
+                raise too_many(self._source.path)
+        return drafts
+
+    def _drafts(self, line: int, fields: Fields) -> list[Draft]:
+        plan = self._plan
+        draft = Draft(line, as_text(value_at(fields, plan.id)), state=joined(fields, plan.state))
+        draft.group = intern(as_text(value_at(fields, plan.group))) or None
+        draft.images = self._images(draft.id, fields)
+        draft.fault = self._fault(draft, fields)
+        drafts = _drafts_of(draft, fields, self._source, plan, self._settings)
+        if self._prompter:
+            for draft in drafts:
+                self._prompter.apply(draft, fields)
+        return drafts
+
+    def _images(self, id: str, fields: Fields) -> tuple[Path | bytes, ...]:
+        published, top = self._plan.published, self._source.folder
+        images: tuple[Path | bytes, ...] = ()
+        for column in self._plan.images:
+            value, split = value_at(fields, column), fields.get("split")
+            folders = [top / own.format(id=id, split=split) for own in published.image_folders]
+            earlier = self._images_by_id.get(value) if isinstance(value, str) else None
+            images += earlier or read_images(value, [*folders, top])
+        if published.shares_images:
+            self._images_by_id[id] = images
+        return images
+
+    def _fault(self, draft: Draft, fields: Fields) -> str:
+        unsaved = [name for name, value in fields.items() if value is UNSAVED]
+        for name in unsaved:
+            if name in self._used and name not in self._about:
+                raise InputError(f"{quoted(name)} holds {NO_VALUE}. {SAVE_AGAIN}")
+        if set(unsaved).intersection(self._about):
+            return NO_VALUE
+        if draft.images or any(is_filled(value_at(fields, name)) for name in self._about):
+            return ""
+        if self._plan.values:
+            return "an empty " + " and ".join(f"{{{name}}}" for name in self._plan.values)
+        return NO_STATE if self._about or (self._plan.images and not self._plan.question) else ""
 
 
 def _drafts_of(
-    line: int, fields: Fields, source: Source, plan: Plan, settings: Settings
+    draft: Draft, fields: Fields, source: Source, plan: Plan, settings: Settings
 ) -> list[Draft]:
-    draft = Draft(line, as_text(value_at(fields, plan.id)), state=joined(fields, plan.state))
-    draft.group = intern(as_text(value_at(fields, plan.group))) or None
-    for column in plan.images:
-        draft.images += read_images(value_at(fields, column), source.folder)
     answer = value_at(fields, plan.answer)
     if plan.requests:
         if isinstance(assets := fields.get("assets"), dict):
-            draft.images += read_images(list(assets.values()), source.folder)
+            draft.images += read_images(list(assets.values()), [source.folder])
         return list(split_request(draft, fields.get(plan.requests), answer, plan.answer or ""))
     draft.answer = _answer_text(answer)
     if settings.prompt:
@@ -63,7 +116,19 @@ def _drafts_of(
         return [draft]
     draft.instructions = settings.question or as_text(question)
     _read_own_options(draft, fields, source, plan)
+    if plan.question and not (draft.options or settings.options):
+        split_question(draft)
+        if draft.options and plan.published.has_broken_rows and not _is_answerable(draft):
+            draft.fault = "a list of options without its answer"
     return [draft]
+
+
+def _is_answerable(draft: Draft) -> bool:
+    names = [folded(option.name) for option in draft.options]
+    marks = [mark_of(name.partition(" ")[0]) for name in names]
+    answer = folded(draft.answer or "")
+    is_named = any(name.endswith(answer) for name in names) or mark_of(answer) in marks
+    return len(names) > 1 and is_named
 
 
 def _answer_text(value: Any) -> str | None:

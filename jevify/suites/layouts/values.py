@@ -2,10 +2,11 @@
 
 import json
 import re
+from pathlib import Path
 
 from jevify.core.own_prompt import no_value
-from jevify.core.questions import as_text
 from jevify.suites.drafts import Draft
+from jevify.suites.layouts.cells import text_of
 from jevify.suites.layouts.columns import value_at
 from jevify.suites.layouts.plan import Plan
 from jevify.suites.records import Fields, Source, listed
@@ -29,12 +30,14 @@ def read_values(
             # A table leaves out the empty cells at the end of a row.
             value = "" if value is None and plan.values[name] in (source.columns or ()) else value
         elif value is None and name == SUBJECT and source.path.is_file():
-            value = _SPLIT.sub("", source.path.stem).replace("_", " ")
+            value = _SPLIT.sub("", Path(source.path.name.removesuffix(".gz")).stem).replace(
+                "_", " "
+            )
         if value is None:
             raise question.prompt.error(
                 key, f"{no_value(name)}. The columns are {listed(plan.columns.names)}"
             )
-        values[name] = as_text(value)
+        values[name] = text_of(value)
     draft.state = json.dumps(values, ensure_ascii=False)
     draft.type, draft.instructions, draft.options = (
         question.type,

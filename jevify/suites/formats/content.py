@@ -1,0 +1,57 @@
+"""A file's bytes, unpacked if it is gzip, to be read as often as needed and never held."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from jevify.core.errors import InputError
+from jevify.core.files import MIB, read_bytes, reading
+
+MAX_FILE_BYTES = 256 * MIB
+
+
+class Content:
+    def __init__(self, path: Path, limit: int | None = None) -> None:
+        self.path = path
+        self.suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+        # A pipe can be read only once.
+        self._piped = None if path.is_file() else read_bytes(path, MAX_FILE_BYTES)
+        self.is_gzip = False
+        self.is_gzip = self._start().startswith(b"\x1f\x8b")
+        self.start = self._start()
+        if limit is not None:
+            self.check_size(limit)
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        with reading(self.path):
+            file = self.path.open("rb") if self._piped is None else io.BytesIO(self._piped)
+        try:
+            with file:
+                yield cast(BinaryIO, gzip.GzipFile(fileobj=file)) if self.is_gzip else file
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(
+                f"{self.path} is a damaged gzip file ({error}). Fetch or save it again."
+            ) from None
+
+    def check_size(self, limit: int = MAX_FILE_BYTES, advice: str = "Make it smaller") -> None:
+        with self.open() as file:
+            file.seek(limit)
+            if file.read(1):
+                verb = "unpacks to more" if self.is_gzip else "is larger"
+                raise InputError(
+                    f"{self.path} {verb} than the limit of {limit // MIB} MiB. {advice}."
+                )
+
+    def whole(self) -> bytes:
+        self.check_size()
+        with self.open() as file:
+            return file.read()
+
+    def _start(self) -> bytes:
+        with self.open() as file:
+            return file.read(64)

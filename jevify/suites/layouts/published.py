@@ -1,0 +1,84 @@
+"""What is true of a published data set, and cannot be told from its columns or a few rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from jevify.suites.answers import Reading
+from jevify.suites.names import plain
+from jevify.suites.settings import Settings
+
+
+@dataclass(frozen=True)
+class Published:
+    name: str = ""
+    signature: tuple[str, ...] = ()
+    reading: Reading | None = None
+    # As if the user had given these:
+    columns: Mapping[str, str] = field(default_factory=dict)
+    options: tuple[str, ...] = ()
+    question: str | None = None
+    image_folders: tuple[str, ...] = ()  # templates, beside the file's own folder
+    gap: str | None = None  # what its authors wrote in an empty cell
+    has_optional_passage: bool = False
+    shares_images: bool = False  # an image may be the id of an earlier row
+    has_broken_rows: bool = False
+
+    def completed(self, settings: Settings, columns: Sequence[str]) -> Settings:
+        """The user's own words win."""
+        if settings.prompt:
+            return settings
+        unasked = not (settings.question or settings.template or "question" in settings.columns)
+        own = {part: at for part, at in self.columns.items() if at.split(".")[0] in columns}
+        return replace(
+            settings,
+            columns={**own, **settings.columns},
+            options=settings.options or self.options,
+            question=self.question if unasked else settings.question,
+        )
+
+
+_DECISIONS = ("yes", "no", "maybe")
+_LAYOUTS = (
+    Published("PIQA", ("goal", "sol1", "sol2", "label"), "index"),
+    Published("HellaSwag", ("ctx", "endings", "label"), "index"),
+    Published("PuzzleVQA", ("image", "options", "answer", "caption", "deduction"), "text"),
+    Published(
+        "ScienceQA",
+        ("question", "choices", "answer", "lecture", "skill"),
+        "index",
+        image_folders=("images/{split}/{id}", "{split}/{id}"),
+    ),
+    Published("PubMedQA", ("question", "contexts", "finaldecision"), options=_DECISIONS),
+    Published(
+        "PubMedQA",
+        ("pubid", "question", "context", "finaldecision"),
+        columns={"id": "pubid", "state": "context.contexts"},
+        options=_DECISIONS,
+    ),
+    Published(
+        "AGIEval", ("passage", "question", "options", "label", "answer"), has_optional_passage=True
+    ),
+    Published(
+        "AGIEval", ("passage", "question", "options", "label", "other"), has_optional_passage=True
+    ),
+    Published("MMLU-Pro", ("question", "options", "answer", "answerindex", "cotcontent"), "letter"),
+    Published(
+        "MMBench",
+        ("index", "question", "hint", "a", "b", "image"),
+        columns={"id": "index"},
+        gap="nan",
+        shares_images=True,
+    ),
+)
+# Names so common that only a file with no others has the layout.
+_EXACT_LAYOUTS = (
+    Published("BIG-Bench Hard", ("input", "target"), has_broken_rows=True),
+    Published("CLINC", ("text", "intent"), question="What is the intent of this request?"),
+)
+
+
+def recognise(columns: Sequence[str]) -> Published:
+    names = set(map(plain, columns))
+    fitting = [layout for layout in _LAYOUTS if names.issuperset(layout.signature)]
+    fitting += [layout for layout in _EXACT_LAYOUTS if names == set(layout.signature)]
+    return fitting[0] if fitting else Published()
