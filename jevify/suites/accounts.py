@@ -57,17 +57,22 @@ class Accounts:
         paths += [name for name in settings.ignored if name not in columns]
         self._opened = {path[: dot.start()] for path in paths for dot in re.finditer(r"\.", path)}
         self._opened -= self._uses.keys()
+        self._settled: set[str] = set()  # used, so that an example is all there is to learn
         self._tallies = {name: _Tally() for name in columns if name not in self._opened}
 
     def add(self, fields: Fields, prefix: str = "") -> None:
         for name, value in fields.items():
             name = prefix + name
+            if name in self._settled:
+                continue
             if name in self._opened and isinstance(value, dict | list):
                 parts = value.items() if isinstance(value, dict) else enumerate(value)
                 self.add({str(key): part for key, part in parts}, f"{name}.")
             elif is_filled(value):
                 tally = self._tallies.get(name) or self._tallies.setdefault(name, _Tally())
                 tally.example = tally.example or _example(value)
+                if name in self._uses and name not in self._plan.state:
+                    self._settled.add(name)
                 tally.filled += 1
                 for text in (value,) if isinstance(value, str) else _texts(value):
                     tally.characters += len(text)

@@ -97,11 +97,20 @@ class DraftedFile:
                 faulty.setdefault(draft.fault, []).append(draft)
         stateless = faulty.get(NO_STATE, [])
         is_own_question = self.plan.question or self.plan.requests
-        if is_own_question and (len(stateless) == len(self.drafts) or self._may_lack_state()):
-            for draft in faulty.pop(NO_STATE, []):
+        is_optional = set(map(plain, self.plan.state)) <= set(OPTIONAL_STATE)
+        is_usual = self._often_lacks_state()
+        if stateless and is_own_question and (is_usual or is_optional or not self.asked):
+            for draft in faulty.pop(NO_STATE):
                 draft.fault = ""
+            if not is_usual:
+                self.source.warn(
+                    f"{self.source.where(stateless[0].line)}: {listed(self.plan.state)} is empty. "
+                    f"{len(stateless):,} of the {len(self.drafts):,} items are asked with no state."
+                )
         for fault, drafts in faulty.items():
             advice = SAVE_AGAIN if fault == NO_VALUE else "Fill in what is missing."
+            if fault == NO_STATE and is_own_question:
+                advice += " If a row may go without, name the column 'context'."
             if len(drafts) == len(self.drafts):
                 raise InputError(f"{self.source.path}: every row has {fault}. {advice}")
             count = f"{len(drafts):,} of the {len(self.drafts):,} items"
@@ -114,11 +123,10 @@ class DraftedFile:
         if not self.asked:
             raise InputError(f"{self.source.path}: every row has {' or '.join(faulty)}. Mend them.")
 
-    def _may_lack_state(self) -> bool:
+    def _often_lacks_state(self) -> bool:
         # Rows that name their own fields, as `jevify suite` prints them, may differ in kind.
-        optional = (*OPTIONAL_STATE, "state") if self.source.columns is None else OPTIONAL_STATE
-        names = map(plain, self.plan.state)
-        return self.plan.published.has_optional_passage or all(name in optional for name in names)
+        usual = {"hint", "state"} if self.source.columns is None else {"hint"}
+        return self.plan.published.has_optional_passage or set(map(plain, self.plan.state)) <= usual
 
     def _give_options(self, bare: list[Draft], classes: tuple[Option, ...]) -> None:
         if self.plan.has_own_options:

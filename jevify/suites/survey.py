@@ -16,15 +16,18 @@ def sample_columns(source: Source, settings: Settings) -> Fields:
     if any(True for _ in islice((source.skim or source.rows)(), MAX_ITEMS, None)):
         raise too_many(source.path)
     samples: Fields = dict.fromkeys(source.columns or ())
-    rows = 0
+    items = 0
     for _, fields in source.records():
-        rows += 1
+        questions = fields.get("questions")
+        items += max(len(questions), 1) if isinstance(questions, dict) else 1
+        if items > MAX_ITEMS:
+            raise too_many(source.path)
         for name, value in fields.items():
             if samples.get(name) is None:
                 samples[name] = value if is_filled(value) else None
-        if source.columns and (rows == _ROWS_SAMPLED or None not in samples.values()):
+        if source.columns and (items >= _ROWS_SAMPLED or None not in samples.values()):
             break
-    if not rows:
+    if not items:
         raise InputError(f"{source.path} has no items. Add at least one, below any header.")
     if samples.keys() >= _RESULT_COLUMNS and not (settings.prompt or "state" in settings.columns):
         raise InputError(

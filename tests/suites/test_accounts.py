@@ -186,6 +186,16 @@ def test_a_row_with_no_state_is_counted_and_never_asked(cli, save, probed):
     assert cli("suite", save("text,label\n,a\n,b\n"), "--question", "Q").failed(2, "every row has")
 
 
+@pytest.mark.parametrize(
+    ("column", "items", "said"),
+    [("passage", 1, "not asked"), ("context", 2, "asked with no state"), ("hint", 2, "")],
+)
+def test_beside_a_question_only_some_states_are_optional(column, items, said, load):
+    suite = load([QUIZ | {column: "P"}, QUIZ | {column: ""}])
+    assert (len(suite.items), len(suite.warnings)) == (items, bool(said))
+    assert said in "".join(suite.warnings)
+
+
 def test_numbers_in_json_stay_as_written(load):
     line = '{"question": "Q", "state": {"é": [2.50]}, "options": [2.50, 1e3], "answer": 2.5}'
     (item,) = load(line, "s.json").items

@@ -3,13 +3,15 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import replace
-from itertools import islice, repeat
+from functools import cached_property
+from itertools import chain, islice, repeat
 from typing import Any
 
 from jevify.core.documents import parse_json
 from jevify.core.errors import InputError
+from jevify.core.files import MAX_TEXT_BYTES, MIB
 from jevify.suites.formats.document import as_rows, entries_of, is_keyed_by_id, list_keys
 from jevify.suites.formats.text import Text
 from jevify.suites.records import Row, Source
@@ -38,14 +40,14 @@ def read_json(text: Text, sheet: str | None) -> Source:
 
     document = _Document(text)
     saved = replace(text.saved, sheet=sheet)
-    source = Source(text.path, "JSON", rows, saved=saved, skim=document.skim)
+    source = Source(text.path, "JSON", rows, saved=saved, skim=lambda: _skim(text))
     return source
 
 
 def _has_a_value_per_line(text: Text) -> bool:
     if not text.start.startswith("{"):
         return False
-    first = list(islice(filter(str.strip, text.lines()), 2))
+    first = list(islice(filter(str.strip, text.lines(MAX_TEXT_BYTES)), 2))
     return len(first) == 2 and all(line.strip()[0] + line.strip()[-1] == "{}" for line in first)
 
 
@@ -55,19 +57,39 @@ def _by_line(text: Text) -> Entries:
             yield number, parse_json(line, str(text.path), number, as_written=True)
 
 
+def _skim(text: Text) -> Iterator[object]:
+    """The entries of a document's first list, a block at a time. Faults are left to the reader."""
+    blocks = text.blocks()
+    if not (opening := _FIRST_LIST.match(first := next(blocks))):
+        return
+    rest = ""
+    for block in chain([first[opening.end() :]], blocks):
+        rest, at = rest + block, 0
+        with suppress(ValueError, RecursionError):
+            while gap := _GAP.match(rest, at):
+                entry, at = _SCANNER.raw_decode(rest, gap.end())
+                yield entry
+        if len(rest := rest[at:]) > 4 * MIB:
+            return
+
+
 class _Document:
     """Walks a document one item at a time, to know each one's line and to hold only one."""
 
     def __init__(self, text: Text) -> None:
         self._path = text.path
-        self._text = text.whole()
+        self._file = text
         self._counted = 0
         self._line = 1
         self._reached = 0
 
+    @cached_property
+    def _text(self) -> str:
+        return self._file.whole()
+
     def entries(self, source: Source) -> Entries:
         self._counted, self._line = 0, 1
-        with self._naming_faults():
+        try:
             at = self._skip(_SPACE, 0)
             # Several values in a row are what `jq` prints.
             while at < len(self._text):
@@ -76,17 +98,6 @@ class _Document:
                 else:
                     yield from self._object_entries(at, source)
                 at = self._skip(_SPACE, self._reached)
-
-    def skim(self) -> Iterator[object]:
-        """The items of a list, or of the first list in an object, without keeping one."""
-        with self._naming_faults():
-            if opening := _FIRST_LIST.match(self._text):
-                yield from self._members(opening.end() - 1)
-
-    @contextmanager
-    def _naming_faults(self) -> Iterator[None]:
-        try:
-            yield
         except json.JSONDecodeError as error:
             raise InputError(
                 f"{self._path}, line {error.lineno}: not valid JSON: {error.msg} "

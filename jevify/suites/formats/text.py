@@ -39,6 +39,12 @@ class Text:
             except UnicodeDecodeError:
                 raise not_text(str(self.path)) from None
 
+    def blocks(self) -> Iterator[str]:
+        """The text unchecked, for a quick look."""
+        with self.content.open() as file, io.TextIOWrapper(file, self._encoding, "replace") as text:
+            while block := text.read(MIB):
+                yield block.lstrip("\ufeff")
+
     def whole(self) -> str:
         self.content.check_size()
         text = io.StringIO()
