@@ -6,11 +6,13 @@ from contextlib import chdir
 from pathlib import Path
 
 from client_cases import client_cpu, scale, startup
+from file_cases import files, refusals
 from model_cases import cloze, pack
 from server_cases import layout, shared_state
 
 CASES = {
-    case.__name__: case for case in (startup, client_cpu, scale, shared_state, layout, pack, cloze)
+    case.__name__: case
+    for case in (startup, client_cpu, scale, files, refusals, shared_state, layout, pack, cloze)
 }
 NEEDS = {"models": ("shared_state", "layout", "pack", "cloze"), "data": ("layout", "cloze")}
 
