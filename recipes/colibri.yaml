@@ -1,6 +1,6 @@
 # colibri's gateway. Only `echo` on a raw prompt names its tokens, so there is no chat template, no
-# images, and a request for each spelling. Engines without logprobs, such as Inkling, need
-# --mode chat --allow-estimate.
+# images, and a request for each spelling. --mode chat --rung native takes one request a question,
+# also on engines without logprobs such as Inkling, but there the server words the prompt.
 #
 # A starting point, with no record. Probe your own server:
 #   jevify probe http://127.0.0.1:8000/v1 --from colibri

@@ -1,4 +1,5 @@
 # MLX-LM's server. It lists at most 11 tokens a row, so wide questions come with a larger bound.
+# The model that it was started with goes by the name default_model.
 #
 # A starting point, with no record. Probe your own server:
 #   jevify probe http://127.0.0.1:8080/v1 --from mlx

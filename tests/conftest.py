@@ -78,7 +78,8 @@ def probed(cli, start, earlier_probes):
         # A dialect as it comes is probed once, and its recipe pointed at each later server.
         key = None if options else (dialect, *flags)
         if key is None or key not in earlier_probes:
-            cli("probe", server.url, *flags).failed(0)
+            named = ("--model", "toy") * (dialect == "azure")  # It lists no models.
+            cli("probe", server.url, *named, *flags).failed(0)
             earlier_probes[key] = server.url, recipe.read_text(), list(server.requests)
         url, text, server.probe_requests = earlier_probes[key]
         recipe.write_text(text.replace(url, server.url).replace(digest(url), digest(server.url)))

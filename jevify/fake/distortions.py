@@ -24,7 +24,7 @@ _VALUES: dict[str, Callable[[float], float | None]] = {
     "nan-values": lambda value: math.nan,
     "null-values": lambda value: None,
     # The normaliser is too small by half a step, and the rest is rounded.
-    "bfloat16": lambda value: min(0.0, round(value * 8 + 0.5) / 8),
+    "bfloat16": lambda value: min(0.0, round(value * 8 + 0.5, 0) / 8) if value <= 0 else value,
     "logits": lambda value: value + 17.5,
 }
 

@@ -96,7 +96,7 @@ def _draft(path: Path, before: RecipeFile | None, target: Target, wishes: Wishes
     repointed = url not in (None, now.endpoint.url)
     # One server's key is not sent to another.
     elsewhere = url is not None and urlsplit(url)[:2] != urlsplit(now.endpoint.url)[:2]
-    if elsewhere and now.endpoint.keys:
+    if elsewhere and now.endpoint.keys and not target.start_from:
         raise InputError(f"{path} holds another server's key. Remove it, or name another `recipe`.")
     changes = (
         ("endpoint", "url", now.endpoint.url, url),

@@ -52,6 +52,7 @@ FORMS_TO_TRY: dict[RungName, dict[Mode, tuple[FormName, ...]]] = {
     "sampled": {"chat": ("chat",), "raw": ("raw",)},
     "native": {"chat": ("systemone", "decisions", "decisions_by_id"), "raw": ()},
 }
+_LONG_SHOTS = ("chat_legacy", "responses")
 _FIRST_GUESSES: dict[RungName, dict[str, float]] = {
     "reply_logprobs": {"top_k": 1000},
     "prompt_logprobs": {"top_k": 20},
@@ -72,8 +73,8 @@ async def prove(trial: Trial, name: RungName, mode: Mode) -> Proof:
             trial.symptoms += [symptom] * (name not in ("forced", "native"))
             if isinstance(symptom, ThinkingError) and name == "reply_logprobs":
                 break  # The model's habit is the same on every route.
-    # A route that the server lacks says nothing that the first form's reason does not.
-    told = {f: r for at, (f, r) in enumerate(failed.items()) if not (at and r.startswith("404"))}
+    # These are long shots, whose refusal says nothing that the first form's does not.
+    told = {form: reason for form, reason in failed.items() if form not in _LONG_SHOTS} or failed
     if len(set(told.values())) <= 1:
         return Proof(
             proven=False, reason=next(iter(told.values()), "the server would word the prompt")

@@ -39,8 +39,8 @@ async def read_texts(
             "The server gave a token its floor, not its logprob. Check its log."
         )
     return [
-        one._replace(text=text, skipped=one.skipped or skipped)
-        for one, text, (_, _, skipped) in zip(found, texts, splits, strict=True)
+        one._replace(text=text, skipped=(one.skipped or skipped) * bool(skipped or not before))
+        for one, text, (before, _, skipped) in zip(found, texts, splits, strict=True)
     ]
 
 

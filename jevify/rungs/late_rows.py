@@ -27,7 +27,7 @@ class LateRows(HttpRung, ExactRung):
     async def read(self, prompt: Prompt, spellings: Collection[str]) -> Row:
         context, k = await self._context(prompt), max(self.proof.top_k, 2 * len(spellings))
         # Any token serves, since its row does not depend on it.
-        (position,) = await self._rows(context, context[-1:], k)
+        _, position = await self._rows(context, context[-1:], k)
         return self.row_at(position, k, len(context))
 
     async def score(self, prompt: Prompt, continuations: Sequence[str]) -> list[Scored]:
@@ -53,9 +53,11 @@ class LateRows(HttpRung, ExactRung):
 
     async def score_pieces(self, context: Pieces, branches: Sequence[Pieces]) -> list[Scored]:
         async def one(branch: Pieces) -> Scored:
-            positions = await self._rows(context, branch, 1)
+            last, *positions = await self._rows(context, branch, 1)
             tokens = [position.token for position in positions]
-            return Scored("".join(t.text for t in tokens), tokens, leads_each_row(positions))
+            # The tokenizer route gives no text, so a text's first token is named only here.
+            first = last.token.text if len(context) == 1 else ""
+            return Scored("".join(t.text for t in tokens), tokens, leads_each_row(positions), first)
 
         # The first leaves the context in the cache.
         return [await one(branches[0]), *await each(one, branches[1:])]
@@ -69,6 +71,7 @@ class LateRows(HttpRung, ExactRung):
         return _pieces(await self.tokenize(self.prompt_body(prompt)))
 
     async def _rows(self, context: Pieces, run: Pieces, k: int) -> list[Position]:
+        """The context's last token, and each of `run` with its row."""
         ids = [token.id for token in (*context, *run)]
         # The first row that comes back has no value, so they begin one token early.
         reply = await self.ask_for_rows(forms.rows_from(ids, len(context) - 1, k))
@@ -81,7 +84,7 @@ class LateRows(HttpRung, ExactRung):
             )
         for position in reply.positions[1:]:
             check_value(position.token)
-        return list(reply.positions[1:])
+        return list(reply.positions)
 
 
 def _pieces(tokens: Sequence[tuple[int, str]]) -> Pieces:

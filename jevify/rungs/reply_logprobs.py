@@ -26,9 +26,10 @@ class ReplyLogprobs(ReplyRowRung):
         said = reply.text.removeprefix(prompt.reply).lstrip()
         rows, begun = {}, ""
         for written, behind in pairwise(reply.positions):
-            begun += written.token.text
             # On MLX a row's own token need not be the one that was written.
-            if not said.startswith(begun.lstrip()):
+            best = self.row_at(written, k, None).tokens[:likeliest]
+            texts = (begun + token.text for token in (*best, written.token))
+            if not (begun := next((t for t in texts if said.startswith(t.lstrip())), "")):
                 break
             if len(behind.rivals) > 1 and begun.strip():
                 rows[begun] = self.row_at(behind, k, None)

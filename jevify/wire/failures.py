@@ -33,7 +33,8 @@ class PassingFailure(Exception):
 
 
 def failure(status: int, words: str, body: Any, headers: Mapping[str, str]) -> Exception:
-    cause = f"{status}: {shorten(words, 300) or 'no message'}"
+    # In a message, backticks mark a setting of ours.
+    cause = f"{status}: {shorten(words, 300) or 'no message'}".replace("`", "'")
     error = _error_in(body)
     said = f"{words} {error.get('code')} {error.get('type')}"
     if status == 402 or _NO_QUOTA.search(said):

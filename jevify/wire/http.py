@@ -85,7 +85,7 @@ class Http:
             attempts += 1
             era = await self.limiter.enter()
             try:
-                if (pause := self._paused_until - monotonic()) > 0:
+                if attempts == 1 and (pause := self._paused_until - monotonic()) > 0:
                     await asyncio.sleep(pause)
                 reply = await self._try(url, content)
                 self._replies += 1

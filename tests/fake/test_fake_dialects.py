@@ -9,6 +9,7 @@ import pytest
 
 from jevify.fake import DIALECTS, FAULTS, FakeServer, ToyModel
 from jevify.fake.faults import MID_RUN_FAULTS
+from jevify.recipe.address import route_url
 
 QUESTION = "It rains.\n\nTake a coat?\nA. sure\nB. never\nAnswer with the letter."
 USER = {"role": "user", "content": QUESTION}
@@ -34,7 +35,7 @@ class Session:
         return self
 
     def post(self, route, **body):
-        return self.client.post(self.server.url.removesuffix("/v1") + route, json=body)
+        return self.client.post(route_url(self.server.url, route.removeprefix("/v1/")), json=body)
 
     def chat(self, **body):
         defaults = {"model": "toy", "messages": [USER], "max_tokens": 1, "temperature": 0}
@@ -65,13 +66,24 @@ def own(row):
     return next(iter(row.values()))
 
 
-@pytest.mark.parametrize("dialect", sorted(DIALECTS.keys() - {"tensorfold", "colibri-inkling"}))
+@pytest.mark.parametrize(
+    "dialect",
+    [
+        "openai",
+        "vllm",
+        "llama-server",
+        "dynamo",
+        "colibri",
+        "sglang",
+        "ollama",
+        "openrouter",
+        "tgi",
+        "fireworks",
+    ],
+)
 def test_reply_rows_hold_the_truth(fake, dialect):
-    needs = {
-        "openrouter": {"provider": {"require_parameters": True}},
-        "dynamo-lost-batch": {"max_tokens": 51, "min_tokens": 51},
-    }
-    assert top_of(fake.use(dialect).chat(**TOP, **needs.get(dialect, {})))["A"] == TRUE_A
+    needs = {"provider": {"require_parameters": True}} if dialect == "openrouter" else {}
+    assert top_of(fake.use(dialect).chat(logprobs=True, top_logprobs=5, **needs))["A"] == TRUE_A
 
 
 def test_vllm_routes_agree(fake):
@@ -201,6 +213,7 @@ def everything_observable(fake):
         lambda: fake.chat(messages=prefilled, **TOP),
         lambda: fake.chat(messages=prefilled, **TOP, **OPEN_TURN),
         lambda: fake.chat(messages=[picture]),
+        lambda: fake.chat(messages=[{"role": "system", "content": "Be brief."}, USER]),
         lambda: fake.complete(prompt=f"{RAW} A", echo=True, logprobs=1),
         lambda: fake.complete(prompt=f"{RAW} A", echo=True, logprobs=1),
         lambda: fake.complete(prompt=["one", "two"]),

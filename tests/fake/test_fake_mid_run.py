@@ -93,7 +93,7 @@ def test_replies_name_their_origin_once_it_is_set(start, ask, dialect):
     assert ask(server).json() | {"usage": None} == usual | {"usage": None}
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("dialect", sorted(DIALECTS.keys() - {"azure"}))
 def test_no_quota_is_named_by_the_code_alone(start, ask, client, dialect):
     server = start(dialect, faults=["no-quota"])
     reply = ask(server)

@@ -63,6 +63,9 @@ def replayable(request, name):
         return request | long | {"logprobs": False, "top_logprobs": None}
     if name == "chat_logprob_token_ids_200":
         return request | {"logprob_token_ids": list(range(200))}
+    if name == "chat_post_sampling":
+        # With the recorded seed, the toy ends its turn at once.
+        return request | {"seed": 2}
     if name == "chat_logprob_token_ids":
         return request | {"logprob_token_ids": [81, 82, 83]}
     if name == "completions_token_ids":

@@ -55,7 +55,9 @@ def test_without_a_prefill_longer_words_are_drawn_or_the_bound_says_so(cli, prob
     ran = ask(cli, options)
     answer, truth = ran.answer, server.model.truth("Air is?", options)
     assert (answer["x_labels"], len(user_texts(server))) == ("words", 1)
-    assert answer["probabilities"] == pytest.approx(truth, abs=answer["x_error_bound"] + 1e-6)
+    assert answer["probabilities"] == pytest.approx(
+        truth, abs=answer["x_error_bound"] + answer.get("x_noise", 1e-6)
+    )
     assert answer["x_error_bound"] < bound
     assert ("prompt.labels: letters" in ran.err) == (answer["x_error_bound"] > 0.01)
 

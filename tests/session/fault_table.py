@@ -3,17 +3,34 @@
 from typing import NamedTuple
 
 # The dialects, by the rows that they serve.
-ONLY_REPLY_ROWS = {"openai", "llama-server", "dynamo-lost-batch", "ollama", "mlx", "openrouter"}
+ONLY_REPLY_ROWS = {
+    *("openai", "llama-server", "ollama", "mlx", "openrouter"),
+    *("openai-reasoning", "azure", "tgi", "lm-studio"),
+}
 ONLY_PROMPT_ROWS = {"tensorfold", "colibri"}  # colibri's reply rows name no alternatives
-BOTH_ROWS = {"vllm", "dynamo", "sglang"}  # read through the reply, while that is sound
-NO_ROWS = {"colibri-inkling"}  # fails the probe, with any fault or none
+# These are read through the reply, while that is sound.
+BOTH_ROWS = {"vllm", "dynamo", "sglang", "together", "fireworks"}
+NO_ROWS = {"colibri-inkling", "dynamo-lost-batch"}  # with any fault or none
 WITH_ROWS = ONLY_REPLY_ROWS | ONLY_PROMPT_ROWS | BOTH_ROWS
+# Where no rows can be proven, these answer on their own decision route, unless that fails too.
+WITH_NATIVE = {"colibri", "colibri-inkling", "sglang"}
+STOPS_NATIVE = {"always-thinks", "stream-error", "stream-breaks", "no-quota"}
 
 # By the way that they are read when healthy.
 READ_BY_REPLY = ONLY_REPLY_ROWS | BOTH_ROWS
 READ_BY_ID = {"vllm", "sglang"}
 READ_BY_TOP_K = READ_BY_REPLY - READ_BY_ID
-NO_PREFILL = {"openai", "ollama", "mlx"}
+ONLY_5_LISTED = {"tgi", "fireworks"}
+NO_PREFILL = {
+    "openai",
+    "ollama",
+    "mlx",
+    "openai-reasoning",
+    "azure",
+    "lm-studio",
+    "together",
+    "fireworks",
+}
 # colibri is read on a raw prompt, which has no template, no turns and no images.
 READ_IN_CHAT = WITH_ROWS - {"colibri"}
 # These append the answer to a chat turn, where a spelling with a leading space cannot be scored.
@@ -22,6 +39,16 @@ SCORED_IN_CHAT = {"tensorfold", "dynamo"}
 READ_ON_A_STREAMING_ROUTE = WITH_ROWS - {"sglang"}
 
 ENDS_A_PREFILL = {"prefill-closed", "prefill-as-user"}
+
+# These differ from an earlier dialect only in the shape of a request or of its rows, so they meet
+# only the faults that spoil a shape.
+VARIANTS = {"openai-reasoning", "azure", "tgi", "lm-studio", "together", "fireworks", *NO_ROWS}
+OF_SHAPES = {
+    *("null-logprobs", "absent-logprobs", "empty-logprobs", "finish-error", "null-values"),
+    *("floor-9999", "logits", "gpt2-pieces", "silent-truncation", "drops-images", "flaky"),
+}
+# They bend only which token is drawn. tests/rungs/test_sampled.py meets them.
+OF_SAMPLERS = {"stuck-temperature", "stuck-top-p", "stuck-min-p", "stuck-penalty"}
 
 
 class Failure(NamedTuple):
@@ -67,6 +94,9 @@ FROM_THE_START = {
         3,
         "chat prompt rows score a user's turn; reply rows differ, and neither is known to be right",
     ),
+    "lost-batch": Failure(
+        ONLY_REPLY_ROWS - {"llama-server"}, 3, "nothing keeps a reply going past its first batch"
+    ),
     "stream-error": Failure(WITH_ROWS, 3, "the server fails on every OpenAI-style route"),
     "stream-breaks": Failure(WITH_ROWS, 3, "the server fails on every OpenAI-style route"),
     "no-quota": Failure(WITH_ROWS, 3, "nothing is generated"),
@@ -98,6 +128,10 @@ AFTER_THE_PROBE = {
     "always-thinks": Failure(READ_IN_CHAT, 4, "reasoning opens before or behind the answer"),
     "lead-in": Failure(READ_IN_CHAT, 4, "the row holds `**`, and the recipe has no prefill"),
     "doubled-first-token": Failure({"sglang"}, 4, "it counts more tokens than the ids it was sent"),
+    "bfloat16": Failure(
+        WITH_ROWS - {"mlx", "colibri"}, 4, "rows exceed 1 by more than was measured"
+    ),
+    "lost-batch": Failure(READ_BY_REPLY, 4, "the reply of one token is lost"),
     "changed-template": Failure({"tensorfold"}, 4, "other rows follow the answer"),
     "prefill-continued": Failure({"tensorfold"}, 4, "no rows follow the answer"),
     "prefill-closed": Failure(
@@ -121,6 +155,10 @@ _TOP_5 = [
     Ceiling(READ_BY_TOP_K | {"tensorfold"}, *_FILLERS),
     Ceiling(NO_PREFILL, 0.04, "their three words have six spellings, so one is out of sight too"),
 ]
+WHEN_HEALTHY = [
+    Ceiling(ONLY_5_LISTED, 0.04, "a spelling of three words is out of sight"),
+    Ceiling({"mlx"}, 0.03, "rounding hides how much the row leaves over"),
+]
 HIGHER_CEILINGS = {
     "cap-5-refused": _TOP_5,
     "cap-5-cut": _TOP_5,
@@ -138,13 +176,4 @@ NEVER_REACHED = {
     "batch-reordered": "one choice is asked for",
     "batch-short": "one choice is asked for",
     "batch-joined": "a prompt is never a list",
-}
-
-# Where the client falls short of the tables above. Mending one fails its test: then remove it.
-SHORTFALLS_FROM_THE_START = {
-    "gpt2-pieces": (ONLY_PROMPT_ROWS, "an emoji in vocabulary pieces is taken for a cut prompt"),
-}
-SHORTFALLS_AFTER_THE_PROBE = {
-    "gpt2-pieces": (ONLY_PROMPT_ROWS, "an emoji in vocabulary pieces is taken for a cut prompt"),
-    "stream-error": ({"dynamo", "dynamo-lost-batch"}, "its error event is taken for a reply"),
 }

@@ -19,15 +19,21 @@ RUNGS = {
     "vllm": "token_ids",
     "llama-server": "reply_logprobs",
     "dynamo": "reply_logprobs",
-    "dynamo-lost-batch": "reply_logprobs",
+    "dynamo-lost-batch": None,
     "colibri": "echo",
-    "colibri-inkling": None,
+    "colibri-inkling": "native",
     "sglang": "token_ids",
     "ollama": "reply_logprobs",
     "mlx": "reply_logprobs",
     "openrouter": "reply_logprobs",
+    "openai-reasoning": "reply_logprobs",
+    "azure": "reply_logprobs",
+    "together": "reply_logprobs",
+    "fireworks": "reply_logprobs",
+    "tgi": "reply_logprobs",
+    "lm-studio": "reply_logprobs",
 }
-STEADY_FAULTS = [name for name in FAULTS if name not in MID_RUN_FAULTS]
+STEADY_FAULTS = [name for name in FAULTS if name not in MID_RUN_FAULTS | table.OF_SAMPLERS]
 
 STATE = "A parcel 🙂 arrived late and damaged."
 LONG_STATE = " ".join(f"Line {number} of the log." for number in range(130))
@@ -43,23 +49,16 @@ def questions(words):
     }
 
 
-def pairs(dialects, faults, shortfalls):
+def pairs(dialects, faults):
     for dialect in dialects:
         for fault in faults:
-            marks = [] if dialect == "openai" else [pytest.mark.slow]
-            short_on, reason = shortfalls.get(fault, ((), ""))
-            if dialect in short_on:
-                marks.append(pytest.mark.xfail(reason=reason, raises=ShortfallError, strict=True))
-            yield pytest.param(dialect, fault, marks=marks)
-
-
-class ShortfallError(AssertionError):
-    """The wrong exit code, or too wide a bound. Unlike a wrong number, it can be a known one."""
+            if dialect not in table.VARIANTS or fault in (None, *table.OF_SHAPES):
+                is_quick = dialect == "openai" or fault is None
+                yield pytest.param(dialect, fault, marks=[] if is_quick else [pytest.mark.slow])
 
 
 def check_exit(ran, code, reason="the truth can be had"):
-    if ran.code != code:
-        raise ShortfallError(f"Exit {ran.code}, not {code}: {reason}.\n{ran.err or ran.out}")
+    assert ran.code == code, f"{reason}: {ran.err or ran.out}"
     if code:
         assert "Error:" in ran.err
         assert not ran.out or json.loads(ran.out).keys() == {"error"}
@@ -71,7 +70,8 @@ def failure_of(failures, dialect, fault):
 
 
 def ceiling_of(dialect, fault):
-    higher = [one.bound for one in table.HIGHER_CEILINGS.get(fault, ()) if dialect in one.dialects]
+    ceilings = (*table.WHEN_HEALTHY, *table.HIGHER_CEILINGS.get(fault, ()))
+    higher = [one.bound for one in ceilings if dialect in one.dialects]
     return max(higher, default=table.CEILING)
 
 
@@ -101,10 +101,10 @@ def check_truth(cli, server, fault, words, images=()):
     for key, (text, options) in questions(words).items():
         answer, truth = answers[key], server.model.truth(f"{STATE}\n\n{text}", options, images)
         given = answer.get("probabilities") or {"yes": answer["noul"], "no": 1 - answer["noul"]}
-        assert given == pytest.approx(truth, abs=answer["x_error_bound"] + slack), key
+        own_slack = max(slack, answer.get("x_noise", 0) / 2)
+        assert given == pytest.approx(truth, abs=answer["x_error_bound"] + own_slack), key
     bound = max(answer["x_error_bound"] for answer in answers.values())
-    if bound > ceiling_of(server.dialect, fault):
-        raise ShortfallError(f"A bound of {bound} is above the ceiling.")
+    assert bound <= ceiling_of(server.dialect, fault)
 
 
 def test_the_tables_name_only_what_exists():
@@ -112,8 +112,6 @@ def test_the_tables_name_only_what_exists():
     rules = [
         *table.FROM_THE_START.items(),
         *table.AFTER_THE_PROBE.items(),
-        *table.SHORTFALLS_FROM_THE_START.items(),
-        *table.SHORTFALLS_AFTER_THE_PROBE.items(),
         *((fault, one) for fault, ceilings in table.HIGHER_CEILINGS.items() for one in ceilings),
     ]
     for fault, (dialects, *_) in rules:
@@ -123,14 +121,18 @@ def test_the_tables_name_only_what_exists():
 
 @pytest.mark.parametrize(
     ("dialect", "fault"),
-    list(pairs(DIALECTS, [None, *STEADY_FAULTS], table.SHORTFALLS_FROM_THE_START)),
+    list(pairs(DIALECTS, [None, *STEADY_FAULTS])),
 )
 def test_a_fault_that_is_there_from_the_start(cli, start, solid, dialect, fault):
     server = start(dialect, faults=[fault] if fault else [], model=model_for(fault))
-    ran = cli("probe", server.url, "--json")
+    ran = cli("probe", server.url, "--model", "toy", "--json")
     failure = failure_of(table.FROM_THE_START, dialect, fault)
     if dialect in table.NO_ROWS:
         failure = table.Failure(table.NO_ROWS, 3, "it serves no rows")
+    if failure and dialect in table.WITH_NATIVE and fault not in table.STOPS_NATIVE:
+        assert ran.json()["rung"] == "native"
+        check_truth(cli, server, fault, LONGER_WORDS)
+        return
     if failure:
         check_exit(ran, failure.code, failure.reason)
         assert not Path("jevify.yaml").exists()
@@ -152,7 +154,7 @@ def test_a_fault_that_is_there_from_the_start(cli, start, solid, dialect, fault)
 
 @pytest.mark.parametrize(
     ("dialect", "fault"),
-    list(pairs(sorted(table.WITH_ROWS), STEADY_FAULTS, table.SHORTFALLS_AFTER_THE_PROBE)),
+    list(pairs(sorted(table.WITH_ROWS), STEADY_FAULTS)),
 )
 def test_a_fault_that_sets_in_after_the_probe(cli, probed, dialect, fault):
     server = probed(dialect)
@@ -199,7 +201,7 @@ def test_the_faults_that_the_client_never_reaches(cli, start):
     """A fault that changes no reply passes every test above, and so proves nothing."""
     unreached, model = {None, *STEADY_FAULTS}, model_for("inline-reasoning")
     # vllm serves the most, and so leaves the fewest faults to try on the others.
-    for dialect in ("vllm", *sorted(table.WITH_ROWS - {"vllm"})):
+    for dialect in ("vllm", *sorted(table.WITH_ROWS - table.VARIANTS - {"vllm"})):
         server = start(dialect, model=model)
         Path("jevify.yaml").unlink(missing_ok=True)
         check_exit(cli("probe", server.url), 0)

@@ -116,7 +116,8 @@ def test_a_stream_of_batches():
 @pytest.mark.parametrize(
     "failure",
     [
-        *(httpx.Response(status) for status in (408, 429, 500, 502, 503, 529)),
+        *(httpx.Response(status) for status in (408, 500, 502, 503, 529)),
+        httpx.Response(429, headers={"retry-after": "0"}),
         httpx.ReadError("reset"),
         httpx.ConnectError("refused"),
         stream(chunk(["A"])),

@@ -21,7 +21,8 @@ def is_true(answer, server):
         ("sglang", "chat_template_kwargs"),
         ("ollama", "reasoning_effort"),
         ("openrouter", "reasoning_effort"),
-        ("dynamo-lost-batch", "chat_template_kwargs"),
+        ("lm-studio", "reasoning"),
+        ("together", "chat_template_kwargs"),
     ],
 )
 def test_the_switch_is_found(cli, probed, dialect, switch):
@@ -61,22 +62,6 @@ def test_a_model_that_does_not_think_is_asked_to(cli, probed, dialect):
 def test_thinking_that_sets_in_later_is_not_read(cli, probed):
     probed("dynamo").faults = {"always-thinks"}
     assert cli(*WHICH).failed(4, "reasons before it answers")
-
-
-def test_estimates_come_only_when_allowed_and_show_their_interval(cli, probed, start):
-    assert cli("probe", start("colibri-inkling").url).failed(3, "--allow-estimate")
-    server = probed("colibri-inkling", "--allow-estimate", model=ToyModel(thinking="switchable"))
-    assert server.record_made["requests"] < 300
-    answer = cli(*WHICH).answer
-    assert answer["x_rung"] == "sampled"
-    assert 0.03 < answer["x_error_bound"] < 0.11
-    assert is_true(answer, server)
-    assert "(±0." in cli(*WHICH[:-1]).out
-
-
-def test_sampling_must_vary(cli, start):
-    server = start("colibri-inkling", faults=["fixed-sampling"])
-    assert cli("probe", server.url, "--allow-estimate").failed(3, "never vary")
 
 
 @pytest.mark.parametrize(

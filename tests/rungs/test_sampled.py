@@ -1,0 +1,126 @@
+"""An estimate's interval must hold the model's own probability, whatever samplers are on."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+
+import jevify
+from jevify.fake import ToyModel
+
+SAMPLED = ("--rung", "sampled", "--allow-estimate")
+WHICH = ("ask", "Which?", "-o", "red", "-o", "blue", "--json")
+
+
+def proof_of(server):
+    return server.record_made["rungs"]["sampled"]
+
+
+def misses(server, options=("card", "card fee"), state="Ticket", count=20, samples=100):
+    """How many of so many intervals miss the truth."""
+    recipe = Path("jevify.yaml")
+    recipe.write_text(recipe.read_text().replace("prompt:\n", f"prompt:\n  samples: {samples}\n"))
+    question, missed = jevify.Question.choice("Which?", options), 0
+    states = [f"{state} {number}" for number in range(count)]
+    with jevify.Client() as client:
+        for text, response in zip(states, client.ask_many(question, states), strict=True):
+            answer, truth = response["answer"], server.model.truth(f"{text}\n\nWhich?", options)
+            missed += abs(answer.values[0] - truth[options[0]]) > answer.error_bound
+    return missed
+
+
+def without(server, *keys):
+    """The recipe as it would be, had the probe not found these."""
+    recipe = yaml.safe_load(Path("jevify.yaml").read_text())
+    for key in keys:
+        del recipe["probe"]["rungs"]["sampled"][key]
+    Path("jevify.yaml").write_text(yaml.safe_dump(recipe).replace("  samples: ", "  #"))
+    return server
+
+
+def believing(share):
+    return ToyModel(lambda text, options: [share, 1 - share] if "Which?" in text else None)
+
+
+def test_estimates_come_only_when_allowed_and_show_their_interval(cli, probed, start):
+    assert cli("probe", start(faults=["null-logprobs"]).url).failed(3, "--allow-estimate")
+    server = probed("openai", "--allow-estimate", faults=["null-logprobs"])
+    ran = cli(*WHICH)
+    assert (ran.answer["x_rung"], ran.json()["usage"]["x_requests"]) == ("sampled", 4)
+    assert 0.03 < ran.answer["x_error_bound"] < 0.11
+    assert "(±0." in cli(*WHICH[:-1]).out
+    assert misses(server) <= 3
+
+
+def test_the_servers_default_samplers_are_switched_off(probed):
+    server = probed("llama-server", *SAMPLED, model=believing(0.04))
+    assert proof_of(server)["samplers"].items() >= {"top_k": 0, "min_p": 0}.items()
+    assert not proof_of(server).keys() & {"cut", "padding"}
+    assert misses(server, count=2, samples=600) == 0
+    assert misses(without(server, "samplers"), count=2, samples=600) == 2
+
+
+def test_each_server_gets_the_value_that_it_takes(probed):
+    assert proof_of(probed("sglang", *SAMPLED))["samplers"]["top_k"] == -1
+
+
+@pytest.mark.parametrize(("fault", "share"), [("stuck-min-p", 0.04), ("stuck-top-p", 0.07)])
+def test_a_cut_that_cannot_be_switched_off_widens_the_interval(probed, fault, share):
+    server = probed("openai", *SAMPLED, faults=[fault], model=believing(share))
+    assert "may cut unlikely tokens" in " ".join(server.record_made["notes"])
+    assert misses(server, count=2, samples=400) == 0
+    assert misses(without(server, "cut"), count=2, samples=400) == 2
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [("fixed-sampling", "never vary"), ("stuck-temperature", "ignores the temperature")],
+)
+def test_draws_that_are_bent_beyond_repair_are_refused(cli, start, fault, words):
+    assert cli("probe", start(faults=[fault]).url, *SAMPLED).failed(3, words)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "faults"),
+    [("openai", ["stuck-penalty"]), pytest.param("colibri-inkling", [], marks=pytest.mark.slow)],
+)
+def test_a_repetition_penalty_is_escaped(cli, probed, dialect, faults):
+    server = probed(dialect, "--allow-estimate", "--rung", "sampled", faults=faults)
+    assert "REP_PEN=1" in " ".join(server.record_made["notes"])
+    Path("s.csv").write_text("question,A,B\nWhich?,red,blue\n")
+    assert " . . . ." in cli("eval", "s.csv", "--dry-run").out
+    assert cli("ask", "--prompt", "guard", "--state", "Hi").failed(2, "REP_PEN=1")
+    named = {"options": ("red", "blue"), "state": "red", "count": 10}
+    assert misses(server, **named) <= 2
+    assert misses(without(server, "padding"), **named) >= 7
+
+
+def test_a_reply_that_ends_at_once_is_a_draw_with_no_label(cli, probed):
+    server = probed("vllm", *SAMPLED, model=ToyModel(label_mass=0.5))
+    answer = cli(*WHICH).answer
+    assert answer["x_label_mass"] == pytest.approx(0.5, abs=0.15)
+    server.faults = {"lost-batch"}
+    assert cli(*WHICH).failed(4, "holds no token")
+
+
+def test_a_batch_that_comes_back_short_is_not_used(cli, probed):
+    assert "choices" not in proof_of(probed("vllm", *SAMPLED, faults=["batch-short"]))
+
+
+def test_a_batch_that_falls_short_later_is_a_failed_read(cli, probed):
+    probed("vllm", *SAMPLED).faults = {"batch-short"}
+    assert cli(*WHICH).failed(4, "32 choices, and 31 came back")
+
+
+@pytest.mark.slow
+def test_a_server_that_loses_its_last_batch_and_has_no_logprobs(probed):
+    server = probed("dynamo-lost-batch", "--allow-estimate")
+    assert "loses the last batch" in " ".join(server.record_made["notes"])
+    assert misses(server, count=4) <= 1
+
+
+def test_a_recipe_from_before_these_tests_still_answers_and_says_so(cli, probed):
+    probed("openai", *SAMPLED)
+    recipe = Path("jevify.yaml")
+    recipe.write_text(recipe.read_text().replace("  version: 2\n", ""))
+    assert cli(*WHICH).failed(0, "did not test that the server's samplers are off")
