@@ -1,4 +1,4 @@
-"""Convert SmolLM2 / SmolVLM safetensors to GGUF. Needs only `gguf` and `numpy`.
+"""Convert SmolLM2, SmolLM3 or SmolVLM safetensors to GGUF. Needs only `gguf` and `numpy`.
 
 usage: python to_gguf.py MODEL_DIR OUT.gguf [--type f32|f16] [--image-edge N]
 A vision model also writes mmproj-OUT.gguf beside OUT.gguf.
@@ -44,7 +44,8 @@ def finish(w):
 
 
 def text_model(src, out, cfg, half):
-    w = begin(out, "llama", src.name, half)
+    is_third = cfg["model_type"] == "smollm3"
+    w = begin(out, "smollm3" if is_third else "llama", src.name, half)
     heads, kv_heads = cfg["num_attention_heads"], cfg["num_key_value_heads"]
     w.add_block_count(cfg["num_hidden_layers"])
     w.add_context_length(cfg["max_position_embeddings"])
@@ -63,19 +64,22 @@ def text_model(src, out, cfg, half):
     tokens = sorted(ids, key=ids.get)
     assert len(tokens) == cfg["vocab_size"]
     w.add_tokenizer_model("gpt2")
-    w.add_tokenizer_pre("smollm")
+    w.add_tokenizer_pre("smaug-bpe" if is_third else "smollm")
     w.add_token_list(tokens)
-    w.add_token_types(
-        [gguf.TokenType.CONTROL if t in added else gguf.TokenType.NORMAL for t in tokens]
-    )
+    kinds = {
+        t["content"]: gguf.TokenType.CONTROL if t["special"] else gguf.TokenType.USER_DEFINED
+        for t in tok["added_tokens"]
+    }
+    w.add_token_types([kinds.get(t, gguf.TokenType.NORMAL) for t in tokens])
     w.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in tok["model"]["merges"]])
-    w.add_bos_token_id(ids[tok_cfg["bos_token"]])
+    w.add_bos_token_id(ids.get(tok_cfg["bos_token"], cfg["bos_token_id"]))
     w.add_eos_token_id(ids[tok_cfg["eos_token"]])
     w.add_add_bos_token(False)
-    w.add_chat_template(tok_cfg["chat_template"])
+    w.add_chat_template(tok_cfg.get("chat_template") or (src / "chat_template.jinja").read_text())
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, cfg["num_hidden_layers"])
-    for name, t in read_bf16(src / "model.safetensors"):
+    shards = sorted(src.glob("model*.safetensors"))
+    for name, t in (pair for shard in shards for pair in read_bf16(shard)):
         if "vision_model" in name or "connector" in name:
             continue
         if m := re.search(r"\.([qk])_proj", name):  # llama.cpp interleaves the rotary halves

@@ -20,7 +20,7 @@ async def try_forced(trial: Trial, proof: Proof) -> Proof:
     proof = witness.but(form=proof.form, top_k=0, failed_forms={})
     rung, prompt = trial.rung(Forced, proof), trial.prompt(proof.mode)
     context, _ = await rung.encode(prompt, [])
-    await rung.window()
+    await rung.read(prompt, LABELS.spellings)
     row = await trial.rung(ReplyLogprobs, witness).top(prompt, min(_LISTED, witness.top_k))
     if row.index != len(context):
         raise VerificationError(
@@ -56,6 +56,7 @@ async def try_late_rows(trial: Trial, proof: Proof) -> Proof:
                     f"{token.text!r} has {scored.logprob:.2f} in a prompt row, and "
                     f"{token.logprob:.2f} in the reply's."
                 )
+    await rung.read(prompt, LABELS.spellings)
     await rung.window()
     return proof
 

@@ -4,7 +4,7 @@ import re
 
 from jevify.core.errors import RefusedError, ThinkingError, VerificationError, first_sentence
 from jevify.core.reasoning import is_left_open
-from jevify.core.rows import NAMELESS, Token, check_value, top_row
+from jevify.core.rows import NAMELESS, Token, check_value
 from jevify.probing.remedies import SWITCH_NAMES, THINKING_SWITCHES, with_fields
 from jevify.probing.trial import AGREEMENT, LABELS, TEXT, Trial, gap, long_state
 from jevify.recipe.record import Frame, Proof
@@ -74,7 +74,7 @@ async def _check_rivals(
         trial.note("A prompt row's keys come in no order, so each spelling is a request.")
         return proof.but(top_k=0)
     position = rows.position(at)
-    row = top_row(position, proof.top_k, at)
+    row = rung.row_at(position, proof.top_k, at)
     row.refuse_thinking()
     other = await rung.top(prompt, proof.top_k, ANSWERS[1])
     values = [[token.logprob for token in one.tokens[:2]] for one in (row, other)]

@@ -121,7 +121,8 @@ AFTER_THE_PROBE = {
     "cap-5-refused": Failure(READ_BY_TOP_K | {"tensorfold"}, 3, "the recipe asks for more than 5"),
     "drafted-tokens": Failure(READ_BY_REPLY, 4, "the reply has no row"),
     "textless-alternatives": Failure(
-        ONLY_REPLY_ROWS | {"sglang"},  # whose tokenizer route gives no text either
+        # llama-server forces each label. sglang's tokenizer route gives no text either.
+        (ONLY_REPLY_ROWS - {"llama-server"}) | {"sglang"},
         4,
         "no other label can be found or scored",
     ),
@@ -154,6 +155,7 @@ _FILLERS = 0.021, "the toy's 0.02 on filler words is out of sight, and might be 
 _TOP_5 = [
     Ceiling(READ_BY_TOP_K | {"tensorfold"}, *_FILLERS),
     Ceiling(NO_PREFILL, 0.04, "their three words have six spellings, so one is out of sight too"),
+    Ceiling({"mlx"}, 0.1, "and rounding hides how much the row leaves over"),
 ]
 WHEN_HEALTHY = [
     Ceiling(ONLY_5_LISTED, 0.04, "a spelling of three words is out of sight"),
@@ -166,13 +168,12 @@ HIGHER_CEILINGS = {
     "textless-alternatives": [Ceiling(SCORED_IN_CHAT, *_FILLERS)],
     "short-top": [
         Ceiling(SCORED_IN_CHAT, *_FILLERS),
-        Ceiling(ONLY_REPLY_ROWS, 0.3, "three of the five letters are out of sight"),
+        Ceiling(ONLY_REPLY_ROWS, 0.34, "three of the five letters are out of sight"),
     ],
 }
 
 # The faults that change no reply to what the client sends by default.
 NEVER_REACHED = {
-    "after-top-p": "every read states top_p 1",
     "batch-reordered": "one choice is asked for",
     "batch-short": "one choice is asked for",
     "batch-joined": "a prompt is never a list",

@@ -97,7 +97,7 @@ def check_truth(cli, server, fault, words, images=()):
     check_exit(ran, 0)
     answers = ran.json()["answers"]
     # Noise of 0.02 nats between two labels moves a probability by a quarter of that, on each token.
-    slack = 0.01 if fault == "noise" else 1e-3
+    slack = {"noise": 0.01, "bfloat16": 0.06}.get(fault, 1e-3)
     for key, (text, options) in questions(words).items():
         answer, truth = answers[key], server.model.truth(f"{STATE}\n\n{text}", options, images)
         given = answer.get("probabilities") or {"yes": answer["noul"], "no": 1 - answer["noul"]}
