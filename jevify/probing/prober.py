@@ -1,8 +1,10 @@
 """The probe from start to end: a recipe's settings in, a record out."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from itertools import starmap
 from typing import Any
 
 from jevify.core.errors import (
@@ -16,7 +18,7 @@ from jevify.core.errors import (
 )
 from jevify.core.prompt import Prompt
 from jevify.core.questions import Question
-from jevify.probing import agreement, behaviour, system_message, vision
+from jevify.probing import agreement, behaviour, dated_template, system_message, vision
 from jevify.probing.ladder import prove, reason_for
 from jevify.probing.precision import step_of_logits
 from jevify.probing.prefill import Finding, find_prefill, without_prefill
@@ -25,9 +27,10 @@ from jevify.probing.trial import Trial, long_state
 from jevify.prompting.markers import unknown_markers
 from jevify.reading import canaries
 from jevify.reading.colours import check_colours, colour_prompt
+from jevify.reading.reader import Reading
 from jevify.recipe.record import LADDER, Mode, Proof, Record, RungName
 from jevify.recipe.schema import Recipe
-from jevify.rungs.protocol import Rung
+from jevify.rungs.protocol import ExactRung, Rung
 from jevify.rungs.source import Source
 from jevify.wire.ledger import counting
 
@@ -218,7 +221,7 @@ class _Prober:
         if len(rungs) > 1 or proofs[name].lean_k or own:
             system = self._recipe.prompt.system
             readings = await canaries.read_canaries(rungs, prefill, system, tokens)
-        proof = proofs[name]
+        proof, date_noise = proofs[name], await self._date_noise(rungs, readings)
         self._add_notes(name, finding)
         return Record(
             version=2,
@@ -234,6 +237,7 @@ class _Prober:
             top_k=proof.top_k or None,
             label_mass=round(min(1.0, finding.worst.tally.mass), 4),
             noise=noise,
+            date_noise=date_noise,
             rounding=step_of_logits(reading.row for reading in readings) * (name != "native"),
             **self._engine_settings(),
             cache=cache,
@@ -253,6 +257,20 @@ class _Prober:
             if prompt.system:
                 raise system_message.dropped()
             self._trial.note("A system message was not seen to reach the model.")
+
+    async def _date_noise(self, rungs: Sequence[Rung], readings: Sequence[Reading]) -> float:
+        in_chat = (one for one in self._proofs.items() if one[1].proven and one[1].mode == "chat")
+        exact = [r for r in starmap(self._trial.source.rung, in_chat) if isinstance(r, ExactRung)]
+        if rungs[0].proof.mode != "chat" or rungs[0].name == "sampled" or not exact:
+            return 0.0
+        with suppress(RefusedError, VerificationError):
+            if await dated_template.states_the_date(exact[0], readings[0]):
+                self._trial.note(
+                    "The chat template states today's date, so answers move a little from day to "
+                    "day. Checks allow for that."
+                )
+                return await dated_template.measure_date_noise(rungs, readings)
+        return 0.0
 
     async def _raw_rungs(self) -> dict[RungName, Proof]:
         """What scores plain text, where nothing else that is proven can."""

@@ -120,6 +120,7 @@ class Record(Block):
     top_k: int | None = None
     label_mass: float = 1.0
     noise: float = 0.0
+    date_noise: float = 0.0  # how far the canaries move with the date that the template states
     rounding: float = 0.0  # the step of the model's logits, where they have 16 bits
     device: str | None = None  # what the embedded engine ran on
     dtype: Precision | None = None
@@ -186,4 +187,5 @@ class Record(Block):
         if self.rung == "sampled":
             return abs(exp(was) - exp(now)) / 0.4
         # In half precision a logit moves in steps of 0.125, whenever the batch changes.
-        return abs(was - now) / (0.2 + 2 * self.noise + 0.04 * abs(min(was, now)))
+        tolerance = 0.2 + 2 * self.noise + self.date_noise + 0.04 * abs(min(was, now))
+        return abs(was - now) / tolerance

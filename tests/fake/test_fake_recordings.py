@@ -6,9 +6,13 @@ from pathlib import Path
 import httpx
 import pytest
 
-from jevify.fake import FakeServer, ToyModel
+from jevify.fake import DIALECTS, FakeServer, ToyModel
 
-RECORDINGS = sorted((Path(__file__).parents[1] / "recordings").glob("*/*.json"))
+RECORDINGS = [
+    path
+    for path in sorted((Path(__file__).parents[1] / "recordings").glob("*/*.json"))
+    if path.parent.name in DIALECTS
+]
 # What a client reads. The fake may leave out other keys, but it invents none.
 NEEDED = {
     *("choices", "index", "message", "content", "text", "finish_reason", "usage", "prompt_tokens"),

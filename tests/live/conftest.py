@@ -17,11 +17,15 @@ def models():
     return Path(os.environ["JEVIFY_TEST_MODELS"])
 
 
-@pytest.fixture
-def port():
+def free_port():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         return held.getsockname()[1]
+
+
+@pytest.fixture
+def port():
+    return free_port()
 
 
 @pytest.fixture
@@ -29,7 +33,7 @@ def launch(port):
     """Starts a real server on `port`, and waits until `route` answers."""
     with ExitStack() as stack:
 
-        def run(program, *arguments, route, **environment):
+        def run(program, *arguments, route, port=port, **environment):
             assert shutil.which(program), f"{program} is not on the PATH; see docs/servers.md"
             log = stack.enter_context(Path(f"{program}.log").open("w"))
             command = [program, *map(str, arguments)]

@@ -97,3 +97,24 @@ def test_cloze_on_shared_prefixes_matches_plain_passes(cli, models, plain_pass):
     for item, line in zip(items, Path("run/results.jsonl").read_text().splitlines(), strict=True):
         expected = [plain_pass(f"Question: {item['question']}\nAnswer:", f" {o}") for o in options]
         assert json.loads(line)["logprobs"] == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_recipe_sets_the_device_and_the_precision(cli, models):
+    def probe(**settings):
+        endpoint = {"url": "local:", "model": str(models / "SmolLM2-135M-Instruct")} | settings
+        recipe = {"endpoint": endpoint, "prompt": {"mode": "raw"}}
+        Path("jevify.yaml").write_text(json.dumps(recipe))
+        return cli("probe", "--json")
+
+    assert probe(device="cuda:99").failed(2, "endpoint.device is 'cuda:99'")
+    ran = probe(device="cpu", dtype="bfloat16")
+    assert "The model runs on cpu, in bfloat16." in ran.err
+    assert (ran.json()["device"], ran.json()["dtype"]) == ("cpu", "bfloat16")
+    assert cli("ask", "Is water wet?", "--json").answer["x_noise"] > 0
+
+
+def test_an_encoder_decoder_model_is_named_as_such(cli):
+    import transformers
+
+    transformers.T5Config().save_pretrained("t5")
+    assert cli("probe", "local:t5").failed(2, "encoder-decoder", "decoder-only")

@@ -1,13 +1,16 @@
 """What real servers do that their protocol does not promise. Each is found by a measurement."""
 
 import json
+import math
+import re
 from dataclasses import replace
+from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
 
 import jevify
-from jevify.fake import ToyModel
+from jevify.fake import TEMPLATES, ToyModel
 from jevify.fake.engine import Engine
 from tests.evaluation.suites import RUN, write_suite
 
@@ -158,3 +161,26 @@ def test_azure_from_its_recipe(cli, start, monkeypatch):
 
 def test_a_servers_own_words_are_not_taken_for_a_flag(cli, start):
     assert cli("probe", start("dynamo-lost-batch").url).failed(3, "missing field 'prompt'")
+
+
+@pytest.mark.parametrize("dialect", ["llama-server", "tensorfold"])
+def test_a_canary_survives_midnight_where_the_template_states_the_date(cli, probed, dialect):
+    def on(day, swing):
+        """A model whose mood swings with any date, by `swing` with the template's."""
+
+        def beliefs(text, options):
+            mood = swing + 0.25 * text.startswith("09") - 0.25 * text.startswith("23")
+            weights = ToyModel().truth(re.sub(r"^\d\d \w+ \d+\n\n", "", text), options)
+            return [p * math.exp(mood * (-1) ** at) for at, p in enumerate(weights.values())]
+
+        chatml = TEMPLATES["chatml"]
+        start = f"{chatml.system}Today Date: {day:%d %B %Y}{chatml.end}"
+        return ToyModel(beliefs, template=replace(chatml, start=start), vision=False)
+
+    server = probed(dialect, model=on(date.today(), 0))
+    assert "today's date" in " ".join(server.record_made["notes"])
+    server.model = on(date.today() + timedelta(40), 0.2)
+    cli("probe", "--check").failed(0)
+    recipe = Path("jevify.yaml")
+    recipe.write_text(re.sub(r"  date_noise: .*\n", "", recipe.read_text()))
+    assert cli("probe", "--check").failed(4, "canary")

@@ -19,9 +19,12 @@ from jevify.core.errors import (
     TooLongError,
     UnavailableError,
 )
+from jevify.core.rows import top_row
+from jevify.probing.precision import COARSEST, step_of_logits
 from jevify.recipe.schema import Endpoint
 from jevify.wire.exchange import Exchange
 from jevify.wire.http import Http
+from jevify.wire.ledger import counting
 from jevify.wire.limiter import Limiter
 from jevify.wire.replies import parse_reply, prompt_position
 from jevify.wire.signs import Signs
@@ -47,7 +50,7 @@ def call(*replies, **settings):
 def recorded(name):
     data = json.loads((RECORDINGS / f"{name}.json").read_text())
     kind = "text" if isinstance(data["response"], str) else "json"
-    return httpx.Response(data["status"], **{kind: data["response"]})
+    return httpx.Response(data["status"], headers=data.get("headers"), **{kind: data["response"]})
 
 
 def stream(*events):
@@ -75,6 +78,18 @@ def test_a_recorded_stream_reads_as_the_plain_reply(engine):
     )
     assert {"A", "B"} <= plain.keys()
     assert (streamed["A"], streamed["B"]) == pytest.approx((plain["A"], plain["B"]), abs=0.1)
+
+
+def test_a_recorded_gateway_says_in_its_headers_who_answered():
+    with counting() as ledger:
+        reply = parse_reply(call(recorded("litellm/chat_logprobs")))
+    assert {"A", "B"} <= {token.text for token in reply.positions[0].rivals}
+    assert dict(ledger.origins).keys() == {"x-litellm-model-id", "x-litellm-model-name"}
+
+
+def test_a_recorded_row_in_bfloat16_shows_its_step():
+    position = parse_reply(call(recorded("mlx/chat_logprobs"))).positions[0]
+    assert step_of_logits([top_row(position, 10, None, COARSEST)]) == 0.125
 
 
 def test_rows_are_read_by_shape_whatever_the_route():
