@@ -5,6 +5,7 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
+from audit_cases import audit, whole_kl
 from client_cases import client_cpu, scale, startup
 from file_cases import files, refusals
 from model_cases import cloze, pack
@@ -23,10 +24,12 @@ CASES = {
         forcing,
         pack,
         cloze,
+        audit,
+        whole_kl,
     )
 }
 NEEDS = {
-    "models": ("shared_state", "layout", "forcing", "pack", "cloze"),
+    "models": ("shared_state", "layout", "forcing", "pack", "cloze", "audit", "whole_kl"),
     "data": ("layout", "forcing", "cloze"),
 }
 
@@ -43,6 +46,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--items", type=int, default=300)
     parser.add_argument("--batches", type=int, nargs="+", default=[8, 16, 32], help="lm-eval's")
+    parser.add_argument("--changes", nargs="+", help="for audit: only these")
     options = parser.parse_args()
     names = options.cases or list(CASES)
     if unknown := set(names) - CASES.keys():

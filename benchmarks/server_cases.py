@@ -146,6 +146,8 @@ def _llama_server(options: Namespace) -> Iterator[str]:
 
 def _measured(url: str, work: Callable[[], float | None]) -> Cost:
     """`work` may return its own seconds, to leave out its start."""
+    # The system may have paged out the weights of a server that was idle.
+    http.post(f"{url}/completion", json={"prompt": "Hello", "n_predict": 2}).raise_for_status()
     for slot in range(SLOTS):
         http.post(f"{url}/slots/{slot}?action=erase").raise_for_status()
     before, start = _counters(url), time.perf_counter()

@@ -4,9 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from jevify.api.audits import audit
     from jevify.api.blocking import Client, probe
     from jevify.api.client import AsyncClient, probe_async
     from jevify.api.jobs import compare, evaluate, likelihood, tune
+    from jevify.auditing.result import Audit
     from jevify.core.answers import Answer, Response
     from jevify.core.errors import (
         DriftError,
@@ -28,6 +30,7 @@ else:
         "core.prompt_files",
         "api.blocking",
         "api.jobs",
+        "api.audits",
     )
 
     def __getattr__(name: str) -> object:
@@ -45,6 +48,7 @@ else:
 __all__ = [
     "Answer",
     "AsyncClient",
+    "Audit",
     "Client",
     "Comparison",
     "DriftError",
@@ -57,6 +61,7 @@ __all__ = [
     "ServerError",
     "TuningResult",
     "VerificationError",
+    "audit",
     "compare",
     "evaluate",
     "likelihood",

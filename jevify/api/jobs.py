@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 from jevify import runs
 from jevify.core.errors import InputError
@@ -24,6 +24,8 @@ from jevify.likelihoods.job import WINDOW, Likelihood, score_texts
 from jevify.prompting.examples import Examples
 from jevify.recipe.storage import RecipeFile, RecipeName, load_recipe, locate, other_url
 from jevify.runs import Comparison, Evaluation
+from jevify.runs.comparison import Gates
+from jevify.runs.standings import Standings, rank
 from jevify.session import Method, Session
 from jevify.suites import Suite, load_suite, select
 from jevify.suites.accounts import table_text
@@ -173,9 +175,42 @@ def tune(
     )
 
 
-def compare(first: Folder, second: Folder) -> Comparison:
-    """Compare the runs in two folders, item by item. Needs no server."""
-    return runs.compare(runs.load_runs([Path(first)]), runs.load_runs([Path(second)]))
+@overload
+def compare(
+    first: Folder,
+    second: Folder,
+    *,
+    max_drop: float | None = None,
+    min_agreement: float | None = None,
+) -> Comparison: ...
+
+
+@overload
+def compare(
+    first: Folder,
+    second: Folder,
+    third: Folder,
+    /,
+    *more: Folder,
+    max_drop: float | None = None,
+    min_agreement: float | None = None,
+) -> Standings: ...
+
+
+def compare(
+    first: Folder,
+    second: Folder,
+    *more: Folder,
+    max_drop: float | None = None,
+    min_agreement: float | None = None,
+) -> Comparison | Standings:
+    """Compare runs item by item, and rank three or more. Needs no server.
+
+    The gates hold each later run against the first; see the result's `passed`.
+    """
+    gates = Gates(max_drop, min_agreement)
+    loaded = [runs.load_runs([Path(folder)]) for folder in (first, second, *more)]
+    return rank(loaded, gates) if more else runs.compare(loaded[0], loaded[1], gates)
 
 
 def likelihood(

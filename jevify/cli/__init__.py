@@ -9,6 +9,7 @@ import typer
 
 from jevify.cli import (
     ask,
+    audit,
     compare,
     evaluate,
     fake,
@@ -39,6 +40,7 @@ app.command("eval", cls=Command)(evaluate.evaluate)
 app.command(cls=Command)(report.report)
 app.command(cls=Command)(compare.compare)
 app.command(cls=Command)(tune.tune)
+app.command(cls=Command)(audit.audit)
 app.command(cls=Command)(likelihood.likelihood)
 app.command("lm-eval", cls=Command)(lm_eval.lm_eval)
 app.command(cls=Command)(serve.serve)

@@ -1,29 +1,51 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Exit, Option
 
 from jevify.cli import options
-from jevify.cli.output import console, emit_json, warn
+from jevify.cli.output import console, emit_json, say, warn
+from jevify.core.errors import InputError
 
 
 def compare(
-    first: Annotated[Path, Argument(metavar="DIR", show_default=False)],
-    second: Annotated[Path, Argument(metavar="DIR", show_default=False)],
+    folders: Annotated[list[Path], Argument(metavar="DIR DIR...", show_default=False)],
+    max_drop: Annotated[
+        float | None, Option(metavar="X", help="Exit 1 if accuracy falls by more, from the first.")
+    ] = None,
+    min_agreement: Annotated[
+        float | None, Option(metavar="X", help="Exit 1 if a smaller share of answers is the same.")
+    ] = None,
     json: options.Json = False,
 ) -> None:
-    """Compare two runs of one suite item by item. Needs no server.
+    """Compare two runs item by item, or rank three or more. Needs no server.
 
     \b
-    jevify compare runs/before runs/after
+    jevify compare runs/before runs/after --max-drop 0.02 --min-agreement 0.95
+    jevify compare runs/f16 runs/q8 runs/q4
     """
     import jevify
-    from jevify.cli.run_view import show_comparison
+    from jevify.cli.run_view import show_comparison, show_standings
+    from jevify.runs.standings import Standings
 
-    comparison = jevify.compare(first, second)
+    if len(folders) < 2:
+        raise InputError("Name the folders of two runs or more.")
+    result: jevify.Comparison | Standings = jevify.compare(
+        *folders, max_drop=max_drop, min_agreement=min_agreement
+    )
     if json:
-        emit_json(comparison.to_json())
-        if comparison.asked_differently:
-            warn(f"The two runs were asked differently: {'; '.join(comparison.asked_differently)}.")
+        emit_json(result.to_json())
+    elif isinstance(result, Standings):
+        show_standings(result, console())
     else:
-        show_comparison(comparison, console())
+        show_comparison(result, console())
+    for one in result.comparisons if isinstance(result, Standings) else [result] * json:
+        if one.asked_differently:
+            warn(
+                f"{one.a.folder} and {one.b.folder} were asked differently: "
+                f"{'; '.join(one.asked_differently)}."
+            )
+    for gate in result.missed:
+        say(f"Gate missed. {gate}")
+    if result.missed:
+        raise Exit(1)

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 _RENAMED = {"options": "option", "columns": "column", "start_from": "from"}
 _KEYWORDS = (
+    "against save texts max_kl max_drop min_agreement "
     "allow_estimate api_key_env check_every concurrency examples fail_under force group host limit "
     "max_error method out pack port prefer_speed question recipe rotations seed set shard shots "
     "template think_tokens url window context text prompt ignore sheet options_file"

@@ -11,6 +11,7 @@ from jevify.runs import phrases
 from jevify.runs.comparison import Comparison, Flip
 from jevify.runs.figures import Figures, Position, Slice
 from jevify.runs.phrases import Stat, fraction, span
+from jevify.runs.standings import Standings
 
 _MAX_ROWS = 12
 _MAX_FLIPS = 5
@@ -41,20 +42,11 @@ def show_comparison(comparison: Comparison, console: Console) -> None:
     for letter, side in (("A", comparison.a), ("B", comparison.b)):
         left_out = f"; {counted(side.unpaired, 'item')} left out" if side.unpaired else ""
         _say(console, f"{letter}: {side.folder} ({side.model}, {side.method}){left_out}", "bold")
-    low, high = comparison.interval
-    p_value = f"{comparison.p_value:.3f}" if comparison.p_value >= 0.001 else "<0.001"
     shifted = f"item {shorten(comparison.largest_shift_id, _MAX_NAME)}"
     stats = [
         Stat("Paired items", f"{comparison.paired:,}"),
-        Stat("Accuracy of A", fraction(comparison.a.accuracy)),
-        Stat("Accuracy of B", fraction(comparison.b.accuracy)),
-        Stat(
-            "B minus A", f"{comparison.difference:+.3f}", f"95% interval {low:+.3f} to {high:+.3f}"
-        ),
-        Stat(
-            "p-value", p_value, f"{len(comparison.gained):,} gained, {len(comparison.lost):,} lost"
-        ),
-        Stat("Same answer", fraction(comparison.agreement)),
+        *_accuracies(comparison),
+        Stat("Same answer", fraction(comparison.agreement), f"{comparison.changed:,} changed"),
         Stat("Largest shift", fraction(comparison.largest_shift), shifted),
     ]
     _show_stats(console, stats)
@@ -67,7 +59,60 @@ def show_comparison(comparison: Comparison, console: Console) -> None:
     _say(console, _verdict(comparison), "bold")
 
 
+def show_standings(standings: Standings, console: Console) -> None:
+    _say(
+        console, f"Ranked on the {counted(standings.paired, 'item')} that every run scored.", "bold"
+    )
+    rows = [
+        (
+            _tail(run.folder),
+            _tail(run.model),
+            fraction(run.accuracy),
+            f"{run.gap:+.3f}{' ~' if run.is_gap_noise else '  '}" if place else "",
+            fraction(run.agreement),
+        )
+        for place, run in enumerate(standings.runs)
+    ]
+    _show_table(
+        console, [Column("Run"), Column("Model"), *_numeric("Accuracy", "Gap", "Same answer")], rows
+    )
+    level = [run.folder for run in standings.runs[1:] if run.is_level_with_best]
+    console.print()
+    _say(
+        console,
+        "~ marks a gap to the run above that is within noise. Answers are held against "
+        f"{standings.comparisons[0].a.folder}.",
+        "dim",
+    )
+    best = standings.runs[0].folder
+    verdict = (
+        f"These items do not tell {best} from {', '.join(level)}."
+        if level
+        else f"{best} is the most accurate."
+    )
+    _say(console, verdict, "bold")
+
+
+def _accuracies(comparison: Comparison) -> list[Stat]:
+    if comparison.interval is None or comparison.p_value is None:
+        return []
+    low, high = comparison.interval
+    p_value = f"{comparison.p_value:.3f}" if comparison.p_value >= 0.001 else "<0.001"
+    return [
+        Stat("Accuracy of A", fraction(comparison.a.accuracy)),
+        Stat("Accuracy of B", fraction(comparison.b.accuracy)),
+        Stat(
+            "B minus A", f"{comparison.difference:+.3f}", f"95% interval {low:+.3f} to {high:+.3f}"
+        ),
+        Stat(
+            "p-value", p_value, f"{len(comparison.gained):,} gained, {len(comparison.lost):,} lost"
+        ),
+    ]
+
+
 def _verdict(comparison: Comparison) -> str:
+    if comparison.interval is None:
+        return "The items have no gold answers, so neither run can be called more accurate."
     low, high = comparison.interval
     if low <= 0 <= high:
         return "The interval includes 0: these items do not show which run is more accurate."

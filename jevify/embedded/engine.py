@@ -14,7 +14,6 @@ from jevify.embedded.loading import load
 if TYPE_CHECKING:
     from jevify.embedded.passes import Context
 
-_TOP_K = 20
 _CHARACTERS_OF_CONTEXT = 256  # enough to tokenize what follows as the whole text would be
 
 
@@ -79,15 +78,30 @@ class Engine:
         return rendered
 
     def row(
-        self, text: str, images: tuple[Image, ...], spellings: Collection[str], *, share: bool
+        self,
+        text: str,
+        images: tuple[Image, ...],
+        spellings: Collection[str],
+        k: int,
+        *,
+        share: bool,
     ) -> tuple[list[Token], int]:
         """The likeliest next tokens and each spelling's first, and the context's length."""
         with _refusing():
             context = self._encode(text, images)
             row = self._passes.rows(context, [[0]], share=share)[0][0]
-            ids = row.topk(_TOP_K).indices.tolist()
+            ids = row.topk(k).indices.tolist()
             ids += [branch[0] for branch in self._branches(text, list(spellings), strict=False)]
             return self._tokens(ids, row[ids]), len(context.ids)
+
+    def text_rows(self, text: str, k: int) -> tuple[list[Token], list[list[Token]]]:
+        """A plain text's tokens, and behind each the likeliest next ones and the text's own."""
+        tokens = self.tokenize(text)
+        job = self.prepare_tokens(tokens[:1], [[*tokens[1:], tokens[0]]])
+        with _refusing():
+            (rows,) = self._passes.rows(*job, share=False)
+            pairs = zip(rows.topk(k).indices.tolist(), job.branches[0], rows, strict=True)
+            return tokens, [self._tokens([*ids, own], row[[*ids, own]]) for ids, own, row in pairs]
 
     def prepare(self, text: str, images: tuple[Image, ...], continuations: Sequence[str]) -> Job:
         with _refusing():

@@ -46,6 +46,8 @@ class Engine:
     tokens_computed: int = 0
 
     def __post_init__(self) -> None:
+        if "other-weights" in self.faults:
+            self.use_other_weights()
         if isinstance(self.model, ToyModel) and "always-thinks" in self.faults:
             self.model = replace(self.model, thinking="always")
         if isinstance(self.model, ToyModel) and "lead-in" in self.faults:

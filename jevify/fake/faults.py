@@ -68,6 +68,7 @@ FAULTS: Mapping[str, str] = MappingProxyType(
         "stream-breaks": "Replies are a stream whose connection closes before the end.",
         "flaky": "Every tenth call fails with a passing 502 or 503.",
         "no-quota": "Every generation request gets OpenAI's 429 with `insufficient_quota`.",
+        "other-weights": "Other toy weights answer under the same name.",
         "other-weights-after-outage": "In mid-run: a restart, three 503s, then other toy weights.",
         "other-weights-silently": "In mid-run: other toy weights, with no sign at all.",
     }

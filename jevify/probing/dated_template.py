@@ -5,22 +5,18 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 from itertools import chain
 
-from jevify.probing.behaviour import one_request
 from jevify.reading.canaries import as_logprobs
 from jevify.reading.reader import Reading, read_labels
-from jevify.rungs.protocol import Rung
-from jevify.wire.ledger import counting
+from jevify.rungs.protocol import ExactRung, Rung
 
 _OTHER_DAYS = ("09 April 2031", "23 August 2032", "30 January 2033")
 
 
-async def states_the_date(showing: Rung, canary: Reading) -> bool:
-    """`showing` is a rung that shows the prompt as it is rendered."""
-    with counting() as ledger:
-        await one_request(showing, canary.prompt)
+async def states_the_date(rung: ExactRung, canary: Reading) -> bool:
+    rendered = await rung.rendered(canary.prompt)
     # The server's day may be another than ours.
     years = {str((date.today() + timedelta(days)).year) for days in (-1, 1)}
-    return not years.isdisjoint(re.findall(r"\d+", ledger.rendered or ""))
+    return not years.isdisjoint(re.findall(r"\d+", rendered or ""))
 
 
 async def measure_date_noise(rungs: Sequence[Rung], canaries: Sequence[Reading]) -> float:

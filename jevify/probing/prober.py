@@ -273,16 +273,20 @@ class _Prober:
         return 0.0
 
     async def _raw_rungs(self) -> dict[RungName, Proof]:
-        """What scores plain text, where nothing else that is proven can."""
-        exact: tuple[RungName, ...] = ("prompt_logprobs", "echo", "forced")
-        proven = {name: self._proofs[name] for name in exact if self._proofs[name].proven}
-        if not any(proof.mode == "raw" or proof.scores_by_id for proof in proven.values()):
-            for name in proven:
+        """What scores plain text and lists its rows, where nothing else that is proven can."""
+        found: dict[RungName, Proof] = {}
+        for name in ("prompt_logprobs", "echo", "reply_logprobs"):
+            proven = {n: p for n, p in (self._proofs | found).items() if p.proven}
+            plain = [p for p in proven.values() if p.mode == "raw" or p.scores_by_id]
+            has_lists = any(p.top_k or p.scores_by_id for p in plain)
+            if name in proven and not (has_lists if name == "reply_logprobs" else plain):
                 self._progress(f"Trying {name} on a raw prompt")
-                if (proof := await prove(self._trial, name, "raw")).proven:
-                    standing, _ = await agreement.cross_check(self._trial, {name: proof}, None)
-                    return standing if standing[name].proven else {}
-        return {}
+                notes = list(self._trial.notes)
+                tried: dict[RungName, Proof] = {name: await prove(self._trial, name, "raw")}
+                standing, _ = await agreement.cross_check(self._trial, tried, None)
+                found |= {n: proof for n, proof in standing.items() if proof.proven}
+                self._trial.notes = notes
+        return found
 
     def _engine_settings(self) -> dict[str, Any]:
         if not self._recipe.endpoint.is_local:
@@ -305,6 +309,11 @@ class _Prober:
             advice = "" if self._wishes.rung else " No other rung could be proven."
             self._trial.note(f"The server words each prompt, and no row is verified.{advice}")
             return
+        if (budget := self._recipe.prompt.think_tokens) and SWITCH_NAMES & proof.fields.keys():
+            self._trial.note(
+                f"No row could be read behind the model's own reasoning within {budget} tokens. "
+                "Its thinking is off, and it is asked to reason in plain text first."
+            )
         if proof.mode == "raw" and not (self._wishes.mode or self._recipe.prompt.mode):
             self._trial.note("Only a raw route gives rows: prompts go without the chat template.")
         if ours := _OUR_FIELDS & self._recipe.endpoint.extra_body.keys():

@@ -111,7 +111,7 @@ class Record(Block):
     insisted: bool = False  # the rung was named by the user
     mode: Mode
     rungs: dict[RungName, Proof]
-    raw_rungs: dict[RungName, Proof] = {}  # what scores plain text, beside a chat recipe
+    raw_rungs: dict[RungName, Proof] = {}  # what reads plain text, beside a chat recipe
     prompt_rows_after_answer: int | None = None
     images: bool = False
     images_reason: str | None = None

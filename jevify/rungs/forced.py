@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
-from itertools import takewhile
+from itertools import groupby, takewhile
 from math import ceil
 
 from jevify.core.errors import (
@@ -24,6 +24,7 @@ from jevify.rungs.protocol import (
     ExactRung,
     Pieces,
     Scored,
+    TextRows,
     split_at_last_shared,
 )
 from jevify.wire import ledger, llama
@@ -48,10 +49,27 @@ class Forced(HttpRung, ExactRung):
         self._taking_slots = asyncio.Lock()
 
     async def read(self, prompt: Prompt, spellings: Collection[str]) -> Row:
-        context = (await self._tokenize([await self._render(prompt)], first=True))[0]
-        k = max(_WIDTHS[0], 2 * len(spellings))
+        return await self.top(prompt, max(_WIDTHS[0], 2 * len(spellings)))
+
+    async def top(self, prompt: Prompt, k: int) -> Row:
+        context = (await self._tokenize([await self.rendered(prompt)], first=True))[0]
         (position,) = await self.force(context, [(await self._learn())[1]], k)
         return self.row_at(position, k, len(context))
+
+    async def text_rows(self, text: str, k: int) -> TextRows:
+        (tokens,), rows = await self._tokenize([text], first=True), []
+        tokens_and_end = [*tokens, (await self._learn())[1]]
+        async with self._slot_for(len(tokens_and_end)) as slot:
+            for can, group in groupby(
+                range(1, len(tokens) + 1), lambda at: _can_be_forced(tokens_and_end[at])
+            ):
+                places = list(group)
+                # Between the parts of characters, a row or two are not worth a request.
+                if can and (len(places) > 2 or places[-1] == len(tokens)):
+                    run = [tokens_and_end[at] for at in places]
+                    positions = await self.force(tokens[: places[0]], run, k, slot)
+                    rows += [self.row_at(p, k, at) for p, at in zip(positions, places, strict=True)]
+        return TextRows(tokens, rows)
 
     async def score(self, prompt: Prompt, continuations: Sequence[str]) -> list[Scored]:
         scored = await self.score_pieces(*await self.encode(prompt, continuations))
@@ -135,7 +153,7 @@ class Forced(HttpRung, ExactRung):
     async def encode(self, prompt: Prompt, endings: Sequence[str]) -> tuple[Pieces, list[Pieces]]:
         if not all(endings):
             raise InputError("An empty option has no tokens to score. Give it text.")
-        text = await self._render(prompt)
+        text = await self.rendered(prompt)
         tail = text[-CHARACTERS_OF_CONTEXT:]
         (context,) = await self._tokenize([text], first=True)
         if not endings:
@@ -149,7 +167,7 @@ class Forced(HttpRung, ExactRung):
             branches.append(branch)
         return context, branches
 
-    async def _render(self, prompt: Prompt) -> str:
+    async def rendered(self, prompt: Prompt) -> str:
         body = self.prompt_body(prompt)
         if "messages" in body:
             body["prompt"] = llama.parse_rendered(

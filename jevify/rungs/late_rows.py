@@ -13,6 +13,7 @@ from jevify.rungs.protocol import (
     ExactRung,
     Pieces,
     Scored,
+    TextRows,
     split_at_last_shared,
 )
 from jevify.wire import forms
@@ -25,7 +26,16 @@ class LateRows(HttpRung, ExactRung):
     name = "prompt_logprobs"
 
     async def read(self, prompt: Prompt, spellings: Collection[str]) -> Row:
-        context, k = await self._context(prompt), max(self.proof.top_k, 2 * len(spellings))
+        return await self.top(prompt, max(self.proof.top_k, 2 * len(spellings)))
+
+    async def text_rows(self, text: str, k: int) -> TextRows:
+        tokens = await self._context(Prompt(text))
+        positions = await self._rows(tokens[:1], [*tokens[1:], tokens[-1]], k)
+        rows = [self.row_at(position, k, at) for at, position in enumerate(positions) if at]
+        return TextRows([position.token for position in positions[:-1]], rows)
+
+    async def top(self, prompt: Prompt, k: int) -> Row:
+        context = await self._context(prompt)
         # Any token serves, since its row does not depend on it.
         _, position = await self._rows(context, context[-1:], k)
         return self.row_at(position, k, len(context))

@@ -11,10 +11,11 @@ from jevify.embedded.batches import Batches, in_turn
 from jevify.embedded.engine import Engine, Job
 from jevify.recipe.record import Proof
 from jevify.rungs.channel import merged
-from jevify.rungs.protocol import ExactRung, Pieces, Scored, split_at_last_shared
+from jevify.rungs.protocol import ExactRung, Pieces, Scored, TextRows, split_at_last_shared
 from jevify.wire import ledger
 
 _WINDOW_WHERE_UNTOLD = 2048
+_TOP_K = 20
 
 
 class LocalLogits(ExactRung):
@@ -33,10 +34,18 @@ class LocalLogits(ExactRung):
         self._reasoned: tuple[Prompt, str] | None = None
 
     async def read(self, prompt: Prompt, spellings: Collection[str]) -> Row:
+        return await self.top(prompt, _TOP_K, spellings)
+
+    async def text_rows(self, text: str, k: int) -> TextRows:
+        tokens, lists = await in_turn(lambda: self._engine.text_rows(text, k))
+        _note("", len(tokens))
+        return TextRows(tokens, [Row(checked(own), 0.0, at) for at, own in enumerate(lists, 1)])
+
+    async def top(self, prompt: Prompt, k: int, spellings: Collection[str] = ()) -> Row:
         def work() -> Row:
             context = self._context(prompt)
             tokens, index = self._engine.row(
-                context, prompt.images, spellings, share=self.proof.shares_prefix
+                context, prompt.images, spellings, k, share=self.proof.shares_prefix
             )
             _note(context, index)
             return Row(checked(tokens), 0.0, index)

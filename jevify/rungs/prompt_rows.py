@@ -14,7 +14,7 @@ from jevify.core.tasks import each
 from jevify.recipe.record import Frame
 from jevify.rungs import framing
 from jevify.rungs.channel import HttpRung
-from jevify.rungs.protocol import ExactRung, Pieces, Scored
+from jevify.rungs.protocol import ExactRung, Pieces, Scored, TextRows
 from jevify.wire import ledger
 
 # One token in every vocabulary. The row before it does not depend on it.
@@ -57,8 +57,19 @@ class PromptRowRung(HttpRung, ExactRung):
         return await self.top(prompt, self._k_for(spellings))
 
     async def top(self, prompt: Prompt, k: int, answer: str = ANSWERS[0]) -> Row:
-        rows, span, _ = await self._append(prompt, prompt.spaced(answer), k)
+        k = min(k, self.proof.top_k)
+        rows, span, _ = await self._append(prompt, self._apart(prompt, answer), k)
         return self.row_at(rows.position(span.start), k, span.start)
+
+    async def text_rows(self, text: str, k: int) -> TextRows:
+        rows, span, _ = await self._append(Prompt(text), f" {ANSWERS[0]}", k)
+        found = [self.row_at(rows.position(at), k, at) for at in range(1, span.start + 1)]
+        return TextRows(rows.tokens[: span.start], found)
+
+    def _apart(self, prompt: Prompt, answer: str) -> str:
+        """The answer as a token of its own."""
+        is_plain = self.proof.mode == "raw" and not prompt.prefill
+        return f" {answer}" if is_plain else prompt.spaced(answer)
 
     async def score(self, prompt: Prompt, continuations: Sequence[str]) -> list[Scored]:
         async def one(text: str) -> Scored:

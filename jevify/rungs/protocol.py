@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 from jevify.core.prompt import Prompt
 from jevify.core.rows import BOUND_THAT_MATTERS, Row, Token
 from jevify.recipe.record import Proof, RungName
+from jevify.wire.ledger import counting
 
 Pieces = Sequence[Token]  # whose logprobs are yet to be read
 CHARACTERS_OF_CONTEXT = 256  # enough to tokenize what follows as the whole text would be
@@ -21,6 +22,11 @@ class Scored(NamedTuple):
     @property
     def logprob(self) -> float:
         return sum(token.logprob for token in self.tokens)
+
+
+class TextRows(NamedTuple):
+    tokens: Pieces
+    rows: list[Row]  # each with its index; the last follows the whole text
 
 
 class Rung(ABC):
@@ -39,6 +45,14 @@ class Rung(ABC):
     @abstractmethod
     async def write(self, text: str, tokens: int, stop: Sequence[str], temperature: float) -> str:
         """The model's continuation of a plain text. It may run on past a `stop`."""
+
+    async def top(self, prompt: Prompt, k: int) -> Row:
+        """The row that follows `prompt`, with its `k` likeliest tokens."""
+        raise NotImplementedError
+
+    async def text_rows(self, text: str, k: int) -> TextRows:
+        """As many of a plain text's rows as the rung gives for the price of one."""
+        return TextRows((), [await self.top(Prompt(text), k)])
 
     def reads_behind(self, prompt: Prompt, begun: str) -> bool:
         """Whether the row behind the beginning of a label can be read."""
@@ -60,6 +74,12 @@ class ExactRung(Rung):
     async def complete(self, prompt: Prompt, spellings: Sequence[str]) -> list[Scored]:
         """`score`, for a prompt that the server has only just read."""
         return await self.score(prompt, spellings)
+
+    async def rendered(self, prompt: Prompt) -> str | None:
+        """The prompt as the model sees it, if the rung shows that."""
+        with counting() as ledger:
+            await self.top(prompt, 1)
+        return ledger.rendered
 
     def can_append(self, prompt: Prompt, text: str) -> bool:
         return True

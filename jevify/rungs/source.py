@@ -72,7 +72,7 @@ class Source:
         for name, proof in (record.rungs | record.raw_rungs).items():
             if proof.proven and name in _WITHOUT_A_TEMPLATE and not proof.frame:
                 proofs.setdefault(name, proof.but(form=_WITHOUT_A_TEMPLATE[name], thinks=False))
-            elif proof.frame and proof.mode == "raw":
+            elif proof.mode == "raw" and (proof.frame or name in record.raw_rungs):
                 proofs.setdefault(name, proof)
         return [self.rung(name, proof) for name, proof in proofs.items()]
 

@@ -11,6 +11,8 @@ from jevify.core.errors import InputError
 from jevify.core.intervals import Interval
 from jevify.runs.figures import as_json
 from jevify.runs.metrics import mcnemar, paired_interval, top_options
+from jevify.runs.pairing import pair_items
+from jevify.runs.results import Result
 from jevify.runs.run import Run, Scored
 
 
@@ -21,7 +23,7 @@ class Side:
     folder: str
     model: str
     method: str
-    accuracy: float
+    accuracy: float | None  # None without gold answers
     unpaired: int  # its items that failed, lack a gold or were not asked, here or in the other
 
 
@@ -43,21 +45,28 @@ class Comparison:
     a: Side
     b: Side
     paired: int
-    difference: float
-    interval: Interval
-    p_value: float
+    difference: float | None  # these three are None without gold answers
+    interval: Interval | None
+    p_value: float | None
     agreement: float
+    changed: int  # the items whose answer is another
     largest_shift: float
     largest_shift_id: str
     gained: tuple[Flip, ...]
     lost: tuple[Flip, ...]
     asked_differently: tuple[str, ...]  # what differs besides the model; empty if nothing does
+    missed: tuple[str, ...] = ()  # each gate that B misses, in words
+
+    @property
+    def passed(self) -> bool:
+        return not self.missed
 
     def to_json(self) -> dict[str, Any]:
         return as_json(self)
 
 
 _Pair = tuple[Scored, Scored]
+_ROUNDING = 1e-12
 
 # Who answered and how the row was read, and what the items themselves show better.
 _NOT_ASKING = {
@@ -66,34 +75,60 @@ _NOT_ASKING = {
 }
 
 
-def compare(a: Run, b: Run) -> Comparison:
-    pairs = _pair(a, b)
+@dataclass(frozen=True)
+class Gates:
+    max_drop: float | None = None
+    min_agreement: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None and not 0 <= value <= 1:
+                raise InputError(f"`{name}` is a fraction from 0 to 1, such as 0.02.")
+
+    def missed_by(self, run: Run, difference: float | None, agreement: float) -> Iterator[str]:
+        if self.max_drop is not None:
+            if difference is None:
+                raise InputError("`max_drop` needs gold answers, and these runs have none.")
+            if -difference > self.max_drop + _ROUNDING:
+                yield f"Accuracy fell by {-difference:.3f}, which is more than {self.max_drop:g}."
+        if self.min_agreement is not None and agreement < self.min_agreement - _ROUNDING:
+            yield f"{agreement:.3f} of the answers agree, which is under {self.min_agreement:g}."
+        lacking = run.unfinished + sum(result.error is not None for result in run.results)
+        if self != Gates() and (lacking or run.missing_shards):
+            yield "Some items failed or were not asked, so the gate cannot vouch for them."
+
+
+def compare(a: Run, b: Run, gates: Gates = Gates()) -> Comparison:
+    answered = _answered_pairs(a, b)
+    pairs = [(x, y) for x, y in (map(_scored, pair) for pair in answered) if x and y]
     differences = [after.credit - before.credit for before, after in pairs]
     gained = _flips(pair for pair in pairs if pair[1].credit > pair[0].credit)
     lost = _flips(pair for pair in pairs if pair[1].credit < pair[0].credit)
-    most_shifted = max(pairs, key=_shift)
+    # Where some items have a gold, every figure is of those.
+    compared = [(before.result, after.result) for before, after in pairs] or answered
+    changed = sum(_top(before) != _top(after) for before, after in compared)
+    difference, agreement = fmean(differences) if pairs else None, 1 - changed / len(compared)
+    most_shifted = max(compared, key=_shift)
     return Comparison(
-        a=_side(a, [before for before, _ in pairs]),
-        b=_side(b, [after for _, after in pairs]),
-        paired=len(pairs),
-        difference=fmean(differences),
-        interval=paired_interval(differences),
-        p_value=mcnemar(len(gained), len(lost)),
-        agreement=fmean(
-            top_options(before.probabilities) == top_options(after.probabilities)
-            for before, after in pairs
-        ),
+        a=_side(a, [before for before, _ in pairs], len(compared)),
+        b=_side(b, [after for _, after in pairs], len(compared)),
+        paired=len(compared),
+        difference=difference,
+        interval=paired_interval(differences) if pairs else None,
+        p_value=mcnemar(len(gained), len(lost)) if pairs else None,
+        agreement=agreement,
+        changed=changed,
         largest_shift=_shift(most_shifted),
-        largest_shift_id=most_shifted[0].result.id,
+        largest_shift_id=most_shifted[0].id,
         gained=gained,
         lost=lost,
-        asked_differently=tuple(_asked_differently(a, b, pairs)),
+        asked_differently=tuple(_asked_differently(a, b, compared)),
+        missed=tuple(gates.missed_by(b, difference, agreement)),
     )
 
 
-def _asked_differently(a: Run, b: Run, pairs: list[_Pair]) -> Iterator[str]:
+def _asked_differently(a: Run, b: Run, results: list[tuple[Result, Result]]) -> Iterator[str]:
     yield from (name for name in a.manifest.differences(b.manifest) if name not in _NOT_ASKING)
-    results = [(before.result, after.result) for before, after in pairs]
     labels = Counter((one.labels, other.labels) for one, other in results)
     for (first, second), count in labels.items():
         if first != second:
@@ -107,49 +142,53 @@ def _asked_differently(a: Run, b: Run, pairs: list[_Pair]) -> Iterator[str]:
         yield "the suite's content"
 
 
-def _pair(a: Run, b: Run) -> list[_Pair]:
+def _answered_pairs(a: Run, b: Run) -> list[tuple[Result, Result]]:
     both = f"{_name(a)} and {_name(b)}"
-    # Another template or limit changes the digest, so the items themselves are compared below.
-    one, other = a.manifest, b.manifest
-    if one.suite_digest != other.suite_digest and one.suite_files != other.suite_files:
+    pairs = pair_items(a, b)
+    if not pairs and a.manifest.suite_digest != b.manifest.suite_digest:
         raise InputError(f"{both} are runs of different suites. Run both on the same files.")
-    in_b = {item.result.id: item for item in b.scored()}
-    pairs = [(item, in_b[item.result.id]) for item in a.scored() if item.result.id in in_b]
+    pairs = [pair for pair in pairs if all(one.probabilities and not one.error for one in pair)]
     if not pairs:
         raise InputError(
-            f"{both} have no scored item in common. "
-            "Both need gold answers, and the same `shard` and `limit`."
+            f"{both} have no scored item in common. Both need the same `shard` and `limit`."
         )
     for before, after in pairs:
-        same_count = len(before.probabilities) == len(after.probabilities)
-        if not same_count or (before.gold, before.result.options) != (
-            after.gold,
-            after.result.options,
-        ):
+        shapes = {(one.gold, one.options, len(one.probabilities or ())) for one in (before, after)}
+        if len(shapes) > 1:
             raise InputError(
-                f"{both} disagree on the gold or the options of the item {before.result.id!r}. "
+                f"{both} disagree on the gold or the options of the item {before.id!r}. "
                 "Run both on the same files."
             )
     return pairs
+
+
+def _scored(result: Result) -> Scored | None:
+    if result.gold is None or result.correct is None or result.probabilities is None:
+        return None
+    return Scored(result, result.probabilities, result.gold, result.correct)
+
+
+def _top(result: Result) -> list[int]:
+    return top_options(result.probabilities or ())
 
 
 def _name(run: Run) -> str:
     return ", ".join(map(str, run.folders)) or run.manifest.model
 
 
-def _side(run: Run, paired: list[Scored]) -> Side:
+def _side(run: Run, scored: list[Scored], paired: int) -> Side:
     return Side(
         folder=_name(run),
         model=run.manifest.model,
         method=run.manifest.method,
-        accuracy=fmean(item.credit for item in paired),
-        unpaired=len(run.results) + run.unfinished - len(paired),
+        accuracy=fmean(item.credit for item in scored) if scored else None,
+        unpaired=len(run.results) + run.unfinished - paired,
     )
 
 
-def _shift(pair: _Pair) -> float:
-    before, after = pair
-    return max(abs(p - q) for p, q in zip(before.probabilities, after.probabilities, strict=True))
+def _shift(pair: tuple[Result, Result]) -> float:
+    before, after = (result.probabilities or () for result in pair)
+    return max(abs(p - q) for p, q in zip(before, after, strict=True))
 
 
 def _gold_shift(pair: _Pair) -> float:

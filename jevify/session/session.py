@@ -1,12 +1,12 @@
 """The one owner of what exactly is asked, and of whether the proof still holds."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from math import inf
 from typing import TYPE_CHECKING, Self
 
 from jevify.core.answers import Response
-from jevify.core.errors import InputError
+from jevify.core.errors import InputError, VerificationError
 from jevify.core.images import ImageSource
 from jevify.core.progress import Advance
 from jevify.core.questions import Question
@@ -23,6 +23,7 @@ from jevify.session.asker import Asker, Job, Outcome, Result
 from jevify.session.manner import Manners
 from jevify.session.run import WAITING_FOR_A_BATCH, Kept, Method, Run
 from jevify.session.watch import Watch
+from jevify.session.whole_rows import WholeRows
 from jevify.wire.ledger import counting
 from jevify.wire.signs import Signs
 
@@ -60,6 +61,7 @@ class Session:
         self.width = self._asker.width
         self._max_age = inf if recipe.endpoint.is_local else max_age
         self._proven_here: set[bool] = set()
+        self._read_whole = 0
         self.watch = Watch(
             self._prove,
             source.channel.http.signs if source.channel else Signs(),
@@ -140,6 +142,32 @@ class Session:
         if not (rungs := self._asker.raw_rungs):
             raise InputError('The recipe has not proven plain text. Probe with `mode="raw"`.')
         return await self._each_checked(lambda job: rungs[0].write(*job), jobs, advance)
+
+    @asynccontextmanager
+    async def whole_rows(self) -> AsyncIterator[WholeRows]:
+        """What is read inside counts only if this ends without an error."""
+        rows = WholeRows(self._asker)
+        await self.watch.check(images=rows.reads_images)
+        try:
+            yield rows
+        except VerificationError:
+            # A server that has changed is the likelier cause, and the one to name.
+            await self.watch.check()
+            raise
+        await self.watch.check(images=rows.reads_images)
+
+    @asynccontextmanager
+    async def guarding(self) -> AsyncIterator[None]:
+        """Around one read of `whole_rows`: a check at intervals, and after any sign."""
+        async with self.watch.guarding(self._max_age, images=False):
+            with counting() as ledger:
+                yield
+            self._read_whole += ledger.requests
+
+    @property
+    def requests(self) -> int:
+        """All that `whole_rows` has sent, the checks' too."""
+        return self._read_whole + self.watch.requests
 
     @property
     def text_rung(self) -> RungName:

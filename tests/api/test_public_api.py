@@ -66,9 +66,9 @@ def nouls(responses):
 
 def test_the_public_names():
     names = [
-        *("Answer", "AsyncClient", "Client", "Comparison", "DriftError", "Evaluation"),
+        *("Answer", "AsyncClient", "Audit", "Client", "Comparison", "DriftError", "Evaluation"),
         *("InputError", "JevifyError", "Likelihood", "Question", "Response", "ServerError"),
-        *("TuningResult", "VerificationError", "compare", "evaluate", "likelihood"),
+        *("TuningResult", "VerificationError", "audit", "compare", "evaluate", "likelihood"),
         *("load_prompt", "probe", "probe_async", "tune"),
     ]
     assert jevify.__all__ == dir(jevify) == names

@@ -71,3 +71,8 @@ def test_reasoning_that_the_template_opens(cli, probed, thinking, flags):
     model = ToyModel(template="glm", thinking=thinking)
     server = probed("llama-server", *flags, model=model, faults=["inline-reasoning"])
     assert is_true(cli(*WHICH).answer, server)
+
+
+def test_a_budget_that_the_models_own_reasoning_outruns_is_named(probed):
+    server = probed("llama-server", "--think-tokens", 1, model=ToyModel(thinking="switchable"))
+    assert "own reasoning within 1 tokens" in " ".join(server.record_made["notes"])

@@ -50,7 +50,7 @@ def test_the_interval_holds_the_true_difference_95_times_in_100():
     ("other", "cause"),
     [
         (
-            run_of([answered(1)], suite_digest="other", suite_files=("other.csv",)),
+            run_of([answered(1, question="Another?")], suite_digest="other"),
             "different suites",
         ),
         (run_of([answered(2)]), "no scored item in common"),

@@ -33,7 +33,9 @@ RUNGS = {
     "tgi": "reply_logprobs",
     "lm-studio": "reply_logprobs",
 }
-STEADY_FAULTS = [name for name in FAULTS if name not in MID_RUN_FAULTS | table.OF_SAMPLERS]
+STEADY_FAULTS = [
+    name for name in FAULTS if name not in {*MID_RUN_FAULTS, *table.OF_SAMPLERS, "other-weights"}
+]
 
 STATE = "A parcel 🙂 arrived late and damaged."
 LONG_STATE = " ".join(f"Line {number} of the log." for number in range(130))

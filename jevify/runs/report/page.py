@@ -25,6 +25,18 @@ def write_report(run: Run, figures: Figures, path: Path) -> None:
     write_atomically(path, (piece.encode(errors="replace") for piece in _pieces(run, figures)))
 
 
+def plain_page(title: str, *body: Markup) -> str:
+    """A page in the report's style, with no script."""
+    style = _asset("page.css")
+    policy = f"default-src 'none'; base-uri 'none'; style-src '{_hash(style)}'"
+    head = (
+        '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
+        f"{tag('title', f'{title} · jevify')}<style>{style}</style>"
+    )
+    return f'<!doctype html>\n<html lang="en"><head>{head}</head>{tag("body", *body)}</html>\n'
+
+
 def _pieces(run: Run, figures: Figures) -> Iterator[str]:
     style, script = _asset("page.css"), _asset("items.js")
     manifest = run.manifest

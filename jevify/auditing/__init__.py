@@ -1,0 +1,1 @@
+"""Whether a server is the model that it is taken for, and if not, why."""

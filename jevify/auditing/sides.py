@@ -1,0 +1,95 @@
+"""The two kinds of side: a server that is read now, and a file of what one gave earlier."""
+
+from collections.abc import Sequence
+from datetime import date
+from functools import partial
+from typing import Literal, Protocol
+
+from jevify.auditing import prompts
+from jevify.auditing.observations import LISTED, Data, Observation, Traits
+from jevify.core.errors import CutPromptError, RefusedError, first_sentence
+from jevify.core.prompt import Prompt
+from jevify.core.tasks import each
+from jevify.session import Session
+from jevify.session.whole_rows import WholeRows
+
+# A text as it is or as a user's message, and the fixed prompts of the experiments.
+Kind = Literal["text", "message", "conversation", "long text", "long message", "picture"]
+
+
+class Side(Protocol):
+    traits: Traits
+
+    async def read(self, kind: Kind, places: Sequence[int]) -> list[Observation]: ...
+
+
+class Live:
+    def __init__(self, session: Session, rows: WholeRows, texts: Sequence[str]) -> None:
+        self._session, self._rows, self._texts = session, rows, texts
+        self.traits = Traits(
+            model=session.model,
+            rung=session.record.rung,
+            date=date.today().isoformat(),
+            reads_plain_text=rows.reads_plain_text,
+            reads_chat=rows.reads_chat,
+            reads_images=rows.reads_images,
+            images_reason=session.record.images_reason,
+            rounding=rows.rounding,
+        )
+
+    async def read(self, kind: Kind, places: Sequence[int]) -> list[Observation]:
+        # The long prompts begin alike, so a cache serves them only in turn.
+        width = self._session.width if kind in ("text", "message") else 1
+        return await each(partial(self._observe, kind), places, width)
+
+    async def _observe(self, kind: Kind, at: int) -> Observation:
+        rows = self._rows
+        async with self._session.guarding():
+            if kind == "text":
+                tokens, found = await rows.of_text(self._texts[at], LISTED)
+                return Observation.of(found, tokens)
+            if kind == "message":
+                return Observation.of([await rows.behind_chat(Prompt(self._texts[at]), LISTED)])
+            try:
+                return await self._experiment(kind, at)
+            except (RefusedError, CutPromptError) as error:
+                is_cut = isinstance(error, CutPromptError)
+                return Observation(refusal=first_sentence(error), is_cut=is_cut)
+
+    async def _experiment(self, kind: Kind, at: int) -> Observation:
+        if kind == "long text":
+            return Observation.of([await self._rows.behind_text(prompts.long_texts()[at], LISTED)])
+        prompt = prompts.of_kind(kind)[at]
+        seen = Observation.of([await self._rows.behind_chat(prompt, LISTED)])
+        if kind == "conversation":
+            seen.rendered = await self._rows.rendered(prompt)
+        return seen
+
+
+class Saved(Data):
+    traits: Traits
+    texts: list[str]
+    observations: dict[Kind, list[Observation]]
+
+    async def read(self, kind: Kind, places: Sequence[int]) -> list[Observation]:
+        return [self.observations[kind][at] for at in places]
+
+
+def counts(traits: Traits, texts: Sequence[str]) -> dict[Kind, int]:
+    """How many prompts of each kind a side can be read on."""
+    plain, chat, long = traits.reads_plain_text, traits.reads_chat, len(prompts.long_texts())
+    return {
+        "text": len(texts) * plain,
+        "long text": long * plain,
+        "message": len(texts) * chat,
+        "conversation": len(prompts.CONVERSATIONS) * chat,
+        "long message": long * chat,
+        "picture": 2 * traits.reads_images,
+    }
+
+
+async def read_all(side: Side, texts: Sequence[str]) -> Saved:
+    found = {
+        kind: await side.read(kind, range(n)) for kind, n in counts(side.traits, texts).items()
+    }
+    return Saved(traits=side.traits, texts=list(texts), observations=found)

@@ -1,0 +1,212 @@
+"""Each cause is named, and no other with it."""
+
+import gzip
+import json
+import math
+import random
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from scipy import stats
+
+import jevify
+from jevify.auditing.divergence import _student, gap, mean_and_interval
+from jevify.auditing.observations import Listed
+from jevify.auditing.result import MAX_KL
+from jevify.fake import FakeServer, ToyModel
+from jevify.fake.sampling import scaled
+
+FAULTS = {
+    "other-weights": "weights",
+    "changed-template": "template",
+    "drops-system": "template",
+    "doubled-first-token": "tokenizer",
+    "silent-truncation": "context",
+    "drops-images": "images",
+}
+AUDIT = ("audit", "--against", "reference.yaml")
+
+
+@dataclass
+class Warped(ToyModel):
+    """Its rows are a little flatter, from some position on."""
+
+    by: float = 1.0
+    behind: int = 0
+
+    def rows(self, prompt, start):
+        own = enumerate(super().rows(prompt, start), start)
+        return [scaled(row, self.by) if at > self.behind else row for at, row in own]
+
+
+@pytest.fixture
+def two(cli, start):
+    def probe(dialect, other=None, **options):
+        cli("probe", start(other or dialect).url, "-r", "reference.yaml").failed(0)
+        server = start(dialect, **options)
+        cli("probe", server.url).failed(0)
+        return server
+
+    return probe
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("saved")
+    with FakeServer("llama-server") as server:
+        jevify.probe(server.url, recipe=folder / "recipe.yaml")
+        jevify.audit(folder / "recipe.yaml", save=folder / "reference.json.gz")
+    return folder / "reference.json.gz"
+
+
+def verdict(ran, code):
+    assert ran.code == code, ran.err
+    return json.loads(ran.out)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.slow
+@pytest.mark.parametrize("dialect", ["llama-server", "tensorfold", "openrouter"])
+def test_each_cause_is_named_alone(cli, two, dialect, fault):
+    two(dialect, faults=[fault])
+    found = verdict(cli(*AUDIT, "--json"), 1)
+    assert (found["verdict"], found["causes"]) == ("differs", [FAULTS[fault]])
+    assert found["requests"] <= 100
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dialect", ["vllm", "sglang", "dynamo", "colibri", "tgi", "together"])
+def test_the_same_model_is_the_same_between_rungs(cli, probed, saved, dialect):
+    probed(dialect)
+    found = verdict(cli("audit", "--against", saved, "--json"), 0)
+    assert (found["verdict"], found["causes"]) == ("same", [])
+    assert found["kl"] < 1e-6
+
+
+@pytest.mark.slow
+def test_a_saved_file_gives_what_the_live_reference_gives(cli, two, saved):
+    two("llama-server", model=Warped(by=1.3))
+    live, kept = (
+        verdict(cli("audit", "--against", r, "--json"), 1) for r in ("reference.yaml", saved)
+    )
+    assert saved.stat().st_size < 1e6
+    assert json.loads(gzip.decompress(saved.read_bytes()))["version"] == 1
+    for key in ("verdict", "causes", "kl", "kl_interval", "top_agreement", "rows"):
+        assert live[key] == kept[key]
+    assert live["rows"] > 20 * live["texts"]
+    assert jevify.audit(against=saved).to_json() == kept
+
+
+@pytest.mark.slow
+def test_the_terminal_and_the_page(cli, probed, saved):
+    probed("llama-server", model=ToyModel(seed=2, name="<b>x</b>\x1b[31m"))
+    ran = cli("audit", "--against", saved, "--out", "pages")
+    assert ran.out.startswith(r"<b>x</b>\x1b[31m differs from the reference toy of ")
+    for words in ("lower bound", "4-bit weights", ">  this server", "nats behind"):
+        assert words in ran.out
+    page = Path("pages/audit.html").read_text()
+    assert ("&lt;b&gt;x" in page, "<b>" in page, "worse" in page + ran.out) == (True, False, False)
+
+
+@pytest.mark.slow
+def test_rows_that_part_only_late_are_the_contexts(cli, probed, saved):
+    probed("llama-server", model=Warped(by=2, behind=2000))
+    assert verdict(cli("audit", "--against", saved, "--json"), 1)["causes"] == ["context"]
+
+
+@pytest.mark.slow
+def test_a_figure_at_the_limit_is_not_called_the_same(cli, probed, saved):
+    probed("openai", model=Warped(by=1.05))
+    kl = verdict(cli("audit", "--against", saved, "--max-kl", 1e-5, "--json"), 1)["kl"]
+    ran = cli("audit", "--against", saved, "--max-kl", kl)
+    assert (ran.code, "could not be shown to be the same" in ran.out) == (1, True)
+    assert cli("audit", "--against", saved, "--max-kl", 2 * kl).code == 0
+
+
+@pytest.mark.slow
+def test_what_cannot_be_tested_is_listed_so(cli, two):
+    two("colibri", "llama-server")
+    findings = verdict(cli(*AUDIT, "--json"), 0)["findings"]
+    assert [findings[cause]["outcome"] for cause in ("template", "images")] == ["not tested"] * 2
+
+
+def test_a_server_that_drifts_gets_no_verdict(cli, two):
+    server = two("openai")
+    server.after(10, lambda: setattr(server, "model", ToyModel(seed=9)))
+    ran = cli(*AUDIT, "--json")
+    assert (ran.failed(4, "re-run the probe"), "verdict" in ran.out) == (True, False)
+
+
+def test_own_texts(cli, two):
+    server = two("openai")
+    Path("t.csv").write_text("text\n" + "".join(f"My ticket {n} says\n" for n in range(8)))
+    assert verdict(cli(*AUDIT, "--texts", "t.csv", "--json"), 0)["texts"] == 8
+    assert "My ticket 7 says" in [r.body.get("prompt") for r in server.requests if r.body]
+
+
+@pytest.mark.slow
+def test_bad_input(cli, probed, saved):
+    probed()
+    Path("empty.txt").write_text("\n")
+    whole = saved.read_bytes()
+    data = json.loads(gzip.decompress(whole))
+    del data["observations"]["text"][0]
+    for content, words in (
+        (whole[:5000], "damaged"),
+        (whole[5000:], "damaged"),
+        (gzip.compress(b"[]"), "damaged"),
+        (gzip.compress(json.dumps(data).encode()), "rows are missing"),
+        (gzip.compress(b'{"version": 2}'), "Upgrade"),
+    ):
+        Path("r.gz").write_bytes(content)
+        assert cli("audit", "--against", "r.gz").failed(2, "r.gz", words)
+    own = ("audit", "--against", "jevify.yaml")
+    assert cli(*own, "--texts", "empty.txt").failed(2, "empty.txt holds no")
+    assert cli(*own, "--max-kl", 0).failed(2, "--max-kl")
+    assert cli("audit").failed(2, "--against", "--save")
+    assert cli("audit", "--save", "jevify.yaml").failed(2, "exists")
+    Path("jevify.yaml").unlink()
+    probed("openai", "--rung", "sampled", "--allow-estimate")
+    assert cli("audit", "--against", saved).failed(2, "sampled, which gives no rows")
+
+
+def test_the_commands_default_is_the_librarys(cli):
+    assert f"[default: {MAX_KL}]" in " ".join(cli("audit", "--help").out.split())
+
+
+def listed(probabilities, k, scale=1.0):
+    top = sorted(enumerate(probabilities), key=lambda pair: -pair[1])[:k]
+    ids, values = zip(*top, strict=True)
+    logprobs = [math.log(value * scale) for value in values]
+    return Listed(
+        index=1, texts=list(map(str, ids)), ids=ids, logprobs=logprobs, ceiling=values[-1] * scale
+    )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_figure_is_a_lower_bound_that_whole_rows_reach(seed):
+    draw = random.Random(seed)
+    logits = [draw.gauss(0, 3) for _ in range(200)]
+    p, q = ([math.exp(x + draw.gauss(0, 0.4)) for x in logits] for _ in range(2))
+    p, q = ([value / sum(own) for value in own] for own in (p, q))
+    whole = stats.entropy(p, q)
+    assert (
+        gap(listed(p, 5), listed(q, 20), 0).kl
+        <= gap(listed(p, 50), listed(q, 50), 0).kl + 1e-4
+        <= whole + 2e-4
+    )
+    assert gap(listed(p, 200), listed(q, 200), 0).kl == pytest.approx(whole, rel=0.001)
+    assert gap(listed(p, 11), listed(p, 11, scale=0.9), 0.125).kl < 1e-9
+
+
+def test_the_interval_holds_the_mean_of_skewed_texts():
+    draw, held = random.Random(0), 0
+    for seed in range(100):
+        # All the rows of a text share its level, so resampling rows would be far too sure.
+        levels = (draw.lognormvariate(0, 0.7) for _ in range(12))
+        texts = [[level * draw.expovariate(1) for _ in range(20)] for level in levels]
+        low, high = mean_and_interval(texts, 0.05 / 3, seed)[1]
+        held += low <= math.exp(0.7**2 / 2) <= high
+    assert held >= 96
+    assert _student(0.99, 5) == pytest.approx(stats.t.ppf(0.99, 5), rel=0.01)
