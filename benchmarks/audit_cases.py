@@ -6,18 +6,24 @@ import re
 import time
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from statistics import fmean
 
 from harness import free_port, run, serving
 
 import jevify
 from jevify.auditing.job import judge
+from jevify.auditing.observations import Observation
 from jevify.auditing.prompts import TEXTS
 from jevify.auditing.result import MAX_KL
-from jevify.auditing.saved_file import read_saved
+from jevify.auditing.sides import Kind, Live
+from jevify.auditing.weights import Pair
 from jevify.core.progress import Progress
+from jevify.recipe.storage import load_recipe
+from jevify.session import Session
+from jevify.session.whole_rows import WholeRows
 
 EXACT = "-fa off -ctk f32 -ctv f32"
 QUANTISED = ("Q8_0", "Q5_0", "Q4_0")
@@ -39,18 +45,50 @@ def audit(options: Namespace) -> None:
         "rope base 10000": f"-m {exact} {EXACT} --rope-freq-base 10000",
         "another template": f"-m {exact} {EXACT} --chat-template-file changed.jinja",
     }
-    _save("reference", f"local:{folder}")
-    print("\nAgainst the embedded engine in float32. KL is over all texts.")
-    for name in options.changes or [*changes, "bfloat16"]:
-        if name == "bfloat16":
-            endpoint = {"url": "local:", "model": str(folder), "dtype": name}
-            Path(f"{name}.yaml").write_text(json.dumps({"endpoint": endpoint}))
-            _save(name, None)
-        else:
-            with _llama_server(changes[name]) as url:
-                _save(name, url)
-                live = _timed_audit(name) if name in QUANTISED else ""
-        print(f"  {name:24}{_over_seeds(name)}{live if name in QUANTISED else ''}", flush=True)
+    jevify.probe(f"local:{folder}", recipe="reference.yaml")
+    with asyncio.Runner() as runner:
+        reference = _Remembered(runner, "reference.yaml")
+        print("\nAgainst the embedded engine in float32")
+        for name in options.changes or [*changes, "bfloat16"]:
+            with ExitStack() as stack:
+                endpoint = {"url": "local:", "model": str(folder), "dtype": name}
+                if name in changes:
+                    endpoint = {"url": stack.enter_context(_llama_server(changes[name]))}
+                Path("jevify.yaml").write_text(json.dumps({"endpoint": endpoint}))
+                jevify.probe()
+                print(f"  {name:24}{_over_seeds(runner, reference)}", flush=True)
+
+
+class _Remembered:
+    """A seed decides only the order of the texts, so what was read once serves for all of them."""
+
+    def __init__(self, runner: asyncio.Runner, recipe: str) -> None:
+        self.session = Session(load_recipe(recipe))
+        self._live = Live(self.session, runner.run(self._open()), TEXTS)
+        self.traits, self._seen = self._live.traits, {}
+
+    async def _open(self) -> WholeRows:
+        async with self.session.whole_rows() as rows:
+            return rows
+
+    async def read(self, kind: Kind, places: Sequence[int]) -> list[Observation]:
+        new = [at for at in places if (kind, at) not in self._seen]
+        self._seen |= zip(((kind, at) for at in new), await self._live.read(kind, new), strict=True)
+        return [self._seen[kind, at] for at in places]
+
+
+def _over_seeds(runner: asyncio.Runner, reference: _Remembered) -> str:
+    audited, found, start = _Remembered(runner, "jevify.yaml"), [], time.perf_counter()
+    for seed in SEEDS:
+        found.append(runner.run(judge(reference, audited, TEXTS, MAX_KL, seed, Progress())))
+        if not seed:
+            first = f"{audited.session.requests} requests and {time.perf_counter() - start:.0f} s"
+    sides = (runner.run(side.read("text", range(len(TEXTS)))) for side in (reference, audited))
+    kl = fmean(one.kl for pair in map(Pair, TEXTS, *sides) for _, one in pair.gaps(0))
+    undecided = sum(not one.is_decided for one in found)
+    verdicts = Counter(" ".join(one.causes) or one.verdict for one in found if one.is_decided)
+    most = max(one.texts for one in found)
+    return f"KL {kl:.2g}; {dict(verdicts)}, {undecided} not shown, by {most} texts; first: {first}"
 
 
 def whole_kl(options: Namespace) -> None:
@@ -64,7 +102,7 @@ def whole_kl(options: Namespace) -> None:
     texts = [text for text in TEXTS if text.isascii()][:: len(TEXTS) // 6][:6]
     jevify.probe(f"local:{folder}", recipe="reference.yaml")
     Path("texts.txt").write_text("\n\n".join(TEXTS))
-    perplexity = ("llama-perplexity", "-f", "texts.txt", "-c", 128, "-t", 2)
+    perplexity = ("llama-perplexity", "-f", "texts.txt", "-c", 128)
     base = run(*perplexity, "-m", exact, "--kl-divergence-base", "base.kld")["seconds"]
     size = Path("base.kld").stat().st_size / 1e6
     print(f"\nllama-perplexity's reference: {base:.0f} s and {size:.0f} MB")
@@ -105,32 +143,6 @@ def _whole_rows(url: str, ids: list[int], size: int) -> list[list[float]]:
 @contextmanager
 def _llama_server(flags: str) -> Iterator[str]:
     port = free_port()
-    where = f"--alias m --host 127.0.0.1 --port {port} --offline --no-ui -t 2 -c 8192 -np 4 -kvu"
+    where = f"--alias m --host 127.0.0.1 --port {port} --offline --no-ui -c 8192 -np 4 -kvu"
     with serving(port, "llama-server", *where.split(), *flags.split(), route="/health") as url:
         yield url
-
-
-def _save(name: str, url: str | None) -> None:
-    jevify.probe(url, recipe=f"{name}.yaml")
-    jevify.audit(f"{name}.yaml", save=f"{name}.json.gz")
-
-
-def _timed_audit(name: str) -> str:
-    start = time.perf_counter()
-    found = jevify.audit(f"{name}.yaml", against="reference.json.gz")
-    return f"; live: {found.causes}, {found.requests} requests, {time.perf_counter() - start:.0f} s"
-
-
-def _over_seeds(name: str) -> str:
-    """A seed decides only the order of the texts, so saved rows serve for all of them."""
-    sides = [read_saved(Path(f"{one}.json.gz")) for one in ("reference", name)]
-    found = [asyncio.run(judge(*sides, TEXTS, MAX_KL, seed, Progress())) for seed in SEEDS]
-    verdicts = Counter(
-        " ".join(one.causes) or ("same" if one.is_decided else "not shown") for one in found
-    )
-    # With the figure itself as the limit, no look is decisive.
-    whole = asyncio.run(
-        judge(*sides, TEXTS, sum(f.kl for f in found) / len(found) or 1, 0, Progress())
-    )
-    most = max(one.texts for one in found)
-    return f"KL {whole.kl:.2g} on {whole.texts} texts; {dict(verdicts)} within {most} texts"
