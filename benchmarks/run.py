@@ -7,6 +7,7 @@ from pathlib import Path
 
 from client_cases import client_cpu, scale, startup
 from file_cases import files, refusals
+from label_cases import label_scale, label_tokens
 from model_cases import cloze, pack
 from server_cases import forcing, layout, shared_state
 
@@ -18,6 +19,8 @@ CASES = {
         scale,
         files,
         refusals,
+        label_scale,
+        label_tokens,
         shared_state,
         layout,
         forcing,
@@ -26,7 +29,7 @@ CASES = {
     )
 }
 NEEDS = {
-    "models": ("shared_state", "layout", "forcing", "pack", "cloze"),
+    "models": ("shared_state", "label_tokens", "layout", "forcing", "pack", "cloze"),
     "data": ("layout", "forcing", "cloze"),
 }
 
@@ -42,6 +45,7 @@ def main() -> None:
     parser.add_argument("--peers", type=folder, help="the bin folder that holds the peers")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--items", type=int, default=300)
+    parser.add_argument("--rows", type=int, default=100_000, help="of label_scale")
     parser.add_argument("--batches", type=int, nargs="+", default=[8, 16, 32], help="lm-eval's")
     options = parser.parse_args()
     names = options.cases or list(CASES)

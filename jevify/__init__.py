@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from jevify.api.blocking import Client, probe
     from jevify.api.client import AsyncClient, probe_async
     from jevify.api.jobs import compare, evaluate, likelihood, tune
+    from jevify.api.labelling import label
     from jevify.core.answers import Answer, Response
     from jevify.core.errors import (
         DriftError,
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     )
     from jevify.core.prompt_files import load_prompt
     from jevify.core.questions import Question
+    from jevify.labelling.result import Labelling
     from jevify.likelihoods.job import Likelihood
     from jevify.runs import Comparison, Evaluation
     from jevify.tuning.result import TuningResult
@@ -28,6 +30,7 @@ else:
         "core.prompt_files",
         "api.blocking",
         "api.jobs",
+        "api.labelling",
     )
 
     def __getattr__(name: str) -> object:
@@ -51,6 +54,7 @@ __all__ = [
     "Evaluation",
     "InputError",
     "JevifyError",
+    "Labelling",
     "Likelihood",
     "Question",
     "Response",
@@ -59,6 +63,7 @@ __all__ = [
     "VerificationError",
     "compare",
     "evaluate",
+    "label",
     "likelihood",
     "load_prompt",
     "probe",

@@ -18,6 +18,8 @@ from jevify.core.prompt_files import PromptSource, as_question
 from jevify.core.questions import as_text
 from jevify.evaluation.dry_run import plan_dry_run
 from jevify.evaluation.job import check_plan, run_suite
+from jevify.evaluation.nearest import check_shots
+from jevify.evaluation.nearest_items import NearestItems
 from jevify.evaluation.own_examples import example_settings, with_examples
 from jevify.evaluation.plan import choose_examples, make_manifest
 from jevify.likelihoods.job import WINDOW, Likelihood, score_texts
@@ -55,6 +57,7 @@ def evaluate(
     group: str | None = None,
     examples: SuiteSource | None = None,
     shots: int = 5,
+    nearest: bool = False,
     limit: int | None = None,
     seed: int | None = None,
     shard: tuple[int, int] | None = None,
@@ -86,16 +89,21 @@ def evaluate(
     items, omissions = select(whole.items, limit=limit, seed=seed), whole.omissions
     if fail_under is not None and all(item.gold is None for item in items):
         raise InputError("`fail_under` needs gold answers, and this suite has none.")
-    if shots < 1:
-        raise InputError("`shots` must be 1 or more.")
-    shown = Examples()
-    if examples is not None and own:
-        pool = read(_in_folders(examples), **example_settings(own, columns, set)).items
-        items = with_examples(items, pool, shots, seed, progress)
-    elif examples is not None:
+    check_shots(shots, nearest, has_examples=examples is not None, pack=pack)
+    shown, near = Examples(), None
+    if examples is not None:
         classes = options or (items[0].question.names if question else ())
-        pool = read(_in_folders(examples), columns=columns, options=classes).items
-        shown = choose_examples(pool, items, shots, seed, progress)
+        how = (
+            example_settings(own, columns, set) if own else {"columns": columns, "options": classes}
+        )
+        pool = read(in_folders(examples), **how).items
+        if nearest:
+            near = NearestItems(items, pool, shots, progress)
+            shown = near.examples
+        elif own:
+            items = with_examples(items, pool, shots, seed, progress)
+        else:
+            shown = choose_examples(pool, items, shots, seed, progress)
     tuned = tuned and method == "labels"
     session = Session(
         settings, url=other_url(url), tuned=tuned, rotations=rotations, examples=shown
@@ -103,7 +111,9 @@ def evaluate(
     check_plan(session, items, progress, method, pack)
     if dry_run:
         nothing = runs.summarize(runs.Run(make_manifest(session, items, method), ()))
-        plan = plan_dry_run(session, select(items, shard=shard), method, pack)
+        plan = plan_dry_run(
+            session, select(near.items if near else items, shard=shard), method, pack
+        )
         return Evaluation(
             **vars(nothing), results=(), warnings=tuple(progress.warnings), dry_run=plan
         )
@@ -118,6 +128,7 @@ def evaluate(
             shard=shard,
             pack=pack,
             omissions=omissions,
+            nearest=near,
         )
         del whole, items  # The figures need as much memory again.
         result = runs.publish([folder], None if out is None else folder)
@@ -201,7 +212,7 @@ def likelihood(
     )
 
 
-def _in_folders(examples: SuiteSource) -> SuiteSource:
+def in_folders(examples: SuiteSource) -> SuiteSource:
     """An example has no image, so a folder stands for the files in it."""
     given = [examples] if isinstance(examples, str | os.PathLike) else examples
     if not isinstance(given, list) or not all(isinstance(one, str | os.PathLike) for one in given):

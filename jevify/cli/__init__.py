@@ -12,6 +12,7 @@ from jevify.cli import (
     compare,
     evaluate,
     fake,
+    label,
     likelihood,
     lm_eval,
     probe,
@@ -34,6 +35,7 @@ app = typer.Typer(
 )
 app.command(cls=Command)(probe.probe)
 app.command(cls=Command)(ask.ask)
+app.command(cls=Command)(label.label)
 app.command(cls=Command)(suite.suite)
 app.command("eval", cls=Command)(evaluate.evaluate)
 app.command(cls=Command)(report.report)

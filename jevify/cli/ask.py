@@ -24,12 +24,8 @@ def ask(
         list[str] | None,
         Option("--option", "-o", metavar="TEXT", help="A choice's option. Repeat."),
     ] = None,
-    level: Annotated[
-        list[str] | None, Option(metavar="TEXT", help="A score's level, lowest first. Repeat.")
-    ] = None,
-    questions: Annotated[
-        Path | None, Option(metavar="FILE", help="A YAML or JSON map of id to question.")
-    ] = None,
+    level: options.Levels = None,
+    questions: options.Questions = None,
     prompt: options.Prompt = None,
     values: options.Values = None,
     state: Annotated[str | None, Option(metavar="TEXT", help="What the question is about.")] = None,
@@ -104,18 +100,12 @@ def ask(
 def _questions(
     text: str | None, choices: list[str] | None, levels: list[str] | None, file: Path | None
 ) -> "dict[str, Question]":
-    from jevify.core.documents import parse_json_or_yaml
-    from jevify.core.files import read_text
-    from jevify.core.questions import Question, parse_questions
+    from jevify.core.questions import Question, read_questions
 
     if file:
         if text is not None or choices or levels:
             raise InputError("Give either a question or --questions FILE, not both.")
-        data = parse_json_or_yaml(read_text(file, warn), str(file))
-        try:
-            return parse_questions(data)
-        except InputError as error:
-            raise InputError(f"{file}: {error}") from None
+        return read_questions(file, warn)
     if text is None or not text.strip():
         raise InputError('Give a question, such as: jevify ask "Is it raining?" --state "..."')
     if choices and levels:

@@ -34,10 +34,9 @@ def evaluate(
     ignore: options.Ignore = None,
     sheet: options.Sheet = None,
     group: options.Group = None,
-    examples: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="Solved examples, or their folder. Repeat.")
-    ] = None,
-    shots: Annotated[int, Option(min=1, metavar="N", help="How many examples to show.")] = 5,
+    examples: options.Examples = None,
+    shots: options.Shots = 5,
+    nearest: options.Nearest = False,
     limit: options.Limit = None,
     seed: options.Seed = None,
     shard: Annotated[str | None, Option(metavar="I/N", help="Ask part I of N, from 1.")] = None,
@@ -48,9 +47,7 @@ def evaluate(
     fail_under: Annotated[
         float | None, Option(metavar="X", help="Exit 1 if accuracy is below this fraction.")
     ] = None,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Show the first prompts and the cost; ask nothing.")
-    ] = False,
+    dry_run: options.DryRun = False,
     json: options.Json = False,
 ) -> None:
     """Answer every item of a suite, and score those that have a gold answer.
@@ -64,7 +61,7 @@ def evaluate(
 
     if out is None and not dry_run:
         raise InputError("Missing option '--out'. Name the run's folder, or add --dry-run.")
-    _refuse_a_glob_of_examples(context.meta["typed"], files)
+    refuse_a_glob_of_examples(context.meta["typed"], files)
     stop = None
     try:
         with in_the_foreground():
@@ -86,6 +83,7 @@ def evaluate(
                 group=group,
                 examples=examples or None,
                 shots=shots,
+                nearest=nearest,
                 limit=limit,
                 seed=seed,
                 shard=_parse_shard(shard),
@@ -101,7 +99,7 @@ def evaluate(
             raise
         stop, result = error, error.result
     if result.dry_run or out is None:
-        (emit_json if json else _show_dry_run)(result.to_json())
+        (emit_json if json else show_dry_run)(result.to_json())
         return
     report.show(result, out, json=json, **{"error": describe(stop)} if stop else {})
     if stop:
@@ -113,7 +111,7 @@ def evaluate(
         raise Exit(1)
 
 
-def _show_dry_run(plan: dict[str, Any]) -> None:
+def show_dry_run(plan: dict[str, Any]) -> None:
     for prompt in plan["prompts"]:
         turns = (f"[{turn['role']}]\n{turn['content']}" for turn in prompt.pop("messages", ()))
         text = prompt.pop("text", None) or "\n".join(turns)
@@ -127,7 +125,7 @@ def _show_dry_run(plan: dict[str, Any]) -> None:
     print(f"{items}, and at least {requests}. Nothing was asked.")
 
 
-def _refuse_a_glob_of_examples(typed: list[str], files: list[Path]) -> None:
+def refuse_a_glob_of_examples(typed: list[str], files: list[Path]) -> None:
     """The shell hands --examples only the first file of a glob, and the rest pass for FILEs."""
     for at in (at for at, word in enumerate(typed[:-1]) if word == "--examples"):
         first, *after = map(Path, typed[at + 1 :])

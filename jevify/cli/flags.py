@@ -5,11 +5,12 @@ import re
 import shlex
 from contextlib import suppress
 
-_RENAMED = {"options": "option", "columns": "column", "start_from": "from"}
+_RENAMED = {"options": "option", "columns": "column", "start_from": "from", "levels": "level"}
 _KEYWORDS = (
     "allow_estimate api_key_env check_every concurrency examples fail_under force group host limit "
     "max_error method out pack port prefer_speed question recipe rotations seed set shard shots "
-    "template think_tokens url window context text prompt ignore sheet options_file"
+    "template think_tokens url window context text prompt ignore sheet options_file "
+    "agree escalate gold name nearest questions review store"
 )
 # These three count only with a value.
 _SETTING = re.compile(

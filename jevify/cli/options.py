@@ -72,6 +72,22 @@ Group = Annotated[
     str | None,
     Option(metavar="COLUMN", help="A column to break accuracy down by, and rank within."),
 ]
+Questions = Annotated[
+    Path | None, Option(metavar="FILE", help="A YAML or JSON map of id to question.")
+]
+Levels = Annotated[
+    list[str] | None, Option(metavar="TEXT", help="A score's level, lowest first. Repeat.")
+]
+Examples = Annotated[
+    list[Path] | None, Option(metavar="FILE", help="Solved examples, or their folder. Repeat.")
+]
+Shots = Annotated[int, Option(min=1, metavar="N", help="How many examples to show.")]
+Nearest = Annotated[
+    bool, Option("--nearest", help="Show each row its nearest examples, and count their vote.")
+]
+DryRun = Annotated[
+    bool, Option("--dry-run", help="Show the first prompts and the cost; ask nothing.")
+]
 
 
 def by_name(flag: str, pairs: list[str] | None) -> dict[str, str]:

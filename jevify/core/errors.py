@@ -2,6 +2,7 @@
 
 JevifyError
 ├── InputError           2  a setting, file, recipe or image, or something not proven
+│   └── UnwritableError     a file cannot be written
 ├── ServerError          3  the server fails, or no rung can be proven
 │   ├── RefusedError        it will not serve this request; a retry cannot help
 │   │   └── TooLongError    the prompt does not fit the model's context
@@ -37,6 +38,10 @@ class JevifyError(Exception):
 
 class InputError(JevifyError):
     """A file, option or recipe given by the user cannot be used."""
+
+
+class UnwritableError(InputError):
+    """The system refuses to write a file."""
 
 
 class ServerError(JevifyError):

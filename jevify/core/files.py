@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from math import inf
 from pathlib import Path
+from typing import BinaryIO
 
-from jevify.core.errors import InputError
+from jevify.core.errors import InputError, UnwritableError
 
 MIB = 2**20
 MAX_TEXT_BYTES = 16 * MIB
@@ -82,6 +83,12 @@ def read_text(path: Path, warn: Warn | None = None) -> str:
 
 
 def write_atomically(path: Path, pieces: Iterable[bytes]) -> None:
+    with replacing(path) as file:
+        file.writelines(pieces)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
     """Replace a file in one step, keeping its permissions and any link that leads to it."""
     target = path.resolve()
     try:
@@ -89,14 +96,14 @@ def write_atomically(path: Path, pieces: Iterable[bytes]) -> None:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".jevify-") as folder:
             draft = Path(folder, "draft")
             with draft.open("wb") as file:
-                file.writelines(pieces)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
     except OSError as error:
-        raise InputError(
+        raise UnwritableError(
             f"{path} cannot be written: {os_reason(error)}. Nothing in it was changed."
         ) from None
 

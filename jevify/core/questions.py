@@ -4,10 +4,12 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, Self
 
-from jevify.core.documents import Written
+from jevify.core.documents import Written, parse_json_or_yaml
 from jevify.core.errors import InputError
+from jevify.core.files import Warn, read_text
 from jevify.core.images import Image
 from jevify.core.own_prompt import OwnPrompt
 
@@ -139,6 +141,14 @@ def parse_questions(data: Any, *, strict: bool = True) -> dict[str, Question]:
         except InputError as error:
             raise InputError(f"Question {key!r}: {error}") from None
     return questions
+
+
+def read_questions(file: Path, warn: Warn) -> dict[str, Question]:
+    data = parse_json_or_yaml(read_text(file, warn), str(file))
+    try:
+        return parse_questions(data)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
 
 
 def _refuse_unknown_keys(entry: Mapping[Any, Any]) -> None:

@@ -11,7 +11,7 @@ from jevify.runs.publishing import DryRun
 from jevify.session import Method, Session
 from jevify.suites import Item
 
-_PROMPTS_SHOWN = 3
+PROMPTS_SHOWN = 3
 
 
 def plan_dry_run(session: Session, items: Sequence[Item], method: Method, pack: bool) -> DryRun:
@@ -21,16 +21,23 @@ def plan_dry_run(session: Session, items: Sequence[Item], method: Method, pack: 
     else:
         each = (len(rotations.shifts(i.question, manners.of(i.question).rotations)) for i in items)
     requests = len({(item.state or item.id, item.images) for item in items}) if pack else sum(each)
-    if method == "labels" and record.rung == "sampled":
-        requests *= ceil(session.recipe.prompt.samples / record.proof.choices)
+    if method == "labels":
+        requests *= requests_a_reading(session)
     return DryRun(
-        len(items), requests, tuple(_prompt(session, i, method) for i in items[:_PROMPTS_SHOWN])
+        len(items), requests, tuple(shown_prompt(session, i, method) for i in items[:PROMPTS_SHOWN])
     )
 
 
-def _prompt(session: Session, item: Item, method: Method) -> dict[str, Any]:
+def requests_a_reading(session: Session) -> int:
+    record, samples = session.record, session.recipe.prompt.samples
+    return ceil(samples / record.proof.choices) if record.rung == "sampled" else 1
+
+
+def shown_prompt(
+    session: Session, item: Item, method: Method, style: wording.Style | None = None
+) -> dict[str, Any]:
     question, state, manners = item.question, State(item.state), session.manners
-    style = manners.with_examples(manners.of(question).style, item.state, [question])
+    style = manners.with_examples(style or manners.of(question).style, item.state, [question])
     shown: dict[str, Any] = {"id": item.id}
     if session.record.rung == "native":
         asked = [question.instructions, *question.names]

@@ -9,6 +9,7 @@ from pathlib import Path
 from jevify.core import blocking
 from jevify.core.errors import InputError, JevifyError
 from jevify.core.progress import Advance, Progress
+from jevify.evaluation.nearest_items import NearestItems
 from jevify.evaluation.plan import make_manifest
 from jevify.evaluation.scoring import as_result
 from jevify.prompting.labels import choose_labels, once_had_phrases
@@ -44,9 +45,10 @@ def run_suite(
     shard: tuple[int, int] | None,
     pack: bool,
     omissions: tuple[str, ...] = (),
+    nearest: NearestItems | None = None,
 ) -> JevifyError | None:
     """Returns the server's failure that stopped the run early, if one did."""
-    own = select(items, shard=shard)
+    own = select(nearest.items if nearest else items, shard=shard)
     manifest = make_manifest(session, items, method, shard=shard, pack=pack)
     with RunFolder.open(out, replace(manifest, omissions=omissions)) as folder:
         if method == "labels":
@@ -57,7 +59,7 @@ def run_suite(
         try:
             with progress.counting(len(own), len(own) - len(left)) as advance:
                 if left:
-                    work = _ask(session, left, folder, advance, method, pack)
+                    work = _ask(session, left, folder, advance, method, pack, nearest)
                     blocking.wait(work, progress.say_interrupted)
         except (KeyboardInterrupt, JevifyError) as stop:
             if isinstance(stop, KeyboardInterrupt) and session.watch.failure:
@@ -81,6 +83,7 @@ async def _ask(
     advance: Advance,
     method: Method,
     pack: bool,
+    nearest: NearestItems | None,
 ) -> None:
     # The items of one state come together, and share its thumbnails.
     thumbnail = lru_cache(maxsize=16)(folder.save_thumbnail)
@@ -88,6 +91,7 @@ async def _ask(
     async def convert(done: Done) -> Result:
         thumbnails = [await asyncio.to_thread(thumbnail, image) for image in done.state.images]
         result = as_result(done, tuple(thumbnails))
+        result = nearest.completed(result, done) if nearest else result
         advance(result.correct)
         return result
 

@@ -67,6 +67,10 @@ def with_examples(
     return filled
 
 
+def written_example(own: OwnPrompt, state: str, answer: str) -> str:
+    return fill(own.example, json.loads(state) | {ANSWER: answer})
+
+
 def _written(
     own: OwnPrompt, examples: Sequence[Item], shots: int, seed: int | None
 ) -> list[tuple[dict[str, str], str]]:
@@ -76,6 +80,6 @@ def _written(
         e.id: e for e in (*select(examples, limit=shots, seed=seed), *examples)
     }.values():
         values = json.loads(example.state)
-        text = fill(own.example, values | {ANSWER: example.question.names[example.gold or 0]})
+        text = written_example(own, example.state, example.question.names[example.gold or 0])
         found.append(({name: plain(value) for name, value in values.items()}, text))
     return found

@@ -49,15 +49,19 @@ def choose_examples(
     pool: Sequence[Item], items: Sequence[Item], shots: int, seed: int | None, progress: Progress
 ) -> Examples:
     shown = select(pool, limit=shots, seed=seed)
-    for item in shown:
-        if item.gold is None or item.images:
-            problem = "has an image" if item.images else "has no answer"
-            raise InputError(f"The example {item.id} in {item.file} {problem}. Leave it out.")
+    check_examples(shown)
     ordered = {item.id: item for item in (*shown, *pool) if not item.images}.values()
     examples = [Example(i.state, i.question, i.gold) for i in ordered if i.gold is not None]
     if overlap := _count_given_away(examples, items):
         progress.warn(overlap_warning(overlap, len(items)))
     return Examples(tuple(examples), len(shown))
+
+
+def check_examples(examples: Sequence[Item]) -> None:
+    for item in examples:
+        if item.gold is None or item.images:
+            problem = "has an image" if item.images else "has no answer"
+            raise InputError(f"The example {item.id} in {item.file} {problem}. Leave it out.")
 
 
 def overlap_warning(overlap: int, items: int) -> str:
@@ -81,6 +85,8 @@ def _count_given_away(examples: Sequence[Example], items: Sequence[Item]) -> int
 def _examples_digest(examples: Examples, items: Sequence[Item]) -> str | None:
     if not examples.pool:
         return None
+    if examples.nearest is not None:
+        return digest(repr(("nearest", examples.shots, examples.pool)))
     shown = examples.pool[: examples.shots]
     return digest(repr(examples.pool if _count_given_away(shown, items) else shown))
 

@@ -27,6 +27,7 @@ class Style:
     think_tokens: int = 0
     examples: tuple[Example, ...] = ()
     special_tokens: tuple[str, ...] = ()
+    nearest: bool = False  # the examples are this state's own, so no cache holds them
 
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)
@@ -37,11 +38,7 @@ def ask_for_label(
 ) -> Prompt:
     if question.prompt:
         return fill_own(question.prompt, state, style)
-    shots = []
-    for example in style.examples:
-        shown = choose_labels(example.question, "letters" if labels.are_letters else style.labels)
-        text = _question_text(example.state, example.question, shown, style)
-        shots.append(f"{text}\nAnswer: {shown.names[example.gold]}")
+    shots = [_shot(example, question, labels, style) for example in style.examples]
     reasoned = " ".join(reasoning.split())
     told = _paragraphs(state.text, reasoned and f"Your reasoning so far: {reasoned}")
     text = _paragraphs(*shots, _question_text(told, question, labels, style))
@@ -92,6 +89,18 @@ def open_prompt(text: str, state: State, style: Style) -> Prompt:
         text = as_plain_text(text, style.special_tokens)
     # A final space belongs to the answer: left here, it becomes a token of its own.
     return Prompt(text.rstrip(" "), state.images, style.system, style.prefill.rstrip(" "))
+
+
+def _shot(example: Example, question: Question, labels: Labels, style: Style) -> str:
+    name = example.question.names[example.gold]
+    is_alike = example.question.instructions == question.instructions and name in question.names
+    if style.nearest and is_alike:
+        # They are computed again for every row, so they do not repeat the question.
+        letter = f"{labels.names[question.names.index(name)]}. " * labels.are_letters
+        return f"{example.state.rstrip()}\nAnswer: {letter}{name}"
+    shown = choose_labels(example.question, "letters" if labels.are_letters else style.labels)
+    text = _question_text(example.state, example.question, shown, style)
+    return f"{text}\nAnswer: {shown.names[example.gold]}"
 
 
 def _question_text(state: str, question: Question, labels: Labels, style: Style) -> str:

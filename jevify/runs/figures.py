@@ -14,6 +14,7 @@ from jevify.runs.classes import ClassFigures, class_figures, count_confusions, d
 from jevify.runs.metrics import Bin
 from jevify.runs.results import Result
 from jevify.runs.run import Run, Scored
+from jevify.runs.votes import Trial, VoteFigures, vote_figures
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Figures(Quality):
     ranked_groups: int | None
     groups_with_failures: int | None
     raw: Quality | None
+    nearest: VoteFigures | None
     ties: int
     unseen_golds: int
     loose_bounds: int
@@ -149,6 +151,11 @@ def summarize(run: Run) -> Figures:
         ranked_groups=len(ranked) if groups else None,
         groups_with_failures=len(with_failures) if groups else None,
         raw=_quality(scored, lambda item: item.before_tuning) if tuned else None,
+        nearest=vote_figures(
+            Trial(one.probabilities, result.model_probabilities, result.vote, one.gold)
+            for one in scored
+            if (result := one.result).vote and result.model_probabilities
+        ),
         ties=sum(len(metrics.top_options(item.probabilities)) > 1 for item in scored),
         unseen_golds=sum(item.gold in item.result.unseen for item in scored),
         loose_bounds=sum(result.error_bound > BOUND_THAT_MATTERS for result in answered),

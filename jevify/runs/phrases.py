@@ -7,6 +7,7 @@ from jevify.core.display import counted
 from jevify.core.intervals import Interval
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
 from jevify.runs.figures import Figures, Quality
+from jevify.runs.votes import VoteFigures
 
 CLASS_COLUMNS = ("Class", "Golds", "Precision", "Recall", "F1", "Chosen")
 
@@ -48,6 +49,8 @@ def headline(figures: Figures) -> Iterator[Stat]:
     if figures.accuracy_interval is None:
         return
     yield Stat("Accuracy", fraction(figures.accuracy), _interval(figures.accuracy_interval))
+    if figures.nearest:
+        yield from vote_stats(figures.nearest)
     if figures.accuracy_norm_interval:
         yield Stat(
             "Accuracy per character",
@@ -68,6 +71,20 @@ def headline(figures: Figures) -> Iterator[Stat]:
         yield Stat("nDCG", fraction(figures.ndcg), groups)
         yield Stat("nDCG@10", fraction(figures.ndcg_at_10), groups)
         yield Stat("MRR", fraction(figures.mrr), groups)
+
+
+def vote_stats(nearest: VoteFigures) -> Iterator[Stat]:
+    yield Stat("The model alone", fraction(nearest.model), "shown the nearest examples")
+    yield Stat("The vote alone", fraction(nearest.vote), "of those examples, with no model")
+    yield Stat("Gold offered", fraction(nearest.gold_offered), "the most that can be right")
+
+
+def vote_caution(nearest: VoteFigures | None) -> Iterator[str]:
+    if nearest and nearest.vote > nearest.model:
+        yield (
+            f"The nearest examples' own vote ({fraction(nearest.vote)}) beats the model "
+            f"({fraction(nearest.model)}) on these rows. Try a larger model."
+        )
 
 
 def details(figures: Figures) -> Iterator[Stat]:
@@ -119,6 +136,7 @@ def low_mass_warning(figures: Figures) -> str:
 def cautions(figures: Figures) -> Iterator[str]:
     """What a reader must know before quoting the figures."""
     yield from figures.omissions
+    yield from vote_caution(figures.nearest)
     if missing := figures.missing_shards:
         named = ", ".join(f"{index}/{figures.shards}" for index in missing[:_MAX_SHARDS_NAMED])
         rest = len(missing) - _MAX_SHARDS_NAMED

@@ -41,6 +41,8 @@ class Result:
     probabilities: _PerOption | None = None  # tuned, where tuning applies
     raw_probabilities: _PerOption | None = None
     logprobs: _PerOption | None = None  # cloze: each option's sum
+    model_probabilities: _PerOption | None = None  # nearest: before the vote is counted in
+    vote: _PerOption | None = None  # nearest: the examples' own; 0 where it was not offered
     lengths: tuple[int, ...] | None = None  # cloze: each option's characters
     labels: str | None = None  # words, letters, or with cloze `own`; not in the earliest runs
     label_mass: float | None = None
@@ -114,7 +116,14 @@ def _check(result: Result) -> None:
         return
     if not result.probabilities:
         raise ValueError("it has neither probabilities nor an error")
-    for name in ("options", "raw_probabilities", "logprobs", "lengths"):
+    for name in (
+        "options",
+        "raw_probabilities",
+        "logprobs",
+        "lengths",
+        "model_probabilities",
+        "vote",
+    ):
         if (values := getattr(result, name)) and len(values) != count:
             raise ValueError(f"it has {count} probabilities but {len(values)} {name}")
     for shares in (result.probabilities, result.raw_probabilities):

@@ -25,7 +25,7 @@ _OFTEN_EQUAL = (
     "unseen",
     "error",
 )
-_PER_OPTION = ("probabilities", "raw_probabilities", "logprobs")
+_PER_OPTION = ("probabilities", "raw_probabilities", "logprobs", "model_probabilities", "vote")
 _MANY_OPTIONS = 12
 
 

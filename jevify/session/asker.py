@@ -178,10 +178,18 @@ class Asker:
         return self._exact_rung([*self.rungs, *others])
 
     async def on_one_state(
-        self, work: Callable[[Job], Awaitable[Result]], jobs: Sequence[Job], state: State
+        self,
+        work: Callable[[Job], Awaitable[Result]],
+        jobs: Sequence[Job],
+        state: State,
+        *,
+        in_bulk: bool = False,
     ) -> list[Result]:
-        """The first job warms the cache. The rest fan out only where the cache survives that."""
-        worth_caching = state.images or len(state.text) >= _STATE_WORTH_CACHING
+        """The first job warms the cache. The rest fan out only where the cache survives that.
+
+        `in_bulk`, nobody waits for this one state, so even a short one is computed once.
+        """
+        worth_caching = in_bulk or state.images or len(state.text) >= _STATE_WORTH_CACHING
         if len(jobs) == 1 or not (self.record.cache and worth_caching):
             return await each(work, jobs, self.width)
         first = await work(jobs[0])

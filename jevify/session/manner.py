@@ -63,7 +63,9 @@ class Manners:
 
     def with_examples(self, style: Style, state: str, questions: Sequence[Question]) -> Style:
         examples = self.examples
-        return style.but(examples=examples.before(state, questions)) if examples.pool else style
+        if style.examples or not examples.pool:
+            return style
+        return style.but(examples=examples.before(state, questions), nearest=bool(examples.nearest))
 
     def _find_tuned(self, question: Question) -> Manner:
         fit = fit_for(question, self.fits)

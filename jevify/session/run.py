@@ -86,12 +86,13 @@ class Run(Generic[Kept]):
         *,
         method: Method = "labels",
         pack: bool = False,
-        style: Style | None = None,
+        style_of: Callable[["Item"], Style | None] = lambda _: None,
         patience: float = inf,
     ) -> None:
         """Ask each item, and hold what `convert` makes of its outcome or its own failure.
 
-        It gives up once `patience` items in a row have failed alike.
+        An item that `style_of` gives a style is asked in it, once and untuned. The run gives up
+        once `patience` items in a row have failed alike.
         """
         asker, groups, streak = self._asker, _by_state(items), _Streak(patience)
 
@@ -113,19 +114,18 @@ class Run(Generic[Kept]):
                 return
 
             async def ask(item: "Item") -> None:
-                await hold(await self._ask(state, item, method, style))
+                await hold(await self._ask(state, item, method, style_of(item)))
 
             packed = await self._ask_packed(state, group) if pack and len(group) > 1 else []
             for done in packed:
                 await hold(done)
             if not packed:
-                await asker.on_one_state(ask, group, state)
+                await asker.on_one_state(ask, group, state, in_bulk=True)
 
         if not groups:
             return
         await self._prove(items)
-        layout = (style or asker.manners.of(items[0].question).style).layout
-        shares_a_prefix = bool(asker.manners.examples.pool) or layout == "question_first"
+        shares_a_prefix = self._shares_a_prefix(items[0], style_of(items[0]))
         width = self._width(groups, method, shares_a_prefix)
         if asker.record.cache and shares_a_prefix:
             await ask_group(groups.pop(0))
@@ -143,6 +143,12 @@ class Run(Generic[Kept]):
                     own.append(await self._asker.state(item.state, item.images))
         for question, states in samples.items():
             await self._asker.prove(question, states)
+
+    def _shares_a_prefix(self, item: "Item", style: Style | None) -> bool:
+        manners = self._asker.manners
+        style = style or manners.of(item.question).style
+        style = manners.with_examples(style, item.state, [item.question])
+        return not style.nearest and (bool(style.examples) or style.layout == "question_first")
 
     def _width(self, groups: list[list["Item"]], method: Method, shares_a_prefix: bool) -> int:
         """How many states to ask about at once."""

@@ -54,7 +54,7 @@ class Suite:
     def digest(self) -> str:
         """SHA-256 of the items, the same whatever their files are called or saved as."""
         digest = hashlib.sha256()
-        hash_once = cache(_hash_image)
+        hash_once = cache(hash_image)
         for item in self.items:
             content = [_text_fields(item), [hash_once(image) for image in item.images]]
             digest.update(json.dumps(content).encode())
@@ -110,7 +110,7 @@ def _image_reference(image: Path | bytes) -> str:
     return "data:application/octet-stream;base64," + base64.b64encode(image).decode()
 
 
-def _hash_image(image: Path | bytes) -> str:
+def hash_image(image: Path | bytes) -> str:
     if isinstance(image, bytes):
         return hashlib.sha256(image).hexdigest()
     with reading(image), image.open("rb") as file:

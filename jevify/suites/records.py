@@ -55,6 +55,10 @@ class Source:
     columns: Sequence[str] | None = None  # None where each row names its own
     saved: Saved = Saved()
     skim: Callable[[], Iterable[object]] | None = None  # a quicker way to count the rows
+    # For a job that gives the table back. Blank rows and repeated headers are there, with nothing
+    # `shown`, and values keep their padding. None where `rows` leaves nothing out.
+    every_row: Callable[[], Iterable[Row]] | None = None
+    top: Callable[[], list[Sequence[Any]]] = list  # the titles and the header, as they were written
     warnings: list[str] = field(default_factory=list)
     omissions: list[str] = field(default_factory=list)
 

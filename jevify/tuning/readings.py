@@ -85,7 +85,7 @@ class Readings:
             self._failures[key] = outcome
             return None
 
-        await self._run.map(items, convert, style=style)
+        await self._run.map(items, convert, style_of=lambda _: style)
 
 
 _shifts = lru_cache(maxsize=4096)(shifts)

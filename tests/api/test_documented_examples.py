@@ -53,7 +53,7 @@ class Reader:
 
 
 @pytest.mark.live
-@pytest.mark.parametrize("page", ["api.md", "serve.md", "prompts.md", "likelihood.md"])
+@pytest.mark.parametrize("page", ["api.md", "serve.md", "prompts.md", "likelihood.md", "label.md"])
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("JEVIFY_RECIPE", raising=False)

@@ -67,8 +67,9 @@ def nouls(responses):
 def test_the_public_names():
     names = [
         *("Answer", "AsyncClient", "Client", "Comparison", "DriftError", "Evaluation"),
-        *("InputError", "JevifyError", "Likelihood", "Question", "Response", "ServerError"),
-        *("TuningResult", "VerificationError", "compare", "evaluate", "likelihood"),
+        *("InputError", "JevifyError", "Labelling", "Likelihood", "Question", "Response"),
+        *("ServerError", "TuningResult", "VerificationError", "compare", "evaluate"),
+        *("label", "likelihood"),
         *("load_prompt", "probe", "probe_async", "tune"),
     ]
     assert jevify.__all__ == dir(jevify) == names

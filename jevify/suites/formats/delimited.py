@@ -2,9 +2,11 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
+from typing import Any
 
 from jevify.core.errors import InputError
 from jevify.core.files import MAX_TEXT_BYTES
@@ -36,14 +38,32 @@ class _Table:
     def skim(self, first_row: int) -> Iterator[Line]:
         return (line for line in self._untidy_rows(True) if line[0] >= first_row and any(line[1]))
 
+    def every_line(self, width: int) -> Iterator[Line]:
+        """An empty line is a row only between those of a table with one column."""
+        blanks: list[Line] = []
+        for line in tidy(self._as_written(), keep_blanks=True):
+            if line.values:
+                yield from (*blanks, line)
+                blanks.clear()
+            elif width == 1:
+                blanks.append(line)
+
+    def _as_written(self) -> Iterator[Line]:
+        """The values keep their leading spaces and their own line ends."""
+        written = self.text.lines(keep_ends=True)
+        for number, cells, _ in self._untidy_rows(True):
+            record = list(islice(written, 1 + "".join(cells).count("\n")))
+            exact = next(self._reader(record))
+            # Behind a space, a quote opens a cell for one reader and is text for the other.
+            is_alike = exact == cells or [*map(str.split, exact)] == [*map(str.split, cells)]
+            yield Line(number, cells, exact if is_alike else cells)
+
+    def _reader(self, lines: Iterable[str], **settings: Any) -> Any:
+        quoting = csv.QUOTE_MINIMAL if self.has_quoting else csv.QUOTE_NONE
+        return csv.reader(lines, delimiter=self.delimiter, **settings | {"quoting": quoting})
+
     def _untidy_rows(self, strict: bool) -> Iterator[Line]:
-        reader = csv.reader(
-            self._lines(),
-            delimiter=self.delimiter,
-            quoting=csv.QUOTE_MINIMAL if self.has_quoting else csv.QUOTE_NONE,
-            skipinitialspace=True,
-            strict=strict,
-        )
+        reader = self._reader(self._lines(), skipinitialspace=True, strict=strict)
         line = 1
         try:
             for cells in reader:
@@ -89,7 +109,8 @@ def read_delimited(text: Text, knows: Knows) -> Source:
     if table.delimiter == "\t" and _quotes_are_text(table):
         table = replace(table, has_quoting=False)
     saved = replace(text.saved, separator=table.delimiter)
-    source = grid_source(text.path, _FORMATS[table.delimiter], "line", table.rows, header, saved)
+    format, every_line = _FORMATS[table.delimiter], partial(table.every_line, len(header.names))
+    source = grid_source(text.path, format, "line", table.rows, every_line, header, saved)
     return replace(source, skim=lambda: table.skim(header.first_row))
 
 

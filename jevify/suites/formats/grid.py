@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice, repeat, takewhile
 from pathlib import Path
 from string import ascii_uppercase
@@ -35,13 +36,13 @@ class Header:
     is_implied: bool = False
 
 
-def tidy(lines: Iterable[Line]) -> Iterator[Line]:
+def tidy(lines: Iterable[Line], *, keep_blanks: bool = False) -> Iterator[Line]:
     """The lines that hold anything, without padding around or after their cells."""
     for number, cells, values in lines:
         cells = [cell and cell.strip() for cell in cells]
         while cells and not cells[-1] and cells[-1] is not UNSAVED:
             cells.pop()
-        if cells:
+        if cells or keep_blanks:
             yield Line(number, cells, values)
 
 
@@ -103,6 +104,7 @@ def grid_source(
     format: str,
     unit: str,
     lines: Callable[[], Iterable[Line]],
+    every_line: Callable[[], Iterable[Line]],
     header: Header,
     saved: Saved,
 ) -> Source:
@@ -110,15 +112,19 @@ def grid_source(
     folded = [name.casefold() for name in header.names]
     blank = "" if saved.separator else None
 
-    def rows() -> Iterator[Row]:
-        for number, cells, values in lines():
-            # Files that were joined repeat their header.
-            is_header = cells[-1].casefold() == folded[-1] and [*map(str.casefold, cells)] == folded
-            if number < header.first_row or (is_header and len(cells) > 1):
+    def repeats_header(cells: list[str]) -> bool:
+        """As files do that were joined."""
+        ends_alike = len(cells) > 1 and cells[-1].casefold() == folded[-1]
+        return ends_alike and [*map(str.casefold, cells)] == folded
+
+    def rows(*, keep_all: bool = False) -> Iterator[Row]:
+        for number, cells, values in every_line() if keep_all else lines():
+            cells = [] if repeats_header(cells) else cells
+            if number < header.first_row or not (cells or keep_all):
                 continue
             while len(cells) > len(names) and not cells[-1]:
                 cells.pop()
-            if len(cells) > len(names) or (header.is_implied and len(cells) < len(names)):
+            if len(cells) > len(names) or (header.is_implied and 0 < len(cells) < len(names)):
                 raise InputError(
                     f"{path}, {unit} {number}: {len(cells)} cells, ending in {quoted(cells[-1])}, "
                     f"but the table has {len(names)} columns. Give every column a name and every "
@@ -127,13 +133,18 @@ def grid_source(
             stored = dict(zip(names, chain(values, repeat(blank)), strict=False))
             yield Row(number, stored, dict(zip(names, cells, strict=False)))
 
+    def written_top() -> list[Sequence[Any]]:
+        before = takewhile(lambda line: line.number < header.first_row, every_line())
+        return [line.values for line in before] + [names] * header.is_implied
+
     top = header.first_row
     if header.is_implied:
         format += " with no header"
     else:
         top -= 1
         saved = replace(saved, header=tuple(header.names), header_row=top)
-    source = Source(path, format, rows, unit, names, saved)
+    every_row = partial(rows, keep_all=True)
+    source = Source(path, format, rows, unit, names, saved, every_row=every_row, top=written_top)
     above = takewhile(lambda line: line.number < top, lines())
     if titles := [cell for line in above for cell in line.cells if cell]:
         source.omit(f"what stands above the table was not read: {listed(titles, 3)}.")

@@ -26,26 +26,31 @@ def read_parquet(content: Content) -> Source:
         metadata, schema = file.metadata, file.schema_arrow
     classes = _class_names(schema.metadata or {})
 
-    def batches() -> Iterator[Any]:
-        with content.open() as stream, reporting_damage(path, "Parquet file"):
-            file = ParquetFile(stream, buffer_size=MIB, pre_buffer=False)
-            yield from file.iter_batches(batch_size=128, use_threads=False)
-
     def rows() -> Iterator[Row]:
         with reporting_damage(path, "Parquet file"):
-            for number, row in enumerate((r for one in batches() for r in one.to_pylist()), 1):
+            for number, row in enumerate(
+                (r for one in read_batches(content) for r in one.to_pylist()), 1
+            ):
                 yield Row(number, row, {k: _value(v, classes.get(k)) for k, v in row.items()})
 
     def skim() -> range:
         groups = map(metadata.row_group, range(metadata.num_row_groups))
         _check_size(path, metadata.num_rows, sum(group.total_byte_size for group in groups))
         # A value stored once for many rows is larger than the file declares.
-        for unpacked in accumulate(batch.nbytes for batch in batches()):
+        for unpacked in accumulate(batch.nbytes for batch in read_batches(content)):
             _check_size(path, 0, unpacked)
         return range(metadata.num_rows)
 
     saved = Saved(schema=schema, is_gzip=content.is_gzip)
     return Source(path, "Parquet", rows, "row", schema.names, saved, skim)
+
+
+def read_batches(content: Content) -> Iterator[Any]:
+    from pyarrow.parquet import ParquetFile
+
+    with content.open() as stream, reporting_damage(content.path, "Parquet file"):
+        file = ParquetFile(stream, buffer_size=MIB, pre_buffer=False)
+        yield from file.iter_batches(batch_size=128, use_threads=False)
 
 
 def _check_size(path: Path, rows: int, unpacked: int) -> None:

@@ -24,9 +24,13 @@ class Text:
         self.start = self._first_characters()
         self.saved = Saved(self._encoding, mark, self._newline(), is_gzip=content.is_gzip)
 
-    def lines(self, longest: int = -1) -> Iterator[str]:
+    def lines(self, longest: int = -1, *, keep_ends: bool = False) -> Iterator[str]:
         """Every line ends in `\\n`, unless it is cut at `longest`. U+2028 does not end one."""
-        with self.content.open() as file, io.TextIOWrapper(file, self._encoding) as text:
+        ends = "" if keep_ends else None
+        with (
+            self.content.open() as file,
+            io.TextIOWrapper(file, self._encoding, None, ends) as text,
+        ):
             try:
                 for number, line in enumerate(iter(lambda: text.readline(longest), ""), 1):
                     if "\0" in line:

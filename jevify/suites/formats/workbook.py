@@ -20,11 +20,7 @@ from jevify.suites.records import Saved, Source, listed, quoted, reporting_damag
 
 def read_workbook(content: Content, wanted: str | None, knows: Knows) -> Source:
     path = content.path
-    with reporting_damage(path, "workbook"):
-        try:
-            format, found = _sheets(path, content.whole())
-        except ImportError:
-            raise missing_extra("tables", f"Reading {path}") from None
+    format, found = read_sheets(content)
     sheets = {sheet.name: sheet for sheet in found}
     if wanted is None:
         offered = [sheet.name for sheet in found if sheet.is_visible]
@@ -42,6 +38,7 @@ def read_workbook(content: Content, wanted: str | None, knows: Knows) -> Source:
         format,
         f"sheet {quoted(name)}, row",
         lambda: _lines(path, sheets[name]),
+        lambda: _every_line(path, sheets[name]),
         headers[name],
         Saved(sheet=name, is_gzip=content.is_gzip),
     )
@@ -50,6 +47,15 @@ def read_workbook(content: Content, wanted: str | None, knows: Knows) -> Source:
             f"only the sheet {quoted(name)} was read, not {listed(others)}.", "Choose with `sheet`."
         )
     return replace(source, skim=tuple)  # Its rows were counted as it was opened.
+
+
+def read_sheets(content: Content) -> tuple[str, list[Sheet]]:
+    """The kind of workbook, and all its sheets."""
+    with reporting_damage(content.path, "workbook"):
+        try:
+            return _sheets(content.path, content.whole())
+        except ImportError:
+            raise missing_extra("tables", f"Reading {content.path}") from None
 
 
 def _sheets(path: Path, data: bytes) -> tuple[str, list[Sheet]]:
@@ -73,6 +79,16 @@ def _sheets(path: Path, data: bytes) -> tuple[str, list[Sheet]]:
 def _lines(path: Path, sheet: Sheet) -> Iterator[Line]:
     with reporting_damage(path, "workbook"):
         yield from tidy(_filled_down(sheet))
+
+
+def _every_line(path: Path, sheet: Sheet) -> Iterator[Line]:
+    """With the blank rows between the others."""
+    following = 1
+    with reporting_damage(path, "workbook"):
+        for line in tidy(_filled_down(sheet), keep_blanks=True):
+            yield from (Line(number, [], ()) for number in range(following, line.number))
+            yield line
+            following = line.number + 1
 
 
 def _filled_down(sheet: Sheet) -> Iterator[Line]:

@@ -1,0 +1,164 @@
+"""`label`: it opens the table, the questions and the recipes, and hands them to the job."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from jevify.api.jobs import Folder, in_folders
+from jevify.core.errors import InputError
+from jevify.core.files import Warn
+from jevify.core.progress import PROGRESS
+from jevify.core.prompt_files import PromptSource, as_question
+from jevify.core.questions import Question, as_text, parse_questions, read_questions
+from jevify.evaluation.nearest import check_shots
+from jevify.labelling.gold import gold_name
+from jevify.labelling.job import Recipes, label_table
+from jevify.labelling.plan import Plan, Wishes, check_not_read
+from jevify.labelling.result import Labelling
+from jevify.labelling.review import review_paths
+from jevify.labelling.table import open_table
+from jevify.labelling.writing import Output
+from jevify.prompting.examples import Examples
+from jevify.recipe.storage import RecipeName, load_recipe, locate, other_url
+from jevify.session import Session
+from jevify.suites.classes import given_classes
+from jevify.suites.given_options import Options, OptionsFile, given_options
+from jevify.suites.names import is_known, plain
+
+_STORE_SUFFIX = ".answers.sqlite"
+
+
+def label(
+    table: Any,
+    *,
+    out: Folder | None = None,
+    recipe: RecipeName = None,
+    url: str | None = None,
+    questions: Folder | Mapping[str, Any] | None = None,
+    question: str | Question | None = None,
+    options: Options = (),
+    options_file: OptionsFile = None,
+    levels: Sequence[str] = (),
+    prompt: PromptSource | None = None,
+    set: Mapping[str, str] | None = None,
+    name: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    examples: Any = None,
+    shots: int = 5,
+    nearest: bool = False,
+    escalate: RecipeName = None,
+    agree: float | None = None,
+    review: int | None = None,
+    gold: Folder | None = None,
+    seed: int | None = None,
+    store: Folder | None = None,
+    concurrency: int | None = None,
+    rotations: int | None = None,
+    tuned: bool = True,
+    dry_run: bool = False,
+) -> Labelling:
+    """Answer questions about every row of files, of a list of mappings or of a data frame.
+
+    The table is written to `out` with new columns. A frame or a list also comes back with them, as
+    the result's `table`. Answers are kept in `store`, by default beside `out`, and none is asked
+    twice. A row that fails is counted in `failed`; a failure that stops the run is raised.
+    """
+    progress = PROGRESS.get()()
+    check_shots(shots, nearest, has_examples=examples is not None)
+    _check_numbers(escalate, agree, review, has_out=out is not None)
+    names = [recipe] if escalate is None else [recipe, escalate]
+    settings = [load_recipe(one).with_concurrency(concurrency) for one in names]
+    described = given_options(options, options_file, progress.warn)
+    asked = _questions(questions, question, prompt, name, described, levels, progress.warn)
+    named = {plain(part) for part in _column_names(asked, columns or {})}
+
+    def knows(cell: str) -> bool:
+        return bool(cell) and (is_known(cell) or plain(cell) in named)
+
+    rows = open_table(table, sheet, knows)
+    if out is None and rows.frame is None and not dry_run:
+        raise InputError("Name the file to write as `out`.")
+    solved = None if examples is None else open_table(in_folders(examples), None, knows)
+    output = None if out is None else Output(Path(out), rows)
+    kept = Path(store) if store else output and Path(f"{output.path}{_STORE_SUFFIX}")
+    reviews = review_paths(output.path) if output and review else ()
+    others = (
+        one for one in (questions, prompt, options_file) if isinstance(one, str | os.PathLike)
+    )
+    read = [*rows.paths, *(solved.paths if solved else ()), *map(locate, names), *map(Path, others)]
+    written = list(filter(None, (output and output.path, kept)))
+    check_not_read([*written, *reviews], read)
+    check_not_read(written, [Path(gold)] if gold else [])
+    wishes = Wishes(
+        questions=asked,
+        columns=columns or {},
+        constants=set or {},
+        examples=solved,
+        shots=shots,
+        nearest=nearest,
+        gold=Path(gold) if gold else None,
+        seed=seed,
+    )
+    plan = Plan(rows, output, wishes, progress)
+    # Each row brings its own. The session needs to know only that there are some.
+    shown = Examples(tuple(one for chooser in plan.choosers.values() for one in chooser.pool[:1]))
+    sessions = [
+        Session(one, url=at, tuned=tuned, rotations=rotations, examples=shown)
+        for one, at in zip(settings, (other_url(url), None), strict=False)
+    ]
+    recipes = Recipes(sessions, [os.fspath(one or locate(one)) for one in names], agree or 0.95)
+    return label_table(plan, recipes, kept, progress, review=review, dry_run=dry_run)
+
+
+def _check_numbers(
+    escalate: RecipeName, agree: float | None, review: int | None, *, has_out: bool
+) -> None:
+    if agree is not None and escalate is None:
+        raise InputError("`agree` is how far to agree with a second recipe. Name it in `escalate`.")
+    if agree is not None and not 0 < agree <= 1:
+        raise InputError("`agree` is a fraction above 0 and up to 1, such as 0.95.")
+    if review is not None and not (review >= 1 and has_out):
+        raise InputError("`review` is a number of rows, which are written beside `out`.")
+
+
+def _questions(
+    many: Folder | Mapping[str, Any] | None,
+    one: str | Question | None,
+    prompt: PromptSource | None,
+    name: str | None,
+    options: Mapping[str, str],
+    levels: Sequence[str],
+    warn: Warn,
+) -> Mapping[str, Question | str]:
+    if sum(given is not None for given in (many, one, prompt)) != 1:
+        raise InputError("Give one of `question`, `questions` and `prompt`.")
+    if (options and levels) or ((options or levels) and not isinstance(one, str)):
+        raise InputError("Give either `options` or `levels`, and only with a `question` in words.")
+    if name is not None and (many is not None or not name.strip()):
+        raise InputError("`name` is the column for one question. In `questions`, their ids are.")
+    if many is not None:
+        is_file = isinstance(many, str | os.PathLike)
+        parsed = read_questions(Path(str(many)), warn) if is_file else parse_questions(many)
+        if len(parsed) > 1 and any(question.prompt for question in parsed.values()):
+            raise InputError("A prompt file has a state of its own. Give it alone, as `prompt`.")
+        return parsed
+    asked = as_question(prompt, warn) if prompt is not None else one
+    if not isinstance(asked, Question):
+        if not (asked := as_text(asked)).strip():
+            raise InputError("`question` is empty. Write the question to ask about each row.")
+        if levels:
+            asked = Question.score(asked, levels)
+        elif options:
+            classes = given_classes(list(options), options)
+            is_noul = [option.name for option in classes] == ["yes", "no"]
+            asked = Question("noul" if is_noul else "choice", asked, classes)
+    return {name or "answer": asked}
+
+
+def _column_names(asked: Mapping[str, Question | str], columns: Mapping[str, str]) -> list[str]:
+    """Those that the user has spoken of, which tell a header from a title."""
+    prompts = (one.prompt for one in asked.values() if isinstance(one, Question) and one.prompt)
+    mapped = (part for value in columns.values() for part in (value, *value.split(",")))
+    return [*mapped, *map(gold_name, asked), *(name for own in prompts for name in own.names)]

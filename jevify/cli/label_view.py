@@ -1,0 +1,82 @@
+"""What `label` found, for a terminal or a pipe."""
+
+from collections.abc import Iterator, Mapping
+
+from rich.console import Console
+from rich.table import Column
+
+from jevify.cli.run_view import _say, _show_stats, _show_table
+from jevify.core.display import counted, printable, shorten
+from jevify.labelling.result import Findings, Labelling
+from jevify.labelling.shares import Share
+from jevify.runs.phrases import Stat, fraction, span, vote_stats
+
+_MAX_OPTIONS = 12
+_MAX_NAME = 40
+
+
+def show_labelling(result: Labelling, console: Console) -> None:
+    empty = f" ({result.empty:,} with nothing to ask)" * bool(result.empty)
+    _say(
+        console,
+        f"{result.model}: {counted(result.rows, 'row')}{empty}; "
+        f"{counted(result.asked, 'question')} asked, {result.reused:,} reused, "
+        f"{result.failed:,} failed",
+        "bold",
+    )
+    if result.requests_saved is not None:
+        saved = counted(result.requests_saved, "request")
+        _say(
+            console,
+            f"The second recipe answered {counted(result.escalated, 'row')}. That saved {saved}."
+            if result.requests_saved
+            else "Escalating saved nothing: the second recipe answered every row.",
+        )
+    for id, findings in result.questions.items():
+        _show_shares(console, id, result.shares[id], findings)
+        _show_stats(console, _stats(findings))
+    if any(one.shares_of == "model" for one in result.questions.values()):
+        console.print()
+        _say(
+            console, "The model's shares include its mistakes. For true ones, see --review.", "dim"
+        )
+
+
+def _show_shares(
+    console: Console, id: str, shares: Mapping[str, Share], findings: Findings
+) -> None:
+    headers = (
+        ("True share", "95% interval") if findings.shares_of == "truth" else ("Model's share",)
+    )
+    names = list(shares)
+    if len(names) > _MAX_OPTIONS:
+        names = sorted(names, key=lambda name: -(shares[name].share or 0))[:_MAX_OPTIONS]
+    rows = [
+        [
+            shorten(name, _MAX_NAME),
+            fraction(one.share),
+            *([span(one.interval)] if one.interval else []),
+        ]
+        for name, one in zip(names, map(shares.__getitem__, names), strict=True)
+    ]
+    title = Column(printable(shorten(id, _MAX_NAME)))
+    _show_table(console, [title, *(Column(one, justify="right") for one in headers)], rows)
+    if len(names) < len(shares):
+        _say(console, f"The largest {len(names)} of {len(shares)}; --json has them all.", "dim")
+
+
+def _stats(findings: Findings) -> Iterator[Stat]:
+    if findings.accuracy is not None:
+        on = f"on {counted(findings.gold_rows, 'gold row')}"
+        yield Stat("Accuracy", fraction(findings.accuracy), on)
+    if nearest := findings.nearest:
+        yield Stat("Model and vote", fraction(nearest.together), f"on {nearest.rows:,} solved rows")
+        yield from vote_stats(nearest)
+    if findings.abstained is not None:
+        yield Stat("Abstained", f"{findings.abstained:,}", "under the tuned threshold")
+    if findings.flip_rate is not None:
+        yield Stat("Flip rate", fraction(findings.flip_rate), "changed with the options' order")
+    if step := findings.escalation:
+        yield Stat("Sampled", f"{step.sampled:,}", f"the recipes differ on {step.disagreed:,}")
+        above = f"above {step.threshold:.3f}" if step.threshold and step.kept else ""
+        yield Stat("Kept from the first", f"{step.kept:,}", above)

@@ -1,0 +1,264 @@
+"""The job: answer what the store lacks, escalate, and give the table back."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from statistics import fmean
+
+from jevify.core import blocking
+from jevify.core.display import counted
+from jevify.core.errors import JevifyError
+from jevify.core.progress import Progress
+from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
+from jevify.evaluation.dry_run import PROMPTS_SHOWN, requests_a_reading, shown_prompt
+from jevify.evaluation.job import check_plan
+from jevify.evaluation.nearest import Neighbours
+from jevify.labelling import shares
+from jevify.labelling.answering import Answerer, Task
+from jevify.labelling.answers import Answers, Mark, NewColumn
+from jevify.labelling.escalating import Escalation, Wants, escalate
+from jevify.labelling.frames import with_columns
+from jevify.labelling.parts import Subject
+from jevify.labelling.plan import Plan, check_new_names
+from jevify.labelling.posing import Poser
+from jevify.labelling.result import Findings, Labelling
+from jevify.labelling.review import write_review
+from jevify.labelling.store import Store
+from jevify.prompting.rotations import shifts
+from jevify.runs.metrics import credit
+from jevify.runs.phrases import vote_caution
+from jevify.runs.publishing import DryRun
+from jevify.runs.votes import VoteFigures, vote_figures
+from jevify.session import Session
+from jevify.suites import Item, select
+
+_EXAMPLES_TRIED = (
+    20,
+    100,
+)  # the fewest and the most, where no gold rows show what the vote is worth
+
+
+@dataclass(frozen=True)
+class Recipes:
+    """The first answers every row. A second is for the rows that are escalated."""
+
+    sessions: Sequence[Session]
+    names: Sequence[str]
+    agree: float
+
+
+def label_table(
+    plan: Plan,
+    recipes: Recipes,
+    store: Path | None,
+    progress: Progress,
+    *,
+    review: int | None,
+    dry_run: bool,
+) -> Labelling:
+    job = _Job(plan, recipes, progress)
+    with ExitStack() as stack:
+        opened = stack.enter_context(closing(Store(store, read_only=dry_run)))
+        answerers = []
+        for session in recipes.sessions:
+            stack.callback(lambda one: blocking.wait(one.close()), session)
+            survey = plan.survey
+            poser = Poser(
+                plan.questions, session.manners, plan.parts, plan.choosers, survey.digests
+            )
+            answerers.append(Answerer(session, poser, opened, progress))
+        if dry_run:
+            return job.dry_run(answerers[0])
+        try:
+            job.answer(*answerers)
+        except (KeyboardInterrupt, JevifyError):
+            if store and any(session.watch.requests for session in recipes.sessions):
+                progress.say(
+                    f"The run stopped early, and no table was written. {store} keeps every answer "
+                    "up to the last good check. Run it again to ask the rest."
+                )
+            raise
+    result = replace(job.result(), requests=sum(one.requests for one in answerers))
+    return replace(result, files=job.write(review), warnings=tuple(progress.warnings))
+
+
+class _Job:
+    def __init__(self, plan: Plan, recipes: Recipes, progress: Progress) -> None:
+        self._plan, self._recipes, self._progress = plan, recipes, progress
+        self._survey = survey = plan.survey
+        self._answers = self._blank_answers(survey.rows)
+        for own in self._answers.values():
+            own.failures |= survey.unasked
+        self._tasks: list[Task] = []
+        self._escalations: dict[str, Escalation] = {}
+        self._votes: dict[str, VoteFigures | None] = {}
+        self._marks = {id: self._marks_shown(id) for id in plan.questions}
+        by = recipes.names if recipes.sessions[1:] else ()
+        self._added: list[NewColumn] = [
+            one for id, own in self._answers.items() for one in own.columns(id, self._marks[id], by)
+        ]
+        check_new_names(plan.table, [column.name for column in self._added])
+        if plan.output:
+            plan.output.check_size(survey.rows, len(self._added))
+        items = [Item(id, one, None, "", survey.most_images) for id, one in plan.questions.items()]
+        for session in recipes.sessions:
+            check_plan(session, items, progress, "labels", pack=False)
+
+    def dry_run(self, first: Answerer) -> Labelling:
+        session, task = first.session, self._task(self._answers)
+        missing = first.recall(task)
+        asks = list(islice(missing, PROMPTS_SHOWN))
+        count = len(asks) + sum(1 for _ in missing)
+        prompts = tuple(
+            shown_prompt(session, replace(ask.item, id=str(at)), "labels", ask.style)
+            for at, ask in enumerate(asks, 1)
+        )
+        return Labelling(
+            model=session.model,
+            rows=self._survey.rows,
+            reused=task.reused,
+            dry_run=DryRun(count, count * requests_a_reading(session), prompts),
+            warnings=tuple(self._progress.warnings),
+        )
+
+    def answer(self, first: Answerer, second: Answerer | None = None) -> None:
+        images = bool(self._survey.most_images)
+        first.answer(self._task(self._answers), images=images)
+        self._votes = {id: self._try_the_vote(id, first) for id in self._answers}
+        if second is None:
+            return
+        theirs = self._blank_answers(self._survey.rows)
+        self._escalations = escalate(
+            self._answers,
+            theirs,
+            lambda wants: second.answer(self._task(theirs, wants), images=images),
+            lambda id: second.poser.orders(id) * requests_a_reading(second.session),
+            self._survey,
+            self._recipes.agree,
+            self._plan.seed,
+            self._progress,
+        )
+
+    def result(self) -> Labelling:
+        answers, escalations = self._answers, self._escalations.values()
+        failures = [f for own in answers.values() for f in own.failures.values() if f.exit_code]
+        if failures:
+            self._progress.warn(
+                f"{counted(len(failures), 'question')} failed, and the same job will try again. "
+                f"The first: {failures[0].message}"
+            )
+        for session in self._recipes.sessions:
+            self._progress.warn(*session.unchecked_origins())
+        for id, own in answers.items():
+            self._progress.warn(*(f"{id}: {caution}" for caution in self._cautions(id, own)))
+        frame = self._plan.table.frame
+        return Labelling(
+            model=self._recipes.sessions[0].model,
+            rows=self._survey.rows,
+            asked=sum(task.asked for task in self._tasks),
+            reused=sum(task.reused for task in self._tasks),
+            failed=len(failures),
+            empty=sum(not one.exit_code for one in self._survey.unasked.values()),
+            escalated=len({p for own in answers.values() for p in own.marked(Mark.ESCALATED)}),
+            requests_saved=sum(one.requests_saved for one in escalations) if escalations else None,
+            shown=tuple(self._plan.parts.shown),
+            shares={id: self._shares(id, own) for id, own in answers.items()},
+            questions={id: self._findings(id, own) for id, own in answers.items()},
+            exit_code=max((one.exit_code for one in failures), default=0),
+            table=None if frame is None else with_columns(frame, self._added),
+        )
+
+    def write(self, review: int | None) -> tuple[str, ...]:
+        plan, warn = self._plan, self._progress.warn
+        if plan.output is None:
+            return ()
+        plan.output.write(self._added, warn)
+        paths = [plan.output.path]
+        if review:
+            paths += write_review(
+                paths[0],
+                review,
+                plan.seed,
+                plan.parts,
+                plan.survey,
+                self._answers,
+                self._added,
+                warn,
+            )
+        return tuple(map(str, paths))
+
+    def _blank_answers(self, rows: int) -> dict[str, Answers]:
+        return {id: Answers(names, rows) for id, names in self._plan.options.items()}
+
+    def _task(self, answers: Mapping[str, Answers], wants: Wants = lambda *_: True) -> Task:
+        self._tasks.append(Task(self._plan.parts.subjects, answers, self._survey.golds, wants))
+        return self._tasks[-1]
+
+    def _marks_shown(self, id: str) -> list[Mark]:
+        question, sessions = self._plan.questions[id], self._recipes.sessions
+        manners = [session.manners.of(question) for session in sessions]
+        has_threshold = any(one.tuning and one.tuning.threshold for one in manners)
+        is_rotated = any(len(shifts(question, one.rotations)) > 1 for one in manners)
+        has_orders = is_rotated or bool(self._plan.parts.pair)
+        return [Mark.ABSTAINED] * has_threshold + [Mark.FLIPPED] * has_orders
+
+    def _try_the_vote(self, id: str, answerer: Answerer) -> VoteFigures | None:
+        """On the gold rows. With too few, on some examples, none of which is shown itself."""
+        if not isinstance(self._plan.choosers.get(id), Neighbours):
+            return None
+        own = self._answers[id]
+        if len(own.trials) < shares.FEWEST_GOLDS:
+            fewest, most = _EXAMPLES_TRIED
+            limit = min(max(self._survey.rows, fewest), most)
+            tried = select(self._plan.pools[id], limit=limit, seed=self._plan.seed)
+            golds = {place: item.gold or 0 for place, item in enumerate(tried)}
+            subjects = [Subject(self._plan.parts.completed(item.state)) for item in tried]
+            own = Answers(own.names, len(tried))
+            answerer.answer(Task(lambda: subjects, {id: own}, {id: golds}), images=False)
+        return vote_figures(own.trials.values())
+
+    def _golds(self, id: str) -> Mapping[int, int]:
+        golds = self._survey.golds.get(id, {})
+        return golds if len(golds) >= shares.FEWEST_GOLDS else {}
+
+    def _shares(self, id: str, own: Answers) -> dict[str, shares.Share]:
+        rows, golds = len(self._survey.askable), self._golds(id)
+        found = shares.true_shares(own, rows, golds) if golds else shares.model_shares(own)
+        return dict(zip(own.names, found, strict=True))
+
+    def _findings(self, id: str, own: Answers) -> Findings:
+        golds, answered = self._survey.golds.get(id, {}), own.count(Mark.ANSWERED)
+        credits = [credit(own.probabilities(p), gold) for p, gold in golds.items() if own.top(p)]
+        counts = {mark: own.count(mark) for mark in self._marks[id]}
+        return Findings(
+            shares_of="truth" if self._golds(id) else "model",
+            answered=answered,
+            gold_rows=len(golds),
+            accuracy=fmean(credits) if credits else None,
+            abstained=counts.get(Mark.ABSTAINED),
+            flip_rate=counts[Mark.FLIPPED] / (answered or 1) if Mark.FLIPPED in counts else None,
+            nearest=self._votes[id],
+            escalation=self._escalations.get(id),
+        )
+
+    def _cautions(self, id: str, own: Answers) -> Iterator[str]:
+        if count := own.count(Mark.LOW_MASS):
+            yield (
+                f"On {counted(count, 'row')} the label mass is under {LOW_LABEL_MASS}: the model "
+                "would rather say something that is no option. `jevify ask` shows what."
+            )
+        if count := own.count(Mark.LOOSE_BOUND):
+            yield f"{counted(count, 'answer')} could be off by more than {BOUND_THAT_MATTERS}."
+        if any(session.record.rung == "native" for session in self._recipes.sessions):
+            yield "The server worded the prompts itself, and no row was verified."
+        if golds := self._golds(id):
+            if shares.looks_chosen(own, self._survey.askable, golds):
+                yield (
+                    "The gold rows do not look like a random sample, and the shares hold only if "
+                    "they are one. `review` draws one."
+                )
+        elif self._survey.golds.get(id):
+            yield f"True shares need {shares.FEWEST_GOLDS} gold rows, so these are the model's."
+        yield from vote_caution(self._votes[id])

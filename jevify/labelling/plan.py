@@ -1,0 +1,154 @@
+"""What is to be asked about which rows, settled and checked before any server hears of it."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jevify.core.errors import InputError
+from jevify.core.own_prompt import EXAMPLES
+from jevify.core.progress import Progress
+from jevify.core.questions import Option, Question
+from jevify.evaluation.nearest import Neighbours
+from jevify.evaluation.plan import overlap_warning
+from jevify.labelling.examples import Chooser, FixedExamples, answer_columns, read_examples
+from jevify.labelling.gold import ONE_QUESTION, GoldReader, gold_columns, gold_name
+from jevify.labelling.parts import Parts, Subject
+from jevify.labelling.review import read_review
+from jevify.labelling.survey import Survey
+from jevify.labelling.table import Table
+from jevify.labelling.writing import Output
+from jevify.prompting.examples import plain
+from jevify.suites import Item
+from jevify.suites.classes import doubtful_warnings, found_classes
+from jevify.suites.drafts import YES_NO
+from jevify.suites.layouts.cells import text_of
+from jevify.suites.layouts.columns import value_at
+from jevify.suites.records import listed, located, quoted
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wishes:
+    """A question that is only text gets its options from the pair or the examples, if any."""
+
+    questions: Mapping[str, Question | str]
+    columns: Mapping[str, str]
+    constants: Mapping[str, str]
+    examples: Table | None
+    shots: int
+    nearest: bool
+    gold: Path | None
+    seed: int | None
+
+
+class Plan:
+    def __init__(
+        self, table: Table, output: Output | None, wishes: Wishes, progress: Progress
+    ) -> None:
+        self.table, self.output, self.seed = table, output, wishes.seed or 0
+        self._wishes, self._progress = wishes, progress
+        ids, mapping, examples = list(wishes.questions), wishes.columns, wishes.examples
+        own = next((q.prompt for q in wishes.questions.values() if isinstance(q, Question)), None)
+        _check_fields(wishes, list(own.names) if own else [])
+        self._solved = answer_columns(examples, ids, mapping) if examples else {}
+        # A column of answers that only the examples have is theirs.
+        theirs = set(self._solved.values()) - set(table.columns)
+        mapping = {field: name for field, name in mapping.items() if name not in theirs}
+        golds = gold_columns(table.columns, ids, mapping)
+        constants = {**wishes.constants, **({EXAMPLES: ""} if own and examples else {})}
+        self.parts = Parts(table, mapping, list(golds.values()), own, constants)
+        self.questions = {id: self._question(id, one) for id, one in wishes.questions.items()}
+        self.options = {
+            id: self.parts.pair if self.parts.pair and not own else question.names
+            for id, question in self.questions.items()
+        }
+        self.pools = {
+            id: read_examples(
+                examples, one, self._solved[id], self.parts, mapping, wishes.constants
+            )
+            for id, one in self.questions.items()
+            if examples
+        }
+        self.choosers = {id: self._chooser(pool) for id, pool in self.pools.items()}
+        readers = {id: GoldReader(column, self.options[id]) for id, column in golds.items()}
+        self.survey = Survey(
+            table, self.parts, readers, output.check if output else lambda *_: None
+        )
+        if wishes.gold:
+            read_review(wishes.gold, self.survey, self.options, progress.warn)
+        self._tell()
+
+    def _question(self, id: str, given: Question | str) -> Question:
+        examples = self._wishes.examples
+        if self.parts.pair:
+            if examples or not (isinstance(given, str) or (given.prompt and not given.names[2:])):
+                raise InputError(
+                    "A pair's two columns are the options. Ask with a plain `question` or a "
+                    "`prompt` of two answers, and with no `options`, `questions` or `examples`."
+                )
+            options = tuple(map(Option, self.parts.pair))
+            return Question("choice", given, options) if isinstance(given, str) else given
+        if isinstance(given, Question):
+            return given
+        options = YES_NO
+        if examples:
+            cells = (text_of(value_at(row.shown, self._solved[id])) for _, row in examples.rows())
+            answers = list(filter(str.strip, cells))
+            with located(examples.name):
+                options = found_classes(answers)
+            self._progress.warn(*doubtful_warnings(answers))
+        elif given.lstrip().lower().startswith(("wh", "how")):
+            self._progress.warn("With no `options`, the question is asked as yes or no.")
+        return Question.noul(given) if options == YES_NO else Question("choice", given, options)
+
+    def _chooser(self, pool: Sequence[Item]) -> Chooser:
+        wishes = self._wishes
+        if not wishes.nearest:
+            return FixedExamples(pool, wishes.shots, wishes.seed)
+        if not (self.parts.state or self.parts.values):
+            raise InputError("`nearest` compares texts, and these rows have only images.")
+        return Neighbours(pool, wishes.shots)
+
+    def _tell(self) -> None:
+        progress, examples = self._progress, self._wishes.examples
+        for source in (*self.table.sources, *(examples.sources if examples else ())):
+            progress.warn(*dict.fromkeys(source.warnings))
+        progress.say(f"The model is shown {listed(self.parts.shown)}.")
+        if unshown := self.parts.unshown_texts:
+            progress.warn(
+                f"These columns hold text, and the model is not shown them: {listed(unshown, 40)}. "
+                'Choose with `columns={"state": "NAME,NAME"}`.'
+            )
+        if known := {plain(item.state) for pool in self.pools.values() for item in pool}:
+            states = (one.state for one in self.parts.subjects() if isinstance(one, Subject))
+            if overlap := sum(plain(state) in known for state in states):
+                progress.warn(overlap_warning(overlap, self.survey.rows))
+
+
+def check_new_names(table: Table, names: Sequence[str]) -> None:
+    for name, count in Counter([*table.columns, *names]).items():
+        if count > 1:
+            raise InputError(
+                f"The answers need a column {quoted(name)}, and that name is taken. "
+                "Choose another `name`, or another id in `questions`."
+            )
+
+
+def check_not_read(written: Sequence[Path], read: Sequence[Path]) -> None:
+    for at, path in enumerate(written):
+        for other in (*read, *written[:at]):
+            is_there = os.path.exists(path) and os.path.exists(other)  # noqa: PTH110 (never raises)
+            if path.samefile(other) if is_there else path.absolute() == other.absolute():
+                raise InputError(f"Writing {path} would overwrite {other}. Choose another `out`.")
+
+
+def _check_fields(wishes: Wishes, names: list[str]) -> None:
+    golds = [*map(gold_name, wishes.questions), *ONE_QUESTION * (len(wishes.questions) == 1)]
+    fields = [*(names or ["state"]), "images", "options", *golds]
+    for field in wishes.columns.keys() - fields:
+        raise InputError(
+            f"`columns` names {field!r}: no such field. The fields are {', '.join(fields)}."
+        )
+    for name in wishes.constants.keys() - names:
+        raise InputError(f"`set` gives {name!r}, but no `prompt` has {{{name}}}.")

@@ -1,0 +1,36 @@
+"""Values of any type, for formats that have fewer types."""
+
+import base64
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from jevify.labelling.answers import NewColumn
+from jevify.labelling.table import Table
+from jevify.suites.formats.objects import plain_value
+from jevify.suites.layouts.cells import text_of
+from jevify.suites.records import Fields
+
+
+def filled_rows(table: Table, added: Sequence[NewColumn]) -> Iterator[Fields]:
+    for place, (_, row) in enumerate(table.rows()):
+        yield row.values | {column.name: column.value(place) for column in added}
+
+
+def as_json_value(value: Any) -> Any:
+    """Bytes become base64, which the table reader takes for an image again."""
+    value = value if type(value) is str else plain_value(value)
+    if isinstance(value, dict):
+        return {key: as_json_value(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return list(map(as_json_value, value))
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    is_plain = isinstance(value, str | int | None) or (
+        isinstance(value, float) and math.isfinite(value)
+    )
+    return value if is_plain else str(value)
+
+
+def as_cell_text(value: Any) -> str:
+    return value if type(value) is str else text_of(as_json_value(value))
