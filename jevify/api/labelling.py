@@ -82,13 +82,13 @@ def label(
         raise InputError("Name the file to write as `out`.")
     solved = None if examples is None else open_table(in_folders(examples), None, knows)
     output = None if out is None else Output(Path(out), rows)
-    kept = Path(store) if store else output and Path(f"{output.path}{_STORE_SUFFIX}")
+    kept = Path(store) if store else Path(f"{output.path}{_STORE_SUFFIX}") if output else None
     reviews = review_paths(output.path) if output and review else ()
     others = (
         one for one in (questions, prompt, options_file) if isinstance(one, str | os.PathLike)
     )
     read = [*rows.paths, *(solved.paths if solved else ()), *map(locate, names), *map(Path, others)]
-    written = list(filter(None, (output and output.path, kept)))
+    written = [Path(one) for one in (out, kept) if one]
     check_not_read([*written, *reviews], read)
     check_not_read(written, [Path(gold)] if gold else [])
     wishes = Wishes(

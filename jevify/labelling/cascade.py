@@ -8,7 +8,7 @@ bound is exact and covers every threshold at once.
 
 from bisect import bisect_left
 from collections.abc import Iterable
-from math import ceil, exp, floor, fsum, inf, lgamma
+from math import cbrt, ceil, exp, floor, fsum, inf, lgamma, log
 
 # Half of what 95% leaves. An exact bound misses about as often as it may, and a user who counts
 # misses should find under 5%.
@@ -25,8 +25,8 @@ def allowance(rows: int, agree: float) -> int:
 def sample_size(rows: int, agree: float, risk: float = RISK) -> int:
     if not (allowed := allowance(rows, agree)):
         return rows
-    least_of_any_use = 1 - risk ** (1 / (allowed + 1))
-    return ceil(rows * max((_BALANCE / allowed) ** (1 / 3), least_of_any_use))
+    least_of_any_use = 1 - exp(log(risk) / (allowed + 1))
+    return ceil(rows * max(cbrt(_BALANCE / allowed), least_of_any_use))
 
 
 def threshold(

@@ -85,7 +85,7 @@ class Store:
     def keep(self, model: int, entries: Iterable[tuple[bytes, Reading | Failure]]) -> None:
         """All of them or none. A failure never replaces what another run has read meanwhile."""
         upsert = (
-            "INSERT INTO readings VALUES (?, ?, ?) ON CONFLICT DO UPDATE "
+            "INSERT INTO readings VALUES (?, ?, ?) ON CONFLICT (model, asked) DO UPDATE "
             """SET reading = excluded.reading WHERE reading LIKE '{"failed"%'"""
         )
         with self._guarded(), self._db:

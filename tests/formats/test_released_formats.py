@@ -31,6 +31,15 @@ def test_the_recipe_still_answers_with_its_tuning_and_resumes_the_run(cli, start
     assert again["probabilities"] == pytest.approx(json.loads(last)["probabilities"])
 
 
+def test_the_store_and_the_review_of_label_are_still_read(cli):
+    flags = ("--questions", "label/questions.yaml", "--gold", "label/out.review.csv", "--json")
+    result = cli(
+        "label", "label/in.csv", "--out", "label/out.csv", "-r", "recipe.yaml", *flags
+    ).json()
+    assert (result["asked"], result["reused"]) == (0, 4)
+    assert result["questions"]["team"]["gold_rows"] == 2
+
+
 class TestPhrases:
     """Options of several words, which this release asked for by their words."""
 

@@ -112,7 +112,13 @@ def test_a_new_calibration_and_threshold_ask_nothing(cli, probed):
         "canaries": recipe.probe.canaries,
         "temperature": {"noul": 2},
         "applies_to": [{"type": "noul"}],
-        "threshold": dict(probability=0.6, max_error=0.1, coverage=1, rows=1, types=["noul"]),
+        "threshold": {
+            "probability": 0.6,
+            "max_error": 0.1,
+            "coverage": 1,
+            "rows": 1,
+            "types": ["noul"],
+        },
     }
     with Path("jevify.yaml").open("a") as file:
         yaml.safe_dump({"tuning": {"version": 2, "fits": [fit]}}, file)

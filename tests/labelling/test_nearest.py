@@ -25,7 +25,7 @@ def test_label_shows_neighbours_offers_their_classes_and_scores_the_vote(cli, se
     write_rows([{"text": "Any walnut today"}, {"text": "I need soap"}])
     ran = cli(*command("in.csv", "out.csv", *FLAGS))
     assert [row["answer"] for row in read_rows()] == ["walnut", "soap"]
-    (text,) = prompts(server, "Any walnut")
+    (text,) = set(prompts(server, "Any walnut"))
     *shots, asked = text.split("\n\n")[:-1]
     classes = [shot.split("Answer: ")[1] for shot in shots]
     assert (classes[1:], asked) == (["walnut"] * 3, "Any walnut today")

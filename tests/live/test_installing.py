@@ -48,6 +48,8 @@ def test_it_installs_and_runs(source):
             Path("quiz.csv").write_text("question,A,B,answer\nUp?,yes,no,A\n")
             assert run(jevify, "eval", "quiz.csv", "--out", "run").returncode == 0
             Path("said.csv").write_text("message\nHello\n")
+            labelled = run(jevify, "label", "said.csv", "--question", "Polite?", "--out", "l.csv")
+            assert labelled.returncode == 0, labelled.stderr
             shown = run(jevify, "eval", "said.csv", "--prompt", "guard", "--dry-run")
             assert "Message: Hello" in shown.stdout, shown.stderr
         finally:

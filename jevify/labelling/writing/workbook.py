@@ -94,5 +94,5 @@ def _keeps_its_type(value: Any) -> bool:
         is_too_early = getattr(value, "year", 1900) < 1900
         return bool(plain_value(value)) and not (getattr(value, "tzinfo", None) or is_too_early)
     if isinstance(value, int | decimal.Decimal):
-        return math.isfinite(value) and abs(value) < _EXACT_INTEGERS
+        return -_EXACT_INTEGERS < value < _EXACT_INTEGERS if value == value else False
     return math.isfinite(value) if isinstance(value, float) else type(value) is datetime.timedelta

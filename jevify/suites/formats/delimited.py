@@ -59,8 +59,8 @@ class _Table:
             yield Line(number, cells, exact if is_alike else cells)
 
     def _reader(self, lines: Iterable[str], **settings: Any) -> Any:
-        quoting = csv.QUOTE_MINIMAL if self.has_quoting else csv.QUOTE_NONE
-        return csv.reader(lines, delimiter=self.delimiter, **settings | {"quoting": quoting})
+        settings["quoting"] = csv.QUOTE_MINIMAL if self.has_quoting else csv.QUOTE_NONE
+        return csv.reader(lines, delimiter=self.delimiter, **settings)
 
     def _untidy_rows(self, strict: bool) -> Iterator[Line]:
         reader = self._reader(self._lines(), skipinitialspace=True, strict=strict)
