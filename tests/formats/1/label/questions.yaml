@@ -1,0 +1,3 @@
+# triage.yaml
+urgent: {type: noul, instructions: "Is it urgent?"}
+team: {type: choice, instructions: "Which team?", criteria: [billing, repairs]}
