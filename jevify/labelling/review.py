@@ -14,7 +14,8 @@ from jevify.labelling.table import Table
 from jevify.labelling.writing import Output
 from jevify.suites.formats import open_source
 from jevify.suites.formats.objects import read_rows
-from jevify.suites.layouts.columns import is_filled, value_at
+from jevify.suites.layouts.columns import Columns, is_filled, value_at
+from jevify.suites.names import plain
 from jevify.suites.records import Fields, Source, listed
 
 KEY = "review_key"  # such as `v1:3fa9c2d1e0b4a7f1.1:5000`: a version, a row, and how many it was of
@@ -80,18 +81,18 @@ def read_review(
 ) -> None:
     """Add a filled-in sample's golds to the survey's."""
     source = _open(path)
-    columns = source.find_columns()
-    ids = [id for id in options if gold_name(id) in columns]
-    if KEY not in columns or not ids:
+    find = Columns(source.find_columns(), {}).find
+    columns = {id: column for id in options if (column := find(gold_name(id)))}
+    if not (key_column := find(KEY)) or not columns:
         raise InputError(
             f"{path} needs the columns {listed([KEY, *map(gold_name, options)])}. "
             "Give `gold` the sample that `review` wrote."
         )
-    readers = {id: GoldReader(gold_name(id), options[id]) for id in ids}
+    readers = {id: GoldReader(column, options[id]) for id, column in columns.items()}
     places = {key: place for place, key in survey.keys().items()}
     lost, filled, sizes = 0, 0, set()
     for row in source.rows():
-        version, key, size = [*str(row.shown.get(KEY)).split(":"), "", ""][:3]
+        version, key, size = [*str(row.shown.get(key_column)).split(":"), "", ""][:3]
         if version != _VERSION:
             raise InputError(f"{source.where(row.number)}: its {KEY} has changed. Restore it.")
         sizes.add(size)
@@ -106,11 +107,11 @@ def read_review(
             "It says nothing of new rows, so the shares may be biased: draw again with `review`."
         )
     elif not filled:
-        warn(f"{path} has not been filled in. Write options in {listed([*map(gold_name, ids)])}.")
+        warn(f"{path} has not been filled in. Write options in {listed([*columns.values()])}.")
 
 
 def _open(path: Path) -> Source:
-    return open_source(path, knows=lambda name: name == KEY or name.endswith(gold_name("")))
+    return open_source(path, knows=lambda name: plain(name).endswith((plain(KEY), "gold")))
 
 
 def _is_blank(path: Path) -> bool:

@@ -85,6 +85,7 @@ def test_a_review_goes_back_in_and_corrects_the_model(cli, probed):
     assert read_rows("out.unsure.csv")[0]["text"] == "Ticket 78 came"
     for row in sample:
         row["answer_gold"] = "TRUE" if int(row["text"].split()[1]) % 8 == 0 else " No"
+    sample = [{name.upper(): cell for name, cell in row.items()} for row in sample]
     write_rows(sample, "out.review.csv")
     write_rows(rows[::-1])
     ran = cli(*review, "--gold", "out.review.csv")
