@@ -83,10 +83,10 @@ def _fit(truths: Sequence[float], said: Sequence[float], said_by_all: float, row
     pairs = [(y - truth, x - mean) for y, x in zip(truths, said, strict=True)]
     spread = fsum(x * x for _, x in pairs)
     weight = min(max(fsum(y * x for y, x in pairs) / spread, 0), 1) if spread else 0
-    errors = [y - weight * x for y, x in pairs]
-    squares = max(fsum(error**2 for error in errors), _LEAST_SQUARES)
+    squares = fsum((y - weight * x) ** 2 for y, x in pairs)
     # The second term is for the rows being a sample themselves, of next week's for one.
     variance = squares / (count - 1) / count + weight**2 * spread / count / rows
-    # A rare class's errors are skewed, which a normal interval misses on one side.
-    skew = fsum(error**3 for error in errors) / count**3 / variance
-    return _Fit(variance, truth + weight * (said_by_all - mean), _SKEW_SHIFT * skew)
+    share = truth + weight * (said_by_all - mean)
+    # A rare class's count is skewed, which a normal interval misses on one side.
+    shift = _SKEW_SHIFT * (1 - 2 * share) / count
+    return _Fit(max(variance, _LEAST_SQUARES / count**2), share, shift)
