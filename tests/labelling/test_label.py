@@ -131,6 +131,7 @@ def test_a_new_calibration_and_threshold_ask_nothing(cli, probed):
         assert new["answer_abstained"] == str(softened < 0.6).lower()
 
 
+@pytest.mark.slow
 def test_failed_rows_keep_their_place_and_never_stop_a_later_run(cli, probed, monkeypatch):
     monkeypatch.setattr("jevify.labelling.answering.MUCH_PATIENCE", 2)
     server = probed(model=ToyModel())

@@ -75,6 +75,7 @@ def test_intervals_hold_the_true_share_of_a_biased_model(rate, missed, invented)
     assert fmean(widths) < 0.17  # The golds alone give 0.2 for the common class.
 
 
+@pytest.mark.slow
 def test_a_review_goes_back_in_and_corrects_the_model(cli, probed):
     probed(model=ToyModel(believing(lambda n: 0.9 - n / 1000 if n % 2 == 0 else 0.05)))
     rows = tickets(range(80))
@@ -101,6 +102,7 @@ def test_a_review_goes_back_in_and_corrects_the_model(cli, probed):
     assert cli(*command()).failed(0, "do not look like a random sample")
 
 
+@pytest.mark.slow
 class TestEscalation:
     flags = ("--escalate", "big.yaml", "--agree", 0.8)
 

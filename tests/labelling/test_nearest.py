@@ -38,6 +38,7 @@ def test_label_shows_neighbours_offers_their_classes_and_scores_the_vote(cli, se
     assert (cli(*command("in.csv", "out.csv", *FLAGS)).json()["asked"], server.requests) == (0, [])
 
 
+@pytest.mark.slow
 def test_eval_scores_all_the_classes_and_resumes(cli, server):
     write_rows([{"text": f"Any {good} today", "class": good} for good in GOODS[:-1]])
     with Path("in.csv").open("a") as file:
@@ -56,6 +57,7 @@ def test_eval_scores_all_the_classes_and_resumes(cli, server):
     assert cli(*run[:-1]).failed(2, "differs in: examples")
 
 
+@pytest.mark.slow
 def test_a_vote_that_knows_nothing_leaves_the_answer_to_the_model(cli, probed):
     probed(model=ToyModel(lambda text, _: [0.7, 0.3] if "urgent" in text else None))
     solved = [
