@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from jevify.api.blocking import Client, probe
     from jevify.api.client import AsyncClient, probe_async
     from jevify.api.jobs import compare, evaluate, likelihood, tune
+    from jevify.api.labelling import label
     from jevify.auditing.result import Audit
     from jevify.core.answers import Answer, Response
     from jevify.core.errors import (
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     )
     from jevify.core.prompt_files import load_prompt
     from jevify.core.questions import Question
+    from jevify.labelling.result import Labelling
     from jevify.likelihoods.job import Likelihood
     from jevify.runs import Comparison, Evaluation
     from jevify.tuning.result import TuningResult
@@ -31,6 +33,7 @@ else:
         "api.blocking",
         "api.jobs",
         "api.audits",
+        "api.labelling",
     )
 
     def __getattr__(name: str) -> object:
@@ -55,6 +58,7 @@ __all__ = [
     "Evaluation",
     "InputError",
     "JevifyError",
+    "Labelling",
     "Likelihood",
     "Question",
     "Response",
@@ -64,6 +68,7 @@ __all__ = [
     "audit",
     "compare",
     "evaluate",
+    "label",
     "likelihood",
     "load_prompt",
     "probe",

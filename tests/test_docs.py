@@ -19,8 +19,8 @@ def test_links_and_flags_exist(page):
     for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
         assert (page.parent / target).exists(), target
     code = "".join(re.findall(r"```(?:sh|console)\n(.*?)```", text, re.S))
-    for command, rest in re.findall(r"^(?:\$ )?jevify (\w+)((?:.*\\\n)*.*)", code, re.M):
+    for command, rest in re.findall(r"^(?:\$ )?jevify ([\w-]+)((?:.*\\\n)*.*)", code, re.M):
         help_text = reference.partition(f"## {command}\n")[2].partition("\n## ")[0]
         assert help_text, command
-        for flag in re.findall(r" (--[a-z-]+)", rest.partition("|")[0]):
+        for flag in re.findall(r" (--[a-z-]+)", re.split(r"\|| -- ", rest)[0]):
             assert flag in help_text, (command, flag)
