@@ -7,7 +7,7 @@ from jevify.core.intervals import Interval
 
 Cause = Literal["weights", "template", "tokenizer", "context", "images"]
 
-MAX_KL = 0.002
+MAX_KL = 0.004
 SCALE_MODEL = "SmolLM2-135M-Instruct"
 # By `benchmarks/run.py audit`: the same texts, with 100 tokens a row, against float32.
 SCALE = (

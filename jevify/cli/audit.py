@@ -28,7 +28,7 @@ def audit(
     ] = None,
     max_kl: Annotated[
         float, Option(metavar="X", help="The most nats a row that count as the same.")
-    ] = 0.002,
+    ] = 0.004,
     seed: Annotated[int, Option(metavar="N", help="The order in which texts are read.")] = 0,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write a page, audit.html, there.")

@@ -339,14 +339,14 @@ def test_a_killed_run_loses_no_checked_answer(cli, probed, stop):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("out", "room"),
-    [("out.csv", 30_000), *((f"out.{end}", 90_000) for end in ("csv", "xlsx", "parquet"))],
+    [("out.csv", 55_000), *((f"out.{end}", 90_000) for end in ("csv", "xlsx", "parquet"))],
 )
 def test_a_full_disk_loses_no_checked_answer(cli, probed, out, room):
     probed()
     tickets(range(2))
     cli(*command("in.csv", out))
     earlier = Path(out).read_bytes()
-    tickets(range(300), note=lambda n: "".join(digest([n, part]) for part in range(60)))
+    tickets(range(300 if room > 55_000 else 700), note=lambda n: "".join(digest([n, part]) for part in range(60)))
 
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
@@ -355,5 +355,6 @@ def test_a_full_disk_loses_no_checked_answer(cli, probed, out, room):
         said = process.communicate()[1].decode()
     assert (process.returncode, "cannot be written" in said) == (2, True), said
     assert "Traceback" not in said
+    assert ("sqlite cannot be written" in said) == (room == 55_000)
     assert Path(out).read_bytes() == earlier
-    assert counts(cli(*command("in.csv", out)))[2] >= (300 if room > 30_000 else 50)
+    assert counts(cli(*command("in.csv", out)))[2] >= (300 if room > 55_000 else 50)

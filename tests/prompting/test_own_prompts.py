@@ -159,7 +159,7 @@ def test_the_rows_behind_the_answer_are_measured_again_for_other_template_argume
     ],
 )
 def test_a_fault_names_the_file_and_the_key_before_anything_is_asked(cli, probed, keys, words):
-    server = probed("openrouter" if "text" in keys else "openai")  # It has no raw route.
+    server = probed("ollama" if "text" in keys else "openai")  # It has no raw route.
     write_prompt(**keys)
     write_pairs(2)
     for command in (ASK, RUN):

@@ -4,6 +4,7 @@ import datetime
 import decimal
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 from jevify.core.errors import InputError
@@ -43,25 +44,40 @@ def check_cells(source: Source, row: Row) -> None:
 
 
 def write_workbook(file: BinaryIO, table: Table, added: Sequence[NewColumn], warn: Warn) -> None:
-    import openpyxl
-
     first = table.sources[0]
     is_one_book = len(table.sources) == 1 and first.format.startswith(("xls", "ods"))
     if is_one_book and extend_workbook(file, table, added):
         return
     names = [*table.columns, *(column.name for column in added)]
     rows = ([row.get(name) for name in names] for row in filled_rows(table, added))
-    book = openpyxl.Workbook(write_only=True)
-    if is_one_book:
+    with _new_workbook(file) as book:
+        if not is_one_book:
+            _fill(book.create_sheet(), [names], rows)
+            return
         warn(f"it has the values of every sheet of {first.path}, but no styles and no formulas.")
         for sheet in read_sheets(Content(first.path))[1]:
             is_table = sheet.name == first.saved.sheet
             parts = [first.top()[:-1], [names], rows] if is_table else [_values(sheet)]
             _fill(book.create_sheet(sheet.name), *parts)
             book.worksheets[-1].sheet_state = "visible" if sheet.is_visible else "hidden"
-    else:
-        _fill(book.create_sheet(), [names], rows)
-    book.save(file)
+
+
+@contextmanager
+def _new_workbook(file: BinaryIO) -> Iterator[Any]:
+    import openpyxl
+
+    book = openpyxl.Workbook(write_only=True)
+    try:
+        yield book
+        book.save(file)
+    except Exception as error:
+        # On a full disk, a sheet left open fails again when it is collected, with a traceback.
+        for writer in filter(None, (sheet._writer for sheet in book.worksheets)):
+            with suppress(Exception):
+                writer.close()
+        if type(error).__name__ == "SerialisationError":  # lxml's, where that is installed
+            raise OSError(str(error)) from None
+        raise
 
 
 def _values(sheet: Sheet) -> Iterator[list[Any]]:
