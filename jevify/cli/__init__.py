@@ -23,13 +23,14 @@ from jevify.cli import (
     tune,
 )
 from jevify.cli.command import Command
+from jevify.cli.help import Commands
 from jevify.cli.output import prepare_streams, say
 from jevify.core.errors import JevifyError
 
 app = typer.Typer(
     name="jevify",
     no_args_is_help=True,
-    add_completion=False,
+    cls=Commands,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
@@ -64,7 +65,7 @@ def _root(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Read a model's answer probabilities from the right row, or fail and say why.
+    """Get a language model's probability for each answer, checked, from any server.
 
     \b
     jevify probe http://127.0.0.1:8000

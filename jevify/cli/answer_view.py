@@ -2,7 +2,6 @@
 
 import sys
 
-from jevify.cli.output import console
 from jevify.core.answers import Answer, Response
 from jevify.core.display import printable, shorten
 
@@ -13,8 +12,11 @@ def show_answers(response: Response, *, with_ids: bool) -> None:
     for number, (key, answer) in enumerate(response.answers.items()):
         if number:
             print()
-        headline = _line(f"{key}: " * with_ids + _verdict(answer), 200)
-        (_draw if sys.stdout.isatty() else _print)(headline, answer)
+        if sys.stdout.isatty():
+            _draw(f"{key}: " * with_ids + _in_a_sentence(answer), answer)
+        else:
+            # Bare, since scripts take this line as the answer.
+            _print(_line(f"{key}: " * with_ids + _verdict(answer), 200), answer)
 
 
 def _print(headline: str, answer: Answer) -> None:
@@ -29,18 +31,29 @@ def _draw(headline: str, answer: Answer) -> None:
     from rich.table import Table
     from rich.text import Text
 
+    from jevify.cli import screen
+
     order = _order(answer)
     table = Table.grid(padding=(0, 2))
     for at in order[:_MOST_OPTIONS_SHOWN]:
         value = answer.values[at]
         bar = Bar(1, 0, value, width=30, color="green" if value == max(answer.values) else "blue")
-        table.add_row(Text(f"  {_name(answer, at, 40)}"), bar, f"{value:.4f}")
+        table.add_row(Text(f"  {_name(answer, at, 36)}"), bar, f"{value:.4f}")
     if rest := order[_MOST_OPTIONS_SHOWN:]:
         table.add_row(f"  {len(rest)} more", "", f"{sum(answer.values[at] for at in rest):.4f}")
-    screen = console()
-    screen.print(Text(headline, "bold"))
-    screen.print(table)
-    screen.print(Text(f"  {_footer(answer)}", "dim"))
+    screen.sentence(headline, "bold")
+    screen.draw(table)
+    screen.draw(Text(f"  {_footer(answer)}", "dim"))
+
+
+def _in_a_sentence(answer: Answer) -> str:
+    found = f"{_line(answer.choice, 200)}, with probability {max(answer.values):.3f}."
+    if answer.abstained:
+        return f"The model abstains. Its likeliest answer is {found}"
+    if answer.type == "score":
+        scale = f"{answer.score:.2f} on a scale of 0 to {len(answer.values) - 1}"
+        return f"The score is {scale}. The likeliest level is {found}"
+    return f"The answer is {found}"
 
 
 def _verdict(answer: Answer) -> str:
@@ -63,7 +76,7 @@ def _name(answer: Answer, at: int, width: int) -> str:
 
 
 def _footer(answer: Answer) -> str:
-    parts = [answer.rung]
+    parts = [f"read by {answer.rung}"]
     if answer.label_mass is not None:
         parts.append(f"label mass {answer.label_mass:.3f}")
     if answer.rung != "native":

@@ -45,13 +45,15 @@ def ask(
     ] = False,
     json: options.Json = False,
 ) -> None:
-    """Answer a choice (--option), a score (--level) or a yes/no question (neither).
+    """Ask a question about a text or a picture.
+
+    With --option it is a choice, with --level a score, and else yes or no.
 
     \b
     jevify ask "What is the dominant colour?" -o red -o blue -i photo.jpg
     jevify ask "Is the customer angry?" --state-file ticket.txt
     jevify ask --questions triage.yaml --state-file ticket.txt --json
-    jevify ask --prompt relevance --set query="What is 2+2?" --set document="2+2 is 4."
+    jevify ask --prompt relevance --set query="2+2?" --set document="It is 4."
     """
     import asyncio
 

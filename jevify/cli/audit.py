@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from jevify.cli import options
-from jevify.cli.output import console, emit_json, say
+from jevify.cli.output import command_line, emit_json, say, suggest
 from jevify.core.display import printable, shorten
 
 if TYPE_CHECKING:
@@ -36,7 +36,9 @@ def audit(
     url: options.Url = None,
     json: options.Json = False,
 ) -> None:
-    """Say whether a server is the same model as a reference, and if not, why. Exits 1 unless it is.
+    """Say whether a server is the same model as a reference.
+
+    If it is not, this names the cause and exits 1.
 
     \b
     jevify audit -r quantised.yaml --against original.yaml
@@ -66,36 +68,39 @@ def audit(
         _show(result)
     if out:
         say(f"Wrote {out / 'audit.html'}.")
-    if not isinstance(result, SavedReference) and result.verdict != "same":
+    if isinstance(result, SavedReference):
+        suggest(command_line("audit", "--against", result.saved, recipe="OTHER.yaml"))
+    elif result.verdict != "same":
+        suggest("to see what that does to your task, run eval on each, then compare.")
         raise Exit(1)
 
 
 def _show(result: "Audit") -> None:
-    from rich.table import Table
-    from rich.text import Text
+    from rich.table import Column
 
     from jevify.auditing.result import SCALE_MODEL
+    from jevify.cli import screen
 
-    causes, scale = Table.grid(padding=(0, 2)), Table.grid(padding=(0, 2))
-    for cause, (outcome, evidence) in result.findings.items():
-        causes.add_row(
-            cause,
-            Text(outcome, _COLOURS.get(outcome, "dim"), no_wrap=True),
-            Text(printable(evidence)),
+    screen.sentence(result.headline, f"bold {_COLOURS[result.verdict]}")
+    causes = (
+        (cause, screen.verbatim(outcome, _COLOURS.get(outcome, "dim")), screen.verbatim(evidence))
+        for cause, (outcome, evidence) in result.findings.items()
+    )
+    screen.table([Column(no_wrap=True), Column(no_wrap=True), ""], causes)
+    screen.paragraph(result.figure)
+    scale = (
+        (
+            screen.verbatim(f"> {name}", "bold") if is_ours else screen.verbatim(f"  {name}"),
+            f"{kl:.2g}",
         )
-    for name, kl, is_ours in result.on_the_scale:
-        scale.add_row(">" * is_ours or " ", name, f"{kl:.2g}", style="bold" * is_ours)
-    screen = console()
-    with screen.capture() as drawn:
-        screen.print(Text(printable(result.headline), f"bold {_COLOURS[result.verdict]}"))
-        screen.print("", causes, "", result.figure, "", sep="\n")
-        screen.print(f"Beside known changes to {SCALE_MODEL}:", scale, sep="\n")
-        for row in result.worst_rows[:_ROWS_SHOWN] if result.kl > result.max_kl else ():
-            tokens = Table(
-                "  Token", "Reference", "Here", box=None, pad_edge=False, header_style="dim"
-            )
-            for text, ours, theirs in row.tokens:
-                tokens.add_row(Text(f"  {printable(repr(text))}"), f"{ours:.4f}", f"{theirs:.4f}")
-            context = printable(repr(shorten(row.context[::-1], 60)[::-1]))
-            screen.print(Text(f"\n{row.kl:.2g} nats behind {context}"), tokens, sep="\n")
-    print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+        for name, kl, is_ours in result.on_the_scale
+    )
+    screen.table([f"Known changes to {SCALE_MODEL}", "KL"], scale)
+    for row in result.worst_rows[:_ROWS_SHOWN] if result.kl > result.max_kl else ():
+        context = shorten(row.context[::-1], 40)[::-1]
+        tokens = (
+            (screen.verbatim(f"  {text!r}"), f"{theirs:.4f}", f"{ours:.4f}")
+            for text, theirs, ours in row.tokens
+        )
+        title = f"{row.kl:.2g} nats after {context!r}"
+        screen.table([title, *screen.numeric("Reference", "Here")], tokens)

@@ -9,6 +9,7 @@ from typer.core import TyperCommand
 
 import jevify
 from jevify.cli.flags import with_flags
+from jevify.cli.help import write_flags
 from jevify.cli.output import emit_json, say, warn
 from jevify.cli.progress import Terminal
 from jevify.core.errors import InputError, JevifyError
@@ -26,9 +27,14 @@ class Command(TyperCommand):
             raise
         _, _, given = self.make_parser(ctx).parse_args(list(typed))
         for option, count in Counter(given).items():
-            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+            if count > 1 and not (
+                ctx.resilient_parsing or option.multiple or getattr(option, "is_flag", False)
+            ):
                 warn(f"{option.opts[0]} is given {count} times, and only the last is used.")
         return rest
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        write_flags(self, ctx, formatter)
 
     def invoke(self, ctx: Any) -> Any:
         token = PROGRESS.set(Terminal)

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from jevify.cli import options
-from jevify.cli.output import console, emit_json, say, warn
+from jevify.cli.output import emit_json, say, warn
 from jevify.core.errors import InputError
 
 
@@ -18,10 +18,10 @@ def compare(
     ] = None,
     json: options.Json = False,
 ) -> None:
-    """Compare two runs item by item, or rank three or more. Needs no server.
+    """Compare two runs item by item, or rank three or more.
 
     \b
-    jevify compare runs/before runs/after --max-drop 0.02 --min-agreement 0.95
+    jevify compare runs/old runs/new --max-drop 0.02 --min-agreement 0.95
     jevify compare runs/f16 runs/q8 runs/q4
     """
     import jevify
@@ -36,9 +36,9 @@ def compare(
     if json:
         emit_json(result.to_json())
     elif isinstance(result, Standings):
-        show_standings(result, console())
+        show_standings(result)
     else:
-        show_comparison(result, console())
+        show_comparison(result)
     for one in result.comparisons if isinstance(result, Standings) else [result] * json:
         if one.asked_differently:
             warn(

@@ -8,7 +8,7 @@ from typer import Argument, Context, Exit, Option
 
 from jevify.cli import options, report
 from jevify.cli.command import describe
-from jevify.cli.output import emit_json, say, warn
+from jevify.cli.output import emit_json, say, suggest, warn
 from jevify.core.display import counted, printable
 from jevify.core.errors import InputError, JevifyError
 
@@ -50,11 +50,11 @@ def evaluate(
     dry_run: options.DryRun = False,
     json: options.Json = False,
 ) -> None:
-    """Answer every item of a suite, and score those that have a gold answer.
+    """Score a model on a file with known answers.
 
     \b
     jevify eval quiz.csv --out runs/quiz --fail-under 0.8
-    jevify eval tickets.csv --question "Which team should take this?" --out runs/tickets
+    jevify eval tickets.csv --question "Which team?" --out runs/tickets
     """
     import jevify
     from jevify.cli.progress import in_the_foreground
@@ -112,6 +112,8 @@ def evaluate(
 
 
 def show_dry_run(plan: dict[str, Any]) -> None:
+    items, requests = counted(plan["items"], "item"), counted(plan["requests"], "request")
+    print(f"This would take {items}, and at least {requests}. Nothing was asked.")
     for prompt in plan["prompts"]:
         turns = (f"[{turn['role']}]\n{turn['content']}" for turn in prompt.pop("messages", ()))
         text = prompt.pop("text", None) or "\n".join(turns)
@@ -120,9 +122,8 @@ def show_dry_run(plan: dict[str, Any]) -> None:
             for name, value in prompt.items()
             if name != "id"
         )
-        print(printable("\n".join([f"--- Item {prompt['id']}", text, *rest, ""])))
-    items, requests = counted(plan["items"], "item"), counted(plan["requests"], "request")
-    print(f"{items}, and at least {requests}. Nothing was asked.")
+        print(printable("\n".join(["", f"--- Item {prompt['id']}", text, *rest])))
+    suggest("run it without --dry-run.")
 
 
 def refuse_a_glob_of_examples(typed: list[str], files: list[Path]) -> None:

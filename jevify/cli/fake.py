@@ -4,6 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
+from jevify.cli.output import command_line, say, suggest
+
 
 def fake(
     dialect: Annotated[str, Option(metavar="NAME", help="The server to imitate.")] = "openai",
@@ -16,7 +18,9 @@ def fake(
         str | None, Option(metavar="VAR", help="Demand the key in this variable.")
     ] = None,
 ) -> None:
-    """Serve a deterministic toy model, for tests. It proves nothing about a real server.
+    """Imitate a server with a toy model, for practice and tests.
+
+    It proves nothing about a real server.
 
     \b
     jevify fake --dialect vllm --port 8900
@@ -31,5 +35,8 @@ def fake(
         dialect, faults=fault or (), api_key=key, host=host, port=port, record=False
     )
     with server:
+        # The URL comes first, for scripts that read both streams as one.
         print(server.url, flush=True)
+        say(f"A toy model answers there, as {dialect} would.")
+        suggest(command_line("probe", server.url))
         stop.wait()

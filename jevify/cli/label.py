@@ -5,7 +5,7 @@ from typer import Argument, Context, Exit, Option
 
 from jevify.cli import options
 from jevify.cli.evaluate import refuse_a_glob_of_examples, show_dry_run
-from jevify.cli.output import console, emit_json, say
+from jevify.cli.output import emit_json, say, suggest
 
 
 def label(
@@ -53,11 +53,11 @@ def label(
     dry_run: options.DryRun = False,
     json: options.Json = False,
 ) -> None:
-    """Give a table back with an answer to each question in every row.
+    """Add a column of answers to a table, for each question.
 
     \b
-    jevify label tickets.csv --question "Is it urgent?" --name urgent --out labelled.csv
-    jevify label tickets.xlsx --questions triage.yaml --out labelled.xlsx --review 200
+    jevify label tickets.csv --question "Is it urgent?" --out labelled.csv
+    jevify label tickets.xlsx --questions triage.yaml --out labelled.xlsx
     """
     import jevify
     from jevify.cli.label_view import show_labelling
@@ -100,6 +100,12 @@ def label(
     if json:
         emit_json(result.to_json())
     else:
-        show_labelling(result, console())
+        show_labelling(result)
     say(f"Wrote {', '.join(result.files)}.")
+    if result.failed:
+        suggest("run the same command again, to retry the rows that failed.")
+    elif result.files[1:] and not gold:
+        suggest(f"fill in {result.files[1]}, then run this again with --gold {result.files[1]}")
+    elif any(one.shares_of == "model" for one in result.questions.values()):
+        suggest("these shares include the model's mistakes. For true ones, add --review 200.")
     raise Exit(result.exit_code)

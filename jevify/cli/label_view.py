@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
-from rich.console import Console
-from rich.table import Column
-
-from jevify.cli.run_view import _say, _show_stats, _show_table
-from jevify.core.display import counted, printable, shorten
+from jevify.cli import screen
+from jevify.cli.run_view import show_stats
+from jevify.core.display import counted, shorten
 from jevify.labelling.result import Findings, Labelling
 from jevify.labelling.shares import Share
 from jevify.runs.phrases import Stat, fraction, span, vote_stats
@@ -15,36 +13,26 @@ _MAX_OPTIONS = 12
 _MAX_NAME = 40
 
 
-def show_labelling(result: Labelling, console: Console) -> None:
-    empty = f" ({result.empty:,} with nothing to ask)" * bool(result.empty)
-    _say(
-        console,
-        f"{result.model}: {counted(result.rows, 'row')}{empty}; "
+def show_labelling(result: Labelling) -> None:
+    empty = f", of which {result.empty:,} had nothing to ask" * bool(result.empty)
+    screen.sentence(f"{result.model} labelled {counted(result.rows, 'row')}{empty}.", "bold")
+    screen.sentence(
         f"{counted(result.asked, 'question')} asked, {result.reused:,} reused, "
-        f"{result.failed:,} failed",
-        "bold",
+        f"{result.failed:,} failed."
     )
     if result.requests_saved is not None:
         saved = counted(result.requests_saved, "request")
-        _say(
-            console,
+        screen.sentence(
             f"The second recipe answered {counted(result.escalated, 'row')}. That saved {saved}."
             if result.requests_saved
             else "Escalating saved nothing: the second recipe answered every row.",
         )
     for id, findings in result.questions.items():
-        _show_shares(console, id, result.shares[id], findings)
-        _show_stats(console, _stats(findings))
-    if any(one.shares_of == "model" for one in result.questions.values()):
-        console.print()
-        _say(
-            console, "The model's shares include its mistakes. For true ones, see --review.", "dim"
-        )
+        _show_shares(id, result.shares[id], findings)
+        show_stats(_stats(findings))
 
 
-def _show_shares(
-    console: Console, id: str, shares: Mapping[str, Share], findings: Findings
-) -> None:
+def _show_shares(id: str, shares: Mapping[str, Share], findings: Findings) -> None:
     headers = (
         ("True share", "95% interval") if findings.shares_of == "truth" else ("Model's share",)
     )
@@ -59,10 +47,9 @@ def _show_shares(
         ]
         for name, one in zip(names, map(shares.__getitem__, names), strict=True)
     ]
-    title = Column(printable(shorten(id, _MAX_NAME)))
-    _show_table(console, [title, *(Column(one, justify="right") for one in headers)], rows)
+    screen.table([shorten(id, _MAX_NAME), *screen.numeric(*headers)], rows)
     if len(names) < len(shares):
-        _say(console, f"The largest {len(names)} of {len(shares)}; --json has them all.", "dim")
+        screen.sentence(f"The largest {len(names)} of {len(shares)}; --json has them all.", "dim")
 
 
 def _stats(findings: Findings) -> Iterator[Stat]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from jevify.cli import options
-from jevify.cli.output import console, emit_json
+from jevify.cli.output import console, emit_json, say
 from jevify.core.display import counted, printable
 
 if TYPE_CHECKING:
@@ -34,13 +34,16 @@ def likelihood(
     ] = 2048,
     json: options.Json = False,
 ) -> None:
-    """Give the logprob, perplexity and bits per byte of plain text. No chat template is used.
+    """Give the logprob, perplexity and bits per byte of a text.
+
+    No chat template is used.
 
     \b
     jevify likelihood --context "The capital of France is" --text " Paris"
     jevify likelihood notes/*.txt --json
     """
     import jevify
+    from jevify.cli import screen
     from jevify.cli.progress import in_the_foreground
 
     with in_the_foreground():
@@ -50,17 +53,18 @@ def likelihood(
     if json:
         emit_json(result.to_json())
         return
-    for one in result.texts or [result]:
-        if sys.stdout.isatty():
+    for one in (result, *result.texts):
+        screen.sentence(_summary(one, named=bool(files)), "bold" * (one is result))
+        if sys.stdout.isatty() and not one.texts:
             _draw(one)
-        print(_summary(one, named=bool(files)))
-    if result.texts:
-        print(_summary(result, named=True))
 
 
 def _draw(result: "Likelihood") -> None:
     from rich.text import Text
 
+    if console().no_color:
+        say("With colours off, --json gives each token's logprob.")
+        return
     line = Text(printable(result.skipped), "italic")
     for token, logprob in result.by_token[:_MOST_TOKENS_SHOWN]:
         style = next(style for most, style in _COLOURS if -logprob / log(2) <= most)
@@ -74,9 +78,10 @@ def _draw(result: "Likelihood") -> None:
 
 def _summary(result: "Likelihood", *, named: bool) -> str:
     tokens = counted(result.tokens, "token")
-    return printable(
-        f"{result.name}: " * named + f"logprob {result.logprob:.4f} over {tokens}, "
-        f"perplexity {result.perplexity:.2f}, {result.bits_per_byte:.4f} bits per byte"
-        + f" (the first token, {result.skipped!r}, has no row)"
+    name = f"The whole of {result.name}" if result.texts else result.name if named else "The text"
+    return (
+        f"{name} has perplexity {result.perplexity:.2f}: "
+        f"logprob {result.logprob:.4f} over {tokens}, {result.bits_per_byte:.4f} bits per byte."
+        + f" The first token, {result.skipped!r}, is not scored."
         * bool(result.skipped)
     )

@@ -17,7 +17,7 @@ def lm_eval(
     """Run lm-evaluation-harness on the recipe's model.
 
     \b
-    jevify lm-eval -r jevify.yaml -- --tasks piqa,lambada_openai --limit 100
+    jevify lm-eval -- --tasks piqa,lambada_openai --limit 100
     """
     from jevify.cli.progress import in_the_foreground
     from jevify.recipe.storage import load_recipe

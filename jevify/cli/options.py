@@ -14,7 +14,7 @@ Recipe = Annotated[
         "--recipe",
         "-r",
         metavar="FILE",
-        help="A recipe, or a shipped one's name. Default: $JEVIFY_RECIPE, then jevify.yaml.",
+        help="The probe's file, or a shipped name. Default: $JEVIFY_RECIPE, then jevify.yaml.",
     ),
 ]
 Url = Annotated[

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,8 @@ from jevify.core.errors import InputError
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+_WIDTH_OF_A_PIPE = 80
 
 
 class _Stdout(io.FileIO):
@@ -62,6 +65,15 @@ def warn(message: str) -> None:
     say(f"Warning: {message}")
 
 
+def suggest(step: str) -> None:
+    say(f"Next: {step}")
+
+
+def command_line(*words: object, recipe: str | None = None) -> str:
+    """A command that can be pasted, with the recipe if the user named one."""
+    return shlex.join(["jevify", *map(str, words), *(("-r", recipe) if recipe else ())])
+
+
 def emit_json(value: Any) -> None:
     emit_json_text(json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False))
 
@@ -75,15 +87,15 @@ def emit_json_text(text: str) -> None:
 def console(*, stderr: bool = False) -> "Console":
     from rich.console import Console
 
-    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 120
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _WIDTH_OF_A_PIPE
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
 
 
 @contextmanager
-def steps() -> Iterator[Callable[[str], None]]:
-    """Report the step under way: a spinner on a terminal, and a line each elsewhere."""
+def steps(*, in_a_log: bool) -> Iterator[Callable[[str], None]]:
+    """Report the step under way: a spinner on a terminal, and a line each `in_a_log`."""
     if not sys.stderr.isatty():
-        yield say
+        yield say if in_a_log else lambda _: None
         return
     with console(stderr=True).status("Starting") as status:
         yield status.update

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from jevify.cli import options
-from jevify.cli.output import emit_json, say, steps, warn
+from jevify.cli.output import command_line, emit_json, say, steps, suggest, warn
 from jevify.core.errors import InputError
 
 
@@ -31,7 +31,9 @@ def probe(
     mode: Annotated[
         Literal["chat", "raw"] | None, Option(help="With or without the chat template.")
     ] = None,
-    rung: Annotated[str | None, Option(metavar="NAME", help="Insist on one rung.")] = None,
+    rung: Annotated[
+        str | None, Option(metavar="NAME", help="Insist on one way to read logprobs.")
+    ] = None,
     prompt: Annotated[
         str | None, Option(metavar="FILE", help="For a model that answers only this prompt.")
     ] = None,
@@ -42,14 +44,17 @@ def probe(
         bool, Option("--allow-estimate", help="Sample replies if there are no logprobs.")
     ] = False,
     force: Annotated[
-        bool, Option("--force", help="Change a recipe's settings, and choose its rung anew.")
+        bool, Option("--force", help="Point an existing recipe elsewhere, or change it.")
     ] = False,
     check: Annotated[
-        bool, Option("--check", help="Prove the record again; write nothing.")
+        bool, Option("--check", help="Exit 4 if the server has changed; write nothing.")
+    ] = False,
+    explain: Annotated[
+        bool, Option("--explain", help="Show the evidence: each way that was tried.")
     ] = False,
     json: options.Json = False,
 ) -> None:
-    """Find out how a server's answer rows can be read, and write the recipe.
+    """Find out what works on a server, and write its recipe.
 
     \b
     jevify probe http://127.0.0.1:8000
@@ -71,13 +76,13 @@ def probe(
     check = check or at is not None
     if check and (target, wishes) != (Target(), Wishes()):
         raise InputError(
-            "--check and --url prove the recipe as it stands, and take only --recipe and --json. "
+            "--check and --url prove the recipe as it stands, and change no setting. "
             "To write a recipe, give the URL alone: jevify probe URL"
         )
     at = other_url(at)
     if at and not (check or url):
         warn("$JEVIFY_URL is not used: the probe proves the recipe's own address.")
-    with steps() as progress:
+    with steps(in_a_log=explain) as progress:
         if check:
             saved = load_recipe(recipe)
             record = asyncio.run(check_record(saved if at is None else saved.at(at), progress))
@@ -88,5 +93,8 @@ def probe(
         for note in record.notes:
             warn(note)
     else:
-        show_record(record)
-    say("The record still holds." if check else f"Wrote {locate(recipe)}.")
+        show_record(record, is_check=check, explain=explain)
+    if not check:
+        say(f"Wrote {locate(recipe)}.")
+        first = ("--prompt", prompt, "--set", "NAME=TEXT") if prompt else ("Is the sky blue?",)
+        suggest(command_line("ask", *first, recipe=recipe))

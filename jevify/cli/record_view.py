@@ -1,31 +1,78 @@
-"""A probe's record as a table."""
+"""What a probe found: first what works, and on request the evidence."""
 
 import json
+from collections.abc import Iterator
 
-from rich.table import Table
+from rich.table import Column
 from rich.text import Text
 
-from jevify.cli.output import console
-from jevify.core.display import printable
+from jevify.cli import screen
+from jevify.core.rows import LOW_LABEL_MASS
 from jevify.recipe.record import Proof, Record
 from jevify.wire.decisions import form_named
 
+_HOW = {
+    "local_logits": "from all of its logits",
+    "token_ids": "from the logprobs of the options' own tokens",
+    "reply_logprobs": "from the top logprobs of its reply",
+    "prompt_logprobs": "from the logprobs of the prompt",
+    "echo": "from the logprobs of an echoed prompt",
+    "forced": "by making it write each option",
+    "sampled": "only as estimates, from repeated replies",
+    "native": "only as the server reports them, unverified",
+}
 
-def show_record(record: Record) -> None:
-    ladder = Table("Rung", "Result", "Detail", box=None, pad_edge=False, header_style="dim")
+
+def show_record(record: Record, *, is_check: bool, explain: bool) -> None:
+    model = record.model or "this model"
+    if is_check:
+        screen.sentence(f"{model} still answers as its recipe records.", "bold")
+    else:
+        screen.sentence(f"jevify can read {model}'s probabilities, {_HOW[record.rung]}.", "bold")
+    if explain or not is_check:
+        rows = (
+            (job, Text("yes", "green") if works else Text("no", "yellow"), remark)
+            for job, works, remark in _abilities(record)
+        )
+        screen.table([Column(no_wrap=True), Column(no_wrap=True), Column(style="dim")], rows)
+    if explain:
+        screen.table(
+            [Column("Rung", no_wrap=True), Column("Result", no_wrap=True), "Detail"],
+            _ladder(record),
+        )
+        findings = ((title, screen.verbatim(found)) for title, found in _findings(record))
+        screen.table([Column(style="dim", no_wrap=True), ""], findings)
+    screen.paragraph(*(f"Note: {note}" for note in record.notes), style="yellow")
+
+
+def _abilities(record: Record) -> Iterator[tuple[str, bool, str]]:
+    has_rows = record.rung not in ("sampled", "native")
+    if record.canary_tokens:
+        yield "Choices, yes/no and scores", False, "it was probed for one prompt file"
+    else:
+        strays = "it often wants to say something else" * (record.label_mass < LOW_LABEL_MASS)
+        yield "Choices, yes/no and scores", True, strays
+    if record.rung == "native":
+        yield "Your own prompts", False, "the server words the prompt"
+    else:
+        yield "Your own prompts", True, "with no prefill" * (not record.proof.continues)
+    reason = record.images_reason or ""
+    yield (
+        "Images",
+        record.images,
+        f"one a question: {reason}" if record.images and reason else reason,
+    )
+    lack = "it gives no logprobs of a text that it is sent" * (not record.scores_text)
+    yield "Likelihoods and perplexity", record.scores_text, lack
+    yield "Audits", has_rows, "they need logprobs" * (not has_rows)
+    yield "Prefix cache", record.cache, "each question reads its text anew" * (not record.cache)
+
+
+def _ladder(record: Record) -> Iterator[tuple[str, Text, str]]:
     for name, proof in record.rungs.items():
-        if name == record.rung:
-            result = Text("chosen", "bold green")
-        else:
-            result = Text("proven", "green") if proof.proven else Text("no", "dim")
-        ladder.add_row(name, result, Text(printable(_detail(name, proof))))
-    findings = Table.grid(padding=(0, 2))
-    for title, finding in _findings(record):
-        findings.add_row(Text(title, "dim"), Text(printable(finding)))
-    screen = console()
-    with screen.capture() as drawn:
-        screen.print(ladder, "", findings)
-    print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+        result = Text("proven", "green") if proof.proven else Text("no", "dim")
+        chosen = Text("chosen", "bold green")
+        yield name, chosen if name == record.rung else result, _detail(name, proof)
 
 
 def _detail(name: str, proof: Proof) -> str:
@@ -67,5 +114,4 @@ def _findings(record: Record) -> list[tuple[str, str]]:
         ("Prefix cache", cache),
         ("Images", images),
         ("Requests", str(record.requests)),
-        *(("Note", note) for note in record.notes),
     ]

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from jevify.cli import options
-from jevify.cli.output import console, emit_json, say, warn
+from jevify.cli.output import emit_json, say, suggest, warn
 
 if TYPE_CHECKING:
     from jevify.runs import Evaluation
@@ -18,7 +18,7 @@ def report(
     ] = None,
     json: options.Json = False,
 ) -> None:
-    """Compute a run's figures and report again, merging its shards. Needs no server.
+    """Show a run's figures again, or merge its shards.
 
     \b
     jevify report runs/quiz
@@ -42,7 +42,11 @@ def show(result: "Evaluation", out: Path, *, json: bool, **more_json: Any) -> No
             missing = ", ".join(f"{shard}/{result.shards}" for shard in result.missing_shards)
             warn(f"These shards are missing from the figures: {missing}.")
     else:
-        show_figures(result, console())
+        show_figures(result)
     if failed := next((one for one in result.results if one.error), None):
         warn(f"{result.failed} items failed. The first, {failed.id}: {failed.error}")
     say(f"Wrote {out / 'report.html'} and {out / 'results.csv'}.")
+    if result.failed or result.unfinished:
+        suggest("run the same eval again, to ask what is missing.")
+    elif result.scored:
+        suggest(f"open {out / 'report.html'}, which starts with the most confident mistakes.")

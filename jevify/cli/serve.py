@@ -27,7 +27,7 @@ def serve(
         int, Option(min=1, metavar="N", help="Most requests held at once; the next gets a 429.")
     ] = 128,
     check_every: Annotated[
-        float, Option(min=0.1, metavar="SECONDS", help="How often the canaries are read again.")
+        float, Option(min=0.1, metavar="SECONDS", help="How often the model is checked again.")
     ] = 30,
     grace: Annotated[
         int, Option(min=0, metavar="SECONDS", help="How long a stop waits for open requests.")
@@ -39,7 +39,7 @@ def serve(
     pack: options.Pack = False,
     no_tuning: options.NoTuning = False,
 ) -> None:
-    """Answer TypeSafe's System One and OpenAI's Decisions API with the recipe's model.
+    """Answer over HTTP: System One, and OpenAI's Decisions API.
 
     \b
     jevify serve --port 8700
@@ -86,4 +86,9 @@ def serve(
         pack=pack,
         prompts=prompts,
     )
-    asyncio.run(run(session, settings, lambda own: print(own, flush=True), say))
+
+    def announce(address: str) -> None:
+        print(address, flush=True)
+        say(f"{session.model} answers there, at POST /v1/systemone and /v1/decisions.")
+
+    asyncio.run(run(session, settings, announce, say))

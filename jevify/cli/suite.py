@@ -4,7 +4,8 @@ from typing import Annotated
 from typer import Argument
 
 from jevify.cli import options
-from jevify.cli.output import emit_json_text, say, warn
+from jevify.cli.output import emit_json_text, say, suggest, warn
+from jevify.core.display import counted
 
 
 def suite(
@@ -18,7 +19,7 @@ def suite(
     sheet: options.Sheet = None,
     group: options.Group = None,
 ) -> None:
-    """Print a file's items as they are understood, one JSON object a line. Needs no server.
+    """Show how a file is understood, as one JSON item a line.
 
     \b
     jevify suite quiz.xlsx
@@ -38,6 +39,7 @@ def suite(
         ignore=ignore or (),
         sheet=sheet,
     )
+    say(f"Read {counted(len(loaded.items), 'item')} from {', '.join(map(str, files))}.")
     for warning in loaded.warnings:
         warn(warning)
     for item in loaded.items:
@@ -45,3 +47,4 @@ def suite(
     for layout in loaded.layouts:
         say(layout)
     say(table_text(loaded.columns))
+    suggest("run the same with eval in place of suite, and add --out DIR.")

@@ -38,11 +38,13 @@ def tune(
     concurrency: options.Concurrency = None,
     json: options.Json = False,
 ) -> None:
-    """Choose a prompt, a calibration and a threshold on labelled rows; save them in the recipe.
+    """Calibrate the probabilities, and find a safe threshold.
+
+    It also chooses among prompts. What helps is saved in the recipe.
 
     \b
     jevify tune quiz.csv
-    jevify tune tickets.csv --question "Which team should take this?" --max-error 0.05
+    jevify tune tickets.csv --question "Which team?" --max-error 0.05
     """
     import jevify
     from jevify.cli import tune_view

@@ -4,7 +4,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from jevify.core.display import counted, printable
+from rich.table import Column
+
+from jevify.cli import screen
+from jevify.core.display import counted
 from jevify.core.intervals import wilson
 from jevify.recipe.tunings import Scope, Threshold, Tuning
 from jevify.runs.phrases import span
@@ -22,20 +25,24 @@ _MOST_OPTIONS_SHOWN = 8
 
 
 def show(findings: TuningResult) -> None:
-    paragraphs = [_columns(list(_steps(findings))), list(_figures(findings))]
-    if findings.is_worse:
-        ending = f"That is clearly worse, so {findings.recipe} is unchanged. Tune on more rows."
-    elif findings.saved:
-        scope = _scope(findings.tuning.applies_to or [], findings.has_own_prompt)
-        ending = f"{scope}\nSaved to {findings.recipe}."
-    else:
-        ending = f"Nothing helped. {findings.recipe} is unchanged."
+    screen.sentence(_result(findings), "bold")
+    screen.table([Column(no_wrap=True), ""], _steps(findings))
+    _show_figures(findings)
     if threshold := findings.tuning.threshold:
-        paragraphs += [list(_guarantee(threshold))] * findings.saved
+        screen.paragraph(*(_guarantee(threshold) if findings.saved else ()))
     elif findings.max_error:
-        paragraphs.append(list(_no_threshold(findings.max_error)))
-    paragraphs.append([f"{ending} It took {findings.requests:,} requests."])
-    print(printable("\n\n".join(map("\n".join, paragraphs))))
+        screen.paragraph(*_no_threshold(findings.max_error))
+    if findings.saved:
+        screen.paragraph(_scope(findings.tuning.applies_to or [], findings.has_own_prompt))
+
+
+def _result(findings: TuningResult) -> str:
+    cost, recipe = f"It took {findings.requests:,} requests.", findings.recipe
+    if findings.is_worse:
+        return f"Tuning was clearly worse, so {recipe} is unchanged. Tune on more rows. {cost}"
+    if not findings.saved:
+        return f"Nothing helped, so {recipe} is unchanged. {cost}"
+    return f"Saved a tuning to {recipe}. {cost}"
 
 
 def _scope(scopes: Sequence[Scope], is_own: bool) -> str:
@@ -90,8 +97,8 @@ def _positions(tuning: Tuning) -> str:
     return "; ".join(priors) or "left alone"
 
 
-def _figures(findings: TuningResult) -> Iterator[str]:
-    yield (
+def _show_figures(findings: TuningResult) -> None:
+    screen.paragraph(
         f"Chosen on {findings.fitted_on:,} rows. "
         f"On {findings.judged_on:,} others, with 95% intervals:"
     )
@@ -104,10 +111,10 @@ def _figures(findings: TuningResult) -> Iterator[str]:
         )
         for name, label in _FIGURES.items()
     ]
-    yield from _columns([("", *sides), *rows])
+    screen.table(["", *sides], rows)
     if findings.log_loss_change and findings.log_loss_change[0]:
         change, interval = findings.log_loss_change
-        yield f"Log loss changed by {change:+.3f} ({span(interval)})."
+        screen.sentence(f"Log loss changed by {change:+.3f} ({span(interval)}).")
 
 
 def _guarantee(threshold: Threshold) -> Iterator[str]:
@@ -134,8 +141,3 @@ def _no_threshold(max_error: float) -> Iterator[str]:
 
 def _percent(share: float) -> str:
     return f"{100 * share:g}%"
-
-
-def _columns(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -43,6 +43,13 @@ RECORD_VERSION = 2
 CANARY_FLOOR = -7.0
 # A logit of 16 bits has been rounded in every layer, not only in the last.
 _STEPS_OF_ERROR = 2
+# These make the tokens of a prompt in a step of their own, so one proof holds for both modes.
+_WITHOUT_A_TEMPLATE: dict[RungName, FormName] = {
+    "local_logits": "raw",
+    "prompt_logprobs": "raw_ids",
+    "forced": "raw_grammar",
+}
+_SCORING_RUNGS = ("local_logits", "prompt_logprobs", "echo", "forced")
 
 
 class Block(BaseModel):
@@ -152,6 +159,22 @@ class Record(Block):
         """The chosen rung, then those that may stand in for it."""
         backups = {name: one for name, one in self.rungs.items() if one.proven and one.backup}
         return {self.rung: self.proof} | backups
+
+    @property
+    def on_plain_text(self) -> dict[RungName, Proof]:
+        """The rungs that read a text with no chat template, strongest first."""
+        proofs = dict(self.in_use) if self.mode == "raw" else {}
+        for name, proof in (self.rungs | self.raw_rungs).items():
+            if proof.proven and name in _WITHOUT_A_TEMPLATE and not proof.frame:
+                proofs.setdefault(name, proof.but(form=_WITHOUT_A_TEMPLATE[name], thinks=False))
+            elif proof.mode == "raw" and (proof.frame or name in self.raw_rungs):
+                proofs.setdefault(name, proof)
+        return proofs
+
+    @property
+    def scores_text(self) -> bool:
+        proofs = self.on_plain_text.items()
+        return any(name in _SCORING_RUNGS and not proof.thinks for name, proof in proofs)
 
     @property
     def imprecision(self) -> float:

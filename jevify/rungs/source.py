@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from jevify.core.errors import InputError
 from jevify.core.progress import PROGRESS
-from jevify.recipe.record import FormName, Proof, Record, RungName
+from jevify.recipe.record import Proof, Record, RungName
 from jevify.recipe.schema import Recipe
 from jevify.rungs.channel import Channel, HttpRung
 from jevify.rungs.echo import Echo
@@ -25,12 +25,6 @@ if TYPE_CHECKING:
 _HTTP_RUNGS: dict[RungName, type[HttpRung]] = {
     rung.name: rung
     for rung in (TokenIds, ReplyLogprobs, PromptLogprobs, Echo, Forced, Sampled, Native)
-}
-# These make the tokens of a prompt in a step of their own, so one proof holds for both modes.
-_WITHOUT_A_TEMPLATE: dict[RungName, FormName] = {
-    "local_logits": "raw",
-    "prompt_logprobs": "raw_ids",
-    "forced": "raw_grammar",
 }
 
 
@@ -68,13 +62,7 @@ class Source:
 
     def raw_rungs(self, record: Record) -> list[Rung]:
         """Those that read a plain text, strongest first. They may be none."""
-        proofs = dict(record.in_use) if record.mode == "raw" else {}
-        for name, proof in (record.rungs | record.raw_rungs).items():
-            if proof.proven and name in _WITHOUT_A_TEMPLATE and not proof.frame:
-                proofs.setdefault(name, proof.but(form=_WITHOUT_A_TEMPLATE[name], thinks=False))
-            elif proof.mode == "raw" and (proof.frame or name in record.raw_rungs):
-                proofs.setdefault(name, proof)
-        return [self.rung(name, proof) for name, proof in proofs.items()]
+        return [self.rung(name, proof) for name, proof in record.on_plain_text.items()]
 
     @cached_property
     def engine(self) -> "Engine":

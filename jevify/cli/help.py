@@ -1,0 +1,57 @@
+"""--help, with the commands grouped by job and the flags by purpose."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from typer.core import TyperGroup
+
+COMMANDS = {
+    "Start here": "probe ask",
+    "Answer a whole table": "label",
+    "Measure on labelled rows": "suite eval report compare tune",
+    "Examine a model": "audit likelihood lm-eval",
+    "Run a server": "serve fake",
+}
+FLAGS = {
+    "What to ask": "--question --questions --option --options-file --level --prompt --set "
+    "--template --method --name --state --state-file --image --text --context --window",
+    "What to compare with": "--against --save --texts",
+    "Reading the files": "--column --ignore --sheet --group --limit --shard",
+    "Solved examples": "--examples --shots --nearest",
+    "True shares": "--review --gold",
+    "A larger model where needed": "--escalate --agree",
+    "Gates and limits": "--fail-under --max-drop --min-agreement --max-kl --max-error",
+    "The model": "--recipe --url --model --from --dialect --fault",
+    "How to read it": "--mode --rung --allow-estimate --think-tokens --rotations --no-tuning "
+    "--prefer-speed --pack --seed",
+    "Access": "--host --port --api-key-env --allow-no-key --allow-host",
+    "Load": "--concurrency --ray --actors --queue --check-every --grace",
+    "Output": "--out --store --force --check --dry-run --explain --json --help",
+}
+
+Line = tuple[str, str]
+
+
+class Commands(TyperGroup):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        lines = {name: (name, one.get_short_help_str(200)) for name, one in self.commands.items()}
+        _write_groups(formatter, COMMANDS, lines)
+        write_flags(self, ctx, formatter, groups={})
+
+
+def write_flags(command: Any, ctx: Any, formatter: Any, groups: Mapping[str, str] = FLAGS) -> None:
+    flags = (one for one in command.get_params(ctx) if one.param_type_name == "option")
+    lines = {max(one.opts, key=len): one.get_help_record(ctx) for one in flags}
+    _write_groups(formatter, groups, lines)
+
+
+def _write_groups(formatter: Any, groups: Mapping[str, str], lines: dict[str, Line]) -> None:
+    width = max(len(name) for name, _ in lines.values())
+    grouped = {
+        title: [lines.pop(name) for name in names.split() if name in lines]
+        for title, names in groups.items()
+    }
+    for title, own in (*grouped.items(), ("Options", list(lines.values()))):
+        if own:
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), text) for name, text in own])
