@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 from jevify.core.rows import Row, Token
 
-LISTED = 100  # tokens of a row, where a server lists so many
+LISTED = 256  # tokens of a row, where a server lists so many
 
 
 class Data(BaseModel):

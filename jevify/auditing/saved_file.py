@@ -24,7 +24,7 @@ _GZIP = b"\x1f\x8b"
 
 def write_saved(saved: Saved, path: Path) -> int:
     """Returns its size. Many or long texts keep fewer tokens of each row."""
-    for listed in (LISTED + 1, 64, 40, 20, 10, 5):
+    for listed in (LISTED + 1, 128, 96, 64, 40, 20, 10, 5):
         data, places = saved.model_dump(), dict[tuple[str, int | None], int]()
         for row in _rows(data):
             tokens = zip(row.pop("texts")[:listed], row.pop("ids"), strict=False)

@@ -93,6 +93,8 @@ class Engine:
         cached = min(cached, max(first_row - 1, 0))
         self.tokens_computed += length - cached
         rows = self.model.rows(prompt, max(first_row, 1))
+        if "cache-noise" in self.faults:
+            rows[-1] = sampling.scaled(rows[-1], Random(cached).uniform(0.6, 1.4))
         prompt_rows = None if job.prompt_top is None else self._score(prompt, rows, first_row, job)
         random = self.random if job.seed is None else Random(hash((job.seed, prompt.ids)))
         results = []

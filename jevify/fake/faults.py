@@ -30,6 +30,7 @@ FAULTS: Mapping[str, str] = MappingProxyType(
         "null-values": "Every value is null.",
         "logits": "Logits stand in the logprob field.",
         "noise": "Values move by up to 0.02 nats from call to call.",
+        "cache-noise": "Values move with how much of the prompt the cache served.",
         "bfloat16": "Logits and their normaliser are rounded to 0.125, so a row can exceed 1.",
         "twin-tokens": "The best token's mass is split between two ids that decode alike.",
         "listed-twice": "The best token is listed twice.",

@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
+from jevify.core.errors import VerificationError
 from jevify.core.prompt import Prompt
 from jevify.core.rows import BOUND_THAT_MATTERS, Row
 from jevify.core.tasks import each
@@ -18,6 +20,8 @@ from jevify.wire.ledger import counting
 _SUBJECTS = ("bread", "milk", "tea", "soap", "rice", "salt")
 # Below this, a request's time says more about the network than about the prompt.
 _MEASURABLE_SECONDS = 0.15
+_SHARES_CACHED = (0.5, 0.1, 0.9, 0.3, 0.7)
+_NOISE_WORTH_A_SECOND_LOOK = 0.01
 
 
 class Cost(NamedTuple):
@@ -31,6 +35,27 @@ async def measure_noise(rung: Rung, reading: Reading) -> float:
         return 0.0
     rows = [await one_request(rung, reading.prompt) for _ in range(3)]
     return round(max(gap(rows[0], row) or 0.0 for row in rows[1:]), 4)
+
+
+async def measure_cache_noise(rung: Rung, readings: Sequence[Reading]) -> float:
+    """The same, between repeats of which the cache serves more or less.
+
+    The rest is computed in batches of other sizes, and a quantised cache magnifies what that does.
+    """
+    if isinstance(rung, Sampled) or rung.proof.thinks:
+        return 0.0
+    noise, rows = 0.0, [[reading.row] for reading in readings]
+    for share in _SHARES_CACHED:
+        for prompt, earlier in zip((one.prompt for one in readings), rows, strict=True):
+            beginning = prompt.but(text=prompt.text[: int(share * len(prompt.text))])
+            with suppress(VerificationError):
+                await one_request(rung, beginning)
+            row = await one_request(rung, prompt)
+            noise = max(noise, *(gap(other, row) or 0.0 for other in earlier))
+            earlier.append(row)
+        if noise < _NOISE_WORTH_A_SECOND_LOOK:
+            break
+    return round(noise, 4)
 
 
 async def measure_cache(rung: Rung, template: Prompt) -> tuple[bool, bool]:

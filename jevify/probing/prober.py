@@ -200,6 +200,8 @@ class _Prober:
             except (RefusedError, VerificationError) as symptom:
                 cache, fan_out = False, True
                 trial.note(f"A prompt of a few hundred tokens fails: {reason_for(symptom)}.")
+            if cache:
+                noise = max(noise, await behaviour.measure_cache_noise(rung, finding.readings))
 
         if mode == "chat" and name != "native":
             await self._prove_the_system_message(rung, finding.readings[0].prompt, noise)

@@ -34,7 +34,7 @@ RUNGS = {
     "lm-studio": "reply_logprobs",
 }
 STEADY_FAULTS = [
-    name for name in FAULTS if name not in {*MID_RUN_FAULTS, *table.OF_SAMPLERS, "other-weights"}
+    name for name in FAULTS if name not in {*MID_RUN_FAULTS, *table.OF_SAMPLERS, "other-weights", "cache-noise"}
 ]
 
 STATE = "A parcel 🙂 arrived late and damaged."
@@ -172,6 +172,14 @@ def test_a_fault_that_sets_in_after_the_probe(cli, probed, dialect, fault):
     check_truth(cli, server, fault, words)
     if fault == "silent-truncation":
         check_exit(ask(cli, words, LONG_STATE), 4, "the prompt is cut")
+
+
+def test_noise_that_depends_on_the_cache_is_measured_and_is_no_drift(cli, probed):
+    server = probed("llama-server", faults=["cache-noise"])
+    assert server.record_made["noise"] > 0.1
+    for state in ("Which colour", "Which pet suits", STATE):
+        assert cli("ask", "Is it?", "--state", state, "--json").answer["x_noise"] > 0.01
+        check_exit(cli("probe", "--check"), 0)
 
 
 @pytest.mark.parametrize("fault", [None, "batch-reordered", "batch-short"])
