@@ -54,6 +54,7 @@ class Client:
 
     @property
     def model(self) -> str:
+        """The model's name."""
         return self._client.model
 
     def ask(
@@ -92,6 +93,7 @@ class Client:
         blocking.wait(self._client.check())
 
     def close(self) -> None:
+        """Close the connections."""
         blocking.wait(self._client.close())
 
     @property

@@ -62,6 +62,7 @@ class AsyncClient:
 
     @property
     def model(self) -> str:
+        """The model's name."""
         return self._session.model
 
     async def ask(
@@ -110,6 +111,7 @@ class AsyncClient:
         await self._session.watch.check()
 
     async def close(self) -> None:
+        """Close the connections."""
         if "_session" in vars(self):
             await self._session.close()
 

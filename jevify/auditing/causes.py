@@ -23,6 +23,8 @@ _NAMES = ("the reference", "this server")
 
 @dataclass(frozen=True)
 class Experiments:
+    """One test for each cause of a difference, on both sides."""
+
     reference: Side
     audited: Side
     measure: Measure

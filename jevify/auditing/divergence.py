@@ -18,6 +18,8 @@ _SKEW = 1.6
 
 
 class Gap(NamedTuple):
+    """How far two rows are apart, on the tokens that both list."""
+
     kl: float  # a lower bound, in nats
     covered: float  # the reference's mass on the tokens that both list
     has_same_top: bool

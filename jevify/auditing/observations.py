@@ -10,6 +10,8 @@ LISTED = 256  # tokens of a row, where a server lists so many
 
 
 class Data(BaseModel):
+    """What is saved in a file, and so is validated strictly."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, protected_namespaces=())
 
 
@@ -59,6 +61,8 @@ class Observation(Data):
 
 
 class Traits(Data):
+    """What a side can be read on, and how finely."""
+
     model: str
     rung: str
     date: str

@@ -9,24 +9,28 @@ Cause = Literal["weights", "template", "tokenizer", "context", "images"]
 
 MAX_KL = 0.004
 SCALE_MODEL = "SmolLM2-135M-Instruct"
-# By `benchmarks/run.py audit`: the same texts, with 100 tokens a row, against float32.
+# By `benchmarks/run.py audit`: the same texts, against float32.
 SCALE = (
-    ("16-bit weights (f16)", 0.0),
-    ("16-bit arithmetic (bfloat16)", 0.0),
-    ("8-bit weights (Q8_0)", 0.0),
-    ("4-bit cache (q4_0)", 0.0),
-    ("5-bit weights (Q5_0)", 0.0),
-    ("4-bit weights (Q4_0)", 0.0),
+    ("16-bit weights (f16)", 2.7e-6),
+    ("16-bit arithmetic (bfloat16)", 0.0019),
+    ("8-bit weights (Q8_0)", 0.0062),
+    ("4-bit cache (q4_0)", 0.034),
+    ("5-bit weights (Q5_0)", 0.086),
+    ("4-bit weights (Q4_0)", 0.3),
 )
 
 
 class Finding(NamedTuple):
+    """What the experiment for one cause showed."""
+
     outcome: Literal["same", "differs", "not shown", "not tested"]
     evidence: str
 
 
 @dataclass(frozen=True)
 class DifferingRow:
+    """A row on which the sides are far apart, token by token."""
+
     context: str
     kl: float
     tokens: tuple[tuple[str, float, float], ...]  # with the reference's probability, then ours
@@ -53,6 +57,7 @@ class Audit:
 
     @property
     def causes(self) -> list[Cause]:
+        """Those whose experiment found a difference."""
         return [cause for cause, found in self.findings.items() if found.outcome == "differs"]
 
     @property
@@ -64,10 +69,12 @@ class Audit:
 
     @property
     def is_decided(self) -> bool:
+        """False if the texts ran out before either verdict was shown."""
         return self.verdict == "same" or bool(self.causes)
 
     @property
     def headline(self) -> str:
+        """The verdict and its causes, in a sentence."""
         if self.causes:
             return f"{self.model} differs from {self.reference}: {', '.join(self.causes)}."
         shown = "is" if self.is_decided else "could not be shown to be"
@@ -75,6 +82,7 @@ class Audit:
 
     @property
     def figure(self) -> str:
+        """The KL divergence and what it covers, in sentences."""
         low, high = self.kl_interval
         return (
             f"KL divergence: at least {self.kl:.2g} nats a row (95% interval {low:.2g} to "
@@ -91,6 +99,7 @@ class Audit:
         return sorted(steps, key=lambda step: step[1])
 
     def to_json(self) -> dict[str, Any]:
+        """What `jevify audit --json` prints."""
         data = asdict(self) | {
             "findings": {cause: found._asdict() for cause, found in self.findings.items()},
             "kl_interval": list(self.kl_interval),

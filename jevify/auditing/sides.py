@@ -18,12 +18,16 @@ Kind = Literal["text", "message", "conversation", "long text", "long message", "
 
 
 class Side(Protocol):
+    """One of the two that an audit compares."""
+
     traits: Traits
 
     async def read(self, kind: Kind, places: Sequence[int]) -> list[Observation]: ...
 
 
 class Live:
+    """A side that is a server, read now."""
+
     def __init__(self, session: Session, rows: WholeRows, texts: Sequence[str]) -> None:
         self._session, self._rows, self._texts = session, rows, texts
         self.traits = Traits(
@@ -67,6 +71,8 @@ class Live:
 
 
 class Saved(Data):
+    """A side that was read earlier, in full."""
+
     traits: Traits
     texts: list[str]
     observations: dict[Kind, list[Observation]]

@@ -24,6 +24,8 @@ _ROWS_SHOWN, _TOKENS_SHOWN = 5, 5
 
 
 class Pair(NamedTuple):
+    """One text, as each side read it."""
+
     text: str
     reference: Observation
     audited: Observation
@@ -52,6 +54,8 @@ class Pair(NamedTuple):
 
 @dataclass(frozen=True)
 class Measure:
+    """The mean KL divergence over the texts read so far."""
+
     kind: Kind
     pairs: list[Pair]  # all that were read
     gaps: list[list[tuple[str, Gap]]]  # by text

@@ -3,7 +3,8 @@
 import gc
 import sys
 import warnings
-from typing import Annotated
+from functools import cache
+from typing import Annotated, Any
 
 import typer
 
@@ -73,6 +74,11 @@ def _root(
     """
 
 
+@cache
+def _command() -> Any:
+    return typer.main.get_command(app)
+
+
 def main(arguments: list[str] | None = None) -> None:
     prepare_streams()
     # Imports and suites make many objects and no garbage, so collect less often.
@@ -80,7 +86,7 @@ def main(arguments: list[str] | None = None) -> None:
     # Pillow warns of oversized and odd files, which end in our own error or do no harm.
     warnings.filterwarnings("ignore", module="PIL")
     try:
-        app(arguments, prog_name="jevify")
+        _command()(arguments, prog_name="jevify")
     except JevifyError as error:
         say(f"Error: {error}")
         sys.exit(error.exit_code)

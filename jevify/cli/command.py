@@ -17,6 +17,8 @@ from jevify.core.progress import PROGRESS
 
 
 class Command(TyperCommand):
+    """A command with grouped help, whose failures are messages and exit codes."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         typed = ctx.meta["typed"] = list(args)
         try:

@@ -33,6 +33,8 @@ Line = tuple[str, str]
 
 
 class Commands(TyperGroup):
+    """The root command, whose help groups the others by job."""
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         lines = {name: (name, one.get_short_help_str(200)) for name, one in self.commands.items()}
         _write_groups(formatter, COMMANDS, lines)

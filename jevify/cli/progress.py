@@ -45,6 +45,8 @@ class _Pace:
 
 
 class Terminal(Progress):
+    """Progress, told on standard error."""
+
     def warn(self, *messages: str) -> None:
         for message in messages:
             warn(message)

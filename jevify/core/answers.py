@@ -26,6 +26,7 @@ class Answer:
 
     @property
     def type(self) -> QuestionType:
+        """`choice`, `noul` or `score`."""
         return self.question.type
 
     @property
@@ -60,6 +61,7 @@ class Answer:
         return min(1.0, max(0.0, (max(values) * count - 1) / (count - 1)))
 
     def to_json(self) -> dict[str, Any]:
+        """System One's shape, with jevify's own fields beginning `x_`."""
         data: dict[str, Any] = {"type": self.type}
         if self.type == "noul":
             data["noul"] = self.noul
@@ -114,6 +116,7 @@ class Response:
         return self.answers[question_id]
 
     def to_json(self) -> dict[str, Any]:
+        """What `jevify ask --json` prints."""
         return {
             "model": self.model,
             "answers": {key: answer.to_json() for key, answer in self.answers.items()},

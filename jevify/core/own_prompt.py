@@ -25,6 +25,8 @@ class Check(NamedTuple):
 
 @dataclass(frozen=True)
 class OwnPrompt:
+    """A user's prompt file, whose names in braces are not yet filled."""
+
     source: str = field(compare=False)
     turns: tuple[tuple[str, str], ...]  # role and content; plain text is one turn with no role
     spellings: tuple[tuple[str, ...], ...]  # for each option

@@ -9,6 +9,8 @@ Advance = Callable[[float | None], None]
 
 
 class Progress:
+    """Where a job tells what it is doing. This one is silent, and keeps the warnings."""
+
     def __init__(self) -> None:
         self.warnings: list[str] = []
 

@@ -83,6 +83,7 @@ class Question:
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The options' names, in order."""
         return tuple(option.name for option in self.options)
 
     @property

@@ -22,6 +22,8 @@ _BPE_BYTES = dict(enumerate([*range(33), *range(127, 161), 173], 256))
 
 
 class Token(NamedTuple):
+    """One token of a row, with its logprob."""
+
     text: str
     logprob: float  # NaN where the server gave none
     id: int | None = None
@@ -41,6 +43,8 @@ class Position(NamedTuple):
 
 @dataclass(frozen=True)
 class Row:
+    """The listed part of a model's distribution over tokens at one position."""
+
     tokens: tuple[Token, ...]  # likeliest first, each once
     ceiling: float  # the most that a spelling which is not listed can hold
     index: int | None = None  # how many tokens precede the row

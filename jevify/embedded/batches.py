@@ -36,6 +36,8 @@ class _Waiting:
 
 
 class Batches:
+    """Gathers texts that wait to be scored into shared forward passes."""
+
     def __init__(self, engine: Engine, share: bool) -> None:
         self._engine = engine
         self._share = share

@@ -18,6 +18,8 @@ _CHARACTERS_OF_CONTEXT = 256  # enough to tokenize what follows as the whole tex
 
 
 class Job(NamedTuple):
+    """A context and its continuations, as tokens."""
+
     context: "Context"
     branches: list[list[int]]
 
@@ -27,6 +29,8 @@ class Job(NamedTuple):
 
 
 class Engine:
+    """A transformers model in this process, with its tokenizer and template."""
+
     def __init__(
         self,
         name: str,

@@ -13,12 +13,16 @@ _MAX_BRANCH_TOKENS = 1024
 
 
 class Context(NamedTuple):
+    """The tokens and images that several continuations share."""
+
     ids: list[int]
     images: tuple[Image, ...]
     inputs: dict[str, Any]  # all that the processor made of text and images
 
 
 class Passes:
+    """Forward passes that compute a shared prefix once, and only the rows needed."""
+
     def __init__(self, model: Any) -> None:
         self._model = model
         parameters = inspect.signature(model.forward).parameters

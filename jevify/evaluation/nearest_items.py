@@ -16,6 +16,8 @@ from jevify.suites import Item
 
 
 class NearestItems:
+    """A suite's items, each with its nearest examples and their classes."""
+
     def __init__(
         self, items: Sequence[Item], pool: Sequence[Item], shots: int, progress: Progress
     ) -> None:

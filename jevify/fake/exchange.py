@@ -12,6 +12,8 @@ _ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 
 @dataclass(frozen=True)
 class Request:
+    """One HTTP request, with its body parsed."""
+
     method: str
     path: str
     headers: dict[str, str]

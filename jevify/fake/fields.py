@@ -8,6 +8,8 @@ T = TypeVar("T")
 
 
 class Fields:
+    """A request's JSON, read by type. A wrong type is a 400."""
+
     def __init__(self, body: object) -> None:
         if not isinstance(body, dict):
             raise RejectionError("Expected a JSON object")

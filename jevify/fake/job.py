@@ -67,6 +67,8 @@ class Position:
 
 @dataclass
 class Result:
+    """What the model read and wrote for one sample."""
+
     prompt_ids: tuple[int, ...]
     # The first prompt row has no value. None where no prompt rows were asked for.
     prompt_rows: list[Position] | None

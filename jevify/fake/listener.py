@@ -15,6 +15,8 @@ _BACKLOG = 1024
 
 
 class Listener:
+    """A small HTTP server on a thread, whose connections a test can drop."""
+
     def __init__(
         self, host: str, port: int, respond: Callable[[Request], Awaitable[Response]]
     ) -> None:

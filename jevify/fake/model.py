@@ -12,6 +12,8 @@ THINKING_CLOSES = ("</think>", "<|content_text|>")
 
 @dataclass(frozen=True)
 class Message:
+    """One turn of a conversation."""
+
     role: str
     parts: tuple[str | Picture, ...]
 
@@ -61,6 +63,8 @@ class Row(Protocol):
 
 
 class Model(Protocol):
+    """What the fake server needs of a model, toy or real."""
+
     name: str
     vision: bool
     vocabulary_size: int

@@ -27,6 +27,8 @@ _GRID = 8
 
 @dataclass(frozen=True)
 class Picture:
+    """An image as a model sees it."""
+
     digest: str
     colour: str
     data: bytes = field(repr=False, compare=False)

@@ -97,6 +97,7 @@ class FakeServer:
 
     @property
     def dialect(self) -> str:
+        """The server that it imitates. Setting it empties the cache."""
         return self._dialect_name
 
     @dialect.setter
@@ -106,6 +107,7 @@ class FakeServer:
 
     @property
     def faults(self) -> set[str]:
+        """The names of those that are switched on. It can be set while the server runs."""
         return self._faults
 
     @faults.setter
@@ -115,16 +117,19 @@ class FakeServer:
 
     @property
     def model_name(self) -> str:
+        """The name that the model is served under."""
         return str(self.model.name)
 
     @property
     def url(self) -> str:
+        """The base URL, once it has started."""
         if not self.port:
             raise InputError("The fake server has no port yet. Call start(), or use `with`.")
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"http://{host}:{self.port}{self._backend.dialect.base}"
 
     def start(self) -> Self:
+        """Begin to listen, on a thread of its own."""
         if self._listener is None:
             # Locks belong to one event loop, and each start has a new loop.
             self._backend = _Backend(self._backend.dialect)
@@ -133,6 +138,7 @@ class FakeServer:
         return self
 
     def stop(self) -> None:
+        """Close the port and every connection."""
         listener, self._listener = self._listener, None
         if listener is not None:
             listener.close()

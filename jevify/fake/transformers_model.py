@@ -20,6 +20,8 @@ _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 
 
 class TensorRow:
+    """A row of a real model."""
+
     def __init__(self, logprobs: Any) -> None:
         self._logprobs = logprobs
 
@@ -88,6 +90,7 @@ class TransformersModel:
         self._network = loader.from_pretrained(source, dtype="float32").eval()
 
     def render(self, chat: Chat) -> str:
+        """A conversation as text, by the chat template."""
         text: str = self._processor.apply_chat_template(
             [self._as_json(message) for message in chat.messages],
             chat_template=self.template,
@@ -99,6 +102,7 @@ class TransformersModel:
         return text
 
     def encode(self, text: str, pictures: Sequence[Picture] = ()) -> Prompt:
+        """A text's tokens, with placeholders for each picture."""
         if not pictures:
             return Prompt(tuple(self._tokenizer.encode(text, add_special_tokens=False)))
         images = [open_pixels(picture.data) for picture in pictures]
@@ -106,9 +110,11 @@ class TransformersModel:
         return Prompt(tuple(map(int, inputs["input_ids"][0])), tuple(pictures))
 
     def piece(self, token: int) -> bytes:
+        """A token's bytes."""
         return self._pieces(token)
 
     def rows(self, prompt: Prompt, start: int) -> list[Row]:
+        """The row after each beginning of the prompt, from `start` tokens on."""
         import torch
 
         keys = cache_keys(prompt, self.image_id)

@@ -37,6 +37,8 @@ class Task:
 
 
 class Answerer:
+    """Answers rows with one recipe, and asks only what the store lacks."""
+
     def __init__(self, session: Session, poser: Poser, store: Store, progress: Progress) -> None:
         self.session, self.poser = session, poser
         self.requests = 0  # without the checks

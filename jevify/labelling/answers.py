@@ -10,6 +10,8 @@ from jevify.runs.votes import Trial
 
 
 class Mark(IntFlag):
+    """What is known of a row's answer, a bit each."""
+
     ANSWERED = 1
     ABSTAINED = 2
     FLIPPED = 4
@@ -26,12 +28,16 @@ class Failure(NamedTuple):
 
 
 class NewColumn(NamedTuple):
+    """A column that is added to the user's table."""
+
     name: str
     kind: type
     value: Callable[[int], Any]  # from a row's place
 
 
 class Answers:
+    """One question's probabilities, marks and failures, by each row's place."""
+
     def __init__(self, names: Sequence[str], rows: int) -> None:
         self.names = names
         self.failures: dict[int, Failure] = {}

@@ -14,6 +14,8 @@ Wants = Callable[[str, int], bool]
 
 @dataclass(frozen=True)
 class Escalation:
+    """How one question's rows were split between the two recipes."""
+
     sampled: int
     disagreed: int  # in the sample
     threshold: float | None  # the first recipe's answers above it stand; None if all or none do

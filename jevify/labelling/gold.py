@@ -32,6 +32,8 @@ def gold_columns(
 
 
 class GoldReader:
+    """Reads a column of known answers as places among the options."""
+
     def __init__(self, column: str, options: Sequence[str]) -> None:
         self._column, self._options = column, options
         self._places = {folded(name): at for at, name in enumerate(options)}

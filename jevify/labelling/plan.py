@@ -43,6 +43,8 @@ class Wishes:
 
 
 class Plan:
+    """The table, its questions and their examples, checked before anything is asked."""
+
     def __init__(
         self, table: Table, output: Output | None, wishes: Wishes, progress: Progress
     ) -> None:

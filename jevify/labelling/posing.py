@@ -33,6 +33,8 @@ class Ask(NamedTuple):
 
 
 class Posed(NamedTuple):
+    """One question about one row, with a reading for each order of its options."""
+
     id: str
     place: int
     shortlist: Shortlist
@@ -60,6 +62,8 @@ class Posed(NamedTuple):
 
 
 class Poser:
+    """Words each row's questions, and gives each reading its key in the store."""
+
     def __init__(
         self,
         questions: Mapping[str, Question],

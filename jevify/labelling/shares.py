@@ -20,6 +20,8 @@ _SUSPICIOUS = 4  # standard errors
 
 @dataclass(frozen=True)
 class Share:
+    """The part of the rows that has one option."""
+
     share: float | None  # None where no row has an answer
     interval: Interval | None = None  # None for the model's share, which is a count
 

@@ -32,6 +32,8 @@ class Digests:
 
 
 class Survey:
+    """Which rows can be asked, which repeat one another, and their golds."""
+
     def __init__(
         self,
         table: Table,

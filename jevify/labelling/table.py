@@ -15,6 +15,8 @@ from jevify.suites.records import Row, Source
 
 
 class Table:
+    """One or more files, or a data frame, as one stream of rows."""
+
     def __init__(self, sources: Sequence[Source], frame: Any = None) -> None:
         self.sources = sources
         self.frame = frame  # the data frame or the list of mappings, if it is no file

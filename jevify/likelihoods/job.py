@@ -33,17 +33,21 @@ class Likelihood:
 
     @property
     def tokens(self) -> int:
+        """How many tokens were scored."""
         return len(self.by_token)
 
     @property
     def perplexity(self) -> float:
+        """It compares only models with one tokenizer."""
         return exp(min(-self.logprob / self.tokens, 700))
 
     @property
     def bits_per_byte(self) -> float:
+        """Over the UTF-8 bytes that were scored, so it compares any two models."""
         return -self.logprob / log(2) / max(self.bytes, 1)
 
     def to_json(self) -> dict[str, Any]:
+        """What `jevify likelihood --json` prints."""
         names = ("logprob", "tokens", "perplexity", "bits_per_byte", "bytes", "rung")
         data = {name: getattr(self, name) for name in names}
         if self.texts:

@@ -25,6 +25,8 @@ _NOISE_WORTH_A_SECOND_LOOK = 0.01
 
 
 class Cost(NamedTuple):
+    """How long a request took, and how much of it a cache served."""
+
     seconds: float
     cached_share: float | None
 

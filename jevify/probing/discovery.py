@@ -15,6 +15,8 @@ _NO_MODEL = "no such model"
 
 
 class Found(NamedTuple):
+    """A server's base URL and model, as the probe found them."""
+
     url: str  # the base of the routes
     model: str
     other_models: list[str]

@@ -16,6 +16,8 @@ _LEAD_IN_TOKENS = 6
 
 
 class Finding(NamedTuple):
+    """A prefill, and how the test questions read with it."""
+
     prefill: str
     readings: list[Reading]
 

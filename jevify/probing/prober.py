@@ -43,6 +43,8 @@ _OUR_FIELDS = {"model", "messages", "prompt", "max_tokens", "temperature", "top_
 
 @dataclass(frozen=True)
 class Wishes:
+    """What the user insists on or allows in a probe."""
+
     mode: Mode | None = None
     rung: str | None = None
     allow_estimate: bool = False

@@ -79,6 +79,8 @@ class Search:
             try:
                 return await self.run(remedy, used | {kind})
             except (RefusedError, VerificationError) as later:
+                if isinstance(later, ThinkingError) and isinstance(symptom, MissingRowsError):
+                    continue  # An earlier path got past the thinking, and this one ran out first.
                 # A new complaint, other than one about the remedy, is nearer to the truth.
                 is_new = isinstance(later, VerificationError) and _diagnose(later, proof) != kind
                 if is_new or remedy.thinks > proof.thinks or kind == "cap" or kind in _CHANGES:

@@ -27,6 +27,8 @@ AGREEMENT = 0.25
 
 @dataclass
 class Trial:
+    """What the trials of one probe share: the endpoint, and all that was found so far."""
+
     source: Source
     notes: list[str] = field(default_factory=list)
     own_question: Question | None = None  # all that the model is expected to answer

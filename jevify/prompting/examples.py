@@ -9,6 +9,8 @@ from jevify.core.questions import Question
 
 
 class Example(NamedTuple):
+    """A solved item that is shown before the question."""
+
     state: str
     question: Question
     gold: int

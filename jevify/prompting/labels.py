@@ -24,6 +24,8 @@ _FIT_FOR = {
 
 @dataclass(frozen=True)
 class Labels:
+    """What the model is asked to say for each option, and the spellings that count."""
+
     names: tuple[str, ...]
     are_letters: bool
     spellings: dict[str, int]  # to the option's position, likeliest forms first

@@ -17,6 +17,8 @@ _LEAST_MASS_TO_DRAW = 0.05
 
 
 class Climb:
+    """Further reads for one question, each where the most mass is unresolved."""
+
     def __init__(
         self, rungs: Sequence[Rung], prompt: Prompt, tally: Tally, index: int | None
     ) -> None:

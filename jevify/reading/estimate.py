@@ -9,6 +9,8 @@ from typing import Self
 
 @dataclass(frozen=True)
 class Estimate:
+    """Each option's probability, with the lowest and highest that it could be."""
+
     probabilities: tuple[float, ...]
     low: tuple[float, ...]
     high: tuple[float, ...]

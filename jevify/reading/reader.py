@@ -21,6 +21,8 @@ from jevify.wire.ledger import Ledger, counting
 
 @dataclass(frozen=True)
 class Reading:
+    """One prompt's row, and the mass that was found for each label."""
+
     prompt: Prompt
     row: Row
     tally: Tally

@@ -29,6 +29,8 @@ class Doubt:
 
 
 class Tally:
+    """A question's mass by spelling, over all the rows that were read for it."""
+
     def __init__(self, labels: Labels, row: Row) -> None:
         self.labels = labels
         self.masses: dict[str, float] = defaultdict(float)

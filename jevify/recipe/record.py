@@ -53,6 +53,8 @@ _SCORING_RUNGS = ("local_logits", "prompt_logprobs", "echo", "forced")
 
 
 class Block(BaseModel):
+    """A part of a recipe: immutable, and with no unknown keys."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, protected_namespaces=()
     )

@@ -21,6 +21,8 @@ URL_VARIABLE = "JEVIFY_URL"
 
 
 class Endpoint(Block):
+    """Where the model is, and how it is called."""
+
     url: Annotated[str, AfterValidator(normalise_url)]
     model: str | None = None
     api_key_env: Annotated[str | None, AfterValidator(secrets.check_variable_name)] = None
@@ -63,6 +65,8 @@ class Endpoint(Block):
 
 
 class Prompting(Block):
+    """How questions are worded for this model."""
+
     mode: Mode | None = None
     labels: LabelKind = "auto"
     prefill: str | None = None
@@ -74,6 +78,8 @@ class Prompting(Block):
 
 
 class Recipe(Block):
+    """An endpoint, how to prompt it, and what was proven and tuned on it."""
+
     version: Literal[1] = 1
     endpoint: Endpoint
     prompt: Prompting = Field(default_factory=Prompting)

@@ -2,7 +2,9 @@
 
 import difflib
 import os
+from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -111,9 +113,7 @@ class RecipeFile:
 
     def _data(self) -> dict[str, Any]:
         source = str(self.path)
-        # `model: 1.10` and `prefill: No` are text.
-        typed = ("version", "extra_body", "probe", "tuning")
-        data = parse_json_or_yaml(self.text, source.removesuffix(".json"), typed=typed)
+        data = deepcopy(_parsed(self.text, source.removesuffix(".json")))
         if not isinstance(data, dict) or not data:
             raise InputError(f"{source} is not a recipe. Make one with `jevify probe URL`.")
         version = data.get("version", VERSION)
@@ -128,6 +128,12 @@ class RecipeFile:
                     key: value for key, value in data[block].items() if value is not None
                 }
         return {name: value for name, value in data.items() if value is not None}
+
+
+@lru_cache(maxsize=8)  # A command reads one recipe several times, and PyYAML is slow.
+def _parsed(text: str, source: str) -> Any:
+    # `model: 1.10` and `prefill: No` are text.
+    return parse_json_or_yaml(text, source, typed=("version", "extra_body", "probe", "tuning"))
 
 
 def block_data(block: Block) -> dict[str, Any]:

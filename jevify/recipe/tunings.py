@@ -57,6 +57,8 @@ def scopes_of(questions: Iterable[Question]) -> list[Scope]:
 
 
 class TunedPrompt(Block):
+    """The prompt settings that a tuning chose over the recipe's."""
+
     labels: LabelKind
     prefill: str
     layout: Layout
@@ -121,6 +123,8 @@ class Tuning(Block):
 
 
 class Tunings(Block):
+    """A recipe's `tuning` block."""
+
     version: Literal[2]
     fits: list[Tuning] = []
 

@@ -35,6 +35,8 @@ class Channel:
 
 
 class HttpRung(Rung):
+    """A rung that reads from a server."""
+
     def __init__(self, channel: Channel, proof: Proof) -> None:
         self.channel = channel
         self.proof = proof

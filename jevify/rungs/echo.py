@@ -6,6 +6,8 @@ from jevify.rungs.prompt_rows import PromptRowRung, PromptRows, check_count
 
 
 class Echo(PromptRowRung):
+    """Prompt rows from the arrays of a legacy `echo`."""
+
     name = "echo"
 
     async def rows_of(self, prompt: Prompt, answer: str, k: int) -> PromptRows:

@@ -38,6 +38,8 @@ _Path = tuple[int | None, ...]  # the ids that follow the context
 
 
 class Forced(HttpRung, ExactRung):
+    """Scores a text by making the server write it."""
+
     name = "forced"
     batch = 1024
 

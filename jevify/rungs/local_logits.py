@@ -19,6 +19,8 @@ _TOP_K = 20
 
 
 class LocalLogits(ExactRung):
+    """Whole rows from the embedded engine."""
+
     name = "local_logits"
     tolerance = 1e-4
     batch = 64

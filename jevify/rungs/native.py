@@ -18,6 +18,8 @@ _ROUNDED = 0.05  # how far from 1 System One lets the probabilities add up
 
 
 class Native(HttpRung):
+    """A server's own probabilities for the options, shaped as a row."""
+
     name = "native"
     tolerance = 1.0
 

@@ -7,6 +7,8 @@ from jevify.wire.replies import prompt_position
 
 
 class PromptLogprobs(PromptRowRung):
+    """Prompt rows from the `prompt_logprobs` field."""
+
     name = "prompt_logprobs"
 
     async def rows_of(self, prompt: Prompt, answer: str, k: int) -> PromptRows:

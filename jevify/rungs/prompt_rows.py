@@ -27,11 +27,15 @@ _WORDS_A_WINDOW = 1000
 
 
 class PromptRows(NamedTuple):
+    """A prompt's tokens, with the row that each stands in."""
+
     tokens: list[Token]
     position: Callable[[int], Position]  # with its rivals, which are parsed only when needed
 
 
 class PromptRowRung(HttpRung, ExactRung):
+    """A rung that appends an answer, and reads the prompt's row at it."""
+
     @abstractmethod
     async def rows_of(self, prompt: Prompt, answer: str, k: int) -> PromptRows:
         """One row for each token of the prompt with `answer` appended, as the server spells it."""

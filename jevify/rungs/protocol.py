@@ -14,6 +14,8 @@ CHARACTERS_OF_CONTEXT = 256  # enough to tokenize what follows as the whole text
 
 
 class Scored(NamedTuple):
+    """A continuation, with the logprob of each of its tokens."""
+
     text: str  # as it stands in the prompt, where a template may have put a space before it
     tokens: Sequence[Token]
     is_greedy: bool | None = None  # whether each token led its row; None if that is not known
@@ -25,11 +27,15 @@ class Scored(NamedTuple):
 
 
 class TextRows(NamedTuple):
+    """A text's tokens, and the rows that were read along it."""
+
     tokens: Pieces
     rows: list[Row]  # each with its index; the last follows the whole text
 
 
 class Rung(ABC):
+    """One way to get the answer's row."""
+
     name: ClassVar[RungName]
     tolerance: ClassVar[float] = BOUND_THAT_MATTERS  # read more while the bound is above this
     proof: Proof

@@ -12,6 +12,8 @@ _USUAL_K = 100
 
 
 class ReplyLogprobs(ReplyRowRung):
+    """The top k of the reply's row."""
+
     name = "reply_logprobs"
 
     async def read(self, prompt: Prompt, spellings: Collection[str]) -> Row:

@@ -24,6 +24,8 @@ def is_empty(prompt: Prompt, reply: Reply) -> bool:
 
 
 class ReplyRowRung(HttpRung):
+    """A rung that has the model reply, and reads where its answer begins."""
+
     def reads_behind(self, prompt: Prompt, begun: str) -> bool:
         if begun != begun.rstrip():
             return False

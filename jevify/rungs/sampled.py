@@ -18,6 +18,8 @@ _LOST = 8
 
 
 class Sampled(ReplyRowRung):
+    """A row estimated by counting many short replies."""
+
     name = "sampled"
     tolerance = 1.0
 

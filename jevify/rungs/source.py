@@ -29,6 +29,8 @@ _HTTP_RUNGS: dict[RungName, type[HttpRung]] = {
 
 
 class Source:
+    """A recipe's server or embedded engine, and the rungs on it."""
+
     def __init__(self, recipe: Recipe, record: Record | None = None) -> None:
         if record and not recipe.endpoint.model:
             recipe = recipe.but(endpoint=recipe.endpoint.but(model=record.model))

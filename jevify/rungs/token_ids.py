@@ -16,6 +16,8 @@ _MAX_REMEMBERED = 50_000
 
 
 class TokenIds(ReplyRowRung):
+    """The reply's row, for the ids of the spellings."""
+
     name = "token_ids"
 
     def __init__(self, channel: Channel, proof: Proof) -> None:

@@ -12,6 +12,8 @@ Counts = dict[tuple[int, int], float]
 
 @dataclass(frozen=True)
 class ClassFigures:
+    """How one class fares."""
+
     golds: int
     precision: float
     recall: float

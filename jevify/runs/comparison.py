@@ -59,9 +59,11 @@ class Comparison:
 
     @property
     def passed(self) -> bool:
+        """Whether no gate was missed."""
         return not self.missed
 
     def to_json(self) -> dict[str, Any]:
+        """What `jevify compare --json` prints."""
         return as_json(self)
 
 
@@ -77,6 +79,8 @@ _NOT_ASKING = {
 
 @dataclass(frozen=True)
 class Gates:
+    """The limits past which a comparison exits 1."""
+
     max_drop: float | None = None
     min_agreement: float | None = None
 

@@ -1,4 +1,4 @@
-"""The figures of a run. `docs/figures.md` defines each one."""
+"""The figures of a run. `docs/eval.md` defines each one."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence

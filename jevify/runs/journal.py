@@ -21,6 +21,8 @@ _BYTE_ORDER_MARK = "\ufeff".encode()
 
 @dataclass(frozen=True)
 class Journal(Generic[Entry]):
+    """A file of one entry a line, which survives a crash in mid-line."""
+
     path: Path
     encode: Callable[[Entry], bytes]
     decode: Callable[[bytes], Entry]  # raises ValueError

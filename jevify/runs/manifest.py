@@ -20,6 +20,8 @@ CANARY_TOLERANCE = 0.05
 @with_config(ConfigDict(strict=True))
 @dataclass(frozen=True)
 class Manifest:
+    """A run's `run.json`: what was asked of which model."""
+
     model: str
     method: str
     prompt_version: int

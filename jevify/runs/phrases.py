@@ -16,6 +16,8 @@ _NOTABLE_SHARE = 0.1
 
 
 class Stat(NamedTuple):
+    """One figure, in words."""
+
     label: str
     value: str
     remark: str = ""

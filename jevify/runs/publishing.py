@@ -21,6 +21,8 @@ _OUR_MARKS = {REPORT_FILE: " · jevify</title>", SPREADSHEET_FILE: "id,file,grou
 
 @dataclass(frozen=True)
 class DryRun:
+    """What a job would ask, and the least that it would cost."""
+
     items: int
     requests: int  # the least: without checks, retries and second looks at a label
     prompts: tuple[dict[str, Any], ...]  # the first few
@@ -36,6 +38,7 @@ class Evaluation(Figures):
     dry_run: DryRun | None = None  # in place of results, if nothing was to be asked
 
     def to_json(self) -> dict[str, Any]:
+        """What `jevify eval --json` prints."""
         if self.dry_run:
             return as_json(self.dry_run)
         return as_json(

@@ -51,6 +51,8 @@ class Scored(NamedTuple):
 
 @dataclass(frozen=True)
 class Run:
+    """The results of one run, read from its folder or those of its shards."""
+
     manifest: Manifest  # for several shards: the first one's, with the items of all
     results: tuple[Result, ...]  # the latest for each id
     folders: tuple[Path, ...] = ()

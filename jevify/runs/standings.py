@@ -15,6 +15,8 @@ _ALPHA = 0.05
 
 @dataclass(frozen=True)
 class Standing:
+    """One run's place in a ranking."""
+
     folder: str
     model: str
     accuracy: float

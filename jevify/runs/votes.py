@@ -19,6 +19,8 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class VoteFigures:
+    """The accuracy of the model, of its nearest examples' vote, and of both."""
+
     rows: int
     together: float
     model: float

@@ -12,6 +12,8 @@ _HOST = re.compile(r"(?:\[(?P<v6>[^]]+)\]|(?P<name>[^:]+))(?::\d+)?")
 
 
 class Access:
+    """Who may call: holders of the key, or else programs on this machine."""
+
     def __init__(self, key: str | None, names: Iterable[str], *, is_public: bool) -> None:
         # Digests have one length, so a comparison does not show the key's.
         self._digest = _digest(key) if key else None

@@ -13,6 +13,8 @@ from jevify.serve.problems import RETRY_SOON, Problem
 
 
 class Admission:
+    """A bound on the requests and the bytes that are held at once."""
+
     def __init__(self, most_requests: int, most_bytes: int = MAX_HELD_BYTES) -> None:
         self._most_requests = most_requests
         self._most_bytes = most_bytes

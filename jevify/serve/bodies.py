@@ -27,6 +27,8 @@ _UNPACKERS: dict[str, Callable[[io.BytesIO], Any]] = {"gzip": gzip.open, "zstd":
 
 
 class Body(NamedTuple):
+    """A request's JSON, and any files that came with it."""
+
     data: dict[str, Any]
     files: dict[str, bytes]
 

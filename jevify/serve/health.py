@@ -14,6 +14,8 @@ _PATIENCE = 5.0
 
 
 class Health:
+    """Whether the upstream still matches its record."""
+
     def __init__(self, session: Session, every: float) -> None:
         self._watch = session.watch
         self._every = every

@@ -10,12 +10,16 @@ from jevify.session import Session
 
 
 class Asked(NamedTuple):
+    """One question of a request, with the images that it sees."""
+
     question: Question
     images: tuple[bytes, ...]  # never text, which the session would take for a path
 
 
 @dataclass(frozen=True)
 class Inquiry:
+    """A request to either API, in one shape."""
+
     state: str
     questions: dict[str, Asked]
     to_reply: Callable[[Response], dict[str, Any]]

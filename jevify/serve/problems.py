@@ -21,6 +21,8 @@ RETRY_SOON = {"retry-after": "1"}
 
 
 class Problem(Exception):
+    """A failure that the caller is told of, in either API's shape."""
+
     def __init__(
         self, status: int, kind: str, message: str, headers: Mapping[str, str] | None = None
     ) -> None:

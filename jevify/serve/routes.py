@@ -31,6 +31,8 @@ Reader = Callable[[bodies.Body], Inquiry]
 
 
 class Routes:
+    """The HTTP routes over one session."""
+
     def __init__(
         self,
         session: Session,

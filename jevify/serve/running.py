@@ -26,6 +26,8 @@ _KEEP_ALIVE_SECONDS = 75
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """Where the server listens, and its limits."""
+
     host: str
     port: int
     key: str | None = field(repr=False)

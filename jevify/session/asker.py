@@ -41,17 +41,23 @@ Result = TypeVar("Result")
 
 
 class Outcome(NamedTuple):
+    """An answer, and the readings that it was made from."""
+
     answer: Answer
     estimate: Estimate
     readings: Sequence[Reading]
 
 
 class Cloze(NamedTuple):
+    """The summed logprob of each option's own text."""
+
     rung: RungName
     logprobs: list[float]
 
 
 class Asker:
+    """Turns a state and its questions into answers. The session decides if they count."""
+
     def __init__(self, recipe: Recipe, manners: Manners) -> None:
         self.recipe = recipe
         self.record = recipe.proven()

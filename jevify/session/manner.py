@@ -14,6 +14,8 @@ from jevify.recipe.tunings import Tuning, fit_for
 
 
 class Manner(NamedTuple):
+    """The wording, the rotations and the tuning of one question."""
+
     style: Style
     rotations: int = 1
     tuning: Tuning | None = None

@@ -37,6 +37,8 @@ LITTLE_PATIENCE, MUCH_PATIENCE = 20, 100
 
 
 class Done(NamedTuple):
+    """An item that was asked, with its outcome or its failure."""
+
     item: "Item"
     state: State
     outcome: Outcome | Cloze | JevifyError

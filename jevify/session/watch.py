@@ -18,6 +18,8 @@ _REST = 1.0
 
 
 class Passed(NamedTuple):
+    """A check that passed."""
+
     number: int  # counted from 1; 0 stands for the probe
     signs: int  # how many had been seen when it began
     ended: float

@@ -47,6 +47,8 @@ class _Tally:
 
 
 class Accounts:
+    """What each column of a file was used as."""
+
     def __init__(self, plan: Plan, columns: Sequence[str], settings: Settings) -> None:
         """`settings` are the user's own, without what a published layout adds."""
         self._plan = plan

@@ -25,6 +25,8 @@ _PLACES_NAMED = 5
 
 @dataclass
 class DraftedFile:
+    """One file's rows as drafts of items, whose golds are not yet settled."""
+
     source: Source
     plan: Plan
     settings: Settings

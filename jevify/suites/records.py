@@ -24,6 +24,8 @@ UNSAVED = _Unsaved()
 
 
 class Row(NamedTuple):
+    """One row of a table, as it is stored and as it is shown."""
+
     number: int  # in the source's unit: a line, a row or a page
     values: Fields  # as they are stored, each with its type
     shown: Fields  # as a person sees them. Empty cells at the end of a row may be left out.

@@ -13,6 +13,8 @@ from jevify.suites.template import Template
 
 @dataclass(frozen=True)
 class Settings:
+    """What the user said of how a suite is to be read."""
+
     question: str | None
     template: Template | None
     columns: Mapping[str, str]

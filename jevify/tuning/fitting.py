@@ -18,6 +18,8 @@ _DIGITS = 4
 
 
 class Scaling(NamedTuple):
+    """A temperature, and a bias for each option."""
+
     temperature: float
     bias: list[float]  # empty if none was asked for
 

@@ -16,12 +16,16 @@ _LINE = TypeAdapter(tuple[str, str, int, bool, float, tuple[_Values, _Values, _V
 
 
 class Key(NamedTuple):
+    """Which reading: of a prompt, an item and an order of the options."""
+
     prompt: str
     item: str
     shift: int
 
 
 class Entry(NamedTuple):
+    """One reading that a tuning keeps."""
+
     key: Key
     turn: Turn
     label_mass: float

@@ -17,6 +17,8 @@ _RESAMPLES = 200
 
 @dataclass(frozen=True)
 class Scores:
+    """Held-out figures, each with its 95% interval."""
+
     accuracy: float
     accuracy_interval: Interval
     log_loss: float

@@ -32,6 +32,8 @@ class Standing:
 
 @dataclass
 class PromptRace:
+    """Tries rival prompts on more and more rows, and drops those that lose."""
+
     readings: Readings
     cases: Sequence[Case]
     standings: dict[Style, Standing] = field(default_factory=dict)

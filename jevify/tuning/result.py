@@ -40,6 +40,7 @@ class TuningResult:
 
     @property
     def saved(self) -> bool:
+        """Whether the recipe was changed."""
         return bool(self.kept)
 
     @property
@@ -57,6 +58,7 @@ class TuningResult:
         return [name for name, value in steps.items() if value and not self.is_worse]
 
     def to_json(self) -> dict[str, Any]:
+        """What `jevify tune --json` prints."""
         fitted = self.tuning.model_dump(
             mode="json", exclude={"identity", "canaries", "rows", "date"}
         )

@@ -24,6 +24,8 @@ class Case(NamedTuple):
 
 
 class Split(NamedTuple):
+    """The rows to fit on, and those that are held out."""
+
     fitting: list[Case]
     held_out: list[Case]
 

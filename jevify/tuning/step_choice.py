@@ -32,6 +32,8 @@ _ROTATIONS_OF_LONG_LISTS = 4
 
 
 class Choice(NamedTuple):
+    """The steps that were kept, as a tuning."""
+
     tuning: Tuning
     flip_rate: float | None  # of the rotated sample, before any step
 

@@ -24,6 +24,8 @@ class Verdict(NamedTuple):
 
 
 class SafeCut(NamedTuple):
+    """A threshold that passed its test, and how it did on the held-out rows."""
+
     probability: float
     answered: int
     wrong: int

@@ -29,6 +29,8 @@ _Part = TypeVar("_Part", str, tuple[str, ...])
 
 @dataclass(frozen=True)
 class Wishes:
+    """What the user wants of a tuning."""
+
     max_error: float | None = None
     think_tokens: int = 0
     prefer_speed: bool = False

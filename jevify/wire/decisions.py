@@ -16,12 +16,16 @@ _ID = "answer"
 
 
 class Decided(NamedTuple):
+    """What a decision route answered."""
+
     values: list[float]  # in the order of the options
     label_mass: float | None
 
 
 @dataclass(frozen=True)
 class DecisionForm(Form, ABC):
+    """The shape of a request to a decision route."""
+
     def parse(self, body: Any) -> Reply:
         with known_shape(body):
             return Reply(decided=body, **costs_of(body))
@@ -53,6 +57,8 @@ class DecisionForm(Form, ABC):
 
 
 class SystemOne(DecisionForm):
+    """TypeSafe's /v1/systemone."""
+
     route = "systemone"
 
     def _body(self, state: State, question: Question) -> Fields:

@@ -13,6 +13,8 @@ IDLE_SECONDS = 120
 
 
 class Exchange(NamedTuple):
+    """An HTTP reply as it came."""
+
     status: int
     headers: Mapping[str, str]
     data: bytes
@@ -20,6 +22,8 @@ class Exchange(NamedTuple):
 
 
 class Connections(Protocol):
+    """The seam between jevify and an HTTP library."""
+
     async def send(self, url: str, content: bytes | None) -> Exchange:
         """POST the content, or GET without any. Raises ConnectionError if nothing whole came."""
 

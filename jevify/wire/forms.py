@@ -13,6 +13,8 @@ Fields = dict[str, Any]
 
 
 class Request(NamedTuple):
+    """A body for a route, and how its reply is parsed."""
+
     route: str
     body: Fields
     parse: Callable[[Any], Reply] = parse_reply
@@ -50,6 +52,8 @@ class Messages(Form):
 
 
 class Chat(Messages):
+    """The chat completions route."""
+
     route = "chat/completions"
 
     def top_logprobs(self, k: int) -> Fields:
@@ -66,6 +70,8 @@ class LegacyChat(Messages):
 
 
 class Responses(Messages):
+    """OpenAI's Responses API."""
+
     route = "responses"
 
     def parse(self, body: Any) -> Reply:

@@ -50,6 +50,8 @@ def backoff(tries: int) -> float:
 
 
 class Http:
+    """JSON calls to one server, with retries and a limit on those in flight."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self.limiter = Limiter(endpoint.concurrency)

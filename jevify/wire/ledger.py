@@ -9,6 +9,8 @@ from typing import Any
 
 @dataclass
 class Ledger:
+    """What some requests cost, and who answered them."""
+
     requests: int = 0
     input_tokens: int = 0
     output_tokens: int = 0

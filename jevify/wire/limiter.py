@@ -5,6 +5,8 @@ from collections import deque
 
 
 class Limiter:
+    """A limit on requests in flight, which halves under overload and creeps back."""
+
     def __init__(self, most: int) -> None:
         self.width = float(most)
         self._most = most

@@ -13,6 +13,8 @@ _BETWEEN = [0, 1, 0, 2, 0]
 
 
 class Properties(NamedTuple):
+    """What llama-server says of itself."""
+
     slots: int
     context: int
     start_token: str | None

@@ -19,6 +19,8 @@ _BYTES = re.compile(r"(bytes:)?( ?)(\\x[0-9a-f]{2})+|<0x[89A-F][0-9A-F]>")
 
 @dataclass(frozen=True, kw_only=True)
 class Reply:
+    """A server's reply, whatever its shape, as typed values."""
+
     text: str = ""
     reasoning: str = ""
     has_reasoned: bool = False  # some servers hide the reasoning, and only count its tokens

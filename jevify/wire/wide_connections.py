@@ -29,6 +29,8 @@ class _Response(aiohttp.ClientResponse):
 
 
 class WideConnections:
+    """Connections through aiohttp, which costs less CPU when there are many."""
+
     def __init__(self, headers: dict[str, str], tls: ssl.SSLContext) -> None:
         self._headers = headers
         self._tls = tls

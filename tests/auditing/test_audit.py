@@ -103,7 +103,7 @@ def test_the_terminal_and_the_page(cli, probed, saved):
     probed("llama-server", model=ToyModel(seed=2, name="<b>x</b>\x1b[31m"))
     ran = cli("audit", "--against", saved, "--out", "pages")
     assert ran.out.startswith(r"<b>x</b>\x1b[31m differs from the reference toy of ")
-    for words in ("lower bound", "4-bit weights", ">  this server", "nats behind"):
+    for words in ("lower bound", "4-bit weights", "> this server", "nats after"):
         assert words in ran.out
     page = Path("pages/audit.html").read_text()
     assert ("&lt;b&gt;x" in page, "<b>" in page, "worse" in page + ran.out) == (True, False, False)

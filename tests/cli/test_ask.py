@@ -59,7 +59,7 @@ def test_plain_text_in_a_pipe(cli, probed):
     probed(model=ToyModel(beliefs=lambda text, _: [0.25, 0.75] if text == "Which?" else None))
     lines = cli("ask", "Which?", *options("[red]x[/]", "y\x1b[2J")).out.splitlines()
     assert lines[:3] == ["y\\x1b[2J", "  0.7500  y\\x1b[2J", "  0.2500  [red]x[/]"]
-    assert lines[3].startswith("  reply_logprobs, label mass 0.980, error bound")
+    assert lines[3].startswith("  read by reply_logprobs, label mass 0.980, error bound")
 
 
 def test_bars_on_a_terminal(cli, probed, monkeypatch):

@@ -1,8 +1,9 @@
 import io
+from contextlib import redirect_stdout
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
-from rich.console import Console
 
 from jevify.cli.run_view import show_comparison, show_figures
 from jevify.runs import compare, summarize
@@ -13,8 +14,11 @@ SHOWN = "[red]:cat:\\x1b[2J[/x]"
 
 
 def printed(show, value, width=80):
-    output = io.StringIO()
-    show(value, Console(file=output, width=width, force_terminal=False))
+    with (
+        redirect_stdout(io.StringIO()) as output,
+        patch("jevify.cli.output._WIDTH_OF_A_PIPE", width),
+    ):
+        show(value)
     return output.getvalue()
 
 
@@ -55,17 +59,19 @@ def test_users_text_stays_text():
     b = run_of([answered(AWKWARD, 0, (0.1, 0.9), **fields)])
     for text, times in (
         (printed(show_figures, summarize(a), 200), 2),
-        (printed(show_comparison, compare(a, b), 200), 7),
+        (printed(show_comparison, compare(a, b), 200), 8),
     ):
         assert "\x1b" not in text
         assert text.count(SHOWN) == times
 
 
-@pytest.mark.parametrize(("count", "verdict"), [(2, "includes 0"), (30, "B is more accurate")])
-def test_a_comparison_ends_with_a_verdict(count, verdict):
+@pytest.mark.parametrize(
+    ("count", "verdict"), [(2, "do not show which"), (30, " is more accurate than ")]
+)
+def test_a_comparison_starts_with_a_verdict(count, verdict):
     a = run_of(answered(index, 0, (0.1, 0.9)) for index in range(count))
     b = run_of(answered(index) for index in range(count))
-    assert verdict in printed(show_comparison, compare(a, b)).splitlines()[-1]
+    assert verdict in printed(show_comparison, compare(a, b)).splitlines()[0]
 
 
 def test_a_reranker_with_many_queries_fits_on_a_screen_and_names_short_groups():

@@ -50,7 +50,7 @@ def test_files_are_scored_apart_and_summed(cli, probed):
     assert [one["logprob"] for one in both["texts"]] == pytest.approx(sums)
     assert both["logprob"] == pytest.approx(sum(sums))
     assert jevify.likelihood(["a.txt", "b.txt"]).to_json() == both
-    assert "2 texts: logprob" in cli("likelihood", "a.txt", "b.txt").out
+    assert "2 texts has perplexity" in cli("likelihood", "a.txt", "b.txt").out
 
 
 @pytest.mark.parametrize("dialect", ["llama-server", "vllm"])

@@ -1,4 +1,5 @@
 import json
+import shlex
 import socket
 from contextlib import closing
 from http.client import HTTPConnection
@@ -17,10 +18,21 @@ PARIS = ("ask", "Which city is the capital of France?", "-o", "Rome", "-o", "Par
 RECIPE = Path("jevify.yaml")
 
 
-def test_the_table_says_what_was_found(cli, start):
-    ran = cli("probe", start("tensorfold").url)
+@pytest.mark.parametrize("dialect", ["ollama", "llama-server"])
+def test_it_says_first_what_works(cli, start, dialect):
+    ran = cli("probe", start(dialect).url)
+    first, *lines = [" ".join(line.split()) for line in ran.out.splitlines()]
+    assert first.startswith("jevify can read toy")
+    works = cli("likelihood", "--text", "The sky is blue.").code == 0
+    assert ("Likelihoods and perplexity yes" in lines) == works == (dialect == "llama-server")
+    assert "prompt_logprobs" not in ran.out + ran.err
+    assert cli(*shlex.split(ran.err.partition("Next: jevify")[2])).code == 0
+
+
+def test_the_evidence_is_shown_on_request(cli, start):
+    ran = cli("probe", start("tensorfold").url, "--explain")
     lines = [" ".join(line.split()) for line in ran.out.splitlines()]
-    assert "reply_logprobs no 400: logprobs are not supported by this model or backend" in lines
+    assert "reply_logprobs no 400: logprobs are not supported by this model" in " ".join(lines)
     assert "prompt_logprobs chosen messages on the completions route, top 20" in lines
     assert {"Rows after answer 3", "Images yes"} <= set(lines)
     assert "Trying prompt_logprobs" in ran.err
@@ -259,9 +271,11 @@ class TestWriting:
 
     @pytest.mark.slow
     @pytest.mark.parametrize("name", sorted(set(shipped_names()) - {"local"}))
-    def test_each_shipped_recipe_starts_a_proof_on_its_dialect(self, cli, start, name):
+    def test_each_shipped_recipe_starts_a_proof_on_its_dialect(self, cli, start, monkeypatch, name):
         assert load_recipe(name).probe is None
-        assert cli("probe", start(name).url, "--from", name).code == 0
+        monkeypatch.setenv("AZURE_OPENAI_API_KEY", "a key")
+        server = start("llama-server" if name == "litellm" else name)
+        cli("probe", server.url, "--model", "toy", "--from", name).failed(0)
         assert RECIPE.read_text().startswith("# ")
         assert cli(*PARIS).answer["choice"] == "Paris"
 

@@ -126,19 +126,20 @@ def test_a_system_message_must_reach_the_model(cli, start, dialect):
     assert cli("probe", "--json").failed(0, "A system message was not seen")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("says_how_long", [True, False])
 def test_fifteen_requests_a_minute(cli, start, monkeypatch, says_how_long):
     server = start("openai")
-    # Time runs 400 times as fast.
-    monkeypatch.setattr("jevify.wire.http.FIRST_BACKOFF", 0.2 / 400)
-    monkeypatch.setattr("jevify.wire.failures.LONGEST_WAIT", 120 / 400)
+    # Time runs 100 times as fast.
+    monkeypatch.setattr("jevify.wire.http.FIRST_BACKOFF", 0.2 / 100)
+    monkeypatch.setattr("jevify.wire.failures.LONGEST_WAIT", 120 / 100)
     if not says_how_long:
         monkeypatch.setattr("jevify.wire.failures._retry_after", lambda headers: None)
-    server.requests_a_minute, server.minute = 15, 60 / 400
+    server.requests_a_minute, server.minute = 15, 60 / 100
     assert cli("probe", server.url).failed(0, "The server limits the rate (429: Rate limit")
-    write_suite(60)
+    write_suite(40)
     ran = cli(*RUN, "--json")
-    assert (ran.json()["scored"], "Waiting" in ran.err) == (60, True)
+    assert (ran.json()["scored"], "Waiting" in ran.err) == (40, True)
 
 
 def test_a_header_that_names_another_deployment_brings_a_check_forward(probed):

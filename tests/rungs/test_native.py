@@ -51,7 +51,7 @@ def test_it_is_chosen_only_where_nothing_else_is_proven(cli, probed):
     Path("jevify.yaml").unlink()
     assert "No other rung could be proven" in probed("colibri-inkling").record_made["notes"][0]
     ran = cli("ask", "Is it urgent?")
-    assert ran.out.splitlines()[-1] == "  native"
+    assert ran.out.splitlines()[-1] == "  read by native"
     assert "no row was verified" in ran.err
 
 

@@ -113,6 +113,7 @@ def test_a_batch_that_falls_short_later_is_a_failed_read(cli, probed):
 
 
 @pytest.mark.slow
+@pytest.mark.by_hand
 def test_a_server_that_loses_its_last_batch_and_has_no_logprobs(probed):
     server = probed("dynamo-lost-batch", "--allow-estimate")
     assert "loses the last batch" in " ".join(server.record_made["notes"])

@@ -52,7 +52,7 @@ def test_three_runs_are_ranked_with_the_gaps_that_are_noise(cli):
     ran = cli("compare", *folders, "--max-drop", 0.1)
     assert ran.failed(1, "q4: Accuracy fell by 0.380")
     assert "-0.020 ~" in ran.out
-    assert "do not tell q8 from f16" in ran.out
+    assert "q8 cannot be told from f16" in ran.out
     assert cli("compare", *folders, "--json").json() == standings.to_json()
 
 

@@ -1,10 +1,7 @@
-"""The report in a real browser. Needs `chromium` on the PATH."""
+"""Every page that jevify writes, in a real browser. Needs `chromium` on the PATH."""
 
-import html
-import json
-import re
 import shutil
-import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -14,46 +11,119 @@ from jevify.core.images import load_image
 from jevify.runs import RunFolder, load_runs, summarize, write_report
 from tests.runs.run_builders import answered, failed, run_of
 
-pytestmark = [
-    pytest.mark.live,
-    pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on the PATH"),
-]
+pytestmark = pytest.mark.live
 
 MARKUP = "</script><img src=x><b>bold</b>"
+UNBROKEN = "https://example.invalid/" + "a_very_long_name_" * 12
+PHONE, PAPER, DESK = 360, 700, 1280
+# What sticks out of the page or of a box that hides it. On paper, a box that scrolls hides it too.
+CUT_OFF = """(onPaper) => [...document.querySelectorAll("html, body *:not(svg *, input, select)")]
+  .filter((box) => {
+    const how = box.tagName === "HTML" ? "hidden" : getComputedStyle(box).overflowX;
+    const isOver = box.scrollWidth > box.clientWidth + 1
+      || (box.tagName !== "HTML" && box.scrollHeight > box.clientHeight + 1);
+    return isOver && (how === "hidden" || (onPaper && how === "auto"));
+  }).map((box) => `${box.tagName}.${box.getAttribute("class")}`)"""
 
 
-def drive(folder):
-    driver = Path(shutil.copy(Path(__file__).with_name("report_driver.html"), folder))
-    command = [
-        *("chromium", "--headless", "--disable-gpu", "--disable-background-networking"),
-        "--no-sandbox",  # Chromium's sandbox does not start as root or in most containers.
-        "--allow-file-access-from-files",  # Lets the driver reach into its frame.
-        *(f"--user-data-dir={folder / 'profile'}", "--dump-dom", driver.as_uri()),
-    ]
-    page = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
-    return json.loads(html.unescape(re.search(r'<pre id="seen">(.*?)</pre>', page).group(1)))
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    assert shutil.which("chromium"), "chromium is not on the PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
-def test_a_reader_can_filter_14000_items(tmp_path):
-    with RunFolder.open(tmp_path, run_of([], items=14_002).manifest) as folder:
-        for index in range(14_000):
-            group = "odd" if index % 2 else "even"
-            folder.append(answered(index, question=f"Question number {index}", group=group))
+@contextmanager
+def opened(browser, path):
+    """Fails on a script's error, on anything that the page's policy blocks, and on any request."""
+    page, url, faults = browser.new_page(), Path(path).absolute().as_uri(), []
+    page.on("pageerror", faults.append)
+    page.on("console", lambda said: faults.append(said.text))
+    page.on("request", lambda sent: sent.url == url or faults.append(sent.url))
+    page.goto(url)
+    yield page
+    page.close()
+    assert faults == []
+
+
+def report_of(results):
+    with RunFolder.open(Path("run"), run_of([], items=len(results) + 2).manifest) as folder:
+        for result in results:
+            folder.append(result)
         thumbnail = folder.save_thumbnail(load_image(Image.new("RGB", (40, 30), "red")))
         folder.append(answered("mistake", 1, question=MARKUP, thumbnails=(thumbnail,)))
         folder.append(failed("broken"))
-    run = load_runs([tmp_path])
-    write_report(run, summarize(run), tmp_path / "report.html")
+    run = load_runs([Path("run")])
+    write_report(run, summarize(run), Path("report.html"))
+    return "report.html"
 
-    seen = drive(tmp_path)
 
-    assert seen["opened"]["ids"][:3] == ["mistake", "broken", "0"]
-    assert (seen["question"], seen["imageWidths"]) == (MARKUP, [40])
-    assert seen["margin"] == "0px", "the security policy blocked the page's own style"
-    assert (len(seen["opened"]["ids"]), len(set(seen["more"]["ids"]))) == (50, 100)
-    assert seen["searched"] == {"count": "1 of 14,002 items", "ids": ["13999"]}
-    assert seen["nothing"]["ids"] == []
-    assert seen["failed"]["ids"] == ["broken"]
-    assert seen["right and odd"]["count"] == "7,000 of 14,002 items"
-    assert seen["cell"]["ids"] == ["mistake"]
-    assert seen["cleared"] == seen["opened"]
+def test_a_reader_can_filter_14000_items(browser):
+    groups = ("even", "odd")
+    results = [
+        answered(at, question=f"Question number {at}", group=groups[at % 2]) for at in range(14_000)
+    ]
+    with opened(browser, report_of(results)) as page:
+        ids, count = page.locator("#rows .id").all_text_contents, page.locator("#count").inner_text
+        first = ids()
+        assert (first[:3], len(first)) == (["mistake", "broken", "0"], 50)
+        assert page.locator("#rows td:nth-child(2)").first.text_content() == MARKUP
+        assert page.locator("#rows img").evaluate("(image) => image.naturalWidth") == 40
+        page.click("#more")
+        assert len(set(ids())) == 100
+        page.fill("#search", "NUMBER 13999")
+        assert (count(), ids()) == ("1 of 14,002 items", ["13999"])
+        page.fill("#search", "no such words")
+        assert ids() == []
+        page.fill("#search", "")
+        page.select_option("#outcome", "failed")
+        assert ids() == ["broken"]
+        page.select_option("#outcome", "right")
+        page.select_option("#group", "odd")
+        assert count() == "7,000 of 14,002 items"
+        page.click('.matrix a[data-gold="1"][data-answer="0"]')
+        assert ids() == ["mistake"]
+        page.click("#cell")
+        assert ids() == first
+
+
+def write_scored(cli, gold=True):
+    classes = [f"{MARKUP} {UNBROKEN}", *(f"class {number}" for number in range(25))]
+    rows = [
+        f"{at} {MARKUP} {UNBROKEN} {'Long. ' * 99},{classes[at % 26] * gold},{classes[at % 2]}"
+        for at in range(52)
+    ]
+    Path("in.csv").write_text("\n".join(["text,label,kind", *rows]))
+    options = () if gold else [word for name in classes[:3] for word in ("-o", name)]
+    cli("eval", "in.csv", "--question", MARKUP, "--group", "kind", *options, "--out", "run")
+    return "run/report.html"
+
+
+def write_audit(cli, server):
+    Path("texts.txt").write_text("".join(f"{at} {MARKUP} {UNBROKEN[:99]}\n" for at in range(6)))
+    cli("audit", "--save", "saved.json.gz", "--texts", "texts.txt").failed(0)
+    server.faults = {"other-weights", "changed-template"}
+    cli("probe").failed(0)
+    cli("audit", "--against", "saved.json.gz", "--out", ".").failed(1)
+    return "audit.html"
+
+
+@pytest.mark.parametrize("kind", ["scored", "unscored", "audit"])
+def test_nothing_is_cut_off_and_text_stays_text(browser, cli, probed, kind):
+    server = probed("openrouter")
+    path = write_audit(cli, server) if kind == "audit" else write_scored(cli, kind == "scored")
+    with opened(browser, path) as page:
+        assert MARKUP in page.inner_text("body")
+        assert page.locator("b, img[src=x]").count() == 0
+        inks = {}
+        for media, width in (("screen", DESK), ("screen", PHONE), ("print", PAPER)):
+            for scheme in ("light", "dark"):
+                page.emulate_media(media=media, color_scheme=scheme)
+                page.set_viewport_size({"width": width, "height": 900})
+                assert page.evaluate(CUT_OFF, media == "print") == [], (media, width)
+                inks[media, scheme] = page.evaluate("getComputedStyle(document.body).color")
+        assert inks["screen", "light"] != inks["screen", "dark"]
+        # Paper is white whatever the theme, and pale ink would not show on it.
+        assert inks["print", "dark"] == inks["print", "light"] == inks["screen", "light"]

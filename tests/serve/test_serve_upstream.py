@@ -7,13 +7,14 @@ import httpx
 import pytest
 
 from jevify.core.errors import UnavailableError
-from jevify.fake import DIALECTS, ToyModel
+from jevify.fake import ToyModel
 from jevify.serve import health
 from jevify.serve.admission import Admission
 from jevify.serve.problems import Problem
 from jevify.session.watch import Watch
 from jevify.wire.signs import Signs
 from tests.serve.served import WET, body, data_url, error_type, prompts, serving, wait_until
+from tests.session.fault_table import VARIANTS, WITH_ROWS
 
 
 @pytest.fixture
@@ -113,9 +114,7 @@ def test_checks_go_on_in_a_pause_and_spare_the_next_question(probed, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "dialect", [name for name in DIALECTS if name not in ("dynamo-lost-batch", "azure")]
-)
+@pytest.mark.parametrize("dialect", sorted(WITH_ROWS - VARIANTS))
 def test_a_prompt_that_is_too_long_is_a_400_on_every_dialect(probed, tmp_path, dialect):
     probed(dialect)
     with serving("jevify.yaml", tmp_path) as served:

@@ -25,6 +25,8 @@ _MOST_SAMPLES = 128
 
 
 class Dialect:
+    """The OpenAI-style routes. A subclass states where one server departs from them."""
+
     owner: ClassVar[str]
     # What follows the host in its URL.
     base: ClassVar[str] = "/v1"

@@ -19,6 +19,8 @@ def _unsupported(name: str, message: str = "") -> RejectionError:
 
 
 class Colibri(Dialect):
+    """colibri with GLM or MiMo."""
+
     owner = "colibri"
     context = 8192
     slots = 1

@@ -19,6 +19,8 @@ _LEAST_LABEL_MASS = 0.01
 
 
 class Weighed(NamedTuple):
+    """The probabilities that a decision route gives a question's options."""
+
     probabilities: list[float]
     label_mass: float
     tokens: int

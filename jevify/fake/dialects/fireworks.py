@@ -10,6 +10,8 @@ from jevify.fake.job import Job, Result
 
 
 class Fireworks(Dialect):
+    """Fireworks' hosted API."""
+
     owner = "fireworks"
     chat_cap = 5
     completions_cap = 5

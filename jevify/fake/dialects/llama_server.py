@@ -23,6 +23,8 @@ _ERROR_TYPES = {
 
 
 class LlamaServer(Dialect):
+    """llama.cpp's server."""
+
     owner = "llamacpp"
     slots = 4
     caches_by_slot = True

@@ -9,6 +9,8 @@ _ROWS = "message.output_text.logprobs"
 
 
 class LmStudio(Dialect):
+    """LM Studio's local server."""
+
     owner = "organization_owner"
     thinking_switches = ("reasoning.effort",)
     reasoning_field = "reasoning"

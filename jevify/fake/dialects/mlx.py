@@ -12,6 +12,8 @@ _LOADED, _CACHED = "default_model", "mlx-community/another-model"
 
 
 class Mlx(Dialect):
+    """mlx-lm's server."""
+
     owner = "mlx"
     checks_model = False
     chat_cap = 11

@@ -12,6 +12,8 @@ _CREATED_AT = "2023-11-14T22:13:20Z"
 
 
 class Ollama(Dialect):
+    """Ollama's OpenAI-style routes."""
+
     owner = "library"
     context = 2048
     slots = 1

@@ -24,6 +24,8 @@ _DEPLOYMENT = "/openai/deployments/toy"
 
 
 class OpenAI(Dialect):
+    """OpenAI's hosted API."""
+
     owner = "openai"
     completions_cap = 5
     thinking_switches = ("reasoning_effort",)

@@ -11,6 +11,8 @@ _READ_FIELDS = (CHAT_FIELDS - {"n"}) | {"prompt", "provider", "reasoning", "top_
 
 
 class OpenRouter(Dialect):
+    """OpenRouter, with one provider."""
+
     owner = "openrouter"
     default_final_turn = "continued"
     thinking_switches = ("reasoning.effort", "reasoning.enabled", "reasoning_effort")

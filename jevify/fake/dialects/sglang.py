@@ -18,6 +18,8 @@ _PER_ITEM = ("return_logprob", "top_logprobs_num", "logprob_start_len", "samplin
 
 
 class Sglang(Dialect):
+    """SGLang, with its own /generate."""
+
     owner = "sglang"
     checks_model = False
     chat_cap = None

@@ -13,6 +13,8 @@ _MOST_IMAGES = 4
 
 
 class TensorFold(Dialect):
+    """TensorFold serving GLM."""
+
     owner = "tensorfold"
     family = "glm"
     checks_model = False

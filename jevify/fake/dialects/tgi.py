@@ -12,6 +12,8 @@ def _invalid(words: str) -> RejectionError:
 
 
 class Tgi(Dialect):
+    """Text Generation Inference."""
+
     owner = "tgi"
     checks_model = False
     chat_cap = 5

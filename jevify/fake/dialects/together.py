@@ -9,6 +9,8 @@ from jevify.fake.job import Job, Position, Result
 
 
 class Together(Dialect):
+    """Together's hosted API."""
+
     owner = "together"
     reasoning_field = "reasoning"
     reports_cache = False

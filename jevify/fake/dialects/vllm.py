@@ -19,6 +19,8 @@ _ERROR_TYPES = {400: "BadRequestError", 401: "AuthenticationError", 404: "NotFou
 
 
 class Vllm(Dialect):
+    """vLLM's OpenAI-style server."""
+
     owner = "vllm"
     prompt_cap = 20
     ignored_fields = frozenset()

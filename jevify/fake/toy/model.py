@@ -73,16 +73,20 @@ class ToyModel:
         return truth
 
     def render(self, chat: Chat) -> str:
+        """A conversation as text, by the chat template."""
         return find_template(self.template or chat.family).render(chat, self.thinking)
 
     def encode(self, text: str, pictures: Sequence[Picture] = ()) -> Prompt:
+        """A text's tokens, with placeholders for each picture."""
         expanded = text.replace(tokenizer.IMAGE, tokenizer.IMAGE * IMAGE_TOKENS, len(pictures))
         return Prompt(encode(expanded), tuple(pictures))
 
     def piece(self, token: int) -> bytes:
+        """A token's bytes."""
         return tokenizer.PIECES[token]
 
     def rows(self, prompt: Prompt, start: int) -> list[Row]:
+        """The row after each beginning of the prompt, from `start` tokens on."""
         context = Context(self.seed, prompt.pictures)
         rows: list[Row] = []
         for length, token in enumerate(prompt.ids, 1):

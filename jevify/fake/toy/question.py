@@ -19,6 +19,8 @@ _LETTERS = [*ascii_uppercase, *map("".join, product(ascii_uppercase, repeat=2))]
 
 @dataclass(frozen=True)
 class Question:
+    """What the toy model makes of a prompt."""
+
     state: str
     instructions: str
     options: tuple[str, ...]

@@ -25,6 +25,7 @@ class Template:
     reasons: bool = False
 
     def render(self, chat: Chat, thinking: str) -> str:
+        """A conversation as text, for a model that thinks in that way."""
         switchable = thinking == "switchable" or (self.reasons and thinking == "none")
         thinks = thinking == "always" or (switchable and chat.thinking)
         no_thought = self.thinking_off if switchable or self.reasons else ""

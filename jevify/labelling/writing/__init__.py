@@ -23,6 +23,8 @@ _WRITERS = {
 
 
 class Output:
+    """The file that a labelled table goes to."""
+
     def __init__(self, path: Path, table: Table) -> None:
         self.path, self._table = path, table
         suffix = path.suffix.lower()

@@ -15,6 +15,8 @@ MAX_FILE_BYTES = 256 * MIB
 
 
 class Content:
+    """A file's bytes, unpacked if it is gzipped, within the limit of its size."""
+
     def __init__(self, path: Path, limit: int | None = None) -> None:
         self.path = path
         self.suffix = Path(path.name.lower().removesuffix(".gz")).suffix

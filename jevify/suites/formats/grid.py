@@ -21,6 +21,8 @@ _Head = list[tuple[int, list[str]]]
 
 
 class Line(NamedTuple):
+    """One line of a grid, as it is shown and as it is stored."""
+
     number: int
     cells: list[str]  # as they are shown
     values: Sequence[Any]

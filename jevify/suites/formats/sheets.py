@@ -20,6 +20,8 @@ _NO_STYLE = ("General", "@", "", "mm-dd-yy", "m/d/yy", "m/d/yy h:mm")
 
 
 class Cell(NamedTuple):
+    """One cell of a workbook, as it is stored and as it is shown."""
+
     value: Any = None
     shown: str = ""
     height: int = 1  # in rows, where it is merged with those below
@@ -32,6 +34,8 @@ CellRows = Iterable[tuple[int, list[Cell]]]
 
 @dataclass(frozen=True)
 class Sheet:
+    """One sheet of a workbook, in any format."""
+
     name: str
     is_visible: bool
     rows: Callable[[], CellRows]

@@ -14,6 +14,8 @@ _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
 class Text:
+    """A text file that is decoded as it is read."""
+
     def __init__(self, content: Content) -> None:
         self.content = content
         self.path = content.path

@@ -10,6 +10,8 @@ from jevify.suites.settings import columns_keyword
 
 
 class Columns:
+    """A table's columns, each of which can be taken for one field."""
+
     def __init__(self, names: Sequence[str], mapping: Mapping[str, str]) -> None:
         self.names = names
         self._mapping = mapping

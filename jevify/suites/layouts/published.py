@@ -10,6 +10,8 @@ from jevify.suites.settings import Settings
 
 @dataclass(frozen=True)
 class Published:
+    """The layout of a public benchmark, known by its columns."""
+
     name: str = ""
     signature: tuple[str, ...] = ()
     reading: Reading | None = None

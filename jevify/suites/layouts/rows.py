@@ -28,6 +28,8 @@ _TYPES: dict[str, QuestionType] = {"choice": "choice", "noul": "noul", "score": 
 
 
 class Drafter:
+    """Makes drafts of items from rows, by a layout."""
+
     def __init__(self, source: Source, plan: Plan, settings: Settings) -> None:
         self._source, self._plan, self._settings = source, plan, settings
         self._images_by_id: dict[str, tuple[Path | bytes, ...]] = {}
