@@ -16,8 +16,6 @@ from pathlib import Path
 
 import pytest
 
-from jevify.fake import ToyModel
-
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^( *)```(\w+)\n(.*?)^\1```", re.M | re.S)
 PAGES = [
@@ -27,7 +25,7 @@ PAGES = [
     and page.name not in ("commands.md", "fake.md", "scale.md")
 ]
 # These need a package index, real weights or a benchmark's data.
-NOT_RUN = re.compile(r"pip |source |scripts/|python |\.cache/|cat |jevify (lm-eval|--install)")
+NOT_RUN = re.compile(r"pip |source |scripts/|python |\.cache/|jevify (lm-eval|--install)")
 REAL_MODEL = re.compile(r"127\.0\.0\.1:80\d\d|local:\S+")
 GATES = ("audit", "--fail-under", "--max-drop")
 
@@ -38,7 +36,7 @@ class Reader:
     def __init__(self, cli, start, processes):
         self._cli, self._start, self._processes = cli, start, processes
         self._addresses, self._variables = {}, {}
-        self._stand_in = start("llama-server", model=ToyModel()).url.split("/")[2]
+        self._stand_in = start("vllm").url.split("/")[2]
 
     def python(self, code):
         with redirect_stdout(StringIO()) as printed:
@@ -50,9 +48,13 @@ class Reader:
         return "".join(self._run(one) for one in commands if not NOT_RUN.match(one))
 
     def console(self, session):
-        return self.sh("\n".join(re.findall(r"^\$ ((?:.*\\\n)*.*)", session, re.M)))
+        for command, shown in re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:[^$].*\n)*)", session, re.M):
+            if command.startswith("cat "):
+                Path(command.split()[1]).write_text(shown)
+            elif not NOT_RUN.match(command):
+                self._run(command, code=2 * shown.startswith("Error:"))
 
-    def _run(self, command):
+    def _run(self, command, code=0):
         command = self._moved(command.replace("\\\n", " "))
         if not command.startswith("jevify "):
             return subprocess.check_output(command, shell=True, text=True)
@@ -61,7 +63,8 @@ class Reader:
         if words[-1] == "&":
             return self._serve(words[:-1])
         ran = self._cli(*words)
-        assert ran.code in (0, any(gate in words for gate in GATES)), (command, ran.err)
+        may_miss = any(gate in words for gate in GATES)
+        assert ran.code == code or (may_miss and ran.code == 1), (command, ran.err)
         return subprocess.check_output("cat" + "".join(rest), input=ran.out, shell=True, text=True)
 
     def _serve(self, words):
@@ -112,7 +115,7 @@ def test_the_examples_run(page, cli, start):
         indent, language, content = block.groups()
         content = re.sub(rf"^{indent}", "", content, flags=re.M)
         if language == "text" and printed:
-            return f"```text\n{printed.pop().strip()}\n```"
+            return "\n".join(["```text", printed.pop().strip("\n"), "```"])
         if language == "yaml" and content.startswith("# "):
             Path(content.split()[1]).write_text(content)
         elif language in ("sh", "python", "console"):

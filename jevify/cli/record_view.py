@@ -29,12 +29,13 @@ def show_record(record: Record, *, is_check: bool, explain: bool) -> None:
         screen.sentence(f"{model} still answers as its recipe records.", "bold")
     else:
         screen.sentence(f"jevify can read {model}'s probabilities, {_HOW[record.rung]}.", "bold")
-    if explain or not is_check:
-        rows = (
-            (job, Text("yes", "green") if works else Text("no", "yellow"), remark)
-            for job, works, remark in _abilities(record)
-        )
-        screen.table([Column(no_wrap=True), Column(no_wrap=True), Column(style="dim")], rows)
+    if is_check and not explain:
+        return
+    rows = (
+        (job, Text("yes", "green") if works else Text("no", "yellow"), remark)
+        for job, works, remark in _abilities(record)
+    )
+    screen.table([Column(no_wrap=True), Column(no_wrap=True), Column(style="dim")], rows)
     if explain:
         screen.table(
             [Column("Rung", no_wrap=True), Column("Result", no_wrap=True), "Detail"],

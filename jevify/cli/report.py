@@ -50,3 +50,5 @@ def show(result: "Evaluation", out: Path, *, json: bool, **more_json: Any) -> No
         suggest("run the same eval again, to ask what is missing.")
     elif result.scored:
         suggest(f"open {out / 'report.html'}, which starts with the most confident mistakes.")
+    else:
+        suggest("if a column holds the right answers, name it with --column answer=NAME.")

@@ -82,7 +82,14 @@ def test_the_public_names():
 
 
 def test_the_import_loads_no_dependency():
-    code = "import jevify, sys; assert not {'httpx', 'pydantic', 'PIL'} & sys.modules.keys()"
+    code = """
+import sys, jevify
+assert not {'httpx', 'pydantic', 'PIL'} & sys.modules.keys()
+from jevify import *
+import jevify.cli
+extras = 'torch transformers starlette aiohttp lm_eval openpyxl pyarrow pi_heif sklearn ray'
+assert not set(extras.split()) & sys.modules.keys()
+"""
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

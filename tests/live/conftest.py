@@ -23,6 +23,14 @@ def free_port():
         return held.getsockname()[1]
 
 
+def stop(process):
+    """llama-server can hang on SIGTERM."""
+    process.terminate()
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(10)
+    process.kill()
+
+
 @pytest.fixture
 def port():
     return free_port()
@@ -40,7 +48,7 @@ def launch(port):
             process = stack.enter_context(
                 subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | environment)
             )
-            stack.callback(process.terminate)
+            stack.callback(stop, process)
             run.process = process
             deadline = time.monotonic() + 120
             while process.poll() is None and time.monotonic() < deadline:
@@ -55,8 +63,20 @@ def launch(port):
 
 @pytest.fixture
 def llama_server(launch, port):
+    threads = os.environ.get("OMP_NUM_THREADS", 2)
     exact = ("-fa", "off", "-ctk", "f32", "-ctv", "f32")
-    where = ("--host", "127.0.0.1", "--port", port, "--offline", "--no-ui", "-t", 2, "-c", 4096)
+    where = (
+        "--host",
+        "127.0.0.1",
+        "--port",
+        port,
+        "--offline",
+        "--no-ui",
+        "-t",
+        threads,
+        "-c",
+        4096,
+    )
     return lambda *model: launch("llama-server", *where, *exact, *model, route="/health")
 
 

@@ -20,7 +20,9 @@ def run(*command):
 def test_it_installs_and_runs(source):
     package = f"git+{ROOT.as_uri()}"
     if source == "wheel":
-        assert run(sys.executable, "-m", "build", "--outdir", "dist", ROOT).returncode == 0
+        assert (
+            run(sys.executable, "-m", "build", "--wheel", "--outdir", "dist", ROOT).returncode == 0
+        )
         (package,) = Path("dist").glob("*.whl")
     assert run(sys.executable, "-m", "venv", "env").returncode == 0
     installed = run("env/bin/pip", "install", "--no-compile", package)
@@ -50,6 +52,8 @@ def test_it_installs_and_runs(source):
             Path("said.csv").write_text("message\nHello\n")
             labelled = run(jevify, "label", "said.csv", "--question", "Polite?", "--out", "l.csv")
             assert labelled.returncode == 0, labelled.stderr
+            audited = run(jevify, "audit", "--against", "jevify.yaml", "--out", "page")
+            assert (audited.returncode, "is the same as" in audited.stdout) == (0, True)
             shown = run(jevify, "eval", "said.csv", "--prompt", "guard", "--dry-run")
             assert "Message: Hello" in shown.stdout, shown.stderr
         finally:

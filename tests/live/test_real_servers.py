@@ -92,7 +92,7 @@ def test_ollama(cli, launch, port, models, solid, tmp_path):
         "OLLAMA_CONTEXT_LENGTH": "512",
     }
     url = launch("ollama", "serve", route="/api/version", **environment)
-    Path("Modelfile").write_text(f"FROM {models / TEXT_MODEL}\n")
+    Path("Modelfile").write_text(f"FROM {models / TEXT_MODEL}\nPARAMETER num_thread 1\n")
     create = ["ollama", "create", "smollm2", "-f", "Modelfile"]
     subprocess.run(create, env=os.environ | environment, check=True, capture_output=True)
     record = cli("probe", url, "--model", "smollm2", "--json").json()

@@ -54,11 +54,13 @@ def questions(words):
 
 
 def pairs(dialects, faults):
-    for dialect in dialects:
-        for fault in faults:
+    """CI meets every fault on a few dialects, and every dialect with a few faults."""
+    for row, dialect in enumerate(dialects):
+        for column, fault in enumerate(faults):
             if dialect not in table.VARIANTS or fault in (None, *table.OF_SHAPES):
                 is_quick = dialect == "openai" or fault is None
-                yield pytest.param(dialect, fault, marks=[] if is_quick else [pytest.mark.slow])
+                marks = [pytest.mark.slow, *[pytest.mark.by_hand] * bool((row + column) % 8)]
+                yield pytest.param(dialect, fault, marks=[] if is_quick else marks)
 
 
 def check_exit(ran, code, reason="the truth can be had"):

@@ -33,4 +33,6 @@ def as_json_value(value: Any) -> Any:
 
 
 def as_cell_text(value: Any) -> str:
-    return value if type(value) is str else text_of(as_json_value(value))
+    if value is None or type(value) in (str, int, float):  # nearly every cell
+        return "" if value is None else str(value)
+    return text_of(as_json_value(value))
