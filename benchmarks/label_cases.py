@@ -47,7 +47,8 @@ def label_scale(options: Namespace) -> None:
 
 
 def label_tokens(options: Namespace) -> None:
-    with _llama_server(options) as url:
+    # Without the flag, the server keeps one contender's prompts in memory for the next.
+    with _llama_server(options, "--cache-ram 0") as url:
         jevify.probe(url, force=True)
         for sentences in (2, 8):
             rows = [{"text": _ticket(number, sentences)} for number in range(options.items)]

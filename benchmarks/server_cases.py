@@ -131,13 +131,13 @@ def _force_each_token(url: str, item: dict[str, str]) -> list[float]:
 
 
 @contextmanager
-def _llama_server(options: Namespace) -> Iterator[str]:
+def _llama_server(options: Namespace, more_flags: str = "") -> Iterator[str]:
     Path("slots").mkdir(exist_ok=True)
     port = free_port()
     flags = (
         f"--alias m --host 127.0.0.1 --port {port} --offline --no-ui -t 2 -c 8192 -fa off "
         f"-ctk f32 -ctv f32 -np {SLOTS} -kvu --no-cache-idle-slots -b 512 -ub 512 --jinja "
-        "--slots --slot-save-path slots --metrics"
+        f"--slots --slot-save-path slots --metrics {more_flags}"
     )
     model = options.models / "smollm2-f32.gguf"
     with serving(port, "llama-server", "-m", model, *flags.split(), route="/health") as url:

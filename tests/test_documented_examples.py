@@ -90,12 +90,15 @@ def users_files(solid):
     shutil.copytree(ROOT / "examples", "examples")
     teams = ("billing", "sales", "support")
     rows = (f"Ticket {number},{teams[number % 3]}\n" for number in range(140))
+    piqa = '{"goal": "Open it", "sol1": "Pull", "sol2": "Cry", "label": 0}\n'
     files = {
         "tickets.csv": "text,label\n" + "".join(rows),
         "ticket.txt": "I was charged twice.",
         "quiz.csv": "question,A,B,answer\nWhich gas do plants take in?,oxygen,carbon dioxide,B\n",
+        "fragen.csv": "Frage,eins,zwei,drei,Lösung\nWas?,dies,das,jenes,das\n",
+        "piqa.jsonl": piqa,
         "pairs.csv": "query,passage,label\nTime?,At nine.,yes\nTime?,In Rome.,no\n",
-        "piqa/validation.jsonl": '{"goal": "Open it", "sol1": "Pull", "sol2": "Cry", "label": 0}\n',
+        "piqa/validation.jsonl": piqa,
     }
     for name, text in files.items():
         Path(name).parent.mkdir(exist_ok=True)

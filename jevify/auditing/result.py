@@ -99,7 +99,7 @@ class Audit:
         return sorted(steps, key=lambda step: step[1])
 
     def to_json(self) -> dict[str, Any]:
-        """What `jevify audit --json` prints."""
+        """As `jevify audit` prints it for programs."""
         data = asdict(self) | {
             "findings": {cause: found._asdict() for cause, found in self.findings.items()},
             "kl_interval": list(self.kl_interval),

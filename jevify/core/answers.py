@@ -116,7 +116,7 @@ class Response:
         return self.answers[question_id]
 
     def to_json(self) -> dict[str, Any]:
-        """What `jevify ask --json` prints."""
+        """As `jevify ask` prints it for programs."""
         return {
             "model": self.model,
             "answers": {key: answer.to_json() for key, answer in self.answers.items()},

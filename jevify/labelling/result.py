@@ -47,7 +47,7 @@ class Labelling:
     dry_run: DryRun | None = None  # in place of answers, if nothing was to be asked
 
     def to_json(self) -> dict[str, Any]:
-        """What `jevify label --json` prints."""
+        """As `jevify label` prints it for programs."""
         if self.dry_run:
             return as_json(self.dry_run) | {"rows": self.rows, "reused": self.reused}
         data = as_json(replace(self, table=None))

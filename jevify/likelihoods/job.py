@@ -47,7 +47,7 @@ class Likelihood:
         return -self.logprob / log(2) / max(self.bytes, 1)
 
     def to_json(self) -> dict[str, Any]:
-        """What `jevify likelihood --json` prints."""
+        """As `jevify likelihood` prints it for programs."""
         names = ("logprob", "tokens", "perplexity", "bits_per_byte", "bytes", "rung")
         data = {name: getattr(self, name) for name in names}
         if self.texts:

@@ -71,7 +71,8 @@ class Climb:
             self._check_continued(begun, row.index)
             self._tally.add_row_behind(doubt, row)
         elif self._exact:
-            queue = [text for one in (doubt, *within_reach) for text in self._to_score(one)]
+            others = within_reach * (len(self._tally.labels.names) >= self._exact.batches_from)
+            queue = [text for one in (doubt, *others) for text in self._to_score(one)]
             await self._score(self._exact, list(dict.fromkeys(queue))[: self._exact.batch])
 
     def _check_continued(self, begun: str, index: int | None) -> None:

@@ -41,7 +41,7 @@ class Forced(HttpRung, ExactRung):
     """Scores a text by making the server write it."""
 
     name = "forced"
-    batch = 1024
+    batch, batches_from = 1024, 13  # One wide row settles many labels, and a few take one each.
 
     def __init__(self, channel: Channel, proof: Proof) -> None:
         super().__init__(channel, proof)

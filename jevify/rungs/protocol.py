@@ -73,6 +73,7 @@ class ExactRung(Rung):
     """A rung that can give the probability of any text, however unlikely."""
 
     batch: ClassVar[int] = 1  # how many continuations cost about as much as one
+    batches_from: ClassVar[int] = 0  # with fewer options, only what is most needed is scored
 
     @abstractmethod
     async def score(self, prompt: Prompt, continuations: Sequence[str]) -> list[Scored]: ...

@@ -63,7 +63,7 @@ class Comparison:
         return not self.missed
 
     def to_json(self) -> dict[str, Any]:
-        """What `jevify compare --json` prints."""
+        """As `jevify compare` prints it for programs."""
         return as_json(self)
 
 

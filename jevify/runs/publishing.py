@@ -38,7 +38,7 @@ class Evaluation(Figures):
     dry_run: DryRun | None = None  # in place of results, if nothing was to be asked
 
     def to_json(self) -> dict[str, Any]:
-        """What `jevify eval --json` prints."""
+        """As `jevify eval` prints it for programs."""
         if self.dry_run:
             return as_json(self.dry_run)
         return as_json(

@@ -58,7 +58,7 @@ class TuningResult:
         return [name for name, value in steps.items() if value and not self.is_worse]
 
     def to_json(self) -> dict[str, Any]:
-        """What `jevify tune --json` prints."""
+        """As `jevify tune` prints it for programs."""
         fitted = self.tuning.model_dump(
             mode="json", exclude={"identity", "canaries", "rows", "date"}
         )

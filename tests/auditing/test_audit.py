@@ -67,7 +67,9 @@ def verdict(ran, code):
 
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.slow
-@pytest.mark.parametrize("dialect", ["llama-server", "tensorfold", "openrouter"])
+@pytest.mark.parametrize(
+    "dialect", [pytest.param("llama-server", marks=pytest.mark.by_hand), "tensorfold", "openrouter"]
+)
 def test_each_cause_is_named_alone(cli, two, dialect, fault):
     two(dialect, faults=[fault])
     found = verdict(cli(*AUDIT, "--json"), 1)

@@ -29,6 +29,7 @@ def test_unicode_is_read_however_odd_it_looks(text):
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")))
+@pytest.mark.slow
 def test_any_utf8_is_read_as_utf8(text):
     assert decode_text(text.encode(), "s") == text
 

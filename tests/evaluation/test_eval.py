@@ -51,6 +51,7 @@ def test_the_gate(cli, probed):
     ("output", "code"),
     [("| true", 0), ("2>&1 | true", 0), (">&-", 0), ("--json >&- 2>&- <&-", 0), ("> /dev/full", 2)],
 )
+@pytest.mark.slow
 def test_a_lost_standard_output_is_no_missed_gate(probed, output, code):
     probed()
     write_suite(2)

@@ -72,6 +72,7 @@ def test_noise_is_recorded_and_is_no_drift(cli, probed):
         ("openai", ["after-temperature"], "temperature 1"),
     ],
 )
+@pytest.mark.slow
 def test_oddities_are_named(probed, dialect, faults, words):
     assert words in " ".join(probed(dialect, faults=faults).record_made["notes"])
 

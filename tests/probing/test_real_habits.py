@@ -73,6 +73,7 @@ def test_late_prompt_rows_keep_the_cache(probed):
         ("fireworks", [], []),
     ],
 )
+@pytest.mark.slow
 def test_cloze_on_characters_that_come_as_bytes(probed, dialect, flags, faults):
     model = probed(dialect, "--mode", "raw", *flags, faults=faults).model
     start, expected = len(model.encode("Which city?").ids), []
@@ -116,6 +117,7 @@ class TestSixteenBits:
 
 
 @pytest.mark.parametrize("dialect", ["openai", "tensorfold", "sglang"])
+@pytest.mark.slow
 def test_a_system_message_must_reach_the_model(cli, start, dialect):
     write_recipe(server := start(dialect), system="Be strict.")
     assert "system" not in cli("probe", "--json").err
@@ -160,11 +162,13 @@ def test_azure_from_its_recipe(cli, start, monkeypatch):
     assert server.api_key not in Path("jevify.yaml").read_text()
 
 
+@pytest.mark.slow
 def test_a_servers_own_words_are_not_taken_for_a_flag(cli, start):
     assert cli("probe", start("dynamo-lost-batch").url).failed(3, "missing field 'prompt'")
 
 
 @pytest.mark.parametrize("dialect", ["llama-server", "tensorfold"])
+@pytest.mark.slow
 def test_a_canary_survives_midnight_where_the_template_states_the_date(cli, probed, dialect):
     def on(day, swing):
         """A model whose mood swings with any date, by `swing` with the template's."""

@@ -37,6 +37,7 @@ def test_it_is_unproven_elsewhere(probed, dialect):
     assert probed(dialect).record_made["rungs"]["forced"]["proven"] is False
 
 
+@pytest.mark.slow
 def test_cloze_gives_the_sums_of_prompt_rows(cli, probed):
     options = ["a cup of tea", "a cup of milk", "是 🙂", "Łódź, 東京", "x </s> y"]
     write_suite(2, options=options, question="Emoji 🙂 here?")

@@ -42,6 +42,7 @@ def believing(share):
     return ToyModel(lambda text, options: [share, 1 - share] if "Which?" in text else None)
 
 
+@pytest.mark.slow
 def test_estimates_come_only_when_allowed_and_show_their_interval(cli, probed, start):
     assert cli("probe", start(faults=["null-logprobs"]).url).failed(3, "--allow-estimate")
     server = probed("openai", "--allow-estimate", faults=["null-logprobs"])
@@ -52,6 +53,7 @@ def test_estimates_come_only_when_allowed_and_show_their_interval(cli, probed, s
     assert misses(server) <= 3
 
 
+@pytest.mark.slow
 def test_the_servers_default_samplers_are_switched_off(probed):
     server = probed("llama-server", *SAMPLED, model=believing(0.04))
     assert proof_of(server)["samplers"].items() >= {"top_k": 0, "min_p": 0}.items()
@@ -65,6 +67,7 @@ def test_each_server_gets_the_value_that_it_takes(probed):
 
 
 @pytest.mark.parametrize(("fault", "share"), [("stuck-min-p", 0.04), ("stuck-top-p", 0.07)])
+@pytest.mark.slow
 def test_a_cut_that_cannot_be_switched_off_widens_the_interval(probed, fault, share):
     server = probed("openai", *SAMPLED, faults=[fault], model=believing(share))
     assert "may cut unlikely tokens" in " ".join(server.record_made["notes"])
@@ -103,6 +106,7 @@ def test_a_reply_that_ends_at_once_is_a_draw_with_no_label(cli, probed):
     assert cli(*WHICH).failed(4, "holds no token")
 
 
+@pytest.mark.slow
 def test_a_batch_that_comes_back_short_is_not_used(cli, probed):
     assert "choices" not in proof_of(probed("vllm", *SAMPLED, faults=["batch-short"]))
 

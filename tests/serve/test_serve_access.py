@@ -42,6 +42,7 @@ def test_loopback_names_are_served_and_any_key_is_tolerated(open_server, host):
     assert open_server.ask({"host": host, "authorization": "Bearer any"}).status_code == 200
 
 
+@pytest.mark.slow
 def test_a_public_server_takes_addresses_and_the_names_it_was_given():
     access = Access(None, ["Jevify"], is_public=True)
     access.refuse_web_pages({"host": "192.0.2.7:8700"})

@@ -86,6 +86,7 @@ def test_health_does_not_wait_for_a_hung_upstream(monkeypatch):
 
 
 @pytest.mark.parametrize("down", [0, 2], ids=["between requests", "with an outage"])
+@pytest.mark.slow
 def test_no_answer_comes_from_weights_that_a_restart_brought(probed, tmp_path, down):
     fake = probed()
     with serving("jevify.yaml", tmp_path, "--check-every", "3600") as served:
@@ -96,6 +97,7 @@ def test_no_answer_comes_from_weights_that_a_restart_brought(probed, tmp_path, d
         wait_until(lambda: served.ask().json() == first)
 
 
+@pytest.mark.slow
 def test_an_address_that_drops_images_is_refused_after_a_text_question(probed, start, tmp_path):
     probed()
     blind = start(faults=["drops-images"])
@@ -105,6 +107,7 @@ def test_an_address_that_drops_images_is_refused_after_a_text_question(probed, s
         assert status(served) == (503, "upstream_drift")
 
 
+@pytest.mark.slow
 def test_checks_go_on_in_a_pause_and_spare_the_next_question(probed, tmp_path):
     fake = probed()
     with serving("jevify.yaml", tmp_path, "--check-every", "0.2") as served:
@@ -139,6 +142,7 @@ def test_the_queue_is_bounded_in_bytes_too():
         hold(100)
 
 
+@pytest.mark.slow
 def test_a_caller_that_hangs_up_cancels_its_work(open_server, upstream):
     upstream.delay = 0.1
     many = body(questions={str(at): WET for at in range(400)})

@@ -58,8 +58,9 @@ def pairs(dialects, faults):
     for row, dialect in enumerate(dialects):
         for column, fault in enumerate(faults):
             if dialect not in table.VARIANTS or fault in (None, *table.OF_SHAPES):
-                is_quick = dialect == "openai" or fault is None
-                marks = [pytest.mark.slow, *[pytest.mark.by_hand] * bool((row + column) % 8)]
+                is_quick = dialect == "openai" or (fault is None and dialect not in table.VARIANTS)
+                is_rare = bool(fault and (row + column) % 8)
+                marks = [pytest.mark.slow, *[pytest.mark.by_hand] * is_rare]
                 yield pytest.param(dialect, fault, marks=[] if is_quick else marks)
 
 
@@ -211,6 +212,7 @@ def replies_to(requests, client, dialect, model, faults):
 
 
 @pytest.mark.slow
+@pytest.mark.by_hand
 def test_the_faults_that_the_client_never_reaches(cli, start):
     """A fault that changes no reply passes every test above, and so proves nothing."""
     unreached, model = {None, *STEADY_FAULTS}, model_for("inline-reasoning")

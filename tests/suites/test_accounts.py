@@ -67,7 +67,7 @@ def test_the_table_goes_to_standard_error_and_the_report_repeats_the_warning(cli
     path = save("question,A,B,answer,year,<b>by</b>\nQ,x,y,B,2020,Ann\x1b[2J\n")
     ran = cli("suite", path)
     assert ran.json()["gold"] == 1
-    assert ran.err.splitlines()[-4:] == [
+    assert ran.err.splitlines()[-5:-1] == [
         "B          options   y",
         "answer     answer    B",
         "year       not used  2020",

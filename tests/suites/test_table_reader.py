@@ -56,6 +56,7 @@ def test_parquet_keeps_its_types_and_its_schema(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["s.csv", "s.jsonl", "s.jsonl.gz"])
+@pytest.mark.slow
 def test_text_is_streamed(name, save):
     text = "word " * 1000
     line = f"{text},a\n" if name == "s.csv" else json.dumps({"text": text}) + "\n"

@@ -68,6 +68,7 @@ def test_a_calibrated_model_is_left_alone(bench):
     assert f"It took {requests} requests" in done.out
 
 
+@pytest.mark.slow
 def test_ask_and_eval_do_what_tuning_promised_and_only_where_it_did(bench):
     bench.serve(temperature=0.4, letter_bias=[3.0, 0.0, -2.0])
     suite = bench.tickets(120)
@@ -124,6 +125,7 @@ def test_each_question_keeps_its_own_tuning(bench):
     assert bench.ask() == tuned
 
 
+@pytest.mark.slow
 def test_what_is_clearly_worse_on_the_held_out_rows_is_not_saved(bench):
     bench.serve()
     question = jevify.Question.choice(bench.question, bench.teams)
