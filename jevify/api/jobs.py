@@ -24,11 +24,12 @@ from jevify.evaluation.own_examples import example_settings, with_examples
 from jevify.evaluation.plan import choose_examples, make_manifest
 from jevify.likelihoods.job import WINDOW, Likelihood, score_texts
 from jevify.prompting.examples import Examples
-from jevify.recipe.storage import RecipeFile, RecipeName, load_recipe, locate, other_url
+from jevify.recipe.storage import RecipeFile, RecipeName, load_recipe, locate, other_url, other_urls
 from jevify.runs import Comparison, Evaluation
 from jevify.runs.comparison import Gates
 from jevify.runs.standings import Standings, rank
 from jevify.session import Method, Session
+from jevify.session.replicas import open_session
 from jevify.suites import Suite, load_suite, select
 from jevify.suites.accounts import table_text
 from jevify.suites.given_options import Options, OptionsFile, given_options
@@ -45,7 +46,7 @@ def evaluate(
     *,
     recipe: RecipeName = None,
     out: Folder | None = None,
-    url: str | None = None,
+    url: str | Sequence[str] | None = None,
     method: Method = "labels",
     prompt: PromptSource | None = None,
     set: Mapping[str, str] | None = None,
@@ -75,6 +76,7 @@ def evaluate(
     With `out`, the run and its report are kept there, and the same call resumes it. An item that
     fails is counted in `failed`. A failure that stops the run is raised, with the figures so far
     as its `result`. With `dry_run`, nothing is asked or written; see the result's `dry_run`.
+    A list as `url` names replicas, which share the items.
     """
     if fail_under is not None and not 0 <= fail_under <= 1:
         raise InputError("`fail_under` is a fraction from 0 to 1, such as 0.8.")
@@ -107,8 +109,8 @@ def evaluate(
         else:
             shown = choose_examples(pool, items, shots, seed, progress)
     tuned = tuned and method == "labels"
-    session = Session(
-        settings, url=other_url(url), tuned=tuned, rotations=rotations, examples=shown
+    session = open_session(
+        settings, other_urls(url), progress, tuned=tuned, rotations=rotations, examples=shown
     )
     check_plan(session, items, progress, method, pack)
     if dry_run:

@@ -20,8 +20,8 @@ from jevify.labelling.review import review_paths
 from jevify.labelling.table import open_table
 from jevify.labelling.writing import Output
 from jevify.prompting.examples import Examples
-from jevify.recipe.storage import RecipeName, load_recipe, locate, other_url
-from jevify.session import Session
+from jevify.recipe.storage import RecipeName, load_recipe, locate, other_urls
+from jevify.session.replicas import open_session
 from jevify.suites.classes import given_classes
 from jevify.suites.given_options import Options, OptionsFile, given_options
 from jevify.suites.names import is_known, plain
@@ -34,7 +34,7 @@ def label(
     *,
     out: Folder | None = None,
     recipe: RecipeName = None,
-    url: str | None = None,
+    url: str | Sequence[str] | None = None,
     questions: Folder | Mapping[str, Any] | None = None,
     question: str | Question | None = None,
     options: Options = (),
@@ -64,6 +64,7 @@ def label(
     The table is written to `out` with new columns. A frame or a list also comes back with them, as
     the result's `table`. Answers are kept in `store`, by default beside `out`, and none is asked
     twice. A row that fails is counted in `failed`; a failure that stops the run is raised.
+    A list as `url` names replicas of the first recipe's model, which share the rows.
     """
     progress = PROGRESS.get()()
     check_shots(shots, nearest, has_examples=examples is not None)
@@ -105,8 +106,8 @@ def label(
     # Each row brings its own. The session needs to know only that there are some.
     shown = Examples(tuple(one for chooser in plan.choosers.values() for one in chooser.pool[:1]))
     sessions = [
-        Session(one, url=at, tuned=tuned, rotations=rotations, examples=shown)
-        for one, at in zip(settings, (other_url(url), None), strict=False)
+        open_session(one, urls, progress, tuned=tuned, rotations=rotations, examples=shown)
+        for one, urls in zip(settings, (other_urls(url), []), strict=False)
     ]
     recipes = Recipes(sessions, [os.fspath(one or locate(one)) for one in names], agree or 0.95)
     return label_table(plan, recipes, kept, progress, review=review, dry_run=dry_run)

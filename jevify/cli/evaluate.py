@@ -20,7 +20,7 @@ def evaluate(
         Path | None, Option(metavar="DIR", help="The run's folder. Name it again to resume.")
     ] = None,
     recipe: options.Recipe = None,
-    url: options.Url = None,
+    url: options.Urls = None,
     method: Annotated[
         Literal["labels", "cloze"], Option(help="Read one row, or sum each option's own tokens.")
     ] = "labels",

@@ -15,7 +15,7 @@ def label(
         Path | None, Option(metavar="FILE", help="The result: .csv, .xlsx, .parquet or .jsonl.")
     ] = None,
     recipe: options.Recipe = None,
-    url: options.Url = None,
+    url: options.Urls = None,
     questions: options.Questions = None,
     question: options.Question = None,
     option: options.Classes = None,

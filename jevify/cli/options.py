@@ -21,6 +21,14 @@ Url = Annotated[
     str | None,
     Option("--url", metavar="URL", help="The same model at another address. Default: $JEVIFY_URL."),
 ]
+Urls = Annotated[
+    list[str] | None,
+    Option(
+        "--url",
+        metavar="URL",
+        help="The same model at another address. Repeat for replicas. Default: $JEVIFY_URL.",
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")]
 NoTuning = Annotated[bool, Option("--no-tuning", help="Leave the recipe's tuning off.")]
 Rotations = Annotated[

@@ -87,12 +87,15 @@ async def _ask(
 ) -> None:
     # The items of one state come together, and share its thumbnails.
     thumbnail = lru_cache(maxsize=16)(folder.save_thumbnail)
+    counted: set[str] = set()
 
     async def convert(done: Done) -> Result:
         thumbnails = [await asyncio.to_thread(thumbnail, image) for image in done.state.images]
         result = as_result(done, tuple(thumbnails))
         result = nearest.completed(result, done) if nearest else result
-        advance(result.correct)
+        if result.id not in counted:  # A replica may have handed it back.
+            counted.add(result.id)
+            advance(result.correct)
         return result
 
     def commit(results: list[Result]) -> None:

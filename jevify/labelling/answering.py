@@ -73,7 +73,7 @@ class Answerer:
             for batch in self._batches(task):
                 await self._ask_batch(run, task, batch, advance)
                 await asyncio.sleep(0)  # so that an interrupt is noticed
-        self.requests += run.requests - self.session.watch.requests
+        self.requests += run.item_requests
 
     async def _ask_batch(
         self, run: Run[Entry], task: Task, batch: Sequence[Posed], advance: Advance
@@ -89,12 +89,14 @@ class Answerer:
 
         async def convert(done: Done) -> Entry:
             key, entry = asks[done.item.id].key, _as_entry(done)
+            if key not in self._unchecked:  # A replica may have handed it back.
+                advance(None)
             known[key] = self._unchecked[key] = entry
             if isinstance(entry, Failure):
                 self._failures[key] = entry
             else:
+                self._failures.pop(key, None)
                 self._patience = MUCH_PATIENCE
-            advance(None)
             return key, entry
 
         # Rows that failed in an earlier run may all fail again, and must not stop this one.
@@ -159,7 +161,7 @@ class Answerer:
             if ids and isinstance(subject, Subject):
                 count += 1
                 size += len(subject.state) + sum(len(i) for i in subject.images if type(i) is bytes)
-            if count >= _ROWS_AT_ONCE or size >= _BYTES_AT_ONCE:
+            if count >= _ROWS_AT_ONCE * self.session.servers or size >= _BYTES_AT_ONCE:
                 yield posed()
                 rows, count, size = {id: [] for id in rows}, 0, 0
         yield posed()

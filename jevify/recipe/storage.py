@@ -2,6 +2,7 @@
 
 import difflib
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -48,6 +49,14 @@ def locate(name: RecipeName) -> Path:
 def other_url(typed: str | None) -> str | None:
     """The address at which the user wants the recipe's model asked, if not the recipe's own."""
     return typed if typed is not None else os.environ.get(URL_VARIABLE) or None
+
+
+def other_urls(typed: str | Sequence[str] | None) -> list[str]:
+    """As `other_url`, for a job that takes replicas."""
+    if typed and not isinstance(typed, str):
+        return list(typed)
+    url = other_url(typed if isinstance(typed, str) else None)
+    return [] if url is None else [url]
 
 
 def load_recipe(name: RecipeName) -> Recipe:

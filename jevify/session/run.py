@@ -1,8 +1,9 @@
 """Many items, in an order that a cache can serve. A result is held until a later check passes."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from itertools import islice
 from math import inf
 from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, Self, TypeVar
 
@@ -63,6 +64,11 @@ class Run(Generic[Kept]):
         """All that were sent, the checks' too."""
         return self._spent.requests + self._watch.requests
 
+    @property
+    def item_requests(self) -> int:
+        """Those that were sent for items, and not for checks."""
+        return self._spent.requests
+
     @asynccontextmanager
     async def checked(self, *, images: bool) -> AsyncIterator[Self]:
         await self._watch.check(images=images)
@@ -71,13 +77,13 @@ class Run(Generic[Kept]):
                 yield self
         except asyncio.CancelledError:
             with suppress(JevifyError):
-                await self._finish()
+                await self.finish()
             raise
         except JevifyError as error:
             if not (self._failure or isinstance(error, QuotaError)):
-                await self._finish()
+                await self.finish()
             raise
-        await self._finish()
+        await self.finish()
 
     async def map(
         self,
@@ -88,13 +94,15 @@ class Run(Generic[Kept]):
         pack: bool = False,
         style_of: Callable[["Item"], Style | None] = lambda _: None,
         patience: float = inf,
+        share: Iterator[list["Item"]] | None = None,
     ) -> None:
         """Ask each item, and hold what `convert` makes of its outcome or its own failure.
 
         An item that `style_of` gives a style is asked in it, once and untuned. The run gives up
-        once `patience` items in a row have failed alike.
+        once `patience` items in a row have failed alike. Given a `share` of the items, it asks
+        only those, and takes each state's as it has room.
         """
-        asker, groups, streak = self._asker, _by_state(items), _Streak(patience)
+        asker, groups, streak = self._asker, by_state(items), _Streak(patience)
 
         async def hold(done: Done) -> None:
             kept = await convert(done)
@@ -127,9 +135,15 @@ class Run(Generic[Kept]):
         await self._prove(items)
         shares_a_prefix = self._shares_a_prefix(items[0], style_of(items[0]))
         width = self._width(groups, method, shares_a_prefix)
+        queue = share or iter(groups)
         if asker.record.cache and shares_a_prefix:
-            await ask_group(groups.pop(0))
-        await drain(ask_group, groups, min(width, len(groups)))
+            await drain(ask_group, islice(queue, 1), 1)
+        await drain(ask_group, queue, min(width, len(groups)))
+
+    async def finish(self) -> None:
+        """Commit all that is held, once a check has passed."""
+        if self._held:
+            await self._check()
 
     async def _prove(self, items: Sequence["Item"]) -> None:
         """Each own prompt, on its first few items."""
@@ -216,10 +230,6 @@ class Run(Generic[Kept]):
         computed = spent.input_tokens - (spent.cached_tokens or 0)
         return max(computed, _LEAST_TOKENS * spent.requests), spent.requests
 
-    async def _finish(self) -> None:
-        if self._held:
-            await self._check()
-
     async def _check(self, *, if_in_doubt: bool = False) -> None:
         """Other items go on meanwhile. The check vouches only for what was read before it."""
         async with self._checking:
@@ -276,7 +286,7 @@ class _Streak:
         return self._length % _FAILURES_BEFORE_A_CHECK == 0
 
 
-def _by_state(items: Iterable["Item"]) -> list[list["Item"]]:
+def by_state(items: Iterable["Item"]) -> list[list["Item"]]:
     """Items that share a state stay together, so that the server's cache still holds it."""
     groups: dict[object, list[Item]] = {}
     for item in items:

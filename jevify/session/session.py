@@ -59,6 +59,7 @@ class Session:
         source = self._asker.source
         self.model = source.recipe.endpoint.model or ""
         self.width = self._asker.width
+        self.servers = 1
         self._max_age = inf if recipe.endpoint.is_local else max_age
         self._proven_here: set[bool] = set()
         self._read_whole = 0

@@ -346,7 +346,10 @@ def test_a_full_disk_loses_no_checked_answer(cli, probed, out, room):
     tickets(range(2))
     cli(*command("in.csv", out))
     earlier = Path(out).read_bytes()
-    tickets(range(300 if room > 55_000 else 700), note=lambda n: "".join(digest([n, part]) for part in range(60)))
+    tickets(
+        range(300 if room > 55_000 else 700),
+        note=lambda n: "".join(digest([n, part]) for part in range(60)),
+    )
 
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))

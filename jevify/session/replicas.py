@@ -1,0 +1,246 @@
+"""One model at several addresses. Each has its own checks, and takes work when it has room."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager
+from copy import copy
+from math import inf
+from time import monotonic
+from typing import TYPE_CHECKING, Any, Generic, Self
+
+from jevify.core.errors import InputError, JevifyError, QuotaError, ServerError
+from jevify.core.progress import Progress
+from jevify.prompting.wording import Style
+from jevify.recipe.schema import Recipe
+from jevify.session.run import Done, Kept, Method, Run, by_state
+from jevify.session.session import Session
+from jevify.wire.http import backoff
+
+if TYPE_CHECKING:
+    from jevify.suites import Item
+
+_SECONDS_FOR_A_LATE_FIRST_CHECK = 3.0
+_WEIGHT_OF_THE_LATEST = 0.1
+
+
+def open_session(
+    recipe: Recipe, urls: Sequence[str], progress: Progress, **settings: Any
+) -> Session:
+    """At the recipe's own address, at another, or at several."""
+    if len(urls) > 1:
+        return Replicas(recipe, urls, progress, **settings)
+    return Session(recipe, url=urls[0] if urls else None, **settings)
+
+
+class Replicas(Session):
+    """A session whose runs are spread over several addresses. All else is asked at the first."""
+
+    def __init__(
+        self, recipe: Recipe, urls: Sequence[str], progress: Progress, **settings: Any
+    ) -> None:
+        addresses = [recipe.at(url).endpoint.url for url in urls]
+        for url in (url for url in addresses if addresses.count(url) > 1):
+            raise InputError(f"`url` names {url} twice. Name it once, and raise `concurrency`.")
+        super().__init__(recipe, url=urls[0], **settings)
+        self.servers = len(urls)
+        self._replicas = [_Replica(Session(recipe, url=url, **settings), progress) for url in urls]
+        self.watch = self._replicas[0].session.watch
+
+    async def close(self) -> None:
+        await super().close()
+        for replica in self._replicas:
+            await replica.session.close()
+
+    def run(self, commit: Callable[[list[Kept]], None], *, images: bool) -> Any:
+        """A `SharedRun`, which a job uses as it does a `Run`."""
+        return SharedRun(self._replicas, commit).checked(images=images)
+
+    def unchecked_origins(self) -> list[str]:
+        found = (text for one in self._replicas for text in one.session.unchecked_origins())
+        return list(dict.fromkeys(found))
+
+
+class _Replica:
+    def __init__(self, session: Session, progress: Progress) -> None:
+        self.session = session
+        self.failure: JevifyError | None = None
+        self.is_shut_out = False
+        self.is_new = True
+        self.seconds_an_item = 0.0
+        self._progress = progress
+        self._name = f"The replica {session.recipe.endpoint.url}"
+
+    @property
+    def lag(self) -> float:
+        """The seconds from taking an item until a check can vouch for it."""
+        return self.seconds_an_item + self.session.watch.last_seconds
+
+    def note_passed(self) -> None:
+        if self.failure:
+            self._progress.warn(f"{self._name} is back, and has passed its check.")
+        self.failure, self.is_new = None, False
+
+    def note_failed(self, error: JevifyError) -> None:
+        failed_check = self.session.watch.failure
+        self.is_shut_out = isinstance(error, QuotaError) or not isinstance(
+            failed_check, ServerError
+        )
+        if self.is_shut_out or not self.failure:
+            fate = "is shut out" if self.is_shut_out else "gets no work until it passes a check"
+            self._progress.warn(f"{self._name} {fate}. {error}")
+        self.failure, self.is_new = error, False
+
+    def note_silent(self) -> None:
+        self._progress.warn(f"{self._name} had not answered its first check, and got no work.")
+        self.is_new = False
+
+
+class SharedRun(Generic[Kept]):
+    """A `Run` on each replica, and one queue. What no check vouches for goes back into it."""
+
+    def __init__(self, replicas: Sequence[_Replica], commit: Callable[[list[Kept]], None]) -> None:
+        self._replicas, self._commit = replicas, commit
+        self._runs: list[Run[tuple[str, Kept]]] = []
+        self._waiting: deque[list[Item]] = deque()
+        # What each replica that has passed its check holds, by id, with when it was taken.
+        self._taken: dict[_Replica, dict[str, tuple[Item, float]]] = {}
+        self._failed = {replica for replica in replicas if replica.is_shut_out}
+        self._stop: BaseException | None = None
+        self._is_over = False
+        self._changed = asyncio.Event()
+        self._answered, self._began = 0, monotonic()
+        self._ask: Callable[[_Replica, Run[tuple[str, Kept]]], Awaitable[None]]
+
+    @property
+    def item_requests(self) -> int:
+        return sum(run.item_requests for run in self._runs)
+
+    @asynccontextmanager
+    async def checked(self, *, images: bool) -> AsyncIterator[Self]:
+        tasks = [asyncio.create_task(self._serve(one, images)) for one in self._replicas]
+        try:
+            yield self
+            await self._hear_from_all()
+        finally:
+            self._is_over = True
+            for task in tasks:
+                task.cancel()
+            # Each checks what it still holds.
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def map(
+        self,
+        items: Sequence["Item"],
+        convert: Callable[[Done], Awaitable[Kept]],
+        *,
+        method: Method = "labels",
+        pack: bool = False,
+        style_of: Callable[["Item"], Style | None] = lambda _: None,
+        patience: float = inf,
+    ) -> None:
+        """As `Run.map`, but it ends only once all are committed.
+
+        An item that is handed back is converted again, and only the last result is committed.
+        """
+
+        async def ask(replica: _Replica, run: Run[tuple[str, Kept]]) -> None:
+            async def timed(done: Done) -> tuple[str, Kept]:
+                seconds = monotonic() - self._taken[replica][done.item.id][1]
+                usual = replica.seconds_an_item or seconds
+                replica.seconds_an_item = usual + _WEIGHT_OF_THE_LATEST * (seconds - usual)
+                self._answered += 1
+                return done.item.id, await convert(done)
+
+            await run.map(
+                items,
+                timed,
+                method=method,
+                pack=pack,
+                style_of=style_of,
+                patience=patience,
+                share=self._share(replica, waiting),
+            )
+
+        waiting = deque(by_state(items))
+        self._ask, self._waiting = ask, waiting
+        self._changed.set()
+        await self._until(lambda: bool(self._stop) or not self._has_work())
+        if self._stop:
+            raise self._stop
+
+    def _has_work(self) -> bool:
+        if len(self._failed) == len(self._replicas):
+            raise _none_left(self._replicas)
+        return bool(self._waiting) or any(self._taken.values())
+
+    async def _serve(self, replica: _Replica, images: bool) -> None:
+        tries = 0
+        while not (replica.is_shut_out or self._stop):
+            try:
+                await self._work(replica, images)
+            except Exception as error:
+                if isinstance(error, JevifyError) and not isinstance(error, InputError):
+                    replica.note_failed(error)
+                    self._failed.add(replica)
+                else:
+                    self._stop = error
+            unchecked = (item for item, _ in self._taken.pop(replica, {}).values())
+            self._waiting.extendleft(reversed(by_state(unchecked)))
+            self._changed.set()
+            if self._is_over:
+                return
+            await asyncio.sleep(backoff(tries := min(tries + 1, 10)))
+
+    async def _work(self, replica: _Replica, images: bool) -> None:
+        def commit(results: list[tuple[str, Kept]]) -> None:
+            self._commit([kept for _, kept in results])
+            for id, _ in results:
+                del self._taken[replica][id]
+            self._changed.set()
+
+        async with replica.session.run(commit, images=images) as run:
+            replica.note_passed()
+            self._runs.append(run)
+            self._failed.discard(replica)
+            self._taken[replica] = {}
+            while True:
+                self._changed.set()
+                await self._until(lambda: self._is_wanted(replica))
+                await self._ask(replica, run)
+                await run.finish()
+
+    def _share(self, replica: _Replica, waiting: deque[list["Item"]]) -> Iterator[list["Item"]]:
+        while waiting and self._is_wanted(replica):
+            group, now = waiting.popleft(), monotonic()
+            self._taken[replica] |= {item.id: (item, now) for item in group}
+            yield group
+
+    def _is_wanted(self, replica: _Replica) -> bool:
+        """A slow replica leaves the last items to the others, who would else wait for it."""
+        if not (self._waiting and self._answered):
+            return bool(self._waiting)
+        items_left = len(self._waiting) * len(self._waiting[0])
+        seconds_left = items_left * (monotonic() - self._began) / self._answered
+        return replica.lag - min(one.lag for one in self._taken) <= seconds_left
+
+    async def _until(self, holds: Callable[[], bool]) -> None:
+        while not holds():
+            self._changed.clear()
+            await self._changed.wait()
+
+    async def _hear_from_all(self) -> None:
+        """So that a short run still names a replica that is at fault."""
+        try:
+            async with asyncio.timeout(_SECONDS_FOR_A_LATE_FIRST_CHECK):
+                await self._until(lambda: not any(one.is_new for one in self._replicas))
+        except TimeoutError:
+            for replica in (one for one in self._replicas if one.is_new):
+                replica.note_silent()
+
+
+def _none_left(replicas: Sequence[_Replica]) -> JevifyError:
+    failures = (replica.failure for replica in replicas if replica.failure)
+    worst = copy(max(failures, key=lambda failure: failure.exit_code))
+    worst.args = (f"None of the {len(replicas)} replicas is left. {worst}",)
+    return worst
