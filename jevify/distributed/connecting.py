@@ -1,0 +1,112 @@
+"""Starting Ray on this machine, or joining a cluster that runs."""
+
+import logging
+import os
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from importlib.util import find_spec
+from typing import Any
+from unittest.mock import patch
+from urllib.parse import urlsplit
+
+from jevify.core.display import shorten
+from jevify.core.errors import InputError, ServerError, missing_extra
+from jevify.core.files import os_reason
+
+_SECONDS_TO_CONNECT = 5
+# Ray reads these on import. The user's own values win.
+_DEFAULTS = {
+    "RAY_BACKEND_LOG_LEVEL": "fatal",
+    "RAY_NUM_REDIS_GET_RETRIES": "2",
+}
+_LOCAL = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this binds Ray to loopback.
+}
+
+
+def check_address(address: str | None, actors: int | None) -> None:
+    """Refuse what cannot work before Ray starts, which takes seconds."""
+    if actors is not None and (address is None or type(actors) is not int or actors < 1):
+        raise InputError("`actors` is a number from 1, and goes with `ray`.")
+    if address is None:
+        return
+    if not all(map(find_spec, ("ray", "pyarrow", "pandas"))):
+        raise missing_extra("ray", "`ray`")
+    if address not in ("local", "auto"):
+        _host_and_port(address)
+
+
+@contextmanager
+def connected(address: str) -> Iterator[None]:
+    """A connection that the caller already has is used, and left open."""
+    settings = _DEFAULTS | dict(os.environ) | (_LOCAL if address == "local" else {})
+    with ExitStack() as stack:
+        with patch.dict(os.environ, settings):
+            import ray
+
+            if not ray.is_initialized():
+                stack.callback(ray.shutdown)
+                with _keeping_sigterm():
+                    (_start if address == "local" else _join)(ray, address)
+            elif address not in ("auto", ray.get_runtime_context().gcs_address):
+                raise InputError('This process has joined a Ray cluster. Use it: `ray="auto"`.')
+        yield
+
+
+def _start(ray: Any, address: str) -> None:
+    # Even with both switched off, Ray starts the dashboard's process for its usage statistics,
+    # and that asks the clouds' metadata addresses where it runs.
+    with (
+        patch("ray._private.node.Node.start_api_server"),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+    ):
+        _init(ray, address, "Ray cannot start here", include_dashboard=False)
+
+
+def _join(ray: Any, address: str) -> None:
+    problem = f"The Ray cluster at {address} cannot be joined"
+    if address != "auto":
+        try:
+            socket.create_connection(_host_and_port(address), _SECONDS_TO_CONNECT).close()
+        except OSError as error:
+            raise ServerError(
+                f"The Ray cluster at {address} cannot be reached: {os_reason(error)}. Give the "
+                'address that `ray start --head` printed, or `ray="local"`.'
+            ) from None
+    _init(ray, address, problem)
+
+
+def _init(ray: Any, address: str, problem: str, **settings: Any) -> None:
+    try:
+        ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False, **settings)
+    except Exception as error:  # Ray raises many kinds.
+        raise ServerError(
+            f"{problem}: {shorten(' '.join(str(error).split()), 400)} Run this on one of the "
+            "cluster's nodes, with the same Ray and Python, and see `ray status`."
+        ) from None
+
+
+def _host_and_port(address: str) -> tuple[str, int]:
+    with suppress(ValueError):
+        parts = urlsplit(f"//{address}")
+        if parts.hostname and parts.port and not (parts.path or parts.username):
+            return parts.hostname, parts.port
+    raise InputError(
+        "`ray` is local, auto or the head's HOST:PORT, such as 10.0.0.5:6379. Ray Data does not "
+        "work through ray:// or the dashboard's address: run this on one of the cluster's nodes."
+    )
+
+
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Ray's own handler would end the process before the job has put its work away."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)

@@ -1,0 +1,162 @@
+"""A run of `label` on Ray, from the paths that the user gave to the result."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from filelock import FileLock, Timeout
+
+from jevify.core.errors import InputError, JevifyError
+from jevify.core.progress import Progress
+from jevify.distributed import parts_folder
+from jevify.distributed.connecting import connected
+from jevify.distributed.corpus import TableFile, find_files
+from jevify.distributed.labelling import CorpusJob
+from jevify.distributed.locations import Location
+from jevify.distributed.nodes import check_nodes, key_variables
+from jevify.distributed.parts_folder import PartsFolder
+from jevify.distributed.pool import each_in_a_task
+from jevify.distributed.surveying import CorpusPlan
+from jevify.labelling.job import Recipes
+from jevify.labelling.plan import Plan, Wishes, check_not_read
+from jevify.labelling.result import Labelling
+from jevify.labelling.review import review_paths
+from jevify.labelling.table import Table
+from jevify.labelling.writing import Output
+from jevify.recipe.schema import Recipe
+from jevify.session.settings import SessionSettings
+from jevify.suites.formats.grid import Knows
+
+
+@dataclass(frozen=True)
+class CorpusPaths:
+    """Where a run reads and writes. Make one with `checked`."""
+
+    given: list[Location]
+    files: list[Location]
+    out: Location
+    stores: Location
+    review: int | None
+
+    @classmethod
+    def checked(
+        cls,
+        table: Any,
+        out: str | os.PathLike[str] | None,
+        store: str | os.PathLike[str] | None,
+        review: int | None,
+        also_read: Sequence[Path],
+        progress: Progress,
+    ) -> "CorpusPaths":
+        names = table if isinstance(table, list | tuple) else [table]
+        if not (names and all(isinstance(one, str | os.PathLike) for one in names)):
+            raise InputError("`ray` reads files. Drop it, or map jevify.Labeller over a Dataset.")
+        if out is None:
+            raise InputError("Name the file to write as `out`.")
+        given, target = list(map(Location.of, names)), Location.of(out)
+        stores = Location.of(store) if store else target.beside(".answers")
+        paths = cls(given, find_files(given, progress.warn), target, stores, review)
+        paths._check(also_read)
+        return paths
+
+    @property
+    def writes_parts(self) -> bool:
+        return self.out.name.lower().endswith(".parquet")
+
+    def _check(self, also_read: Sequence[Path]) -> None:
+        out, read = self.out, [*self.given, *map(Location.of, also_read)]
+        if out.uri and (self.review or not self.writes_parts):
+            raise InputError(f"To write to {out}, end `out` in .parquet, and leave out `review`.")
+        if self.stores.is_file:
+            raise InputError(f"With `ray`, `store` is a folder, and {self.stores} is a file.")
+        for written, others in ((out, [*read, self.stores]), (self.stores, read)):
+            for other in others:
+                if written.is_within(other) or other.is_within(written):
+                    raise InputError(
+                        f"Writing {written} would change {other}. Choose another `out` or `store`."
+                    )
+        if self.review:
+            check_not_read(review_paths(Path(out.path)), [Path(one.path) for one in read])
+        if self.writes_parts:
+            parts_folder.check_replaceable(out)
+        else:
+            Output(Path(out.path), Table([]))
+
+
+def label_on_ray(
+    address: str,
+    actors: int | None,
+    paths: CorpusPaths,
+    knows: Knows,
+    wishes: Wishes,
+    recipes: Sequence[Recipe],
+    open_recipes: Callable[[Plan], tuple[Recipes, Sequence[SessionSettings]]],
+    progress: Progress,
+) -> Labelling:
+    variables = [name for recipe in recipes for name in key_variables(recipe)]
+    with _holding(paths.stores), connected(address):
+        with _marked(paths) as marks:
+            check_nodes(variables, [*paths.given, *marks])
+        files = each_in_a_task(partial(TableFile.open, knows=knows), paths.files)
+        table = Table([file.source() for file in files])
+        output = None if paths.writes_parts else Output(Path(paths.out.path), table)
+        # These need each row's numbers together, and the others only their sums.
+        by_row = bool(output or recipes[1:] or wishes.gold or paths.review)
+        plan = CorpusPlan(table, files, output, wishes, progress, by_row=by_row)
+        folder = _parts_folder(paths.out, plan, progress) if paths.writes_parts else None
+        opened, settings = open_recipes(plan)
+        job = CorpusJob(plan, opened, paths.stores, folder, actors, progress)
+        try:
+            return job.run(settings, paths.review)
+        except (KeyboardInterrupt, JevifyError):
+            progress.say(
+                f"The run stopped early, and no table was written. {paths.stores} keeps every "
+                "answer up to the last good check. Run it again to ask the rest."
+            )
+            raise
+
+
+def _parts_folder(out: Location, plan: CorpusPlan, progress: Progress) -> PartsFolder:
+    schema = shared = parts_folder.shared_schema(plan.files)
+    if shared is None:
+        types = each_in_a_task(parts_folder.column_types, plan.files)
+        schema = parts_folder.joined_schema(types, progress.warn)
+    return PartsFolder(out, schema, shared is not None, f"{next(iter(plan.questions))}_row")
+
+
+@contextmanager
+def _holding(stores: Location) -> Iterator[None]:
+    """An object store has no locks. There, the last step notices another run's parts."""
+    with ExitStack() as stack:
+        if not stores.uri:
+            with stores.reporting("written"):
+                try:
+                    stack.enter_context(FileLock((stores / ".lock").path, blocking=False))
+                except Timeout:
+                    raise InputError(
+                        f"Another run is writing to {stores}. Wait for it, or choose another "
+                        "`out` or `store`."
+                    ) from None
+        yield
+
+
+@contextmanager
+def _marked(paths: CorpusPaths) -> Iterator[list[Location]]:
+    """A node may have a folder of the same name that is another. It lacks a file made just now."""
+    folders = [paths.stores]
+    if paths.writes_parts:
+        folders.append(parts_folder.unfinished(paths.out))
+        folders[-1].delete()
+    marks = [folder / f".jevify-{uuid4().hex}" for folder in folders]
+    try:
+        for mark in marks:
+            mark.write(b"")
+        yield marks
+    finally:
+        for mark in marks:
+            mark.delete()

@@ -1,0 +1,137 @@
+"""What an actor does with a part of a table: what `label` does, with a store of the part's own."""
+
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from jevify.core.errors import InputError
+from jevify.core.progress import Progress
+from jevify.core.questions import Question
+from jevify.distributed.corpus import TablePart
+from jevify.distributed.locations import Location
+from jevify.distributed.parts_folder import PartsFolder
+from jevify.distributed.surveying import on_table
+from jevify.labelling.answering import Answerer, Task
+from jevify.labelling.answers import Answers, Failure, Mark, NewColumn
+from jevify.labelling.examples import Chooser
+from jevify.labelling.parts import Parts, Subject
+from jevify.labelling.posing import Poser
+from jevify.labelling.store import Reading, Store
+from jevify.labelling.survey import Digests, Survey, digest_of
+from jevify.session.settings import SessionSettings
+
+VERSION = 1  # of how the stores are named, and so of how files are cut into parts
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """The same for every part. `wanted` marks each question's rows, or is empty for all."""
+
+    questions: Mapping[str, Question]
+    options: Mapping[str, Sequence[str]]
+    parts: Parts
+    choosers: Mapping[str, Chooser]
+    marks: Mapping[str, Sequence[Mark]]
+    golds: Mapping[str, Mapping[int, int]]
+    wanted: Mapping[str, bytes]
+    stores: Location
+    output: PartsFolder | None  # where each part is written as soon as it is answered
+
+
+class Answered(NamedTuple):
+    start: int
+    rows: int
+    answers: Mapping[str, Answers]
+    asked: int = 0
+    reused: int = 0
+    requests: int = 0
+
+
+class PartAnswerer:
+    """It holds one session for all its parts. A list of subjects is a part that no file holds."""
+
+    def __init__(self, settings: SessionSettings, job: Assignment, progress: Progress) -> None:
+        self._session, self._job, self._progress = settings.open(progress), job, progress
+
+    def __call__(self, part: TablePart | list[Subject]) -> Answered:
+        job = self._job
+        if isinstance(part, list):
+            return self._answer(part, {}, 0, job.stores / f"v{VERSION}-examples.sqlite")
+        parts = on_table(job.parts, part.table())
+        unasked = Survey(parts.table, parts, {}, lambda *_: None).unasked
+        start = part.file.start + part.start
+        done = self._answer(list(parts.subjects()), unasked, start, store_of(job.stores, part))
+        if job.output:
+            columns = (own.columns(id, job.marks[id]) for id, own in done.answers.items())
+            job.output.write(part, [one for own in columns for one in own], 0)
+        return done
+
+    def _answer(
+        self,
+        subjects: Sequence[Subject | Failure],
+        unasked: Mapping[int, Failure],
+        start: int,
+        kept: Location,
+    ) -> Answered:
+        job, session, places = self._job, self._session, range(len(subjects))
+        answers = {id: Answers(names, len(places)) for id, names in job.options.items()}
+        for own in answers.values():
+            own.failures |= unasked
+        golds = {
+            id: {place: own[start + place] for place in places if start + place in own}
+            for id, own in job.golds.items()
+        }
+
+        def wants(id: str, place: int) -> bool:
+            return not job.wanted or bool(job.wanted[id][start + place])
+
+        task = Task(lambda: subjects, answers, golds, wants)
+        poser = Poser(job.questions, session.manners, job.parts, job.choosers, Digests())
+        with _borrowed(kept) as store:
+            answerer = Answerer(session, poser, store, self._progress)
+            answerer.answer(task, images=any(isinstance(s, Subject) and s.images for s in subjects))
+        self._progress.warn(*session.unchecked_origins())
+        return Answered(start, len(places), answers, task.asked, task.reused, answerer.requests)
+
+
+def write_part(output: PartsFolder, added: Sequence[NewColumn], part: TablePart) -> Answered:
+    """For answers that were settled only once all rows had one."""
+    start = part.file.start + part.start
+    output.write(part, added, start)
+    return Answered(start, part.rows, {})
+
+
+def store_of(stores: Location, part: TablePart) -> Location:
+    """The name only finds the store. What is in it goes by what was asked, as in any other."""
+    file = part.file.location
+    is_beside = not (file.uri or stores.uri)  # so that the two can be moved together
+    name = posixpath.relpath(file.path, stores.path) if is_beside else str(file)
+    return stores / f"v{VERSION}-{digest_of(name).hex()[:16]}-{part.start}.sqlite"
+
+
+@contextmanager
+def _borrowed(kept: Location) -> Iterator[Store]:
+    """SQLite needs a local disk, so it works on a copy."""
+    with TemporaryDirectory() as scratch:
+        copy = Path(scratch, kept.name)
+        if kept.is_file:
+            copy.write_bytes(kept.read())
+        try:
+            with closing(_CopiedStore(copy, kept)) as store:
+                yield store
+        except InputError as error:
+            raise InputError(str(error).replace(str(copy), str(kept))) from None
+
+
+class _CopiedStore(Store):
+    def __init__(self, copy: Path, kept: Location) -> None:
+        super().__init__(copy)
+        self._copy, self._kept = copy, kept
+
+    def keep(self, model: int, entries: Iterable[tuple[bytes, Reading | Failure]]) -> None:
+        super().keep(model, entries)
+        self._kept.write(self._copy.read_bytes())

@@ -1,0 +1,128 @@
+"""Files and folders on any file system that Arrow opens."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from jevify.core.errors import InputError
+from jevify.core.files import write_atomically
+
+# pathlib, which the command line's arguments pass through, makes one slash of the two.
+_URI = re.compile(r"([a-z][a-z\d+]+):/+(.*)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Location:
+    """`uri` opens the file system, and is empty for the local one."""
+
+    path: str
+    uri: str = ""
+
+    @classmethod
+    def of(cls, given: str | os.PathLike[str]) -> Self:
+        text = os.fspath(given)
+        if not (match := _URI.fullmatch(text)) or match[1] == "file":
+            return cls(Path(f"/{match[2]}" if match else text).resolve().as_posix())
+        uri = f"{match[1]}://{match[2]}"
+        if urlsplit(uri).password:
+            raise InputError(f"A {match[1]}:// address holds a key. Put keys in the environment.")
+        with cls(match[2], uri).reporting("opened"):
+            return cls(_opened(uri)[1].rstrip("/"), uri)
+
+    def __str__(self) -> str:
+        return f"{urlsplit(self.uri).scheme}://{self.path}" if self.uri else self.path
+
+    def __truediv__(self, name: str) -> Self:
+        return replace(self, path=posixpath.join(self.path, name))
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def system(self) -> Any:
+        return _opened(self.uri or Path.home().as_uri())[0]
+
+    @property
+    def is_file(self) -> bool:
+        return bool(self.info().is_file)
+
+    @property
+    def is_folder(self) -> bool:
+        return bool(self.info().type.name == "Directory")
+
+    def is_visible(self) -> bool:
+        try:
+            return self.is_file or self.is_folder
+        except InputError:
+            return False
+
+    def is_within(self, other: Self) -> bool:
+        return f"{self}/".startswith(f"{other}/")
+
+    def beside(self, suffix: str) -> Self:
+        return replace(self, path=self.path + suffix)
+
+    def info(self) -> Any:
+        with self.reporting("read"):
+            return self.system.get_file_info(self.path)
+
+    def files(self) -> list[Self]:
+        """All below this folder, in the order of their paths."""
+        from pyarrow.fs import FileSelector
+
+        with self.reporting("read"):
+            below = FileSelector(self.path, allow_not_found=True, recursive=True)
+            paths = (one.path for one in self.system.get_file_info(below) if one.is_file)
+            return [replace(self, path=path) for path in sorted(paths)]
+
+    def read(self) -> bytes:
+        with self.reporting("read"), self.system.open_input_file(self.path) as file:
+            return bytes(file.read())
+
+    def write(self, data: bytes) -> None:
+        """All or nothing, as an object store's upload is by itself."""
+        if not self.uri:
+            return write_atomically(Path(self.path), [data])
+        with self.reporting("written"):
+            self.system.create_dir(posixpath.dirname(self.path))
+            with self.system.open_output_stream(self.path, compression=None) as file:
+                file.write(data)
+
+    def delete(self) -> None:
+        with self.reporting("deleted"):
+            if self.is_visible():
+                (self.system.delete_file if self.is_file else self.system.delete_dir)(self.path)
+
+    def move_folder(self, target: Self) -> None:
+        with target.reporting("written"):
+            if not self.uri:
+                return self.system.move(self.path, target.path)  # type: ignore[no-any-return]
+            # An object store moves only files.
+            self.system.create_dir(target.path)
+            for file in self.files():
+                self.system.move(file.path, (target / file.name).path)
+        self.delete()
+
+    @contextmanager
+    def reporting(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, ImportError, NotImplementedError) as error:
+            raise InputError(
+                f"{self} cannot be {verb}: {error}. Check the path, and the rights to it."
+            ) from None
+
+
+@cache
+def _opened(uri: str) -> tuple[Any, str]:
+    from pyarrow.fs import FileSystem
+
+    return FileSystem.from_uri(uri)  # type: ignore[no-any-return]

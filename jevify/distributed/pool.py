@@ -1,0 +1,177 @@
+"""Ray Data's part: tasks that read, and a pool of actors that work on what was read."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from jevify.core.display import shorten
+from jevify.core.errors import InputError, JevifyError, ServerError
+from jevify.core.progress import Progress
+from jevify.session.settings import SessionSettings
+
+Given = TypeVar("Given")
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+
+_TRIES_OF_A_PART = 5  # so that one which kills every worker ends the run
+
+
+class PoolSize(NamedTuple):
+    actors: int
+    gpus_each: int
+
+
+def pool_size(settings: SessionSettings | None, actors: int | None, parts: int) -> PoolSize:
+    """A second actor keeps a server busy while the first waits for a check."""
+    import ray
+
+    resources = ray.cluster_resources()
+    endpoint = settings.recipe.endpoint if settings else None
+    is_local = bool(endpoint and endpoint.is_local)
+    device = endpoint.device if endpoint else None
+    uses_gpu = is_local and (device.startswith("cuda") if device else "GPU" in resources)
+    if uses_gpu and device not in (None, "cuda", "cuda:0"):
+        raise InputError(f"With `ray`, Ray chooses the GPU. Set endpoint.device: cuda, not {device}.")
+    unit = "GPU" if uses_gpu else "CPU"
+    most = int(resources.get(unit, 0))
+    if is_local:
+        usual = most if uses_gpu else sum(node["Alive"] for node in ray.nodes())
+    else:
+        usual = max(2, len(settings.urls)) if settings else most
+    if (actors or 1) > most:
+        raise InputError(
+            f"Each actor needs a {unit}, and the Ray cluster has {most}. "
+            + ("Lower `actors`, or add nodes." if most else "Add a node that has one.")
+        )
+    return PoolSize(max(min(actors or usual, most, parts), 1), int(uses_gpu))
+
+
+def each_in_a_task(work: Callable[[Given], Result], items: Sequence[Given]) -> list[Result]:
+    import ray
+
+    task = ray.remote(lambda item: _or_failure(work, item))
+    with _as_our_errors():
+        return [_raised(ray.get(one)) for one in [task.remote(item) for item in items]]
+
+
+def spread(
+    sources: Sequence[Given],
+    read: Callable[[Given], Iterable[Part]],
+    open_worker: Callable[[Progress], Callable[[Part], Result]],
+    size: PoolSize,
+    progress: Progress,
+) -> Iterator[Result]:
+    """Each part's result, as it comes. Ray gives a dead actor's part to another."""
+    import ray.data
+
+    # One row is one part, and each a block of its own, so that Ray schedules them one by one.
+    told: set[str] = set()
+    with _as_our_errors(), _quietly():
+        dataset = ray.data.from_arrow(list(map(_packed, sources)))
+        dataset.context.target_max_block_size = 1
+        dataset.context.enable_progress_bars = False
+        dataset = dataset.map_batches(
+            partial(_read, read),
+            batch_size=1,
+            batch_format="pyarrow",
+            num_cpus=0,  # The actors may hold every CPU.
+            compute=ray.data.TaskPoolStrategy(size=size.actors),
+        ).map_batches(
+            _Actor,
+            fn_constructor_args=[open_worker],
+            compute=ray.data.ActorPoolStrategy(size=size.actors, max_tasks_in_flight_per_actor=1),
+            num_cpus=1 - size.gpus_each,
+            num_gpus=size.gpus_each,
+            max_task_retries=_TRIES_OF_A_PART,
+            batch_size=1,
+            batch_format="pyarrow",
+        )
+        for batch in dataset.iter_batches(
+            batch_size=None, batch_format="pyarrow", prefetch_batches=0
+        ):
+            for result, warned in _unpacked(batch):
+                progress.warn(*(one for one in dict.fromkeys(warned) if one not in told))
+                told.update(warned)
+                yield _raised(result)
+
+
+def _read(read: Callable[[Any], Iterable[Any]], batch: Any) -> Iterator[Any]:
+    try:
+        for source in _unpacked(batch):
+            yield from map(_packed, read(source))
+    except JevifyError as error:
+        yield _packed(error)
+
+
+class _Actor:
+    """A failure travels as a value, so that it keeps its kind and Ray prints no traceback."""
+
+    def __init__(self, open_worker: Callable[[Progress], Callable[[Any], Any]]) -> None:
+        self._progress = Progress()
+        self._work = _or_failure(open_worker, self._progress)
+
+    def __call__(self, batch: Any) -> Any:
+        (part,) = _unpacked(batch)
+        failures = [one for one in (part, self._work) if isinstance(one, JevifyError)]
+        result = failures[0] if failures else _or_failure(self._work, part)
+        warned, self._progress.warnings = self._progress.warnings, []
+        return _packed((result, warned))
+
+
+def _or_failure(work: Callable[[Any], Any], item: Any) -> Any:
+    try:
+        return work(item)
+    except JevifyError as error:
+        return error
+
+
+def _raised(result: Any) -> Any:
+    if isinstance(result, JevifyError):
+        raise result
+    return result
+
+
+def _packed(value: Any) -> Any:
+    import pyarrow
+    from ray import cloudpickle
+
+    return pyarrow.table({"data": pyarrow.array([cloudpickle.dumps(value)], "large_binary")})
+
+
+def _unpacked(batch: Any) -> list[Any]:
+    from ray import cloudpickle
+
+    return [cloudpickle.loads(cell.as_py()) for cell in batch["data"]]
+
+
+@contextmanager
+def _as_our_errors() -> Iterator[None]:
+    from ray.exceptions import RayError
+
+    try:
+        yield
+    except RayError as error:
+        cause = getattr(error, "cause", None) or error
+        raise ServerError(
+            f"Ray gave up ({type(cause).__name__}: {shorten(' '.join(str(cause).split()), 300)}). "
+            "See `ray status` and the nodes' memory, then run the same job again."
+        ) from None
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Ray Data's own account stays in its log file."""
+    logger = logging.getLogger("ray.data")
+    shown = {one: one.level for one in logger.handlers if one.name == "console"}
+    for handler in shown:
+        handler.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="ray")
+            yield
+    finally:
+        for handler, level in shown.items():
+            handler.setLevel(level)
