@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from jevify.api.blocking import Client, probe
     from jevify.api.client import AsyncClient, probe_async
     from jevify.api.jobs import compare, evaluate, likelihood, tune
+    from jevify.api.labeller import Labeller
     from jevify.api.labelling import label
     from jevify.auditing.result import Audit
     from jevify.core.answers import Answer, Response
@@ -34,6 +35,7 @@ else:
         "api.jobs",
         "api.audits",
         "api.labelling",
+        "api.labeller",
     )
 
     def __getattr__(name: str) -> object:
@@ -58,6 +60,7 @@ __all__ = [
     "Evaluation",
     "InputError",
     "JevifyError",
+    "Labeller",
     "Labelling",
     "Likelihood",
     "Question",

@@ -16,6 +16,8 @@ from jevify.core.own_prompt import EXAMPLES
 from jevify.core.progress import PROGRESS, Progress
 from jevify.core.prompt_files import PromptSource, as_question
 from jevify.core.questions import as_text
+from jevify.distributed.connecting import check_address
+from jevify.distributed.evaluating import ask_on_ray
 from jevify.evaluation.dry_run import plan_dry_run
 from jevify.evaluation.job import check_plan, run_suite
 from jevify.evaluation.nearest import check_shots
@@ -29,7 +31,7 @@ from jevify.runs import Comparison, Evaluation
 from jevify.runs.comparison import Gates
 from jevify.runs.standings import Standings, rank
 from jevify.session import Method, Session
-from jevify.session.replicas import open_session
+from jevify.session.settings import SessionSettings
 from jevify.suites import Suite, load_suite, select
 from jevify.suites.accounts import table_text
 from jevify.suites.given_options import Options, OptionsFile, given_options
@@ -65,6 +67,8 @@ def evaluate(
     seed: int | None = None,
     shard: tuple[int, int] | None = None,
     concurrency: int | None = None,
+    ray: str | None = None,
+    actors: int | None = None,
     rotations: int | None = None,
     pack: bool = False,
     tuned: bool = True,
@@ -76,10 +80,12 @@ def evaluate(
     With `out`, the run and its report are kept there, and the same call resumes it. An item that
     fails is counted in `failed`. A failure that stops the run is raised, with the figures so far
     as its `result`. With `dry_run`, nothing is asked or written; see the result's `dry_run`.
-    A list as `url` names replicas, which share the items.
+    A list as `url` names replicas, which share the items. With `ray`, which is local, auto or a
+    cluster's address, a pool of `actors` asks them.
     """
     if fail_under is not None and not 0 <= fail_under <= 1:
         raise InputError("`fail_under` is a fraction from 0 to 1, such as 0.8.")
+    check_address(ray, actors)
     progress, settings = PROGRESS.get()(), load_recipe(recipe).with_concurrency(concurrency)
     own = None if prompt is None else as_question(prompt, progress.warn)
     options = given_options(options, options_file, progress.warn)
@@ -109,9 +115,8 @@ def evaluate(
         else:
             shown = choose_examples(pool, items, shots, seed, progress)
     tuned = tuned and method == "labels"
-    session = open_session(
-        settings, other_urls(url), progress, tuned=tuned, rotations=rotations, examples=shown
-    )
+    opening = SessionSettings(settings, other_urls(url), tuned, rotations, shown)
+    session = opening.open(progress)
     check_plan(session, items, progress, method, pack)
     if dry_run:
         nothing = runs.summarize(runs.Run(make_manifest(session, items, method), ()))
@@ -133,6 +138,7 @@ def evaluate(
             pack=pack,
             omissions=omissions,
             nearest=near,
+            elsewhere=partial(ask_on_ray, ray, actors, opening, progress) if ray else None,
         )
         del whole, items  # The figures need as much memory again.
         result = runs.publish([folder], None if out is None else folder)

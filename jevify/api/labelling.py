@@ -11,6 +11,8 @@ from jevify.core.files import Warn
 from jevify.core.progress import PROGRESS
 from jevify.core.prompt_files import PromptSource, as_question
 from jevify.core.questions import Question, as_text, parse_questions, read_questions
+from jevify.distributed.connecting import check_address
+from jevify.distributed.label_run import CorpusPaths, label_on_ray
 from jevify.evaluation.nearest import check_shots
 from jevify.labelling.gold import gold_name
 from jevify.labelling.job import Recipes, label_table
@@ -21,7 +23,7 @@ from jevify.labelling.table import open_table
 from jevify.labelling.writing import Output
 from jevify.prompting.examples import Examples
 from jevify.recipe.storage import RecipeName, load_recipe, locate, other_urls
-from jevify.session.replicas import open_session
+from jevify.session.settings import SessionSettings
 from jevify.suites.classes import given_classes
 from jevify.suites.given_options import Options, OptionsFile, given_options
 from jevify.suites.names import is_known, plain
@@ -55,6 +57,8 @@ def label(
     seed: int | None = None,
     store: Folder | None = None,
     concurrency: int | None = None,
+    ray: str | None = None,
+    actors: int | None = None,
     rotations: int | None = None,
     tuned: bool = True,
     dry_run: bool = False,
@@ -64,34 +68,37 @@ def label(
     The table is written to `out` with new columns. A frame or a list also comes back with them, as
     the result's `table`. Answers are kept in `store`, by default beside `out`, and none is asked
     twice. A row that fails is counted in `failed`; a failure that stops the run is raised.
-    A list as `url` names replicas of the first recipe's model, which share the rows.
+    A list as `url` names replicas of the first recipe's model, which share the rows. With `ray`,
+    which is local, auto or a cluster's address, a pool of `actors` works through files or folders.
     """
     progress = PROGRESS.get()()
+    check_address(ray, actors)
     check_shots(shots, nearest, has_examples=examples is not None)
     _check_numbers(escalate, agree, review, has_out=out is not None)
     names = [recipe] if escalate is None else [recipe, escalate]
     settings = [load_recipe(one).with_concurrency(concurrency) for one in names]
     described = given_options(options, options_file, progress.warn)
-    asked = _questions(questions, question, prompt, name, described, levels, progress.warn)
+    asked = given_questions(questions, question, prompt, name, described, levels, progress.warn)
     named = {plain(part) for part in _column_names(asked, columns or {})}
 
     def knows(cell: str) -> bool:
         return bool(cell) and (is_known(cell) or plain(cell) in named)
 
-    rows = open_table(table, sheet, knows)
-    if out is None and rows.frame is None and not dry_run:
-        raise InputError("Name the file to write as `out`.")
+    def open_recipes(plan: Plan) -> tuple[Recipes, list[SessionSettings]]:
+        # Each row brings its own. The session needs to know only that there are some.
+        shown = Examples(tuple(one for own in plan.choosers.values() for one in own.pool[:1]))
+        openings = [
+            SessionSettings(one, urls, tuned, rotations, shown)
+            for one, urls in zip(settings, (other_urls(url), []), strict=False)
+        ]
+        typed = [os.fspath(one or locate(one)) for one in names]
+        return Recipes([one.open(progress) for one in openings], typed, agree or 0.95), openings
+
     solved = None if examples is None else open_table(in_folders(examples), None, knows)
-    output = None if out is None else Output(Path(out), rows)
-    kept = Path(store) if store else Path(f"{output.path}{_STORE_SUFFIX}") if output else None
-    reviews = review_paths(output.path) if output and review else ()
     others = (
         one for one in (questions, prompt, options_file) if isinstance(one, str | os.PathLike)
     )
-    read = [*rows.paths, *(solved.paths if solved else ()), *map(locate, names), *map(Path, others)]
-    written = [Path(one) for one in (out, kept) if one]
-    check_not_read([*written, *reviews], read)
-    check_not_read(written, [Path(gold)] if gold else [])
+    read = [*(solved.paths if solved else ()), *map(locate, names), *map(Path, others)]
     wishes = Wishes(
         questions=asked,
         columns=columns or {},
@@ -102,15 +109,22 @@ def label(
         gold=Path(gold) if gold else None,
         seed=seed,
     )
+    if ray is not None:
+        if dry_run or sheet is not None:
+            raise InputError("`dry_run` and `sheet` do not go with `ray`. Drop `ray` for them.")
+        paths = CorpusPaths.checked(table, out, store, review, read, wishes.gold, progress)
+        return label_on_ray(ray, actors, paths, knows, wishes, settings, open_recipes, progress)
+    rows = open_table(table, sheet, knows)
+    if out is None and rows.frame is None and not dry_run:
+        raise InputError("Name the file to write as `out`.")
+    output = None if out is None else Output(Path(out), rows)
+    kept = Path(store) if store else Path(f"{output.path}{_STORE_SUFFIX}") if output else None
+    reviews = review_paths(output.path) if output and review else ()
+    written = [Path(one) for one in (out, kept) if one]
+    check_not_read([*written, *reviews], [*rows.paths, *read])
+    check_not_read(written, [Path(gold)] if gold else [])
     plan = Plan(rows, output, wishes, progress)
-    # Each row brings its own. The session needs to know only that there are some.
-    shown = Examples(tuple(one for chooser in plan.choosers.values() for one in chooser.pool[:1]))
-    sessions = [
-        open_session(one, urls, progress, tuned=tuned, rotations=rotations, examples=shown)
-        for one, urls in zip(settings, (other_urls(url), []), strict=False)
-    ]
-    recipes = Recipes(sessions, [os.fspath(one or locate(one)) for one in names], agree or 0.95)
-    return label_table(plan, recipes, kept, progress, review=review, dry_run=dry_run)
+    return label_table(plan, open_recipes(plan)[0], kept, progress, review=review, dry_run=dry_run)
 
 
 def _check_numbers(
@@ -124,7 +138,7 @@ def _check_numbers(
         raise InputError("`review` is a number of rows, which are written beside `out`.")
 
 
-def _questions(
+def given_questions(
     many: Folder | Mapping[str, Any] | None,
     one: str | Question | None,
     prompt: PromptSource | None,

@@ -48,6 +48,8 @@ def label(
         Path | None, Option(metavar="FILE", help="Where answers are kept. Default: beside --out.")
     ] = None,
     concurrency: options.Concurrency = None,
+    ray: options.Ray = None,
+    actors: options.Actors = None,
     rotations: options.Rotations = None,
     no_tuning: options.NoTuning = False,
     dry_run: options.DryRun = False,
@@ -90,6 +92,8 @@ def label(
             seed=seed,
             store=store,
             concurrency=concurrency,
+            ray=ray,
+            actors=actors,
             rotations=rotations,
             tuned=not no_tuning,
             dry_run=dry_run,

@@ -42,6 +42,14 @@ Concurrency = Annotated[
     int | None,
     Option(min=1, max=1024, metavar="N", help="Most requests in flight. Default: the recipe's."),
 ]
+Ray = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Run on Ray: local, auto, or a cluster's HOST:PORT."),
+]
+Actors = Annotated[
+    int | None,
+    Option(min=1, metavar="N", help="With --ray, how many ask. Default: one a replica, 2 or more."),
+]
 Limit = Annotated[int | None, Option(min=1, metavar="N", help="Use only N items.")]
 Seed = Annotated[
     int | None, Option(metavar="N", help="With --limit, take a random sample, not the first.")

@@ -41,7 +41,9 @@ def find_files(given: Sequence[Location], warn: Warn) -> list[Location]:
         names = [name for name in below if "/." not in name and "/_" not in name]
         tables = [one for one in names if one.lower().removesuffix(".gz").endswith(_SUFFIXES)]
         if not tables:
-            raise InputError(f"{location} holds no Parquet, JSON Lines or CSV file, as `ray` needs.")
+            raise InputError(
+                f"{location} holds no Parquet, JSON Lines or CSV file, as `ray` needs."
+            )
         if others := sorted(set(names) - set(tables)):
             warn(f"{location}: these are no tables, and are left out: {listed(others, 3)}.")
         if any("=" in name.rpartition("/")[0] for name in tables):
@@ -144,7 +146,9 @@ def _open(location: Location, knows: Knows) -> Source:
         raise InputError(f"A worker cannot see {location}. Use a path that every node has mounted.")
     content = _content(location)
     if content.start.startswith(_NOT_STREAMED):
-        raise InputError(f"{location} cannot be streamed. Drop `ray`, or save it as CSV or Parquet.")
+        raise InputError(
+            f"{location} cannot be streamed. Drop `ray`, or save it as CSV or Parquet."
+        )
     return read_content(content, None, knows)
 
 

@@ -51,6 +51,7 @@ class CorpusPaths:
         store: str | os.PathLike[str] | None,
         review: int | None,
         also_read: Sequence[Path],
+        gold: Path | None,
         progress: Progress,
     ) -> "CorpusPaths":
         names = table if isinstance(table, list | tuple) else [table]
@@ -61,21 +62,21 @@ class CorpusPaths:
         given, target = list(map(Location.of, names)), Location.of(out)
         stores = Location.of(store) if store else target.beside(".answers")
         paths = cls(given, find_files(given, progress.warn), target, stores, review)
-        paths._check(also_read)
+        paths._check(also_read, gold)
         return paths
 
     @property
     def writes_parts(self) -> bool:
         return self.out.name.lower().endswith(".parquet")
 
-    def _check(self, also_read: Sequence[Path]) -> None:
+    def _check(self, also_read: Sequence[Path], gold: Path | None) -> None:
         out, read = self.out, [*self.given, *map(Location.of, also_read)]
         if out.uri and (self.review or not self.writes_parts):
             raise InputError(f"To write to {out}, end `out` in .parquet, and leave out `review`.")
         if self.stores.is_file:
             raise InputError(f"With `ray`, `store` is a folder, and {self.stores} is a file.")
         for written, others in ((out, [*read, self.stores]), (self.stores, read)):
-            for other in others:
+            for other in [*others, Location.of(gold)] if gold else others:
                 if written.is_within(other) or other.is_within(written):
                     raise InputError(
                         f"Writing {written} would change {other}. Choose another `out` or `store`."

@@ -57,7 +57,7 @@ class PartAnswerer:
     def __init__(self, settings: SessionSettings, job: Assignment, progress: Progress) -> None:
         self._session, self._job, self._progress = settings.open(progress), job, progress
 
-    def __call__(self, part: TablePart | list[Subject]) -> Answered:
+    def __call__(self, part: TablePart | list[Subject | Failure]) -> Answered:
         job = self._job
         if isinstance(part, list):
             return self._answer(part, {}, 0, job.stores / f"v{VERSION}-examples.sqlite")

@@ -1,7 +1,7 @@
 """`label` on Ray: the same job, in which each pass over the table is spread over the actors."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from math import ceil
@@ -23,8 +23,6 @@ from jevify.labelling.job import LabelJob, Recipes
 from jevify.labelling.plan import check_new_names
 from jevify.labelling.posing import Poser
 from jevify.labelling.result import Labelling
-from jevify.labelling.review import write_review
-from jevify.labelling.store import Store
 from jevify.labelling.table import Table
 from jevify.session import Session
 from jevify.session.settings import SessionSettings

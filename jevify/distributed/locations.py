@@ -90,7 +90,8 @@ class Location:
     def write(self, data: bytes) -> None:
         """All or nothing, as an object store's upload is by itself."""
         if not self.uri:
-            return write_atomically(Path(self.path), [data])
+            write_atomically(Path(self.path), [data])
+            return
         with self.reporting("written"):
             self.system.create_dir(posixpath.dirname(self.path))
             with self.system.open_output_stream(self.path, compression=None) as file:
@@ -104,7 +105,8 @@ class Location:
     def move_folder(self, target: Self) -> None:
         with target.reporting("written"):
             if not self.uri:
-                return self.system.move(self.path, target.path)  # type: ignore[no-any-return]
+                self.system.move(self.path, target.path)
+                return
             # An object store moves only files.
             self.system.create_dir(target.path)
             for file in self.files():

@@ -37,7 +37,9 @@ def unfinished(out: Location) -> Location:
 def shared_schema(files: Sequence[TableFile]) -> Any:
     """That of Parquet files which agree. Else None, and each file's types must be found."""
     schema = files[0].saved.schema
-    is_shared = schema and all(one.saved.schema and one.saved.schema.equals(schema) for one in files)
+    is_shared = schema and all(
+        one.saved.schema and one.saved.schema.equals(schema) for one in files
+    )
     return schema if is_shared else None
 
 

@@ -16,7 +16,6 @@ Given = TypeVar("Given")
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 
-_TRIES_OF_A_PART = 5  # so that one which kills every worker ends the run
 
 
 class PoolSize(NamedTuple):
@@ -34,7 +33,9 @@ def pool_size(settings: SessionSettings | None, actors: int | None, parts: int) 
     device = endpoint.device if endpoint else None
     uses_gpu = is_local and (device.startswith("cuda") if device else "GPU" in resources)
     if uses_gpu and device not in (None, "cuda", "cuda:0"):
-        raise InputError(f"With `ray`, Ray chooses the GPU. Set endpoint.device: cuda, not {device}.")
+        raise InputError(
+            f"With `ray`, Ray chooses the GPU. Set endpoint.device: cuda, not {device}."
+        )
     unit = "GPU" if uses_gpu else "CPU"
     most = int(resources.get(unit, 0))
     if is_local:
@@ -85,7 +86,6 @@ def spread(
             compute=ray.data.ActorPoolStrategy(size=size.actors, max_tasks_in_flight_per_actor=1),
             num_cpus=1 - size.gpus_each,
             num_gpus=size.gpus_each,
-            max_task_retries=_TRIES_OF_A_PART,
             batch_size=1,
             batch_format="pyarrow",
         )

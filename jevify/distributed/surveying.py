@@ -13,7 +13,7 @@ from jevify.distributed.pool import each_in_a_task
 from jevify.labelling.gold import GoldReader
 from jevify.labelling.parts import Parts
 from jevify.labelling.plan import Plan, Wishes, count_known
-from jevify.labelling.survey import Digests, Survey
+from jevify.labelling.survey import Survey
 from jevify.labelling.table import Table
 from jevify.labelling.writing import Output
 
@@ -36,6 +36,7 @@ class CorpusPlan(Plan):
 
     def __init__(
         self,
+        table: Table,
         files: Sequence[TableFile],
         output: Output | None,
         wishes: Wishes,
@@ -45,7 +46,6 @@ class CorpusPlan(Plan):
     ) -> None:
         self.files, self.by_row = list(files), by_row
         self.empty = self._known = 0
-        table = output.table if output else Table([file.source() for file in files])
         super().__init__(table, output, wishes, progress)
 
     def _take_survey(self, readers: Mapping[str, GoldReader]) -> Survey:
@@ -85,7 +85,6 @@ def _survey(
     parts = on_table(parts, Table([file.source()]))
     survey = Survey(parts.table, parts, readers, output.check if output else lambda *_: None)
     empty = sum(not why.exit_code for why in survey.unasked.values())
-    survey.digests = Digests()
     if not by_row:
         survey.subjects, survey.askable = array("Q"), array("L")
         survey.unasked = {place: why for place, why in survey.unasked.items() if why.exit_code}

@@ -1,8 +1,8 @@
 """The job: ask what a run folder lacks."""
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -18,6 +18,46 @@ from jevify.runs import Result, RunFolder
 from jevify.session import Done, Method, Session
 from jevify.session.run import LITTLE_PATIENCE, MUCH_PATIENCE
 from jevify.suites import Item, select
+
+
+@dataclass(frozen=True)
+class ItemAsking:
+    """How a run's items are asked and scored."""
+
+    method: Method
+    pack: bool
+    nearest: NearestItems | None
+
+    async def ask(
+        self,
+        session: Session,
+        items: Sequence[Item],
+        folder: RunFolder,
+        advance: Advance,
+        has_answers: bool,
+    ) -> None:
+        # The items of one state come together, and share its thumbnails.
+        thumbnail = lru_cache(maxsize=16)(folder.save_thumbnail)
+        counted: set[str] = set()
+
+        async def convert(done: Done) -> Result:
+            thumbnails = [await asyncio.to_thread(thumbnail, image) for image in done.state.images]
+            result = as_result(done, tuple(thumbnails))
+            result = self.nearest.completed(result, done) if self.nearest else result
+            if result.id not in counted:  # A replica may have handed it back.
+                counted.add(result.id)
+                advance(result.correct)
+            return result
+
+        def commit(results: list[Result]) -> None:
+            folder.append(*results)
+
+        patience = MUCH_PATIENCE if has_answers else LITTLE_PATIENCE
+        async with session.run(commit, images=any(item.images for item in items)) as run:
+            await run.map(items, convert, method=self.method, pack=self.pack, patience=patience)
+
+
+AskElsewhere = Callable[[ItemAsking, Sequence[Item], RunFolder, Advance], None]
 
 
 def check_plan(
@@ -46,6 +86,7 @@ def run_suite(
     pack: bool,
     omissions: tuple[str, ...] = (),
     nearest: NearestItems | None = None,
+    elsewhere: AskElsewhere | None = None,
 ) -> JevifyError | None:
     """Returns the server's failure that stopped the run early, if one did."""
     own = select(nearest.items if nearest else items, shard=shard)
@@ -58,8 +99,11 @@ def run_suite(
         left.sort(key=lambda item: item.id in folder.failed)
         try:
             with progress.counting(len(own), len(own) - len(left)) as advance:
-                if left:
-                    work = _ask(session, left, folder, advance, method, pack, nearest)
+                asking = ItemAsking(method, pack, nearest)
+                if left and elsewhere:
+                    elsewhere(asking, left, folder, advance)
+                elif left:
+                    work = _ask_and_close(asking, session, left, folder, advance)
                     blocking.wait(work, progress.say_interrupted)
         except (KeyboardInterrupt, JevifyError) as stop:
             if isinstance(stop, KeyboardInterrupt) and session.watch.failure:
@@ -76,34 +120,11 @@ def run_suite(
     return None
 
 
-async def _ask(
-    session: Session,
-    items: Sequence[Item],
-    folder: RunFolder,
-    advance: Advance,
-    method: Method,
-    pack: bool,
-    nearest: NearestItems | None,
+async def _ask_and_close(
+    asking: ItemAsking, session: Session, items: Sequence[Item], folder: RunFolder, advance: Advance
 ) -> None:
-    # The items of one state come together, and share its thumbnails.
-    thumbnail = lru_cache(maxsize=16)(folder.save_thumbnail)
-    counted: set[str] = set()
-
-    async def convert(done: Done) -> Result:
-        thumbnails = [await asyncio.to_thread(thumbnail, image) for image in done.state.images]
-        result = as_result(done, tuple(thumbnails))
-        result = nearest.completed(result, done) if nearest else result
-        if result.id not in counted:  # A replica may have handed it back.
-            counted.add(result.id)
-            advance(result.correct)
-        return result
-
-    def commit(results: list[Result]) -> None:
-        folder.append(*results)
-
-    patience = MUCH_PATIENCE if folder.finished else LITTLE_PATIENCE
-    async with session, session.run(commit, images=any(item.images for item in items)) as run:
-        await run.map(items, convert, method=method, pack=pack, patience=patience)
+    async with session:
+        await asking.ask(session, items, folder, advance, bool(folder.finished))
 
 
 def _forget_other_labels(

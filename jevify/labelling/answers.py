@@ -53,6 +53,13 @@ class Answers:
         if place in second.trials:
             self.trials[place] = second.trials[place]
 
+    def absorb(self, start: int, part: "Answers") -> None:
+        """Take what was found for the rows from `start` on."""
+        for place in part.marked(Mark.ANSWERED):
+            self.put(start + place, part.probabilities(place), part._marks[place])
+        self.failures |= {start + place: why for place, why in part.failures.items()}
+        self.trials |= {start + place: trial for place, trial in part.trials.items()}
+
     def has(self, place: int, mark: Mark) -> bool:
         return bool(self._marks[place] & mark.value)
 

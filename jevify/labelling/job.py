@@ -58,7 +58,7 @@ def label_table(
     review: int | None,
     dry_run: bool,
 ) -> Labelling:
-    job = _Job(plan, recipes, progress)
+    job = LabelJob(plan, recipes, progress)
     with ExitStack() as stack:
         opened = stack.enter_context(closing(Store(store, read_only=dry_run)))
         answerers = []
@@ -84,7 +84,9 @@ def label_table(
     return replace(result, files=job.write(review), warnings=tuple(progress.warnings))
 
 
-class _Job:
+class LabelJob:
+    """The steps of one run: `answer`, then `result` and `write`."""
+
     def __init__(self, plan: Plan, recipes: Recipes, progress: Progress) -> None:
         self._plan, self._recipes, self._progress = plan, recipes, progress
         self._survey = survey = plan.survey
@@ -171,23 +173,16 @@ class _Job:
         )
 
     def write(self, review: int | None) -> tuple[str, ...]:
-        plan, warn = self._plan, self._progress.warn
-        if plan.output is None:
+        if (output := self._plan.output) is None:
             return ()
-        plan.output.write(self._added, warn)
-        paths = [plan.output.path]
-        if review:
-            paths += write_review(
-                paths[0],
-                review,
-                plan.seed,
-                plan.parts,
-                plan.survey,
-                self._answers,
-                self._added,
-                warn,
-            )
-        return tuple(map(str, paths))
+        output.write(self._added, self._progress.warn)
+        return (str(output.path), *self._write_review(output.path, review))
+
+    def _write_review(self, out: Path, count: int | None) -> Iterator[str]:
+        plan, warn = self._plan, self._progress.warn
+        if count:
+            about = plan.parts, plan.survey, self._answers, self._added
+            yield from map(str, write_review(out, count, plan.seed, *about, warn))
 
     def _blank_answers(self, rows: int) -> dict[str, Answers]:
         return {id: Answers(names, rows) for id, names in self._plan.options.items()}

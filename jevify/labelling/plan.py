@@ -72,12 +72,21 @@ class Plan:
         }
         self.choosers = {id: self._chooser(pool) for id, pool in self.pools.items()}
         readers = {id: GoldReader(column, self.options[id]) for id, column in golds.items()}
-        self.survey = Survey(
-            table, self.parts, readers, output.check if output else lambda *_: None
-        )
+        self.example_texts = {plain(item.state) for pool in self.pools.values() for item in pool}
+        self.survey = self._take_survey(readers)
         if wishes.gold:
             read_review(wishes.gold, self.survey, self.options, progress.warn)
         self._tell()
+
+    def _take_survey(self, readers: Mapping[str, GoldReader]) -> Survey:
+        check = self.output.check if self.output else lambda *_: None
+        survey = Survey(self.table, self.parts, readers, check)
+        if not survey.askable:
+            raise survey.nothing_to_ask(self.parts)
+        return survey
+
+    def _count_overlap(self) -> int:
+        return count_known(self.parts, self.example_texts)
 
     def _question(self, id: str, given: Question | str) -> Question:
         examples = self._wishes.examples
@@ -120,10 +129,14 @@ class Plan:
                 f"These columns hold text, and the model is not shown them: {listed(unshown, 40)}. "
                 'Choose with `columns={"state": "NAME,NAME"}`.'
             )
-        if known := {plain(item.state) for pool in self.pools.values() for item in pool}:
-            states = (one.state for one in self.parts.subjects() if isinstance(one, Subject))
-            if overlap := sum(plain(state) in known for state in states):
-                progress.warn(overlap_warning(overlap, self.survey.rows))
+        if overlap := self._count_overlap():
+            progress.warn(overlap_warning(overlap, self.survey.rows))
+
+
+def count_known(parts: Parts, example_texts: set[str]) -> int:
+    """How many rows are also among the examples."""
+    subjects = parts.subjects() if example_texts else ()
+    return sum(plain(one.state) in example_texts for one in subjects if isinstance(one, Subject))
 
 
 def check_new_names(table: Table, names: Sequence[str]) -> None:

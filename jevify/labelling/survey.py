@@ -23,6 +23,9 @@ class Digests:
     def __init__(self) -> None:
         self._hash_file = cache(hash_image)
 
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Digests, ()  # Another process hashes its own files.
+
     def of(self, subject: Subject) -> bytes:
         images = [
             self._hash_file(one) if isinstance(one, Path) else hash_image(one)
@@ -52,12 +55,13 @@ class Survey:
                     self.golds[id][place] = gold
         self.rows = len(self.subjects)
         self.askable = array("L", (at for at in range(self.rows) if at not in self.unasked))
-        if not self.askable:
-            worst = max(self.unasked.values(), key=lambda one: one.exit_code, default=None)
-            raise InputError(
-                f"{table.name} has no row to ask about in {listed(parts.shown)}. "
-                + (worst.message if worst and worst.exit_code else "Choose others with `columns`.")
-            )
+
+    def nothing_to_ask(self, parts: Parts) -> InputError:
+        worst = max(self.unasked.values(), key=lambda one: one.exit_code, default=None)
+        return InputError(
+            f"{parts.table.name} has no row to ask about in {listed(parts.shown)}. "
+            + (worst.message if worst and worst.exit_code else "Choose others with `columns`.")
+        )
 
     def keys(self) -> dict[int, str]:
         """A name for each askable row that survives sorting, and rows being added."""

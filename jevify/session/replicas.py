@@ -24,15 +24,6 @@ _SECONDS_FOR_A_LATE_FIRST_CHECK = 3.0
 _WEIGHT_OF_THE_LATEST = 0.1
 
 
-def open_session(
-    recipe: Recipe, urls: Sequence[str], progress: Progress, **settings: Any
-) -> Session:
-    """At the recipe's own address, at another, or at several."""
-    if len(urls) > 1:
-        return Replicas(recipe, urls, progress, **settings)
-    return Session(recipe, url=urls[0] if urls else None, **settings)
-
-
 class Replicas(Session):
     """A session whose runs are spread over several addresses. All else is asked at the first."""
 

@@ -67,7 +67,8 @@ def nouls(responses):
 def test_the_public_names():
     names = [
         *("Answer", "AsyncClient", "Audit", "Client", "Comparison", "DriftError", "Evaluation"),
-        *("InputError", "JevifyError", "Labelling", "Likelihood", "Question", "Response"),
+        *("InputError", "JevifyError", "Labeller", "Labelling"),
+        *("Likelihood", "Question", "Response"),
         *("ServerError", "TuningResult", "VerificationError", "audit", "compare", "evaluate"),
         *("label", "likelihood"),
         *("load_prompt", "probe", "probe_async", "tune"),

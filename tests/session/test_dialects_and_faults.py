@@ -34,7 +34,9 @@ RUNGS = {
     "lm-studio": "reply_logprobs",
 }
 STEADY_FAULTS = [
-    name for name in FAULTS if name not in {*MID_RUN_FAULTS, *table.OF_SAMPLERS, "other-weights", "cache-noise"}
+    name
+    for name in FAULTS
+    if name not in {*MID_RUN_FAULTS, *table.OF_SAMPLERS, "other-weights", "cache-noise"}
 ]
 
 STATE = "A parcel 🙂 arrived late and damaged."

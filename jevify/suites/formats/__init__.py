@@ -34,13 +34,13 @@ def open_source(
     """
     with reading(path):
         is_folder = path.is_dir()
-    source = read_folder(path) if is_folder else _read_file(Content(path, limit), sheet, knows)
+    source = read_folder(path) if is_folder else read_content(Content(path, limit), sheet, knows)
     if sheet is not None and source.saved.sheet is None:
         raise InputError(f"{path} ({source.format}) has no sheets. Leave out `sheet`.")
     return source
 
 
-def _read_file(content: Content, sheet: str | None, knows: Knows) -> Source:
+def read_content(content: Content, sheet: str | None, knows: Knows) -> Source:
     if content.start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return read_workbook(content, sheet, knows)
     if content.start.startswith(b"PAR1"):

@@ -18,8 +18,7 @@ class Content:
     def __init__(self, path: Path, limit: int | None = None) -> None:
         self.path = path
         self.suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-        # A pipe can be read only once.
-        self._piped = None if path.is_file() else read_bytes(path, MAX_FILE_BYTES)
+        self._piped = self._read_a_pipe()
         self.is_gzip = False
         self.is_gzip = self._start().startswith(b"\x1f\x8b")
         self.start = self._start()
@@ -28,8 +27,7 @@ class Content:
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
-        with reading(self.path):
-            file = self.path.open("rb") if self._piped is None else io.BytesIO(self._piped)
+        file = self._open_bytes()
         try:
             with file:
                 yield cast(BinaryIO, gzip.GzipFile(fileobj=file)) if self.is_gzip else file
@@ -51,6 +49,14 @@ class Content:
         self.check_size()
         with self.open() as file:
             return file.read()
+
+    def _read_a_pipe(self) -> bytes | None:
+        """A pipe can be read only once."""
+        return None if self.path.is_file() else read_bytes(self.path, MAX_FILE_BYTES)
+
+    def _open_bytes(self) -> BinaryIO:
+        with reading(self.path):
+            return self.path.open("rb") if self._piped is None else io.BytesIO(self._piped)
 
     def _start(self) -> bytes:
         with self.open() as file:

@@ -1,7 +1,7 @@
 """Parquet, as Hugging Face and pandas write it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -24,14 +24,10 @@ def read_parquet(content: Content) -> Source:
     with content.open() as stream, reporting_damage(path, "Parquet file"):
         file = ParquetFile(stream)
         metadata, schema = file.metadata, file.schema_arrow
-    classes = _class_names(schema.metadata or {})
 
     def rows() -> Iterator[Row]:
         with reporting_damage(path, "Parquet file"):
-            for number, row in enumerate(
-                (r for one in read_batches(content) for r in one.to_pylist()), 1
-            ):
-                yield Row(number, row, {k: _value(v, classes.get(k)) for k, v in row.items()})
+            yield from arrow_rows(read_batches(content), schema)
 
     def skim() -> range:
         groups = map(metadata.row_group, range(metadata.num_row_groups))
@@ -43,6 +39,12 @@ def read_parquet(content: Content) -> Source:
 
     saved = Saved(schema=schema, is_gzip=content.is_gzip)
     return Source(path, "Parquet", rows, "row", schema.names, saved, skim)
+
+
+def arrow_rows(batches: Iterable[Any], schema: Any, rows_before: int = 0) -> Iterator[Row]:
+    classes = _class_names(schema.metadata or {})
+    for number, row in enumerate((r for one in batches for r in one.to_pylist()), rows_before + 1):
+        yield Row(number, row, {k: _value(v, classes.get(k)) for k, v in row.items()})
 
 
 def read_batches(content: Content) -> Iterator[Any]:
