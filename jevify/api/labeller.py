@@ -8,6 +8,7 @@ from typing import Any
 
 from jevify.api.jobs import Folder
 from jevify.api.labelling import given_questions
+from jevify.core import blocking
 from jevify.core.progress import Progress
 from jevify.core.prompt_files import PromptSource
 from jevify.core.questions import Question
@@ -86,6 +87,11 @@ class Labeller:
         labelled = self._labelled(rows) if rows else [{}]
         added = (name for name in labelled[0] if name not in batch)
         return {**batch, **{name: [row[name] for row in labelled] for name in added}}
+
+    def close(self) -> None:
+        """Close the connections. An actor's end with its process."""
+        if session := vars(self).pop("_session", None):
+            blocking.wait(session.close())
 
     @cached_property
     def _session(self) -> Session:

@@ -4,9 +4,10 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from importlib.util import find_spec
 from typing import Any
 from unittest.mock import patch
@@ -17,11 +18,9 @@ from jevify.core.errors import InputError, ServerError, missing_extra
 from jevify.core.files import os_reason
 
 _SECONDS_TO_CONNECT = 5
-# Ray reads these on import. The user's own values win.
-_DEFAULTS = {
-    "RAY_BACKEND_LOG_LEVEL": "fatal",
-    "RAY_NUM_REDIS_GET_RETRIES": "2",
-}
+# Ray would try to join for minutes.
+_FEW_TRIES = {"RAY_gcs_server_port_wait_time_s": "2"}
+_QUIET = {"RAY_BACKEND_LOG_LEVEL": "fatal"}
 _LOCAL = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this binds Ray to loopback.
@@ -43,17 +42,16 @@ def check_address(address: str | None, actors: int | None) -> None:
 @contextmanager
 def connected(address: str) -> Iterator[None]:
     """A connection that the caller already has is used, and left open."""
-    settings = _DEFAULTS | dict(os.environ) | (_LOCAL if address == "local" else {})
-    with ExitStack() as stack:
-        with patch.dict(os.environ, settings):
-            import ray
+    import ray
 
-            if not ray.is_initialized():
-                stack.callback(ray.shutdown)
-                with _keeping_sigterm():
-                    (_start if address == "local" else _join)(ray, address)
-            elif address not in ("auto", ray.get_runtime_context().gcs_address):
-                raise InputError('This process has joined a Ray cluster. Use it: `ray="auto"`.')
+    # Ray prints its news, such as a worker's death, where the result belongs.
+    with redirect_stdout(sys.stderr), ExitStack() as stack:
+        if not ray.is_initialized():
+            stack.callback(ray.shutdown)
+            with _keeping_sigterm():
+                (_start if address == "local" else _join)(ray, address)
+        elif address not in ("auto", ray.get_runtime_context().gcs_address):
+            raise InputError('This process has joined a Ray cluster. Use it: `ray="auto"`.')
         yield
 
 
@@ -61,6 +59,7 @@ def _start(ray: Any, address: str) -> None:
     # Even with both switched off, Ray starts the dashboard's process for its usage statistics,
     # and that asks the clouds' metadata addresses where it runs.
     with (
+        patch.dict(os.environ, _LOCAL),
         patch("ray._private.node.Node.start_api_server"),
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
     ):
@@ -68,7 +67,6 @@ def _start(ray: Any, address: str) -> None:
 
 
 def _join(ray: Any, address: str) -> None:
-    problem = f"The Ray cluster at {address} cannot be joined"
     if address != "auto":
         try:
             socket.create_connection(_host_and_port(address), _SECONDS_TO_CONNECT).close()
@@ -77,12 +75,14 @@ def _join(ray: Any, address: str) -> None:
                 f"The Ray cluster at {address} cannot be reached: {os_reason(error)}. Give the "
                 'address that `ray start --head` printed, or `ray="local"`.'
             ) from None
-    _init(ray, address, problem)
+    with patch.dict(os.environ, _FEW_TRIES):
+        _init(ray, address, f"The Ray cluster at {address} cannot be joined")
 
 
 def _init(ray: Any, address: str, problem: str, **settings: Any) -> None:
     try:
-        ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False, **settings)
+        with patch.dict(os.environ, _QUIET | dict(os.environ)):
+            ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False, **settings)
     except Exception as error:  # Ray raises many kinds.
         raise ServerError(
             f"{problem}: {shorten(' '.join(str(error).split()), 400)} Run this on one of the "

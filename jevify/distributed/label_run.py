@@ -100,7 +100,7 @@ def label_on_ray(
     progress: Progress,
 ) -> Labelling:
     variables = [name for recipe in recipes for name in key_variables(recipe)]
-    with _holding(paths.stores), connected(address):
+    with connected(address), _holding(paths.stores):
         with _marked(paths) as marks:
             check_nodes(variables, [*paths.given, *marks])
         files = each_in_a_task(partial(TableFile.open, knows=knows), paths.files)

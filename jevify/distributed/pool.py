@@ -17,7 +17,6 @@ Part = TypeVar("Part")
 Result = TypeVar("Result")
 
 
-
 class PoolSize(NamedTuple):
     actors: int
     gpus_each: int

@@ -1,0 +1,157 @@
+"""The command as a process of its own, on Ray that it starts and on nodes that run."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+
+import jevify
+from tests.distributed.clusters import kill_actors, read_file, read_parts, write_tickets
+from tests.labelling.tables import command, prompts
+
+pytest.importorskip("ray")
+pytestmark = [pytest.mark.live, pytest.mark.by_hand]
+LABEL = command("in.parquet", "out.parquet")
+JEVIFY = (sys.executable, "-m", "jevify")
+KEY = "sk-only-in-the-environment"
+
+
+def free_port():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        return held.getsockname()[1]
+
+
+def run(*arguments):
+    ran = subprocess.run([*JEVIFY, *arguments], capture_output=True, text=True, timeout=200)
+    assert "Traceback" not in ran.stderr
+    return ran
+
+
+def equals_one_process(cli):
+    assert cli(*command("in.parquet", "alone.parquet")).code == 0
+    return read_parts("out.parquet") == read_file("alone.parquet")
+
+
+class Nodes:
+    def __init__(self, stack, folder):
+        self.address, self.folder, self._stack = f"127.0.0.1:{free_port()}", folder, stack
+        self.pids = []
+
+    def start(self, *wrapper, **variables):
+        head = ["--head", "--port", self.address.split(":")[1], "--include-dashboard=false"]
+        role = ["--address", self.address] if self.pids else [*head, "--temp-dir", self.folder]
+        ray = [Path(sys.executable).with_name("ray"), "start", "--block", "--num-cpus=1", *role]
+        log = Path(f"node{len(self.pids)}.log")
+        with log.open("w") as file:
+            process = subprocess.Popen(
+                [
+                    *wrapper,
+                    *ray,
+                    "--disable-usage-stats",
+                    "--min-worker-port=0",
+                    "--max-worker-port=0",
+                ],
+                env=os.environ | {"PYTHONUNBUFFERED": "1"} | variables,
+                stdout=file,
+                stderr=file,
+            )
+        self._stack.enter_context(process)
+        self._stack.callback(process.terminate)
+        self.pids.append(process.pid)
+        while "Ray runtime started" not in log.read_text():
+            assert process.poll() is None, log.read_text()
+            time.sleep(0.2)
+
+
+@contextmanager
+def short_folder():
+    """Ray's sockets need a short path."""
+    folder = Path(f"/tmp/ray-{os.getpid()}")
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def nodes(monkeypatch, tmp_path):
+    # Without this file, Ray's head asks the clouds' metadata addresses where it runs.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # It binds Ray to loopback.
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    with short_folder() as folder, ExitStack() as stack:
+        yield Nodes(stack, folder)
+
+
+def test_two_nodes_a_killed_worker_and_a_key(cli, probed, nodes, monkeypatch):
+    monkeypatch.setenv("MODEL_KEY", KEY)
+    server, killed = probed("openai", "--api-key-env", "MODEL_KEY", api_key=KEY), []
+    nodes.start()
+    nodes.start()
+    write_tickets("in.parquet", range(2500))
+    server.after(1200, lambda: kill_actors(killed, nodes.pids[1]))
+    ran = run(*LABEL, "--ray", nodes.address)
+    assert json.loads(ran.stdout)["rows"] == 2500, ran.stderr
+    assert len(killed) == 1
+    assert equals_one_process(cli)
+    files = (one for folder in (nodes.folder, Path()) for one in folder.rglob("*") if one.is_file())
+    assert [one for one in files if KEY.encode() in one.read_bytes()] == []
+
+
+@pytest.mark.parametrize("fault", ["version", "key", "path"])
+def test_a_node_that_cannot_do_the_job_is_named(probed, nodes, monkeypatch, fault):
+    monkeypatch.setenv("MODEL_KEY", KEY)
+    server = probed("openai", "--api-key-env", "MODEL_KEY", api_key=KEY)
+    Path("data").mkdir()
+    write_tickets("data/in.parquet", range(5))
+    nodes.start()
+    if fault == "version":
+        shutil.copytree(Path(jevify.__file__).parent, "other/jevify")
+        Path("other/jevify/prompting/wording.py").write_text("")
+        nodes.start(PYTHONPATH=str(Path("other").absolute()))
+    elif fault == "key":
+        nodes.start(MODEL_KEY="")
+    else:
+        hidden = ("unshare", "-rm", "sh", "-c", 'mount -t tmpfs none data && exec "$@"', "sh")
+        if not shutil.which("unshare") or subprocess.run([*hidden, "true"]).returncode:
+            pytest.skip("needs a mount namespace")
+        nodes.start(*hidden)
+    ran = run(*command("data/in.parquet", "out.parquet"), "--ray", nodes.address)
+    causes = {"version": "the same jevify", "key": "no key in MODEL_KEY", "path": "cannot see"}
+    assert (ran.returncode, causes[fault] in ran.stderr) == (2, True), ran.stderr
+    assert not prompts(server)
+
+
+@pytest.mark.parametrize("listens", [False, True])
+def test_a_cluster_that_is_not_there(probed, listens):
+    server = probed()
+    write_tickets("in.parquet", range(5))
+    address = f"127.0.0.1:{server.port if listens else free_port()}"
+    ran = run(*LABEL, "--ray", address)
+    assert (ran.returncode, f"cluster at {address} cannot be" in ran.stderr) == (3, True)
+
+
+@pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGTERM, "the server"])
+def test_the_same_command_finishes_a_run_that_was_killed(cli, probed, end):
+    server = probed()
+    write_tickets("in.parquet", range(1500))
+    with subprocess.Popen([*JEVIFY, *LABEL, "--ray", "local"]) as driver:
+        while len(server.requests) < 700 and driver.poll() is None:
+            time.sleep(0.01)
+        server.stop() if end == "the server" else driver.send_signal(end)
+    assert driver.returncode == {signal.SIGKILL: -9, signal.SIGTERM: 130}.get(end, 3)
+    assert not Path("out.parquet").exists()
+    server.start()
+    ran = run(*LABEL, "--ray", "local")
+    assert json.loads(ran.stdout)["reused"] > 100, ran.stderr
+    assert equals_one_process(cli)

@@ -1,0 +1,157 @@
+"""A real Ray on this machine gives what one process does."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import jevify
+from jevify.distributed.connecting import connected
+from jevify.fake import ToyModel
+from tests.distributed.clusters import (
+    RAY_LEAKS,
+    figures,
+    kill_actors,
+    read_file,
+    read_parts,
+    write_tickets,
+)
+from tests.evaluation.suites import RUN, results, write_suite
+from tests.labelling.tables import URGENT, command, prompts, read_rows, tickets, truth
+
+pytestmark = RAY_LEAKS
+ON_RAY = ("--ray", "auto", "--actors", 1)
+RELEASED = Path(__file__).parents[1] / "formats/1/parts"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def local_ray():
+    pytest.importorskip("ray")
+    with connected("local"):
+        yield
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    monkeypatch.setattr("jevify.distributed.evaluating._ITEMS_A_PART", 10)
+
+
+@pytest.mark.slow
+def test_a_killed_worker_leaves_each_row_once(cli, probed):
+    server, killed = probed(), []
+    Path("in").mkdir()
+    write_tickets("in/a.parquet", range(600))
+    write_tickets("in/b.parquet", range(600, 650))
+    write_tickets("in/c.parquet", [1000])  # Nothing in it is asked.
+    server.after(300, lambda: kill_actors(killed))
+    spread = cli(*command("in", "out.parquet"), *ON_RAY).json()
+    assert killed
+    assert 637 < len(prompts(server)) < 637 + 290  # What a check had vouched for was kept.
+    files = sorted(Path("in").iterdir())
+    alone = cli("label", *files, *URGENT, "--out", "alone.parquet", "--json").json()
+    assert read_parts("out.parquet") == read_file("alone.parquet")
+    assert figures(spread) == figures(alone)
+
+
+@pytest.mark.slow
+def test_eval_on_replicas_of_which_one_is_another_model(cli, probed, start, small_parts):
+    good, other = probed(), start(model=ToyModel(seed=5))
+    write_suite(35)
+    ran = cli(*RUN, *ON_RAY, "--url", good.url, "--url", other.url, "--json")
+    assert ran.err.count(f"{other.url} is shut out") == 1
+    assert ran.json() == cli("eval", "suite.jsonl", "--out", "alone", "--json").json()
+    assert results() == results("alone")
+
+
+@pytest.mark.slow
+def test_released_stores_need_no_server_and_give_the_released_parts(cli):
+    shutil.copytree(RELEASED, ".", dirs_exist_ok=True)
+    result = cli(*command("in.csv", "out.parquet"), *ON_RAY).json()
+    assert (result["asked"], result["reused"]) == (0, 3)
+    assert read_parts("out.parquet") == read_parts(RELEASED / "out.parquet")
+    assert [row["id"] for row in read_parts("out.parquet")] == ["007", "008", "009", "010"]
+
+
+@pytest.mark.slow
+def test_a_stage_in_a_pipeline(probed):
+    import ray.data
+
+    probed()
+    texts = [f"Ticket {n} came" for n in range(12)]
+    asking = {"question": "Is it urgent?", "recipe": Path("jevify.yaml").absolute()}
+    dataset = ray.data.from_items([{"text": t} for t in [*texts, ""]], override_num_blocks=1)
+    rows = dataset.map_batches(
+        jevify.Labeller,
+        fn_constructor_kwargs=asking,
+        batch_size=4,
+        compute=ray.data.ActorPoolStrategy(size=1),
+    ).take_all()
+    said = [(row["answer"], pytest.approx(row["answer_probability"])) for row in rows[:-1]]
+    assert said == list(map(truth, texts))
+    assert "Not asked" in rows[-1]["answer_error"]
+
+
+@pytest.mark.live
+@pytest.mark.by_hand
+@pytest.mark.parametrize("out", ["out.csv", "out.parquet"])
+def test_figures_and_samples_are_of_the_whole_input(cli, probed, start, out):
+    probed()
+    cli("probe", start(model=ToyModel(seed=5)).url, "-r", "big.yaml").failed(0)
+    gold = {"gold": lambda n: ("yes", "no")[n % 3 == 0] * (n % 17 == 0)}
+    tickets([n % 800 for n in range(700)], "a.csv", **gold)
+    tickets([n % 800 for n in range(700, 900)], "b.csv", **gold)
+    flags = ("a.csv", "b.csv", *URGENT, "--escalate", "big.yaml", "--agree", 0.8, "--review", 9)
+    spread = cli("label", *flags, "--out", out, "--json", "--ray", "auto").json()
+    alone = cli("label", *flags, "--out", f"alone/{out}", "--json").json()
+    assert figures(spread) == figures(alone)
+    assert 0 < spread["escalated"] < 900 and spread["shares"]["answer"]["yes"]["interval"]
+    for name in ("out.review.csv", "out.unsure.csv", *[out] * (out == "out.csv")):
+        assert read_rows(name) == read_rows(f"alone/{name}")
+    assert out == "out.csv" or read_parts(out) == read_file(f"alone/{out}")
+
+
+@pytest.mark.live
+@pytest.mark.by_hand
+def test_json_lines_keep_their_numbers_and_get_one_schema(cli, probed):
+    server = probed()
+    Path("a.jsonl").write_text('{"text": "Ticket", "n": 2.50, "x": 1}\n' * 2)
+    Path("b.jsonl").write_text('{"text": "Ticket", "n": 3, "x": "a", "y": [1]}\n' * 2)
+    flags = ("a.jsonl", "b.jsonl", *URGENT, "--column", "state=text,n")
+    assert cli("label", *flags, "--out", "out.parquet", *ON_RAY).failed(0, "mix types")
+    assert "2.50" in min(prompts(server))
+    assert cli("label", *flags, "--out", "alone.parquet").code == 0
+    assert read_parts("out.parquet") == read_file("alone.parquet")
+
+
+@pytest.mark.live
+@pytest.mark.by_hand
+def test_nearest_examples_and_images(cli, probed, solid):
+    probed()
+    tickets(range(30))
+    tickets(range(20, 60), "solved.csv", label=lambda n: ("yes", "no")[n % 2])
+    flags = (*URGENT, "--examples", "solved.csv", "--nearest")
+    ran = cli(*command("in.csv", "out.parquet", *flags), *ON_RAY)
+    assert "10 of the 30 items" in ran.err
+    assert figures(ran.json()) == figures(cli(*command("in.csv", "alone.parquet", *flags)).json())
+    assert read_parts("out.parquet") == read_file("alone.parquet")
+    write_suite(2, images=[str(solid("red"))])
+    assert cli(*RUN, *ON_RAY).code == 0
+    assert Path("run/thumbnails", results()[0]["thumbnails"][0]).exists()
+
+
+@pytest.mark.live
+@pytest.mark.by_hand
+def test_a_drift_stops_the_run_and_no_later_answer_is_kept(cli, probed):
+    server = probed()
+    write_tickets("in.parquet", range(700))
+    server.after(300, lambda: setattr(server, "model", ToyModel(seed=5)))
+    run = (*command("in.parquet", "out.parquet"), *ON_RAY)
+    ran = cli(*run)
+    assert ran.failed(4, "re-run the probe", "stopped early")
+    assert json.loads(ran.out)["error"]["type"] == "DriftError"
+    assert not Path("out.parquet").exists()
+    server.model = ToyModel()
+    assert 0 < cli(*run).json()["reused"] < 300
+    assert cli(*command("in.parquet", "alone.parquet")).code == 0
+    assert read_parts("out.parquet") == read_file("alone.parquet")
