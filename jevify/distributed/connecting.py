@@ -21,10 +21,8 @@ _SECONDS_TO_CONNECT = 5
 # Ray would try to join for minutes.
 _FEW_TRIES = {"RAY_gcs_server_port_wait_time_s": "2"}
 _QUIET = {"RAY_BACKEND_LOG_LEVEL": "fatal"}
-_LOCAL = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this binds Ray to loopback.
-}
+_NO_STATISTICS = {"RAY_USAGE_STATS_ENABLED": "0"}
+_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # It works on any system.
 
 
 def check_address(address: str | None, actors: int | None) -> None:
@@ -47,6 +45,7 @@ def connected(address: str) -> Iterator[None]:
     # Ray prints its news, such as a worker's death, where the result belongs.
     with redirect_stdout(sys.stderr), ExitStack() as stack:
         if not ray.is_initialized():
+            stack.enter_context(patch.dict(os.environ, _NO_STATISTICS))
             stack.callback(ray.shutdown)
             with _keeping_sigterm():
                 (_start if address == "local" else _join)(ray, address)
@@ -59,7 +58,7 @@ def _start(ray: Any, address: str) -> None:
     # Even with both switched off, Ray starts the dashboard's process for its usage statistics,
     # and that asks the clouds' metadata addresses where it runs.
     with (
-        patch.dict(os.environ, _LOCAL),
+        patch.dict(os.environ, _LOOPBACK),
         patch("ray._private.node.Node.start_api_server"),
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
     ):

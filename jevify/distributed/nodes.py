@@ -1,7 +1,9 @@
 """Whether every node can do the job, found out before any of it is done."""
 
 import os
+import socket
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from jevify.core.errors import InputError, ServerError
@@ -26,13 +28,8 @@ def key_variables(recipe: Recipe) -> list[str]:
 
 def check_nodes(variables: Sequence[str], locations: Sequence[Location]) -> None:
     """Each node has this jevify, has the variables set, and sees the locations."""
-    own = _version_reader()()
     for node, version in _on_each_node(_version_reader()):
-        if version != own:
-            raise InputError(
-                f"{node} has {version}, and this process has {own}. Their prompts could differ: "
-                "install the same jevify on every node."
-            )
+        _require_same(node, version, own_version())
 
     def lacking() -> tuple[list[str], list[str]]:
         unset = [name for name in variables if not os.environ.get(name, "").strip()]
@@ -48,6 +45,24 @@ def check_nodes(variables: Sequence[str], locations: Sequence[Location]) -> None
                 f"{node} cannot see {unseen[0]}. Use a path that every node has mounted, or an "
                 "object store."
             )
+
+
+@cache
+def own_version() -> str:
+    return _version_reader()()
+
+
+def require_version(drivers: str) -> None:
+    """For a worker, whose node may have joined after the others were checked."""
+    _require_same(f"A Ray worker on {socket.gethostname()}", own_version(), drivers)
+
+
+def _require_same(who: str, version: str, drivers: str) -> None:
+    if version != drivers:
+        raise InputError(
+            f"{who} has {version}, and the driver has {drivers}. Their prompts could differ: "
+            "install the same jevify on every node."
+        )
 
 
 def _version_reader() -> Callable[[], str]:

@@ -5,11 +5,13 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from math import ceil
 from typing import Any, NamedTuple, TypeVar
 
 from jevify.core.display import shorten
 from jevify.core.errors import InputError, JevifyError, ServerError
 from jevify.core.progress import Progress
+from jevify.distributed.nodes import own_version, require_version
 from jevify.session.settings import SessionSettings
 
 Given = TypeVar("Given")
@@ -18,35 +20,41 @@ Result = TypeVar("Result")
 
 
 class PoolSize(NamedTuple):
+    """How many actors, and what each asks Ray for."""
+
     actors: int
-    gpus_each: int
+    cpus: int = 1
+    gpus: int = 0
 
 
 def pool_size(settings: SessionSettings | None, actors: int | None, parts: int) -> PoolSize:
-    """A second actor keeps a server busy while the first waits for a check."""
+    """With no `settings`, for work that asks no model."""
     import ray
 
-    resources = ray.cluster_resources()
-    endpoint = settings.recipe.endpoint if settings else None
-    is_local = bool(endpoint and endpoint.is_local)
-    device = endpoint.device if endpoint else None
-    uses_gpu = is_local and (device.startswith("cuda") if device else "GPU" in resources)
-    if uses_gpu and device not in (None, "cuda", "cuda:0"):
-        raise InputError(
-            f"With `ray`, Ray chooses the GPU. Set endpoint.device: cuda, not {device}."
-        )
-    unit = "GPU" if uses_gpu else "CPU"
-    most = int(resources.get(unit, 0))
-    if is_local:
-        usual = most if uses_gpu else sum(node["Alive"] for node in ray.nodes())
-    else:
-        usual = max(2, len(settings.urls)) if settings else most
-    if (actors or 1) > most:
-        raise InputError(
-            f"Each actor needs a {unit}, and the Ray cluster has {most}. "
-            + ("Lower `actors`, or add nodes." if most else "Add a node that has one.")
-        )
-    return PoolSize(max(min(actors or usual, most, parts), 1), int(uses_gpu))
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    cpus = [int(node["CPU"]) for node in nodes if node.get("CPU")]
+    gpus = int(sum(node.get("GPU", 0) for node in nodes))
+
+    def count(usual: int, most: int, unit: str) -> int:
+        if (actors or 1) > most:
+            raise InputError(
+                f"Each actor needs a {unit}, and the Ray cluster has {most}. "
+                + ("Lower `actors`, or add nodes." if most else "Add a node that has one.")
+            )
+        return min(actors or usual, most, parts)
+
+    if not (settings and settings.recipe.endpoint.is_local):
+        # A second actor keeps a server busy while the first waits for a check.
+        usual = max(2, len(settings.urls)) if settings else sum(cpus)
+        return PoolSize(count(usual, sum(cpus), "CPU"))
+    device = settings.recipe.endpoint.device or ("cuda" if gpus else "cpu")
+    if device in ("cuda", "cuda:0"):
+        return PoolSize(count(gpus, gpus, "GPU"), cpus=0, gpus=1)
+    if device.startswith("cuda"):
+        raise InputError(f"With `ray`, Ray picks the GPU. Set endpoint.device: cuda, not {device}.")
+    # Ray gives torch as many threads as the actor has CPUs.
+    number = count(len(cpus), sum(cpus), "CPU")
+    return PoolSize(number, max(min(cpus) // ceil(number / len(cpus)), 1))
 
 
 def each_in_a_task(work: Callable[[Given], Result], items: Sequence[Given]) -> list[Result]:
@@ -74,17 +82,17 @@ def spread(
         dataset.context.target_max_block_size = 1
         dataset.context.enable_progress_bars = False
         dataset = dataset.map_batches(
-            partial(_read, read),
+            partial(_read, own_version(), read),
             batch_size=1,
             batch_format="pyarrow",
             num_cpus=0,  # The actors may hold every CPU.
             compute=ray.data.TaskPoolStrategy(size=size.actors),
         ).map_batches(
             _Actor,
-            fn_constructor_args=[open_worker],
+            fn_constructor_args=[own_version(), open_worker],
             compute=ray.data.ActorPoolStrategy(size=size.actors, max_tasks_in_flight_per_actor=1),
-            num_cpus=1 - size.gpus_each,
-            num_gpus=size.gpus_each,
+            num_cpus=size.cpus,
+            num_gpus=size.gpus,
             batch_size=1,
             batch_format="pyarrow",
         )
@@ -97,8 +105,9 @@ def spread(
                 yield _raised(result)
 
 
-def _read(read: Callable[[Any], Iterable[Any]], batch: Any) -> Iterator[Any]:
+def _read(version: str, read: Callable[[Any], Iterable[Any]], batch: Any) -> Iterator[Any]:
     try:
+        require_version(version)
         for source in _unpacked(batch):
             yield from map(_packed, read(source))
     except JevifyError as error:
@@ -108,9 +117,13 @@ def _read(read: Callable[[Any], Iterable[Any]], batch: Any) -> Iterator[Any]:
 class _Actor:
     """A failure travels as a value, so that it keeps its kind and Ray prints no traceback."""
 
-    def __init__(self, open_worker: Callable[[Progress], Callable[[Any], Any]]) -> None:
+    def __init__(
+        self, version: str, open_worker: Callable[[Progress], Callable[[Any], Any]]
+    ) -> None:
         self._progress = Progress()
-        self._work = _or_failure(open_worker, self._progress)
+        self._work = _or_failure(require_version, version) or _or_failure(
+            open_worker, self._progress
+        )
 
     def __call__(self, batch: Any) -> Any:
         (part,) = _unpacked(batch)
