@@ -20,6 +20,7 @@ from jevify.core.files import os_reason
 _SECONDS_TO_CONNECT = 5
 # Ray would try to join for minutes.
 _FEW_TRIES = {"RAY_gcs_server_port_wait_time_s": "2"}
+_HTTP_2_PREFACE, _SETTINGS_FRAME = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\x04"
 _QUIET = {"RAY_BACKEND_LOG_LEVEL": "fatal"}
 _NO_STATISTICS = {"RAY_USAGE_STATS_ENABLED": "0"}
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # It works on any system.
@@ -68,7 +69,7 @@ def _start(ray: Any, address: str) -> None:
 def _join(ray: Any, address: str) -> None:
     if address != "auto":
         try:
-            socket.create_connection(_host_and_port(address), _SECONDS_TO_CONNECT).close()
+            _greet(address)
         except OSError as error:
             raise ServerError(
                 f"The Ray cluster at {address} cannot be reached: {os_reason(error)}. Give the "
@@ -76,6 +77,15 @@ def _join(ray: Any, address: str) -> None:
             ) from None
     with patch.dict(os.environ, _FEW_TRIES):
         _init(ray, address, f"The Ray cluster at {address} cannot be joined")
+
+
+def _greet(address: str) -> None:
+    """Ray itself takes over a minute to find that what listens there is something else."""
+    with socket.create_connection(_host_and_port(address), _SECONDS_TO_CONNECT) as connection:
+        if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
+            connection.sendall(_HTTP_2_PREFACE)
+            if connection.recv(4)[3:] != _SETTINGS_FRAME:
+                raise OSError("what answers there is no Ray head")
 
 
 def _init(ray: Any, address: str, problem: str, **settings: Any) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -21,6 +22,13 @@ pytest.importorskip("ray")
 pytestmark = [pytest.mark.live, pytest.mark.by_hand]
 LABEL = command("in.parquet", "out.parquet")
 JEVIFY = (sys.executable, "-m", "jevify")
+# The `ray` command. By itself it gives a second node an address that listens on every interface.
+RAY_ON_LOOPBACK = """
+from ray._private import ray_constants, services
+from ray.scripts.scripts import main
+ray_constants.ENABLE_RAY_CLUSTER, services.get_node_ip_address = True, lambda *_: "127.0.0.1"
+main()
+"""
 KEY = "sk-only-in-the-environment"
 
 
@@ -49,7 +57,7 @@ class Nodes:
     def start(self, *wrapper, **variables):
         head = ["--head", "--port", self.address.split(":")[1], "--include-dashboard=false"]
         role = ["--address", self.address] if self.pids else [*head, "--temp-dir", self.folder]
-        ray = [Path(sys.executable).with_name("ray"), "start", "--block", "--num-cpus=1", *role]
+        ray = [sys.executable, "-c", RAY_ON_LOOPBACK, "start", "--block", "--num-cpus=1", *role]
         log = Path(f"node{len(self.pids)}.log")
         with log.open("w") as file:
             process = subprocess.Popen(
@@ -89,6 +97,7 @@ def nodes(monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # It binds Ray to loopback.
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
     with short_folder() as folder, ExitStack() as stack:
         yield Nodes(stack, folder)
 
