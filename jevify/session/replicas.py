@@ -48,8 +48,8 @@ class Replicas(Session):
         return SharedRun(self._replicas, commit).checked(images=images)
 
     def unchecked_origins(self) -> list[str]:
-        found = (text for one in self._replicas for text in one.session.unchecked_origins())
-        return list(dict.fromkeys(found))
+        sessions = (one.session for one in self._replicas if not one.failure)
+        return list(dict.fromkeys(text for one in sessions for text in one.unchecked_origins()))
 
 
 class _Replica:

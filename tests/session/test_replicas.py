@@ -47,6 +47,7 @@ def test_one_with_other_weights_is_named_and_gets_no_row(probed, start):
     result = jevify.evaluate("suite.jsonl", url=[other.url, good.url])
     assert result.scored == 6
     assert f"{other.url} is shut out" in result.warnings[0]
+    assert not any("no check" in warning for warning in result.warnings)
     assert not prompts(other, "Which is")
 
 
