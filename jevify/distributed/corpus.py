@@ -23,8 +23,8 @@ from jevify.suites.records import Row, Saved, Source, listed
 _SUFFIXES = (".parquet", ".pq", ".jsonl", ".ndjson", ".json", ".csv", ".tsv")
 _NOT_STREAMED = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-")
 # A part's size depends only on where it begins, so a rerun cuts a file alike, also one that has
-# grown. A small file is still spread, and a large one makes few parts.
-FEWEST_ROWS, _MOST_ROWS, _GROWTH = 500, 10_000, 8
+# grown. Each part costs three checks on every replica, and a large file should make few.
+FEWEST_ROWS, _MOST_ROWS, _GROWTH = 2_000, 10_000, 8
 _MOST_BYTES = 64 * MIB
 
 

@@ -22,7 +22,7 @@ from jevify.session.run import by_state
 from jevify.session.settings import SessionSettings
 from jevify.suites import Item
 
-_ITEMS_A_PART = 500
+_ITEMS_A_PART = 500  # for each replica, since every part costs each some checks
 _PARTS_A_TASK = 20
 
 
@@ -44,7 +44,8 @@ def ask_on_ray(
     folder: RunFolder,
     advance: Advance,
 ) -> None:
-    variables, parts = key_variables(settings.recipe), list(_parts(items))
+    variables = key_variables(settings.recipe)
+    parts = list(_parts(items, _ITEMS_A_PART * max(len(settings.urls), 1)))
     images = {one.parent: one for item in items for one in item.images if isinstance(one, Path)}
     sources = [parts[at : at + _PARTS_A_TASK] for at in range(0, len(parts), _PARTS_A_TASK)]
     with connected(address):
@@ -87,12 +88,12 @@ class _Worker:
             )
 
 
-def _parts(items: Sequence[Item]) -> Iterator[list[Item]]:
+def _parts(items: Sequence[Item], size: int) -> Iterator[list[Item]]:
     """A state's items stay together."""
     part: list[Item] = []
     for group in by_state(items):
         part += group
-        if len(part) >= _ITEMS_A_PART:
+        if len(part) >= size:
             yield part
             part = []
     yield from [part] * bool(part)

@@ -42,7 +42,9 @@ class Assignment:
     output: PartsFolder | None  # where each part is written as soon as it is answered
 
 
-class Answered(NamedTuple):
+class AnsweredPart(NamedTuple):
+    """What an actor sends back. `start` is the part's first place in the whole table."""
+
     start: int
     rows: int
     answers: Mapping[str, Answers]
@@ -57,7 +59,7 @@ class PartAnswerer:
     def __init__(self, settings: SessionSettings, job: Assignment, progress: Progress) -> None:
         self._session, self._job, self._progress = settings.open(progress), job, progress
 
-    def __call__(self, part: TablePart | list[Subject | Failure]) -> Answered:
+    def __call__(self, part: TablePart | list[Subject | Failure]) -> AnsweredPart:
         job = self._job
         if isinstance(part, list):
             return self._answer(part, {}, 0, job.stores / f"v{VERSION}-examples.sqlite")
@@ -76,7 +78,7 @@ class PartAnswerer:
         unasked: Mapping[int, Failure],
         start: int,
         kept: Location,
-    ) -> Answered:
+    ) -> AnsweredPart:
         job, session, places = self._job, self._session, range(len(subjects))
         answers = {id: Answers(names, len(places)) for id, names in job.options.items()}
         for own in answers.values():
@@ -95,14 +97,14 @@ class PartAnswerer:
             answerer = Answerer(session, poser, store, self._progress)
             answerer.answer(task, images=any(isinstance(s, Subject) and s.images for s in subjects))
         self._progress.warn(*session.unchecked_origins())
-        return Answered(start, len(places), answers, task.asked, task.reused, answerer.requests)
+        return AnsweredPart(start, len(places), answers, task.asked, task.reused, answerer.requests)
 
 
-def write_part(output: PartsFolder, added: Sequence[NewColumn], part: TablePart) -> Answered:
+def write_part(output: PartsFolder, added: Sequence[NewColumn], part: TablePart) -> AnsweredPart:
     """For answers that were settled only once all rows had one."""
     start = part.file.start + part.start
     output.write(part, added, start)
-    return Answered(start, part.rows, {})
+    return AnsweredPart(start, part.rows, {})
 
 
 def store_of(stores: Location, part: TablePart) -> Location:

@@ -11,7 +11,7 @@ from jevify.core.errors import InputError
 from jevify.core.progress import Progress
 from jevify.distributed import corpus
 from jevify.distributed.corpus import TableFile
-from jevify.distributed.label_workers import Answered, Assignment, PartAnswerer, write_part
+from jevify.distributed.label_workers import AnsweredPart, Assignment, PartAnswerer, write_part
 from jevify.distributed.locations import Location
 from jevify.distributed.parts_folder import PartsFolder
 from jevify.distributed.pool import pool_size, spread
@@ -103,7 +103,7 @@ class CorpusJob(LabelJob):
         folder.publish(self._starts)
         return (str(folder.out), *self._write_review(Path(folder.out.path), review))
 
-    def _each_row_once(self, parts: Iterable[Answered]) -> Iterator[Answered]:
+    def _each_row_once(self, parts: Iterable[AnsweredPart]) -> Iterator[AnsweredPart]:
         ends: dict[int, int] = {}
         with self._progress.counting(self._survey.rows) as advance:
             for part in (part for part in parts if part.start not in ends):

@@ -107,10 +107,10 @@ def test_two_nodes_a_killed_worker_and_a_key(cli, probed, nodes, monkeypatch):
     server, killed = probed("openai", "--api-key-env", "MODEL_KEY", api_key=KEY), []
     nodes.start()
     nodes.start()
-    write_tickets("in.parquet", range(2500))
+    write_tickets("in.parquet", range(4200))
     server.after(1200, lambda: kill_actors(killed, nodes.pids[1]))
     ran = run(*LABEL, "--ray", nodes.address)
-    assert json.loads(ran.stdout)["rows"] == 2500, ran.stderr
+    assert json.loads(ran.stdout)["rows"] == 4200, ran.stderr
     assert len(killed) == 1
     assert equals_one_process(cli)
     files = (one for folder in (nodes.folder, Path()) for one in folder.rglob("*") if one.is_file())

@@ -34,7 +34,7 @@ def local_ray():
 
 @pytest.fixture
 def small_parts(monkeypatch):
-    monkeypatch.setattr("jevify.distributed.evaluating._ITEMS_A_PART", 10)
+    monkeypatch.setattr("jevify.distributed.evaluating._ITEMS_A_PART", 5)
 
 
 @pytest.mark.slow
