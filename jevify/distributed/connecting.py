@@ -73,7 +73,7 @@ def _join(ray: Any, address: str) -> None:
         except OSError as error:
             raise ServerError(
                 f"The Ray cluster at {address} cannot be reached: {os_reason(error)}. Give the "
-                'address that `ray start --head` printed, or `ray="local"`.'
+                'address that its head printed as it started, or `ray="local"`.'
             ) from None
     with patch.dict(os.environ, _FEW_TRIES):
         _init(ray, address, f"The Ray cluster at {address} cannot be joined")
