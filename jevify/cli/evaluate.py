@@ -20,7 +20,7 @@ def evaluate(
         Path | None, Option(metavar="DIR", help="The run's folder. Name it again to resume.")
     ] = None,
     recipe: options.Recipe = None,
-    url: options.Url = None,
+    url: options.Urls = None,
     method: Annotated[
         Literal["labels", "cloze"], Option(help="Read one row, or sum each option's own tokens.")
     ] = "labels",
@@ -41,6 +41,8 @@ def evaluate(
     seed: options.Seed = None,
     shard: Annotated[str | None, Option(metavar="I/N", help="Ask part I of N, from 1.")] = None,
     concurrency: options.Concurrency = None,
+    ray: options.Ray = None,
+    actors: options.Actors = None,
     rotations: options.Rotations = None,
     pack: options.Pack = False,
     no_tuning: options.NoTuning = False,
@@ -88,6 +90,8 @@ def evaluate(
                 seed=seed,
                 shard=_parse_shard(shard),
                 concurrency=concurrency,
+                ray=ray,
+                actors=actors,
                 rotations=rotations,
                 pack=pack,
                 tuned=not no_tuning,

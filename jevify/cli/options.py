@@ -21,6 +21,14 @@ Url = Annotated[
     str | None,
     Option("--url", metavar="URL", help="The same model at another address. Default: $JEVIFY_URL."),
 ]
+Urls = Annotated[
+    list[str] | None,
+    Option(
+        "--url",
+        metavar="URL",
+        help="The same model at another address. Repeat for replicas. Default: $JEVIFY_URL.",
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")]
 NoTuning = Annotated[bool, Option("--no-tuning", help="Leave the recipe's tuning off.")]
 Rotations = Annotated[
@@ -33,6 +41,14 @@ Pack = Annotated[
 Concurrency = Annotated[
     int | None,
     Option(min=1, max=1024, metavar="N", help="Most requests in flight. Default: the recipe's."),
+]
+Ray = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Run on Ray: local, auto, or a cluster's HOST:PORT."),
+]
+Actors = Annotated[
+    int | None,
+    Option(min=1, metavar="N", help="With --ray, how many ask. Default: one a replica, 2 or more."),
 ]
 Limit = Annotated[int | None, Option(min=1, metavar="N", help="Use only N items.")]
 Seed = Annotated[
