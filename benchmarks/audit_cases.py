@@ -18,7 +18,7 @@ from jevify.auditing.job import judge
 from jevify.auditing.observations import Observation
 from jevify.auditing.prompts import TEXTS
 from jevify.auditing.result import MAX_KL
-from jevify.auditing.sides import Kind, Live
+from jevify.auditing.sides import Kind, LiveSide
 from jevify.auditing.weights import Pair
 from jevify.core.progress import Progress
 from jevify.recipe.storage import load_recipe
@@ -64,7 +64,7 @@ class _Remembered:
 
     def __init__(self, runner: asyncio.Runner, recipe: str) -> None:
         self.session = Session(load_recipe(recipe))
-        self._live = Live(self.session, runner.run(self._open()), TEXTS)
+        self._live = LiveSide(self.session, runner.run(self._open()), TEXTS)
         self.traits, self._seen = self._live.traits, {}
 
     async def _open(self) -> WholeRows:

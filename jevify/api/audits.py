@@ -12,7 +12,7 @@ from jevify.auditing.page import PAGE_FILE, write_page
 from jevify.auditing.prompts import TEXTS
 from jevify.auditing.result import MAX_KL, Audit, SavedReference
 from jevify.auditing.saved_file import is_saved, read_saved
-from jevify.auditing.sides import Saved
+from jevify.auditing.sides import SavedSide
 from jevify.core import blocking
 from jevify.core.errors import InputError
 from jevify.core.files import read_text
@@ -79,9 +79,9 @@ def audit(
             raise InputError(f"{path} exists, and no audit saved it. Give `save` another name.")
         return blocking.wait(save_reference(session, _texts(texts, seed, progress), path, progress))
     reference = _reference(locate(against))
-    if isinstance(reference, Saved) and texts is not None:
+    if isinstance(reference, SavedSide) and texts is not None:
         raise InputError("A saved reference has its own texts. Drop `texts`, or save it again.")
-    read = reference.texts if isinstance(reference, Saved) else _texts(texts, seed, progress)
+    read = reference.texts if isinstance(reference, SavedSide) else _texts(texts, seed, progress)
     if out is not None and Path(out).is_file():
         raise InputError(f"{out} is a file. Give `out` a folder.")
     result = blocking.wait(run_audit(session, reference, read, max_kl, seed, progress))
@@ -90,7 +90,7 @@ def audit(
     return result
 
 
-def _reference(path: Path) -> Session | Saved:
+def _reference(path: Path) -> Session | SavedSide:
     if is_saved(path):
         return read_saved(path)
     try:

@@ -40,7 +40,7 @@ class AsyncClient:
             "rotations": rotations,
             "max_age": check_every,
         }
-        for notice in self._session.manners.notices:
+        for notice in self._session.setups.notices:
             warnings.warn(notice, stacklevel=2)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -132,8 +132,10 @@ async def probe_async(
 ) -> dict[str, Any]:
     """Probe an endpoint, write the recipe, and return its `probe` block."""
     from jevify.probing.drafting import Target, probe_into
-    from jevify.probing.prober import Wishes
+    from jevify.probing.prober import ProbeOptions
 
     target = Target(url, model, api_key_env, think_tokens, start_from, force)
-    wishes = Wishes(mode, rung, allow_estimate, None if prompt is None else as_question(prompt))
-    return block_data((await probe_into(locate(recipe), target, wishes, lambda _: None)).proven())
+    chosen = ProbeOptions(
+        mode, rung, allow_estimate, None if prompt is None else as_question(prompt)
+    )
+    return block_data((await probe_into(locate(recipe), target, chosen, lambda _: None)).proven())

@@ -38,7 +38,7 @@ from jevify.suites.given_options import Options, OptionsFile, given_options
 from jevify.suites.loading import SuiteSource
 from jevify.tuning.job import run_tuning
 from jevify.tuning.result import TuningResult
-from jevify.tuning.tuner import Wishes
+from jevify.tuning.tuner import TuneOptions
 
 Folder: TypeAlias = str | os.PathLike[str]
 
@@ -176,7 +176,7 @@ def tune(
 
     With `out`, the readings are kept there, and the same call resumes.
     """
-    progress, wishes = PROGRESS.get()(), Wishes(max_error, think_tokens, prefer_speed)
+    progress, chosen = PROGRESS.get()(), TuneOptions(max_error, think_tokens, prefer_speed)
     file = RecipeFile.read(locate(recipe))
     file.require_writable()
     session = Session(file.parse().with_concurrency(concurrency), url=other_url(url), tuned=False)
@@ -190,7 +190,7 @@ def tune(
             "`limit` takes the first rows. If they are sorted, add `seed` for a fair sample."
         )
     return run_tuning(
-        session, items, wishes, file.path, None if out is None else Path(out), progress
+        session, items, chosen, file.path, None if out is None else Path(out), progress
     )
 
 

@@ -15,8 +15,8 @@ from jevify.core.questions import Question
 from jevify.labelling.answering import Answerer
 from jevify.labelling.gold import GoldReader
 from jevify.labelling.job import LabelJob, Recipes
-from jevify.labelling.plan import Plan, Wishes
-from jevify.labelling.posing import Poser
+from jevify.labelling.plan import LabelOptions, Plan
+from jevify.labelling.posing import RowPrompter
 from jevify.labelling.store import Store
 from jevify.labelling.survey import Survey
 from jevify.labelling.table import open_table
@@ -65,7 +65,7 @@ class Labeller:
         asked = given_questions(questions, question, prompt, name, described, levels, log.warn)
         has_prompt = any(isinstance(one, Question) and one.prompt for one in asked.values())
         shown = {} if has_prompt else {"state": "" if columns else "text"}
-        self._wishes = Wishes(
+        self._chosen = LabelOptions(
             questions=asked,
             columns={**shown, "images": "", **(columns or {})},
             constants=set or {},
@@ -99,11 +99,11 @@ class Labeller:
 
     def _labelled(self, rows: Any) -> Any:
         session, progress = self._session, self._progress
-        plan = _BatchPlan(open_table(rows, None, is_known), None, self._wishes, progress)
+        plan = _BatchPlan(open_table(rows, None, is_known), None, self._chosen, progress)
         job = LabelJob(plan, Recipes([session], [""], agree=1), progress)
-        poser = Poser(plan.questions, session.manners, plan.parts, {}, plan.survey.digests)
+        prompter = RowPrompter(plan.questions, session.setups, plan.parts, {}, plan.survey.digests)
         with closing(Store(None)) as store:
-            job.answer(Answerer(session, poser, store, progress))
+            job.answer(Answerer(session, prompter, store, progress))
         return job.result().table
 
 

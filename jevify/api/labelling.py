@@ -16,7 +16,7 @@ from jevify.distributed.label_run import CorpusPaths, label_on_ray
 from jevify.evaluation.nearest import check_shots
 from jevify.labelling.gold import gold_name
 from jevify.labelling.job import Recipes, label_table
-from jevify.labelling.plan import Plan, Wishes, check_not_read
+from jevify.labelling.plan import LabelOptions, Plan, check_not_read
 from jevify.labelling.result import Labelling
 from jevify.labelling.review import review_paths
 from jevify.labelling.table import open_table
@@ -99,7 +99,7 @@ def label(
         one for one in (questions, prompt, options_file) if isinstance(one, str | os.PathLike)
     )
     read = [*(solved.paths if solved else ()), *map(locate, names), *map(Path, others)]
-    wishes = Wishes(
+    chosen = LabelOptions(
         questions=asked,
         columns=columns or {},
         constants=set or {},
@@ -112,8 +112,8 @@ def label(
     if ray is not None:
         if dry_run or sheet is not None:
             raise InputError("`dry_run` and `sheet` do not go with `ray`. Drop `ray` for them.")
-        paths = CorpusPaths.checked(table, out, store, review, read, wishes.gold, progress)
-        return label_on_ray(ray, actors, paths, knows, wishes, settings, open_recipes, progress)
+        paths = CorpusPaths.checked(table, out, store, review, read, chosen.gold, progress)
+        return label_on_ray(ray, actors, paths, knows, chosen, settings, open_recipes, progress)
     rows = open_table(table, sheet, knows)
     if out is None and rows.frame is None and not dry_run:
         raise InputError("Name the file to write as `out`.")
@@ -123,7 +123,7 @@ def label(
     written = [Path(one) for one in (out, kept) if one]
     check_not_read([*written, *reviews], [*rows.paths, *read])
     check_not_read(written, [Path(gold)] if gold else [])
-    plan = Plan(rows, output, wishes, progress)
+    plan = Plan(rows, output, chosen, progress)
     return label_table(plan, open_recipes(plan)[0], kept, progress, review=review, dry_run=dry_run)
 
 

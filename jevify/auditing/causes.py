@@ -115,9 +115,9 @@ class Experiments:
             if rows_tell and (kl := self._far_apart(group)):
                 return Finding(
                     "differs",
-                    f"Only late, behind {reached:,} tokens, rows differ by {kl:.2g} nats.",
+                    f"Only late, after {reached:,} tokens, rows differ by {kl:.2g} nats.",
                 )
-        also = ", and the rows behind it agree" * rows_tell
+        also = ", and the rows after it agree" * rows_tell
         return Finding("same", f"A prompt of {reached:,} tokens is not cut{also}.")
 
     async def _images(self, rows_tell: bool) -> Finding:
@@ -143,7 +143,7 @@ class Experiments:
             )
         if rows_tell and (kl := self._far_apart([shown])):
             return Finding(
-                "differs", f"Texts agree, and the row behind a picture differs by {kl:.2g} nats."
+                "differs", f"Texts agree, and the row after a picture differs by {kl:.2g} nats."
             )
         return Finding(
             "same", "Both see a picture" + f", in {ours} tokens." if ours else "Both see a picture."
@@ -195,7 +195,7 @@ def _where_texts_part(ours: str, theirs: str) -> str | None:
         return None
     at = next(at for at, (a, b) in enumerate(zip_longest(ours, theirs)) if a != b)
     shared, after = ours[max(0, at - _AROUND) : at], slice(at, at + _AROUND)
-    return f"Behind {shared!r} the reference has {ours[after]!r}, this server {theirs[after]!r}."
+    return f"After {shared!r} the reference has {ours[after]!r}, this server {theirs[after]!r}."
 
 
 def _where_tokens_part(pair: Pair) -> str:

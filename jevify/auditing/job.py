@@ -9,7 +9,7 @@ from statistics import fmean
 from jevify.auditing.causes import Experiments
 from jevify.auditing.result import Audit, SavedReference
 from jevify.auditing.saved_file import write_saved
-from jevify.auditing.sides import Kind, Live, Saved, Side, read_all
+from jevify.auditing.sides import Kind, LiveSide, SavedSide, Side, read_all
 from jevify.auditing.weights import measure
 from jevify.core.errors import InputError
 from jevify.core.progress import Progress
@@ -18,7 +18,7 @@ from jevify.session import Session
 
 async def run_audit(
     session: Session,
-    against: Session | Saved,
+    against: Session | SavedSide,
     texts: Sequence[str],
     max_kl: float,
     seed: int,
@@ -59,7 +59,7 @@ async def judge(
     found = await measure(reference, audited, _shared_kind(reference, audited), texts, max_kl, seed)
     progress.say("Testing the template, the tokenizer, a long prompt and images")
     findings = await Experiments(reference, audited, found, max_kl).run()
-    date = f" of {reference.traits.date}" * isinstance(reference, Saved)
+    date = f" of {reference.traits.date}" * isinstance(reference, SavedSide)
     return Audit(
         model=audited.traits.model,
         reference=f"the reference {reference.traits.model}{date}",
@@ -88,9 +88,9 @@ def _shared_kind(*sides: Side) -> Kind:
 
 
 @asynccontextmanager
-async def _opened(source: Session | Saved, texts: Sequence[str]) -> AsyncIterator[Side]:
-    if isinstance(source, Saved):
+async def _opened(source: Session | SavedSide, texts: Sequence[str]) -> AsyncIterator[Side]:
+    if isinstance(source, SavedSide):
         yield source
         return
     async with source, source.whole_rows() as rows:
-        yield Live(source, rows, texts)
+        yield LiveSide(source, rows, texts)

@@ -47,6 +47,6 @@ def _row_card(row: DifferingRow) -> Markup:
     tokens = [(repr(text), f"{ours:.4f}", f"{theirs:.4f}") for text, ours, theirs in row.tokens]
     return card(
         f"A row that differs by {row.kl:.2g} nats",
-        f"Behind {row.context!r}",
+        f"After {row.context!r}",
         table(("Token", "Reference", "This server"), tokens),
     )

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from jevify.auditing.observations import LISTED
-from jevify.auditing.sides import Saved, counts
+from jevify.auditing.sides import SavedSide, counts
 from jevify.core.errors import InputError
 from jevify.core.files import MIB, read_bytes, reading, write_atomically
 
@@ -22,7 +22,7 @@ _MOST_UNPACKED = 32 * MIB
 _GZIP = b"\x1f\x8b"
 
 
-def write_saved(saved: Saved, path: Path) -> int:
+def write_saved(saved: SavedSide, path: Path) -> int:
     """Returns its size. Many or long texts keep fewer tokens of each row."""
     for listed in (LISTED + 1, 128, 96, 64, 40, 20, 10, 5):
         data, places = saved.model_dump(), dict[tuple[str, int | None], int]()
@@ -47,7 +47,7 @@ def is_saved(path: Path) -> bool:
         return file.read(len(_GZIP)) == _GZIP
 
 
-def read_saved(path: Path) -> Saved:
+def read_saved(path: Path) -> SavedSide:
     try:
         with gzip.open(io.BytesIO(read_bytes(path, _MOST_UNPACKED))) as file:
             data = json.loads(file.read(_MOST_UNPACKED))
@@ -60,7 +60,7 @@ def read_saved(path: Path) -> Saved:
         for row in _rows(data):
             pairs = zip(row.pop("tokens"), row["logprobs"], strict=True)
             row["texts"], row["ids"] = zip(*(vocabulary[at] for at, _ in pairs), strict=True)
-        saved = Saved.model_validate(data)
+        saved = SavedSide.model_validate(data)
     except (OSError, EOFError, zlib.error) as error:
         raise _damaged(path, str(error)) from None
     except (ValidationError, ValueError, LookupError, TypeError, AttributeError, RecursionError):

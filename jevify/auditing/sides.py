@@ -25,7 +25,7 @@ class Side(Protocol):
     async def read(self, kind: Kind, places: Sequence[int]) -> list[Observation]: ...
 
 
-class Live:
+class LiveSide:
     """A side that is a server, read now."""
 
     def __init__(self, session: Session, rows: WholeRows, texts: Sequence[str]) -> None:
@@ -53,7 +53,7 @@ class Live:
                 tokens, found = await rows.of_text(self._texts[at], LISTED)
                 return Observation.of(found, tokens)
             if kind == "message":
-                return Observation.of([await rows.behind_chat(Prompt(self._texts[at]), LISTED)])
+                return Observation.of([await rows.after_chat(Prompt(self._texts[at]), LISTED)])
             try:
                 return await self._experiment(kind, at)
             except (RefusedError, CutPromptError) as error:
@@ -62,15 +62,15 @@ class Live:
 
     async def _experiment(self, kind: Kind, at: int) -> Observation:
         if kind == "long text":
-            return Observation.of([await self._rows.behind_text(prompts.long_texts()[at], LISTED)])
+            return Observation.of([await self._rows.after_text(prompts.long_texts()[at], LISTED)])
         prompt = prompts.of_kind(kind)[at]
-        seen = Observation.of([await self._rows.behind_chat(prompt, LISTED)])
+        seen = Observation.of([await self._rows.after_chat(prompt, LISTED)])
         if kind == "conversation":
             seen.rendered = await self._rows.rendered(prompt)
         return seen
 
 
-class Saved(Data):
+class SavedSide(Data):
     """A side that was read earlier, in full."""
 
     traits: Traits
@@ -94,8 +94,8 @@ def counts(traits: Traits, texts: Sequence[str]) -> dict[Kind, int]:
     }
 
 
-async def read_all(side: Side, texts: Sequence[str]) -> Saved:
+async def read_all(side: Side, texts: Sequence[str]) -> SavedSide:
     found = {
         kind: await side.read(kind, range(n)) for kind, n in counts(side.traits, texts).items()
     }
-    return Saved(traits=side.traits, texts=list(texts), observations=found)
+    return SavedSide(traits=side.traits, texts=list(texts), observations=found)

@@ -39,7 +39,7 @@ class Pair(NamedTuple):
         return len(lengths) < 2 and all(a == b or None in (a, b) for (_, a), (_, b) in ids)
 
     def gaps(self, rounding: float) -> list[tuple[str, Gap]]:
-        """Each shared row, with the text before it. Behind other tokens, only the last."""
+        """Each shared row, with the text before it. After other tokens, only the last."""
         ours, theirs = self.reference, self.audited
         by_index = {row.index: row for row in theirs.rows[:-1]} if self.has_equal_tokens else {}
         before = [text for text, _ in ours.tokens]
@@ -72,21 +72,19 @@ class Measure:
         return fmean(row.covered for row in self.rows)
 
     def finding(self, max_kl: float) -> Finding:
-        (low, high), behind = self.interval, "equal tokens"
+        (low, high), after = self.interval, "equal tokens"
         if not self.is_on_equal_tokens:
             return Finding(
                 "not tested", "The two sides read other tokens, so the figure includes that."
             )
         if self.kind == "message":
-            behind = "prompts of equal length (a template of the same length would look alike)"
+            after = "prompts of equal length (a template of the same length would look alike)"
         if low > max_kl:
-            return Finding(
-                "differs", f"Behind {behind}, the rows are further apart than the limit."
-            )
+            return Finding("differs", f"After {after}, the rows are further apart than the limit.")
         if self.covered < _LEAST_COVERED:
             return self._by_own_tokens(max_kl)
         if high < max_kl:
-            return Finding("same", f"Behind {behind}, the rows are within the limit.")
+            return Finding("same", f"After {after}, the rows are within the limit.")
         return Finding(
             "not shown", f"After all {len(self.pairs)} texts, the interval still holds the limit."
         )

@@ -73,7 +73,7 @@ def ask(
     session = Session(
         load_recipe(recipe), url=other_url(url), tuned=not no_tuning, rotations=rotations
     )
-    for notice in session.manners.notices:
+    for notice in session.setups.notices:
         warn(notice)
 
     async def run() -> "tuple[Response, list[Outcome]]":

@@ -58,7 +58,7 @@ def _transcript(prompt: Prompt, recipe: Recipe) -> str:
 def _curl(url: str, body: dict[str, Any], recipe: Recipe) -> str:
     words = ["curl", "-s", shlex.quote(url), "-H", "'Content-Type: application/json'"]
     for name, value in recipe.endpoint.headers.items():
-        # No value is shown. One that is a variable, perhaps behind a scheme, is left to the shell.
+        # No value is shown. One that is a variable, perhaps after a scheme, is left to the shell.
         is_variable = re.fullmatch(rf"((Bearer|Basic|Token) )?{VARIABLE.pattern}", value)
         words += ["-H", f'"{name}: {value if is_variable else HIDDEN}"']
     if recipe.endpoint.api_key_env:

@@ -66,15 +66,15 @@ def probe(
     from jevify.cli.record_view import show_record
     from jevify.core.prompt_files import as_question
     from jevify.probing.drafting import Target, probe_into
-    from jevify.probing.prober import Wishes, check_record
+    from jevify.probing.prober import ProbeOptions, check_record
     from jevify.recipe.storage import block_data, load_recipe, locate, other_url
 
     target = Target(url, model, api_key_env, think_tokens, start_from, force)
-    wishes = Wishes(
+    chosen = ProbeOptions(
         mode, rung, allow_estimate, None if prompt is None else as_question(prompt, warn)
     )
     check = check or at is not None
-    if check and (target, wishes) != (Target(), Wishes()):
+    if check and (target, chosen) != (Target(), ProbeOptions()):
         raise InputError(
             "--check and --url prove the recipe as it stands, and change no setting. "
             "To write a recipe, give the URL alone: jevify probe URL"
@@ -87,7 +87,7 @@ def probe(
             saved = load_recipe(recipe)
             record = asyncio.run(check_record(saved if at is None else saved.at(at), progress))
         else:
-            record = asyncio.run(probe_into(locate(recipe), target, wishes, progress)).proven()
+            record = asyncio.run(probe_into(locate(recipe), target, chosen, progress)).proven()
     if json:
         emit_json(block_data(record))
         for note in record.notes:

@@ -90,7 +90,7 @@ def _findings(record: Record) -> list[tuple[str, str]]:
     proof = record.proof
     thinking = "none seen"
     if proof.thinks:
-        thinking = "on; the row is read behind it"
+        thinking = "on; the row is read after it"
     elif record.thinking_switch:
         thinking = f"off, by {json.dumps(record.thinking_switch)}"
     cache = "none on this route"

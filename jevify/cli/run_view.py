@@ -8,7 +8,7 @@ from jevify.cli import screen
 from jevify.core.display import counted, shorten
 from jevify.runs import phrases
 from jevify.runs.comparison import Comparison, Flip
-from jevify.runs.figures import Figures, Position, Slice
+from jevify.runs.figures import Figures, PositionFigures, Slice
 from jevify.runs.phrases import Stat, fraction, span
 from jevify.runs.standings import Standings
 
@@ -128,7 +128,7 @@ def _show_classes(rows: Sequence[Sequence[str]]) -> None:
         screen.sentence(f"The lowest {_MAX_ROWS} of {len(rows):,}; --json has them all.", "dim")
 
 
-def _show_positions(positions: Sequence[Position]) -> None:
+def _show_positions(positions: Sequence[PositionFigures]) -> None:
     rows = [
         (str(each.position), f"{each.golds:,}", fraction(each.recall), fraction(each.chosen))
         for each in positions

@@ -60,7 +60,7 @@ def serve(
             "--api-key-env VAR, or pass --allow-no-key."
         )
     try:
-        from jevify.serve.running import Settings, run
+        from jevify.serve.running import ServeSettings, run
     except ModuleNotFoundError:
         raise missing_extra("serve", "jevify serve") from None
     prompts = {Path(file).stem: read_prompt_file(file, warn) for file in prompt or ()}
@@ -73,9 +73,9 @@ def serve(
         max_age=2 * check_every,
         trusts_probe=False,
     )
-    for notice in session.manners.notices:
+    for notice in session.setups.notices:
         warn(notice)
-    settings = Settings(
+    settings = ServeSettings(
         host=host,
         port=port,
         key=key,

@@ -16,7 +16,7 @@ class Prompt:
     images: tuple[Image, ...] = ()
     system: str | None = None
     prefill: str = ""
-    begun: str = ""  # the beginning of a label, to read on behind
+    begun: str = ""  # the beginning of a label, to read on after
     later_turns: tuple[tuple[str, str], ...] = ()  # a reply, then the next question
     question: Question | None = None  # for the server to word; `text` is then the state
     # Only in a user's own prompt:

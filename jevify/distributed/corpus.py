@@ -18,7 +18,7 @@ from jevify.suites.formats import read_content
 from jevify.suites.formats.content import Content
 from jevify.suites.formats.grid import Knows
 from jevify.suites.formats.parquet import arrow_rows, read_batches
-from jevify.suites.records import Row, Saved, Source, listed
+from jevify.suites.records import SaveFormat, TableRow, TableSource, listed
 
 _SUFFIXES = (".parquet", ".pq", ".jsonl", ".ndjson", ".json", ".csv", ".tsv")
 _NOT_STREAMED = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-")
@@ -64,7 +64,7 @@ class TablePart:
     content: list[Any]
 
     def table(self) -> Table:
-        def rows() -> Iterator[Row]:
+        def rows() -> Iterator[TableRow]:
             schema = self.file.saved.schema
             return arrow_rows(self.content, schema, self.start) if schema else iter(self.content)
 
@@ -81,7 +81,7 @@ class TableFile:
     format: str
     unit: str
     columns: list[str]
-    saved: Saved
+    saved: SaveFormat
     warnings: list[str]
     start: int = 0
 
@@ -91,9 +91,9 @@ class TableFile:
         found = source.format, source.unit, source.find_columns(), source.saved, source.warnings
         return cls(location, knows, stamp, *found)
 
-    def source(self) -> Source:
+    def source(self) -> TableSource:
         """It opens the file only when rows are asked for."""
-        return Source(
+        return TableSource(
             Path(str(self.location)),
             self.format,
             self._rows,
@@ -108,15 +108,15 @@ class TableFile:
         start, rows, size, content = 0, 0, 0, []
         for piece in self._batches() if self.saved.schema else self._rows():
             content.append(piece)
-            rows += 1 if isinstance(piece, Row) else len(piece)
-            size += len(str(piece.values)) if isinstance(piece, Row) else piece.nbytes
+            rows += 1 if isinstance(piece, TableRow) else len(piece)
+            size += len(str(piece.values)) if isinstance(piece, TableRow) else piece.nbytes
             if rows >= min(max(start // _GROWTH, FEWEST_ROWS), _MOST_ROWS) or size >= _MOST_BYTES:
                 yield TablePart(self, start, rows, content)
                 start, rows, size, content = start + rows, 0, 0, []
         if rows:
             yield TablePart(self, start, rows, content)
 
-    def _rows(self) -> Iterator[Row]:
+    def _rows(self) -> Iterator[TableRow]:
         with self._unchanged():
             source = _open(self.location, self.knows)
             yield from (source.every_row or source.rows)()
@@ -141,7 +141,7 @@ def _stamp(location: Location) -> tuple[int, int | None]:
     return info.size, info.mtime_ns
 
 
-def _open(location: Location, knows: Knows) -> Source:
+def _open(location: Location, knows: Knows) -> TableSource:
     if not location.is_file:
         raise InputError(f"A worker cannot see {location}. Use a path that every node has mounted.")
     content = _content(location)

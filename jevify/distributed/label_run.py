@@ -23,7 +23,7 @@ from jevify.distributed.parts_folder import PartsFolder
 from jevify.distributed.pool import each_in_a_task
 from jevify.distributed.surveying import CorpusPlan
 from jevify.labelling.job import Recipes
-from jevify.labelling.plan import Plan, Wishes, check_not_read
+from jevify.labelling.plan import LabelOptions, Plan, check_not_read
 from jevify.labelling.result import Labelling
 from jevify.labelling.review import review_paths
 from jevify.labelling.table import Table
@@ -94,7 +94,7 @@ def label_on_ray(
     actors: int | None,
     paths: CorpusPaths,
     knows: Knows,
-    wishes: Wishes,
+    chosen: LabelOptions,
     recipes: Sequence[Recipe],
     open_recipes: Callable[[Plan], tuple[Recipes, Sequence[SessionSettings]]],
     progress: Progress,
@@ -107,8 +107,8 @@ def label_on_ray(
         table = Table([file.source() for file in files])
         output = None if paths.writes_parts else Output(Path(paths.out.path), table)
         # These need each row's numbers together, and the others only their sums.
-        by_row = bool(output or recipes[1:] or wishes.gold or paths.review)
-        plan = CorpusPlan(table, files, output, wishes, progress, by_row=by_row)
+        by_row = bool(output or recipes[1:] or chosen.gold or paths.review)
+        plan = CorpusPlan(table, files, output, chosen, progress, by_row=by_row)
         folder = _parts_folder(paths.out, plan, progress) if paths.writes_parts else None
         opened, settings = open_recipes(plan)
         job = CorpusJob(plan, opened, paths.stores, folder, actors, progress)

@@ -19,8 +19,8 @@ from jevify.labelling.answering import Answerer, Task
 from jevify.labelling.answers import Answers, Failure, Mark, NewColumn
 from jevify.labelling.examples import Chooser
 from jevify.labelling.parts import Parts, Subject
-from jevify.labelling.posing import Poser
-from jevify.labelling.store import Reading, Store
+from jevify.labelling.posing import RowPrompter
+from jevify.labelling.store import Store, StoredReading
 from jevify.labelling.survey import Digests, Survey, digest_of
 from jevify.session.settings import SessionSettings
 
@@ -92,9 +92,9 @@ class PartAnswerer:
             return not job.wanted or bool(job.wanted[id][start + place])
 
         task = Task(lambda: subjects, answers, golds, wants)
-        poser = Poser(job.questions, session.manners, job.parts, job.choosers, Digests())
+        prompter = RowPrompter(job.questions, session.setups, job.parts, job.choosers, Digests())
         with _borrowed(kept) as store:
-            answerer = Answerer(session, poser, store, self._progress)
+            answerer = Answerer(session, prompter, store, self._progress)
             answerer.answer(task, images=any(isinstance(s, Subject) and s.images for s in subjects))
         self._progress.warn(*session.unchecked_origins())
         return AnsweredPart(start, len(places), answers, task.asked, task.reused, answerer.requests)
@@ -134,6 +134,6 @@ class _CopiedStore(Store):
         super().__init__(copy)
         self._copy, self._kept = copy, kept
 
-    def keep(self, model: int, entries: Iterable[tuple[bytes, Reading | Failure]]) -> None:
+    def keep(self, model: int, entries: Iterable[tuple[bytes, StoredReading | Failure]]) -> None:
         super().keep(model, entries)
         self._kept.write(self._copy.read_bytes())

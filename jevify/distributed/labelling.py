@@ -21,7 +21,7 @@ from jevify.labelling.answering import Answerer, Task
 from jevify.labelling.answers import Answers, Mark
 from jevify.labelling.job import LabelJob, Recipes
 from jevify.labelling.plan import check_new_names
-from jevify.labelling.posing import Poser
+from jevify.labelling.posing import RowPrompter
 from jevify.labelling.result import Labelling
 from jevify.labelling.table import Table
 from jevify.session import Session
@@ -134,8 +134,8 @@ class _PoolAnswerer(Answerer):
         self, job: CorpusJob, plan: CorpusPlan, session: Session, settings: SessionSettings
     ) -> None:
         self.session, self.requests = session, 0
-        self.poser = Poser(
-            plan.questions, session.manners, plan.parts, plan.choosers, plan.survey.digests
+        self.prompter = RowPrompter(
+            plan.questions, session.setups, plan.parts, plan.choosers, plan.survey.digests
         )
         self._job, self._settings = job, settings
 

@@ -12,7 +12,7 @@ from jevify.distributed.locations import Location
 from jevify.labelling.answers import NewColumn
 from jevify.labelling.table import Table
 from jevify.labelling.writing.cells import as_cell_text
-from jevify.labelling.writing.parquet import _cells, _infer_types
+from jevify.labelling.writing.parquet import cells_of, infer_types
 from jevify.suites.records import listed
 
 VERSION = 1
@@ -44,7 +44,7 @@ def shared_schema(files: Sequence[TableFile]) -> Any:
 
 
 def column_types(file: TableFile) -> dict[str, Any]:
-    return _infer_types(Table([file.source()]))
+    return infer_types(Table([file.source()]))
 
 
 def joined_schema(types: Sequence[Mapping[str, Any]], warn: Warn) -> Any:
@@ -113,7 +113,7 @@ class PartsFolder:
             return pyarrow.Table.from_batches(part.content)
         rows, columns = [row.values for _, row in part.table().rows()], {}
         for name, kind in zip(self.schema.names, self.schema.types, strict=True):
-            columns[name] = _cells(rows, name)
+            columns[name] = cells_of(rows, name)
             if kind == pyarrow.string():
                 columns[name] = [c if c is None else as_cell_text(c) for c in columns[name]]
         return pyarrow.Table.from_pydict(columns, self.schema)

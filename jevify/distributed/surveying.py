@@ -12,7 +12,7 @@ from jevify.distributed.corpus import TableFile
 from jevify.distributed.pool import each_in_a_task
 from jevify.labelling.gold import GoldReader
 from jevify.labelling.parts import Parts
-from jevify.labelling.plan import Plan, Wishes, count_known
+from jevify.labelling.plan import LabelOptions, Plan, count_known
 from jevify.labelling.survey import Survey
 from jevify.labelling.table import Table
 from jevify.labelling.writing import Output
@@ -39,14 +39,14 @@ class CorpusPlan(Plan):
         table: Table,
         files: Sequence[TableFile],
         output: Output | None,
-        wishes: Wishes,
+        chosen: LabelOptions,
         progress: Progress,
         *,
         by_row: bool,
     ) -> None:
         self.files, self.by_row = list(files), by_row
         self.empty = self._known = 0
-        super().__init__(table, output, wishes, progress)
+        super().__init__(table, output, chosen, progress)
 
     def _take_survey(self, readers: Mapping[str, GoldReader]) -> Survey:
         self.by_row |= bool(readers)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from jevify.core.rows import Position
-from jevify.embedded.engine import Engine, Job
+from jevify.embedded.engine import Continuations, Engine
 
 Result = TypeVar("Result")
 
@@ -27,7 +27,7 @@ async def in_turn(work: Callable[[], Result]) -> Result:
 
 @dataclass(eq=False)
 class _Waiting:
-    job: Job
+    job: Continuations
     scored: list[list[Position]] | None = None
 
     @property
@@ -43,7 +43,7 @@ class Batches:
         self._share = share
         self._waiting: list[_Waiting] = []
 
-    async def score(self, job: Job) -> list[list[Position]]:
+    async def score(self, job: Continuations) -> list[list[Position]]:
         own = _Waiting(job)
         self._waiting.append(own)
         try:

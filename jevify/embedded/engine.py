@@ -12,15 +12,15 @@ from jevify.core.rows import Position, Token
 from jevify.embedded.loading import load
 
 if TYPE_CHECKING:
-    from jevify.embedded.passes import Context
+    from jevify.embedded.passes import SharedPrefix
 
 _CHARACTERS_OF_CONTEXT = 256  # enough to tokenize what follows as the whole text would be
 
 
-class Job(NamedTuple):
+class Continuations(NamedTuple):
     """A context and its continuations, as tokens."""
 
-    context: "Context"
+    context: "SharedPrefix"
     branches: list[list[int]]
 
     @property
@@ -51,7 +51,7 @@ class Engine:
         self.context_length: int | None = getattr(config, "max_position_embeddings", None)
         self._texts: dict[int, str] = {}
         self._rendered = ""
-        self._last: tuple[str, Context] | None = None
+        self._last: tuple[str, SharedPrefix] | None = None
 
     @property
     def rounding(self) -> float:
@@ -99,7 +99,7 @@ class Engine:
             return self._tokens(ids, row[ids]), len(context.ids)
 
     def text_rows(self, text: str, k: int) -> tuple[list[Token], list[list[Token]]]:
-        """A plain text's tokens, and behind each the likeliest next ones and the text's own."""
+        """A plain text's tokens, and after each the likeliest next ones and the text's own."""
         tokens = self.tokenize(text)
         job = self.prepare_tokens(tokens[:1], [[*tokens[1:], tokens[0]]])
         with _refusing():
@@ -107,12 +107,14 @@ class Engine:
             pairs = zip(rows.topk(k).indices.tolist(), job.branches[0], rows, strict=True)
             return tokens, [self._tokens([*ids, own], row[[*ids, own]]) for ids, own, row in pairs]
 
-    def prepare(self, text: str, images: tuple[Image, ...], continuations: Sequence[str]) -> Job:
+    def prepare(
+        self, text: str, images: tuple[Image, ...], continuations: Sequence[str]
+    ) -> Continuations:
         with _refusing():
             branches = self._branches(text, continuations, strict=True)
-            return Job(self._encode(text, images, max(map(len, branches))), branches)
+            return Continuations(self._encode(text, images, max(map(len, branches))), branches)
 
-    def score(self, jobs: Sequence[Job], *, share: bool) -> list[list[list[Position]]]:
+    def score(self, jobs: Sequence[Continuations], *, share: bool) -> list[list[list[Position]]]:
         """For each job, the tokens of each continuation, each with the leader of its row."""
         with _refusing():
             if share and len(jobs) > 1 and self._passes.attends_to_everything:
@@ -128,21 +130,23 @@ class Engine:
             ]
 
     def tokenize(self, text: str) -> list[Token]:
-        """A plain text's tokens, behind any first token that the tokenizer adds."""
+        """A plain text's tokens, after any first token that the tokenizer adds."""
         ids = self._tokenizer(text)["input_ids"]
         if ids[-1:] == [self._tokenizer.eos_token_id] != self._ids([text])[0][-1:] and text:
             ids.pop()
         return [Token(self._text(id_), nan, id_) for id_ in ids]
 
-    def prepare_tokens(self, context: Sequence[Token], branches: Sequence[Sequence[Token]]) -> Job:
+    def prepare_tokens(
+        self, context: Sequence[Token], branches: Sequence[Sequence[Token]]
+    ) -> Continuations:
         import torch
 
-        from jevify.embedded.passes import Context
+        from jevify.embedded.passes import SharedPrefix
 
         before, *after = ([token.id or 0 for token in part] for part in (context, *branches))
         self._check_length(len(before), max(map(len, after)) - 1)
         inputs = {"input_ids": torch.tensor([before], device=self._model.device)}
-        return Job(Context(before, (), inputs), after)
+        return Continuations(SharedPrefix(before, (), inputs), after)
 
     def write(
         self, text: str, images: tuple[Image, ...], tokens: int, stop: Sequence[str] = ()
@@ -157,8 +161,8 @@ class Engine:
             new = output[0, len(context.ids) :]
             return self._tokenizer.decode(new, skip_special_tokens=True), len(context.ids), len(new)
 
-    def _encode(self, text: str, images: tuple[Image, ...], room: int = 1) -> "Context":
-        from jevify.embedded.passes import Context
+    def _encode(self, text: str, images: tuple[Image, ...], room: int = 1) -> "SharedPrefix":
+        from jevify.embedded.passes import SharedPrefix
 
         if self._last and self._last[0] == text and self._last[1].images == images:
             context = self._last[1]
@@ -171,7 +175,7 @@ class Engine:
             else:
                 made = self._tokenizer(text, return_token_type_ids=False, **options)
             inputs = dict(made.to(self._model.device))
-            context = Context(inputs["input_ids"][0].tolist(), images, inputs)
+            context = SharedPrefix(inputs["input_ids"][0].tolist(), images, inputs)
             self._last = (text, context)
         self._check_length(len(context.ids), room)
         return context

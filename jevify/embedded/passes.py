@@ -12,7 +12,7 @@ from jevify.core.images import Image
 _MAX_BRANCH_TOKENS = 1024
 
 
-class Context(NamedTuple):
+class SharedPrefix(NamedTuple):
     """The tokens and images that several continuations share."""
 
     ids: list[int]
@@ -30,7 +30,7 @@ class Passes:
         # The name differs between versions of transformers.
         self._cache_argument = "cache" if "cache" in parameters else "past_key_values"
         self._cache: Any = None
-        self._cached = Context([], (), {})
+        self._cached = SharedPrefix([], (), {})
 
     @property
     def attends_to_everything(self) -> bool:
@@ -43,7 +43,9 @@ class Passes:
             "full_attention"
         }
 
-    def rows(self, context: Context, branches: Sequence[list[int]], *, share: bool) -> list[Any]:
+    def rows(
+        self, context: SharedPrefix, branches: Sequence[list[int]], *, share: bool
+    ) -> list[Any]:
         """For each branch, the logprobs of the rows that its tokens stand in."""
         with torch.inference_mode():
             if not (share and self.attends_to_everything):
@@ -55,7 +57,9 @@ class Passes:
                 groups[-1].append(branch)
             return [rows for group in groups for rows in self._shared(context, group)]
 
-    def side_by_side(self, jobs: Sequence[tuple[Context, Sequence[list[int]]]]) -> list[list[Any]]:
+    def side_by_side(
+        self, jobs: Sequence[tuple[SharedPrefix, Sequence[list[int]]]]
+    ) -> list[list[Any]]:
         """`rows` for several short texts, in one pass in which each is blind to the others."""
         ids: list[int] = []
         places, owners, texts = [], [], []
@@ -80,7 +84,7 @@ class Passes:
                 _by_branch(own, job[1]) for own, job in zip(rows.split(sizes), jobs, strict=True)
             ]
 
-    def _plain(self, context: Context, branch: list[int]) -> Any:
+    def _plain(self, context: SharedPrefix, branch: list[int]) -> Any:
         inputs = dict(context.inputs)
         added = self._tensor(branch[:-1])
         for name, value in context.inputs.items():
@@ -91,10 +95,10 @@ class Passes:
                 inputs[name] = torch.cat([value, filler], 1)
         return self._forward(len(branch), use_cache=False, **inputs)[0]
 
-    def _shared(self, context: Context, branches: Sequence[list[int]]) -> list[Any]:
+    def _shared(self, context: SharedPrefix, branches: Sequence[list[int]]) -> list[Any]:
         """One pass over what is new in the context and all the branches, each blind to the rest."""
         kept = self._reusable(context)
-        cache, self._cached = self._cache if kept else None, Context([], (), {})
+        cache, self._cached = self._cache if kept else None, SharedPrefix([], (), {})
         if context.images and not kept:
             cache = self._forward(1, use_cache=True, **context.inputs)[1]
             kept = len(context.ids) - 1
@@ -112,7 +116,7 @@ class Passes:
         self._cached = context._replace(inputs={})
         return _by_branch(rows, branches)
 
-    def _reusable(self, context: Context) -> int:
+    def _reusable(self, context: SharedPrefix) -> int:
         if context.images != self._cached.images:
             return 0
         pairs = list(zip(context.ids[:-1], self._cached.ids, strict=False))
@@ -146,7 +150,7 @@ class Passes:
 
 
 def _laid_out(
-    context: Context, branches: Sequence[list[int]], kept: int
+    context: SharedPrefix, branches: Sequence[list[int]], kept: int
 ) -> tuple[list[int], list[int], list[int]]:
     """The tokens to compute, their positions, and the branch that each is in (0 for none)."""
     size = len(context.ids)

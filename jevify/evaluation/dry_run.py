@@ -15,11 +15,11 @@ PROMPTS_SHOWN = 3
 
 
 def plan_dry_run(session: Session, items: Sequence[Item], method: Method, pack: bool) -> DryRun:
-    record, manners = session.record, session.manners
+    record, setups = session.record, session.setups
     if method == "cloze":
         each = (1 if record.rung == "local_logits" else len(i.question.options) for i in items)
     else:
-        each = (len(rotations.shifts(i.question, manners.of(i.question).rotations)) for i in items)
+        each = (len(rotations.shifts(i.question, setups.of(i.question).rotations)) for i in items)
     requests = len({(item.state or item.id, item.images) for item in items}) if pack else sum(each)
     if method == "labels":
         requests *= requests_a_reading(session)
@@ -36,8 +36,8 @@ def requests_a_reading(session: Session) -> int:
 def shown_prompt(
     session: Session, item: Item, method: Method, style: wording.Style | None = None
 ) -> dict[str, Any]:
-    question, state, manners = item.question, State(item.state), session.manners
-    style = manners.with_examples(style or manners.of(question).style, item.state, [question])
+    question, state, setups = item.question, State(item.state), session.setups
+    style = setups.with_examples(style or setups.of(question).style, item.state, [question])
     shown: dict[str, Any] = {"id": item.id}
     if session.record.rung == "native":
         asked = [question.instructions, *question.names]

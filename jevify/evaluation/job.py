@@ -64,15 +64,15 @@ def check_plan(
     session: Session, items: Sequence[Item], progress: Progress, method: Method, pack: bool
 ) -> None:
     """Refuse what cannot work, and warn of what will surprise."""
-    manners = session.manners
+    setups = session.setups
     if method not in ("labels", "cloze"):
         raise InputError(f"`method` is labels or cloze, not {method!r}.")
-    if method == "cloze" and (pack or (manners.rotations or 1) > 1):
+    if method == "cloze" and (pack or (setups.rotations or 1) > 1):
         raise InputError('`pack` and `rotations` belong to `method="labels"`. Drop them.')
     session.require(items, method=method, pack=pack)
-    asked = {item.question for item in items} if manners.fits else ()
-    misses = (near_misses(one, manners.of(one).tuning, manners.fits, pack) for one in asked)
-    progress.warn(*manners.notices, *sorted({miss for own in misses for miss in own}))
+    asked = {item.question for item in items} if setups.fits else ()
+    misses = (near_misses(one, setups.of(one).tuning, setups.fits, pack) for one in asked)
+    progress.warn(*setups.notices, *sorted({miss for own in misses for miss in own}))
 
 
 def run_suite(
@@ -133,7 +133,7 @@ def _forget_other_labels(
     """Results that were asked with other labels than they would be now."""
 
     def differs(item: Item) -> bool:
-        rule, recorded = session.manners.of(item.question).style.labels, folder.finished[item.id]
+        rule, recorded = session.setups.of(item.question).style.labels, folder.finished[item.id]
         if recorded is None:
             return rule == "auto" and once_had_phrases(item.question)
         return recorded != choose_labels(item.question, rule).kind

@@ -22,8 +22,8 @@ def make_manifest(
     pack: bool = False,
 ) -> Manifest:
     """`items` are those of all shards."""
-    manners = session.manners
-    rotations = (manners.of(item.question).rotations for item in items)
+    setups = session.setups
+    rotations = (setups.of(item.question).rotations for item in items)
     return Manifest(
         model=session.model,
         method=method,
@@ -33,7 +33,7 @@ def make_manifest(
         | {
             "tuning": _tuning_digest(session, items),
             "rotations": max(rotations, default=1),
-            "examples": _examples_digest(manners.examples, items),
+            "examples": _examples_digest(setups.examples, items),
             "pack": pack,
         },
         canaries=tuple(exp(value) for row in session.record.canaries.values() for value in row),
@@ -93,9 +93,9 @@ def _examples_digest(examples: Examples, items: Sequence[Item]) -> str | None:
 
 def _tuning_digest(session: Session, items: Sequence[Item]) -> str | None:
     """Only of the fits that apply, so that tuning another question does not end this run."""
-    manners = session.manners
-    if not manners.fits:
+    setups = session.setups
+    if not setups.fits:
         return None
-    digests = {id(fit): digest(fit.values()) for fit in manners.fits}
-    by_item = [digests.get(id(manners.of(item.question).tuning)) for item in items]
+    digests = {id(fit): digest(fit.values()) for fit in setups.fits}
+    by_item = [digests.get(id(setups.of(item.question).tuning)) for item in items]
     return by_item[0] if len(set(by_item)) == 1 else digest(by_item)

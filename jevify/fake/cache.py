@@ -3,12 +3,12 @@
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 
-from jevify.fake.model import Prompt
+from jevify.fake.model import EncodedPrompt
 
 Keys = Sequence[Hashable]
 
 
-def cache_keys(prompt: Prompt, image_id: int | None) -> Keys:
+def cache_keys(prompt: EncodedPrompt, image_id: int | None) -> Keys:
     """The token ids, with each image placeholder replaced by its picture's digest."""
     keys: list[Hashable] = list(prompt.ids)
     if prompt.pictures:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 
-from jevify.fake.job import Entry, Job, Position, Result
+from jevify.fake.job import Completion, Generation, ListedToken, ScoredToken
 from jevify.fake.spelling import gpt2_piece
 
 FLOOR = -9999.0
@@ -29,26 +29,26 @@ _VALUES: dict[str, Callable[[float], float | None]] = {
 }
 
 
-def as_gpt2_piece(entry: Entry) -> Entry:
+def as_gpt2_piece(entry: ListedToken) -> ListedToken:
     if entry.piece is None:
         return entry
     return replace(entry, text=gpt2_piece(entry.piece), piece=None)
 
 
-_SPELLINGS: dict[str, Callable[[Entry], Entry]] = {
+_SPELLINGS: dict[str, Callable[[ListedToken], ListedToken]] = {
     "gpt2-pieces": as_gpt2_piece,
     "sentencepiece-pieces": lambda e: replace(e, text=e.text.replace(" ", "▁"), piece=None),
     "no-bytes": lambda entry: replace(entry, piece=None),
 }
 
 
-def each_entry(position: Position, change: Callable[[Entry], Entry]) -> Position:
+def each_entry(position: ScoredToken, change: Callable[[ListedToken], ListedToken]) -> ScoredToken:
     top, named = tuple(map(change, position.top)), tuple(map(change, position.named))
     return replace(position, token=change(position.token), top=top, named=named)
 
 
-def without_alternative_texts(position: Position) -> Position:
-    def hide(entry: Entry) -> Entry:
+def without_alternative_texts(position: ScoredToken) -> ScoredToken:
+    def hide(entry: ListedToken) -> ListedToken:
         if entry.id == position.token.id:
             return entry
         return replace(entry, text=f"<token_id:{entry.id}>", piece=None)
@@ -56,7 +56,7 @@ def without_alternative_texts(position: Position) -> Position:
     return each_entry(position, hide)
 
 
-def distort(result: Result, job: Job, faults: Collection[str], random: Random) -> None:
+def distort(result: Completion, job: Generation, faults: Collection[str], random: Random) -> None:
     if result.prompt_rows is not None and "merged-token" in faults:
         merged = _merge_colons(result.prompt_rows)
         result.prompt_tokens -= len(result.prompt_rows) - len(merged)
@@ -76,12 +76,14 @@ def distort(result: Result, job: Job, faults: Collection[str], random: Random) -
         result.finish_reason = "error"
 
 
-def lose_the_last_batch(result: Result) -> None:
+def lose_the_last_batch(result: Completion) -> None:
     result.completion_tokens = max(0, len(result.reply) - 1) // BATCH_TOKENS * BATCH_TOKENS
     result.reply = result.reply[: result.completion_tokens]
 
 
-def _distort_row(row: Position, job: Job, faults: Collection[str], random: Random) -> Position:
+def _distort_row(
+    row: ScoredToken, job: Generation, faults: Collection[str], random: Random
+) -> ScoredToken:
     row = _distort_list(row, job, faults)
     if "noise" in faults:
         shifts = {entry.id: random.uniform(-0.01, 0.01) for entry in (*row.top, *row.named)}
@@ -96,7 +98,7 @@ def _distort_row(row: Position, job: Job, faults: Collection[str], random: Rando
     return without_alternative_texts(row) if "textless-alternatives" in faults else row
 
 
-def _distort_list(row: Position, job: Job, faults: Collection[str]) -> Position:
+def _distort_list(row: ScoredToken, job: Generation, faults: Collection[str]) -> ScoredToken:
     # A map keyed by text, or a list of named ids, would lose the twin without any trace.
     shows_twins = (job.is_chat or job.top is None) and not job.named_ids
     if "twin-tokens" in faults and len(row.top) > 1 and shows_twins:
@@ -113,16 +115,16 @@ def _distort_list(row: Position, job: Job, faults: Collection[str]) -> Position:
     return row
 
 
-def revalued(entry: Entry, change: Callable[[float], float | None]) -> Entry:
+def revalued(entry: ListedToken, change: Callable[[float], float | None]) -> ListedToken:
     return entry if entry.logprob is None else replace(entry, logprob=change(entry.logprob))
 
 
-def _shifted(entry: Entry, shift: float) -> Entry:
+def _shifted(entry: ListedToken, shift: float) -> ListedToken:
     return revalued(entry, lambda value: min(0.0, value + shift))
 
 
-def _merge_colons(rows: list[Position]) -> list[Position]:
-    merged: list[Position] = []
+def _merge_colons(rows: list[ScoredToken]) -> list[ScoredToken]:
+    merged: list[ScoredToken] = []
     for row in rows:
         before = [earlier.token.text.strip() for earlier in merged[-2:]]
         if before == ["Answer", ":"] and row.token.text.startswith(" "):
@@ -131,8 +133,8 @@ def _merge_colons(rows: list[Position]) -> list[Position]:
     return merged
 
 
-def _behind_colon(row: Position, colon: Entry) -> Position:
-    def join(entry: Entry) -> Entry:
+def _behind_colon(row: ScoredToken, colon: ListedToken) -> ScoredToken:
+    def join(entry: ListedToken) -> ListedToken:
         piece = b":" + (entry.piece or b"")
         joined = replace(entry, id=entry.id + _MERGED_IDS, text=":" + entry.text, piece=piece)
         return _shifted(joined, colon.logprob or 0.0)

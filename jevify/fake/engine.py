@@ -9,8 +9,15 @@ from jevify.fake import sampling
 from jevify.fake.cache import BlockCache, SlotCache, cache_keys
 from jevify.fake.distortions import FLOOR, distort
 from jevify.fake.exchange import Json, RejectionError
-from jevify.fake.job import Channel, Entry, Job, Position, Result
-from jevify.fake.model import THINKING_CLOSES, THINKING_OPENS, Chat, Model, Prompt, Row
+from jevify.fake.job import Channel, Completion, Generation, ListedToken, ScoredToken
+from jevify.fake.model import (
+    THINKING_CLOSES,
+    THINKING_OPENS,
+    Conversation,
+    Distribution,
+    EncodedPrompt,
+    Model,
+)
 from jevify.fake.toy.model import ToyModel
 from jevify.fake.toy.templates import find_template
 
@@ -26,7 +33,7 @@ _STUCK_SAMPLERS: dict[str, Json] = {
 }
 
 
-def truncated(prompt: Prompt, length: int) -> Prompt:
+def truncated(prompt: EncodedPrompt, length: int) -> EncodedPrompt:
     """Cut as llama.cpp cuts: the opening and the end stay, so the reply still looks sound."""
     if len(prompt.ids) <= length:
         return prompt
@@ -34,7 +41,7 @@ def truncated(prompt: Prompt, length: int) -> Prompt:
 
 
 @dataclass(eq=False)
-class Engine:
+class FakeEngine:
     """The model and the faults as they were when the request came in."""
 
     model: Model
@@ -53,7 +60,7 @@ class Engine:
         if isinstance(self.model, ToyModel) and "lead-in" in self.faults:
             self.model = replace(self.model, lead_in="**")
 
-    def render(self, chat: Chat) -> str:
+    def render(self, chat: Conversation) -> str:
         model = self.model
         if "drops-system" in self.faults:
             chat = replace(chat, messages=tuple(m for m in chat.messages if m.role != "system"))
@@ -61,7 +68,7 @@ class Engine:
             model = replace(model, template=find_template(model.template or chat.family).changed())
         return model.render(chat)
 
-    def encode_chat(self, chat: Chat) -> Prompt:
+    def encode_chat(self, chat: Conversation) -> EncodedPrompt:
         return self.model.encode(self.render(chat), chat.pictures)
 
     def use_other_weights(self) -> None:
@@ -78,7 +85,7 @@ class Engine:
                 raise RejectionError(f"Token id {token} is out of vocabulary")
         return ids
 
-    def run(self, prompt: Prompt, job: Job) -> list[Result]:
+    def run(self, prompt: EncodedPrompt, job: Generation) -> list[Completion]:
         """One result a sample."""
         if not prompt.ids:
             raise RejectionError("The prompt must not be empty", param="prompt")
@@ -100,21 +107,23 @@ class Engine:
         results = []
         for _ in range(job.samples):
             reply, finish = self._generate(prompt, rows[-1], job, random)
-            result = Result(prompt.ids, prompt_rows, reply, finish, length, len(reply), cached)
+            result = Completion(prompt.ids, prompt_rows, reply, finish, length, len(reply), cached)
             if self.faults:
                 distort(result, job, self.faults, self.random)
             results.append(result)
         return results
 
-    def _as_received(self, prompt: Prompt) -> Prompt:
+    def _as_received(self, prompt: EncodedPrompt) -> EncodedPrompt:
         ids, start = prompt.ids, self.model.start_id
         if "silent-truncation" in self.faults:
             ids = truncated(prompt, _TRUNCATED_TOKENS).ids
         if "doubled-first-token" in self.faults:
             ids = (start, *ids) if ids[0] == start else (start, start, *ids)
-        return Prompt(ids, prompt.pictures)
+        return EncodedPrompt(ids, prompt.pictures)
 
-    def _score(self, prompt: Prompt, rows: list[Row], first_row: int, job: Job) -> list[Position]:
+    def _score(
+        self, prompt: EncodedPrompt, rows: list[Distribution], first_row: int, job: Generation
+    ) -> list[ScoredToken]:
         """Rows from `first_row` on. The first has no value, wherever the range starts."""
         if first_row == len(prompt.ids):
             return []
@@ -122,17 +131,17 @@ class Engine:
         skip = (first_row > 0) + (job.echo and "echo-off-by-one" in self.faults)
         scored = zip(tokens[1:], rows[skip:], strict=False)
         return [
-            Position(self._entry(tokens[0], None, 0)),
+            ScoredToken(self._entry(tokens[0], None, 0)),
             *(self._position(token, row, job.prompt_top or 0, job) for token, row in scored),
         ]
 
     def _generate(
-        self, prompt: Prompt, row: Row, job: Job, random: Random
-    ) -> tuple[list[Position], str]:
+        self, prompt: EncodedPrompt, row: Distribution, job: Generation, random: Random
+    ) -> tuple[list[ScoredToken], str]:
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         tail = self.text_of(*prompt.ids[-2:])
         is_thinking = job.is_chat and tail.rstrip().endswith(THINKING_OPENS)
-        reply: list[Position] = []
+        reply: list[ScoredToken] = []
         text = ""
         for position in self._draw_tokens(prompt, row, job, random):
             token = position.token
@@ -151,8 +160,8 @@ class Engine:
         return reply, "length"
 
     def _draw_tokens(
-        self, prompt: Prompt, row: Row, job: Job, random: Random
-    ) -> Iterator[Position]:
+        self, prompt: EncodedPrompt, row: Distribution, job: Generation, random: Random
+    ) -> Iterator[ScoredToken]:
         drawing = job
         for name in self.faults & _STUCK_SAMPLERS.keys():
             drawing = replace(drawing, **_STUCK_SAMPLERS[name])
@@ -169,28 +178,28 @@ class Engine:
                 token = job.forced_ids[step]
                 if "forcing-bends" in self.faults:
                     reported = sampling.sampling_row(
-                        row, Job(False, logit_bias={token: 100}), banned
+                        row, Generation(False, logit_bias={token: 100}), banned
                     )
             yield self._position(token, reported, job.top or 0, job)
-            prompt = Prompt((*prompt.ids, token), prompt.pictures)
+            prompt = EncodedPrompt((*prompt.ids, token), prompt.pictures)
 
-    def _reported(self, row: Row, job: Job) -> Row:
+    def _reported(self, row: Distribution, job: Generation) -> Distribution:
         if "after-temperature" in self.faults or (job.values == "scaled" and job.temperature > 0):
             row = sampling.scaled(row, job.temperature)
         if "after-top-p" in self.faults:
             row = sampling.filtered(row, 0, job.top_p or _FAULTY_TOP_P)
         return row
 
-    def _position(self, token: int, row: Row, count: int, job: Job) -> Position:
+    def _position(self, token: int, row: Distribution, count: int, job: Generation) -> ScoredToken:
         listed = enumerate(row.top(count) if count else (), 1)
         top = tuple([self._entry(other, value, rank) for rank, (other, value) in listed])
         named = tuple(self._entry(other, row.logprob(other), 0) for other in job.named_ids)
         own = next((entry for entry in top if entry.id == token), None)
         rank = 0 if own or job.prompt_top is None else row.rank(token)
-        return Position(own or self._entry(token, row.logprob(token), rank), top, named)
+        return ScoredToken(own or self._entry(token, row.logprob(token), rank), top, named)
 
-    def _entry(self, token: int, logprob: float | None, rank: int) -> Entry:
+    def _entry(self, token: int, logprob: float | None, rank: int) -> ListedToken:
         piece = self.model.piece(token)
         # JSON has no infinity, so servers write a floor.
         value = None if logprob is None else max(logprob, FLOOR)
-        return Entry(token, piece.decode(errors="replace"), piece, value, rank)
+        return ListedToken(token, piece.decode(errors="replace"), piece, value, rank)

@@ -11,7 +11,7 @@ _ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 
 
 @dataclass(frozen=True)
-class Request:
+class HttpRequest:
     """One HTTP request, with its body parsed."""
 
     method: str
@@ -36,7 +36,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Response:
+class HttpResponse:
     """A body in one chunk, or a stream in several."""
 
     status: int
@@ -65,5 +65,5 @@ def to_json(value: object) -> bytes:
     return _ENCODER.encode(value).encode()
 
 
-def json_response(value: object, status: int = 200) -> Response:
-    return Response(status, [to_json(value)])
+def json_response(value: object, status: int = 200) -> HttpResponse:
+    return HttpResponse(status, [to_json(value)])

@@ -4,12 +4,12 @@ import asyncio
 import json
 from http.client import responses
 
-from jevify.fake.exchange import EVENT_STREAM, RejectionError, Request, Response
+from jevify.fake.exchange import EVENT_STREAM, HttpRequest, HttpResponse, RejectionError
 
 _MOST_BODY_BYTES = 64 * 2**20
 
 
-async def read_request(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> Request:
+async def read_request(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> HttpRequest:
     """Raises IncompleteReadError when the client has gone."""
     try:
         start, *lines = (
@@ -24,10 +24,10 @@ async def read_request(reader: asyncio.StreamReader, writer: asyncio.StreamWrite
     except (ValueError, asyncio.LimitOverrunError) as error:
         raise RejectionError("Malformed HTTP request") from error
     path, _, query = target.partition("?")
-    return Request(method, path, headers, _parse(data), query=query)
+    return HttpRequest(method, path, headers, _parse(data), query=query)
 
 
-def encode_response(response: Response) -> bytes:
+def encode_response(response: HttpResponse) -> bytes:
     headers = {"content-type": response.content_type, **response.headers}
     if response.content_type == EVENT_STREAM:
         headers["transfer-encoding"] = "chunked"

@@ -7,7 +7,7 @@ Channel = Literal["content", "reasoning", "marker"]
 
 
 @dataclass
-class Job:
+class Generation:
     """A request's settings, in no server's spelling."""
 
     is_chat: bool
@@ -43,7 +43,7 @@ class Job:
 
 
 @dataclass(slots=True)
-class Entry:
+class ListedToken:
     """One token in a row. A fault may take away its bytes or its value."""
 
     id: int
@@ -54,25 +54,25 @@ class Entry:
 
 
 @dataclass(slots=True)
-class Position:
+class ScoredToken:
     """The token at one position, with its row."""
 
-    token: Entry
-    top: tuple[Entry, ...] = ()
-    named: tuple[Entry, ...] = ()
+    token: ListedToken
+    top: tuple[ListedToken, ...] = ()
+    named: tuple[ListedToken, ...] = ()
     # What this token adds to the reply: nothing for an end marker or half a character.
     released: str = ""
     channel: Channel = "content"
 
 
 @dataclass
-class Result:
+class Completion:
     """What the model read and wrote for one sample."""
 
     prompt_ids: tuple[int, ...]
     # The first prompt row has no value. None where no prompt rows were asked for.
-    prompt_rows: list[Position] | None
-    reply: list[Position]
+    prompt_rows: list[ScoredToken] | None
+    reply: list[ScoredToken]
     finish_reason: str | None
     prompt_tokens: int
     completion_tokens: int

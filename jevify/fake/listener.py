@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from jevify.core.errors import InputError
-from jevify.fake.exchange import RejectionError, Request, Response, json_response
+from jevify.fake.exchange import HttpRequest, HttpResponse, RejectionError, json_response
 from jevify.fake.http import encode_response, read_request
 
 _BACKLOG = 1024
@@ -18,7 +18,7 @@ class Listener:
     """A small HTTP server on a thread, whose connections a test can drop."""
 
     def __init__(
-        self, host: str, port: int, respond: Callable[[Request], Awaitable[Response]]
+        self, host: str, port: int, respond: Callable[[HttpRequest], Awaitable[HttpResponse]]
     ) -> None:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:

@@ -23,7 +23,7 @@ class Message:
 
 
 @dataclass(frozen=True)
-class Chat:
+class Conversation:
     """A conversation, and how its end is to be rendered."""
 
     messages: tuple[Message, ...]
@@ -40,14 +40,14 @@ class Chat:
 
 
 @dataclass(frozen=True)
-class Prompt:
+class EncodedPrompt:
     """Token ids, and the pictures that their image placeholders stand for."""
 
     ids: tuple[int, ...]
     pictures: tuple[Picture, ...] = ()
 
 
-class Row(Protocol):
+class Distribution(Protocol):
     """A distribution over the next token."""
 
     def logprob(self, token: int) -> float: ...
@@ -74,11 +74,11 @@ class Model(Protocol):
     @property
     def image_id(self) -> int | None: ...
 
-    def render(self, chat: Chat) -> str: ...
+    def render(self, chat: Conversation) -> str: ...
 
-    def encode(self, text: str, pictures: Sequence[Picture] = ()) -> Prompt: ...
+    def encode(self, text: str, pictures: Sequence[Picture] = ()) -> EncodedPrompt: ...
 
     def piece(self, token: int) -> bytes: ...
 
-    def rows(self, prompt: Prompt, start: int) -> list[Row]:
+    def rows(self, prompt: EncodedPrompt, start: int) -> list[Distribution]:
         """The rows that predict positions `start` (1 or more) to one past the prompt's end."""

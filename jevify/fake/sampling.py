@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 from random import Random
 
-from jevify.fake.job import Job
-from jevify.fake.model import Row
+from jevify.fake.job import Generation
+from jevify.fake.model import Distribution
 
 # Rows hold logprobs. A real model's likeliest token has about this logit.
 _TOP_LOGIT = 20.0
@@ -35,7 +35,7 @@ class ListedRow:
         return list(self._logprobs.items())
 
 
-def scaled(row: Row, temperature: float) -> Row:
+def scaled(row: Distribution, temperature: float) -> Distribution:
     """The row at a temperature. At 0 the best token takes everything."""
     if temperature == 1:
         return row
@@ -44,7 +44,7 @@ def scaled(row: Row, temperature: float) -> Row:
     return ListedRow([(token, value / temperature) for token, value in row.candidates()])
 
 
-def filtered(row: Row, top_k: int, top_p: float, min_p: float = 0.0) -> Row:
+def filtered(row: Distribution, top_k: int, top_p: float, min_p: float = 0.0) -> Distribution:
     if top_k <= 0 and top_p >= 1 and not min_p:
         return row
     scores, mass, least = [], 0.0, min_p * math.exp(row.top(1)[0][1])
@@ -55,7 +55,7 @@ def filtered(row: Row, top_k: int, top_p: float, min_p: float = 0.0) -> Row:
     return ListedRow(scores)
 
 
-def penalised(row: Row, job: Job, before: Sequence[int]) -> Row:
+def penalised(row: Distribution, job: Generation, before: Sequence[int]) -> Distribution:
     if job.penalty == 1:
         return row
     recent, scores = set(before[-job.penalty_window :]), []
@@ -67,7 +67,7 @@ def penalised(row: Row, job: Job, before: Sequence[int]) -> Row:
     return ListedRow(scores)
 
 
-def sampling_row(row: Row, job: Job, banned: frozenset[int]) -> Row:
+def sampling_row(row: Distribution, job: Generation, banned: frozenset[int]) -> Distribution:
     """The distribution that the token is really drawn from."""
     if job.logit_bias or job.allowed_ids or banned:
         count = 1 + len(job.logit_bias) if job.temperature == 0 else len(row.candidates())
@@ -84,7 +84,7 @@ def sampling_row(row: Row, job: Job, banned: frozenset[int]) -> Row:
     )
 
 
-def draw(row: Row, random: Random) -> int:
+def draw(row: Distribution, random: Random) -> int:
     tokens, logprobs = zip(*row.candidates(), strict=True)
     token: int = random.choices(tokens, [math.exp(value) for value in logprobs])[0]
     return token

@@ -14,8 +14,8 @@ from jevify.core.errors import InputError
 from jevify.fake.cache import BlockCache, SlotCache
 from jevify.fake.dialects import find_dialect
 from jevify.fake.dialects.base import Dialect
-from jevify.fake.engine import Engine
-from jevify.fake.exchange import RejectionError, Request, Response, json_response
+from jevify.fake.engine import FakeEngine
+from jevify.fake.exchange import HttpRequest, HttpResponse, RejectionError, json_response
 from jevify.fake.faults import MID_RUN_FAULTS, REQUESTS_BEFORE_STRIKE, checked_faults
 from jevify.fake.listener import Listener
 from jevify.fake.model import Model
@@ -33,7 +33,7 @@ _NO_QUOTA = {
 
 
 @dataclass(frozen=True)
-class Recorded(Request):
+class Recorded(HttpRequest):
     """A request that was answered. Header names are in lower case, and the body is parsed."""
 
     status: int
@@ -174,7 +174,7 @@ class FakeServer:
         if self._listener is not None:
             self._listener.drop_connections()
 
-    async def _respond(self, request: Request) -> Response:
+    async def _respond(self, request: HttpRequest) -> HttpResponse:
         call = self._calls = self._calls + 1
         self._in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self._in_flight)
@@ -208,7 +208,7 @@ class FakeServer:
         if fault == "other-weights-after-outage":
             self.restart(down=_OUTAGE_REQUESTS)
 
-    def _turn_away(self, request: Request, call: int) -> Response | None:
+    def _turn_away(self, request: HttpRequest, call: int) -> HttpResponse | None:
         backend, dialect = self._backend, self._backend.dialect
         if self._failures:
             return dialect.refuse(self._failures.popleft())
@@ -234,11 +234,11 @@ class FakeServer:
         self._window = (began, count + 1) if monotonic() - began < self.minute else (monotonic(), 1)
         return self._window[1] > self.requests_a_minute
 
-    async def _serve(self, request: Request) -> Response:
+    async def _serve(self, request: HttpRequest) -> HttpResponse:
         backend, faults = self._backend, frozenset(checked_faults(self._faults))
         fields = {"provider": self.provider, "system_fingerprint": self.system_fingerprint}
         origin = {k: v for k, v in fields.items() if v is not None and request.asks_to_generate}
-        engine = Engine(self.model, faults, backend.cache, self._random, origin)
+        engine = FakeEngine(self.model, faults, backend.cache, self._random, origin)
         if request.method != "POST":
             return backend.dialect.respond(request, engine)
         backend.admitted += 1

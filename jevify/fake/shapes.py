@@ -4,15 +4,15 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
 from jevify.fake.exchange import Json
-from jevify.fake.job import Entry, Position
+from jevify.fake.job import ListedToken, ScoredToken
 
 
-def chat_entry(entry: Entry) -> Json:
+def chat_entry(entry: ListedToken) -> Json:
     piece = None if entry.piece is None else list(entry.piece)
     return {"token": entry.text, "logprob": entry.logprob, "bytes": piece}
 
 
-def own_token_first(position: Position, others: Iterable[Entry]) -> list[Entry]:
+def own_token_first(position: ScoredToken, others: Iterable[ListedToken]) -> list[ListedToken]:
     """The position's own token, then the others without its first mention."""
     listed = list(others)
     if position.token in listed:
@@ -20,8 +20,8 @@ def own_token_first(position: Position, others: Iterable[Entry]) -> list[Entry]:
     return [position.token, *listed]
 
 
-def legacy_arrays(positions: Sequence[Position]) -> Json:
-    def alternatives(position: Position) -> Json | None:
+def legacy_arrays(positions: Sequence[ScoredToken]) -> Json:
+    def alternatives(position: ScoredToken) -> Json | None:
         if position.token.logprob is None and not position.top:
             return None
         entries = own_token_first(position, position.named or position.top)
@@ -36,10 +36,10 @@ def legacy_arrays(positions: Sequence[Position]) -> Json:
     }
 
 
-def prompt_rows(positions: Sequence[Position] | None) -> list[Json | None] | None:
+def prompt_rows(positions: Sequence[ScoredToken] | None) -> list[Json | None] | None:
     """vLLM's rows: keyed by id, the prompt's own token first."""
 
-    def row(position: Position) -> Json | None:
+    def row(position: ScoredToken) -> Json | None:
         if position.token.logprob is None and not position.token.rank:
             return None
         return {

@@ -10,7 +10,7 @@ from typing import Any
 from jevify.core.errors import InputError, missing_extra
 from jevify.fake.cache import Keys, cache_keys, shared_length
 from jevify.fake.exchange import Json, RejectionError
-from jevify.fake.model import Chat, Message, Prompt, Row
+from jevify.fake.model import Conversation, Distribution, EncodedPrompt, Message
 from jevify.fake.pictures import Picture, open_pixels
 from jevify.fake.spelling import gpt2_bytes
 
@@ -89,7 +89,7 @@ class TransformersModel:
             loader = transformers.AutoModelForCausalLM
         self._network = loader.from_pretrained(source, dtype="float32").eval()
 
-    def render(self, chat: Chat) -> str:
+    def render(self, chat: Conversation) -> str:
         """A conversation as text, by the chat template."""
         text: str = self._processor.apply_chat_template(
             [self._as_json(message) for message in chat.messages],
@@ -101,19 +101,19 @@ class TransformersModel:
         )
         return text
 
-    def encode(self, text: str, pictures: Sequence[Picture] = ()) -> Prompt:
+    def encode(self, text: str, pictures: Sequence[Picture] = ()) -> EncodedPrompt:
         """A text's tokens, with placeholders for each picture."""
         if not pictures:
-            return Prompt(tuple(self._tokenizer.encode(text, add_special_tokens=False)))
+            return EncodedPrompt(tuple(self._tokenizer.encode(text, add_special_tokens=False)))
         images = [open_pixels(picture.data) for picture in pictures]
         inputs = self._processor(text=[text], images=[images], add_special_tokens=False)
-        return Prompt(tuple(map(int, inputs["input_ids"][0])), tuple(pictures))
+        return EncodedPrompt(tuple(map(int, inputs["input_ids"][0])), tuple(pictures))
 
     def piece(self, token: int) -> bytes:
         """A token's bytes."""
         return self._pieces(token)
 
-    def rows(self, prompt: Prompt, start: int) -> list[Row]:
+    def rows(self, prompt: EncodedPrompt, start: int) -> list[Distribution]:
         """The row after each beginning of the prompt, from `start` tokens on."""
         import torch
 
@@ -147,7 +147,7 @@ class TransformersModel:
             return bytes.fromhex(match[1])
         return gpt2_bytes(piece) if self._is_byte_level else piece.replace("▁", " ").encode()
 
-    def _embed(self, prompt: Prompt) -> Any:
+    def _embed(self, prompt: EncodedPrompt) -> Any:
         import torch
 
         ids = torch.tensor([prompt.ids])

@@ -10,16 +10,16 @@ from jevify.core.files import MIB
 from jevify.core.progress import Advance, Progress
 from jevify.labelling.answers import Answers, Failure
 from jevify.labelling.parts import Subject
-from jevify.labelling.posing import Ask, Posed, Poser
-from jevify.labelling.store import Reading, Store
-from jevify.runs.votes import Trial
-from jevify.session import Done, Outcome, Run, Session
+from jevify.labelling.posing import Ask, RowPrompter, RowQuestion
+from jevify.labelling.store import Store, StoredReading
+from jevify.runs.votes import VotedRow
+from jevify.session import CheckedRun, Done, Outcome, Session
 from jevify.session.run import LITTLE_PATIENCE, MUCH_PATIENCE
 
 _ROWS_AT_ONCE = 1000
 _BYTES_AT_ONCE = 32 * MIB
 
-Entry = tuple[bytes, Reading | Failure]
+Entry = tuple[bytes, StoredReading | Failure]
 
 
 class Task:
@@ -39,13 +39,15 @@ class Task:
 class Answerer:
     """Answers rows with one recipe, and asks only what the store lacks."""
 
-    def __init__(self, session: Session, poser: Poser, store: Store, progress: Progress) -> None:
-        self.session, self.poser = session, poser
+    def __init__(
+        self, session: Session, prompter: RowPrompter, store: Store, progress: Progress
+    ) -> None:
+        self.session, self.prompter = session, prompter
         self.requests = 0  # without the checks
         self._store, self._model = store, store.model(session.recipe)
         self._progress = progress
         # Used at once: nothing is written unless the run's last check passes.
-        self._unchecked: dict[bytes, Reading | Failure] = {}
+        self._unchecked: dict[bytes, StoredReading | Failure] = {}
         self._failures: dict[bytes, Failure] = {}
         self._patience: float = LITTLE_PATIENCE
 
@@ -61,7 +63,9 @@ class Answerer:
         for batch in self._batches(task):
             known = self._known(batch)
             for posed in batch:
-                lacking = [one for one in posed.asks if not isinstance(known.get(one.key), Reading)]
+                lacking = [
+                    one for one in posed.asks if not isinstance(known.get(one.key), StoredReading)
+                ]
                 if not lacking:
                     self._settle(task, posed, known)
                     task.reused += 1
@@ -78,14 +82,14 @@ class Answerer:
         self.requests += run.item_requests
 
     async def _ask_batch(
-        self, run: Run[Entry], task: Task, batch: Sequence[Posed], advance: Advance
+        self, run: CheckedRun[Entry], task: Task, batch: Sequence[RowQuestion], advance: Advance
     ) -> None:
         known = self._known(batch)
         asks: dict[str, Ask] = {}
         askers = set()
         for posed in batch:
             for ask in posed.asks:
-                is_done = isinstance(known.get(ask.key), Reading) or ask.key in self._failures
+                is_done = isinstance(known.get(ask.key), StoredReading) or ask.key in self._failures
                 if not is_done and asks.setdefault(ask.item.id, ask) is ask:
                     askers.add((posed.id, posed.place))
 
@@ -118,16 +122,18 @@ class Answerer:
         for key, _ in entries:
             self._unchecked.pop(key, None)
 
-    def _known(self, batch: Sequence[Posed]) -> dict[bytes, Reading | Failure]:
+    def _known(self, batch: Sequence[RowQuestion]) -> dict[bytes, StoredReading | Failure]:
         keys = {ask.key for posed in batch for ask in posed.asks}
         known = self._store.find(self._model, keys)
-        if any(isinstance(entry, Reading) for entry in known.values()):
+        if any(isinstance(entry, StoredReading) for entry in known.values()):
             self._patience = MUCH_PATIENCE
         for recent in (self._unchecked, self._failures):
             known |= {key: recent[key] for key in keys & recent.keys()}
         return known
 
-    def _settle(self, task: Task, posed: Posed, known: Mapping[bytes, Reading | Failure]) -> bool:
+    def _settle(
+        self, task: Task, posed: RowQuestion, known: Mapping[bytes, StoredReading | Failure]
+    ) -> bool:
         answers, readings = task.answers[posed.id], []
         for ask in posed.asks:
             if isinstance(entry := known[ask.key], Failure):
@@ -139,16 +145,16 @@ class Answerer:
         short, gold = posed.shortlist, task.golds.get(posed.id, {}).get(posed.place)
         if short.vote and gold is not None:
             opinions = short.widened(model), short.widened(short.vote)
-            answers.trials[posed.place] = Trial(values, *opinions, gold)
+            answers.trials[posed.place] = VotedRow(values, *opinions, gold)
         return True
 
-    def _batches(self, task: Task) -> Iterator[list[Posed]]:
+    def _batches(self, task: Task) -> Iterator[list[RowQuestion]]:
         """The questions that are still open, each row's together."""
         rows: dict[str, list[tuple[int, Subject]]] = {id: [] for id in task.answers}
         count = size = 0
 
-        def posed() -> list[Posed]:
-            batch = [one for id, own in rows.items() for one in self.poser.pose(id, own)]
+        def posed() -> list[RowQuestion]:
+            batch = [one for id, own in rows.items() for one in self.prompter.pose(id, own)]
             return sorted(batch, key=lambda one: one.place)
 
         for place, subject in enumerate(task.subjects()):
@@ -169,9 +175,11 @@ class Answerer:
         yield posed()
 
 
-def _as_entry(done: Done) -> Reading | Failure:
+def _as_entry(done: Done) -> StoredReading | Failure:
     outcome = done.outcome
     if isinstance(outcome, JevifyError):
         return Failure(str(outcome), outcome.exit_code)
     assert isinstance(outcome, Outcome)
-    return Reading(outcome.estimate, outcome.answer.labels == "letters", outcome.answer.label_mass)
+    return StoredReading(
+        outcome.estimate, outcome.answer.labels == "letters", outcome.answer.label_mass
+    )

@@ -6,7 +6,7 @@ from enum import IntFlag
 from typing import Any, NamedTuple, Self
 
 from jevify.runs.metrics import top_options
-from jevify.runs.votes import Trial
+from jevify.runs.votes import VotedRow
 
 
 class Mark(IntFlag):
@@ -41,7 +41,7 @@ class Answers:
     def __init__(self, names: Sequence[str], rows: int) -> None:
         self.names = names
         self.failures: dict[int, Failure] = {}
-        self.trials: dict[int, Trial] = {}
+        self.trials: dict[int, VotedRow] = {}
         self._marks = bytearray(rows)
         self._values = array("d", [0.0]) * (rows * len(names))
 

@@ -7,12 +7,12 @@ from typing import Any
 from jevify.core.errors import InputError
 from jevify.labelling.answers import NewColumn
 from jevify.suites.formats.objects import plain_value
-from jevify.suites.records import Row, Source
+from jevify.suites.records import TableRow, TableSource
 
 _ROWS_AT_ONCE = 1024
 
 
-def frame_source(native: Any) -> Source:
+def frame_source(native: Any) -> TableSource:
     frame = _wrapped(native)
     if any(getattr(getattr(native, "index", None), "names", ())):
         # A named index is a column like any other, unless it also is one.
@@ -20,12 +20,12 @@ def frame_source(native: Any) -> Source:
         frame = frame if is_kept else _wrapped(native.reset_index())
     names = list(map(str, frame.columns))
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[TableRow]:
         for number, cells in enumerate(frame.iter_rows(named=True, buffer_size=_ROWS_AT_ONCE), 1):
             values = dict(zip(names, map(_without_na, cells.values()), strict=True))
-            yield Row(number, values, plain_value(values))
+            yield TableRow(number, values, plain_value(values))
 
-    return Source(Path("<frame>"), "data frame", rows, "row", names)
+    return TableSource(Path("<frame>"), "data frame", rows, "row", names)
 
 
 def with_columns(native: Any, added: Sequence[NewColumn]) -> Any:

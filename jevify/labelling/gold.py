@@ -6,7 +6,7 @@ from jevify.core.errors import InputError
 from jevify.suites.answers import folded, truth, whole_number
 from jevify.suites.layouts.cells import text_of
 from jevify.suites.layouts.columns import Columns, value_at
-from jevify.suites.records import Row, Source, listed, quoted
+from jevify.suites.records import TableRow, TableSource, listed, quoted
 
 ONE_QUESTION = ("answer", "gold")  # what stands in `columns` for the id of the only question
 
@@ -41,7 +41,7 @@ class GoldReader:
         self._sides = {truth(name): at for at, name in enumerate(options) if len(options) == 2}
         self._numbers = {whole_number(name): at for at, name in enumerate(options)}
 
-    def read(self, source: Source, row: Row) -> int | None:
+    def read(self, source: TableSource, row: TableRow) -> int | None:
         if not (text := text_of(value_at(row.shown, self._column)).strip()):
             return None
         for spelling in (text, folded(text)):

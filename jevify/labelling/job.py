@@ -22,7 +22,7 @@ from jevify.labelling.escalating import Escalation, Wants, escalate
 from jevify.labelling.frames import with_columns
 from jevify.labelling.parts import Subject
 from jevify.labelling.plan import Plan, check_new_names
-from jevify.labelling.posing import Poser
+from jevify.labelling.posing import RowPrompter
 from jevify.labelling.result import Findings, Labelling
 from jevify.labelling.review import write_review
 from jevify.labelling.store import Store
@@ -65,10 +65,10 @@ def label_table(
         for session in recipes.sessions:
             stack.callback(lambda one: blocking.wait(one.close()), session)
             survey = plan.survey
-            poser = Poser(
-                plan.questions, session.manners, plan.parts, plan.choosers, survey.digests
+            prompter = RowPrompter(
+                plan.questions, session.setups, plan.parts, plan.choosers, survey.digests
             )
-            answerers.append(Answerer(session, poser, opened, progress))
+            answerers.append(Answerer(session, prompter, opened, progress))
         if dry_run:
             return job.dry_run(answerers[0])
         try:
@@ -136,7 +136,7 @@ class LabelJob:
             self._answers,
             theirs,
             lambda wants: second.answer(self._task(theirs, wants), images=images),
-            lambda id: second.poser.orders(id) * requests_a_reading(second.session),
+            lambda id: second.prompter.orders(id) * requests_a_reading(second.session),
             self._survey,
             self._recipes.agree,
             self._plan.seed,
@@ -193,9 +193,9 @@ class LabelJob:
 
     def _marks_shown(self, id: str) -> list[Mark]:
         question, sessions = self._plan.questions[id], self._recipes.sessions
-        manners = [session.manners.of(question) for session in sessions]
-        has_threshold = any(one.tuning and one.tuning.threshold for one in manners)
-        is_rotated = any(len(shifts(question, one.rotations)) > 1 for one in manners)
+        setups = [session.setups.of(question) for session in sessions]
+        has_threshold = any(one.tuning and one.tuning.threshold for one in setups)
+        is_rotated = any(len(shifts(question, one.rotations)) > 1 for one in setups)
         has_orders = is_rotated or bool(self._plan.parts.pair)
         return [Mark.ABSTAINED] * has_threshold + [Mark.FLIPPED] * has_orders
 

@@ -17,7 +17,7 @@ from jevify.suites.layouts.columns import Columns, is_filled, value_at
 from jevify.suites.layouts.pictures import is_picture, read_images
 from jevify.suites.layouts.prompts import joined
 from jevify.suites.layouts.rows import NO_VALUE, SAVE_AGAIN
-from jevify.suites.records import UNSAVED, Fields, Row, Source, listed, quoted
+from jevify.suites.records import UNSAVED, Fields, TableRow, TableSource, listed, quoted
 
 _ROWS_SAMPLED = 200
 _EMPTY = Failure("Not asked: the row has no text and no image.")
@@ -63,7 +63,7 @@ class Parts:
     def subjects(self) -> Iterator[Subject | Failure]:
         return (self.subject(source, row) for source, row in self.table.rows())
 
-    def subject(self, source: Source, row: Row) -> Subject | Failure:
+    def subject(self, source: TableSource, row: TableRow) -> Subject | Failure:
         cells = {name: value_at(row.shown, name) for name in self.shown}
         if any(cell is UNSAVED for cell in cells.values()):
             return Failure(f"Not asked: a cell holds {NO_VALUE}. {SAVE_AGAIN}")

@@ -29,7 +29,7 @@ from jevify.suites.records import listed, located, quoted
 
 
 @dataclass(frozen=True, kw_only=True)
-class Wishes:
+class LabelOptions:
     """A question that is only text gets its options from the pair or the examples, if any."""
 
     questions: Mapping[str, Question | str]
@@ -46,28 +46,28 @@ class Plan:
     """The table, its questions and their examples, checked before anything is asked."""
 
     def __init__(
-        self, table: Table, output: Output | None, wishes: Wishes, progress: Progress
+        self, table: Table, output: Output | None, chosen: LabelOptions, progress: Progress
     ) -> None:
-        self.table, self.output, self.seed = table, output, wishes.seed or 0
-        self._wishes, self._progress = wishes, progress
-        ids, mapping, examples = list(wishes.questions), wishes.columns, wishes.examples
-        own = next((q.prompt for q in wishes.questions.values() if isinstance(q, Question)), None)
-        _check_fields(wishes, list(own.names) if own else [])
+        self.table, self.output, self.seed = table, output, chosen.seed or 0
+        self._chosen, self._progress = chosen, progress
+        ids, mapping, examples = list(chosen.questions), chosen.columns, chosen.examples
+        own = next((q.prompt for q in chosen.questions.values() if isinstance(q, Question)), None)
+        _check_fields(chosen, list(own.names) if own else [])
         self._solved = answer_columns(examples, ids, mapping) if examples else {}
         # A column of answers that only the examples have is theirs.
         theirs = set(self._solved.values()) - set(table.columns)
         mapping = {field: name for field, name in mapping.items() if name not in theirs}
         golds = gold_columns(table.columns, ids, mapping)
-        constants = {**wishes.constants, **({EXAMPLES: ""} if own and examples else {})}
+        constants = {**chosen.constants, **({EXAMPLES: ""} if own and examples else {})}
         self.parts = Parts(table, mapping, list(golds.values()), own, constants)
-        self.questions = {id: self._question(id, one) for id, one in wishes.questions.items()}
+        self.questions = {id: self._question(id, one) for id, one in chosen.questions.items()}
         self.options = {
             id: self.parts.pair if self.parts.pair and not own else question.names
             for id, question in self.questions.items()
         }
         self.pools = {
             id: read_examples(
-                examples, one, self._solved[id], self.parts, mapping, wishes.constants
+                examples, one, self._solved[id], self.parts, mapping, chosen.constants
             )
             for id, one in self.questions.items()
             if examples
@@ -76,8 +76,8 @@ class Plan:
         readers = {id: GoldReader(column, self.options[id]) for id, column in golds.items()}
         self.example_texts = {plain(item.state) for pool in self.pools.values() for item in pool}
         self.survey = self._take_survey(readers)
-        if wishes.gold:
-            read_review(wishes.gold, self.survey, self.options, progress.warn)
+        if chosen.gold:
+            read_review(chosen.gold, self.survey, self.options, progress.warn)
         self._tell()
 
     def _take_survey(self, readers: Mapping[str, GoldReader]) -> Survey:
@@ -91,7 +91,7 @@ class Plan:
         return count_known(self.parts, self.example_texts)
 
     def _question(self, id: str, given: Question | str) -> Question:
-        examples = self._wishes.examples
+        examples = self._chosen.examples
         if self.parts.pair:
             if examples or not (isinstance(given, str) or (given.prompt and not given.names[2:])):
                 raise InputError(
@@ -114,15 +114,15 @@ class Plan:
         return Question.noul(given) if options == YES_NO else Question("choice", given, options)
 
     def _chooser(self, pool: Sequence[Item]) -> Chooser:
-        wishes = self._wishes
-        if not wishes.nearest:
-            return FixedExamples(pool, wishes.shots, wishes.seed)
+        chosen = self._chosen
+        if not chosen.nearest:
+            return FixedExamples(pool, chosen.shots, chosen.seed)
         if not (self.parts.state or self.parts.values):
             raise InputError("`nearest` compares texts, and these rows have only images.")
-        return Neighbours(pool, wishes.shots)
+        return Neighbours(pool, chosen.shots)
 
     def _tell(self) -> None:
-        progress, examples = self._progress, self._wishes.examples
+        progress, examples = self._progress, self._chosen.examples
         for source in (*self.table.sources, *(examples.sources if examples else ())):
             progress.warn(*dict.fromkeys(source.warnings))
         progress.say(f"The model is shown {listed(self.parts.shown)}.")
@@ -158,12 +158,12 @@ def check_not_read(written: Sequence[Path], read: Sequence[Path]) -> None:
                 raise InputError(f"Writing {path} would overwrite {other}. Choose another `out`.")
 
 
-def _check_fields(wishes: Wishes, names: list[str]) -> None:
-    golds = [*map(gold_name, wishes.questions), *ONE_QUESTION * (len(wishes.questions) == 1)]
+def _check_fields(chosen: LabelOptions, names: list[str]) -> None:
+    golds = [*map(gold_name, chosen.questions), *ONE_QUESTION * (len(chosen.questions) == 1)]
     fields = [*(names or ["state"]), "images", "options", *golds]
-    for field in wishes.columns.keys() - fields:
+    for field in chosen.columns.keys() - fields:
         raise InputError(
             f"`columns` names {field!r}: no such field. The fields are {', '.join(fields)}."
         )
-    for name in wishes.constants.keys() - names:
+    for name in chosen.constants.keys() - names:
         raise InputError(f"`set` gives {name!r}, but no `prompt` has {{{name}}}.")

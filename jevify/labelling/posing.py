@@ -12,14 +12,14 @@ from jevify.evaluation.nearest import Neighbours, Shortlist
 from jevify.labelling.answers import Mark
 from jevify.labelling.examples import Chooser, as_it_is
 from jevify.labelling.parts import Parts, Subject
-from jevify.labelling.store import Reading
+from jevify.labelling.store import StoredReading
 from jevify.labelling.survey import Digests, digest_of
 from jevify.prompting.labels import choose_labels
 from jevify.prompting.rotations import rotated, shifts
 from jevify.prompting.wording import Style
 from jevify.reading import adjusting
 from jevify.recipe.tunings import Tuning
-from jevify.session.manner import Manners
+from jevify.session.setups import Setups
 from jevify.suites import Item
 
 
@@ -32,7 +32,7 @@ class Ask(NamedTuple):
     style: Style
 
 
-class Posed(NamedTuple):
+class RowQuestion(NamedTuple):
     """One question about one row, with a reading for each order of its options."""
 
     id: str
@@ -41,7 +41,9 @@ class Posed(NamedTuple):
     tuning: Tuning | None
     asks: list[Ask]
 
-    def settle(self, readings: Sequence[Reading]) -> tuple[Sequence[float], Sequence[float], int]:
+    def settle(
+        self, readings: Sequence[StoredReading]
+    ) -> tuple[Sequence[float], Sequence[float], int]:
         """The answer with today's tuning, the model's own part in it, and the row's marks."""
         short = self.shortlist
         turns = [
@@ -61,21 +63,21 @@ class Posed(NamedTuple):
         return short.widened(answer.probabilities), model.probabilities, marks
 
 
-class Poser:
+class RowPrompter:
     """Words each row's questions, and gives each reading its key in the store."""
 
     def __init__(
         self,
         questions: Mapping[str, Question],
-        manners: Manners,
+        setups: Setups,
         parts: Parts,
         choosers: Mapping[str, Chooser],
         digests: Digests,
     ) -> None:
-        self._questions, self._manners, self._parts = questions, manners, parts
+        self._questions, self._setups, self._parts = questions, setups, parts
         self._choosers, self._digests = choosers, digests
 
-    def pose(self, id: str, rows: Sequence[tuple[int, Subject]]) -> list[Posed]:
+    def pose(self, id: str, rows: Sequence[tuple[int, Subject]]) -> list[RowQuestion]:
         items = [Item("", self._question(id, subject), None, subject.state) for _, subject in rows]
         chooser = self._choosers.get(id)
         shortlists = chooser.shortlists(items) if chooser else map(as_it_is, items)
@@ -86,7 +88,7 @@ class Poser:
 
     def orders(self, id: str) -> int:
         question = self._questions[id]
-        rotations = self._manners.of(question).rotations
+        rotations = self._setups.of(question).rotations
         return 2 if self._parts.pair else len(shifts(question, rotations))
 
     def _question(self, id: str, subject: Subject) -> Question:
@@ -96,8 +98,8 @@ class Poser:
             return replace(question, options=tuple(map(Option, subject.pair)))
         return question
 
-    def _posed(self, id: str, place: int, subject: Subject, short: Shortlist) -> Posed:
-        style, rotations, tuning = self._manners.of(short.question)
+    def _posed(self, id: str, place: int, subject: Subject, short: Shortlist) -> RowQuestion:
+        style, rotations, tuning = self._setups.of(short.question)
         if short.examples and not short.question.prompt:
             is_nearest = isinstance(self._choosers[id], Neighbours)
             style = style.but(examples=short.examples, nearest=is_nearest)
@@ -112,7 +114,7 @@ class Poser:
             key = digest_of(_wording(question, style), about.hex())
             item = Item(key.hex(), question, None, state, subject.images)
             asks.append(Ask(key, shift, item, style))
-        return Posed(id, place, short, tuning, asks)
+        return RowQuestion(id, place, short, tuning, asks)
 
     def _swapped(self, state: str) -> str:
         """A prompt file's values, with the pair's two changing places."""

@@ -16,7 +16,7 @@ from jevify.suites.formats import open_source
 from jevify.suites.formats.objects import read_rows
 from jevify.suites.layouts.columns import Columns, is_filled, value_at
 from jevify.suites.names import plain
-from jevify.suites.records import Fields, Source, listed
+from jevify.suites.records import Fields, TableSource, listed
 
 KEY = "review_key"  # such as `v1:3fa9c2d1e0b4a7f1.1:5000`: a version, a row, and how many it was of
 _VERSION = "v1"
@@ -110,7 +110,7 @@ def read_review(
         warn(f"{path} has not been filled in. Write options in {listed([*columns.values()])}.")
 
 
-def _open(path: Path) -> Source:
+def _open(path: Path) -> TableSource:
     return open_source(path, knows=lambda name: plain(name).endswith((plain(KEY), "gold")))
 
 

@@ -29,7 +29,7 @@ COMMIT;
 _SECONDS_OF_PATIENCE = 60  # with another run that is writing to it
 
 
-class Reading(NamedTuple):
+class StoredReading(NamedTuple):
     """One order of one question's options, before any tuning."""
 
     estimate: Estimate
@@ -73,7 +73,7 @@ class Store:
             added = "INSERT INTO models VALUES (NULL, ?, ?)"
             return self._db.execute(added, [identity, json.dumps(record.canaries)]).lastrowid or 0
 
-    def find(self, model: int, keys: Iterable[bytes]) -> dict[bytes, Reading | Failure]:
+    def find(self, model: int, keys: Iterable[bytes]) -> dict[bytes, StoredReading | Failure]:
         query, found = "SELECT reading FROM readings WHERE model = ? AND asked = ?", {}
         with self._guarded(), self._db:
             self._db.execute("BEGIN")  # One lock for all, not one each.
@@ -82,7 +82,7 @@ class Store:
                     found[key] = _decoded(row[0])
         return found
 
-    def keep(self, model: int, entries: Iterable[tuple[bytes, Reading | Failure]]) -> None:
+    def keep(self, model: int, entries: Iterable[tuple[bytes, StoredReading | Failure]]) -> None:
         """All of them or none. A failure never replaces what another run has read meanwhile."""
         upsert = (
             "INSERT INTO readings VALUES (?, ?, ?) ON CONFLICT (model, asked) DO UPDATE "
@@ -123,7 +123,7 @@ class Store:
             ) from None
 
 
-def _encoded(entry: Reading | Failure) -> str:
+def _encoded(entry: StoredReading | Failure) -> str:
     if isinstance(entry, Failure):
         # A server's words may quote the row, and the next run gets its own.
         return json.dumps({"failed": entry.exit_code})
@@ -133,10 +133,10 @@ def _encoded(entry: Reading | Failure) -> str:
     return json.dumps(data | bounds, separators=(",", ":"))
 
 
-def _decoded(text: str) -> Reading | Failure:
+def _decoded(text: str) -> StoredReading | Failure:
     data = json.loads(text)
     if "failed" in data:
         return Failure("", data["failed"])
     values = tuple(data["p"])
     estimate = Estimate(values, tuple(data.get("low", values)), tuple(data.get("high", values)))
-    return Reading(estimate, data["letters"], data["mass"])
+    return StoredReading(estimate, data["letters"], data["mass"])

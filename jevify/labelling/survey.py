@@ -14,7 +14,7 @@ from jevify.labelling.gold import GoldReader
 from jevify.labelling.parts import Parts, Subject
 from jevify.labelling.table import Table
 from jevify.suites.items import hash_image
-from jevify.suites.records import Row, Source, listed
+from jevify.suites.records import TableRow, TableSource, listed
 
 
 class Digests:
@@ -42,7 +42,7 @@ class Survey:
         table: Table,
         parts: Parts,
         golds: Mapping[str, GoldReader],
-        check: Callable[[Source, Row], None],
+        check: Callable[[TableSource, TableRow], None],
     ) -> None:
         self.digests = Digests()
         self.unasked: dict[int, Failure] = {}

@@ -11,13 +11,13 @@ from jevify.labelling.frames import frame_source
 from jevify.suites.formats import open_source
 from jevify.suites.formats.grid import Knows
 from jevify.suites.formats.objects import read_rows
-from jevify.suites.records import Row, Source
+from jevify.suites.records import TableRow, TableSource
 
 
 class Table:
     """One or more files, or a data frame, as one stream of rows."""
 
-    def __init__(self, sources: Sequence[Source], frame: Any = None) -> None:
+    def __init__(self, sources: Sequence[TableSource], frame: Any = None) -> None:
         self.sources = sources
         self.frame = frame  # the data frame or the list of mappings, if it is no file
         self.paths = [source.path for source in sources if frame is None]
@@ -26,7 +26,7 @@ class Table:
         self._length: int | None = None
         self.columns = list(dict.fromkeys(name for one in sources for name in one.find_columns()))
 
-    def rows(self) -> Iterator[tuple[Source, Row]]:
+    def rows(self) -> Iterator[tuple[TableSource, TableRow]]:
         """Answers are joined to rows by their place, so each pass must give the same rows."""
         count = 0
         for source in self.sources:

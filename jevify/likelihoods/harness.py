@@ -17,7 +17,7 @@ _TOKENS_TO_WRITE = 256  # lm-eval's own default
 _GENERATION_KEYS = {"until", "max_gen_toks", "max_new_tokens", "do_sample", "temperature"}
 
 
-class Model(LM):  # type: ignore[misc]
+class HarnessModel(LM):  # type: ignore[misc]
     """`max_length` is the window of a rolling likelihood, and `start_token` precedes a document."""
 
     def __init__(
@@ -112,4 +112,4 @@ def _generation(context: str, settings: dict[str, Any]) -> tuple[str, int, list[
     return context, int(tokens), stops, float(settings.get("temperature", 1.0)) if samples else 0.0
 
 
-register_model("jevify")(Model)
+register_model("jevify")(HarnessModel)

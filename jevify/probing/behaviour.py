@@ -24,7 +24,7 @@ _SHARES_CACHED = (0.5, 0.1, 0.9, 0.3, 0.7)
 _NOISE_WORTH_A_SECOND_LOOK = 0.01
 
 
-class Cost(NamedTuple):
+class RequestCost(NamedTuple):
     """How long a request took, and how much of it a cache served."""
 
     seconds: float
@@ -64,13 +64,13 @@ async def measure_cache(rung: Rung, template: Prompt) -> tuple[bool, bool]:
     """Whether one question warms a state for the next, and whether that holds for four at once."""
     state = long_state()
 
-    async def cost(subject: str) -> Cost:
+    async def cost(subject: str) -> RequestCost:
         text = f"{state}\n\nDid the shop sell {subject}?\nAnswer yes or no."
         start = time.perf_counter()
         with counting() as ledger:
             await one_request(rung, template.but(text=text))
         cached, read = ledger.cached_tokens, ledger.input_tokens
-        return Cost(
+        return RequestCost(
             time.perf_counter() - start, cached / read if read and cached is not None else None
         )
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from jevify.core.errors import InputError
 from jevify.probing.discovery import discover
-from jevify.probing.prober import Progress, Wishes, run_probe
+from jevify.probing.prober import ProbeOptions, Progress, run_probe
 from jevify.prompting.markers import unknown_markers
 from jevify.recipe.address import LOCAL, normalise_url, route_url
 from jevify.recipe.editing import scalar
@@ -37,13 +37,15 @@ class Target:
     force: bool = False
 
 
-async def probe_into(path: Path, target: Target, wishes: Wishes, progress: Progress) -> Recipe:
+async def probe_into(
+    path: Path, target: Target, chosen: ProbeOptions, progress: Progress
+) -> Recipe:
     before = RecipeFile.read(path) if path.exists() else None
-    if wishes.prompt and wishes.prompt.prompt and not wishes.mode:
-        wishes = replace(wishes, mode="chat" if wishes.prompt.prompt.is_chat else "raw")
-    file = _draft(path, before, target, wishes)
+    if chosen.prompt and chosen.prompt.prompt and not chosen.mode:
+        chosen = replace(chosen, mode="chat" if chosen.prompt.prompt.is_chat else "raw")
+    file = _draft(path, before, target, chosen)
     if before and not target.force:
-        wishes = _as_before(before, wishes)
+        chosen = _as_before(before, chosen)
     recipe = asked = file.parse(settings_only=True)
     others: list[str] = []
     template: list[str] = []
@@ -56,7 +58,7 @@ async def probe_into(path: Path, target: Target, wishes: Wishes, progress: Progr
             file = file.with_setting("endpoint", "model", model)
         recipe = file.parse(settings_only=True)
         asked = recipe.but(endpoint=recipe.endpoint.but(model=model))
-    record = await run_probe(asked, wishes, progress, others)
+    record = await run_probe(asked, chosen, progress, others)
     tokens = unknown_markers([*record.special_tokens, *template])
     record = record.but(
         settings=recipe.settings(), model=asked.endpoint.model, special_tokens=tokens
@@ -67,16 +69,18 @@ async def probe_into(path: Path, target: Target, wishes: Wishes, progress: Progr
         if file.text != before.text:
             raise InputError(f"{path} was edited during the probe, and is left alone. Probe again.")
         file = now
-    if wishes.prompt:
+    if chosen.prompt:
         progress("Proving the prompt")
         async with Session(recipe.but(probe=record), tuned=False) as session:
-            await session.prove(wishes.prompt)
+            await session.prove(chosen.prompt)
     file = file.with_block("probe", record)
     file.save()
     return file.parse(settings_only=True).but(probe=record)
 
 
-def _draft(path: Path, before: RecipeFile | None, target: Target, wishes: Wishes) -> RecipeFile:
+def _draft(
+    path: Path, before: RecipeFile | None, target: Target, chosen: ProbeOptions
+) -> RecipeFile:
     RecipeFile(path, "").require_writable()
     url, model = _endpoint(target)
     if target.start_from:
@@ -107,7 +111,7 @@ def _draft(path: Path, before: RecipeFile | None, target: Target, wishes: Wishes
             now.endpoint.api_key_env,
             target.api_key_env or ("" if elsewhere else None),
         ),
-        ("prompt", "mode", now.prompt.mode, wishes.mode),
+        ("prompt", "mode", now.prompt.mode, chosen.mode),
         ("prompt", "think_tokens", now.prompt.think_tokens or None, target.think_tokens),
     )
     for block, name, old, new in changes:
@@ -122,20 +126,20 @@ def _draft(path: Path, before: RecipeFile | None, target: Target, wishes: Wishes
     return file
 
 
-def _as_before(before: RecipeFile, wishes: Wishes) -> Wishes:
+def _as_before(before: RecipeFile, chosen: ProbeOptions) -> ProbeOptions:
     """A plain re-probe keeps a rung that was insisted on, and estimates that were accepted."""
     try:
         record = before.parse().probe
     except InputError:
         record = None
-    if record and record.canary_tokens and not wishes.prompt:
+    if record and record.canary_tokens and not chosen.prompt:
         raise InputError(
             f"{before.path} was probed for one prompt. Give `prompt` again, or add `force=True`."
         )
     if record and record.rung == "sampled":
-        wishes = replace(wishes, allow_estimate=True)
+        chosen = replace(chosen, allow_estimate=True)
     return (
-        replace(wishes, rung=wishes.rung or record.rung) if record and record.insisted else wishes
+        replace(chosen, rung=chosen.rung or record.rung) if record and record.insisted else chosen
     )
 
 

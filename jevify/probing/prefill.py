@@ -15,7 +15,7 @@ _USABLE_MASS = 0.05
 _LEAD_IN_TOKENS = 6
 
 
-class Finding(NamedTuple):
+class PrefillResult(NamedTuple):
     """A prefill, and how the test questions read with it."""
 
     prefill: str
@@ -31,9 +31,9 @@ class Finding(NamedTuple):
         return min(masses) + sum(masses) / len(masses)
 
 
-async def find_prefill(rung: Rung, settings: Prompting) -> Finding:
-    async def measure(prefill: str) -> Finding:
-        return Finding(prefill, await read_canaries([rung], prefill, settings.system))
+async def find_prefill(rung: Rung, settings: Prompting) -> PrefillResult:
+    async def measure(prefill: str) -> PrefillResult:
+        return PrefillResult(prefill, await read_canaries([rung], prefill, settings.system))
 
     if settings.prefill is not None:
         if settings.prefill.strip(" ") and not rung.proof.continues:
@@ -55,10 +55,10 @@ async def find_prefill(rung: Rung, settings: Prompting) -> Finding:
     return _usable(best)
 
 
-async def without_prefill(rung: Rung, settings: Prompting) -> Finding:
+async def without_prefill(rung: Rung, settings: Prompting) -> PrefillResult:
     """For a model that is not expected to answer the test questions."""
     prefill = RAW_PREFILL if rung.proof.mode == "raw" else ""
-    return Finding(prefill, await read_canaries([rung], prefill, settings.system))
+    return PrefillResult(prefill, await read_canaries([rung], prefill, settings.system))
 
 
 async def _lead_in(rung: Rung, reading: Reading) -> str | None:
@@ -83,7 +83,7 @@ async def _lead_in(rung: Rung, reading: Reading) -> str | None:
     return None
 
 
-def _usable(finding: Finding) -> Finding:
+def _usable(finding: PrefillResult) -> PrefillResult:
     if max(reading.tally.mass for reading in finding.readings) < _USABLE_MASS:
         raise VerificationError(
             f"The model gives no label; it wants to say {finding.worst.row.describe(4)}; "

@@ -21,7 +21,7 @@ from jevify.core.questions import Question
 from jevify.probing import agreement, behaviour, dated_template, system_message, vision
 from jevify.probing.ladder import prove, reason_for
 from jevify.probing.precision import step_of_logits
-from jevify.probing.prefill import Finding, find_prefill, without_prefill
+from jevify.probing.prefill import PrefillResult, find_prefill, without_prefill
 from jevify.probing.remedies import SWITCH_NAMES
 from jevify.probing.trial import Trial, long_state
 from jevify.prompting.markers import unknown_markers
@@ -31,7 +31,7 @@ from jevify.reading.reader import Reading
 from jevify.recipe.record import LADDER, Mode, Proof, Record, RungName
 from jevify.recipe.schema import Recipe
 from jevify.rungs.protocol import ExactRung, Rung
-from jevify.rungs.source import Source
+from jevify.rungs.source import RungSource
 from jevify.wire.ledger import counting
 
 Progress = Callable[[str], None]
@@ -42,7 +42,7 @@ _OUR_FIELDS = {"model", "messages", "prompt", "max_tokens", "temperature", "top_
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ProbeOptions:
     """What the user insists on or allows in a probe."""
 
     mode: Mode | None = None
@@ -62,15 +62,15 @@ class Wishes:
 
 
 async def run_probe(
-    recipe: Recipe, wishes: Wishes, progress: Progress, other_models: Sequence[str] = ()
+    recipe: Recipe, chosen: ProbeOptions, progress: Progress, other_models: Sequence[str] = ()
 ) -> Record:
     samples = min(recipe.prompt.samples, _SAMPLES_IN_A_PROBE)
-    source = Source(recipe.but(prompt=recipe.prompt.but(samples=samples)))
+    source = RungSource(recipe.but(prompt=recipe.prompt.but(samples=samples)))
     try:
         with counting() as ledger:
             record = await _Prober(
-                Trial(source, own_question=wishes.prompt, other_models=other_models),
-                wishes,
+                Trial(source, own_question=chosen.prompt, other_models=other_models),
+                chosen,
                 progress,
             ).run()
         return record.but(requests=ledger.requests)
@@ -81,7 +81,7 @@ async def run_probe(
 async def check_record(recipe: Recipe, progress: Progress) -> Record:
     """Prove the record again, as it stands."""
     record = recipe.proven()
-    source, system = Source(recipe, record), recipe.prompt.system
+    source, system = RungSource(recipe, record), recipe.prompt.system
     try:
         rungs = source.proven_rungs(record)
         progress("Reading the canaries")
@@ -109,10 +109,10 @@ async def check_record(recipe: Recipe, progress: Progress) -> Record:
 
 
 class _Prober:
-    def __init__(self, trial: Trial, wishes: Wishes, progress: Progress) -> None:
+    def __init__(self, trial: Trial, chosen: ProbeOptions, progress: Progress) -> None:
         self._trial = trial
         self._recipe = trial.source.recipe
-        self._wishes = wishes
+        self._chosen = chosen
         self._progress = progress
         self._proofs: dict[RungName, Proof] = {}
         self._agreeing: set[agreement.Pair] = set()
@@ -120,7 +120,7 @@ class _Prober:
         self._tried: set[RungName] = set()
 
     async def run(self) -> Record:
-        wanted = self._wishes.mode or self._recipe.prompt.mode
+        wanted = self._chosen.mode or self._recipe.prompt.mode
         # The last resorts come after real rows in either mode.
         for resort in (None, *_LAST_RESORTS):
             for mode in (wanted,) if wanted else ("chat", "raw"):
@@ -129,7 +129,7 @@ class _Prober:
                     return await self._record(*chosen)
                 # Raw mode is for servers without chat rows, not a way round a model's habits.
                 is_futile = resort == "native" or (
-                    not resort and self._wishes.rung in _LAST_RESORTS
+                    not resort and self._chosen.rung in _LAST_RESORTS
                 )
                 if self._had_rows or self._trial.has_seen(ThinkingError) or is_futile:
                     break
@@ -144,7 +144,7 @@ class _Prober:
                 self._progress(f"Trying {name}" + " on a raw prompt" * (mode == "raw"))
                 self._trial.proofs = self._proofs
                 proof = await prove(self._trial, name, mode)
-                wished_for = self._wishes.rung in (None, name)
+                wished_for = self._chosen.rung in (None, name)
                 self._had_rows |= proof.proven and proof.mode == mode and wished_for
                 # The reason that matters is why the first choice of mode failed.
                 keep_reason = known and name in self._tried and not (known.proven or proof.proven)
@@ -153,40 +153,40 @@ class _Prober:
         if not resort:
             self._progress("Comparing the rungs")
             self._proofs, self._agreeing = await agreement.cross_check(
-                self._trial, self._proofs, self._wishes.rung
+                self._trial, self._proofs, self._chosen.rung
             )
 
     def _excuse(self, name: RungName, resort: RungName | None) -> str | None:
-        is_local, insisted = self._recipe.endpoint.is_local, self._wishes.rung
+        is_local, insisted = self._recipe.endpoint.is_local, self._chosen.rung
         if (name == "local_logits") != is_local:
             return "needs a server" if is_local else "needs the embedded engine"
-        if name == "sampled" and not self._wishes.allow_estimate:
+        if name == "sampled" and not self._chosen.allow_estimate:
             return "an estimate; tried only where estimates are allowed"
         if insisted == "native" != name:
             return "not tried"
         is_due = name == resort if resort else name not in _LAST_RESORTS
         return None if is_due and (not resort or insisted in (None, name)) else "not needed"
 
-    async def _choose(self, mode: Mode) -> tuple[RungName, Finding] | None:
+    async def _choose(self, mode: Mode) -> tuple[RungName, PrefillResult] | None:
         for name, proof in self._proofs.items():
-            if proof.proven and proof.mode == mode and self._wishes.rung in (None, name):
+            if proof.proven and proof.mode == mode and self._chosen.rung in (None, name):
                 self._progress(f"Finding the prefill on {name}")
                 try:
                     rung = self._trial.source.rung(name, proof)
-                    if self._wishes.prompt:
+                    if self._chosen.prompt:
                         return name, await without_prefill(rung, self._recipe.prompt)
                     return name, await find_prefill(rung, self._recipe.prompt)
                 except (RefusedError, VerificationError) as symptom:
                     self._proofs[name] = Proof(proven=False, reason=reason_for(symptom))
         return None
 
-    async def _record(self, name: RungName, finding: Finding) -> Record:
+    async def _record(self, name: RungName, finding: PrefillResult) -> Record:
         trial, proofs, prefill = self._trial, self._proofs, finding.prefill
         if proofs[name].frame and not trial.own_question:
             proofs[name] = proofs[name].but(lean_k=behaviour.lean_k(finding.readings))
         mode = proofs[name].mode
         others = agreement.stand_ins(name, proofs, self._agreeing, prefill, mode)
-        for other in () if self._wishes.rung else others:
+        for other in () if self._chosen.rung else others:
             proofs[other] = proofs[other].but(backup=True)
         in_use = [name, *(other for other in others if proofs[other].backup)]
 
@@ -230,7 +230,7 @@ class _Prober:
         return Record(
             version=2,
             rung=name,
-            insisted=self._wishes.rung is not None,
+            insisted=self._chosen.rung is not None,
             mode=mode,
             rungs=proofs,
             prompt_rows_after_answer=self._rows_after_answer(name),
@@ -307,18 +307,18 @@ class _Prober:
         frames = [self._proofs[name].frame for name in (chosen, "prompt_logprobs", "echo")]
         return next((len(frame.tail) for frame in frames if frame), None)
 
-    def _add_notes(self, name: RungName, finding: Finding) -> None:
+    def _add_notes(self, name: RungName, finding: PrefillResult) -> None:
         proof = self._proofs[name]
         if name == "native":
-            advice = "" if self._wishes.rung else " No other rung could be proven."
+            advice = "" if self._chosen.rung else " No other rung could be proven."
             self._trial.note(f"The server words each prompt, and no row is verified.{advice}")
             return
         if (budget := self._recipe.prompt.think_tokens) and SWITCH_NAMES & proof.fields.keys():
             self._trial.note(
-                f"No row could be read behind the model's own reasoning within {budget} tokens. "
+                f"No row could be read after the model's own reasoning within {budget} tokens. "
                 "Its thinking is off, and it is asked to reason in plain text first."
             )
-        if proof.mode == "raw" and not (self._wishes.mode or self._recipe.prompt.mode):
+        if proof.mode == "raw" and not (self._chosen.mode or self._recipe.prompt.mode):
             self._trial.note("Only a raw route gives rows: prompts go without the chat template.")
         if ours := _OUR_FIELDS & self._recipe.endpoint.extra_body.keys():
             self._trial.note(f"jevify sets {', '.join(sorted(ours))} itself, over extra_body.")
@@ -330,14 +330,14 @@ class _Prober:
                 "No prefill is continued, so an option's word of several tokens takes more "
                 "requests, or leaves a wide bound. prompt.labels: letters avoids that."
             )
-        if finding.worst.tally.mass < 0.5 and not self._wishes.prompt:
+        if finding.worst.tally.mass < 0.5 and not self._chosen.prompt:
             self._trial.note(
                 f"On one test question the labels held only {finding.worst.tally.mass:.2g}; "
                 f"the model wanted to say {finding.worst.row.describe(2)}."
             )
 
     def _nothing_proven(self, wanted: Mode | None) -> str:
-        insisted, proofs = self._wishes.rung, self._proofs
+        insisted, proofs = self._chosen.rung, self._proofs
         lines = [f"{insisted} could not be proven." if insisted else "No rung could be proven."]
         for name, proof in proofs.items():
             lines.append(f"  {name}: {proof.reason or f'proven in {proof.mode} mode'}")
@@ -351,7 +351,7 @@ class _Prober:
             lines.append(channel.http.key_advice)
         elif self._trial.has_seen(EmptyReplyError):
             lines.append("No token budget gets round the lost batch. Upgrade the server.")
-        elif channel and not (self._wishes.allow_estimate or self._had_rows):
+        elif channel and not (self._chosen.allow_estimate or self._had_rows):
             lines.append(
                 "Turn logprobs on in the server, or accept estimates: `allow_estimate=True`."
             )

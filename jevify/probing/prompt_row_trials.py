@@ -49,7 +49,7 @@ async def _measure(
 async def _switch_thinking_off(
     trial: Trial, kind: type[PromptRowRung], proof: Proof, frame: Frame, tokens: list[Token]
 ) -> tuple[Proof, Frame, list[Token]]:
-    """Reasoning that opens behind the answer does it no harm, so any switch is a bonus."""
+    """Reasoning that opens after the answer does it no harm, so any switch is a bonus."""
     for switch in THINKING_SWITCHES:
         switched = with_fields(proof, switch)
         try:

@@ -14,7 +14,7 @@ from jevify.probing.trial import (
     gap,
     require_different,
 )
-from jevify.reading.climbing import LEAST_LABEL_MASS
+from jevify.reading.follow_up import LEAST_LABEL_MASS
 from jevify.reading.tally import Tally
 from jevify.recipe.record import Proof
 from jevify.rungs.reply_logprobs import ReplyLogprobs

@@ -45,7 +45,7 @@ _PADDING = 300  # tokens; penalties look back on 64, 128 or 256
 _DRAWS_A_PROMPT = 40
 _LEAST_HITS = 20
 _ALARMS = (1.8, 3.0)  # in standard errors, at the first look and the second
-_BEYOND_DOUBT = 3.5
+_CONCLUSIVE = 3.5
 
 
 @dataclass
@@ -76,7 +76,7 @@ async def try_sampled(trial: Trial, proof: Proof) -> Proof:
     proof = await find_continuation(trial, Sampled, proof)
     rung = trial.rung(Sampled, proof)
     if proof.thinks:
-        trial.note("Behind reasoning, a sampler that ignores its field cannot be tested for.")
+        trial.note("After reasoning, a sampler that ignores its field cannot be tested for.")
         return proof
     if not await _is_greedy_at(rung, prompt, temperature=0.0):
         raise VerificationError("It ignores the temperature, so the draws may be bent.")
@@ -190,7 +190,7 @@ async def _escape_a_penalty(trial: Trial, proof: Proof) -> Proof:
                 "It may have a repetition penalty that no field switches off, and the model does "
                 f"not answer a prompt that would escape one; set {PENALTY_SETTINGS}."
             )
-        if near.labelled < _LEAST_HITS or (z := far.z_above(near)) > _BEYOND_DOUBT:
+        if near.labelled < _LEAST_HITS or (z := far.z_above(near)) > _CONCLUSIVE:
             break
         if z <= least_z:
             return proof
@@ -202,7 +202,7 @@ async def _escape_a_penalty(trial: Trial, proof: Proof) -> Proof:
 
 
 def _mentioning(trial: Trial, proof: Proof, *names: str) -> Prompt:
-    """The test question, behind the spellings of some labels."""
+    """The test question, after the spellings of some labels."""
     lines = (f"{name}\n{name.title()} {name} {name.title()}" for name in names)
     text = "\n".join(lines) + "\n\n" + worded(TEXT, proof.mode)
     return trial.prompt(proof.mode, text).but(prefill=RAW_PREFILL * proof.continues)

@@ -13,7 +13,7 @@ from jevify.prompting.wording import RAW_PREFILL
 from jevify.reading.canaries import QUESTIONS
 from jevify.recipe.record import Mode, Proof, RungName
 from jevify.rungs.protocol import Rung
-from jevify.rungs.source import Source
+from jevify.rungs.source import RungSource
 
 Kind = TypeVar("Kind", bound=Rung)
 
@@ -29,7 +29,7 @@ AGREEMENT = 0.25
 class Trial:
     """What the trials of one probe share: the endpoint, and all that was found so far."""
 
-    source: Source
+    source: RungSource
     notes: list[str] = field(default_factory=list)
     own_question: Question | None = None  # all that the model is expected to answer
     other_models: Sequence[str] = ()  # that the server lists

@@ -18,7 +18,7 @@ async def read_texts(
     window: int | None,
     start: str | None = None,
 ) -> list[Scored]:
-    """Each text behind the context. `start` stands before a text that nothing else precedes.
+    """Each text after the context. `start` stands before a text that nothing else precedes.
 
     Without a `window`, a text that does not fit the model fails.
     """

@@ -11,8 +11,8 @@ from jevify.core.rows import Row, most_mass
 from jevify.prompting import wording
 from jevify.prompting.labels import Labels, choose_labels, own_labels
 from jevify.prompting.wording import Style
-from jevify.reading.climbing import LEAST_LABEL_MASS, Climb
 from jevify.reading.estimate import Estimate
+from jevify.reading.follow_up import LEAST_LABEL_MASS, FollowUp
 from jevify.reading.tally import Tally
 from jevify.recipe.record import RungName
 from jevify.rungs.protocol import Rung
@@ -107,16 +107,16 @@ async def read_labels(
         rungs, row = await _first_row(rungs, prompt, labels)
         row.refuse_thinking()
         tally = Tally(labels, row)
-        climb = Climb(rungs, prompt, tally, row.index)
-        await climb.run()
+        follow_up = FollowUp(rungs, prompt, tally, row.index)
+        await follow_up.run()
         if may_draw:
-            await climb.draw()
+            await follow_up.draw()
     if tally.mass > most_mass(row.rounding) + 0.03:
         raise VerificationError(
             f"The labels add up to {tally.mass:.3g} over several reads, so those were not of one "
             "row. If this keeps happening, re-run the probe."
         )
-    helper = climb.helped_by.name if climb.helped_by not in (None, rungs[0]) else None
+    helper = follow_up.helped_by.name if follow_up.helped_by not in (None, rungs[0]) else None
     return Reading(prompt, row, tally, rungs[0].name, ledger, helper)
 
 

@@ -12,7 +12,7 @@ from jevify.rungs.protocol import Scored
 
 
 @dataclass(eq=False)
-class Doubt:
+class UnresolvedMass:
     """Mass that may belong to some spellings: `total` to them all, and `each` to any one."""
 
     total: float
@@ -34,7 +34,7 @@ class Tally:
     def __init__(self, labels: Labels, row: Row) -> None:
         self.labels = labels
         self.masses: dict[str, float] = defaultdict(float)
-        self.doubts: list[Doubt] = []
+        self.unresolved: list[UnresolvedMass] = []
         self._listed = {token.text for token in row.tokens if token.text != NAMELESS}
         self._unlisted = self._count(row, "", 1.0, set(labels.spellings))
 
@@ -44,7 +44,7 @@ class Tally:
 
     @property
     def most_mass(self) -> float:
-        return self.mass + sum(doubt.weight for doubt in self.doubts)
+        return self.mass + sum(part.weight for part in self.unresolved)
 
     @property
     def option_masses(self) -> list[float]:
@@ -53,9 +53,9 @@ class Tally:
             masses[self.labels.spellings[spelling]] += mass
         return masses
 
-    def add_row_behind(self, doubt: Doubt, row: Row) -> None:
-        self.doubts.remove(doubt)
-        self._count(row, doubt.begun or "", doubt.total, doubt.spellings)
+    def add_row_after(self, part: UnresolvedMass, row: Row) -> None:
+        self.unresolved.remove(part)
+        self._count(row, part.begun or "", part.total, part.spellings)
 
     def add_score(self, scored: Scored) -> None:
         spelling, mass = scored.text, exp(min(scored.logprob, 0.0))
@@ -68,29 +68,27 @@ class Tally:
         gain = max(0.0, mass - self.masses[spelling])
         self.masses[spelling] += gain
         first = scored.tokens[0].text
-        for doubt in self.doubts:
-            held_it = doubt.begun == first or (
-                doubt is self._unlisted and first not in self._listed
-            )
-            if held_it and spelling in doubt.spellings:
-                doubt.total = max(0.0, doubt.total - gain)
-            doubt.spellings.discard(spelling)
+        for part in self.unresolved:
+            held_it = part.begun == first or (part is self._unlisted and first not in self._listed)
+            if held_it and spelling in part.spellings:
+                part.total = max(0.0, part.total - gain)
+            part.spellings.discard(spelling)
 
     def estimate(self) -> Estimate:
         masses, total = self.option_masses, self.mass
         own, others = [0.0] * len(masses), [0.0] * len(masses)
-        for doubt in self.doubts:
-            counts = Counter(map(self.labels.spellings.__getitem__, doubt.spellings))
+        for part in self.unresolved:
+            counts = Counter(map(self.labels.spellings.__getitem__, part.spellings))
             for option in range(len(masses)):
-                own[option] += doubt.most(counts[option])
-                others[option] += doubt.most(len(doubt.spellings) - counts[option])
+                own[option] += part.most(counts[option])
+                others[option] += part.most(len(part.spellings) - counts[option])
         return Estimate(
             tuple(share(mass, total - mass) for mass in masses),
             tuple(share(m, total - m + more) for m, more in zip(masses, others, strict=True)),
             tuple(share(m + more, total - m) for m, more in zip(masses, own, strict=True)),
         )
 
-    def _count(self, row: Row, begun: str, mass: float, candidates: set[str]) -> Doubt:
+    def _count(self, row: Row, begun: str, mass: float, candidates: set[str]) -> UnresolvedMass:
         """Credit whole spellings, and keep the rest of the row as doubts."""
         beginnings: dict[str, float] = defaultdict(float)
         open_ones = set(candidates)
@@ -106,9 +104,9 @@ class Tally:
                 beginnings[text if token.text else text + FRAGMENT] += mass * token.probability
         for text, held in beginnings.items():
             if under := self.labels.beginning_with(text) & open_ones:
-                self.doubts.append(Doubt(held, held, under, text))
+                self.unresolved.append(UnresolvedMass(held, held, under, text))
         if row.lossy:
             open_ones, each = set(candidates), 1.0
-        unlisted = Doubt(mass * total, mass * each, open_ones)
-        self.doubts.append(unlisted)
+        unlisted = UnresolvedMass(mass * total, mass * each, open_ones)
+        self.unresolved.append(unlisted)
         return unlisted

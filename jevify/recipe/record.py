@@ -95,7 +95,7 @@ class Proof(Block):
     cut: float = Field(default=0, ge=0)  # sampled: the mass that a sampler may still cut off
     blank_state: str = ""  # native: what stands for no state, where an empty one is refused
     continues: bool = False  # a prefill is continued, not closed
-    thinks: bool = False  # the model reasons by itself, and the row is read behind that
+    thinks: bool = False  # the model reasons by itself, and the row is read after that
     shares_prefix: bool = False  # embedded: a shared prefix gives the same values as a plain pass
     frame: Frame | None = None
     images: bool = False

@@ -71,9 +71,9 @@ def with_characters(tokens: Sequence[Token], sent: str) -> list[Token]:
 def find_answer(tokens: Sequence[Token], prompt: Prompt, answer: str, frame: Frame) -> range:
     """The rows that hold `answer`, once all that surrounds them is as the probe saw it."""
     end = len(tokens) - len(frame.tail)
-    behind = tokens[max(end, 0) :]
-    if [t.text for t in behind] != frame.tail or [t.id for t in behind] != frame.tail_ids:
-        raise DriftError(f"The prompt ends in {[t.text for t in behind]}, not in {frame.tail}")
+    after = tokens[max(end, 0) :]
+    if [t.text for t in after] != frame.tail or [t.id for t in after] != frame.tail_ids:
+        raise DriftError(f"The prompt ends in {[t.text for t in after]}, not in {frame.tail}")
     start = _start_of(tokens, end, answer, prompt.prefill)
     before = _joined(tokens[:start])
     check_bridge(before, prompt, frame)

@@ -8,7 +8,7 @@ from jevify.core.errors import InputError, ThinkingError
 from jevify.core.prompt import Prompt
 from jevify.core.rows import Row, check_value, checked, leads_each_row
 from jevify.embedded.batches import Batches, in_turn
-from jevify.embedded.engine import Engine, Job
+from jevify.embedded.engine import Continuations, Engine
 from jevify.recipe.record import Proof
 from jevify.rungs.channel import merged
 from jevify.rungs.protocol import ExactRung, Pieces, Scored, TextRows, split_at_last_shared
@@ -58,7 +58,7 @@ class LocalLogits(ExactRung):
         if not all(continuations):
             raise InputError("An empty option has no tokens to score. Give it text.")
 
-        def prepare() -> Job:
+        def prepare() -> Continuations:
             context = self._context(prompt)
             job = self._engine.prepare(context, prompt.images, continuations)
             _note(context, job.tokens)
@@ -88,7 +88,7 @@ class LocalLogits(ExactRung):
             raise InputError("The embedded engine does not sample. Ask for greedy decoding.")
         return await in_turn(lambda: self._write(text, Prompt(text), tokens, stop))
 
-    async def _scored(self, job: Job, texts: Sequence[str]) -> list[Scored]:
+    async def _scored(self, job: Continuations, texts: Sequence[str]) -> list[Scored]:
         found = await self._batches.score(job)
         for position in (position for branch in found for position in branch):
             check_value(position.token)

@@ -131,7 +131,7 @@ class PromptRowRung(HttpRung, ExactRung):
         return self.proof.mode == "raw" or bool(prompt.prefill) or text == text.lstrip()
 
     async def read_packed(self, prompts: Sequence[Prompt]) -> list[Row]:
-        """The rows behind several prompts, from one conversation that holds them all.
+        """The rows after several prompts, from one conversation that holds them all.
 
         The first prompt carries the state. A cheap twin of the conversation, without the state
         and with another placeholder, differs from it at exactly the answers' rows.

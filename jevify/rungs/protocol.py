@@ -60,12 +60,12 @@ class Rung(ABC):
         """As many of a plain text's rows as the rung gives for the price of one."""
         return TextRows((), [await self.top(Prompt(text), k)])
 
-    def reads_behind(self, prompt: Prompt, begun: str) -> bool:
-        """Whether the row behind the beginning of a label can be read."""
+    def reads_after(self, prompt: Prompt, begun: str) -> bool:
+        """Whether the row after the beginning of a label can be read."""
         return False
 
-    async def draw_behind(self, prompt: Prompt, tokens: int, *, likeliest: bool) -> dict[str, Row]:
-        """The row behind each beginning of a reply that the model writes, if the rung has them."""
+    async def draw_after(self, prompt: Prompt, tokens: int, *, likeliest: bool) -> dict[str, Row]:
+        """The row after each beginning of a reply that the model writes, if the rung has them."""
         return {}
 
 

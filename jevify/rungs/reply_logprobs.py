@@ -19,7 +19,7 @@ class ReplyLogprobs(ReplyRowRung):
     async def read(self, prompt: Prompt, spellings: Collection[str]) -> Row:
         return await self.top(prompt, min(self.proof.top_k, max(_USUAL_K, 2 * len(spellings))))
 
-    async def draw_behind(self, prompt: Prompt, tokens: int, *, likeliest: bool) -> dict[str, Row]:
+    async def draw_after(self, prompt: Prompt, tokens: int, *, likeliest: bool) -> dict[str, Row]:
         if self.proof.thinks or self.proof.temperature is None:
             return {}
         k = min(self.proof.top_k, _USUAL_K)
@@ -27,14 +27,14 @@ class ReplyLogprobs(ReplyRowRung):
         reply = await self.reply_to(prompt, self.form.top_logprobs(k) | sampling, tokens)
         said = reply.text.removeprefix(prompt.reply).lstrip()
         rows, begun = {}, ""
-        for written, behind in pairwise(reply.positions):
+        for written, after in pairwise(reply.positions):
             # On MLX a row's own token need not be the one that was written.
             best = self.row_at(written, k, None).tokens[:likeliest]
             texts = (begun + token.text for token in (*best, written.token))
             if not (begun := next((t for t in texts if said.startswith(t.lstrip())), "")):
                 break
-            if len(behind.rivals) > 1 and begun.strip():
-                rows[begun] = self.row_at(behind, k, None)
+            if len(after.rivals) > 1 and begun.strip():
+                rows[begun] = self.row_at(after, k, None)
         return rows
 
     async def top(self, prompt: Prompt, k: int) -> Row:

@@ -26,7 +26,7 @@ def is_empty(prompt: Prompt, reply: Reply) -> bool:
 class ReplyRowRung(HttpRung):
     """A rung that has the model reply, and reads where its answer begins."""
 
-    def reads_behind(self, prompt: Prompt, begun: str) -> bool:
+    def reads_after(self, prompt: Prompt, begun: str) -> bool:
         if begun != begun.rstrip():
             return False
         # A template may trim the reply's first space, or put one of its own before it.
@@ -67,7 +67,7 @@ class ReplyRowRung(HttpRung):
 
     def answer_text(self, prompt: Prompt, reply: Reply) -> str:
         said = reply.text.removeprefix(prompt.reply)
-        answer = reasoning.behind(said)
+        answer = reasoning.after(said)
         # A template may open the reasoning, so a reply with no marker can be all reasoning.
         has_ended = answer != said or reply.has_reasoned or reply.finish_reason in ("stop", "eos")
         if self.proof.thinks and (
@@ -86,8 +86,8 @@ class ReplyRowRung(HttpRung):
         offset = 0
         for at, position in enumerate(positions):
             if offset >= skipped and position.token.text.strip():
-                behind = said[offset:].lstrip()
-                if not (behind.startswith(answer) or answer.startswith(behind)):
+                after = said[offset:].lstrip()
+                if not (after.startswith(answer) or answer.startswith(after)):
                     raise VerificationError(
                         "The end of the reasoning cannot be found among the reply's rows, so the "
                         "answer row is unknown. Switch thinking off, or probe another rung."

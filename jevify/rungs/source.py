@@ -28,7 +28,7 @@ _HTTP_RUNGS: dict[RungName, type[HttpRung]] = {
 }
 
 
-class Source:
+class RungSource:
     """A recipe's server or embedded engine, and the rungs on it."""
 
     def __init__(self, recipe: Recipe, record: Record | None = None) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from jevify.runs.metrics import top_options
-from jevify.runs.run import Scored
+from jevify.runs.run import ScoredItem
 
 Counts = dict[tuple[int, int], float]
 
@@ -20,7 +20,7 @@ class ClassFigures:
     f1: float
 
 
-def count_confusions(scored: Iterable[Scored]) -> Counts:
+def count_confusions(scored: Iterable[ScoredItem]) -> Counts:
     """Items by gold and answer. A tie is shared among its options, as its credit is."""
     counts: Counts = defaultdict(float)
     for item in scored:

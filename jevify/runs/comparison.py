@@ -13,11 +13,11 @@ from jevify.runs.figures import as_json
 from jevify.runs.metrics import mcnemar, paired_interval, top_options
 from jevify.runs.pairing import pair_items
 from jevify.runs.results import Result
-from jevify.runs.run import Run, Scored
+from jevify.runs.run import Run, ScoredItem
 
 
 @dataclass(frozen=True)
-class Side:
+class ComparedRun:
     """One of the two runs. Its accuracy is on the paired items."""
 
     folder: str
@@ -42,8 +42,8 @@ class Flip:
 class Comparison:
     """Every difference is B minus A. Flips come with the largest move in the gold first."""
 
-    a: Side
-    b: Side
+    a: ComparedRun
+    b: ComparedRun
     paired: int
     difference: float | None  # these three are None without gold answers
     interval: Interval | None
@@ -67,7 +67,7 @@ class Comparison:
         return as_json(self)
 
 
-_Pair = tuple[Scored, Scored]
+_Pair = tuple[ScoredItem, ScoredItem]
 _ROUNDING = 1e-12
 
 # Who answered and how the row was read, and what the items themselves show better.
@@ -166,10 +166,10 @@ def _answered_pairs(a: Run, b: Run) -> list[tuple[Result, Result]]:
     return pairs
 
 
-def _scored(result: Result) -> Scored | None:
+def _scored(result: Result) -> ScoredItem | None:
     if result.gold is None or result.correct is None or result.probabilities is None:
         return None
-    return Scored(result, result.probabilities, result.gold, result.correct)
+    return ScoredItem(result, result.probabilities, result.gold, result.correct)
 
 
 def _top(result: Result) -> list[int]:
@@ -180,8 +180,8 @@ def _name(run: Run) -> str:
     return ", ".join(map(str, run.folders)) or run.manifest.model
 
 
-def _side(run: Run, scored: list[Scored], paired: int) -> Side:
-    return Side(
+def _side(run: Run, scored: list[ScoredItem], paired: int) -> ComparedRun:
+    return ComparedRun(
         folder=_name(run),
         model=run.manifest.model,
         method=run.manifest.method,

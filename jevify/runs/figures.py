@@ -13,8 +13,8 @@ from jevify.runs import metrics, ranking
 from jevify.runs.classes import ClassFigures, class_figures, count_confusions, distinct_names
 from jevify.runs.metrics import Bin
 from jevify.runs.results import Result
-from jevify.runs.run import Run, Scored
-from jevify.runs.votes import Trial, VoteFigures, vote_figures
+from jevify.runs.run import Run, ScoredItem
+from jevify.runs.votes import VotedRow, VoteFigures, vote_figures
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Slice:
 
 
 @dataclass(frozen=True)
-class Position:
+class PositionFigures:
     """How the option at one position fares, which shows a bias for it."""
 
     position: int
@@ -89,7 +89,7 @@ class Figures(Quality):
     input_tokens: int
     requests: int
     reliability: tuple[Bin, ...]
-    by_position: tuple[Position, ...]
+    by_position: tuple[PositionFigures, ...]
     by_class: dict[str, ClassFigures] | None
     by_file: tuple[Slice, ...]
     by_group: tuple[Slice, ...]
@@ -152,7 +152,7 @@ def summarize(run: Run) -> Figures:
         groups_with_failures=len(with_failures) if groups else None,
         raw=_quality(scored, lambda item: item.before_tuning) if tuned else None,
         nearest=vote_figures(
-            Trial(one.probabilities, result.model_probabilities, result.vote, one.gold)
+            VotedRow(one.probabilities, result.model_probabilities, result.vote, one.gold)
             for one in scored
             if (result := one.result).vote and result.model_probabilities
         ),
@@ -179,7 +179,9 @@ def summarize(run: Run) -> Figures:
     )
 
 
-def _quality(scored: Sequence[Scored], read: Callable[[Scored], Sequence[float]]) -> Quality:
+def _quality(
+    scored: Sequence[ScoredItem], read: Callable[[ScoredItem], Sequence[float]]
+) -> Quality:
     if not scored:
         return Quality()
     credits = [metrics.credit(read(item), item.gold) for item in scored]
@@ -195,7 +197,7 @@ def _quality(scored: Sequence[Scored], read: Callable[[Scored], Sequence[float]]
     )
 
 
-def _credit_per_character(item: Scored) -> float | None:
+def _credit_per_character(item: ScoredItem) -> float | None:
     sums, lengths = item.result.logprobs, item.result.lengths
     if not sums or not lengths:
         return None
@@ -203,12 +205,14 @@ def _credit_per_character(item: Scored) -> float | None:
     return metrics.credit(scores, item.gold)
 
 
-def _reliability(scored: Sequence[Scored]) -> tuple[Bin, ...]:
+def _reliability(scored: Sequence[ScoredItem]) -> tuple[Bin, ...]:
     confidences = (max(item.probabilities) for item in scored)
     return tuple(metrics.reliability(confidences, (item.credit for item in scored)))
 
 
-def _by_option(scored: Sequence[Scored]) -> tuple[tuple[Position, ...], list[ClassFigures]]:
+def _by_option(
+    scored: Sequence[ScoredItem],
+) -> tuple[tuple[PositionFigures, ...], list[ClassFigures]]:
     width = max((len(item.probabilities) for item in scored), default=0)
     golds = Counter(item.gold for item in scored)
     counts, chosen = count_confusions(scored), [0.0] * width
@@ -216,13 +220,15 @@ def _by_option(scored: Sequence[Scored]) -> tuple[tuple[Position, ...], list[Cla
         chosen[answer] += count
     classes = [class_figures(counts.get((at, at), 0), golds[at], chosen[at]) for at in range(width)]
     return tuple(
-        Position(at, each.golds, each.recall if each.golds else None, chosen[at] / len(scored))
+        PositionFigures(
+            at, each.golds, each.recall if each.golds else None, chosen[at] / len(scored)
+        )
         for at, each in enumerate(classes)
     ), classes
 
 
 def _candidates_by_group(
-    scored: Sequence[Scored], classes: Sequence[str]
+    scored: Sequence[ScoredItem], classes: Sequence[str]
 ) -> list[list[ranking.Candidate]]:
     graded = all(item.result.type == "score" for item in scored)
     groups = defaultdict(list)
@@ -232,15 +238,17 @@ def _candidates_by_group(
     return list(groups.values())
 
 
-def _by_level(item: Scored) -> ranking.Candidate:
+def _by_level(item: ScoredItem) -> ranking.Candidate:
     return metrics.expected_level(item.probabilities), item.gold
 
 
-def _by_first_option(item: Scored) -> ranking.Candidate:
+def _by_first_option(item: ScoredItem) -> ranking.Candidate:
     return item.probabilities[0], int(item.gold == 0)
 
 
-def _slices(scored: Sequence[Scored], name_of: Callable[[Result], str | None]) -> tuple[Slice, ...]:
+def _slices(
+    scored: Sequence[ScoredItem], name_of: Callable[[Result], str | None]
+) -> tuple[Slice, ...]:
     members = defaultdict(list)
     for item in scored:
         members[name_of(item.result) or ""].append(item.credit)

@@ -36,7 +36,7 @@ class Answered(NamedTuple):
     probabilities: Sequence[float]
 
 
-class Scored(NamedTuple):
+class ScoredItem(NamedTuple):
     """A result that is known to have probabilities and a gold."""
 
     result: Result
@@ -65,10 +65,10 @@ class Run:
             if result.error is None and result.probabilities:
                 yield Answered(result, result.probabilities)
 
-    def scored(self) -> Iterator[Scored]:
+    def scored(self) -> Iterator[ScoredItem]:
         for result, probabilities in self.answered():
             if result.gold is not None and (credit := result.correct) is not None:
-                yield Scored(result, probabilities, result.gold, credit)
+                yield ScoredItem(result, probabilities, result.gold, credit)
 
     def shared_options(self) -> tuple[str, ...] | None:
         """The classes, where every answered item offers the same ones in the same order."""

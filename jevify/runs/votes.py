@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jevify.runs.metrics import credit
 
 
-class Trial(NamedTuple):
+class VotedRow(NamedTuple):
     """A row with a gold, and three opinions on its options."""
 
     answer: Sequence[float]
@@ -28,7 +28,7 @@ class VoteFigures:
     gold_offered: float
 
 
-def vote_figures(trials: Iterable[Trial]) -> VoteFigures | None:
+def vote_figures(trials: Iterable[VotedRow]) -> VoteFigures | None:
     marks = [
         (credit(answer, gold), credit(model, gold), credit(vote, gold), vote[gold] > 0)
         for answer, model, vote, gold in trials

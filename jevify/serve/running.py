@@ -25,7 +25,7 @@ _KEEP_ALIVE_SECONDS = 75
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class ServeSettings:
     """Where the server listens, and its limits."""
 
     host: str
@@ -41,7 +41,7 @@ class Settings:
 
 async def run(
     session: Session,
-    settings: Settings,
+    settings: ServeSettings,
     announce: Callable[[str], None],
     log: Callable[[str], None],
 ) -> None:
@@ -82,7 +82,7 @@ def _listen(host: str, port: int) -> socket.socket:
             f"Cannot listen on {host}, port {port}: {reason.partition(' (while')[0]}. "
             "Choose another `port` or `host`."
         ) from None
-    # Connections inherit it. Otherwise each reply's body waits 40 ms behind its headers.
+    # Connections inherit it. Otherwise each reply's body waits 40 ms after its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
@@ -95,7 +95,7 @@ async def _try_packing(session: Session) -> None:
 
 
 def _server(
-    session: Session, health: Health, settings: Settings, log: Callable[[str], None]
+    session: Session, health: Health, settings: ServeSettings, log: Callable[[str], None]
 ) -> uvicorn.Server:
     names = [settings.host, *settings.allowed_hosts]
     access = Access(settings.key, names, is_public=not is_loopback(settings.host))

@@ -26,9 +26,9 @@ from jevify.recipe.schema import Recipe
 from jevify.recipe.tunings import Tuning
 from jevify.rungs import native
 from jevify.rungs.protocol import ExactRung, Rung
-from jevify.rungs.source import Source
-from jevify.session.manner import Manner, Manners
+from jevify.rungs.source import RungSource
 from jevify.session.own_prompts import prove_own, rungs_for
+from jevify.session.setups import Setup, Setups
 
 MAX_IMAGES = 16
 
@@ -58,13 +58,13 @@ class Cloze(NamedTuple):
 class Asker:
     """Turns a state and its questions into answers. The session decides if they count."""
 
-    def __init__(self, recipe: Recipe, manners: Manners) -> None:
+    def __init__(self, recipe: Recipe, setups: Setups) -> None:
         self.recipe = recipe
         self.record = recipe.proven()
-        self.manners = manners
-        if self.record.rung == "native" and (manners.examples.pool or recipe.prompt.think_tokens):
+        self.setups = setups
+        if self.record.rung == "native" and (setups.examples.pool or recipe.prompt.think_tokens):
             raise native.refusal("`examples` or think_tokens")
-        self.source = Source(recipe, self.record)
+        self.source = RungSource(recipe, self.record)
         self.width = 1 if recipe.endpoint.is_local else recipe.endpoint.concurrency
         self._own_rungs: dict[OwnPrompt, list[Rung]] = {}
         self._proving = asyncio.Lock()
@@ -114,7 +114,7 @@ class Asker:
         async with self._proving:
             if own not in self._own_rungs:
                 checks = [await self.state(check.state, check.images) for check in own.checks]
-                style = self.manners.style
+                style = self.setups.style
                 self._own_rungs[own] = await prove_own(rungs, question, style, checks, samples)
 
     async def state(self, content: object, images: Sequence[ImageSource] = ()) -> State:
@@ -147,17 +147,17 @@ class Asker:
         async def finish(at: int) -> Outcome:
             question = questions[at]
             if reading := packed.get(at):
-                return self._outcome(question, self.manners.of(question), {0: reading}, packed=True)
+                return self._outcome(question, self.setups.of(question), {0: reading}, packed=True)
             return await self.answer(state, question)
 
         return await self.on_one_state(finish, range(len(questions)), state)
 
     async def answer(self, state: State, question: Question, style: Style | None = None) -> Outcome:
         """In the question's own manner or, given a `style`, once and untuned."""
-        manner = Manner(style) if style else self.manners.of(question)
-        shown = self.manners.with_examples(manner.style, state.text, [question])
+        setup = Setup(style) if style else self.setups.of(question)
+        shown = self.setups.with_examples(setup.style, state.text, [question])
         shifts, rungs = (
-            rotations.shifts(question, manner.rotations),
+            rotations.shifts(question, setup.rotations),
             self._rungs_for(state, question.prompt),
         )
 
@@ -165,11 +165,11 @@ class Asker:
             return await read_question(rungs, state, rotations.rotated(question, shift), shown)
 
         readings = await self.on_one_state(read, shifts, state)
-        return self._outcome(question, manner, dict(zip(shifts, readings, strict=True)))
+        return self._outcome(question, setup, dict(zip(shifts, readings, strict=True)))
 
     async def cloze(self, state: State, question: Question) -> Cloze:
         rung = self._exact_rung(self._rungs_for(state)) if state.images else self.cloze_rung
-        style = self.manners.with_examples(self.manners.style, state.text, [question])
+        style = self.setups.with_examples(self.setups.style, state.text, [question])
         return Cloze(rung.name, await read_cloze(rung, state, question, style))
 
     @cached_property
@@ -206,16 +206,16 @@ class Asker:
     ) -> dict[int, Reading | None]:
         """One conversation has one style, so questions are packed with those that share theirs."""
         by_style: dict[Style, list[int]] = {}
-        for at, manner in enumerate(map(self.manners.of, questions)):
+        for at, setup in enumerate(map(self.setups.of, questions)):
             if questions[at].prompt:
                 continue
-            if manner.rotations > 1 or manner.style.think_tokens:
+            if setup.rotations > 1 or setup.style.think_tokens:
                 raise InputError("`pack` does not go with rotations or think_tokens. Drop one.")
-            by_style.setdefault(manner.style, []).append(at)
+            by_style.setdefault(setup.style, []).append(at)
         readings: dict[int, Reading | None] = {}
         for style, places in by_style.items():
             own = [questions[at] for at in places]
-            shown = self.manners.with_examples(style, state.text, own)
+            shown = self.setups.with_examples(style, state.text, own)
             found = await read_packed(self._rungs_for(state), state, own, shown)
             readings.update(zip(places, found, strict=True))
         return readings
@@ -241,9 +241,9 @@ class Asker:
         )
 
     def _outcome(
-        self, question: Question, manner: Manner, by_shift: dict[int, Reading], packed: bool = False
+        self, question: Question, setup: Setup, by_shift: dict[int, Reading], packed: bool = False
     ) -> Outcome:
-        tuning, readings = manner.tuning, list(by_shift.values())
+        tuning, readings = setup.tuning, list(by_shift.values())
         labels = readings[0].tally.labels
         turns = [Turn(shift, one.estimate, labels.are_letters) for shift, one in by_shift.items()]
         estimate = adjusting.adjust(question, turns, tuning)
@@ -262,7 +262,7 @@ class Asker:
             flipped=adjusting.flips(turns) if len(turns) > 1 else None,
             packed=packed,
             warnings=_warnings(question, readings[0], mass, estimate.bound)
-            + adjusting.near_misses(question, tuning, self.manners.fits, packed),
+            + adjusting.near_misses(question, tuning, self.setups.fits, packed),
         )
         return Outcome(answer, estimate, readings)
 

@@ -128,9 +128,9 @@ async def _check_boundaries(rungs: Sequence[Rung], question: Question, prompt: P
 
 def _check_spellings(own: OwnPrompt, reading: Reading) -> None:
     tally = reading.tally
-    begun = [doubt for doubt in tally.doubts if doubt.begun and doubt.weight > _UNREAD_MASS]
+    begun = [part for part in tally.unresolved if part.begun and part.weight > _UNREAD_MASS]
     if begun and (not reading.has_an_answer or reading.estimate.bound > BOUND_THAT_MATTERS):
-        text = min(max(begun, key=lambda doubt: doubt.weight).spellings)
+        text = min(max(begun, key=lambda part: part.weight).spellings)
         raise own.error(
             f"answers.{tally.labels.names[tally.labels.spellings[text]]}",
             f"{text!r} is several tokens, and {reading.rung} cannot read past the first on this "

@@ -13,7 +13,7 @@ from jevify.core.errors import InputError, JevifyError, QuotaError, ServerError
 from jevify.core.progress import Progress
 from jevify.prompting.wording import Style
 from jevify.recipe.schema import Recipe
-from jevify.session.run import Done, Kept, Method, Run, by_state
+from jevify.session.run import CheckedRun, Done, Kept, Method, by_state
 from jevify.session.session import Session
 from jevify.wire.http import backoff
 
@@ -92,7 +92,7 @@ class SharedRun(Generic[Kept]):
 
     def __init__(self, replicas: Sequence[_Replica], commit: Callable[[list[Kept]], None]) -> None:
         self._replicas, self._commit = replicas, commit
-        self._runs: list[Run[tuple[str, Kept]]] = []
+        self._runs: list[CheckedRun[tuple[str, Kept]]] = []
         self._waiting: deque[list[Item]] = deque()
         # What each replica that has passed its check holds, by id, with when it was taken.
         self._taken: dict[_Replica, dict[str, tuple[Item, float]]] = {}
@@ -101,7 +101,7 @@ class SharedRun(Generic[Kept]):
         self._is_over = False
         self._changed = asyncio.Event()
         self._answered, self._began = 0, monotonic()
-        self._ask: Callable[[_Replica, Run[tuple[str, Kept]]], Awaitable[None]]
+        self._ask: Callable[[_Replica, CheckedRun[tuple[str, Kept]]], Awaitable[None]]
 
     @property
     def item_requests(self) -> int:
@@ -135,7 +135,7 @@ class SharedRun(Generic[Kept]):
         An item that is handed back is converted again, and only the last result is committed.
         """
 
-        async def ask(replica: _Replica, run: Run[tuple[str, Kept]]) -> None:
+        async def ask(replica: _Replica, run: CheckedRun[tuple[str, Kept]]) -> None:
             async def timed(done: Done) -> tuple[str, Kept]:
                 seconds = monotonic() - self._taken[replica][done.item.id][1]
                 usual = replica.seconds_an_item or seconds

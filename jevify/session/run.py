@@ -12,7 +12,7 @@ from jevify.core.questions import Question, State
 from jevify.core.tasks import drain
 from jevify.prompting.wording import Style
 from jevify.session.asker import Asker, Cloze, Outcome
-from jevify.session.watch import Watch
+from jevify.session.watch import DriftWatch
 from jevify.wire.failures import LONGEST_WAIT
 from jevify.wire.http import backoff
 from jevify.wire.ledger import Ledger, counting
@@ -46,10 +46,12 @@ class Done(NamedTuple):
     cost: Ledger
 
 
-class Run(Generic[Kept]):
+class CheckedRun(Generic[Kept]):
     """Open one with `Session.run`. `commit` gets the results that a check has vouched for."""
 
-    def __init__(self, asker: Asker, watch: Watch, commit: Callable[[list[Kept]], None]) -> None:
+    def __init__(
+        self, asker: Asker, watch: DriftWatch, commit: Callable[[list[Kept]], None]
+    ) -> None:
         self._asker = asker
         self._watch = watch
         self._commit = commit
@@ -161,9 +163,9 @@ class Run(Generic[Kept]):
             await self._asker.prove(question, states)
 
     def _shares_a_prefix(self, item: "Item", style: Style | None) -> bool:
-        manners = self._asker.manners
-        style = style or manners.of(item.question).style
-        style = manners.with_examples(style, item.state, [item.question])
+        setups = self._asker.setups
+        style = style or setups.of(item.question).style
+        style = setups.with_examples(style, item.state, [item.question])
         return not style.nearest and (bool(style.examples) or style.layout == "question_first")
 
     def _width(self, groups: list[list["Item"]], method: Method, shares_a_prefix: bool) -> int:
@@ -193,7 +195,7 @@ class Run(Generic[Kept]):
                 self._watch.note_failure(error)
                 outcome = error
         if isinstance(outcome, UnavailableError):
-            await self._check(if_in_doubt=True)
+            await self._check(if_needed=True)
             if not (again or isinstance(outcome, TimedOutError)):
                 return await self._ask(state, item, method, style, again=True)
         return Done(item, state, outcome, cost)
@@ -217,7 +219,7 @@ class Run(Generic[Kept]):
 
     def _is_due(self) -> bool:
         watch = self._watch
-        if watch.in_doubt or self._asker.recipe.endpoint.is_local:
+        if watch.needs_a_check or self._asker.recipe.endpoint.is_local:
             return True
         (tokens, requests), (tokens_then, requests_then) = self._work(), self._spent_at_check
         cost = watch.last_cost
@@ -232,12 +234,12 @@ class Run(Generic[Kept]):
         computed = spent.input_tokens - (spent.cached_tokens or 0)
         return max(computed, _LEAST_TOKENS * spent.requests), spent.requests
 
-    async def _check(self, *, if_in_doubt: bool = False) -> None:
+    async def _check(self, *, if_needed: bool = False) -> None:
         """Other items go on meanwhile. The check vouches only for what was read before it."""
         async with self._checking:
             if self._failure:
                 raise self._failure
-            if if_in_doubt and not self._watch.in_doubt:
+            if if_needed and not self._watch.needs_a_check:
                 return
             count, images = len(self._held), self._holds_images
             self._holds_images, self._spent_at_check = False, self._work()

@@ -20,9 +20,9 @@ from jevify.recipe.record import RungName
 from jevify.recipe.schema import Recipe
 from jevify.rungs.protocol import Scored
 from jevify.session.asker import Asker, Job, Outcome, Result
-from jevify.session.manner import Manners
-from jevify.session.run import WAITING_FOR_A_BATCH, Kept, Method, Run
-from jevify.session.watch import Watch
+from jevify.session.run import WAITING_FOR_A_BATCH, CheckedRun, Kept, Method
+from jevify.session.setups import Setups
+from jevify.session.watch import DriftWatch
 from jevify.session.whole_rows import WholeRows
 from jevify.wire.ledger import counting
 from jevify.wire.signs import Signs
@@ -54,8 +54,8 @@ class Session:
             raise InputError("`check_every` is a number of seconds above 0.")
         self.recipe = recipe = recipe if url is None else recipe.at(url)
         self.record = recipe.proven()
-        self.manners = Manners(recipe, tuned=tuned, rotations=rotations, examples=examples)
-        self._asker = Asker(recipe, self.manners)
+        self.setups = Setups(recipe, tuned=tuned, rotations=rotations, examples=examples)
+        self._asker = Asker(recipe, self.setups)
         source = self._asker.source
         self.model = source.recipe.endpoint.model or ""
         self.width = self._asker.width
@@ -63,7 +63,7 @@ class Session:
         self._max_age = inf if recipe.endpoint.is_local else max_age
         self._proven_here: set[bool] = set()
         self._read_whole = 0
-        self.watch = Watch(
+        self.watch = DriftWatch(
             self._prove,
             source.channel.http.signs if source.channel else Signs(),
             trusts_probe=trusts_probe and not (url or recipe.has_moved),
@@ -97,7 +97,7 @@ class Session:
             with counting() as ledger:
                 outcomes = await self._asker.answer_all(seen, list(questions.values()), pack=pack)
             if any(reading.is_certain for one in outcomes for reading in one.readings):
-                self.watch.doubt_the_probe()
+                self.watch.distrust_the_probe()
         response = Response(
             model=self.model,
             answers={key: one.answer for key, one in zip(questions, outcomes, strict=True)},
@@ -109,9 +109,9 @@ class Session:
 
     def run(
         self, commit: Callable[[list[Kept]], None], *, images: bool
-    ) -> AbstractAsyncContextManager[Run[Kept]]:
+    ) -> AbstractAsyncContextManager[CheckedRun[Kept]]:
         """Ask many items, with a check at the start, at intervals, at any sign and at the end."""
-        return Run(self._asker, self.watch, commit).checked(images=images)
+        return CheckedRun(self._asker, self.watch, commit).checked(images=images)
 
     async def prove(self, question: Question) -> None:
         """Prove an own prompt now, on its checks alone, and not on its first use."""
@@ -127,7 +127,7 @@ class Session:
     ) -> list[list[Scored]]:
         """Each context's continuations, as plain text.
 
-        A text with no context begins behind `start`, or behind the model's own start token if
+        A text with no context begins after `start`, or after the model's own start token if
         that is True.
         """
         rung = self._asker.text_rung
@@ -182,7 +182,7 @@ class Session:
         images = max(len(item.images) for item in items)
         self._asker.require_images(images)
         if own := items[0].question.prompt:
-            if method == "cloze" or pack or (self.manners.rotations or 1) > 1:
+            if method == "cloze" or pack or (self.setups.rotations or 1) > 1:
                 raise InputError(
                     "A `prompt` is sent as it is. Drop `method`, `pack` and `rotations`."
                 )

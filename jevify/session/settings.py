@@ -22,11 +22,11 @@ class SessionSettings:
     examples: Examples
 
     def open(self, progress: Progress) -> Session:
-        manner: dict[str, Any] = {
+        setup: dict[str, Any] = {
             "tuned": self.tuned,
             "rotations": self.rotations,
             "examples": self.examples,
         }
         if len(self.urls) > 1:
-            return Replicas(self.recipe, self.urls, progress, **manner)
-        return Session(self.recipe, url=self.urls[0] if self.urls else None, **manner)
+            return Replicas(self.recipe, self.urls, progress, **setup)
+        return Session(self.recipe, url=self.urls[0] if self.urls else None, **setup)

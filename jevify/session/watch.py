@@ -25,7 +25,7 @@ class Passed(NamedTuple):
     ended: float
 
 
-class Watch:
+class DriftWatch:
     """`prove` reads the canaries, with images or without, and raises if they have moved."""
 
     def __init__(
@@ -46,7 +46,7 @@ class Watch:
         self._running: asyncio.Task[None] | None = None
 
     @property
-    def in_doubt(self) -> bool:
+    def needs_a_check(self) -> bool:
         passed = self._passed.get(False)
         return passed is None or passed.signs < self.signs.count
 
@@ -55,7 +55,7 @@ class Watch:
         """The seconds since the last check ended."""
         return monotonic() - self._ended
 
-    def doubt_the_probe(self) -> None:
+    def distrust_the_probe(self) -> None:
         if not self._checks:
             self.signs.note()
 
@@ -106,7 +106,7 @@ class Watch:
 
     async def _run(self) -> None:
         images, self._wants_images = self._wants_images, False
-        had_no_sign = bool(self._checks) and not (self.failure or self.in_doubt)
+        had_no_sign = bool(self._checks) and not (self.failure or self.needs_a_check)
         self._checks += 1
         began, signs = monotonic(), self.signs.count
         failure = await self._try(images)

@@ -52,10 +52,10 @@ class WholeRows:
     async def of_text(self, text: str, k: int) -> TextRows:
         return await self._plain[0].text_rows(text, _most_listed(self._plain[0], k))
 
-    async def behind_text(self, text: str, k: int) -> Row:
+    async def after_text(self, text: str, k: int) -> Row:
         return await self._plain[0].top(Prompt(text), _most_listed(self._plain[0], k, text))
 
-    async def behind_chat(self, prompt: Prompt, k: int) -> Row:
+    async def after_chat(self, prompt: Prompt, k: int) -> Row:
         able = [rung for rung in self._in_chat if rung.proof.images or not prompt.images]
         rung = await self._for_any_roles(able[0], prompt)
         return await rung.top(prompt, _most_listed(rung, k, prompt.text))

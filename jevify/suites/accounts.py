@@ -11,9 +11,9 @@ from jevify.core.display import shorten
 from jevify.core.errors import InputError
 from jevify.suites import names
 from jevify.suites.layouts.columns import is_filled
-from jevify.suites.layouts.plan import Plan
+from jevify.suites.layouts.plan import ColumnRoles
 from jevify.suites.records import Fields, listed, quoted
-from jevify.suites.settings import Settings, columns_keyword, keyword
+from jevify.suites.settings import SuiteSettings, columns_keyword, keyword
 
 IGNORED = "ignored"
 UNUSED = "not used"
@@ -49,7 +49,7 @@ class _Tally:
 class Accounts:
     """What each column of a file was used as."""
 
-    def __init__(self, plan: Plan, columns: Sequence[str], settings: Settings) -> None:
+    def __init__(self, plan: ColumnRoles, columns: Sequence[str], settings: SuiteSettings) -> None:
         """`settings` are the user's own, without what a published layout adds."""
         self._plan = plan
         self._settings = settings

@@ -12,7 +12,7 @@ from typing import Literal
 
 from jevify.core.errors import InputError
 from jevify.suites.drafts import Draft
-from jevify.suites.records import Source, listed, quoted
+from jevify.suites.records import TableSource, listed, quoted
 from jevify.suites.settings import columns_keyword
 
 Reading = Literal["label", "text", "letter", "index", "number", "truth", "amount"]
@@ -59,7 +59,7 @@ def truth(text: str) -> bool | None:
 
 
 def settle_answers(
-    drafts: Sequence[Draft], readings: Sequence[Reading], column: str, source: Source
+    drafts: Sequence[Draft], readings: Sequence[Reading], column: str, source: TableSource
 ) -> str | None:
     """Set each draft's gold, and say what the answers were taken for."""
     answered = [draft for draft in drafts if draft.answer is not None]
@@ -173,7 +173,9 @@ _READERS: dict[Reading, Callable[[str, Draft], int | None]] = {
 }
 
 
-def _misfit(drafts: Sequence[Draft], golds: dict[Reading, list[int]], source: Source) -> InputError:
+def _misfit(
+    drafts: Sequence[Draft], golds: dict[Reading, list[int]], source: TableSource
+) -> InputError:
     # Blame the row that breaks the reading which most rows follow.
     sample = drafts[:1000]
     fits = {r: sum(_read(draft, r) is not None for draft in sample) for r in golds}
@@ -191,7 +193,9 @@ def _misfit(drafts: Sequence[Draft], golds: dict[Reading, list[int]], source: So
     )
 
 
-def _ambiguity(draft: Draft, readings: list[Reading], column: str, source: Source) -> InputError:
+def _ambiguity(
+    draft: Draft, readings: list[Reading], column: str, source: TableSource
+) -> InputError:
     golds = {reading: _read(draft, reading) or 0 for reading in readings}
     meanings = " or ".join(
         f"{_MEANINGS[reading]} ({quoted(draft.options[gold].name)})"

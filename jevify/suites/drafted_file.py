@@ -11,12 +11,12 @@ from jevify.suites.answers import ANY_READING, Reading, settle_answers, truth, w
 from jevify.suites.classes import given_classes
 from jevify.suites.drafts import YES_NO, Draft, is_yes_no
 from jevify.suites.layouts.lettering import remove_letters
-from jevify.suites.layouts.plan import Plan, make_plan, unused_columns
+from jevify.suites.layouts.plan import ColumnRoles, make_plan, unused_columns
 from jevify.suites.layouts.published import recognise
 from jevify.suites.layouts.rows import NO_STATE, NO_VALUE, SAVE_AGAIN, Drafter
 from jevify.suites.names import OPTIONAL_STATE, plain
-from jevify.suites.records import Source, listed, located, quoted
-from jevify.suites.settings import Settings, columns_keyword
+from jevify.suites.records import TableSource, listed, located, quoted
+from jevify.suites.settings import SuiteSettings, columns_keyword
 from jevify.suites.survey import check_paths, sample_columns
 
 _INDEX_COLUMNS = ("gold", "answerindex", "answeridx")
@@ -27,14 +27,14 @@ _PLACES_NAMED = 5
 class DraftedFile:
     """One file's rows as drafts of items, whose golds are not yet settled."""
 
-    source: Source
-    plan: Plan
-    settings: Settings
+    source: TableSource
+    plan: ColumnRoles
+    settings: SuiteSettings
     accounts: Accounts
     drafts: list[Draft]
 
     @classmethod
-    def read(cls, source: Source, given: Settings) -> Self:
+    def read(cls, source: TableSource, given: SuiteSettings) -> Self:
         samples = sample_columns(source, given)
         kept = {name: value for name, value in samples.items() if not given.ignores(name)}
         published = recognise(list(samples))

@@ -21,9 +21,9 @@ from jevify.suites.formats.objects import frame_rows, read_rows
 from jevify.suites.given_options import Options, OptionsFile, given_options
 from jevify.suites.items import Item, Suite, check_items
 from jevify.suites.names import plain
-from jevify.suites.records import Source, listed, located, quoted
-from jevify.suites.settings import Settings
-from jevify.suites.template import Template
+from jevify.suites.records import TableSource, listed, located, quoted
+from jevify.suites.settings import SuiteSettings
+from jevify.suites.template import ItemTemplate
 
 WARNINGS_OF_A_KIND = 20
 # Raise it when some file comes to give other items, so that a run which cannot resume says why.
@@ -53,9 +53,9 @@ def load_suite(
     """
     warnings: list[str] = []
     described = given_options(options, options_file, warnings.append)
-    settings = Settings(
+    settings = SuiteSettings(
         question=None if question is None else as_text(question),
-        template=None if template is None else Template(as_text(template)),
+        template=None if template is None else ItemTemplate(as_text(template)),
         columns={**(columns or {}), **({} if group is None else {"group": group})},
         options=list(described),
         prompt=None if prompt is None else as_question(prompt),
@@ -102,7 +102,7 @@ def _entries(given: Any) -> list[Any]:
     return entries
 
 
-def _opened(paths: Sequence[Path], settings: Settings) -> Iterable[Source]:
+def _opened(paths: Sequence[Path], settings: SuiteSettings) -> Iterable[TableSource]:
     """One at a time, so that only one file's bytes are held."""
     for path, count in Counter(path.absolute() for path in paths).items():
         if count > 1:
@@ -117,7 +117,7 @@ def _opened(paths: Sequence[Path], settings: Settings) -> Iterable[Source]:
         yield open_source(path, sheet=settings.sheet, knows=settings.knows, limit=MAX_FILE_BYTES)
 
 
-def _read(sources: Iterable[Source], settings: Settings, warnings: list[str]) -> Suite:
+def _read(sources: Iterable[TableSource], settings: SuiteSettings, warnings: list[str]) -> Suite:
     files = list(map(partial(DraftedFile.read, given=settings), sources))
     paths = [file.source.path for file in files]
     # From all files together, so that one which lacks a class still offers it.
@@ -161,7 +161,7 @@ def _all_columns(files: Sequence[DraftedFile]) -> tuple[ColumnUse, ...]:
     return tuple(columns.values())
 
 
-def _idle_ignores(columns: Sequence[ColumnUse], settings: Settings) -> list[str]:
+def _idle_ignores(columns: Sequence[ColumnUse], settings: SuiteSettings) -> list[str]:
     ignored = {plain(column.name) for column in columns if column.use == IGNORED}
     return [
         f"`ignore` names {quoted(given)}, which is no column."
@@ -182,7 +182,7 @@ class _ItemBuilder:
         self._warnings: list[str] = []
         self._shared_question = lru_cache(maxsize=1024)(Question)
 
-    def add(self, drafts: list[Draft], source: Source, file: str) -> None:
+    def add(self, drafts: list[Draft], source: TableSource, file: str) -> None:
         """Empties `drafts`, so that they and the items are never both held."""
         drafts.reverse()
         while drafts:

@@ -23,7 +23,7 @@ UNSAVED = _Unsaved()
 """How a formula is shown whose value was not saved with it."""
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     """One row of a table, as it is stored and as it is shown."""
 
     number: int  # in the source's unit: a line, a row or a page
@@ -32,7 +32,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Saved:
+class SaveFormat:
     """What it takes to write a file of the same kind. Each format fills in what it has."""
 
     encoding: str | None = None
@@ -47,19 +47,19 @@ class Saved:
 
 
 @dataclass(frozen=True)
-class Source:
+class TableSource:
     """An opened table. `rows` starts again on each call, so that none need be held."""
 
     path: Path
     format: str
-    rows: Callable[[], Iterable[Row]]
+    rows: Callable[[], Iterable[TableRow]]
     unit: str = "line"
     columns: Sequence[str] | None = None  # None where each row names its own
-    saved: Saved = Saved()
+    saved: SaveFormat = SaveFormat()
     skim: Callable[[], Iterable[object]] | None = None  # a quicker way to count the rows
     # For a job that gives the table back. Blank rows and repeated headers are there, with nothing
     # `shown`, and values keep their padding. None where `rows` leaves nothing out.
-    every_row: Callable[[], Iterable[Row]] | None = None
+    every_row: Callable[[], Iterable[TableRow]] | None = None
     top: Callable[[], list[Sequence[Any]]] = list  # the titles and the header, as they were written
     warnings: list[str] = field(default_factory=list)
     omissions: list[str] = field(default_factory=list)

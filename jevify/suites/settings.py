@@ -8,15 +8,15 @@ from typing import Any
 from jevify.core.errors import InputError
 from jevify.core.questions import Question
 from jevify.suites.names import ANSWER_FIELDS, FIELDS, is_known, plain
-from jevify.suites.template import Template
+from jevify.suites.template import ItemTemplate
 
 
 @dataclass(frozen=True)
-class Settings:
+class SuiteSettings:
     """What the user said of how a suite is to be read."""
 
     question: str | None
-    template: Template | None
+    template: ItemTemplate | None
     columns: Mapping[str, str]
     options: Sequence[str]
     prompt: Question | None = None

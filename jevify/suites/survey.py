@@ -4,14 +4,14 @@ from itertools import islice
 
 from jevify.core.errors import InputError
 from jevify.suites.layouts.columns import Columns, is_filled, value_at
-from jevify.suites.records import MAX_ITEMS, Fields, Source, listed, quoted, too_many
-from jevify.suites.settings import Settings, columns_keyword
+from jevify.suites.records import MAX_ITEMS, Fields, TableSource, listed, quoted, too_many
+from jevify.suites.settings import SuiteSettings, columns_keyword
 
 _ROWS_SAMPLED = 1000
 _RESULT_COLUMNS = {"gold_option", "label_mass", "error_bound"}
 
 
-def sample_columns(source: Source, settings: Settings) -> Fields:
+def sample_columns(source: TableSource, settings: SuiteSettings) -> Fields:
     """Every column with its first value, or None where it has none."""
     if any(True for _ in islice((source.skim or source.rows)(), MAX_ITEMS, None)):
         raise too_many(source.path)
@@ -38,7 +38,9 @@ def sample_columns(source: Source, settings: Settings) -> Fields:
     return samples
 
 
-def check_paths(source: Source, columns: Columns, samples: Fields, settings: Settings) -> None:
+def check_paths(
+    source: TableSource, columns: Columns, samples: Fields, settings: SuiteSettings
+) -> None:
     """A path such as `doc.text` must reach a value in some row."""
     for field in settings.columns:
         for path in columns.mapped(field):

@@ -9,7 +9,7 @@ _TOKEN = re.compile(r"\\[n\\]|\{\{|\}\}|\{([^{}]+)\}|[{}]")
 _ESCAPES = {"\\n": "\n", "\\\\": "\\", "{{": "{", "}}": "}"}
 
 
-class Template:
+class ItemTemplate:
     """Unlike `str.format`, it only looks names up: no attributes, indexes or conversions."""
 
     def __init__(self, text: str) -> None:

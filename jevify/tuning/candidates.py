@@ -15,7 +15,7 @@ from jevify.tuning.splitting import Case
 
 def rivals(session: Session, cases: Sequence[Case], think_tokens: int) -> list[Style]:
     """Every other prompt that reads differently from the recipe's own, the most alike first."""
-    own = session.manners.style
+    own = session.setups.style
     if cases[0].item.question.prompt or session.record.rung == "native":
         return []
     layouts: list[Layout] = [own.layout]

@@ -15,30 +15,30 @@ from jevify.recipe.tunings import Tunings, fit_for
 from jevify.runs.folder import resume
 from jevify.session import Session
 from jevify.suites import Item
-from jevify.tuning.journal import Entry, Key, readings_in
+from jevify.tuning.journal import KeptReading, Key, readings_in
 from jevify.tuning.readings import Readings
 from jevify.tuning.result import TuningResult
-from jevify.tuning.tuner import Tuner, Wishes
+from jevify.tuning.tuner import TuneOptions, Tuner
 
 
 def run_tuning(
     session: Session,
     items: Sequence[Item],
-    wishes: Wishes,
+    chosen: TuneOptions,
     recipe: Path,
     out: Path | None,
     progress: Progress,
 ) -> TuningResult:
     """`session` must be untuned. With `out`, the readings outlive the process."""
-    tuner = Tuner(session, items, wishes)
+    tuner = Tuner(session, items, chosen)
     session.require(items)
     journal = readings_in(out) if out else None
-    kept: dict[Key, Entry] = {}
+    kept: dict[Key, KeptReading] = {}
 
-    def recall(entry: Entry) -> None:
+    def recall(entry: KeptReading) -> None:
         kept[entry.key] = entry
 
-    def commit(held: list[Entry | None]) -> None:
+    def commit(held: list[KeptReading | None]) -> None:
         entries = [entry for entry in held if entry]
         if journal:
             journal.append(entries)

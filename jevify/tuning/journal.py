@@ -23,7 +23,7 @@ class Key(NamedTuple):
     shift: int
 
 
-class Entry(NamedTuple):
+class KeptReading(NamedTuple):
     """One reading that a tuning keeps."""
 
     key: Key
@@ -31,15 +31,15 @@ class Entry(NamedTuple):
     label_mass: float
 
 
-def readings_in(folder: Path) -> Journal[Entry]:
+def readings_in(folder: Path) -> Journal[KeptReading]:
     return Journal(folder / "readings.jsonl", _encode, _decode)
 
 
-def _encode(entry: Entry) -> bytes:
+def _encode(entry: KeptReading) -> bytes:
     fields = [*entry.key, entry.turn.by_letters, entry.label_mass, astuple(entry.turn.estimate)]
     return json.dumps(fields, allow_nan=False).encode() + b"\n"
 
 
-def _decode(line: bytes) -> Entry:
+def _decode(line: bytes) -> KeptReading:
     prompt, item, shift, by_letters, mass, values = _LINE.validate_python(json.loads(line))
-    return Entry(Key(prompt, item, shift), Turn(shift, Estimate(*values), by_letters), mass)
+    return KeptReading(Key(prompt, item, shift), Turn(shift, Estimate(*values), by_letters), mass)

@@ -22,7 +22,7 @@ _TIE = 0.02
 
 
 @dataclass
-class Standing:
+class RivalResult:
     """How far a rival got. `gain` is over the recipe's own prompt."""
 
     rows: int
@@ -36,12 +36,12 @@ class PromptRace:
 
     readings: Readings
     cases: Sequence[Case]
-    standings: dict[Style, Standing] = field(default_factory=dict)
+    standings: dict[Style, RivalResult] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     async def run(self, rivals: Sequence[Style], prefer_speed: bool) -> Style:
         """Every row must have been answered under the recipe's own prompt."""
-        own = self.readings.session.manners.style
+        own = self.readings.session.setups.style
         gains: dict[Style, Gain] = {}
         for rows, places in (*ROUNDS, (len(self.cases), 1)):
             measured = {rival: await self._measure(rival, own, rows) for rival in rivals}
@@ -59,9 +59,9 @@ class PromptRace:
         for rival in rivals:
             answered = await readings.read(rival, cases)
             if failed := len(cases) - len(answered):
-                self.standings[rival] = Standing(len(cases), fault=f"{failed} rows failed")
+                self.standings[rival] = RivalResult(len(cases), fault=f"{failed} rows failed")
             else:
-                self.standings[rival] = Standing(len(cases))
+                self.standings[rival] = RivalResult(len(cases))
                 masses[rival] = readings.label_mass(rival, cases)
         for rival in sorted(masses, key=lambda style: -masses[style]):
             if await self._is_proven(rival):
@@ -90,16 +90,14 @@ class PromptRace:
         readings, cases = self.readings, self.cases[:rows]
         await readings.read(rival, cases)
         if fault := self._fault(rival, cases):
-            self.standings[rival] = Standing(len(cases), fault=fault)
+            self.standings[rival] = RivalResult(len(cases), fault=fault)
             return None
         plan = fullest_calibration(cases)
         new, old = (Validator(readings, style).losses(plan, cases) for style in (rival, against))
         gain = Gain.of(new, over=old)
         known = self.standings.get(rival)
-        if against == readings.session.manners.style and (
-            known is None or known.rows <= len(cases)
-        ):
-            self.standings[rival] = Standing(len(cases), gain)
+        if against == readings.session.setups.style and (known is None or known.rows <= len(cases)):
+            self.standings[rival] = RivalResult(len(cases), gain)
         return gain
 
     def _fault(self, rival: Style, cases: Sequence[Case]) -> str | None:
@@ -108,12 +106,12 @@ class PromptRace:
             if error := readings.failure(rival, case):
                 return f"item {case.item.id} failed: {first_sentence(error)}"
         mass = readings.label_mass(rival, cases)
-        if mass < enough_mass(readings.label_mass(readings.session.manners.style, cases)):
+        if mass < enough_mass(readings.label_mass(readings.session.setups.style, cases)):
             return f"the labels hold only {mass:.2g}"
         return None
 
     async def _is_proven(self, style: Style) -> bool:
         if fault := await self.readings.session.fault_of(style):
-            self.standings[style] = Standing(len(self.cases), fault=fault)
+            self.standings[style] = RivalResult(len(self.cases), fault=fault)
             self.notes.append(f"The prompt ({describe(style)}) did well but is unproven: {fault}.")
         return fault is None

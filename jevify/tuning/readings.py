@@ -11,9 +11,9 @@ from jevify.prompting.labels import choose_labels
 from jevify.prompting.rotations import rotated, shifts
 from jevify.prompting.wording import Style
 from jevify.reading.adjusting import Turn
-from jevify.session import Done, Outcome, Run, Session
+from jevify.session import CheckedRun, Done, Outcome, Session
 from jevify.tuning.candidates import describe
-from jevify.tuning.journal import Entry, Key
+from jevify.tuning.journal import KeptReading, Key
 from jevify.tuning.splitting import Case
 
 
@@ -21,7 +21,11 @@ class Readings:
     """A reading is used at once. Nothing comes of it unless the run's last check passes."""
 
     def __init__(
-        self, session: Session, run: Run[Entry | None], kept: dict[Key, Entry], progress: Progress
+        self,
+        session: Session,
+        run: CheckedRun[KeptReading | None],
+        kept: dict[Key, KeptReading],
+        progress: Progress,
     ) -> None:
         self.session = session
         self._run = run
@@ -71,12 +75,12 @@ class Readings:
             for at, (key, case) in enumerate(missing.items())
         ]
 
-        async def convert(done: Done) -> Entry | None:
+        async def convert(done: Done) -> KeptReading | None:
             key, outcome = keys[int(done.item.id)], done.outcome
             advance(None)
             if isinstance(outcome, Outcome):
                 turn = Turn(key.shift, outcome.estimate, outcome.answer.labels == "letters")
-                self._entries[key] = Entry(key, turn, outcome.readings[0].tally.mass)
+                self._entries[key] = KeptReading(key, turn, outcome.readings[0].tally.mass)
                 return self._entries[key]
             assert isinstance(outcome, JevifyError)
             # That says nothing about the row or the prompt, and must not decide between prompts.

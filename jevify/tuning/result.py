@@ -10,7 +10,7 @@ from jevify.recipe.tunings import Tuning
 from jevify.runs.figures import as_json
 from jevify.tuning.candidates import as_tuned
 from jevify.tuning.judging import Scores
-from jevify.tuning.prompt_race import Standing
+from jevify.tuning.prompt_race import RivalResult
 from jevify.tuning.threshold import CONFIDENCE
 
 ASSUMPTION = "new rows are like these rows and are asked in the same way"
@@ -22,7 +22,7 @@ class TuningResult:
 
     tuning: Tuning
     style: Style
-    standings: dict[Style, Standing]
+    standings: dict[Style, RivalResult]
     flip_rate: float | None
     fitted_on: int
     judged_on: int

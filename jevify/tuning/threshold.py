@@ -23,7 +23,7 @@ class Verdict(NamedTuple):
     wrong: bool
 
 
-class SafeCut(NamedTuple):
+class SafeThreshold(NamedTuple):
     """A threshold that passed its test, and how it did on the held-out rows."""
 
     probability: float
@@ -38,14 +38,14 @@ def fewest_rows(max_error: float) -> int:
 
 def find_threshold(
     fitting: Sequence[Verdict], held_out: Sequence[Verdict], max_error: float
-) -> SafeCut | None:
+) -> SafeThreshold | None:
     """The lowest threshold that passes, if the first one does."""
     found = None
     for probability in _sequence(fitting, len(held_out), max_error):
         answered = [one.wrong for one in held_out if one.confidence >= probability]
         if binomial_tail(sum(answered), len(answered), max_error) > 1 - CONFIDENCE:
             break
-        found = SafeCut(probability, len(answered), sum(answered))
+        found = SafeThreshold(probability, len(answered), sum(answered))
     return found
 
 

@@ -28,7 +28,7 @@ _Part = TypeVar("_Part", str, tuple[str, ...])
 
 
 @dataclass(frozen=True)
-class Wishes:
+class TuneOptions:
     """What the user wants of a tuning."""
 
     max_error: float | None = None
@@ -42,7 +42,7 @@ class Wishes:
             raise InputError("`think_tokens` cannot be negative.")
 
 
-class Cost(NamedTuple):
+class ReadingsNeeded(NamedTuple):
     """In readings. Each is one request, unless it needs thought or a label needs a second look."""
 
     least: int
@@ -52,19 +52,19 @@ class Cost(NamedTuple):
 class Tuner:
     """`session` must be untuned. Making a Tuner refuses what cannot work, and sends nothing."""
 
-    def __init__(self, session: Session, items: Sequence[Item], wishes: Wishes) -> None:
-        if wishes.think_tokens and session.record.proof.thinks:
+    def __init__(self, session: Session, items: Sequence[Item], chosen: TuneOptions) -> None:
+        if chosen.think_tokens and session.record.proof.thinks:
             raise InputError("This model already thinks before each answer. Drop `think_tokens`.")
         self._session = session
-        self._wishes = wishes
-        self._fitting, self._held_out = split(items, wishes.max_error)
-        self._rivals = candidates.rivals(session, self._fitting, wishes.think_tokens)
+        self._chosen = chosen
+        self._fitting, self._held_out = split(items, chosen.max_error)
+        self._rivals = candidates.rivals(session, self._fitting, chosen.think_tokens)
         self._questions = [case.item.question for case in (*self._fitting, *self._held_out)]
         self._notes: list[str] = []
         self._failed = 0
 
     @property
-    def cost(self) -> Cost:
+    def cost(self) -> ReadingsNeeded:
         fitting, held_out, rivals = self._fitting, self._held_out, len(self._rivals)
         rotations = rotations_for(fitting)
 
@@ -76,11 +76,11 @@ class Tuner:
         for rows, places in (*ROUNDS, (len(fitting), 1)):
             race, seen, rivals = race + rivals * (rows - seen), rows, min(rivals, places)
         if self._rivals:
-            has_twin = candidates.faster_layout(self._session, self._session.manners.style, fitting)
+            has_twin = candidates.faster_layout(self._session, self._session.setups.style, fitting)
             race += len(held_out) + len(fitting) * bool(has_twin)
         own = len(fitting) + len(held_out)
         least = own + first_round + rotated(sample_to_rotate(fitting))
-        return Cost(least, own + race + rotated(fitting) + rotated(held_out))
+        return ReadingsNeeded(least, own + race + rotated(fitting) + rotated(held_out))
 
     async def run(self, readings: Readings) -> TuningResult:
         session = self._session
@@ -91,8 +91,8 @@ class Tuner:
         # Every choice is made. Only now are the held-out rows asked.
         judged = answered = await self._answered(readings, style, self._held_out, tuning.rotations)
         if not is_rescue:
-            judged = await self._answered(readings, session.manners.style, answered)
-        own, tuned = Validator(readings, session.manners.style), Validator(readings, style)
+            judged = await self._answered(readings, session.setups.style, answered)
+        own, tuned = Validator(readings, session.setups.style), Validator(readings, style)
         before = None if is_rescue else [own.estimate(case, UNTUNED) for case in judged]
         after = [tuned.estimate(case, tuning) for case in judged]
         return TuningResult(
@@ -100,7 +100,7 @@ class Tuner:
                 applies_to=scopes_of(self._questions),
                 identity=digest(session.recipe.identity()),
                 canaries=session.record.canaries,
-                prompt=None if style == session.manners.style else candidates.as_tuned(style),
+                prompt=None if style == session.setups.style else candidates.as_tuned(style),
                 threshold=self._threshold(tuned, tuning, fitting, answered),
                 rows=len(fitting),
                 date=date.today().isoformat(),
@@ -115,14 +115,14 @@ class Tuner:
             after=judging.score(judged, after),
             log_loss_change=judging.loss_change(judged, before, after) if before else None,
             is_worse=before is not None and judging.is_clearly_worse(judged, before, after),
-            max_error=self._wishes.max_error,
+            max_error=self._chosen.max_error,
             has_own_prompt=bool(self._questions[0].prompt),
             notes=self._notes,
         )
 
     async def _choose_prompt(self, readings: Readings) -> tuple[Style, PromptRace, bool]:
         """The prompt, its race, and whether it stands in for one that fails."""
-        own = self._session.manners.style
+        own = self._session.setups.style
         for cases in (self._fitting[: ROUNDS[0][0]], self._fitting):
             failed = len(cases) - len(await readings.read(own, cases))
             # A few rows may hold more than their share of failures, so they must hold twice it.
@@ -136,7 +136,7 @@ class Tuner:
                     return rescuer, race, True
                 break
         race = PromptRace(readings, await self._answered(readings, own, cases), notes=self._notes)
-        return await race.run(self._rivals, self._wishes.prefer_speed), race, False
+        return await race.run(self._rivals, self._chosen.prefer_speed), race, False
 
     async def _answered(
         self, readings: Readings, style: Style, cases: Sequence[Case], rotations: int = 1
@@ -157,7 +157,7 @@ class Tuner:
     def _threshold(
         self, tuned: Validator, tuning: Tuning, fitting: Sequence[Case], answered: Sequence[Case]
     ) -> Threshold | None:
-        max_error = self._wishes.max_error
+        max_error = self._chosen.max_error
         if max_error is None:
             return None
 

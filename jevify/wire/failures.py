@@ -66,7 +66,7 @@ def error_words(body: Any) -> str:
 
 
 def error_status(body: Any) -> int | None:
-    """The status of an error that came behind a 200, or None if the body is no error."""
+    """The status of an error that came after a 200, or None if the body is no error."""
     if not isinstance(body, dict) or not (
         body.get("error")
         or body.get("object") == "error"

@@ -33,11 +33,11 @@ class Warped(ToyModel):
     """Its rows are a little flatter, from some position on."""
 
     by: float = 1.0
-    behind: int = 0
+    after: int = 0
 
     def rows(self, prompt, start):
         own = enumerate(super().rows(prompt, start), start)
-        return [scaled(row, self.by) if at > self.behind else row for at, row in own]
+        return [scaled(row, self.by) if at > self.after else row for at, row in own]
 
 
 @pytest.fixture
@@ -113,7 +113,7 @@ def test_the_terminal_and_the_page(cli, probed, saved):
 
 @pytest.mark.slow
 def test_rows_that_part_only_late_are_the_contexts(cli, probed, saved):
-    probed("llama-server", model=Warped(by=2, behind=2000))
+    probed("llama-server", model=Warped(by=2, after=2000))
     assert verdict(cli("audit", "--against", saved, "--json"), 1)["causes"] == ["context"]
 
 

@@ -20,7 +20,7 @@ from tests.distributed.clusters import (
 from tests.evaluation.suites import RUN, results, write_suite
 from tests.labelling.tables import URGENT, command, prompts, read_rows, tickets, truth
 
-pytestmark = RAY_LEAKS
+pytestmark = [RAY_LEAKS, pytest.mark.xdist_group("ray")]
 ON_RAY = ("--ray", "auto", "--actors", 1)
 RELEASED = Path(__file__).parents[1] / "formats/1/parts"
 

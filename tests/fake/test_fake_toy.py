@@ -10,7 +10,7 @@ from PIL import Image
 
 from jevify.core.errors import InputError
 from jevify.fake import ToyModel
-from jevify.fake.model import Chat, Message, Prompt
+from jevify.fake.model import Conversation, EncodedPrompt, Message
 from jevify.fake.pictures import read_picture
 from jevify.fake.toy.tokenizer import decode, encode
 
@@ -26,14 +26,14 @@ def chat_prompt(model, *turns, pictures=(), **settings):
     roles = ("user", "assistant")
     messages = [Message(roles[at % 2], (turn,)) for at, turn in enumerate(turns)]
     messages[0] = Message("user", (*pictures, turns[0]))
-    chat = Chat(tuple(messages), continue_final=len(turns) % 2 == 0, **settings)
+    chat = Conversation(tuple(messages), continue_final=len(turns) % 2 == 0, **settings)
     return model.encode(model.render(chat), pictures)
 
 
 def chance(model, prompt, text):
     """The probability that the model says exactly this and ends its turn."""
     tokens = encode(text)
-    *rows, last = model.rows(Prompt(prompt.ids + tokens, prompt.pictures), len(prompt.ids))
+    *rows, last = model.rows(EncodedPrompt(prompt.ids + tokens, prompt.pictures), len(prompt.ids))
     said = math.exp(sum(row.logprob(token) for row, token in zip(rows, tokens, strict=True)))
     return said * sum(math.exp(last.logprob(end)) for end in model.end_ids)
 
@@ -78,7 +78,7 @@ def test_rows_are_distributions_that_see_only_the_past(model):
         assert math.fsum(math.exp(value) for _, value in everything) == pytest.approx(1, abs=1e-9)
         assert row.top(30) == everything[:30]
         assert [row.rank(everything[at][0]) for at in (0, 3, 900)] == [1, 4, 901]
-        assert model.rows(Prompt(prompt.ids[:length]), length)[0].top(30) == everything[:30]
+        assert model.rows(EncodedPrompt(prompt.ids[:length]), length)[0].top(30) == everything[:30]
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,11 @@ def test_the_store_and_the_review_of_label_are_still_read(cli):
     assert result["questions"]["team"]["gold_rows"] == 2
 
 
+def test_an_audits_reference_is_still_read(cli, probed):
+    probed("openrouter")
+    assert cli("audit", "--against", "reference.json.gz", "--json").json()["verdict"] == "same"
+
+
 class TestPhrases:
     """Options of several words, which this release asked for by their words."""
 

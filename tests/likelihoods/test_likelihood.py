@@ -29,11 +29,11 @@ def truth(text, first):
 @pytest.mark.parametrize("dialect", ["llama-server", "vllm", "sglang", "tensorfold", "colibri"])
 def test_every_rung_that_scores_text_gives_the_models_own_sum(cli, probed, dialect):
     probed(dialect)
-    behind = cli("likelihood", "--context", "It is ", "--text", TEXT, "--json").json()
+    after = cli("likelihood", "--context", "It is ", "--text", TEXT, "--json").json()
     expected = truth(f"It is {TEXT}", 2)
-    assert (behind["logprob"], behind["tokens"]) == (pytest.approx(sum(expected)), len(expected))
-    assert behind["perplexity"] == pytest.approx(math.exp(-sum(expected) / len(expected)))
-    assert behind["bits_per_byte"] == pytest.approx(
+    assert (after["logprob"], after["tokens"]) == (pytest.approx(sum(expected)), len(expected))
+    assert after["perplexity"] == pytest.approx(math.exp(-sum(expected) / len(expected)))
+    assert after["bits_per_byte"] == pytest.approx(
         -sum(expected) / math.log(2) / (1 + len(TEXT.encode()))
     )
     alone = cli("likelihood", "--text", TEXT, "--json").json()

@@ -32,8 +32,8 @@ def test_mlx_lm(cli, launch, port, models):
 def test_litellm_in_front_of_llama_server(cli, llama_server, launch, models, monkeypatch):
     upstream = llama_server("-np", 1, "-m", models / "smollm2-f32.gguf", "--alias", "m")
     cli("probe", upstream, "-r", "direct.yaml").failed(0)
-    behind = {"model": "openai/m", "api_base": f"http://{upstream}/v1", "api_key": "none"}
-    listed = [{"model_name": "smol", "litellm_params": behind}]
+    after = {"model": "openai/m", "api_base": f"http://{upstream}/v1", "api_key": "none"}
+    listed = [{"model_name": "smol", "litellm_params": after}]
     Path("litellm.yaml").write_text(json.dumps({"model_list": listed}))
     monkeypatch.setenv("LITELLM_MASTER_KEY", f"sk-{secrets.token_hex(24)}")
     port = free_port()

@@ -9,7 +9,7 @@ from PIL import Image
 import jevify
 from jevify.fake import TransformersModel
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.xdist_group("weights")]
 
 COLOURS = ("red", "blue", "green")
 QUESTION = "What is the dominant colour?"

@@ -11,7 +11,7 @@ import pytest
 
 import jevify
 from jevify.fake import TEMPLATES, ToyModel
-from jevify.fake.engine import Engine
+from jevify.fake.engine import FakeEngine
 from tests.evaluation.suites import RUN, write_suite
 
 WHICH = ("ask", "Which?", "-o", "red", "-o", "blue", "--json")
@@ -44,7 +44,7 @@ class TestAnAdapter:
             own = {"beliefs": lambda text, options: [0.02, 0.98] if text == "Which?" else None}
             engine.model = replace(engine.model, letter_bias=[shift], **own)
 
-        monkeypatch.setattr(Engine, "use_other_weights", adapt)
+        monkeypatch.setattr(FakeEngine, "use_other_weights", adapt)
         server = probed("sglang", "--model", "toy:lora", model=ToyModel())
         assert words in server.record_made["rungs"]["token_ids"]["reason"]
         assert cli(*WHICH).answer["probabilities"]["red"] < 0.03

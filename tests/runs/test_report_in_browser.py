@@ -11,7 +11,7 @@ from jevify.core.images import load_image
 from jevify.runs import RunFolder, load_runs, summarize, write_report
 from tests.runs.run_builders import answered, failed, run_of
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.xdist_group("browser")]
 
 MARKUP = "</script><img src=x><b>bold</b>"
 UNBROKEN = "https://example.invalid/" + "a_very_long_name_" * 12

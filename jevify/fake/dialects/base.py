@@ -5,16 +5,16 @@ from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 from jevify.fake import shapes
-from jevify.fake.engine import Engine
-from jevify.fake.exchange import Json, RejectionError, Request, Response, json_response
+from jevify.fake.engine import FakeEngine
+from jevify.fake.exchange import HttpRequest, HttpResponse, Json, RejectionError, json_response
 from jevify.fake.fields import Fields
-from jevify.fake.job import Job, Position, Result
+from jevify.fake.job import Completion, Generation, ScoredToken
 from jevify.fake.messages import read_messages
-from jevify.fake.model import Chat, Message, Prompt
+from jevify.fake.model import Conversation, EncodedPrompt, Message
 from jevify.fake.omissions import omit_rows, spoil_batch
 from jevify.fake.streams import STREAM_FAULTS, event_stream, in_batches
 
-Route = Callable[[Fields, Engine], Json | list[Json] | Response]
+Route = Callable[[Fields, FakeEngine], Json | list[Json] | HttpResponse]
 FinalTurn = Literal["continued", "closed", "as-user"]
 
 CREATED = 1_700_000_000
@@ -72,7 +72,7 @@ class Dialect:
     )
     no_vision = RejectionError("{served} is not a multimodal model")
     no_prompt = RejectionError("prompt must be provided and non-empty", param="prompt")
-    not_found: ClassVar[RejectionError | Response] = RejectionError("Not found", 404)
+    not_found: ClassVar[RejectionError | HttpResponse] = RejectionError("Not found", 404)
 
     # Routing and errors
 
@@ -83,23 +83,23 @@ class Dialect:
             "POST /v1/completions": self.completions,
         }
 
-    def respond(self, request: Request, engine: Engine) -> Response:
+    def respond(self, request: HttpRequest, engine: FakeEngine) -> HttpResponse:
         route = self.routes().get(f"{request.method} {request.path}")
         if route is None:
             missing = self.not_found
-            return missing if isinstance(missing, Response) else self.refuse(missing)
+            return missing if isinstance(missing, HttpResponse) else self.refuse(missing)
         try:
             reply = route(Fields(request.body if request.method == "POST" else {}), engine)
         except RejectionError as error:
             return self.refuse(error)
-        if isinstance(reply, Response):
+        if isinstance(reply, HttpResponse):
             return reply
         return json_response(_as_sent(reply, engine))
 
-    def is_let_in(self, request: Request, key: str) -> bool:
+    def is_let_in(self, request: HttpRequest, key: str) -> bool:
         return request.headers.get("authorization") == f"Bearer {key}"
 
-    def refuse(self, error: RejectionError) -> Response:
+    def refuse(self, error: RejectionError) -> HttpResponse:
         response = json_response(self.envelope(error), error.status)
         if (wait := error.retry_after) is not None:
             response.headers["retry-after"] = wait if isinstance(wait, str) else f"{wait:g}"
@@ -115,28 +115,28 @@ class Dialect:
 
     # Routes
 
-    def models(self, body: Fields, engine: Engine) -> Json:
+    def models(self, body: Fields, engine: FakeEngine) -> Json:
         return {"object": "list", "data": [self.model_card(engine)]}
 
-    def model_card(self, engine: Engine) -> Json:
+    def model_card(self, engine: FakeEngine) -> Json:
         name = engine.model.name
         return {"id": name, "object": "model", "created": CREATED, "owned_by": self.owner}
 
-    def chat(self, body: Fields, engine: Engine) -> Json | Response:
+    def chat(self, body: Fields, engine: FakeEngine) -> Json | HttpResponse:
         body = self.accept(body, engine, is_chat=True)
         job = self.read_job(body, is_chat=True)
         chat = self.read_chat(body, engine)
         job.repeated_text = self.repeated_text(body, chat)
         return self.answer(body, engine, job, [engine.encode_chat(chat)])
 
-    def completions(self, body: Fields, engine: Engine) -> Json | Response:
+    def completions(self, body: Fields, engine: FakeEngine) -> Json | HttpResponse:
         body = self.accept(body, engine, is_chat=False)
         job = self.read_job(body, is_chat=False)
         return self.answer(body, engine, job, self.read_prompts(body, engine))
 
     # Reading a request
 
-    def accept(self, body: Fields, engine: Engine, is_chat: bool) -> Fields:
+    def accept(self, body: Fields, engine: FakeEngine, is_chat: bool) -> Fields:
         """Refuse what the server refuses outright, and drop what it does not read."""
         name = body.get_or("model", "")
         if self.checks_model and not self.serves(name, engine.model.name):
@@ -153,8 +153,8 @@ class Dialect:
     def check_fields(self, body: Fields, is_chat: bool) -> None:
         pass
 
-    def read_job(self, body: Fields, is_chat: bool) -> Job:
-        job = Job(
+    def read_job(self, body: Fields, is_chat: bool) -> Generation:
+        job = Generation(
             is_chat,
             max_tokens=self.read_max_tokens(body, is_chat),
             min_tokens=body.count("min_tokens") or 0,
@@ -217,13 +217,13 @@ class Dialect:
     def final_turn(self, body: Fields) -> FinalTurn:
         return self.default_final_turn
 
-    def repeated_text(self, body: Fields, chat: Chat) -> str:
+    def repeated_text(self, body: Fields, chat: Conversation) -> str:
         return ""
 
-    def read_messages(self, body: Fields, engine: Engine) -> list[Message]:
+    def read_messages(self, body: Fields, engine: FakeEngine) -> list[Message]:
         return read_messages(body)
 
-    def read_chat(self, body: Fields, engine: Engine) -> Chat:
+    def read_chat(self, body: Fields, engine: FakeEngine) -> Conversation:
         messages = self.read_messages(body, engine)
         if "drops-images" in engine.faults:
             messages = [Message(message.role, (message.text,)) for message in messages]
@@ -233,7 +233,7 @@ class Dialect:
         has_prefill = messages[-1].role == "assistant"
         if has_prefill and final_turn == "as-user":
             messages[-1] = replace(messages[-1], role="user")
-        chat = Chat(
+        chat = Conversation(
             tuple(messages),
             thinking=self.read_thinking(body),
             continue_final=has_prefill and final_turn == "continued",
@@ -247,7 +247,7 @@ class Dialect:
     def adds_generation_prompt(self, body: Fields) -> bool:
         return True
 
-    def read_prompts(self, body: Fields, engine: Engine) -> list[Prompt]:
+    def read_prompts(self, body: Fields, engine: FakeEngine) -> list[EncodedPrompt]:
         """`prompt` as text, token ids, or a list of either."""
         value = body.raw.get("prompt")
         if not value:
@@ -259,19 +259,21 @@ class Dialect:
         return [
             engine.model.encode(item)
             if isinstance(item, str)
-            else Prompt(engine.checked_ids(Fields({"prompt": item}).items("prompt", int)))
+            else EncodedPrompt(engine.checked_ids(Fields({"prompt": item}).items("prompt", int)))
             for item in items
         ]
 
     # Running it
 
-    def fit(self, prompt: Prompt, job: Job) -> Prompt:
+    def fit(self, prompt: EncodedPrompt, job: Generation) -> EncodedPrompt:
         if len(prompt.ids) >= self.context:
             raise self.overflow.about(context=self.context, length=len(prompt.ids))
         job.max_tokens = min(job.max_tokens, self.context - len(prompt.ids))
         return prompt
 
-    def run(self, engine: Engine, job: Job, prompts: list[Prompt]) -> list[Result]:
+    def run(
+        self, engine: FakeEngine, job: Generation, prompts: list[EncodedPrompt]
+    ) -> list[Completion]:
         asked = max(job.top or 0, job.prompt_top or 0)
         if "cap-5-refused" in engine.faults and asked > 5:
             raise self.over_cap("logprobs" if job.top else "prompt_logprobs", asked, 5)
@@ -281,8 +283,8 @@ class Dialect:
         return spoil_batch(results, engine.faults)
 
     def answer(
-        self, body: Fields, engine: Engine, job: Job, prompts: list[Prompt]
-    ) -> Json | Response:
+        self, body: Fields, engine: FakeEngine, job: Generation, prompts: list[EncodedPrompt]
+    ) -> Json | HttpResponse:
         results = self.run(engine, job, prompts)
         if job.stream or engine.faults & STREAM_FAULTS:
             events = [_as_sent(event, engine) for event in self.events(body, engine, job, results)]
@@ -296,16 +298,16 @@ class Dialect:
 
     # Writing the reply
 
-    def head(self, engine: Engine, kind: str) -> Json:
+    def head(self, engine: FakeEngine, kind: str) -> Json:
         identifier = "cmpl-fake" if kind == "text_completion" else "chatcmpl-fake"
         head = {"id": identifier, "object": kind, "created": CREATED, "model": engine.model.name}
         return head | {"system_fingerprint": self.fingerprint} if self.fingerprint else head
 
-    def extras(self, body: Fields, job: Job, result: Result) -> Json:
+    def extras(self, body: Fields, job: Generation, result: Completion) -> Json:
         """More keys at the reply's root."""
         return {}
 
-    def usage(self, job: Job, results: list[Result]) -> Json:
+    def usage(self, job: Generation, results: list[Completion]) -> Json:
         prompts = results[:: job.samples]
         read = sum(result.prompt_tokens for result in prompts)
         written = sum(result.completion_tokens for result in results)
@@ -319,7 +321,7 @@ class Dialect:
             usage["prompt_tokens_details"] = {"cached_tokens": cached}
         return usage
 
-    def choice(self, body: Fields, engine: Engine, job: Job, result: Result) -> Json:
+    def choice(self, body: Fields, engine: FakeEngine, job: Generation, result: Completion) -> Json:
         rows = result.reply
         if job.is_chat:
             said: Json = {"message": self.message(engine, job, result)}
@@ -334,7 +336,7 @@ class Dialect:
         finish = result.finish_reason
         return {"index": result.index, **said, "logprobs": logprobs, "finish_reason": finish}
 
-    def message(self, engine: Engine, job: Job, result: Result) -> Json:
+    def message(self, engine: FakeEngine, job: Generation, result: Completion) -> Json:
         def text(*channels: str) -> str:
             return "".join(row.released for row in result.reply if row.channel in channels)
 
@@ -346,17 +348,19 @@ class Dialect:
             message[self.reasoning_field] = reasoning
         return message
 
-    def logprobs(self, body: Fields, engine: Engine, job: Job, rows: list[Position]) -> Json | None:
+    def logprobs(
+        self, body: Fields, engine: FakeEngine, job: Generation, rows: list[ScoredToken]
+    ) -> Json | None:
         if job.is_chat:
             return {"content": [self.chat_row(job, row) for row in rows]}
         return shapes.legacy_arrays(rows)
 
-    def chat_row(self, job: Job, row: Position) -> Json:
+    def chat_row(self, job: Generation, row: ScoredToken) -> Json:
         top = [shapes.chat_entry(entry) for entry in row.top]
         return {**shapes.chat_entry(row.token), "top_logprobs": top}
 
     def events(
-        self, body: Fields, engine: Engine, job: Job, results: list[Result]
+        self, body: Fields, engine: FakeEngine, job: Generation, results: list[Completion]
     ) -> Iterator[Json]:
         head = self.head(engine, "chat.completion.chunk" if job.is_chat else "text_completion")
         is_unasked = bool(engine.faults & STREAM_FAULTS)
@@ -381,7 +385,7 @@ class Dialect:
             yield {**head, "choices": [], "usage": self.usage(job, results)}
 
 
-def _as_sent(reply: Any, engine: Engine) -> Any:
+def _as_sent(reply: Any, engine: FakeEngine) -> Any:
     if isinstance(reply, list):
         return [_as_sent(item, engine) for item in reply]
     return omit_rows(reply, engine.faults) | engine.origin

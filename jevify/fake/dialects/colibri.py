@@ -6,11 +6,11 @@ from functools import partial
 from jevify.fake.dialects import decisions
 from jevify.fake.dialects.base import Dialect, Route
 from jevify.fake.distortions import each_entry, revalued, without_alternative_texts
-from jevify.fake.engine import Engine
+from jevify.fake.engine import FakeEngine
 from jevify.fake.exchange import Json, RejectionError
 from jevify.fake.fields import Fields
-from jevify.fake.job import Job, Position
-from jevify.fake.model import Chat, Prompt
+from jevify.fake.job import Generation, ScoredToken
+from jevify.fake.model import Conversation, EncodedPrompt
 
 
 def _unsupported(name: str, message: str = "") -> RejectionError:
@@ -55,7 +55,7 @@ class Colibri(Dialect):
         if body.flag("echo") and (is_chat or not body.raw.get("logprobs")):
             raise _unsupported("echo", "`echo` needs `logprobs`, on /v1/completions.")
 
-    def read_job(self, body: Fields, is_chat: bool) -> Job:
+    def read_job(self, body: Fields, is_chat: bool) -> Generation:
         job = super().read_job(body, is_chat)
         job.top_p = body.get_or("top_p", 0.9)
         if body.flag("echo"):
@@ -65,7 +65,7 @@ class Colibri(Dialect):
     def read_completions_top(self, body: Fields) -> int | None:
         return body.count("logprobs") or None
 
-    def read_chat(self, body: Fields, engine: Engine) -> Chat:
+    def read_chat(self, body: Fields, engine: FakeEngine) -> Conversation:
         chat = super().read_chat(body, engine)
         if len(chat.pictures) > 1:
             raise _unsupported("messages", "Only one image per request is supported.")
@@ -77,12 +77,14 @@ class Colibri(Dialect):
             )
         return chat
 
-    def read_prompts(self, body: Fields, engine: Engine) -> list[Prompt]:
+    def read_prompts(self, body: Fields, engine: FakeEngine) -> list[EncodedPrompt]:
         if not isinstance(body.raw.get("prompt"), str):
             raise RejectionError("`prompt` must be one non-empty string.", param="prompt")
         return super().read_prompts(body, engine)
 
-    def logprobs(self, body: Fields, engine: Engine, job: Job, rows: list[Position]) -> Json | None:
+    def logprobs(
+        self, body: Fields, engine: FakeEngine, job: Generation, rows: list[ScoredToken]
+    ) -> Json | None:
         shown = []
         for row in rows:
             row = each_entry(row, lambda entry: revalued(entry, lambda value: round(value, 6)))
@@ -97,7 +99,7 @@ class ColibriInkling(Colibri):
     family = "inkling"
     reasoning_field = None
 
-    def read_job(self, body: Fields, is_chat: bool) -> Job:
+    def read_job(self, body: Fields, is_chat: bool) -> Generation:
         job = super().read_job(body, is_chat)
         job.penalty, job.penalty_window = 1.1, 128
         return job

@@ -7,18 +7,18 @@ from string import ascii_uppercase
 from typing import NamedTuple
 
 from jevify.fake.dialects.base import Dialect
-from jevify.fake.engine import Engine
+from jevify.fake.engine import FakeEngine
 from jevify.fake.exchange import Json, RejectionError
 from jevify.fake.fields import Fields
 from jevify.fake.messages import decode_picture
-from jevify.fake.model import Chat, Message, Prompt
+from jevify.fake.model import Conversation, EncodedPrompt, Message
 from jevify.fake.pictures import Picture
 
 _SIDES = ("yes", "no")
 _LEAST_LABEL_MASS = 0.01
 
 
-class Weighed(NamedTuple):
+class OptionProbabilities(NamedTuple):
     """The probabilities that a decision route gives a question's options."""
 
     probabilities: list[float]
@@ -26,7 +26,7 @@ class Weighed(NamedTuple):
     tokens: int
 
 
-def system_one(dialect: Dialect, body: Fields, engine: Engine) -> Json:
+def system_one(dialect: Dialect, body: Fields, engine: FakeEngine) -> Json:
     """As colibri serves it: under any model's name, and with no images."""
     answers, tokens, questions = {}, 0, body.child("questions")
     if not (body.has("state") and questions.raw):
@@ -50,7 +50,7 @@ def system_one(dialect: Dialect, body: Fields, engine: Engine) -> Json:
     }
 
 
-def decisions_by_id(dialect: Dialect, body: Fields, engine: Engine) -> Json:
+def decisions_by_id(dialect: Dialect, body: Fields, engine: FakeEngine) -> Json:
     """As SGLang serves it."""
     if not body.get_or("input", "").strip():
         raise RejectionError("input: must not be blank")
@@ -73,7 +73,7 @@ def decisions_by_id(dialect: Dialect, body: Fields, engine: Engine) -> Json:
     return {"object": "decisions", "model": engine.model.name, "answers": answers, "usage": usage}
 
 
-def decisions(dialect: Dialect, body: Fields, engine: Engine) -> Json:
+def decisions(dialect: Dialect, body: Fields, engine: FakeEngine) -> Json:
     """As OpenAI serves it, for its one decision model."""
     if "luna" not in engine.model.name:
         raise RejectionError("This model does not support decisions.", param="model")
@@ -103,11 +103,11 @@ def decisions(dialect: Dialect, body: Fields, engine: Engine) -> Json:
 
 def _weigh(
     dialect: Dialect,
-    engine: Engine,
+    engine: FakeEngine,
     seen: Sequence[str | Picture],
     question: str,
     names: Sequence[str],
-) -> Weighed:
+) -> OptionProbabilities:
     """Score each option's letter, as a reply to a prompt of the server's own."""
     if len(names) < 2:
         raise RejectionError("A question needs two options or more.", 422)
@@ -115,14 +115,14 @@ def _weigh(
     letters = list(map("".join, product(ascii_uppercase, repeat=width)))[: len(names)]
     lines = (f"{letter}. {name}" for letter, name in zip(letters, names, strict=True))
     asked = "\n".join([f"\n\n{question}", *lines, "Answer with the letter."])
-    chat = Chat((Message("user", (*seen, asked)),), thinking=False, family=dialect.family)
+    chat = Conversation((Message("user", (*seen, asked)),), thinking=False, family=dialect.family)
     prompt, masses = engine.encode_chat(chat), []
     for ids in (engine.model.encode(letter).ids for letter in letters):
-        rows = engine.model.rows(Prompt(prompt.ids + ids, prompt.pictures), len(prompt.ids))
+        rows = engine.model.rows(EncodedPrompt(prompt.ids + ids, prompt.pictures), len(prompt.ids))
         masses.append(math.exp(sum(row.logprob(id_) for row, id_ in zip(rows, ids, strict=False))))
     if (total := sum(masses)) < _LEAST_LABEL_MASS:
         raise RejectionError("This model does not answer at once, so it cannot decide.")
-    return Weighed([mass / total for mass in masses], total, len(prompt.ids))
+    return OptionProbabilities([mass / total for mass in masses], total, len(prompt.ids))
 
 
 def _by_key(kind: str, names: Sequence[str], values: Sequence[float]) -> Json:

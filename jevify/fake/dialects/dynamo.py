@@ -6,11 +6,11 @@ from jevify.fake import shapes
 from jevify.fake.dialects.base import Dialect, FinalTurn
 from jevify.fake.dialects.openai import CHAT_FIELDS, COMPLETIONS_FIELDS
 from jevify.fake.distortions import BATCH_TOKENS, lose_the_last_batch
-from jevify.fake.engine import Engine
+from jevify.fake.engine import FakeEngine
 from jevify.fake.exchange import Json, RejectionError
 from jevify.fake.fields import Fields
-from jevify.fake.job import Job, Position, Result
-from jevify.fake.model import Prompt
+from jevify.fake.job import Completion, Generation, ScoredToken
+from jevify.fake.model import EncodedPrompt
 
 _EXTENSIONS = {
     *("nvext", "ignore_eos", "min_tokens", "top_k", "min_p", "repetition_penalty", "cache_salt"),
@@ -54,7 +54,7 @@ class Dynamo(Dialect):
             names = ", ".join(f"`{name}`" for name in unknown)
             raise RejectionError(f"Validation: Unsupported parameter(s): {names}")
 
-    def read_job(self, body: Fields, is_chat: bool) -> Job:
+    def read_job(self, body: Fields, is_chat: bool) -> Generation:
         job = super().read_job(body, is_chat)
         job.ignore_eos = job.ignore_eos or body.child("nvext").flag("ignore_eos")
         job.allowed_ids = body.items("allowed_token_ids", int)
@@ -69,24 +69,26 @@ class Dynamo(Dialect):
         name = "chat_template_args" if body.has("chat_template_args") else "chat_template_kwargs"
         return body.child(name).get_or("enable_thinking", True)
 
-    def message(self, engine: Engine, job: Job, result: Result) -> Json:
+    def message(self, engine: FakeEngine, job: Generation, result: Completion) -> Json:
         message = super().message(engine, job, result)
         return message | {"content": message["content"] or None, "reasoning_content": None}
 
-    def logprobs(self, body: Fields, engine: Engine, job: Job, rows: list[Position]) -> Json | None:
+    def logprobs(
+        self, body: Fields, engine: FakeEngine, job: Generation, rows: list[ScoredToken]
+    ) -> Json | None:
         if not rows:
             return None
         if job.is_chat and not (job.top or job.named_ids):
             return {"content": None}
         return super().logprobs(body, engine, job, rows)
 
-    def chat_row(self, job: Job, row: Position) -> Json:
+    def chat_row(self, job: Generation, row: ScoredToken) -> Json:
         listed = list(row.named or row.top)
         if listed and all(entry.id != row.token.id for entry in listed):
             listed.append(row.token)
-        return super().chat_row(job, Position(row.token, tuple(listed)))
+        return super().chat_row(job, ScoredToken(row.token, tuple(listed)))
 
-    def extras(self, body: Fields, job: Job, result: Result) -> Json:
+    def extras(self, body: Fields, job: Generation, result: Completion) -> Json:
         rows = shapes.prompt_rows(result.prompt_rows)
         if rows is None or "prompt_logprobs" not in body.child("nvext").items("extra_fields", str):
             return {}
@@ -110,7 +112,9 @@ class DynamoLostBatch(Dynamo):
     )
     tokens_a_chunk = BATCH_TOKENS
 
-    def run(self, engine: Engine, job: Job, prompts: list[Prompt]) -> list[Result]:
+    def run(
+        self, engine: FakeEngine, job: Generation, prompts: list[EncodedPrompt]
+    ) -> list[Completion]:
         results = super().run(engine, job, prompts)
         for result in results if "lost-batch" not in engine.faults else ():
             lose_the_last_batch(result)

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from jevify.fake.dialects.base import Dialect
-from jevify.fake.engine import Engine
+from jevify.fake.engine import FakeEngine
 from jevify.fake.exchange import Json
 from jevify.fake.fields import Fields
-from jevify.fake.job import Job, Result
+from jevify.fake.job import Completion, Generation
 
 
 class Fireworks(Dialect):
@@ -17,13 +17,13 @@ class Fireworks(Dialect):
     completions_cap = 5
     thinking_switches = ("reasoning_effort",)
 
-    def read_job(self, body: Fields, is_chat: bool) -> Job:
+    def read_job(self, body: Fields, is_chat: bool) -> Generation:
         job = super().read_job(body, is_chat)
         if body.flag("echo"):
             job.echo, job.prompt_top = True, job.top
         return job
 
-    def choice(self, body: Fields, engine: Engine, job: Job, result: Result) -> Json:
+    def choice(self, body: Fields, engine: FakeEngine, job: Generation, result: Completion) -> Json:
         if not (job.is_chat and job.echo and result.prompt_rows):
             return super().choice(body, engine, job, result)
         job = replace(job, repeated_text=engine.text_of(*result.prompt_ids))

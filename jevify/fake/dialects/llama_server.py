@@ -6,11 +6,11 @@ import re
 from jevify.fake import shapes
 from jevify.fake.dialects.base import Dialect, FinalTurn, Route
 from jevify.fake.distortions import FLOAT32_FLOOR, FLOOR
-from jevify.fake.engine import Engine
+from jevify.fake.engine import FakeEngine
 from jevify.fake.exchange import Json, RejectionError
 from jevify.fake.fields import Fields
-from jevify.fake.job import Entry, Job, Position, Result
-from jevify.fake.model import Chat, Message
+from jevify.fake.job import Completion, Generation, ListedToken, ScoredToken
+from jevify.fake.model import Conversation, Message
 
 _BUILD = "b1-fake"
 _ERROR_TYPES = {
@@ -63,11 +63,11 @@ class LlamaServer(Dialect):
             kind = error.code
         return {"error": {"code": error.status, "message": error.message, "type": kind}}
 
-    def model_card(self, engine: Engine) -> Json:
+    def model_card(self, engine: FakeEngine) -> Json:
         meta = {"n_vocab": engine.model.vocabulary_size, "n_ctx": self.context}
         return super().model_card(engine) | {"aliases": [engine.model.name], "meta": meta}
 
-    def props(self, body: Fields, engine: Engine) -> Json:
+    def props(self, body: Fields, engine: FakeEngine) -> Json:
         return {
             "default_generation_settings": {"n_ctx": self.context},
             "bos_token": engine.text_of(engine.model.start_id),
@@ -77,10 +77,10 @@ class LlamaServer(Dialect):
             "build_info": _BUILD,
         }
 
-    def apply_template(self, body: Fields, engine: Engine) -> Json:
+    def apply_template(self, body: Fields, engine: FakeEngine) -> Json:
         return {"prompt": engine.render(self.read_chat(body, engine))}
 
-    def tokenize(self, body: Fields, engine: Engine) -> Json:
+    def tokenize(self, body: Fields, engine: FakeEngine) -> Json:
         content = body.raw.get("content", "")
         ids: list[int] = []
         # Each text of a list is tokenized alone, and an id in it stays.
@@ -98,10 +98,10 @@ class LlamaServer(Dialect):
             }
         return {"tokens": ids}
 
-    def detokenize(self, body: Fields, engine: Engine) -> Json:
+    def detokenize(self, body: Fields, engine: FakeEngine) -> Json:
         return {"content": engine.text_of(*engine.checked_ids(body.items("tokens", int)))}
 
-    def native_completion(self, body: Fields, engine: Engine) -> Json | list[Json]:
+    def native_completion(self, body: Fields, engine: FakeEngine) -> Json | list[Json]:
         job = self.read_job(body, is_chat=False)
         replies = []
         for result in self.run(engine, job, self.read_prompts(body, engine)):
@@ -122,7 +122,7 @@ class LlamaServer(Dialect):
             replies.append(reply)
         return replies if len(replies) > 1 else replies[0]
 
-    def read_job(self, body: Fields, is_chat: bool) -> Job:
+    def read_job(self, body: Fields, is_chat: bool) -> Generation:
         job = super().read_job(body, is_chat)
         if re.fullmatch(r"root ::=( <\[\d+\]>)+", grammar := body.get_or("grammar", "")):
             job.forced_ids = tuple(map(int, re.findall(r"\d+", grammar)))
@@ -152,7 +152,7 @@ class LlamaServer(Dialect):
     def read_completions_top(self, body: Fields) -> int | None:
         return body.count("n_probs") or body.count("logprobs") or None
 
-    def read_messages(self, body: Fields, engine: Engine) -> list[Message]:
+    def read_messages(self, body: Fields, engine: FakeEngine) -> list[Message]:
         messages = super().read_messages(body, engine)
         if [message.role for message in messages[-2:]] == ["assistant", "assistant"]:
             raise RejectionError("Cannot have 2 or more assistant messages at the end of the list.")
@@ -165,13 +165,13 @@ class LlamaServer(Dialect):
             )
         return "continued"
 
-    def repeated_text(self, body: Fields, chat: Chat) -> str:
+    def repeated_text(self, body: Fields, chat: Conversation) -> str:
         return chat.messages[-1].text if chat.continue_final else ""
 
-    def usage(self, job: Job, results: list[Result]) -> Json:
+    def usage(self, job: Generation, results: list[Completion]) -> Json:
         return super().usage(job, results[:1])
 
-    def extras(self, body: Fields, job: Job, result: Result) -> Json:
+    def extras(self, body: Fields, job: Generation, result: Completion) -> Json:
         timings = {
             "cache_n": result.cached_tokens,
             "prompt_n": result.prompt_tokens - result.cached_tokens,
@@ -179,14 +179,16 @@ class LlamaServer(Dialect):
         }
         return {"timings": timings}
 
-    def choice(self, body: Fields, engine: Engine, job: Job, result: Result) -> Json:
+    def choice(self, body: Fields, engine: FakeEngine, job: Generation, result: Completion) -> Json:
         choice = super().choice(body, engine, job, result)
         if job.is_chat and choice["logprobs"] is None:
             del choice["logprobs"]
         return choice
 
-    def logprobs(self, body: Fields, engine: Engine, job: Job, rows: list[Position]) -> Json | None:
-        def entry_json(entry: Entry) -> Json:
+    def logprobs(
+        self, body: Fields, engine: FakeEngine, job: Generation, rows: list[ScoredToken]
+    ) -> Json | None:
+        def entry_json(entry: ListedToken) -> Json:
             shown = {"id": entry.id, **shapes.chat_entry(entry)}
             if entry.id in engine.model.end_ids:
                 shown |= {"token": "", "bytes": []}
@@ -196,7 +198,7 @@ class LlamaServer(Dialect):
                 shown["logprob"] = FLOAT32_FLOOR
             return shown
 
-        def row_json(row: Position) -> Json:
+        def row_json(row: ScoredToken) -> Json:
             top = [entry_json(entry) for entry in row.top]
             if job.values == "sampled":
                 return entry_json(row.token) | {"top_probs": [e for e in top if e["prob"] > 0]}

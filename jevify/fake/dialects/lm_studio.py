@@ -1,7 +1,7 @@
 """LM Studio: logprobs on the Responses API, and a 200 without them on the other routes."""
 
 from jevify.fake.dialects.base import Dialect, Route
-from jevify.fake.engine import Engine
+from jevify.fake.engine import FakeEngine
 from jevify.fake.exchange import Json
 from jevify.fake.fields import Fields
 
@@ -19,7 +19,7 @@ class LmStudio(Dialect):
     def routes(self) -> dict[str, Route]:
         return super().routes() | {"POST /v1/responses": self.responses}
 
-    def responses(self, body: Fields, engine: Engine) -> Json:
+    def responses(self, body: Fields, engine: FakeEngine) -> Json:
         as_chat = {
             "messages": [_as_message(Fields(turn)) for turn in body.items("input", dict)],
             "max_tokens": body.raw.get("max_output_tokens"),

@@ -2,11 +2,11 @@
 
 from jevify.fake.dialects.base import CREATED, TEMPLATE_SWITCH, Dialect
 from jevify.fake.distortions import as_gpt2_piece
-from jevify.fake.engine import Engine
+from jevify.fake.engine import FakeEngine
 from jevify.fake.exchange import Json, RejectionError
 from jevify.fake.fields import Fields
-from jevify.fake.job import Entry, Job, Position
-from jevify.fake.model import Prompt
+from jevify.fake.job import Generation, ListedToken, ScoredToken
+from jevify.fake.model import EncodedPrompt
 
 _LOADED, _CACHED = "default_model", "mlx-community/another-model"
 
@@ -24,11 +24,11 @@ class Mlx(Dialect):
     reasoning_field = "reasoning"
     no_vision = RejectionError("Only 'text' content type is supported.")
 
-    def models(self, body: Fields, engine: Engine) -> Json:
+    def models(self, body: Fields, engine: FakeEngine) -> Json:
         """Whatever lies in the hub's cache. The model that it was started with may not be there."""
         return {"object": "list", "data": [{"id": _CACHED, "object": "model", "created": CREATED}]}
 
-    def accept(self, body: Fields, engine: Engine, is_chat: bool) -> Fields:
+    def accept(self, body: Fields, engine: FakeEngine, is_chat: bool) -> Fields:
         name = body.get_or("model", _LOADED)
         if name not in (_LOADED, _CACHED, engine.model.name):
             raise RejectionError(f"Repository Not Found: {name}", 404)
@@ -51,13 +51,15 @@ class Mlx(Dialect):
     def read_completions_top(self, body: Fields) -> int | None:
         return self.read_chat_top(body)
 
-    def read_prompts(self, body: Fields, engine: Engine) -> list[Prompt]:
+    def read_prompts(self, body: Fields, engine: FakeEngine) -> list[EncodedPrompt]:
         return super().read_prompts(Fields({"prompt": body.get("prompt", str)}), engine)
 
-    def logprobs(self, body: Fields, engine: Engine, job: Job, rows: list[Position]) -> Json | None:
+    def logprobs(
+        self, body: Fields, engine: FakeEngine, job: Generation, rows: list[ScoredToken]
+    ) -> Json | None:
         return {"content": [self.chat_row(job, row) for row in rows]}
 
-    def chat_row(self, job: Job, row: Position) -> Json:
+    def chat_row(self, job: Generation, row: ScoredToken) -> Json:
         if not row.top:
             return {"id": row.token.id, "logprob": row.token.logprob}
         # The list comes from a partition, and the outer entry only copies its first item.
@@ -65,5 +67,5 @@ class Mlx(Dialect):
         return {**top[0], "top_logprobs": top}
 
 
-def _entry_json(entry: Entry) -> Json:
+def _entry_json(entry: ListedToken) -> Json:
     return {"id": entry.id, "token": as_gpt2_piece(entry).text, "logprob": entry.logprob}

@@ -1,12 +1,12 @@
 """Ollama: rows on chat only. It cuts long prompts and drops images without a word."""
 
 from jevify.fake.dialects.base import Dialect, Route
-from jevify.fake.engine import Engine, truncated
-from jevify.fake.exchange import Json, RejectionError, Response, json_response
+from jevify.fake.engine import FakeEngine, truncated
+from jevify.fake.exchange import HttpResponse, Json, RejectionError, json_response
 from jevify.fake.fields import Fields
-from jevify.fake.job import Job, Position, Result
+from jevify.fake.job import Completion, Generation, ScoredToken
 from jevify.fake.messages import decode_picture
-from jevify.fake.model import Chat, Message, Prompt
+from jevify.fake.model import Conversation, EncodedPrompt, Message
 
 _CREATED_AT = "2023-11-14T22:13:20Z"
 
@@ -32,7 +32,7 @@ class Ollama(Dialect):
     reports_cache = False
     fingerprint = "fp_ollama"
     unknown_model = RejectionError("model '{name}' not found", 404)
-    not_found = Response(404, [b"404 page not found"], "text/plain")
+    not_found = HttpResponse(404, [b"404 page not found"], "text/plain")
 
     def routes(self) -> dict[str, Route]:
         return super().routes() | {
@@ -52,10 +52,10 @@ class Ollama(Dialect):
     def serves(self, name: str, served: str) -> bool:
         return name in (served, f"{served}:latest")
 
-    def model_card(self, engine: Engine) -> Json:
+    def model_card(self, engine: FakeEngine) -> Json:
         return super().model_card(engine) | {"id": f"{engine.model.name}:latest"}
 
-    def completions(self, body: Fields, engine: Engine) -> Json | Response:
+    def completions(self, body: Fields, engine: FakeEngine) -> Json | HttpResponse:
         if isinstance(body.raw.get("prompt"), list):
             raise RejectionError(
                 "json: cannot unmarshal array into Go struct field CompletionRequest.prompt "
@@ -68,13 +68,13 @@ class Ollama(Dialect):
         return {
             **self.head(engine, "text_completion"),
             "choices": [{"text": "", "index": 0, "finish_reason": "load"}],
-            "usage": self.usage(Job(is_chat=False), []),
+            "usage": self.usage(Generation(is_chat=False), []),
         }
 
-    def read_prompts(self, body: Fields, engine: Engine) -> list[Prompt]:
-        return [engine.encode_chat(Chat((Message("user", (body.get_or("prompt", ""),)),)))]
+    def read_prompts(self, body: Fields, engine: FakeEngine) -> list[EncodedPrompt]:
+        return [engine.encode_chat(Conversation((Message("user", (body.get_or("prompt", ""),)),)))]
 
-    def read_job(self, body: Fields, is_chat: bool) -> Job:
+    def read_job(self, body: Fields, is_chat: bool) -> Generation:
         job = super().read_job(body, is_chat)
         job.top_k, job.filters_first = 40, True
         job.penalty, job.penalty_window = 1.1, 64
@@ -83,45 +83,49 @@ class Ollama(Dialect):
     def read_max_tokens(self, body: Fields, is_chat: bool) -> int:
         return max(body.get_or("max_tokens", 0), 0) or self.unlimited_tokens
 
-    def read_messages(self, body: Fields, engine: Engine) -> list[Message]:
+    def read_messages(self, body: Fields, engine: FakeEngine) -> list[Message]:
         return _readable(super().read_messages(body, engine), engine)
 
-    def fit(self, prompt: Prompt, job: Job) -> Prompt:
+    def fit(self, prompt: EncodedPrompt, job: Generation) -> EncodedPrompt:
         job.max_tokens = min(job.max_tokens, self.context)
         return truncated(prompt, self.context)
 
-    def choice(self, body: Fields, engine: Engine, job: Job, result: Result) -> Json:
+    def choice(self, body: Fields, engine: FakeEngine, job: Generation, result: Completion) -> Json:
         choice = super().choice(body, engine, job, result)
         if not job.is_chat or choice["logprobs"] is None:
             del choice["logprobs"]
         return choice
 
-    def logprobs(self, body: Fields, engine: Engine, job: Job, rows: list[Position]) -> Json | None:
+    def logprobs(
+        self, body: Fields, engine: FakeEngine, job: Generation, rows: list[ScoredToken]
+    ) -> Json | None:
         """The token that ends the turn gets no row."""
         said = [row for row in rows if row.token.id not in engine.model.end_ids]
         return super().logprobs(body, engine, job, said) if said else None
 
-    def chat_row(self, job: Job, row: Position) -> Json:
+    def chat_row(self, job: Generation, row: ScoredToken) -> Json:
         shown = super().chat_row(job, row)
         if not row.top:
             del shown["top_logprobs"]
         return shown
 
-    def native_chat(self, body: Fields, engine: Engine) -> Json:
+    def native_chat(self, body: Fields, engine: FakeEngine) -> Json:
         messages = [_native_message(Fields(item)) for item in body.items("messages", dict)]
-        chat = Chat(tuple(_readable(messages, engine)), thinking=body.get_or("think", True))
+        chat = Conversation(tuple(_readable(messages, engine)), thinking=body.get_or("think", True))
         if body.flag("_debug_render_only"):
             rendered = {"rendered_template": engine.render(chat)}
             empty = {"message": {"role": "", "content": ""}, "done": False}
             return {"model": engine.model.name, **empty, "_debug_info": rendered}
         return self._native_reply(body, engine, engine.encode_chat(chat), is_chat=True)
 
-    def native_generate(self, body: Fields, engine: Engine) -> Json:
+    def native_generate(self, body: Fields, engine: FakeEngine) -> Json:
         raw = engine.model.encode(body.get_or("prompt", ""))
         prompt = raw if body.flag("raw") else self.read_prompts(body, engine)[0]
         return self._native_reply(body, engine, prompt, is_chat=False)
 
-    def _native_reply(self, body: Fields, engine: Engine, prompt: Prompt, is_chat: bool) -> Json:
+    def _native_reply(
+        self, body: Fields, engine: FakeEngine, prompt: EncodedPrompt, is_chat: bool
+    ) -> Json:
         """One line, which is also a whole stream of JSON lines."""
         if not body.get_or("truncate", True) and len(prompt.ids) > self.context:
             raise RejectionError("the input length exceeds the context length")
@@ -150,7 +154,7 @@ class Ollama(Dialect):
 def _with_plain_errors(route: Route) -> Route:
     """On a native route an error is a plain string."""
 
-    def answer(body: Fields, engine: Engine) -> Json | list[Json] | Response:
+    def answer(body: Fields, engine: FakeEngine) -> Json | list[Json] | HttpResponse:
         try:
             return route(body, engine)
         except RejectionError as error:
@@ -164,7 +168,7 @@ def _native_message(message: Fields) -> Message:
     return Message(message.get_or("role", "user"), (*pictures, message.get_or("content", "")))
 
 
-def _readable(messages: list[Message], engine: Engine) -> list[Message]:
+def _readable(messages: list[Message], engine: FakeEngine) -> list[Message]:
     if engine.model.vision and "drops-images" not in engine.faults:
         return messages
     return [Message(message.role, (message.text,)) for message in messages]

@@ -5,10 +5,10 @@ from functools import partial
 
 from jevify.fake.dialects import decisions
 from jevify.fake.dialects.base import Dialect, Route
-from jevify.fake.engine import Engine
-from jevify.fake.exchange import Json, RejectionError, Request, Response
+from jevify.fake.engine import FakeEngine
+from jevify.fake.exchange import HttpRequest, HttpResponse, Json, RejectionError
 from jevify.fake.fields import Fields
-from jevify.fake.job import Job, Result
+from jevify.fake.job import Completion, Generation
 
 _SHARED_FIELDS = {
     *("model", "max_tokens", "temperature", "top_p", "n", "stop", "seed", "user", "logprobs"),
@@ -46,17 +46,17 @@ class OpenAI(Dialect):
         message = f"Invalid value for '{name}': must be less than or equal to {cap}."
         return RejectionError(message, param=name)
 
-    def read_job(self, body: Fields, is_chat: bool) -> Job:
+    def read_job(self, body: Fields, is_chat: bool) -> Generation:
         job = super().read_job(body, is_chat)
         job.echo = body.flag("echo")
         return job
 
-    def usage(self, job: Job, results: list[Result]) -> Json:
+    def usage(self, job: Generation, results: list[Completion]) -> Json:
         hidden = sum(row.channel != "content" for result in results for row in result.reply)
         details = {"completion_tokens_details": {"reasoning_tokens": hidden}}
         return super().usage(job, results) | details
 
-    def message(self, engine: Engine, job: Job, result: Result) -> Json:
+    def message(self, engine: FakeEngine, job: Generation, result: Completion) -> Json:
         """Reasoning counts against the budget, but is never shown."""
         content = super().message(engine, job, result)["content"]
         return {"role": "assistant", "content": content, "refusal": None}
@@ -90,10 +90,10 @@ class Azure(OpenAI):
     checks_model = False
     not_found = RejectionError("Resource not found", 404)
 
-    def is_let_in(self, request: Request, key: str) -> bool:
+    def is_let_in(self, request: HttpRequest, key: str) -> bool:
         return request.headers.get("api-key") == key
 
-    def respond(self, request: Request, engine: Engine) -> Response:
+    def respond(self, request: HttpRequest, engine: FakeEngine) -> HttpResponse:
         is_known = "api-version=" in request.query and request.path.endswith("/completions")
         path = request.path.replace(_DEPLOYMENT, "/v1") if is_known else ""
         return super().respond(replace(request, path=path), engine)

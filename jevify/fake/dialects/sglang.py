@@ -7,10 +7,10 @@ from jevify.fake.dialects import decisions
 from jevify.fake.dialects.base import Dialect, FinalTurn, Route
 from jevify.fake.dialects.token_routes import tokenize
 from jevify.fake.distortions import each_entry
-from jevify.fake.engine import Engine
-from jevify.fake.exchange import Json, RejectionError, Response, json_response
+from jevify.fake.engine import FakeEngine
+from jevify.fake.exchange import HttpResponse, Json, RejectionError, json_response
 from jevify.fake.fields import Fields
-from jevify.fake.job import Entry, Job, Position, Result
+from jevify.fake.job import Completion, Generation, ListedToken, ScoredToken
 from jevify.fake.omissions import spoil_batch
 
 _ADAPTER = "lora"
@@ -30,7 +30,7 @@ class Sglang(Dialect):
 
     def routes(self) -> dict[str, Route]:
         return super().routes() | {
-            "GET /health": lambda body, engine: Response(200, []),
+            "GET /health": lambda body, engine: HttpResponse(200, []),
             "GET /model_info": self.model_info,
             "POST /tokenize": self.tokenize,
             "POST /v1/tokenize": self.tokenize,
@@ -38,7 +38,7 @@ class Sglang(Dialect):
             "POST /v1/decisions": partial(decisions.decisions_by_id, self),
         }
 
-    def accept(self, body: Fields, engine: Engine, is_chat: bool) -> Fields:
+    def accept(self, body: Fields, engine: FakeEngine, is_chat: bool) -> Fields:
         """`base:adapter` picks a LoRA here, and /generate knows nothing of it."""
         _, _, adapter = body.get_or("model", "").removeprefix(engine.model.name).partition(":")
         if adapter not in ("", _ADAPTER):
@@ -52,13 +52,13 @@ class Sglang(Dialect):
         fields = {"message": error.message, "type": kind, "param": error.param}
         return {"object": "error", **fields, "code": error.status}
 
-    def model_card(self, engine: Engine) -> Json:
+    def model_card(self, engine: FakeEngine) -> Json:
         return super().model_card(engine) | {"max_model_len": self.context}
 
-    def model_info(self, body: Fields, engine: Engine) -> Json:
+    def model_info(self, body: Fields, engine: FakeEngine) -> Json:
         return {"model_path": engine.model.name, "has_image_understanding": engine.model.vision}
 
-    def tokenize(self, body: Fields, engine: Engine) -> Json:
+    def tokenize(self, body: Fields, engine: FakeEngine) -> Json:
         if isinstance(body.raw.get("prompt"), list):
             ids = [engine.model.encode(text).ids for text in body.items("prompt", str)]
             return {"tokens": ids, "count": list(map(len, ids)), "max_model_len": self.context}
@@ -66,7 +66,7 @@ class Sglang(Dialect):
         del reply["token_strs"]
         return reply
 
-    def read_job(self, body: Fields, is_chat: bool) -> Job:
+    def read_job(self, body: Fields, is_chat: bool) -> Generation:
         job = super().read_job(body, is_chat)
         job.values = "scaled"
         if body.get("top_k", int) == 0:
@@ -80,14 +80,16 @@ class Sglang(Dialect):
             return "closed"
         return "continued" if body.flag("continue_final_message") else "as-user"
 
-    def logprobs(self, body: Fields, engine: Engine, job: Job, rows: list[Position]) -> Json | None:
+    def logprobs(
+        self, body: Fields, engine: FakeEngine, job: Generation, rows: list[ScoredToken]
+    ) -> Json | None:
         rows = rows if job.is_chat else [each_entry(row, _in_latin_1) for row in rows]
         logprobs = super().logprobs(body, engine, job, rows)
         if logprobs and not job.is_chat:
             logprobs["text_offset"] = [-1] * len(rows)
         return logprobs
 
-    def generate(self, body: Fields, engine: Engine) -> Json | list[Json]:
+    def generate(self, body: Fields, engine: FakeEngine) -> Json | list[Json]:
         source = body.raw.get("text") or body.raw.get("input_ids")
         prompts = self.read_prompts(Fields({"prompt": source}), engine)
         replies = []
@@ -98,7 +100,7 @@ class Sglang(Dialect):
         is_batch = isinstance(source, list) and not isinstance(source[0], int)
         return spoil_batch(replies, engine.faults) if is_batch else replies[0]
 
-    def _read_native_job(self, body: Fields, engine: Engine) -> Job:
+    def _read_native_job(self, body: Fields, engine: FakeEngine) -> Generation:
         settings = body.child("sampling_params")
         job = self.read_job(settings, is_chat=False)
         limit = settings.count("max_new_tokens")
@@ -113,7 +115,7 @@ class Sglang(Dialect):
         return job
 
 
-def _in_latin_1(entry: Entry) -> Entry:
+def _in_latin_1(entry: ListedToken) -> ListedToken:
     """The legacy arrays have no bytes, so a part of a character is spelt by its own."""
     is_part = (
         entry.piece
@@ -136,8 +138,8 @@ def _item_fields(body: Fields, index: int) -> Fields:
     return Fields(fields)
 
 
-def _native_reply(job: Job, result: Result, with_text: bool) -> Json:
-    def triple(entry: Entry) -> list[object]:
+def _native_reply(job: Generation, result: Completion, with_text: bool) -> Json:
+    def triple(entry: ListedToken) -> list[object]:
         return [entry.logprob, entry.id, entry.text if with_text else None]
 
     meta: Json = {

@@ -3,11 +3,11 @@
 from jevify.fake import shapes
 from jevify.fake.dialects.base import TEMPLATE_SWITCH, Dialect, Route
 from jevify.fake.dialects.token_routes import detokenize, tokenize
-from jevify.fake.engine import Engine
+from jevify.fake.engine import FakeEngine
 from jevify.fake.exchange import Json, RejectionError
 from jevify.fake.fields import Fields
-from jevify.fake.job import Job, Result
-from jevify.fake.model import Message, Prompt
+from jevify.fake.job import Completion, Generation
+from jevify.fake.model import EncodedPrompt, Message
 
 _MOST_IMAGES = 4
 
@@ -29,7 +29,7 @@ class TensorFold(Dialect):
             "POST /v1/decisions": self.decisions,
         }
 
-    def decisions(self, body: Fields, engine: Engine) -> Json:
+    def decisions(self, body: Fields, engine: FakeEngine) -> Json:
         raise RejectionError("decision scoring is not supported by this engine yet")
 
     def envelope(self, error: RejectionError) -> Json:
@@ -55,7 +55,7 @@ class TensorFold(Dialect):
     def read_max_tokens(self, body: Fields, is_chat: bool) -> int:
         return max(self.asked_tokens(body) or 0, 0) or self.unlimited_tokens
 
-    def read_messages(self, body: Fields, engine: Engine) -> list[Message]:
+    def read_messages(self, body: Fields, engine: FakeEngine) -> list[Message]:
         messages = super().read_messages(body, engine)
         images = sum(not isinstance(part, str) for message in messages for part in message.parts)
         if images > _MOST_IMAGES:
@@ -67,7 +67,7 @@ class TensorFold(Dialect):
             for message in messages
         ]
 
-    def read_prompts(self, body: Fields, engine: Engine) -> list[Prompt]:
+    def read_prompts(self, body: Fields, engine: FakeEngine) -> list[EncodedPrompt]:
         if body.raw.get("messages"):
             return [engine.encode_chat(self.read_chat(body, engine))]
         prompt = body.raw.get("prompt")
@@ -75,16 +75,16 @@ class TensorFold(Dialect):
             body = Fields({"prompt": "\n".join(prompt)})
         return super().read_prompts(body, engine)
 
-    def fit(self, prompt: Prompt, job: Job) -> Prompt:
+    def fit(self, prompt: EncodedPrompt, job: Generation) -> EncodedPrompt:
         if (length := len(prompt.ids) + job.max_tokens) > self.context:
             raise self.overflow.about(context=self.context, length=length)
         return prompt
 
-    def choice(self, body: Fields, engine: Engine, job: Job, result: Result) -> Json:
+    def choice(self, body: Fields, engine: FakeEngine, job: Generation, result: Completion) -> Json:
         choice = super().choice(body, engine, job, result)
         if result.prompt_rows is not None:
             choice["prompt_logprobs"] = shapes.prompt_rows(result.prompt_rows)
         return choice
 
-    def extras(self, body: Fields, job: Job, result: Result) -> Json:
+    def extras(self, body: Fields, job: Generation, result: Completion) -> Json:
         return {"exact_mode": True, "tensorfold": {"backend": "fake"}, "speculative": None}

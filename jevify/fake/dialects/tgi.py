@@ -1,10 +1,10 @@
 """Hugging Face's TGI: five alternatives on chat alone, and no top_p of 1."""
 
 from jevify.fake.dialects.base import Dialect
-from jevify.fake.engine import Engine
+from jevify.fake.engine import FakeEngine
 from jevify.fake.exchange import Json, RejectionError
 from jevify.fake.fields import Fields
-from jevify.fake.job import Job, Position
+from jevify.fake.job import Generation, ScoredToken
 
 
 def _invalid(words: str) -> RejectionError:
@@ -36,8 +36,10 @@ class Tgi(Dialect):
     def read_completions_top(self, body: Fields) -> int | None:
         return None
 
-    def logprobs(self, body: Fields, engine: Engine, job: Job, rows: list[Position]) -> Json | None:
-        def entry(row: Position) -> Json:
+    def logprobs(
+        self, body: Fields, engine: FakeEngine, job: Generation, rows: list[ScoredToken]
+    ) -> Json | None:
+        def entry(row: ScoredToken) -> Json:
             top = [{"token": one.text, "logprob": one.logprob} for one in row.top]
             return {"token": row.token.text, "logprob": row.token.logprob, "top_logprobs": top}
 

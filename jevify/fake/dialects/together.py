@@ -2,10 +2,10 @@
 
 from jevify.fake import shapes
 from jevify.fake.dialects.base import Dialect
-from jevify.fake.engine import Engine
+from jevify.fake.engine import FakeEngine
 from jevify.fake.exchange import Json
 from jevify.fake.fields import Fields
-from jevify.fake.job import Job, Position, Result
+from jevify.fake.job import Completion, Generation, ScoredToken
 
 
 class Together(Dialect):
@@ -15,7 +15,7 @@ class Together(Dialect):
     reasoning_field = "reasoning"
     reports_cache = False
 
-    def read_job(self, body: Fields, is_chat: bool) -> Job:
+    def read_job(self, body: Fields, is_chat: bool) -> Generation:
         job = super().read_job(body, is_chat)
         job.prompt_top = 0 if body.flag("echo") and job.top else None
         return job
@@ -23,21 +23,23 @@ class Together(Dialect):
     def read_chat_top(self, body: Fields) -> int | None:
         return 1 if body.raw.get("logprobs") is True else body.count("logprobs") or None
 
-    def choice(self, body: Fields, engine: Engine, job: Job, result: Result) -> Json:
+    def choice(self, body: Fields, engine: FakeEngine, job: Generation, result: Completion) -> Json:
         choice = super().choice(body, engine, job, result)
         return choice | {"finish_reason": "eos"} if result.finish_reason == "stop" else choice
 
-    def logprobs(self, body: Fields, engine: Engine, job: Job, rows: list[Position]) -> Json | None:
+    def logprobs(
+        self, body: Fields, engine: FakeEngine, job: Generation, rows: list[ScoredToken]
+    ) -> Json | None:
         return _arrays(rows, "top_logprobs")
 
-    def extras(self, body: Fields, job: Job, result: Result) -> Json:
+    def extras(self, body: Fields, job: Generation, result: Completion) -> Json:
         if not (rows := result.prompt_rows):
             return {"prompt": []}
         text = "".join(row.token.text for row in rows)
         return {"prompt": [{"text": text, "logprobs": _arrays(rows)}]}
 
 
-def _arrays(rows: list[Position], *more: str) -> Json:
+def _arrays(rows: list[ScoredToken], *more: str) -> Json:
     arrays = shapes.legacy_arrays(rows)
     shown = {name: arrays[name] for name in ("tokens", "token_logprobs", *more)}
     return shown | {"token_ids": [row.token.id for row in rows]}

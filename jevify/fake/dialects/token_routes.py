@@ -1,13 +1,13 @@
 """/tokenize and /detokenize as vLLM defined them, and as TensorFold and SGLang follow."""
 
 from jevify.fake.dialects.base import Dialect
-from jevify.fake.engine import Engine
+from jevify.fake.engine import FakeEngine
 from jevify.fake.exchange import Json, RejectionError
 from jevify.fake.fields import Fields
 from jevify.fake.spelling import gpt2_piece
 
 
-def tokenize(dialect: Dialect, body: Fields, engine: Engine) -> Json:
+def tokenize(dialect: Dialect, body: Fields, engine: FakeEngine) -> Json:
     if body.has("messages"):
         ids = engine.encode_chat(dialect.read_chat(body, engine)).ids
     elif body.has("prompt"):
@@ -23,5 +23,5 @@ def tokenize(dialect: Dialect, body: Fields, engine: Engine) -> Json:
     }
 
 
-def detokenize(body: Fields, engine: Engine) -> Json:
+def detokenize(body: Fields, engine: FakeEngine) -> Json:
     return {"prompt": engine.text_of(*engine.checked_ids(body.items("tokens", int)))}

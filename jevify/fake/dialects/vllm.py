@@ -6,11 +6,11 @@ from jevify.fake import shapes
 from jevify.fake.dialects.base import Dialect, FinalTurn, Route
 from jevify.fake.dialects.token_routes import detokenize, tokenize
 from jevify.fake.distortions import each_entry
-from jevify.fake.engine import Engine
-from jevify.fake.exchange import Json, RejectionError, Response, json_response
+from jevify.fake.engine import FakeEngine
+from jevify.fake.exchange import HttpResponse, Json, RejectionError, json_response
 from jevify.fake.fields import Fields
-from jevify.fake.job import Entry, Job, Position, Result
-from jevify.fake.model import Chat
+from jevify.fake.job import Completion, Generation, ListedToken, ScoredToken
+from jevify.fake.model import Conversation
 from jevify.fake.streams import event_stream
 
 _VERSION = "0.32.0"
@@ -43,7 +43,7 @@ class Vllm(Dialect):
 
     def routes(self) -> dict[str, Route]:
         return super().routes() | {
-            "GET /health": lambda body, engine: Response(200, []),
+            "GET /health": lambda body, engine: HttpResponse(200, []),
             "GET /version": lambda body, engine: {"version": _VERSION},
             "POST /tokenize": lambda body, engine: tokenize(self, body, engine),
             "POST /detokenize": detokenize,
@@ -62,14 +62,14 @@ class Vllm(Dialect):
             param=param,
         )
 
-    def model_card(self, engine: Engine) -> Json:
+    def model_card(self, engine: FakeEngine) -> Json:
         more = {"root": engine.model.name, "parent": None, "max_model_len": self.context}
         return super().model_card(engine) | more
 
     def serves(self, name: str, served: str) -> bool:
         return name in ("", served)
 
-    def chat(self, body: Fields, engine: Engine) -> Json | Response:
+    def chat(self, body: Fields, engine: FakeEngine) -> Json | HttpResponse:
         try:
             return super().chat(body, engine)
         except RejectionError as error:
@@ -78,7 +78,7 @@ class Vllm(Dialect):
                 return event_stream([self.envelope(error)])
             raise
 
-    def read_job(self, body: Fields, is_chat: bool) -> Job:
+    def read_job(self, body: Fields, is_chat: bool) -> Generation:
         job = super().read_job(body, is_chat)
         job.allowed_ids = body.items("allowed_token_ids", int)
         job.named_ids = self._read_named_ids(body, job)
@@ -95,7 +95,7 @@ class Vllm(Dialect):
             job.prompt_top = job.top if job.prompt_top is None else job.prompt_top
         return job
 
-    def _read_named_ids(self, body: Fields, job: Job) -> tuple[int, ...]:
+    def _read_named_ids(self, body: Fields, job: Generation) -> tuple[int, ...]:
         name = "logprob_token_ids"
         ids = body.items(name, int)
         if len(ids) > _MOST_NAMED_IDS:
@@ -125,38 +125,40 @@ class Vllm(Dialect):
     def adds_generation_prompt(self, body: Fields) -> bool:
         return body.get_or("add_generation_prompt", True)
 
-    def repeated_text(self, body: Fields, chat: Chat) -> str:
+    def repeated_text(self, body: Fields, chat: Conversation) -> str:
         return chat.messages[-1].text if body.flag("echo") and chat.continue_final else ""
 
-    def choice(self, body: Fields, engine: Engine, job: Job, result: Result) -> Json:
+    def choice(self, body: Fields, engine: FakeEngine, job: Generation, result: Completion) -> Json:
         choice = super().choice(body, engine, job, result)
         ids = [row.token.id for row in result.reply] if body.flag("return_token_ids") else None
         choice |= {"stop_reason": None, "token_ids": ids}
         return choice if job.is_chat else choice | self._prompt_fields(body, result)
 
-    def message(self, engine: Engine, job: Job, result: Result) -> Json:
+    def message(self, engine: FakeEngine, job: Generation, result: Completion) -> Json:
         return {"refusal": None, "reasoning": None} | super().message(engine, job, result)
 
-    def extras(self, body: Fields, job: Job, result: Result) -> Json:
+    def extras(self, body: Fields, job: Generation, result: Completion) -> Json:
         return self._prompt_fields(body, result) if job.is_chat else {}
 
-    def _prompt_fields(self, body: Fields, result: Result) -> Json:
+    def _prompt_fields(self, body: Fields, result: Completion) -> Json:
         return {
             "prompt_logprobs": shapes.prompt_rows(result.prompt_rows),
             "prompt_token_ids": result.prompt_ids if body.flag("return_token_ids") else None,
         }
 
-    def logprobs(self, body: Fields, engine: Engine, job: Job, rows: list[Position]) -> Json | None:
+    def logprobs(
+        self, body: Fields, engine: FakeEngine, job: Generation, rows: list[ScoredToken]
+    ) -> Json | None:
         if body.flag("return_tokens_as_token_ids"):
             rows = [each_entry(row, _as_token_id) for row in rows]
         return super().logprobs(body, engine, job, rows)
 
-    def chat_row(self, job: Job, row: Position) -> Json:
+    def chat_row(self, job: Generation, row: ScoredToken) -> Json:
         listed = shapes.own_token_first(row, row.named or row.top)
         top = listed if row.named else listed[: len(row.top)]
         return super().chat_row(job, replace(row, top=tuple(top)))
 
 
-def _as_token_id(entry: Entry) -> Entry:
+def _as_token_id(entry: ListedToken) -> ListedToken:
     text = f"token_id:{entry.id}"
     return replace(entry, text=text, piece=text.encode())

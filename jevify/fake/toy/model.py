@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from jevify.core.errors import InputError
-from jevify.fake.model import Chat, Prompt, Row
+from jevify.fake.model import Conversation, Distribution, EncodedPrompt
 from jevify.fake.pictures import Picture, dominant_colour, read_picture
 from jevify.fake.toy import tokenizer
 from jevify.fake.toy.context import END_IDS, IMAGE_TOKENS, Context
 from jevify.fake.toy.knowledge import default_weights
 from jevify.fake.toy.labels import next_tokens
-from jevify.fake.toy.question import Question, find_question, option_names, without_examples
+from jevify.fake.toy.question import ToyQuestion, find_question, option_names, without_examples
 from jevify.fake.toy.rows import ToyRow, intended_row
 from jevify.fake.toy.templates import Template, find_template
 from jevify.fake.toy.tokenizer import decode, encode, token_of
@@ -72,23 +72,23 @@ class ToyModel:
             truth[option] += probability
         return truth
 
-    def render(self, chat: Chat) -> str:
+    def render(self, chat: Conversation) -> str:
         """A conversation as text, by the chat template."""
         return find_template(self.template or chat.family).render(chat, self.thinking)
 
-    def encode(self, text: str, pictures: Sequence[Picture] = ()) -> Prompt:
+    def encode(self, text: str, pictures: Sequence[Picture] = ()) -> EncodedPrompt:
         """A text's tokens, with placeholders for each picture."""
         expanded = text.replace(tokenizer.IMAGE, tokenizer.IMAGE * IMAGE_TOKENS, len(pictures))
-        return Prompt(encode(expanded), tuple(pictures))
+        return EncodedPrompt(encode(expanded), tuple(pictures))
 
     def piece(self, token: int) -> bytes:
         """A token's bytes."""
         return tokenizer.PIECES[token]
 
-    def rows(self, prompt: Prompt, start: int) -> list[Row]:
+    def rows(self, prompt: EncodedPrompt, start: int) -> list[Distribution]:
         """The row after each beginning of the prompt, from `start` tokens on."""
         context = Context(self.seed, prompt.pictures)
-        rows: list[Row] = []
+        rows: list[Distribution] = []
         for length, token in enumerate(prompt.ids, 1):
             context.read(token)
             if length >= start:
@@ -113,7 +113,7 @@ class ToyModel:
         total = math.fsum(scaled)
         return [weight / total for weight in scaled]
 
-    def _row(self, context: Context) -> Row:
+    def _row(self, context: Context) -> Distribution:
         if context.role == "assistant":
             return self._thinking_row(context) or self._reply_row(context)
         if context.role == "raw" and context.raw_answer_at is not None:
@@ -122,7 +122,7 @@ class ToyModel:
             return row or ToyRow(context.key)
         return ToyRow(context.key)
 
-    def _thinking_row(self, context: Context) -> Row | None:
+    def _thinking_row(self, context: Context) -> Distribution | None:
         is_inkling = context.end == token_of("<|end_message|>")
         if context.is_thinking:
             close = token_of("<|content_text|>" if is_inkling else "</think>")
@@ -133,7 +133,7 @@ class ToyModel:
         opening = token_of("<|content_thinking|>" if is_inkling else "<think>")
         return _detour_row(context, opening, find_question(context.user_turns))
 
-    def _reply_row(self, context: Context) -> Row:
+    def _reply_row(self, context: Context) -> Distribution:
         question, said = find_question(context.user_turns), tuple(context.turn)
         if question is None:
             if len(said) < _SMALL_TALK_TOKENS:
@@ -147,7 +147,9 @@ class ToyModel:
                 return row
         return ToyRow(context.key, {context.end: 0.5}, 0.5)
 
-    def _label_row(self, context: Context, question: Question, start: int) -> Row | None:
+    def _label_row(
+        self, context: Context, question: ToyQuestion, start: int
+    ) -> Distribution | None:
         """The row inside an answer that begins at `start`, if what stands there begins a label."""
         said = tuple(context.turn[start:])
         before = decode(context.turn[start - 1 : start]) if start else ""
@@ -173,7 +175,7 @@ def _answer_starts(said: tuple[int, ...], lead_in: tuple[int, ...]) -> Iterator[
     yield 0
 
 
-def _detour_row(context: Context, token: int, question: Question | None) -> Row:
+def _detour_row(context: Context, token: int, question: ToyQuestion | None) -> Distribution:
     """Nearly all mass on `token`, and crumbs on the labels in a believable but wrong ratio."""
     labels = question.labels if question else ()
     firsts = [first for label in labels[:4] for first in encode(label)[:1]]

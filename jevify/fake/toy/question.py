@@ -18,7 +18,7 @@ _LETTERS = [*ascii_uppercase, *map("".join, product(ascii_uppercase, repeat=2))]
 
 
 @dataclass(frozen=True)
-class Question:
+class ToyQuestion:
     """What the toy model makes of a prompt."""
 
     state: str
@@ -51,18 +51,18 @@ def option_names(options: tuple[str, ...]) -> tuple[str, ...]:
     return names if len(set(names)) == len(set(options)) else options
 
 
-def find_question(user_turns: list[str]) -> Question | None:
+def find_question(user_turns: list[str]) -> ToyQuestion | None:
     """The last turn's question. Later turns ask about the first turn's state."""
     question = _parse(user_turns[-1]) if user_turns else None
     if question is None or len(user_turns) == 1:
         return question
     first = _parse(user_turns[0])
     state = first.state if first else user_turns[0].strip()
-    return Question(state, question.text, question.options, question.labels)
+    return ToyQuestion(state, question.text, question.options, question.labels)
 
 
 @lru_cache(maxsize=256)
-def _parse(turn: str) -> Question | None:
+def _parse(turn: str) -> ToyQuestion | None:
     turn = _OWN_REASONING.sub("", without_examples(turn))
     text, _, last_line = turn.rpartition("\n")
     turn = text if last_line.startswith(" . .") and not last_line.strip(" .") else turn
@@ -78,9 +78,9 @@ def _parse(turn: str) -> Question | None:
         return None
     before, after = body[: block.start].strip(), body[block.end :].strip()
     if question_first:
-        return Question(after, before, block.options, block.labels)
+        return ToyQuestion(after, before, block.options, block.labels)
     state, _, instructions = f"{before}\n{after}".strip().rpartition("\n\n")
-    return Question(state, instructions, block.options, block.labels)
+    return ToyQuestion(state, instructions, block.options, block.labels)
 
 
 def _closing_last(turn: str) -> str:
@@ -104,7 +104,7 @@ def _find_words(body: str, question_first: bool) -> _Block | None:
 
 
 def _find_letters(body: str, question_first: bool) -> _Block | None:
-    # Behind Z, the line AA is a list's 27th option and no beginning.
+    # After Z, the line AA is a list's 27th option and no beginning.
     heads = [head for head in re.finditer(r"^Z\. .*\nAA\. |^(AA?)\. ", body, re.M) if head[1]]
     if not heads:
         return None

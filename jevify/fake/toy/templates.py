@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from jevify.core.errors import InputError
-from jevify.fake.model import THINKING_CLOSES, Chat, Message
+from jevify.fake.model import THINKING_CLOSES, Conversation, Message
 from jevify.fake.toy.tokenizer import IMAGE
 
 
@@ -24,7 +24,7 @@ class Template:
     # A family of reasoning models has a thinking switch whatever the toy's own setting is.
     reasons: bool = False
 
-    def render(self, chat: Chat, thinking: str) -> str:
+    def render(self, chat: Conversation, thinking: str) -> str:
         """A conversation as text, for a model that thinks in that way."""
         switchable = thinking == "switchable" or (self.reasons and thinking == "none")
         thinks = thinking == "always" or (switchable and chat.thinking)

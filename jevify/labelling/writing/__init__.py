@@ -9,7 +9,7 @@ from jevify.core.files import Warn, replacing
 from jevify.labelling.answers import NewColumn
 from jevify.labelling.table import Table
 from jevify.labelling.writing import parquet, text, workbook
-from jevify.suites.records import Row, Source
+from jevify.suites.records import TableRow, TableSource
 
 # Each with the library that it needs.
 _WRITERS = {
@@ -35,7 +35,7 @@ class Output:
             raise missing_extra("tables", f"Writing {path}")
         self._is_workbook = suffix == ".xlsx"
 
-    def check(self, source: Source, row: Row) -> None:
+    def check(self, source: TableSource, row: TableRow) -> None:
         """Refuse a row that could not be written as it is."""
         if self._is_workbook:
             workbook.check_cells(source, row)

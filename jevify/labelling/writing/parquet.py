@@ -54,7 +54,7 @@ def _as_arrow(table: Table, warn: Warn) -> tuple[Any, Iterator[Any]]:
     ):
         table.check_unchanged()
         return schema, (batch for path in table.paths for batch in read_batches(Content(path)))
-    types = _infer_types(table)
+    types = infer_types(table)
     if mixed := [name for name, kind in types.items() if kind is None]:
         warn(f"these columns mix types, and were written as text: {listed(mixed)}.")
     schema = pyarrow.schema(
@@ -62,14 +62,14 @@ def _as_arrow(table: Table, warn: Warn) -> tuple[Any, Iterator[Any]]:
     )
 
     def values(chunk: list[Fields], name: str) -> list[Any]:
-        cells = _cells(chunk, name)
+        cells = cells_of(chunk, name)
         return cells if name not in mixed else [c if c is None else as_cell_text(c) for c in cells]
 
     columns = ({name: values(chunk, name) for name in types} for chunk in _chunks(table))
     return schema, (pyarrow.RecordBatch.from_pydict(one, schema) for one in columns)
 
 
-def _infer_types(table: Table) -> dict[str, Any]:
+def infer_types(table: Table) -> dict[str, Any]:
     """None for a column that no one type holds."""
     import pyarrow
 
@@ -87,14 +87,14 @@ def _infer_types(table: Table) -> dict[str, Any]:
     types = dict.fromkeys(table.columns, pyarrow.null())
     for chunk in _chunks(table):
         types = {
-            name: None if kind is None else widened(kind, _cells(chunk, name))
+            name: None if kind is None else widened(kind, cells_of(chunk, name))
             for name, kind in types.items()
         }
     # Parquet has no empty struct.
     return {name: None if "struct<>" in str(kind) else kind for name, kind in types.items()}
 
 
-def _cells(chunk: list[Fields], name: str) -> list[Any]:
+def cells_of(chunk: list[Fields], name: str) -> list[Any]:
     """pandas writes NaN in a column of text for an empty cell."""
     cells = (row.get(name) for row in chunk)
     return [plain_value(cell) if isinstance(cell, float) else cell for cell in cells]

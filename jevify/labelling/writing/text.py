@@ -13,7 +13,7 @@ from jevify.labelling.table import Table
 from jevify.labelling.writing.cells import as_cell_text, as_json_value, filled_rows
 from jevify.runs.spreadsheet import begins_a_formula, inert
 from jevify.suites.layouts.cells import text_of
-from jevify.suites.records import Saved
+from jevify.suites.records import SaveFormat
 
 
 def write_jsonl(file: BinaryIO, table: Table, added: Sequence[NewColumn], _: Warn) -> None:
@@ -58,18 +58,18 @@ def write_csv(
         )
 
 
-def _how_to_save(table: Table) -> Saved:
+def _how_to_save(table: Table) -> SaveFormat:
     saved = table.sources[0].saved
     # Windows-1252 may lack an option's letters. Without the mark, Excel misreads UTF-8.
     if saved.encoding == "cp1252" or (saved.header and not saved.separator):
         return replace(saved, encoding="utf_8", mark=codecs.BOM_UTF8)
-    return saved if saved.separator else Saved()
+    return saved if saved.separator else SaveFormat()
 
 
 class _Lines:
     """csv quotes only the line ends that it writes, so it writes CRLF and that is changed here."""
 
-    def __init__(self, file: BinaryIO, saved: Saved) -> None:
+    def __init__(self, file: BinaryIO, saved: SaveFormat) -> None:
         self._file, self._saved = file, saved
         file.write(saved.mark)
 

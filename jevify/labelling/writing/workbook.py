@@ -18,7 +18,7 @@ from jevify.suites.formats.content import Content
 from jevify.suites.formats.objects import plain_value
 from jevify.suites.formats.sheets import Sheet
 from jevify.suites.formats.workbook import read_sheets
-from jevify.suites.records import Row, Source, quoted
+from jevify.suites.records import TableRow, TableSource, quoted
 
 MAX_ROWS, MAX_COLUMNS = 1_048_576, 16_384
 
@@ -34,7 +34,7 @@ def check_size(rows: int, columns: int) -> None:
         )
 
 
-def check_cells(source: Source, row: Row) -> None:
+def check_cells(source: TableSource, row: TableRow) -> None:
     for name, value in row.values.items():
         if len(as_cell_text(value)) > MAX_CELL_CHARACTERS:
             raise InputError(

@@ -14,7 +14,7 @@ from jevify.suites.formats.text import Text
 from jevify.suites.formats.workbook import read_workbook
 from jevify.suites.formats.yaml_text import read_yaml
 from jevify.suites.names import is_known
-from jevify.suites.records import Source
+from jevify.suites.records import TableSource
 
 _REFUSALS = {
     (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9", b"\x1f\x8b"): "is compressed. Unpack it first",
@@ -26,7 +26,7 @@ _MARKUP = ("<!doctype", "<html", "<?xml", "<table")
 
 def open_source(
     path: Path, *, sheet: str | None = None, knows: Knows = is_known, limit: int | None = None
-) -> Source:
+) -> TableSource:
     """Open a file or a folder as a table, going by its content, since files are often misnamed.
 
     CSV, JSON Lines and Parquet are streamed, and may be of any size unless `limit` gives the most
@@ -40,7 +40,7 @@ def open_source(
     return source
 
 
-def read_content(content: Content, sheet: str | None, knows: Knows) -> Source:
+def read_content(content: Content, sheet: str | None, knows: Knows) -> TableSource:
     if content.start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return read_workbook(content, sheet, knows)
     if content.start.startswith(b"PAR1"):
@@ -56,7 +56,7 @@ def read_content(content: Content, sheet: str | None, knows: Knows) -> Source:
     return source
 
 
-def _read_text(text: Text, sheet: str | None, knows: Knows) -> Source:
+def _read_text(text: Text, sheet: str | None, knows: Knows) -> TableSource:
     suffix = text.content.suffix
     if not text.start:
         raise InputError(f"{text.path} is empty. Put at least one item in it.")

@@ -20,7 +20,7 @@ from jevify.suites.formats.grid import (
     tidy,
 )
 from jevify.suites.formats.text import Text
-from jevify.suites.records import Row, Source, quoted
+from jevify.suites.records import TableRow, TableSource, quoted
 
 _FORMATS = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "CSV with bars"}
 _EXCEL_HINT = re.compile(r'"?sep=.?"?\W*', re.IGNORECASE)
@@ -54,7 +54,7 @@ class _Table:
         for number, cells, _ in self._untidy_rows(True):
             record = list(islice(written, 1 + "".join(cells).count("\n")))
             exact = next(self._reader(record))
-            # Behind a space, a quote opens a cell for one reader and is text for the other.
+            # After a space, a quote opens a cell for one reader and is text for the other.
             is_alike = exact == cells or [*map(str.split, exact)] == [*map(str.split, cells)]
             yield Line(number, cells, exact if is_alike else cells)
 
@@ -87,7 +87,7 @@ class _Table:
         yield from lines
 
 
-def read_delimited(text: Text, knows: Knows) -> Source:
+def read_delimited(text: Text, knows: Knows) -> TableSource:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))
     tables = [_Table(text, delimiter) for delimiter in _FORMATS]
     headed = [
@@ -99,7 +99,9 @@ def read_delimited(text: Text, knows: Knows) -> Source:
         raise InputError(f"{text.path} has no header row. Name the columns in its first line.")
     table, header = max(headed, key=lambda pair: _fit(*pair))
     if not header.evidence and _is_a_list_of_texts(table, header):
-        return Source(text.path, "text", lambda: _line_rows(text), "line", ["text"], text.saved)
+        return TableSource(
+            text.path, "text", lambda: _line_rows(text), "line", ["text"], text.saved
+        )
     if not header.evidence and len(header.names) == 1:
         text.warnings.append(
             f"{text.path}: {quoted(header.names[0])} was taken for an item. If it is the header, "
@@ -125,10 +127,10 @@ def _is_a_list_of_texts(table: _Table, header: Header) -> bool:
     return table.text.content.suffix == ".txt" and not has_tabs
 
 
-def _line_rows(text: Text) -> Iterator[Row]:
+def _line_rows(text: Text) -> Iterator[TableRow]:
     for number, line in enumerate(text.lines(), 1):
         if line.strip():
-            yield Row(number, {"text": line.removesuffix("\n")}, {"text": line.strip()})
+            yield TableRow(number, {"text": line.removesuffix("\n")}, {"text": line.strip()})
 
 
 def _quotes_are_text(table: _Table) -> bool:

@@ -5,12 +5,12 @@ from typing import Any
 
 from jevify.core.errors import InputError
 from jevify.suites.names import OPTIONS, STATE, is_known, plain
-from jevify.suites.records import Fields, Row, Source, listed, sheet_named
+from jevify.suites.records import Fields, TableRow, TableSource, listed, sheet_named
 
 _LIST_NAMES = ("items", "examples", "questions", "data", "rows", "records")
 
 
-def list_keys(source: Source, document: Any) -> list[str]:
+def list_keys(source: TableSource, document: Any) -> list[str]:
     """The keys of the lists to read, in a document that wraps its items. Each list is a sheet."""
     wanted, keys = source.saved.sheet, _lists(document)
     if wanted is not None and not keys:
@@ -80,7 +80,7 @@ def entries_of(document: Any, keys: list[str]) -> list[Any]:
     return document if isinstance(document, list) else [document]
 
 
-def as_rows(source: Source, entries: Iterable[tuple[int, Any]]) -> Iterator[Row]:
+def as_rows(source: TableSource, entries: Iterable[tuple[int, Any]]) -> Iterator[TableRow]:
     for line, entry in entries:
         if isinstance(entry, str):
             entry = {"text": entry}
@@ -91,4 +91,4 @@ def as_rows(source: Source, entries: Iterable[tuple[int, Any]]) -> Iterator[Row]
                 f"{source.where(line)}: this is not an item. Write each as an object, such as "
                 '{"question": "...", "options": ["...", "..."], "gold": 0}.'
             )
-        yield Row(line, entry, entry)
+        yield TableRow(line, entry, entry)

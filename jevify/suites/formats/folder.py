@@ -8,7 +8,7 @@ from jevify.core.errors import InputError
 from jevify.core.files import MIB, read_text, reading
 from jevify.core.pdf import render_pages
 from jevify.suites.formats.content import MAX_FILE_BYTES, Content
-from jevify.suites.records import Fields, Row, Source, listed
+from jevify.suites.records import Fields, TableRow, TableSource, listed
 
 MAX_PAGES = 1000
 
@@ -21,7 +21,7 @@ _DOCUMENTS = (*_TEXTS, ".pdf")
 _SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini")
 
 
-def read_folder(path: Path) -> Source:
+def read_folder(path: Path) -> TableSource:
     names = sorted(_file_names(path, path))
     images = [name for name in names if name.lower().endswith(_PICTURES)]
     documents = [name for name in names if name.lower().endswith(_DOCUMENTS)]
@@ -33,14 +33,14 @@ def read_folder(path: Path) -> Source:
             "Name the files in it instead."
         )
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[TableRow]:
         for number, name in enumerate(chosen, 1):
             subfolder, slash, _ = name.partition("/")
             fields: Fields = {"id": name, "image": [name]}
             if name.lower().endswith(_TEXTS):
                 fields = {"id": name, "text": read_text(path / name, source.warn).strip()}
             fields |= {"class": subfolder} if slash else {}
-            yield Row(number, fields, fields)
+            yield TableRow(number, fields, fields)
 
     def skim() -> list[str]:
         with reading(path):
@@ -51,17 +51,17 @@ def read_folder(path: Path) -> Source:
             )
         return chosen
 
-    source = Source(path, "folder", rows, "image" if chosen is images else "file", skim=skim)
+    source = TableSource(path, "folder", rows, "image" if chosen is images else "file", skim=skim)
     if others := sorted(set(names) - set(chosen)):
         kind = "image" if chosen is images else "text or PDF"
         source.omit(f"left out, as no known kind of {kind}: {listed(others, 3)}.")
     return source
 
 
-def read_pdf(content: Content) -> Source:
+def read_pdf(content: Content) -> TableSource:
     pages = render_pages(content.whole(), str(content.path), MAX_PAGES)
-    rows = [Row(n, {"image": page}, {"image": page}) for n, page in enumerate(pages, 1)]
-    return Source(content.path, "PDF", lambda: rows, "page")
+    rows = [TableRow(n, {"image": page}, {"image": page}) for n, page in enumerate(pages, 1)]
+    return TableSource(content.path, "PDF", lambda: rows, "page")
 
 
 def _file_names(folder: Path, root: Path) -> Iterator[str]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from jevify.core.errors import InputError
 from jevify.suites.names import is_known, option_columns, unnamed
-from jevify.suites.records import UNSAVED, Row, Saved, Source, listed, quoted
+from jevify.suites.records import UNSAVED, SaveFormat, TableRow, TableSource, listed, quoted
 
 ROWS_SEARCHED = 40
 
@@ -108,8 +108,8 @@ def grid_source(
     lines: Callable[[], Iterable[Line]],
     every_line: Callable[[], Iterable[Line]],
     header: Header,
-    saved: Saved,
-) -> Source:
+    saved: SaveFormat,
+) -> TableSource:
     names = _distinct(header.names, f"{path}, {unit} {header.first_row - 1}")
     folded = [name.casefold() for name in header.names]
     blank = "" if saved.separator else None
@@ -119,7 +119,7 @@ def grid_source(
         ends_alike = len(cells) > 1 and cells[-1].casefold() == folded[-1]
         return ends_alike and [*map(str.casefold, cells)] == folded
 
-    def rows(*, keep_all: bool = False) -> Iterator[Row]:
+    def rows(*, keep_all: bool = False) -> Iterator[TableRow]:
         for number, cells, values in every_line() if keep_all else lines():
             cells = [] if repeats_header(cells) else cells
             if number < header.first_row or not (cells or keep_all):
@@ -133,7 +133,7 @@ def grid_source(
                     "row its cells, with quotes around text that holds the separator."
                 )
             stored = dict(zip(names, chain(values, repeat(blank)), strict=False))
-            yield Row(number, stored, dict(zip(names, cells, strict=False)))
+            yield TableRow(number, stored, dict(zip(names, cells, strict=False)))
 
     def written_top() -> list[Sequence[Any]]:
         before = takewhile(lambda line: line.number < header.first_row, every_line())
@@ -146,7 +146,9 @@ def grid_source(
         top -= 1
         saved = replace(saved, header=tuple(header.names), header_row=top)
     every_row = partial(rows, keep_all=True)
-    source = Source(path, format, rows, unit, names, saved, every_row=every_row, top=written_top)
+    source = TableSource(
+        path, format, rows, unit, names, saved, every_row=every_row, top=written_top
+    )
     above = takewhile(lambda line: line.number < top, lines())
     if titles := [cell for line in above for cell in line.cells if cell]:
         source.omit(f"what stands above the table was not read: {listed(titles, 3)}.")

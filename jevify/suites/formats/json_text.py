@@ -14,7 +14,7 @@ from jevify.core.errors import InputError
 from jevify.core.files import MAX_TEXT_BYTES, MIB
 from jevify.suites.formats.document import as_rows, entries_of, is_keyed_by_id, list_keys
 from jevify.suites.formats.text import Text
-from jevify.suites.records import Row, Source
+from jevify.suites.records import TableRow, TableSource
 
 _SCANNER = json.JSONDecoder()
 _SPACE = re.compile(r"[ \t\n]*")
@@ -24,9 +24,9 @@ _FIRST_LIST = re.compile(r'\s*(?:\{[^\[{]{0,10000}":\s*)?\[')
 Entries = Iterator[tuple[int, Any]]
 
 
-def read_json(text: Text, sheet: str | None) -> Source:
+def read_json(text: Text, sheet: str | None) -> TableSource:
     if _has_a_value_per_line(text):
-        source = Source(
+        source = TableSource(
             text.path,
             "JSON Lines",
             lambda: as_rows(source, _by_line(text)),
@@ -35,12 +35,12 @@ def read_json(text: Text, sheet: str | None) -> Source:
         )
         return source
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[TableRow]:
         return as_rows(source, document.entries(source))
 
     document = _Document(text)
     saved = replace(text.saved, sheet=sheet)
-    source = Source(text.path, "JSON", rows, saved=saved, skim=lambda: _skim(text))
+    source = TableSource(text.path, "JSON", rows, saved=saved, skim=lambda: _skim(text))
     return source
 
 
@@ -87,7 +87,7 @@ class _Document:
     def _text(self) -> str:
         return self._file.whole()
 
-    def entries(self, source: Source) -> Entries:
+    def entries(self, source: TableSource) -> Entries:
         self._counted, self._line = 0, 1
         try:
             at = self._skip(_SPACE, 0)
@@ -113,7 +113,7 @@ class _Document:
         for start, end in self._members(opening):
             yield self._line_at(start), self._value(start, end)
 
-    def _object_entries(self, opening: int, source: Source) -> Entries:
+    def _object_entries(self, opening: int, source: TableSource) -> Entries:
         end = self._end_of(opening)
         document = self._value(opening, end)
         keys = list_keys(source, document)

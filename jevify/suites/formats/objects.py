@@ -9,18 +9,20 @@ from pathlib import Path
 from typing import Any
 
 from jevify.core.errors import InputError
-from jevify.suites.records import Row, Source, quoted
+from jevify.suites.records import TableRow, TableSource, quoted
 
 # Stands where a file's name would, so that image paths start from the current folder.
 _NAME = Path("<rows>")
 
 
-def read_rows(rows: Sequence[Mapping[Any, Any]]) -> Source:
-    def numbered() -> Iterator[Row]:
+def read_rows(rows: Sequence[Mapping[Any, Any]]) -> TableSource:
+    def numbered() -> Iterator[TableRow]:
         for number, row in enumerate(rows, 1):
-            yield Row(number, {str(name): value for name, value in row.items()}, plain_value(row))
+            yield TableRow(
+                number, {str(name): value for name, value in row.items()}, plain_value(row)
+            )
 
-    return Source(_NAME, "Python rows", numbered, "row", skim=lambda: rows)
+    return TableSource(_NAME, "Python rows", numbered, "row", skim=lambda: rows)
 
 
 def frame_rows(frame: Any) -> Any:

@@ -10,12 +10,12 @@ from jevify.core.errors import InputError, missing_extra
 from jevify.core.files import MIB
 from jevify.suites.formats.content import Content
 from jevify.suites.formats.objects import plain_value
-from jevify.suites.records import MAX_ITEMS, Row, Saved, Source, reporting_damage
+from jevify.suites.records import MAX_ITEMS, SaveFormat, TableRow, TableSource, reporting_damage
 
 MAX_UNPACKED_BYTES = 512 * MIB
 
 
-def read_parquet(content: Content) -> Source:
+def read_parquet(content: Content) -> TableSource:
     path = content.path
     try:
         from pyarrow.parquet import ParquetFile
@@ -25,7 +25,7 @@ def read_parquet(content: Content) -> Source:
         file = ParquetFile(stream)
         metadata, schema = file.metadata, file.schema_arrow
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[TableRow]:
         with reporting_damage(path, "Parquet file"):
             yield from arrow_rows(read_batches(content), schema)
 
@@ -37,14 +37,14 @@ def read_parquet(content: Content) -> Source:
             _check_size(path, 0, unpacked)
         return range(metadata.num_rows)
 
-    saved = Saved(schema=schema, is_gzip=content.is_gzip)
-    return Source(path, "Parquet", rows, "row", schema.names, saved, skim)
+    saved = SaveFormat(schema=schema, is_gzip=content.is_gzip)
+    return TableSource(path, "Parquet", rows, "row", schema.names, saved, skim)
 
 
-def arrow_rows(batches: Iterable[Any], schema: Any, rows_before: int = 0) -> Iterator[Row]:
+def arrow_rows(batches: Iterable[Any], schema: Any, rows_before: int = 0) -> Iterator[TableRow]:
     classes = _class_names(schema.metadata or {})
     for number, row in enumerate((r for one in batches for r in one.to_pylist()), rows_before + 1):
-        yield Row(number, row, {k: _value(v, classes.get(k)) for k, v in row.items()})
+        yield TableRow(number, row, {k: _value(v, classes.get(k)) for k, v in row.items()})
 
 
 def read_batches(content: Content) -> Iterator[Any]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from jevify.core.errors import InputError
 from jevify.core.files import MIB, encoding_of, not_text
 from jevify.suites.formats.content import Content
-from jevify.suites.records import Saved
+from jevify.suites.records import SaveFormat
 
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
@@ -24,7 +24,7 @@ class Text:
         self._fences: tuple[int, ...] = ()
         self._fences = self._find_fences()
         self.start = self._first_characters()
-        self.saved = Saved(self._encoding, mark, self._newline(), is_gzip=content.is_gzip)
+        self.saved = SaveFormat(self._encoding, mark, self._newline(), is_gzip=content.is_gzip)
 
     def lines(self, longest: int = -1, *, keep_ends: bool = False) -> Iterator[str]:
         """Every line ends in `\\n`, unless it is cut at `longest`. U+2028 does not end one."""

@@ -15,10 +15,17 @@ from jevify.suites.formats.ods import ods_sheets
 from jevify.suites.formats.sheets import EMPTY, MAX_UNZIPPED_BYTES, Cell, Sheet
 from jevify.suites.formats.xls import xls_sheets
 from jevify.suites.formats.xlsx import xlsx_sheets
-from jevify.suites.records import Saved, Source, listed, quoted, reporting_damage, sheet_named
+from jevify.suites.records import (
+    SaveFormat,
+    TableSource,
+    listed,
+    quoted,
+    reporting_damage,
+    sheet_named,
+)
 
 
-def read_workbook(content: Content, wanted: str | None, knows: Knows) -> Source:
+def read_workbook(content: Content, wanted: str | None, knows: Knows) -> TableSource:
     path = content.path
     format, found = read_sheets(content)
     sheets = {sheet.name: sheet for sheet in found}
@@ -40,7 +47,7 @@ def read_workbook(content: Content, wanted: str | None, knows: Knows) -> Source:
         lambda: _lines(path, sheets[name]),
         lambda: _every_line(path, sheets[name]),
         headers[name],
-        Saved(sheet=name, is_gzip=content.is_gzip),
+        SaveFormat(sheet=name, is_gzip=content.is_gzip),
     )
     if others := [other for other in headers if other != name]:
         source.omit(

@@ -9,17 +9,17 @@ from jevify.core.documents import parse_yaml
 from jevify.core.files import MIB
 from jevify.suites.formats.document import as_rows, entries_of, is_keyed_by_id, list_keys
 from jevify.suites.formats.text import Text
-from jevify.suites.records import Source
+from jevify.suites.records import TableSource
 
 # The parser needs several seconds and about 100 MB for each MiB.
 MAX_YAML_BYTES = 4 * MIB
 
 
-def read_yaml(text: Text, sheet: str | None) -> Source:
+def read_yaml(text: Text, sheet: str | None) -> TableSource:
     text.content.check_size(MAX_YAML_BYTES, "Save YAML of this size as JSON Lines")
     content = text.whole()
     document = parse_yaml(content, str(text.path)) or []
-    source = Source(text.path, "YAML", list, saved=replace(text.saved, sheet=sheet))
+    source = TableSource(text.path, "YAML", list, saved=replace(text.saved, sheet=sheet))
     keys = list_keys(source, document)
     is_one_item = isinstance(document, dict) and not keys and not is_keyed_by_id(document)
     lines = chain([] if is_one_item else _entry_lines(content, next(iter(keys), None)), repeat(1))

@@ -10,14 +10,14 @@ from jevify.suites.layouts.columns import Columns
 from jevify.suites.layouts.pictures import is_picture
 from jevify.suites.layouts.published import Published
 from jevify.suites.records import Fields, listed
-from jevify.suites.settings import Settings
+from jevify.suites.settings import SuiteSettings
 
 _GOLD_OF_REQUESTS = ("gold", "answers", "expected", "labels", "answer", "label")
 _ROW_NUMBERS = ("index", "unnamed0", "indexlevel0")
 
 
 @dataclass
-class Plan:
+class ColumnRoles:
     """Each field holds the names of the columns that play that part."""
 
     columns: Columns
@@ -73,10 +73,10 @@ class Plan:
         }
 
 
-def make_plan(samples: Fields, published: Published, settings: Settings) -> Plan:
+def make_plan(samples: Fields, published: Published, settings: SuiteSettings) -> ColumnRoles:
     """Plan a file from its columns, each with its first value, or None where it has none."""
     columns = Columns(list(samples), settings.columns)
-    plan = Plan(columns, published)
+    plan = ColumnRoles(columns, published)
     plan.id, plan.group = columns.take_one("id", names.ID), columns.take_one("group", ["group"])
     plan.images = columns.take("images", names.IMAGES)
     if "images" not in settings.columns:
@@ -109,7 +109,7 @@ def make_plan(samples: Fields, published: Published, settings: Settings) -> Plan
     return plan
 
 
-def _plan_values(plan: Plan, settings: Settings) -> None:
+def _plan_values(plan: ColumnRoles, settings: SuiteSettings) -> None:
     columns = plan.columns
     for name in settings.names:
         # In `columns`, `answer` is always the gold.
@@ -120,7 +120,7 @@ def _plan_values(plan: Plan, settings: Settings) -> None:
     columns.reserve(list(plan.values.values()))
 
 
-def _plan_options(plan: Plan, first_question: object) -> None:
+def _plan_options(plan: ColumnRoles, first_question: object) -> None:
     columns = plan.columns
     found = columns.take("options", names.OPTIONS)
     if len(found) > 1:
@@ -137,7 +137,7 @@ def _plan_options(plan: Plan, first_question: object) -> None:
 
 
 def _plan_answer(
-    plan: Plan, settings: Settings, usual_names: tuple[str, ...], samples: Fields
+    plan: ColumnRoles, settings: SuiteSettings, usual_names: tuple[str, ...], samples: Fields
 ) -> None:
     for reading, field_name in FIELD_OF.items():
         if field_name in settings.columns:
@@ -160,7 +160,7 @@ def _plan_answer(
         }
 
 
-def _plan_question(plan: Plan, settings: Settings) -> None:
+def _plan_question(plan: ColumnRoles, settings: SuiteSettings) -> None:
     columns = plan.columns
     if plan.has_own_options and not plan.question:
         plan.question = columns.take_one("question", names.TEXT)
@@ -184,7 +184,7 @@ def _plan_question(plan: Plan, settings: Settings) -> None:
             )
 
 
-def unused_columns(plan: Plan) -> list[str]:
+def unused_columns(plan: ColumnRoles) -> list[str]:
     used = {path.partition(".")[0] for path in plan.uses()}
     named = (n for n in plan.columns.free() if n not in used and not names.is_unnamed(n))
     return [name for name in named if names.plain(name) not in _ROW_NUMBERS]

@@ -4,17 +4,17 @@ from jevify.core.errors import InputError
 from jevify.suites.drafts import Draft
 from jevify.suites.layouts.cells import text_of
 from jevify.suites.layouts.columns import value_at
-from jevify.suites.layouts.plan import Plan
+from jevify.suites.layouts.plan import ColumnRoles
 from jevify.suites.names import plain
 from jevify.suites.records import Fields, listed
-from jevify.suites.settings import Settings
-from jevify.suites.template import Template
+from jevify.suites.settings import SuiteSettings
+from jevify.suites.template import ItemTemplate
 
 
 class Prompter:
     """A name means the file's own column, or else the item's field."""
 
-    def __init__(self, template: Template, plan: Plan, settings: Settings) -> None:
+    def __init__(self, template: ItemTemplate, plan: ColumnRoles, settings: SuiteSettings) -> None:
         self._template = template
         self._given_options = settings.options
         offered = {

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from jevify.suites.answers import Reading
 from jevify.suites.names import plain
-from jevify.suites.settings import Settings
+from jevify.suites.settings import SuiteSettings
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Published:
     shares_images: bool = False  # an image may be the id of an earlier row
     has_broken_rows: bool = False
 
-    def completed(self, settings: Settings, columns: Sequence[str]) -> Settings:
+    def completed(self, settings: SuiteSettings, columns: Sequence[str]) -> SuiteSettings:
         """The user's own words win."""
         if settings.prompt:
             return settings

@@ -13,12 +13,12 @@ from jevify.suites.layouts.columns import is_filled, value_at
 from jevify.suites.layouts.lettering import split_question
 from jevify.suites.layouts.options import read_descriptions, read_option_columns, read_options
 from jevify.suites.layouts.pictures import read_images
-from jevify.suites.layouts.plan import Plan
+from jevify.suites.layouts.plan import ColumnRoles
 from jevify.suites.layouts.prompts import Prompter, joined
 from jevify.suites.layouts.system_one import read_question, split_request
 from jevify.suites.layouts.values import read_values
-from jevify.suites.records import MAX_ITEMS, UNSAVED, Fields, Source, located, quoted, too_many
-from jevify.suites.settings import Settings
+from jevify.suites.records import MAX_ITEMS, UNSAVED, Fields, TableSource, located, quoted, too_many
+from jevify.suites.settings import SuiteSettings
 
 NO_STATE = "no state"
 NO_VALUE = "a formula with no saved value"
@@ -30,7 +30,7 @@ _TYPES: dict[str, QuestionType] = {"choice": "choice", "noul": "noul", "score": 
 class Drafter:
     """Makes drafts of items from rows, by a layout."""
 
-    def __init__(self, source: Source, plan: Plan, settings: Settings) -> None:
+    def __init__(self, source: TableSource, plan: ColumnRoles, settings: SuiteSettings) -> None:
         self._source, self._plan, self._settings = source, plan, settings
         self._images_by_id: dict[str, tuple[Path | bytes, ...]] = {}
         with located(source.path):
@@ -100,7 +100,7 @@ class Drafter:
 
 
 def _drafts_of(
-    draft: Draft, fields: Fields, source: Source, plan: Plan, settings: Settings
+    draft: Draft, fields: Fields, source: TableSource, plan: ColumnRoles, settings: SuiteSettings
 ) -> list[Draft]:
     answer = value_at(fields, plan.answer)
     if plan.requests:
@@ -142,7 +142,7 @@ def _answer_text(value: Any) -> str | None:
     return intern(text) if text.strip() else None
 
 
-def _read_own_options(draft: Draft, fields: Fields, source: Source, plan: Plan) -> None:
+def _read_own_options(draft: Draft, fields: Fields, source: TableSource, plan: ColumnRoles) -> None:
     options = value_at(fields, plan.options)
     if draft.type == "noul" and (not options or isinstance(options, dict)):
         entry = {"type": "noul", "instructions": draft.instructions, "criteria": options or None}

@@ -8,9 +8,9 @@ from jevify.core.own_prompt import no_value
 from jevify.suites.drafts import Draft
 from jevify.suites.layouts.cells import text_of
 from jevify.suites.layouts.columns import value_at
-from jevify.suites.layouts.plan import Plan
-from jevify.suites.records import Fields, Source, listed
-from jevify.suites.settings import Settings
+from jevify.suites.layouts.plan import ColumnRoles
+from jevify.suites.records import Fields, TableSource, listed
+from jevify.suites.settings import SuiteSettings
 
 SUBJECT = "subject"  # without such a column, the file's name is the subject
 
@@ -18,7 +18,7 @@ _SPLIT = re.compile(r"[_-](test|dev|val|validation|train)$")
 
 
 def read_values(
-    draft: Draft, fields: Fields, source: Source, plan: Plan, settings: Settings
+    draft: Draft, fields: Fields, source: TableSource, plan: ColumnRoles, settings: SuiteSettings
 ) -> None:
     question = settings.prompt
     assert question and question.prompt

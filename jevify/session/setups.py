@@ -13,7 +13,7 @@ from jevify.recipe.schema import Recipe
 from jevify.recipe.tunings import Tuning, fit_for
 
 
-class Manner(NamedTuple):
+class Setup(NamedTuple):
     """The wording, the rotations and the tuning of one question."""
 
     style: Style
@@ -21,7 +21,7 @@ class Manner(NamedTuple):
     tuning: Tuning | None = None
 
 
-class Manners:
+class Setups:
     """`fits` are the tunings in force, and `notices` say why others are not."""
 
     def __init__(
@@ -57,10 +57,10 @@ class Manners:
                 f"The probe that made this recipe did not test {record.outdated}, so its numbers "
                 "may be wrong. Run: jevify probe"
             )
-        self._untuned = Manner(self.style, rotations or 1)
+        self._untuned = Setup(self.style, rotations or 1)
         self._tuned = lru_cache(maxsize=1024)(self._find_tuned)
 
-    def of(self, question: Question) -> Manner:
+    def of(self, question: Question) -> Setup:
         return self._tuned(question) if self.fits else self._untuned
 
     def with_examples(self, style: Style, state: str, questions: Sequence[Question]) -> Style:
@@ -69,11 +69,11 @@ class Manners:
             return style
         return style.but(examples=examples.before(state, questions), nearest=bool(examples.nearest))
 
-    def _find_tuned(self, question: Question) -> Manner:
+    def _find_tuned(self, question: Question) -> Setup:
         fit = fit_for(question, self.fits)
         if fit is None:
             return self._untuned
         style = self.style.but(**fit.prompt.model_dump()) if fit.prompt else self.style
         if fit.phrases and style.labels == "auto" and not share_a_first_word(question.names):
             style = style.but(labels="phrases")
-        return Manner(style, fit.rotations, fit)
+        return Setup(style, fit.rotations, fit)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from jevify.core.errors import BoundaryError, DriftError
 from jevify.core.prompt import Prompt
 from jevify.core.rows import FRAGMENT
-from jevify.reading.tally import Doubt, Tally
+from jevify.reading.tally import Tally, UnresolvedMass
 from jevify.rungs.protocol import ExactRung, Rung
 
 LEAST_LABEL_MASS = 0.01
@@ -16,7 +16,7 @@ _MOST_TOKENS_OF_A_WORD = 6
 _LEAST_MASS_TO_DRAW = 0.05
 
 
-class Climb:
+class FollowUp:
     """Further reads for one question, each where the most mass is unresolved."""
 
     def __init__(
@@ -26,7 +26,7 @@ class Climb:
         self._exact = next((rung for rung in rungs if isinstance(rung, ExactRung)), None)
         self._prompt = prompt
         self._tally = tally
-        self._index_behind = {"": index}
+        self._index_after = {"": index}
         self._tried: set[str] = set()
         self.helped_by: Rung | None = None
 
@@ -35,27 +35,27 @@ class Climb:
         for _ in range(12 + 2 * len(tally.labels.names)):
             if self._is_settled():
                 return
-            within_reach = [d for d in tally.doubts if self._can_read(d) or self._to_score(d)]
-            reach = sum(doubt.weight for doubt in within_reach)
+            within_reach = [d for d in tally.unresolved if self._can_read(d) or self._to_score(d)]
+            reach = sum(part.weight for part in within_reach)
             # More reads are wasted where nearly all the doubt is out of their reach.
             if reach <= 0.1 * (tally.most_mass - tally.mass):
                 return
-            await self._settle(max(within_reach, key=lambda doubt: doubt.weight), within_reach)
+            await self._settle(max(within_reach, key=lambda part: part.weight), within_reach)
 
     async def draw(self) -> None:
         """Where no beginning of a label can be prefilled, wait for the model to write each."""
         tally = self._tally
         for attempt in range(_MOST_DRAWS):
-            open_ones = [doubt for doubt in tally.doubts if doubt.begun and doubt.spellings]
+            open_ones = [part for part in tally.unresolved if part.begun and part.spellings]
             # A rare beginning is unlikely to be drawn.
-            if sum(doubt.total for doubt in open_ones) < _LEAST_MASS_TO_DRAW or self._is_settled():
+            if sum(part.total for part in open_ones) < _LEAST_MASS_TO_DRAW or self._is_settled():
                 return
             tokens = 2 if tally.labels.are_letters else _MOST_TOKENS_OF_A_WORD
-            rows = await self._rung.draw_behind(self._prompt, tokens, likeliest=attempt == 0)
+            rows = await self._rung.draw_after(self._prompt, tokens, likeliest=attempt == 0)
             for begun, row in rows.items():
                 # Each row may raise the doubt that the next one settles.
-                for doubt in [d for d in tally.doubts if d.begun == begun and d.spellings]:
-                    tally.add_row_behind(doubt, row)
+                for part in [d for d in tally.unresolved if d.begun == begun and d.spellings]:
+                    tally.add_row_after(part, row)
 
     def _is_settled(self) -> bool:
         tally = self._tally
@@ -63,26 +63,26 @@ class Climb:
             return tally.most_mass < LEAST_LABEL_MASS
         return tally.estimate().bound <= self._rung.tolerance
 
-    async def _settle(self, doubt: Doubt, within_reach: list[Doubt]) -> None:
-        if self._can_read(doubt):
-            begun = doubt.begun or ""
-            endings = sorted(spelling.removeprefix(begun) for spelling in doubt.spellings)
+    async def _settle(self, part: UnresolvedMass, within_reach: list[UnresolvedMass]) -> None:
+        if self._can_read(part):
+            begun = part.begun or ""
+            endings = sorted(spelling.removeprefix(begun) for spelling in part.spellings)
             row = await self._rung.read(self._prompt.but(begun=begun), endings)
             self._check_continued(begun, row.index)
-            self._tally.add_row_behind(doubt, row)
+            self._tally.add_row_after(part, row)
         elif self._exact:
             others = within_reach * (len(self._tally.labels.names) >= self._exact.batches_from)
-            queue = [text for one in (doubt, *others) for text in self._to_score(one)]
+            queue = [text for one in (part, *others) for text in self._to_score(one)]
             await self._score(self._exact, list(dict.fromkeys(queue))[: self._exact.batch])
 
     def _check_continued(self, begun: str, index: int | None) -> None:
         """A beginning is one token longer than the last. A turn that was closed adds several."""
-        before = self._index_behind[max(filter(begun.startswith, self._index_behind), key=len)]
+        before = self._index_after[max(filter(begun.startswith, self._index_after), key=len)]
         if index and before and index - before > 2:
             raise DriftError(
                 f"The prefill {begun!r} made the prompt {index - before} tokens longer"
             )
-        self._index_behind[begun] = index
+        self._index_after[begun] = index
 
     async def _score(self, exact: ExactRung, spellings: list[str]) -> None:
         self._tried.update(spellings)
@@ -97,25 +97,25 @@ class Climb:
                 for spelling in spellings:
                     await self._score(exact, [spelling])
 
-    def _can_read(self, doubt: Doubt) -> bool:
-        begun = doubt.begun
+    def _can_read(self, part: UnresolvedMass) -> bool:
+        begun = part.begun
         return bool(
             begun
-            and doubt.spellings
+            and part.spellings
             and FRAGMENT not in begun
-            and self._rung.reads_behind(self._prompt, begun)
+            and self._rung.reads_after(self._prompt, begun)
         )
 
-    def _to_score(self, doubt: Doubt) -> list[str]:
+    def _to_score(self, part: UnresolvedMass) -> list[str]:
         """A doubt's spellings that can be scored, those in the model's own habit first."""
         exact = self._exact
-        if exact is None or not doubt.weight:
+        if exact is None or not part.weight:
             return []
         habits: dict[tuple[bool, ...], float] = defaultdict(float)
         for spelling, mass in self._tally.masses.items():
             habits[_habit(spelling)] += mass
         spaced = self._prompt.spaced("") == " "
-        untried = doubt.spellings - self._tried
+        untried = part.spellings - self._tried
         ready = [
             text
             for text in self._tally.labels.spellings
