@@ -11,6 +11,7 @@ from jevify.auditing.result import Audit, SavedReference
 from jevify.auditing.saved_file import write_saved
 from jevify.auditing.sides import Kind, LiveSide, SavedSide, Side, read_all
 from jevify.auditing.weights import measure
+from jevify.core.display import counted
 from jevify.core.errors import InputError
 from jevify.core.progress import Progress
 from jevify.session import Session
@@ -57,6 +58,11 @@ async def judge(
 ) -> Audit:
     progress.say("Comparing rows")
     found = await measure(reference, audited, _shared_kind(reference, audited), texts, max_kl, seed)
+    if found.unread:
+        progress.warn(
+            f"For {counted(found.unread, 'text')} a side gave no row, as some do where the next "
+            "token is part of a character. The figure is from the others."
+        )
     progress.say("Testing the template, the tokenizer, a long prompt and images")
     findings = await Experiments(reference, audited, found, max_kl).run()
     date = f" of {reference.traits.date}" * isinstance(reference, SavedSide)

@@ -48,5 +48,7 @@ def _row_card(row: DifferingRow) -> Markup:
     return card(
         f"A row that differs by {row.kl:.2g} nats",
         f"After {row.context!r}",
-        table(("Token", "Reference", "This server"), tokens),
+        table(("Token", "Reference", "This server"), tokens)
+        if tokens
+        else tag("p", "The two lists share no token."),
     )

@@ -67,7 +67,9 @@ def read_saved(path: Path) -> SavedSide:
         raise _damaged(path, "it does not hold what an audit saves") from None
     found = saved.observations
     is_whole = {kind: len(own) for kind, own in found.items()} == counts(saved.traits, saved.texts)
-    if not (is_whole and all(one.rows for one in (*found["text"], *found["message"]))):
+    if not (
+        is_whole and all(one.rows or one.refusal for one in (*found["text"], *found["message"]))
+    ):
         raise _damaged(path, "some rows are missing")
     return saved
 

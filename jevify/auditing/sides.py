@@ -7,7 +7,13 @@ from typing import Literal, Protocol
 
 from jevify.auditing import prompts
 from jevify.auditing.observations import LISTED, Data, Observation, Traits
-from jevify.core.errors import CutPromptError, RefusedError, first_sentence
+from jevify.core.errors import (
+    CutPromptError,
+    EmptyReplyError,
+    MissingRowsError,
+    RefusedError,
+    first_sentence,
+)
 from jevify.core.prompt import Prompt
 from jevify.core.tasks import each
 from jevify.session import Session
@@ -47,18 +53,26 @@ class LiveSide:
         return await each(partial(self._observe, kind), places, width)
 
     async def _observe(self, kind: Kind, at: int) -> Observation:
-        rows = self._rows
         async with self._session.guarding():
-            if kind == "text":
-                tokens, found = await rows.of_text(self._texts[at], LISTED)
-                return Observation.of(found, tokens)
-            if kind == "message":
-                return Observation.of([await rows.after_chat(Prompt(self._texts[at]), LISTED)])
+            if kind in ("text", "message"):
+                return await self._of_text(self._texts[at], kind)
             try:
                 return await self._experiment(kind, at)
             except (RefusedError, CutPromptError) as error:
                 is_cut = isinstance(error, CutPromptError)
                 return Observation(refusal=first_sentence(error), is_cut=is_cut)
+
+    async def _of_text(self, text: str, kind: Kind) -> Observation:
+        try:
+            if kind == "message":
+                return Observation.of([await self._rows.after_chat(Prompt(text), LISTED)])
+            tokens, found = await self._rows.of_text(text, LISTED)
+        except (EmptyReplyError, MissingRowsError) as error:
+            if text.isascii():
+                raise
+            # Some servers give no row where the likeliest token is part of a character.
+            return Observation(refusal=first_sentence(error))
+        return Observation.of(found, tokens)
 
     async def _experiment(self, kind: Kind, at: int) -> Observation:
         if kind == "long text":

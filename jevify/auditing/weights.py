@@ -3,7 +3,7 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from math import log
 from statistics import fmean
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from jevify.auditing.divergence import Gap, gap, mean_and_interval
 from jevify.auditing.observations import Observation
 from jevify.auditing.result import DifferingRow, Finding
 from jevify.auditing.sides import Kind, Side
+from jevify.core.errors import InputError
 from jevify.core.intervals import Interval
 
 _FIRST_LOOK = 12  # texts; each later look has twice as many
@@ -39,7 +40,7 @@ class Pair(NamedTuple):
         return len(lengths) < 2 and all(a == b or None in (a, b) for (_, a), (_, b) in ids)
 
     def gaps(self, rounding: float) -> list[tuple[str, Gap]]:
-        """Each shared row, with the text before it. After other tokens, only the last."""
+        """Each shared row, with the text before it. On other tokens, only the last."""
         ours, theirs = self.reference, self.audited
         by_index = {row.index: row for row in theirs.rows[:-1]} if self.has_equal_tokens else {}
         before = [text for text, _ in ours.tokens]
@@ -62,6 +63,7 @@ class Measure:
     is_on_equal_tokens: bool
     kl: float
     interval: Interval
+    unread: int  # texts for which a side gave no row
 
     @property
     def rows(self) -> list[Gap]:
@@ -72,19 +74,19 @@ class Measure:
         return fmean(row.covered for row in self.rows)
 
     def finding(self, max_kl: float) -> Finding:
-        (low, high), after = self.interval, "equal tokens"
+        (low, high), basis = self.interval, "equal tokens"
         if not self.is_on_equal_tokens:
             return Finding(
                 "not tested", "The two sides read other tokens, so the figure includes that."
             )
         if self.kind == "message":
-            after = "prompts of equal length (a template of the same length would look alike)"
+            basis = "prompts of equal length (a template of the same length would look alike)"
         if low > max_kl:
-            return Finding("differs", f"After {after}, the rows are further apart than the limit.")
+            return Finding("differs", f"On {basis}, the rows are further apart than the limit.")
         if self.covered < _LEAST_COVERED:
             return self._by_own_tokens(max_kl)
         if high < max_kl:
-            return Finding("same", f"After {after}, the rows are within the limit.")
+            return Finding("same", f"On {basis}, the rows are within the limit.")
         return Finding(
             "not shown", f"After all {len(self.pairs)} texts, the interval still holds the limit."
         )
@@ -118,10 +120,17 @@ async def measure(
     sizes = (_FIRST_LOOK * 2**doublings for doublings in range(len(texts)))
     looks = [*takewhile(lambda size: size < len(texts), sizes), len(texts)]
     rounding, pairs = reference.traits.rounding + audited.traits.rounding, list[Pair]()
-    for size in looks:
-        places = order[len(pairs) : size]
+    unread: list[str] = []
+    for start, size in pairwise([0, *looks]):
+        places = order[start:size]
         read = await reference.read(kind, places), await audited.read(kind, places)
-        pairs += map(Pair, (texts[at] for at in places), *read)
+        for pair in map(Pair, (texts[at] for at in places), *read):
+            if refusal := pair.reference.refusal or pair.audited.refusal:
+                unread.append(refusal)
+            else:
+                pairs.append(pair)
+        if len(unread) > len(pairs):
+            raise InputError(f"Most texts give no row: {unread[0]}. Choose other `texts`.")
         equal = [pair for pair in pairs if pair.has_equal_tokens]
         is_equal = 2 * len(equal) > len(pairs)
         gaps = [pair.gaps(rounding) for pair in (equal if is_equal else pairs)]
@@ -129,7 +138,7 @@ async def measure(
         kl, interval = mean_and_interval(
             [[g.kl for _, g in own] for own in gaps], _ALPHA / len(looks), seed
         )
-        found = Measure(kind, pairs, gaps, is_equal, kl, interval)
+        found = Measure(kind, pairs, gaps, is_equal, kl, interval, len(unread))
         if found.finding(max_kl).outcome != "not shown":
             break
     return found

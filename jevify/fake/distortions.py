@@ -128,12 +128,12 @@ def _merge_colons(rows: list[ScoredToken]) -> list[ScoredToken]:
     for row in rows:
         before = [earlier.token.text.strip() for earlier in merged[-2:]]
         if before == ["Answer", ":"] and row.token.text.startswith(" "):
-            row = _behind_colon(row, merged.pop().token)
+            row = _after_colon(row, merged.pop().token)
         merged.append(row)
     return merged
 
 
-def _behind_colon(row: ScoredToken, colon: ListedToken) -> ScoredToken:
+def _after_colon(row: ScoredToken, colon: ListedToken) -> ScoredToken:
     def join(entry: ListedToken) -> ListedToken:
         piece = b":" + (entry.piece or b"")
         joined = replace(entry, id=entry.id + _MERGED_IDS, text=":" + entry.text, piece=piece)

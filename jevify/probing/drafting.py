@@ -38,14 +38,14 @@ class Target:
 
 
 async def probe_into(
-    path: Path, target: Target, chosen: ProbeOptions, progress: Progress
+    path: Path, target: Target, options: ProbeOptions, progress: Progress
 ) -> Recipe:
     before = RecipeFile.read(path) if path.exists() else None
-    if chosen.prompt and chosen.prompt.prompt and not chosen.mode:
-        chosen = replace(chosen, mode="chat" if chosen.prompt.prompt.is_chat else "raw")
-    file = _draft(path, before, target, chosen)
+    if options.prompt and options.prompt.prompt and not options.mode:
+        options = replace(options, mode="chat" if options.prompt.prompt.is_chat else "raw")
+    file = _draft(path, before, target, options)
     if before and not target.force:
-        chosen = _as_before(before, chosen)
+        options = _as_before(before, options)
     recipe = asked = file.parse(settings_only=True)
     others: list[str] = []
     template: list[str] = []
@@ -58,7 +58,7 @@ async def probe_into(
             file = file.with_setting("endpoint", "model", model)
         recipe = file.parse(settings_only=True)
         asked = recipe.but(endpoint=recipe.endpoint.but(model=model))
-    record = await run_probe(asked, chosen, progress, others)
+    record = await run_probe(asked, options, progress, others)
     tokens = unknown_markers([*record.special_tokens, *template])
     record = record.but(
         settings=recipe.settings(), model=asked.endpoint.model, special_tokens=tokens
@@ -69,17 +69,17 @@ async def probe_into(
         if file.text != before.text:
             raise InputError(f"{path} was edited during the probe, and is left alone. Probe again.")
         file = now
-    if chosen.prompt:
+    if options.prompt:
         progress("Proving the prompt")
         async with Session(recipe.but(probe=record), tuned=False) as session:
-            await session.prove(chosen.prompt)
+            await session.prove(options.prompt)
     file = file.with_block("probe", record)
     file.save()
     return file.parse(settings_only=True).but(probe=record)
 
 
 def _draft(
-    path: Path, before: RecipeFile | None, target: Target, chosen: ProbeOptions
+    path: Path, before: RecipeFile | None, target: Target, options: ProbeOptions
 ) -> RecipeFile:
     RecipeFile(path, "").require_writable()
     url, model = _endpoint(target)
@@ -111,7 +111,7 @@ def _draft(
             now.endpoint.api_key_env,
             target.api_key_env or ("" if elsewhere else None),
         ),
-        ("prompt", "mode", now.prompt.mode, chosen.mode),
+        ("prompt", "mode", now.prompt.mode, options.mode),
         ("prompt", "think_tokens", now.prompt.think_tokens or None, target.think_tokens),
     )
     for block, name, old, new in changes:
@@ -126,20 +126,22 @@ def _draft(
     return file
 
 
-def _as_before(before: RecipeFile, chosen: ProbeOptions) -> ProbeOptions:
+def _as_before(before: RecipeFile, options: ProbeOptions) -> ProbeOptions:
     """A plain re-probe keeps a rung that was insisted on, and estimates that were accepted."""
     try:
         record = before.parse().probe
     except InputError:
         record = None
-    if record and record.canary_tokens and not chosen.prompt:
+    if record and record.canary_tokens and not options.prompt:
         raise InputError(
             f"{before.path} was probed for one prompt. Give `prompt` again, or add `force=True`."
         )
     if record and record.rung == "sampled":
-        chosen = replace(chosen, allow_estimate=True)
+        options = replace(options, allow_estimate=True)
     return (
-        replace(chosen, rung=chosen.rung or record.rung) if record and record.insisted else chosen
+        replace(options, rung=options.rung or record.rung)
+        if record and record.insisted
+        else options
     )
 
 

@@ -62,15 +62,15 @@ class ProbeOptions:
 
 
 async def run_probe(
-    recipe: Recipe, chosen: ProbeOptions, progress: Progress, other_models: Sequence[str] = ()
+    recipe: Recipe, options: ProbeOptions, progress: Progress, other_models: Sequence[str] = ()
 ) -> Record:
     samples = min(recipe.prompt.samples, _SAMPLES_IN_A_PROBE)
     source = RungSource(recipe.but(prompt=recipe.prompt.but(samples=samples)))
     try:
         with counting() as ledger:
             record = await _Prober(
-                Trial(source, own_question=chosen.prompt, other_models=other_models),
-                chosen,
+                Trial(source, own_question=options.prompt, other_models=other_models),
+                options,
                 progress,
             ).run()
         return record.but(requests=ledger.requests)
@@ -109,10 +109,10 @@ async def check_record(recipe: Recipe, progress: Progress) -> Record:
 
 
 class _Prober:
-    def __init__(self, trial: Trial, chosen: ProbeOptions, progress: Progress) -> None:
+    def __init__(self, trial: Trial, options: ProbeOptions, progress: Progress) -> None:
         self._trial = trial
         self._recipe = trial.source.recipe
-        self._chosen = chosen
+        self._options = options
         self._progress = progress
         self._proofs: dict[RungName, Proof] = {}
         self._agreeing: set[agreement.Pair] = set()
@@ -120,7 +120,7 @@ class _Prober:
         self._tried: set[RungName] = set()
 
     async def run(self) -> Record:
-        wanted = self._chosen.mode or self._recipe.prompt.mode
+        wanted = self._options.mode or self._recipe.prompt.mode
         # The last resorts come after real rows in either mode.
         for resort in (None, *_LAST_RESORTS):
             for mode in (wanted,) if wanted else ("chat", "raw"):
@@ -129,7 +129,7 @@ class _Prober:
                     return await self._record(*chosen)
                 # Raw mode is for servers without chat rows, not a way round a model's habits.
                 is_futile = resort == "native" or (
-                    not resort and self._chosen.rung in _LAST_RESORTS
+                    not resort and self._options.rung in _LAST_RESORTS
                 )
                 if self._had_rows or self._trial.has_seen(ThinkingError) or is_futile:
                     break
@@ -144,7 +144,7 @@ class _Prober:
                 self._progress(f"Trying {name}" + " on a raw prompt" * (mode == "raw"))
                 self._trial.proofs = self._proofs
                 proof = await prove(self._trial, name, mode)
-                wished_for = self._chosen.rung in (None, name)
+                wished_for = self._options.rung in (None, name)
                 self._had_rows |= proof.proven and proof.mode == mode and wished_for
                 # The reason that matters is why the first choice of mode failed.
                 keep_reason = known and name in self._tried and not (known.proven or proof.proven)
@@ -153,14 +153,14 @@ class _Prober:
         if not resort:
             self._progress("Comparing the rungs")
             self._proofs, self._agreeing = await agreement.cross_check(
-                self._trial, self._proofs, self._chosen.rung
+                self._trial, self._proofs, self._options.rung
             )
 
     def _excuse(self, name: RungName, resort: RungName | None) -> str | None:
-        is_local, insisted = self._recipe.endpoint.is_local, self._chosen.rung
+        is_local, insisted = self._recipe.endpoint.is_local, self._options.rung
         if (name == "local_logits") != is_local:
             return "needs a server" if is_local else "needs the embedded engine"
-        if name == "sampled" and not self._chosen.allow_estimate:
+        if name == "sampled" and not self._options.allow_estimate:
             return "an estimate; tried only where estimates are allowed"
         if insisted == "native" != name:
             return "not tried"
@@ -169,11 +169,11 @@ class _Prober:
 
     async def _choose(self, mode: Mode) -> tuple[RungName, PrefillResult] | None:
         for name, proof in self._proofs.items():
-            if proof.proven and proof.mode == mode and self._chosen.rung in (None, name):
+            if proof.proven and proof.mode == mode and self._options.rung in (None, name):
                 self._progress(f"Finding the prefill on {name}")
                 try:
                     rung = self._trial.source.rung(name, proof)
-                    if self._chosen.prompt:
+                    if self._options.prompt:
                         return name, await without_prefill(rung, self._recipe.prompt)
                     return name, await find_prefill(rung, self._recipe.prompt)
                 except (RefusedError, VerificationError) as symptom:
@@ -186,7 +186,7 @@ class _Prober:
             proofs[name] = proofs[name].but(lean_k=behaviour.lean_k(finding.readings))
         mode = proofs[name].mode
         others = agreement.stand_ins(name, proofs, self._agreeing, prefill, mode)
-        for other in () if self._chosen.rung else others:
+        for other in () if self._options.rung else others:
             proofs[other] = proofs[other].but(backup=True)
         in_use = [name, *(other for other in others if proofs[other].backup)]
 
@@ -230,7 +230,7 @@ class _Prober:
         return Record(
             version=2,
             rung=name,
-            insisted=self._chosen.rung is not None,
+            insisted=self._options.rung is not None,
             mode=mode,
             rungs=proofs,
             prompt_rows_after_answer=self._rows_after_answer(name),
@@ -310,7 +310,7 @@ class _Prober:
     def _add_notes(self, name: RungName, finding: PrefillResult) -> None:
         proof = self._proofs[name]
         if name == "native":
-            advice = "" if self._chosen.rung else " No other rung could be proven."
+            advice = "" if self._options.rung else " No other rung could be proven."
             self._trial.note(f"The server words each prompt, and no row is verified.{advice}")
             return
         if (budget := self._recipe.prompt.think_tokens) and SWITCH_NAMES & proof.fields.keys():
@@ -318,7 +318,7 @@ class _Prober:
                 f"No row could be read after the model's own reasoning within {budget} tokens. "
                 "Its thinking is off, and it is asked to reason in plain text first."
             )
-        if proof.mode == "raw" and not (self._chosen.mode or self._recipe.prompt.mode):
+        if proof.mode == "raw" and not (self._options.mode or self._recipe.prompt.mode):
             self._trial.note("Only a raw route gives rows: prompts go without the chat template.")
         if ours := _OUR_FIELDS & self._recipe.endpoint.extra_body.keys():
             self._trial.note(f"jevify sets {', '.join(sorted(ours))} itself, over extra_body.")
@@ -330,14 +330,14 @@ class _Prober:
                 "No prefill is continued, so an option's word of several tokens takes more "
                 "requests, or leaves a wide bound. prompt.labels: letters avoids that."
             )
-        if finding.worst.tally.mass < 0.5 and not self._chosen.prompt:
+        if finding.worst.tally.mass < 0.5 and not self._options.prompt:
             self._trial.note(
                 f"On one test question the labels held only {finding.worst.tally.mass:.2g}; "
                 f"the model wanted to say {finding.worst.row.describe(2)}."
             )
 
     def _nothing_proven(self, wanted: Mode | None) -> str:
-        insisted, proofs = self._chosen.rung, self._proofs
+        insisted, proofs = self._options.rung, self._proofs
         lines = [f"{insisted} could not be proven." if insisted else "No rung could be proven."]
         for name, proof in proofs.items():
             lines.append(f"  {name}: {proof.reason or f'proven in {proof.mode} mode'}")
@@ -351,7 +351,7 @@ class _Prober:
             lines.append(channel.http.key_advice)
         elif self._trial.has_seen(EmptyReplyError):
             lines.append("No token budget gets round the lost batch. Upgrade the server.")
-        elif channel and not (self._chosen.allow_estimate or self._had_rows):
+        elif channel and not (self._options.allow_estimate or self._had_rows):
             lines.append(
                 "Turn logprobs on in the server, or accept estimates: `allow_estimate=True`."
             )

@@ -84,7 +84,7 @@ async def check_canaries(
             raise
         raise DriftError(f"A read that was proven now fails ({first_sentence(error)})") from None
     if moved := record.moved_canary(as_logprobs(readings)):
-        raise DriftError(f"Other weights or another template are behind this name: {moved}")
+        raise DriftError(f"Other weights or another template answer under this name: {moved}")
 
 
 def enough_mass(own: float) -> float:

@@ -57,7 +57,7 @@ class ReplyRowRung(HttpRung):
         raise EmptyReplyError
 
     def answer_position(self, reply: Reply) -> Position:
-        positions = self._behind_reasoning(reply) if self.proof.thinks else reply.positions
+        positions = self._after_reasoning(reply) if self.proof.thinks else reply.positions
         if not positions:
             raise MissingRowsError(
                 f"The reply ({self.quote(reply)}) came without logprobs. "
@@ -76,7 +76,7 @@ class ReplyRowRung(HttpRung):
             raise ThinkingError(f"it was still reasoning after {self.channel.think_tokens} tokens")
         return answer
 
-    def _behind_reasoning(self, reply: Reply) -> tuple[Position, ...]:
+    def _after_reasoning(self, reply: Reply) -> tuple[Position, ...]:
         answer = self.answer_text(Prompt(""), reply).strip()
         positions = reply.positions
         said = "".join(position.token.text for position in positions)

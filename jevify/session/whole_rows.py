@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from jevify.core.errors import InputError
+from jevify.core.errors import EmptyReplyError, InputError, MissingRowsError
 from jevify.core.prompt import Prompt
 from jevify.core.rows import Row
 from jevify.rungs.prompt_rows import PromptRowRung
@@ -58,7 +58,14 @@ class WholeRows:
     async def after_chat(self, prompt: Prompt, k: int) -> Row:
         able = [rung for rung in self._in_chat if rung.proof.images or not prompt.images]
         rung = await self._for_any_roles(able[0], prompt)
-        return await rung.top(prompt, _most_listed(rung, k, prompt.text))
+        try:
+            return await rung.top(prompt, _most_listed(rung, k, prompt.text))
+        except (EmptyReplyError, MissingRowsError):
+            # llama-server gives no row where it writes part of a character, unless it is forced.
+            forced = [one for one in able if one.name == "forced"]
+            if not forced or prompt.text.isascii():
+                raise
+        return await forced[0].top(prompt, k)
 
     async def rendered(self, prompt: Prompt) -> str | None:
         for rung in self._in_chat:

@@ -15,7 +15,8 @@ from jevify.auditing.divergence import _student, gap, mean_and_interval
 from jevify.auditing.observations import Listed
 from jevify.auditing.result import MAX_KL
 from jevify.fake import FakeServer, ToyModel
-from jevify.fake.sampling import scaled
+from jevify.fake.job import Generation
+from jevify.fake.sampling import sampling_row, scaled
 
 FAULTS = {
     "other-weights": "weights",
@@ -212,3 +213,25 @@ def test_the_interval_holds_the_mean_of_skewed_texts():
         held += low <= math.exp(0.7**2 / 2) <= high
     assert held >= 96
     assert _student(0.99, 5) == pytest.approx(stats.t.ppf(0.99, 5), rel=0.01)
+
+
+class Splitting(ToyModel):
+    """After Chinese, its likeliest token is the first byte of a character."""
+
+    def rows(self, prompt, start):
+        rows = super().rows(prompt, start)
+        if "雨".encode() in b"".join(map(self.piece, prompt.ids)):
+            first_byte = self.encode("雨").ids[-3]
+            bias = Generation(False, logit_bias={first_byte: 30})
+            rows[-1] = sampling_row(rows[-1], bias, frozenset())
+        return rows
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("can_force", [True, False])
+def test_a_row_that_the_server_withholds_is_forced_or_left_out(cli, probed, can_force):
+    probed("llama-server", model=Splitting(), faults=[] if can_force else ["forcing-ignored"])
+    Path("texts.txt").write_text("\n".join([*(f"Day {at} was" for at in range(7)), "今天下雨"]))
+    cli("audit", "--save", "saved.gz", "--texts", "texts.txt").failed(0)
+    ran = cli("audit", "--against", "saved.gz", "--json")
+    assert (ran.json()["texts"], "For 1 text a side" in ran.err) == (7 + can_force, not can_force)

@@ -11,7 +11,7 @@ from jevify.core.images import load_image
 from jevify.runs import RunFolder, load_runs, summarize, write_report
 from tests.runs.run_builders import answered, failed, run_of
 
-pytestmark = [pytest.mark.live, pytest.mark.xdist_group("browser")]
+pytestmark = pytest.mark.live
 
 MARKUP = "</script><img src=x><b>bold</b>"
 UNBROKEN = "https://example.invalid/" + "a_very_long_name_" * 12
@@ -24,27 +24,23 @@ CUT_OFF = """(onPaper) => [...document.querySelectorAll("html, body *:not(svg *,
       || (box.tagName !== "HTML" && box.scrollHeight > box.clientHeight + 1);
     return isOver && (how === "hidden" || (onPaper && how === "auto"));
   }).map((box) => `${box.tagName}.${box.getAttribute("class")}`)"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    assert shutil.which("chromium"), "chromium is not on the PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+INK_AND_GROUND = "((style) => [style.color, style.colorScheme])(getComputedStyle(document.body))"
 
 
 @contextmanager
-def opened(browser, path):
+def opened(path):
     """Fails on a script's error, on anything that the page's policy blocks, and on any request."""
-    page, url, faults = browser.new_page(), Path(path).absolute().as_uri(), []
-    page.on("pageerror", faults.append)
-    page.on("console", lambda said: faults.append(said.text))
-    page.on("request", lambda sent: sent.url == url or faults.append(sent.url))
-    page.goto(url)
-    yield page
-    page.close()
+    from playwright.sync_api import sync_playwright
+
+    assert shutil.which("chromium"), "chromium is not on the PATH"
+    url, faults = Path(path).absolute().as_uri(), []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.on("pageerror", lambda error: faults.append(error.message))
+        page.on("console", lambda said: faults.append(said.text))
+        page.on("request", lambda sent: sent.url == url or faults.append(sent.url))
+        page.goto(url)
+        yield page
     assert faults == []
 
 
@@ -60,12 +56,12 @@ def report_of(results):
     return "report.html"
 
 
-def test_a_reader_can_filter_14000_items(browser):
+def test_a_reader_can_filter_14000_items():
     groups = ("even", "odd")
     results = [
         answered(at, question=f"Question number {at}", group=groups[at % 2]) for at in range(14_000)
     ]
-    with opened(browser, report_of(results)) as page:
+    with opened(report_of(results)) as page:
         ids, count = page.locator("#rows .id").all_text_contents, page.locator("#count").inner_text
         first = ids()
         assert (first[:3], len(first)) == (["mistake", "broken", "0"], 50)
@@ -111,10 +107,10 @@ def write_audit(cli, server):
 
 
 @pytest.mark.parametrize("kind", ["scored", "unscored", "audit"])
-def test_nothing_is_cut_off_and_text_stays_text(browser, cli, probed, kind):
+def test_nothing_is_cut_off_and_text_stays_text(cli, probed, kind):
     server = probed("openrouter")
     path = write_audit(cli, server) if kind == "audit" else write_scored(cli, kind == "scored")
-    with opened(browser, path) as page:
+    with opened(path) as page:
         assert MARKUP in page.inner_text("body")
         assert page.locator("b, img[src=x]").count() == 0
         inks = {}
@@ -123,7 +119,7 @@ def test_nothing_is_cut_off_and_text_stays_text(browser, cli, probed, kind):
                 page.emulate_media(media=media, color_scheme=scheme)
                 page.set_viewport_size({"width": width, "height": 900})
                 assert page.evaluate(CUT_OFF, media == "print") == [], (media, width)
-                inks[media, scheme] = page.evaluate("getComputedStyle(document.body).color")
+                inks[media, scheme] = page.evaluate(INK_AND_GROUND)
         assert inks["screen", "light"] != inks["screen", "dark"]
         # Paper is white whatever the theme, and pale ink would not show on it.
-        assert inks["print", "dark"] == inks["print", "light"] == inks["screen", "light"]
+        assert inks["print", "dark"] == [inks["screen", "light"][0], "light"]
