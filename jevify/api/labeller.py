@@ -84,9 +84,10 @@ class Labeller:
         if not isinstance(batch, Mapping):
             return self._labelled(batch)
         rows = [dict(zip(batch, cells, strict=True)) for cells in zip(*batch.values(), strict=True)]
-        labelled = self._labelled(rows) if rows else [{}]
+        # An empty batch gets its new columns from a row with nothing to ask.
+        labelled = self._labelled(rows or [dict.fromkeys(batch)])
         added = (name for name in labelled[0] if name not in batch)
-        return {**batch, **{name: [row[name] for row in labelled] for name in added}}
+        return {**batch, **{name: [row[name] for row in labelled[: len(rows)]] for name in added}}
 
     def close(self) -> None:
         """Close the connections. An actor's end with its process."""
@@ -101,7 +102,7 @@ class Labeller:
         session, progress = self._session, self._progress
         plan = _BatchPlan(open_table(rows, None, is_known), None, self._chosen, progress)
         job = LabelJob(plan, Recipes([session], [""], agree=1), progress)
-        prompter = RowPrompter(plan.questions, session.setups, plan.parts, {}, plan.survey.digests)
+        prompter = RowPrompter(plan.questions, session.setups, plan.shown, {}, plan.survey.digests)
         with closing(Store(None)) as store:
             job.answer(Answerer(session, prompter, store, progress))
         return job.result().table
@@ -111,7 +112,7 @@ class _BatchPlan(Plan):
     """A batch has no golds, and may have nothing to ask."""
 
     def _take_survey(self, readers: Mapping[str, GoldReader]) -> Survey:
-        return Survey(self.table, self.parts, {}, lambda *_: None)
+        return Survey(self.table, self.shown, {}, lambda *_: None)
 
 
 class _Log(Progress):

@@ -134,7 +134,7 @@ def _check_numbers(
         raise InputError("`agree` is how far to agree with a second recipe. Name it in `escalate`.")
     if agree is not None and not 0 < agree <= 1:
         raise InputError("`agree` is a fraction above 0 and up to 1, such as 0.95.")
-    if review is not None and not (review >= 1 and has_out):
+    if review is not None and not (type(review) is int and review >= 1 and has_out):
         raise InputError("`review` is a number of rows, which are written beside `out`.")
 
 

@@ -108,8 +108,8 @@ def label(
     say(f"Wrote {', '.join(result.files)}.")
     if result.failed:
         suggest("run the same command again, to retry the rows that failed.")
-    elif result.files[1:] and not gold:
-        suggest(f"fill in {result.files[1]}, then run this again with --gold {result.files[1]}")
+    elif not gold and (sample := next((f for f in result.files[1:] if ".review." in f), None)):
+        suggest(f"fill in {sample}, then run this again with --gold {sample}")
     elif any(one.shares_of == "model" for one in result.questions.values()):
         suggest("these shares include the model's mistakes. For true ones, add --review 200.")
     raise Exit(result.exit_code)

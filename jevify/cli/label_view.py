@@ -23,7 +23,7 @@ def show_labelling(result: Labelling) -> None:
     if result.requests_saved is not None:
         saved = counted(result.requests_saved, "request")
         screen.sentence(
-            f"The second recipe answered {counted(result.escalated, 'row')}. That saved {saved}."
+            f"{counted(result.escalated, 'row')} went to the second recipe. That saved {saved}."
             if result.requests_saved
             else "Escalating saved nothing: the second recipe answered every row.",
         )

@@ -28,6 +28,7 @@ from jevify.labelling.result import Labelling
 from jevify.labelling.review import review_paths
 from jevify.labelling.table import Table
 from jevify.labelling.writing import Output
+from jevify.labelling.writing.parquet import shared_schema
 from jevify.recipe.schema import Recipe
 from jevify.session.settings import SessionSettings
 from jevify.suites.formats.grid import Knows
@@ -100,7 +101,7 @@ def label_on_ray(
     progress: Progress,
 ) -> Labelling:
     variables = [name for recipe in recipes for name in key_variables(recipe)]
-    with connected(address), _holding(paths.stores):
+    with connected(address), _holding(paths.stores, paths.out.beside(".answers")):
         with _marked(paths) as marks:
             check_nodes(variables, [*paths.given, *marks])
         files = each_in_a_task(partial(TableFile.open, knows=knows), paths.files)
@@ -123,7 +124,7 @@ def label_on_ray(
 
 
 def _parts_folder(out: Location, plan: CorpusPlan, progress: Progress) -> PartsFolder:
-    schema = shared = parts_folder.shared_schema(plan.files)
+    schema = shared = shared_schema([file.saved for file in plan.files])
     if shared is None:
         types = each_in_a_task(parts_folder.column_types, plan.files)
         schema = parts_folder.joined_schema(types, progress.warn)
@@ -131,17 +132,17 @@ def _parts_folder(out: Location, plan: CorpusPlan, progress: Progress) -> PartsF
 
 
 @contextmanager
-def _holding(stores: Location) -> Iterator[None]:
-    """An object store has no locks. There, the last step notices another run's parts."""
+def _holding(*folders: Location) -> Iterator[None]:
+    """The stores, and the usual place of the output's, which stands for the output itself."""
     with ExitStack() as stack:
-        if not stores.uri:
+        for stores in {str(one): one for one in folders if not one.uri}.values():
             with stores.reporting("written"):
                 try:
                     stack.enter_context(FileLock((stores / ".lock").path, blocking=False))
                 except Timeout:
                     raise InputError(
                         f"Another run is writing to {stores}. Wait for it, or choose another "
-                        "`out` or `store`."
+                        "`out` and `store`."
                     ) from None
         yield
 

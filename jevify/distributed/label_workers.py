@@ -18,8 +18,8 @@ from jevify.distributed.surveying import on_table
 from jevify.labelling.answering import Answerer, Task
 from jevify.labelling.answers import Answers, Failure, Mark, NewColumn
 from jevify.labelling.examples import Chooser
-from jevify.labelling.parts import Parts, Subject
 from jevify.labelling.posing import RowPrompter
+from jevify.labelling.shown import ShownColumns, Subject
 from jevify.labelling.store import Store, StoredReading
 from jevify.labelling.survey import Digests, Survey, digest_of
 from jevify.session.settings import SessionSettings
@@ -33,7 +33,7 @@ class Assignment:
 
     questions: Mapping[str, Question]
     options: Mapping[str, Sequence[str]]
-    parts: Parts
+    shown: ShownColumns
     choosers: Mapping[str, Chooser]
     marks: Mapping[str, Sequence[Mark]]
     golds: Mapping[str, Mapping[int, int]]
@@ -63,10 +63,10 @@ class PartAnswerer:
         job = self._job
         if isinstance(part, list):
             return self._answer(part, {}, 0, job.stores / f"v{VERSION}-examples.sqlite")
-        parts = on_table(job.parts, part.table())
-        unasked = Survey(parts.table, parts, {}, lambda *_: None).unasked
+        shown = on_table(job.shown, part.table())
+        unasked = Survey(shown.table, shown, {}, lambda *_: None).unasked
         start = part.file.start + part.start
-        done = self._answer(list(parts.subjects()), unasked, start, store_of(job.stores, part))
+        done = self._answer(list(shown.subjects()), unasked, start, store_of(job.stores, part))
         if job.output:
             columns = (own.columns(id, job.marks[id]) for id, own in done.answers.items())
             job.output.write(part, [one for own in columns for one in own], 0)
@@ -92,7 +92,7 @@ class PartAnswerer:
             return not job.wanted or bool(job.wanted[id][start + place])
 
         task = Task(lambda: subjects, answers, golds, wants)
-        prompter = RowPrompter(job.questions, session.setups, job.parts, job.choosers, Digests())
+        prompter = RowPrompter(job.questions, session.setups, job.shown, job.choosers, Digests())
         with _borrowed(kept) as store:
             answerer = Answerer(session, prompter, store, self._progress)
             answerer.answer(task, images=any(isinstance(s, Subject) and s.images for s in subjects))

@@ -68,7 +68,7 @@ class CorpusJob(LabelJob):
         job = Assignment(
             questions=plan.questions,
             options={id: own.names for id, own in task.answers.items()},
-            parts=on_table(plan.parts, Table([])),
+            shown=on_table(plan.shown, Table([])),
             choosers=plan.choosers,
             marks=self._marks,
             golds=task.golds,
@@ -135,7 +135,7 @@ class _PoolAnswerer(Answerer):
     ) -> None:
         self.session, self.requests = session, 0
         self.prompter = RowPrompter(
-            plan.questions, session.setups, plan.parts, plan.choosers, plan.survey.digests
+            plan.questions, session.setups, plan.shown, plan.choosers, plan.survey.digests
         )
         self._job, self._settings = job, settings
 

@@ -11,9 +11,7 @@ from jevify.distributed.corpus import TableFile, TablePart
 from jevify.distributed.locations import Location
 from jevify.labelling.answers import NewColumn
 from jevify.labelling.table import Table
-from jevify.labelling.writing.cells import as_cell_text
-from jevify.labelling.writing.parquet import cells_of, infer_types
-from jevify.suites.records import listed
+from jevify.labelling.writing import parquet
 
 VERSION = 1
 
@@ -34,35 +32,15 @@ def unfinished(out: Location) -> Location:
     return out.beside(".unfinished")
 
 
-def shared_schema(files: Sequence[TableFile]) -> Any:
-    """That of Parquet files which agree. Else None, and each file's types must be found."""
-    schema = files[0].saved.schema
-    is_shared = schema and all(
-        one.saved.schema and one.saved.schema.equals(schema) for one in files
-    )
-    return schema if is_shared else None
-
-
 def column_types(file: TableFile) -> dict[str, Any]:
-    return infer_types(Table([file.source()]))
+    return parquet.infer_types(Table([file.source()]))
 
 
 def joined_schema(types: Sequence[Mapping[str, Any]], warn: Warn) -> Any:
     """One for all parts, so that they read as one table."""
-    import pyarrow
-
-    def joined(kinds: list[Any]) -> Any:
-        try:
-            schemas = [pyarrow.schema({"": kind}) for kind in set(kinds)]
-            return pyarrow.unify_schemas(schemas, promote_options="permissive").types[0]
-        except (pyarrow.ArrowException, TypeError):
-            return None
-
     names = dict.fromkeys(name for own in types for name in own)
-    found = {name: joined([own[name] for own in types if name in own]) for name in names}
-    if mixed := [name for name, kind in found.items() if kind is None]:
-        warn(f"These columns mix types, and are written as text: {listed(mixed)}.")
-    return pyarrow.schema({name: kind or pyarrow.string() for name, kind in found.items()})
+    kinds = {name: [own[name] for own in types if name in own] for name in names}
+    return parquet.schema_of({name: parquet.joined_type(own) for name, own in kinds.items()}, warn)
 
 
 @dataclass(frozen=True)
@@ -80,10 +58,10 @@ class PartsFolder:
         from pyarrow.parquet import write_table
 
         start, places = part.file.start + part.start, range(first, first + part.rows)
-        table = self._as_arrow(part)
-        types = {str: pyarrow.string(), float: pyarrow.float64(), bool: pyarrow.bool_()}
-        for name, kind, value in added:
-            table = table.append_column(name, pyarrow.array(map(value, places), types[kind]))
+        with parquet.fitting_arrow():
+            table = parquet.with_added(
+                pyarrow.Table.from_batches(self._batches(part)), added, places
+            )
         table = table.append_column(
             self.place_column, pyarrow.array(range(start, start + part.rows), pyarrow.int64())
         )
@@ -106,17 +84,10 @@ class PartsFolder:
         self.out.delete()
         folder.move_folder(self.out)
 
-    def _as_arrow(self, part: TablePart) -> Any:
-        import pyarrow
-
+    def _batches(self, part: TablePart) -> Any:
         if self.passes_through:
-            return pyarrow.Table.from_batches(part.content)
-        rows, columns = [row.values for _, row in part.table().rows()], {}
-        for name, kind in zip(self.schema.names, self.schema.types, strict=True):
-            columns[name] = cells_of(rows, name)
-            if kind == pyarrow.string():
-                columns[name] = [c if c is None else as_cell_text(c) for c in columns[name]]
-        return pyarrow.Table.from_pydict(columns, self.schema)
+            return part.content
+        return [parquet.as_batch([row.values for _, row in part.table().rows()], self.schema)]
 
 
 def _name(start: int) -> str:

@@ -11,16 +11,16 @@ from jevify.core.progress import Progress
 from jevify.distributed.corpus import TableFile
 from jevify.distributed.pool import each_in_a_task
 from jevify.labelling.gold import GoldReader
-from jevify.labelling.parts import Parts
 from jevify.labelling.plan import LabelOptions, Plan, count_known
+from jevify.labelling.shown import ShownColumns
 from jevify.labelling.survey import Survey
 from jevify.labelling.table import Table
 from jevify.labelling.writing import Output
 
 
-def on_table(parts: Parts, table: Table) -> Parts:
+def on_table(shown: ShownColumns, table: Table) -> ShownColumns:
     """The same columns of other rows. They are chosen once, so that all parts have one prompt."""
-    moved = copy(parts)
+    moved = copy(shown)
     moved.table = table
     return moved
 
@@ -51,9 +51,9 @@ class CorpusPlan(Plan):
     def _take_survey(self, readers: Mapping[str, GoldReader]) -> Survey:
         self.by_row |= bool(readers)
         output = self.output and Output(self.output.path, Table([]))
-        parts = on_table(self.parts, Table([]))
-        work = partial(_survey, parts, readers, output, self.example_texts, self.by_row)
-        whole = Survey(Table([]), parts, readers, lambda *_: None)
+        shown = on_table(self.shown, Table([]))
+        work = partial(_survey, shown, readers, output, self.example_texts, self.by_row)
+        whole = Survey(Table([]), shown, readers, lambda *_: None)
         for at, (own, empty, known) in enumerate(each_in_a_task(work, self.files)):
             start = whole.rows
             self.files[at] = replace(self.files[at], start=start)
@@ -67,7 +67,7 @@ class CorpusPlan(Plan):
             self.empty += empty
             self._known += known
         if self.empty + sum(bool(why.exit_code) for why in whole.unasked.values()) == whole.rows:
-            raise whole.nothing_to_ask(self.parts)
+            raise whole.nothing_to_ask(self.shown)
         return whole
 
     def _count_overlap(self) -> int:
@@ -75,17 +75,17 @@ class CorpusPlan(Plan):
 
 
 def _survey(
-    parts: Parts,
+    shown: ShownColumns,
     readers: Mapping[str, GoldReader],
     output: Output | None,
     example_texts: set[str],
     by_row: bool,
     file: TableFile,
 ) -> _FileSurvey:
-    parts = on_table(parts, Table([file.source()]))
-    survey = Survey(parts.table, parts, readers, output.check if output else lambda *_: None)
+    shown = on_table(shown, Table([file.source()]))
+    survey = Survey(shown.table, shown, readers, output.check if output else lambda *_: None)
     empty = sum(not why.exit_code for why in survey.unasked.values())
     if not by_row:
         survey.subjects, survey.askable = array("Q"), array("L")
         survey.unasked = {place: why for place, why in survey.unasked.items() if why.exit_code}
-    return _FileSurvey(survey, empty, count_known(parts, example_texts))
+    return _FileSurvey(survey, empty, count_known(shown, example_texts))

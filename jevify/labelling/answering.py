@@ -9,8 +9,8 @@ from jevify.core.errors import JevifyError
 from jevify.core.files import MIB
 from jevify.core.progress import Advance, Progress
 from jevify.labelling.answers import Answers, Failure
-from jevify.labelling.parts import Subject
 from jevify.labelling.posing import Ask, RowPrompter, RowQuestion
+from jevify.labelling.shown import Subject
 from jevify.labelling.store import Store, StoredReading
 from jevify.runs.votes import VotedRow
 from jevify.session import CheckedRun, Done, Outcome, Session

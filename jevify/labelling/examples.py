@@ -10,7 +10,7 @@ from jevify.evaluation.nearest import Neighbours, Shortlist
 from jevify.evaluation.own_examples import example_settings, with_examples
 from jevify.evaluation.plan import choose_examples
 from jevify.labelling.gold import GoldReader, gold_columns, gold_name
-from jevify.labelling.parts import Parts, Subject
+from jevify.labelling.shown import ShownColumns, Subject
 from jevify.labelling.table import Table
 from jevify.prompting.examples import Examples
 from jevify.suites import Item, names
@@ -68,7 +68,7 @@ def read_examples(
     table: Table,
     question: Question,
     column: str,
-    shown: Parts,
+    shown: ShownColumns,
     mapping: Mapping[str, str],
     constants: Mapping[str, str],
 ) -> list[Item]:
@@ -84,10 +84,10 @@ def read_examples(
     else:
         mapping = {}
     with located(table.name):
-        parts = Parts(table, {**mapping, "images": ""}, [column], question.prompt, constants)
+        shown = ShownColumns(table, {**mapping, "images": ""}, [column], question.prompt, constants)
     reader, pool = GoldReader(column, question.names), []
     for source, row in table.rows():
-        subject, gold = parts.subject(source, row), reader.read(source, row)
+        subject, gold = shown.subject(source, row), reader.read(source, row)
         if isinstance(subject, Subject) and gold is not None:
             pool.append(Item(str(row.number), question, gold, subject.state, (), str(source.path)))
     if not pool:

@@ -20,11 +20,11 @@ from jevify.labelling.answering import Answerer, Task
 from jevify.labelling.answers import Answers, Mark, NewColumn
 from jevify.labelling.escalating import Escalation, Wants, escalate
 from jevify.labelling.frames import with_columns
-from jevify.labelling.parts import Subject
 from jevify.labelling.plan import Plan, check_new_names
 from jevify.labelling.posing import RowPrompter
 from jevify.labelling.result import Findings, Labelling
 from jevify.labelling.review import write_review
+from jevify.labelling.shown import Subject
 from jevify.labelling.store import Store
 from jevify.prompting.rotations import shifts
 from jevify.runs.metrics import credit
@@ -66,7 +66,7 @@ def label_table(
             stack.callback(lambda one: blocking.wait(one.close()), session)
             survey = plan.survey
             prompter = RowPrompter(
-                plan.questions, session.setups, plan.parts, plan.choosers, survey.digests
+                plan.questions, session.setups, plan.shown, plan.choosers, survey.digests
             )
             answerers.append(Answerer(session, prompter, opened, progress))
         if dry_run:
@@ -165,7 +165,7 @@ class LabelJob:
             empty=sum(not one.exit_code for one in self._survey.unasked.values()),
             escalated=len({p for own in answers.values() for p in own.marked(Mark.ESCALATED)}),
             requests_saved=sum(one.requests_saved for one in escalations) if escalations else None,
-            shown=tuple(self._plan.parts.shown),
+            shown=tuple(self._plan.shown.names),
             shares={id: self._shares(id, own) for id, own in answers.items()},
             questions={id: self._findings(id, own) for id, own in answers.items()},
             exit_code=max((one.exit_code for one in failures), default=0),
@@ -181,14 +181,14 @@ class LabelJob:
     def _write_review(self, out: Path, count: int | None) -> Iterator[str]:
         plan, warn = self._plan, self._progress.warn
         if count:
-            about = plan.parts, plan.survey, self._answers, self._added
+            about = plan.shown, plan.survey, plan.questions, self._answers, self._added
             yield from map(str, write_review(out, count, plan.seed, *about, warn))
 
     def _blank_answers(self, rows: int) -> dict[str, Answers]:
         return {id: Answers(names, rows) for id, names in self._plan.options.items()}
 
     def _task(self, answers: Mapping[str, Answers], wants: Wants = lambda *_: True) -> Task:
-        self._tasks.append(Task(self._plan.parts.subjects, answers, self._survey.golds, wants))
+        self._tasks.append(Task(self._plan.shown.subjects, answers, self._survey.golds, wants))
         return self._tasks[-1]
 
     def _marks_shown(self, id: str) -> list[Mark]:
@@ -196,7 +196,7 @@ class LabelJob:
         setups = [session.setups.of(question) for session in sessions]
         has_threshold = any(one.tuning and one.tuning.threshold for one in setups)
         is_rotated = any(len(shifts(question, one.rotations)) > 1 for one in setups)
-        has_orders = is_rotated or bool(self._plan.parts.pair)
+        has_orders = is_rotated or bool(self._plan.shown.pair)
         return [Mark.ABSTAINED] * has_threshold + [Mark.FLIPPED] * has_orders
 
     def _try_the_vote(self, id: str, answerer: Answerer) -> VoteFigures | None:
@@ -209,7 +209,7 @@ class LabelJob:
             limit = min(max(self._survey.rows, fewest), most)
             tried = select(self._plan.pools[id], limit=limit, seed=self._plan.seed)
             golds = {place: item.gold or 0 for place, item in enumerate(tried)}
-            subjects = [Subject(self._plan.parts.completed(item.state)) for item in tried]
+            subjects = [Subject(self._plan.shown.completed(item.state)) for item in tried]
             own = Answers(own.names, len(tried))
             answerer.answer(Task(lambda: subjects, {id: own}, {id: golds}), images=False)
         return vote_figures(own.trials.values())

@@ -14,8 +14,8 @@ from jevify.evaluation.nearest import Neighbours
 from jevify.evaluation.plan import overlap_warning
 from jevify.labelling.examples import Chooser, FixedExamples, answer_columns, read_examples
 from jevify.labelling.gold import ONE_QUESTION, GoldReader, gold_columns, gold_name
-from jevify.labelling.parts import Parts, Subject
 from jevify.labelling.review import read_review
+from jevify.labelling.shown import ShownColumns, Subject
 from jevify.labelling.survey import Survey
 from jevify.labelling.table import Table
 from jevify.labelling.writing import Output
@@ -59,15 +59,15 @@ class Plan:
         mapping = {field: name for field, name in mapping.items() if name not in theirs}
         golds = gold_columns(table.columns, ids, mapping)
         constants = {**chosen.constants, **({EXAMPLES: ""} if own and examples else {})}
-        self.parts = Parts(table, mapping, list(golds.values()), own, constants)
+        self.shown = ShownColumns(table, mapping, list(golds.values()), own, constants)
         self.questions = {id: self._question(id, one) for id, one in chosen.questions.items()}
         self.options = {
-            id: self.parts.pair if self.parts.pair and not own else question.names
+            id: self.shown.pair if self.shown.pair and not own else question.names
             for id, question in self.questions.items()
         }
         self.pools = {
             id: read_examples(
-                examples, one, self._solved[id], self.parts, mapping, chosen.constants
+                examples, one, self._solved[id], self.shown, mapping, chosen.constants
             )
             for id, one in self.questions.items()
             if examples
@@ -77,28 +77,28 @@ class Plan:
         self.example_texts = {plain(item.state) for pool in self.pools.values() for item in pool}
         self.survey = self._take_survey(readers)
         if chosen.gold:
-            read_review(chosen.gold, self.survey, self.options, progress.warn)
+            read_review(chosen.gold, self.survey, self.questions, self.options, progress.warn)
         self._tell()
 
     def _take_survey(self, readers: Mapping[str, GoldReader]) -> Survey:
         check = self.output.check if self.output else lambda *_: None
-        survey = Survey(self.table, self.parts, readers, check)
+        survey = Survey(self.table, self.shown, readers, check)
         if not survey.askable:
-            raise survey.nothing_to_ask(self.parts)
+            raise survey.nothing_to_ask(self.shown)
         return survey
 
     def _count_overlap(self) -> int:
-        return count_known(self.parts, self.example_texts)
+        return count_known(self.shown, self.example_texts)
 
     def _question(self, id: str, given: Question | str) -> Question:
         examples = self._chosen.examples
-        if self.parts.pair:
+        if self.shown.pair:
             if examples or not (isinstance(given, str) or (given.prompt and not given.names[2:])):
                 raise InputError(
                     "A pair's two columns are the options. Ask with a plain `question` or a "
                     "`prompt` of two answers, and with no `options`, `questions` or `examples`."
                 )
-            options = tuple(map(Option, self.parts.pair))
+            options = tuple(map(Option, self.shown.pair))
             return Question("choice", given, options) if isinstance(given, str) else given
         if isinstance(given, Question):
             return given
@@ -117,7 +117,7 @@ class Plan:
         chosen = self._chosen
         if not chosen.nearest:
             return FixedExamples(pool, chosen.shots, chosen.seed)
-        if not (self.parts.state or self.parts.values):
+        if not (self.shown.state or self.shown.values):
             raise InputError("`nearest` compares texts, and these rows have only images.")
         return Neighbours(pool, chosen.shots)
 
@@ -125,8 +125,8 @@ class Plan:
         progress, examples = self._progress, self._chosen.examples
         for source in (*self.table.sources, *(examples.sources if examples else ())):
             progress.warn(*dict.fromkeys(source.warnings))
-        progress.say(f"The model is shown {listed(self.parts.shown)}.")
-        if unshown := self.parts.unshown_texts:
+        progress.say(f"The model is shown {listed(self.shown.names)}.")
+        if unshown := self.shown.unshown_texts:
             progress.warn(
                 f"These columns hold text, and the model is not shown them: {listed(unshown, 40)}. "
                 'Choose with `columns={"state": "NAME,NAME"}`.'
@@ -135,9 +135,9 @@ class Plan:
             progress.warn(overlap_warning(overlap, self.survey.rows))
 
 
-def count_known(parts: Parts, example_texts: set[str]) -> int:
+def count_known(shown: ShownColumns, example_texts: set[str]) -> int:
     """How many rows are also among the examples."""
-    subjects = parts.subjects() if example_texts else ()
+    subjects = shown.subjects() if example_texts else ()
     return sum(plain(one.state) in example_texts for one in subjects if isinstance(one, Subject))
 
 

@@ -11,7 +11,7 @@ from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
 from jevify.evaluation.nearest import Neighbours, Shortlist
 from jevify.labelling.answers import Mark
 from jevify.labelling.examples import Chooser, as_it_is
-from jevify.labelling.parts import Parts, Subject
+from jevify.labelling.shown import ShownColumns, Subject
 from jevify.labelling.store import StoredReading
 from jevify.labelling.survey import Digests, digest_of
 from jevify.prompting.labels import choose_labels
@@ -70,11 +70,11 @@ class RowPrompter:
         self,
         questions: Mapping[str, Question],
         setups: Setups,
-        parts: Parts,
+        shown: ShownColumns,
         choosers: Mapping[str, Chooser],
         digests: Digests,
     ) -> None:
-        self._questions, self._setups, self._parts = questions, setups, parts
+        self._questions, self._setups, self._shown = questions, setups, shown
         self._choosers, self._digests = choosers, digests
 
     def pose(self, id: str, rows: Sequence[tuple[int, Subject]]) -> list[RowQuestion]:
@@ -89,7 +89,7 @@ class RowPrompter:
     def orders(self, id: str) -> int:
         question = self._questions[id]
         rotations = self._setups.of(question).rotations
-        return 2 if self._parts.pair else len(shifts(question, rotations))
+        return 2 if self._shown.pair else len(shifts(question, rotations))
 
     def _question(self, id: str, subject: Subject) -> Question:
         """A pair's texts are the options. Their columns' names could sway the model."""
@@ -118,8 +118,8 @@ class RowPrompter:
 
     def _swapped(self, state: str) -> str:
         """A prompt file's values, with the pair's two changing places."""
-        values, names = json.loads(state), {c: name for name, c in self._parts.values.items()}
-        first, second = (names[column] for column in self._parts.pair)
+        values, names = json.loads(state), {c: name for name, c in self._shown.values.items()}
+        first, second = (names[column] for column in self._shown.pair)
         return as_text(values | {first: values[second], second: values[first]})
 
 

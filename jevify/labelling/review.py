@@ -6,10 +6,11 @@ from pathlib import Path
 
 from jevify.core.errors import InputError
 from jevify.core.files import Warn
+from jevify.core.questions import Question
 from jevify.labelling.answers import Answers, Mark, NewColumn
 from jevify.labelling.gold import GoldReader, gold_name
-from jevify.labelling.parts import Parts
-from jevify.labelling.survey import Survey
+from jevify.labelling.shown import ShownColumns
+from jevify.labelling.survey import Survey, digest_of
 from jevify.labelling.table import Table
 from jevify.labelling.writing import Output
 from jevify.suites.formats import open_source
@@ -18,7 +19,8 @@ from jevify.suites.layouts.columns import Columns, is_filled, value_at
 from jevify.suites.names import plain
 from jevify.suites.records import Fields, TableSource, listed
 
-KEY = "review_key"  # such as `v1:3fa9c2d1e0b4a7f1.1:5000`: a version, a row, and how many it was of
+# Such as `v1:3fa9c2d1e0b4a7f1.1:5000:9c01`: a version, a row, of how many, and the questions.
+KEY = "review_key"
 _VERSION = "v1"
 
 
@@ -31,8 +33,9 @@ def write_review(
     out: Path,
     count: int,
     seed: int,
-    parts: Parts,
+    shown: ShownColumns,
     survey: Survey,
+    questions: Mapping[str, Question],
     answers: Mapping[str, Answers],
     added: Sequence[NewColumn],
     warn: Warn,
@@ -41,6 +44,8 @@ def write_review(
     review, unsure = review_paths(out)
     sample, keys = survey.draw(count, "review", seed), survey.keys()
 
+    asked = ".".join(map(_digest, questions.values()))
+
     def sureness(place: int) -> float:
         return min(own.confidence(place) for own in answers.values())
 
@@ -48,8 +53,8 @@ def write_review(
     least_sure = heapq.nsmallest(count, answered, key=sureness)
     wanted = {*sample, *least_sure}
     cells = {
-        place: {name: value_at(row.shown, name) for name in parts.shown}
-        for place, (_, row) in enumerate(parts.table.rows())
+        place: {name: value_at(row.shown, name) for name in shown.names}
+        for place, (_, row) in enumerate(shown.table.rows())
         if place in wanted
     }
 
@@ -60,7 +65,7 @@ def write_review(
             else None
             for id, own in answers.items()
         }
-        return cells[place] | golds | {KEY: f"{_VERSION}:{keys[place]}:{len(keys)}"}
+        return cells[place] | golds | {KEY: f"{_VERSION}:{keys[place]}:{len(keys)}:{asked}"}
 
     files = {
         review: list(map(to_fill, sample)),
@@ -77,7 +82,11 @@ def write_review(
 
 
 def read_review(
-    path: Path, survey: Survey, options: Mapping[str, Sequence[str]], warn: Warn
+    path: Path,
+    survey: Survey,
+    questions: Mapping[str, Question],
+    options: Mapping[str, Sequence[str]],
+    warn: Warn,
 ) -> None:
     """Add a filled-in sample's golds to the survey's."""
     source = _open(path)
@@ -90,9 +99,9 @@ def read_review(
         )
     readers = {id: GoldReader(column, options[id]) for id, column in columns.items()}
     places = {key: place for place, key in survey.keys().items()}
-    lost, filled, sizes = 0, 0, set()
+    lost, filled, sizes, asked = 0, 0, set(), ""
     for row in source.rows():
-        version, key, size = [*str(row.shown.get(key_column)).split(":"), "", ""][:3]
+        version, key, size, asked = [*str(row.shown.get(key_column)).split(":"), "", "", ""][:4]
         if version != _VERSION:
             raise InputError(f"{source.where(row.number)}: its {KEY} has changed. Restore it.")
         sizes.add(size)
@@ -101,6 +110,11 @@ def read_review(
             if (gold := reader.read(source, row)) is not None and key in places:
                 survey.golds.setdefault(id, {})[places[key]] = gold
                 filled += 1
+    if asked and (others := [id for id in columns if _digest(questions[id]) not in asked]):
+        warn(
+            f"{path} was drawn for another question than {listed(others)} is now. Its golds hold "
+            "only if that is a rewording: else draw again with `review`."
+        )
     if lost or sizes - {str(len(places))}:
         warn(
             f"The table has changed since {path} was drawn, and {lost:,} of its rows are gone. "
@@ -108,6 +122,10 @@ def read_review(
         )
     elif not filled:
         warn(f"{path} has not been filled in. Write options in {listed([*columns.values()])}.")
+
+
+def _digest(question: Question) -> str:
+    return digest_of(question.instructions, sorted(question.names)).hex()[:6]
 
 
 def _open(path: Path) -> TableSource:
@@ -118,8 +136,9 @@ def _is_blank(path: Path) -> bool:
     """Whether it is a sample in which nobody has written."""
     try:
         source = _open(path)
-        golds = [name for name in source.find_columns() if name.endswith(gold_name(""))]
+        golds = [name for name in source.find_columns() if plain(name).endswith("gold")]
         cells = (row.shown.get(name) for row in source.rows() for name in golds)
-        return source.find_columns()[-1:] == [KEY] and not any(map(is_filled, cells))
+        is_ours = bool(golds) and source.find_columns()[-1:] == [KEY]
+        return is_ours and not any(map(is_filled, cells))
     except InputError:
         return False

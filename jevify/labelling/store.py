@@ -66,7 +66,7 @@ class Store:
         with self._guarded(), self._db:
             alike = "SELECT id, canaries FROM models WHERE identity = ? ORDER BY id DESC"
             for id, canaries in self._db.execute(alike, [identity]).fetchall():
-                if not record.moved_canary(json.loads(canaries)):
+                if record.has_the_weights_of(json.loads(canaries)):
                     return int(id)
             if self._read_only:
                 return 0

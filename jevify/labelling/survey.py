@@ -11,7 +11,7 @@ from pathlib import Path
 from jevify.core.errors import InputError
 from jevify.labelling.answers import Failure
 from jevify.labelling.gold import GoldReader
-from jevify.labelling.parts import Parts, Subject
+from jevify.labelling.shown import ShownColumns, Subject
 from jevify.labelling.table import Table
 from jevify.suites.items import hash_image
 from jevify.suites.records import TableRow, TableSource, listed
@@ -40,7 +40,7 @@ class Survey:
     def __init__(
         self,
         table: Table,
-        parts: Parts,
+        shown: ShownColumns,
         golds: Mapping[str, GoldReader],
         check: Callable[[TableSource, TableRow], None],
     ) -> None:
@@ -51,17 +51,17 @@ class Survey:
         self.most_images: tuple[Path | bytes, ...] = ()
         for place, (source, row) in enumerate(table.rows()):
             check(source, row)
-            self.subjects.append(self._note(place, parts.subject(source, row)))
+            self.subjects.append(self._note(place, shown.subject(source, row)))
             for id, reader in golds.items():
                 if place not in self.unasked and (gold := reader.read(source, row)) is not None:
                     self.golds[id][place] = gold
         self.rows = len(self.subjects)
         self.askable = array("L", (at for at in range(self.rows) if at not in self.unasked))
 
-    def nothing_to_ask(self, parts: Parts) -> InputError:
+    def nothing_to_ask(self, shown: ShownColumns) -> InputError:
         worst = max(self.unasked.values(), key=lambda one: one.exit_code, default=None)
         return InputError(
-            f"{parts.table.name} has no row to ask about in {listed(parts.shown)}. "
+            f"{shown.table.name} has no row to ask about in {listed(shown.names)}. "
             + (worst.message if worst and worst.exit_code else "Choose others with `columns`.")
         )
 

@@ -1,6 +1,6 @@
 """A recipe's `probe` block: what was proven, and how."""
 
-from math import exp
+from math import exp, inf
 from statistics import fmean
 from typing import Any, Literal, Self, get_args
 
@@ -206,6 +206,17 @@ class Record(Block):
         if most <= 1 and fmean(move[0] for move in moves) <= 0.4:
             return None
         return f"the canary {name!r} had logprob {was:.2f} and now has {now:.2f}"
+
+    def has_the_weights_of(self, others: Canaries) -> bool:
+        """Far stricter than a check, which must not stop a run for noise.
+
+        Two close quantisations pass for each other in a check, and must not share answers.
+        """
+        if self.moved_canary(others):
+            return False
+        room = inf if self.rung == "sampled" else 0.01 + 2 * self.noise + self.date_noise
+        pairs = (zip(own, others[name], strict=True) for name, own in self.canaries.items())
+        return all(abs(was - now) <= room for pair in pairs for was, now in pair)
 
     def _move(self, was: float, now: float) -> float:
         """As a share of what noise can explain."""

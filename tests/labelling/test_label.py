@@ -361,3 +361,38 @@ def test_a_full_disk_loses_no_checked_answer(cli, probed, out, room):
     assert ("sqlite cannot be written" in said) == (room == 55_000)
     assert Path(out).read_bytes() == earlier
     assert counts(cli(*command("in.csv", out)))[2] >= (300 if room > 55_000 else 50)
+
+
+def test_a_model_that_a_check_would_pass_shares_no_answers(cli, probed):
+    probed("llama-server")
+    tickets(range(5))
+    assert counts(cli(*command())) == (5, 5, 0, 0)
+    Path("jevify.yaml").unlink()
+    probed("llama-server", faults=["bfloat16"])
+    assert counts(cli(*command())) == (5, 5, 0, 0)
+    cli("probe").failed(0)
+    assert counts(cli(*command())) == (5, 0, 5, 0)
+
+
+def test_a_filled_review_is_kept_and_is_for_its_own_question(cli, probed):
+    probed()
+    tickets(range(12))
+    reviewing = (*command(), "--review", 12)
+    assert cli(*reviewing).failed(0, "Next: fill in out.review.csv")
+    rows = read_rows("out.review.csv")
+    retyped = [{"Answer_Gold": "yes", "review_key": row["review_key"]} for row in rows]
+    write_rows(retyped, "out.review.csv")
+    assert "Next: fill in" not in cli(*reviewing).err
+    assert read_rows("out.review.csv") == retyped
+    gold = ("--gold", "out.review.csv")
+    assert "another question" not in cli(*command(), *gold).err
+    other = command("in.csv", "out.csv", "--question", "Is it spam?", *gold)
+    assert cli(*other).failed(0, "drawn for another question")
+
+
+def test_what_cannot_be_written_is_an_error_with_no_traceback(cli, probed):
+    probed()
+    numbers = [2**60 + 1] * 1024 + [0.5]
+    Path("in.jsonl").write_text("".join(f'{{"text": "A b", "n": {n}}}\n' for n in numbers))
+    assert cli(*command("in.jsonl", "out.parquet")).failed(2, "does not fit in Parquet")
+    assert cli(*command("in.jsonl", "x" * 300 + ".csv")).code == 2

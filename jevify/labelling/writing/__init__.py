@@ -1,5 +1,6 @@
 """The table with its new columns, in the format of the file's name, whole or not at all."""
 
+import os
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -28,7 +29,7 @@ class Output:
     def __init__(self, path: Path, table: Table) -> None:
         self.path, self._table = path, table
         suffix = path.suffix.lower()
-        if suffix not in _WRITERS or path.is_dir():
+        if suffix not in _WRITERS or os.path.isdir(path):  # noqa: PTH112 (never raises)
             raise InputError(f"`out` is a file that ends in {', '.join(_WRITERS)}, not {path}.")
         self._write, library = _WRITERS[suffix]
         if find_spec(library) is None:
@@ -49,7 +50,7 @@ class Output:
         advice = "then run the same job again: it writes the answers that are kept."
         # Only Windows refuses by itself. Elsewhere the program would later save over the answers.
         for lock in map(path.with_name, (f"~${path.name}", f".~lock.{path.name}#")):
-            if lock.exists():
+            if os.path.exists(lock):  # noqa: PTH110
                 raise InputError(
                     f"{path} is open in another program. Close it (or delete {lock}, if it is "
                     f"closed), {advice}"

@@ -1,9 +1,11 @@
 """Parquet. From Parquet the columns pass through untouched; else their types are worked out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any, BinaryIO
 
+from jevify.core.errors import InputError
 from jevify.core.files import MIB, Warn
 from jevify.labelling.answers import NewColumn
 from jevify.labelling.table import Table
@@ -11,7 +13,7 @@ from jevify.labelling.writing.cells import as_cell_text
 from jevify.suites.formats.content import Content
 from jevify.suites.formats.objects import plain_value
 from jevify.suites.formats.parquet import read_batches
-from jevify.suites.records import Fields, listed
+from jevify.suites.records import Fields, SaveFormat, listed
 
 _ROWS_AT_ONCE = 1024
 _BYTES_A_GROUP = 16 * MIB
@@ -21,18 +23,72 @@ def write_parquet(file: BinaryIO, table: Table, added: Sequence[NewColumn], warn
     import pyarrow
     from pyarrow.parquet import ParquetWriter
 
-    schema, batches = _as_arrow(table, warn)
+    with fitting_arrow():
+        schema, batches = _as_arrow(table, warn)
+        shape = with_added(schema.empty_table(), added, range(0)).schema
+        with ParquetWriter(file, shape) as writer:
+            start = 0
+            for group in _groups(batches):
+                whole = pyarrow.Table.from_batches(group, schema)
+                places = range(start, start := start + len(whole))
+                writer.write_table(with_added(whole, added, places))
+            table.check_unchanged(start)
+
+
+@contextmanager
+def fitting_arrow() -> Iterator[None]:
+    """Arrow refuses half a character, and a whole number too large for a column of floats."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(
+            f"A value does not fit in Parquet: {error}. The answers are kept: choose an `out` "
+            "that ends in .jsonl, with the same `store`."
+        ) from None
+
+
+def with_added(table: Any, added: Sequence[NewColumn], places: range) -> Any:
+    import pyarrow
+
     types = {str: pyarrow.string(), float: pyarrow.float64(), bool: pyarrow.bool_()}
-    for column in added:
-        schema = schema.append(pyarrow.field(column.name, types[column.kind]))
-    with ParquetWriter(file, schema) as writer:
-        start = 0
-        for group in _groups(batches):
-            whole = pyarrow.Table.from_batches(group)
-            places = range(start, start := start + len(whole))
-            new = [pyarrow.array(map(one.value, places), types[one.kind]) for one in added]
-            writer.write_table(pyarrow.table([*whole.columns, *new], schema=schema))
-        table.check_unchanged(start)
+    for name, kind, value in added:
+        table = table.append_column(name, pyarrow.array(map(value, places), types[kind]))
+    return table
+
+
+def shared_schema(formats: Sequence[SaveFormat]) -> Any:
+    """That of Parquet files which agree. Else None, and the types must be found."""
+    first = formats[0].schema
+    return first if first and all(f.schema and f.schema.equals(first) for f in formats) else None
+
+
+def joined_type(kinds: Iterable[Any]) -> Any:
+    """One that holds them all, or None."""
+    import pyarrow
+
+    try:
+        schemas = [pyarrow.schema({"": kind}) for kind in set(kinds)]
+        return pyarrow.unify_schemas(schemas, promote_options="permissive").types[0]
+    except (pyarrow.ArrowException, TypeError):
+        return None
+
+
+def schema_of(types: Mapping[str, Any], warn: Warn) -> Any:
+    import pyarrow
+
+    if mixed := [name for name, kind in types.items() if kind is None]:
+        warn(f"These columns mix types, and are written as text: {listed(mixed)}.")
+    return pyarrow.schema({name: kind or pyarrow.string() for name, kind in types.items()})
+
+
+def as_batch(rows: list[Fields], schema: Any) -> Any:
+    import pyarrow
+
+    def column(name: str, kind: Any) -> list[Any]:
+        cells = _cells(rows, name)
+        return [c if c is None else as_cell_text(c) for c in cells] if kind == "string" else cells
+
+    return pyarrow.RecordBatch.from_pydict({f.name: column(f.name, f.type) for f in schema}, schema)
 
 
 def _groups(batches: Iterator[Any]) -> Iterator[list[Any]]:
@@ -46,27 +102,11 @@ def _groups(batches: Iterator[Any]) -> Iterator[list[Any]]:
 
 
 def _as_arrow(table: Table, warn: Warn) -> tuple[Any, Iterator[Any]]:
-    import pyarrow
-
-    schema = table.sources[0].saved.schema
-    if schema and all(
-        one.saved.schema and one.saved.schema.equals(schema) for one in table.sources
-    ):
+    if schema := shared_schema([source.saved for source in table.sources]):
         table.check_unchanged()
         return schema, (batch for path in table.paths for batch in read_batches(Content(path)))
-    types = infer_types(table)
-    if mixed := [name for name, kind in types.items() if kind is None]:
-        warn(f"these columns mix types, and were written as text: {listed(mixed)}.")
-    schema = pyarrow.schema(
-        {name: pyarrow.string() if kind is None else kind for name, kind in types.items()}
-    )
-
-    def values(chunk: list[Fields], name: str) -> list[Any]:
-        cells = cells_of(chunk, name)
-        return cells if name not in mixed else [c if c is None else as_cell_text(c) for c in cells]
-
-    columns = ({name: values(chunk, name) for name in types} for chunk in _chunks(table))
-    return schema, (pyarrow.RecordBatch.from_pydict(one, schema) for one in columns)
+    schema = schema_of(infer_types(table), warn)
+    return schema, (as_batch(chunk, schema) for chunk in _chunks(table))
 
 
 def infer_types(table: Table) -> dict[str, Any]:
@@ -79,22 +119,21 @@ def infer_types(table: Table) -> dict[str, Any]:
             # Arrow would take a flag among numbers for 1.
             if len({type(cell) is bool for cell in cells if cell is not None}) > 1:
                 return None
-            both = [pyarrow.schema({"": one}) for one in (kind, found)]
-            return pyarrow.unify_schemas(both, promote_options="permissive").types[0]
+            return joined_type([kind, found])
         except (pyarrow.ArrowException, OverflowError, TypeError):
             return None
 
     types = dict.fromkeys(table.columns, pyarrow.null())
     for chunk in _chunks(table):
         types = {
-            name: None if kind is None else widened(kind, cells_of(chunk, name))
+            name: None if kind is None else widened(kind, _cells(chunk, name))
             for name, kind in types.items()
         }
     # Parquet has no empty struct.
     return {name: None if "struct<>" in str(kind) else kind for name, kind in types.items()}
 
 
-def cells_of(chunk: list[Fields], name: str) -> list[Any]:
+def _cells(chunk: list[Fields], name: str) -> list[Any]:
     """pandas writes NaN in a column of text for an empty cell."""
     cells = (row.get(name) for row in chunk)
     return [plain_value(cell) if isinstance(cell, float) else cell for cell in cells]

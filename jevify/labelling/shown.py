@@ -31,7 +31,7 @@ class Subject(NamedTuple):
     pair: tuple[str, ...] = ()
 
 
-class Parts:
+class ShownColumns:
     """`hidden` columns hold golds, which the model must not see."""
 
     def __init__(
@@ -53,7 +53,7 @@ class Parts:
             columns.reserve(self.images)
         self.values = self._find_values(own, columns) if own else {}
         self.state = [] if own else self._find_state(columns, mapping)
-        self.shown = [
+        self.names = [
             *dict.fromkeys([*self.state, *self.values.values(), *self.pair, *self.images])
         ]
         self._check(hidden)
@@ -64,7 +64,7 @@ class Parts:
         return (self.subject(source, row) for source, row in self.table.rows())
 
     def subject(self, source: TableSource, row: TableRow) -> Subject | Failure:
-        cells = {name: value_at(row.shown, name) for name in self.shown}
+        cells = {name: value_at(row.shown, name) for name in self.names}
         if any(cell is UNSAVED for cell in cells.values()):
             return Failure(f"Not asked: a cell holds {NO_VALUE}. {SAVE_AGAIN}")
         if not row.shown and any(map(is_filled, row.values.values())):
@@ -124,11 +124,11 @@ class Parts:
             raise InputError('A pair is two columns, as in `columns={"options": "first,second"}`.')
         if self._own and not set(self.pair) <= set(self.values.values()):
             raise self._own.error("", f"it does not show both of {listed(self.pair)}")
-        for name in set(hidden) & set(self.shown):
+        for name in set(hidden) & set(self.names):
             raise InputError(f"{quoted(name)} holds the gold, so the model cannot be shown it.")
         for source in self.table.sources:
             has = source.columns or self.table.columns
-            for name in self.shown:
+            for name in self.names:
                 if name not in has and name.partition(".")[0] not in has:
                     raise InputError(f"{source.path} has no column {quoted(name)}. Add it.")
 
