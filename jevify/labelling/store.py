@@ -1,6 +1,7 @@
 """What was read, kept in SQLite by what was asked and of which model. It holds no row's text."""
 
 import json
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -43,7 +44,7 @@ class Store:
     def __init__(self, path: Path | None, *, read_only: bool = False) -> None:
         self._path = path
         self._read_only = read_only
-        is_on_disk = path is not None and (path.exists() or not read_only)
+        is_on_disk = path is not None and (os.path.exists(path) or not read_only)  # noqa: PTH110
         with self._guarded():
             if path and is_on_disk:
                 path.parent.mkdir(parents=True, exist_ok=True)

@@ -96,7 +96,7 @@ def test_gzip_is_held_to_the_limit_unpacked_and_damage_is_named(refusal, monkeyp
 )
 def test_too_many_rows_are_refused_before_any_is_read(name, content, refusal, monkeypatch):
     monkeypatch.setattr(survey, "MAX_ITEMS", 2)
-    monkeypatch.delattr("jevify.suites.records.Source.records")
+    monkeypatch.delattr("jevify.suites.records.TableSource.records")
     assert "over the limit" in refusal(content, name)
 
 
