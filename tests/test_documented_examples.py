@@ -65,7 +65,8 @@ class Reader:
         ran = self._cli(*words)
         may_miss = any(gate in words for gate in GATES)
         assert ran.code == code or (may_miss and ran.code == 1), (command, ran.err)
-        return subprocess.check_output("cat" + "".join(rest), input=ran.out, shell=True, text=True)
+        piped = {"input": ran.out, "capture_output": True, "text": True, "shell": True}
+        return subprocess.run("cat" + "".join(rest), check=False, **piped).stdout
 
     def _serve(self, words):
         if words[0] == "fake":

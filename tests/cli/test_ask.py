@@ -106,6 +106,7 @@ def test_words_of_several_tokens(cli, probed, dialect):
         ("dynamo", 30, True),
     ],
 )
+@pytest.mark.slow
 def test_wide_questions_keep_a_true_bound(cli, probed, dialect, count, tight):
     server, names = probed(dialect), [f"class number {n}" for n in range(count)]
     ran = cli("ask", "Which?", *options(*names), "--json")

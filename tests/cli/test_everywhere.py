@@ -128,6 +128,7 @@ def test_what_would_be_dropped_gets_a_warning(cli, probed, arguments, words):
     assert cli("ask", "Which team?", "-o", "sales", "-o", "legal", "--json", "--json").err == ""
 
 
+@pytest.mark.slow
 def test_piped_text_that_is_not_read_gets_a_warning_and_stays_in_the_pipe(probed):
     probed()
     script = f"echo It rains | ({sys.executable} -m jevify ask 'Wet?' > /dev/null; cat)"

@@ -115,6 +115,7 @@ def test_a_server_that_cannot_score_text_says_so(cli, probed):
     assert server.requests == []
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_each_token_in_colour_and_no_control_of_the_texts(probed):
     probed("vllm")
     ours, theirs = pty.openpty()

@@ -44,6 +44,7 @@ def test_llama_server(cli, llama_server, models, embedded):
     assert cli("probe", "--check").code == 0
 
 
+@pytest.mark.by_hand
 def test_a_restart_with_quantised_weights_stops_a_run_that_then_resumes(
     cli, llama_server, launch, models, monkeypatch
 ):

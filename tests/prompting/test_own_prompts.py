@@ -277,6 +277,7 @@ def test_a_tuning_belongs_to_the_prompt_as_it_was(cli, probed):
     assert "is not applied" in cli(*ASK).answer["x_warnings"][0]
 
 
+@pytest.mark.slow
 def test_python_and_serve(probed, tmp_path):
     server, values = probed(), {"query": "Wet?", "document": "It rains."}
     write_prompt()

@@ -96,6 +96,7 @@ def test_255_options_are_exact_in_a_few_requests(cli, probed):
 
 
 @pytest.mark.parametrize("options", [["是", "否"], ["東京", "Łódź"]])
+@pytest.mark.slow
 def test_words_whose_tokens_are_parts_of_characters(cli, probed, options):
     server, recipe = probed("llama-server"), Path("jevify.yaml")
     recipe.write_text(recipe.read_text().replace("labels: auto", "labels: words"))

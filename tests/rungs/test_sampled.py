@@ -98,6 +98,7 @@ def test_a_repetition_penalty_is_escaped(cli, probed, dialect, faults):
     assert misses(without(server, "padding"), **named) >= 7
 
 
+@pytest.mark.slow
 def test_a_reply_that_ends_at_once_is_a_draw_with_no_label(cli, probed):
     server = probed("vllm", *SAMPLED, model=ToyModel(label_mass=0.5))
     answer = cli(*WHICH).answer

@@ -94,6 +94,7 @@ def test_a_request_that_outlasts_the_grace_is_told_so(served_recipe, upstream, t
 
 
 @pytest.mark.live
+@pytest.mark.by_hand
 def test_the_embedded_engine_leaves_the_loop_free(tmp_path, monkeypatch):
     if not find_spec("torch"):
         pytest.skip("needs the local extra")

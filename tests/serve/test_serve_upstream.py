@@ -31,6 +31,7 @@ def status(server):
     return response.status_code, response.json()["status"]
 
 
+@pytest.mark.slow
 def test_an_upstream_that_is_down(server, watched):
     watched.stop()
     response = server.ask()

@@ -96,6 +96,7 @@ def test_ask_and_eval_do_what_tuning_promised_and_only_where_it_did(bench):
     assert sum(not r["correct"] for r in answered) == threshold["wrong"]
 
 
+@pytest.mark.slow
 def test_each_question_keeps_its_own_tuning(bench):
     bench.serve(temperature=0.15)
     first = bench.tickets(100)
@@ -240,6 +241,7 @@ def test_a_better_prompt_is_chosen_only_if_it_can_be_proven(bench, monkeypatch):
     assert "did well but is unproven" in found["notes"][0]
 
 
+@pytest.mark.slow
 def test_a_prompt_that_fails_on_many_rows_gives_way_to_one_that_answers(bench, monkeypatch):
     bench.serve("prefill-continued")
     render = bench.server.model.render
