@@ -33,6 +33,20 @@ asyncio.run(main(*sys.argv[1:]))
 WITHOUT_AIOHTTP = "import sys; sys.modules['aiohttp'] = None; import jevify.cli; jevify.cli.main()"
 
 
+def help_text(options: Namespace) -> None:
+    Path("bare.py").write_text(
+        "import typer\n"
+        "app = typer.Typer(rich_markup_mode=None)\n"
+        "app.command()(lambda name='': None)\n"
+        "app()\n"
+    )
+    contenders = {
+        "a bare Typer program": lambda: run(sys.executable, "bare.py", "--help"),
+        "jevify": lambda: run(*JEVIFY, "--help"),
+    }
+    race("--help", contenders, 7 * options.rounds)
+
+
 def startup(options: Namespace) -> None:
     # As pip does. A checkout may have no bytecode, where the libraries have theirs.
     compileall.compile_dir(Path(jevify.__file__).parent, quiet=1)

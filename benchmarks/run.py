@@ -6,7 +6,7 @@ from contextlib import chdir
 from pathlib import Path
 
 from audit_cases import audit, whole_kl
-from client_cases import client_cpu, scale, startup
+from client_cases import client_cpu, help_text, scale, startup
 from file_cases import files, refusals
 from label_cases import label_scale, label_tokens
 from model_cases import cloze, pack
@@ -16,6 +16,7 @@ from server_cases import forcing, layout, shared_state
 CASES = {
     case.__name__: case
     for case in (
+        help_text,
         startup,
         client_cpu,
         scale,

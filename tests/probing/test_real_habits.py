@@ -14,6 +14,8 @@ from jevify.fake import TEMPLATES, ToyModel
 from jevify.fake.engine import FakeEngine
 from tests.evaluation.suites import RUN, write_suite
 
+pytestmark = pytest.mark.slow
+
 WHICH = ("ask", "Which?", "-o", "red", "-o", "blue", "--json")
 CITIES = ["東京", "Łódź", "café"]
 
@@ -73,7 +75,6 @@ def test_late_prompt_rows_keep_the_cache(probed):
         ("fireworks", [], []),
     ],
 )
-@pytest.mark.slow
 def test_cloze_on_characters_that_come_as_bytes(probed, dialect, flags, faults):
     model = probed(dialect, "--mode", "raw", *flags, faults=faults).model
     start, expected = len(model.encode("Which city?").ids), []
@@ -117,7 +118,6 @@ class TestSixteenBits:
 
 
 @pytest.mark.parametrize("dialect", ["openai", "tensorfold", "sglang"])
-@pytest.mark.slow
 def test_a_system_message_must_reach_the_model(cli, start, dialect):
     write_recipe(server := start(dialect), system="Be strict.")
     assert "system" not in cli("probe", "--json").err
@@ -128,7 +128,6 @@ def test_a_system_message_must_reach_the_model(cli, start, dialect):
     assert cli("probe", "--json").failed(0, "A system message was not seen")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("says_how_long", [True, False])
 def test_fifteen_requests_a_minute(cli, start, monkeypatch, says_how_long):
     server = start("openai")
@@ -162,13 +161,11 @@ def test_azure_from_its_recipe(cli, start, monkeypatch):
     assert server.api_key not in Path("jevify.yaml").read_text()
 
 
-@pytest.mark.slow
 def test_a_servers_own_words_are_not_taken_for_a_flag(cli, start):
     assert cli("probe", start("dynamo-lost-batch").url).failed(3, "missing field 'prompt'")
 
 
 @pytest.mark.parametrize("dialect", ["llama-server", "tensorfold"])
-@pytest.mark.slow
 def test_a_canary_survives_midnight_where_the_template_states_the_date(cli, probed, dialect):
     def on(day, swing):
         """A model whose mood swings with any date, by `swing` with the template's."""

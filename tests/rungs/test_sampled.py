@@ -8,6 +8,8 @@ import yaml
 import jevify
 from jevify.fake import ToyModel
 
+pytestmark = pytest.mark.slow
+
 SAMPLED = ("--rung", "sampled", "--allow-estimate")
 WHICH = ("ask", "Which?", "-o", "red", "-o", "blue", "--json")
 
@@ -42,7 +44,6 @@ def believing(share):
     return ToyModel(lambda text, options: [share, 1 - share] if "Which?" in text else None)
 
 
-@pytest.mark.slow
 def test_estimates_come_only_when_allowed_and_show_their_interval(cli, probed, start):
     assert cli("probe", start(faults=["null-logprobs"]).url).failed(3, "--allow-estimate")
     server = probed("openai", "--allow-estimate", faults=["null-logprobs"])
@@ -53,7 +54,6 @@ def test_estimates_come_only_when_allowed_and_show_their_interval(cli, probed, s
     assert misses(server) <= 3
 
 
-@pytest.mark.slow
 def test_the_servers_default_samplers_are_switched_off(probed):
     server = probed("llama-server", *SAMPLED, model=believing(0.04))
     assert proof_of(server)["samplers"].items() >= {"top_k": 0, "min_p": 0}.items()
@@ -67,7 +67,6 @@ def test_each_server_gets_the_value_that_it_takes(probed):
 
 
 @pytest.mark.parametrize(("fault", "share"), [("stuck-min-p", 0.04), ("stuck-top-p", 0.07)])
-@pytest.mark.slow
 def test_a_cut_that_cannot_be_switched_off_widens_the_interval(probed, fault, share):
     server = probed("openai", *SAMPLED, faults=[fault], model=believing(share))
     assert "may cut unlikely tokens" in " ".join(server.record_made["notes"])
@@ -98,7 +97,6 @@ def test_a_repetition_penalty_is_escaped(cli, probed, dialect, faults):
     assert misses(without(server, "padding"), **named) >= 7
 
 
-@pytest.mark.slow
 def test_a_reply_that_ends_at_once_is_a_draw_with_no_label(cli, probed):
     server = probed("vllm", *SAMPLED, model=ToyModel(label_mass=0.5))
     answer = cli(*WHICH).answer
@@ -107,7 +105,6 @@ def test_a_reply_that_ends_at_once_is_a_draw_with_no_label(cli, probed):
     assert cli(*WHICH).failed(4, "holds no token")
 
 
-@pytest.mark.slow
 def test_a_batch_that_comes_back_short_is_not_used(cli, probed):
     assert "choices" not in proof_of(probed("vllm", *SAMPLED, faults=["batch-short"]))
 
@@ -117,7 +114,6 @@ def test_a_batch_that_falls_short_later_is_a_failed_read(cli, probed):
     assert cli(*WHICH).failed(4, "32 choices, and 31 came back")
 
 
-@pytest.mark.slow
 @pytest.mark.by_hand
 def test_a_server_that_loses_its_last_batch_and_has_no_logprobs(probed):
     server = probed("dynamo-lost-batch", "--allow-estimate")

@@ -18,6 +18,8 @@ from tests.serve.served import (
     prompts,
 )
 
+pytestmark = pytest.mark.slow
+
 QUESTIONS = {"colour": colour_question()}
 BLUE = data_url("blue")
 

@@ -14,6 +14,8 @@ from jevify.recipe.storage import load_recipe
 from jevify.suites import Item
 from jevify.tuning.splitting import split
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_planted_temperature_and_letter_bias_are_recovered(bench):
     planted = [1.5, 0.0, -1.0]
@@ -32,7 +34,6 @@ def test_a_planted_temperature_and_letter_bias_are_recovered(bench):
     assert "x_raw_probabilities" in bench.ask(question="A new one?")
 
 
-@pytest.mark.slow
 def test_rotations_are_kept_where_no_prior_explains_the_order(bench):
     def wrong_in_one_order(text, options):
         if not re.match(r"Case \d", text):
@@ -68,7 +69,6 @@ def test_a_calibrated_model_is_left_alone(bench):
     assert f"It took {requests} requests" in done.out
 
 
-@pytest.mark.slow
 def test_ask_and_eval_do_what_tuning_promised_and_only_where_it_did(bench):
     bench.serve(temperature=0.4, letter_bias=[3.0, 0.0, -2.0])
     suite = bench.tickets(120)
@@ -96,7 +96,6 @@ def test_ask_and_eval_do_what_tuning_promised_and_only_where_it_did(bench):
     assert sum(not r["correct"] for r in answered) == threshold["wrong"]
 
 
-@pytest.mark.slow
 def test_each_question_keeps_its_own_tuning(bench):
     bench.serve(temperature=0.15)
     first = bench.tickets(100)
@@ -126,7 +125,6 @@ def test_each_question_keeps_its_own_tuning(bench):
     assert bench.ask() == tuned
 
 
-@pytest.mark.slow
 def test_what_is_clearly_worse_on_the_held_out_rows_is_not_saved(bench):
     bench.serve()
     question = jevify.Question.choice(bench.question, bench.teams)
@@ -141,7 +139,6 @@ def test_what_is_clearly_worse_on_the_held_out_rows_is_not_saved(bench):
     assert (found.saved, found.to_json()["kept"], bench.recipe.read_bytes()) == (False, [], before)
 
 
-@pytest.mark.slow
 def test_a_bias_is_for_its_own_list_and_tuning_for_its_own_weights(bench):
     def fond_of_sales(text, options):
         weights = calibrated(text, options)
@@ -164,7 +161,6 @@ def test_a_bias_is_for_its_own_list_and_tuning_for_its_own_weights(bench):
     assert "x_raw_probabilities" not in done.out
 
 
-@pytest.mark.slow
 def test_tuning_resumes_and_refuses_another_model(bench):
     bench.serve(temperature=0.3)
     command = ["tune", bench.quiz(100), "--out", "tuning"]
@@ -190,7 +186,6 @@ def test_tuning_resumes_and_refuses_another_model(bench):
     assert bench.recipe.read_bytes() == before
 
 
-@pytest.mark.slow
 def test_the_faster_layout_is_taken_only_when_asked_for(bench):
     bench.serve()
     command = ["tune", *bench.tickets(100), "--out", "tuning"]
@@ -208,7 +203,6 @@ def test_the_faster_layout_is_taken_only_when_asked_for(bench):
     )
 
 
-@pytest.mark.slow
 def test_a_better_prompt_is_chosen_only_if_it_can_be_proven(bench, monkeypatch):
     bench.serve("prefill-continued")
     command = ["tune", bench.quiz(100), "--out", "tuning"]
@@ -241,7 +235,6 @@ def test_a_better_prompt_is_chosen_only_if_it_can_be_proven(bench, monkeypatch):
     assert "did well but is unproven" in found["notes"][0]
 
 
-@pytest.mark.slow
 def test_a_prompt_that_fails_on_many_rows_gives_way_to_one_that_answers(bench, monkeypatch):
     bench.serve("prefill-continued")
     render = bench.server.model.render
