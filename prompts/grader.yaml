@@ -1,4 +1,4 @@
-# A grader. The answer's `score` is the expected level from 0, so add 1 for the grade.
+# A grader. `ask` shows the expected grade, and `label` writes it. In JSON, `score` counts from 0.
 #   jevify eval replies.jsonl --prompt grader --out runs/grades
 version: 1
 type: score

@@ -4,6 +4,7 @@ import sys
 
 from jevify.core.answers import Answer, Response
 from jevify.core.display import printable, shorten
+from jevify.core.questions import grades_of, mean_grade
 
 _MOST_OPTIONS_SHOWN = 12
 
@@ -51,16 +52,20 @@ def _in_a_sentence(answer: Answer) -> str:
     if answer.abstained:
         return f"The model abstains. Its likeliest answer is {found}"
     if answer.type == "score":
-        scale = f"{answer.score:.2f} on a scale of 0 to {len(answer.values) - 1}"
-        return f"The score is {scale}. The likeliest level is {found}"
+        return f"The score is {_score(answer, 'on a scale of')}. The likeliest level is {found}"
     return f"The answer is {found}"
 
 
 def _verdict(answer: Answer) -> str:
     verdict = answer.choice
     if answer.type == "score":
-        verdict = f"{answer.score:.2f} of 0 to {len(answer.values) - 1} (likeliest: {verdict})"
+        verdict = f"{_score(answer, 'of')} (likeliest: {verdict})"
     return f"abstained (would be {verdict})" if answer.abstained else verdict
+
+
+def _score(answer: Answer, joined_by: str) -> str:
+    grades = grades_of(answer.question) or range(len(answer.values))
+    return f"{mean_grade(grades, answer.values):.2f} {joined_by} {grades[0]} to {grades[-1]}"
 
 
 def _order(answer: Answer) -> list[int]:

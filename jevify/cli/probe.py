@@ -1,3 +1,4 @@
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from typer import Argument, Option
@@ -87,7 +88,12 @@ def probe(
             saved = load_recipe(recipe)
             record = asyncio.run(check_record(saved if at is None else saved.at(at), progress))
         else:
+            before = None
+            with suppress(InputError):
+                before = load_recipe(recipe).probe
             record = asyncio.run(probe_into(locate(recipe), target, chosen, progress)).proven()
+            if before and record.moved_canary(before.canaries):
+                warn("The model or its settings have changed since the recipe was last written.")
     if json:
         emit_json(block_data(record))
         for note in record.notes:

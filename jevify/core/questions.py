@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -171,3 +171,15 @@ def _listed(items: Iterable[Any], noun: str) -> list[Any]:
     if isinstance(items, str):
         raise InputError(f"The {noun} must be a list, not one string.")
     return list(items)
+
+
+def grades_of(question: Question) -> tuple[int, ...]:
+    """The levels of a prompt file's score, where they are whole numbers such as 1 to 5."""
+    is_graded = question.prompt and question.type == "score"
+    if is_graded and all(name.isdecimal() for name in question.names):
+        return tuple(map(int, question.names))
+    return ()
+
+
+def mean_grade(grades: Sequence[int], probabilities: Sequence[float]) -> float:
+    return sum(grade * p for grade, p in zip(grades, probabilities, strict=True))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from jevify.core.errors import InputError
 from jevify.core.progress import Progress
-from jevify.core.questions import Question
+from jevify.core.questions import Question, grades_of
 from jevify.distributed.corpus import TablePart
 from jevify.distributed.locations import Location
 from jevify.distributed.parts_folder import PartsFolder
@@ -68,7 +68,10 @@ class PartAnswerer:
         start = part.file.start + part.start
         done = self._answer(list(shown.subjects()), unasked, start, store_of(job.stores, part))
         if job.output:
-            columns = (own.columns(id, job.marks[id]) for id, own in done.answers.items())
+            columns = (
+                own.columns(id, job.marks[id], (), grades_of(job.questions[id]))
+                for id, own in done.answers.items()
+            )
             job.output.write(part, [one for own in columns for one in own], 0)
         return done
 

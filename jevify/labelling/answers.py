@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from enum import IntFlag
 from typing import Any, NamedTuple, Self
 
+from jevify.core.questions import mean_grade
 from jevify.runs.metrics import top_options
 from jevify.runs.votes import VotedRow
 
@@ -95,7 +96,11 @@ class Answers:
         return max(self.probabilities(place))
 
     def columns(
-        self, id: str, marks: Sequence[Mark] = (), recipes: Sequence[str] = ()
+        self,
+        id: str,
+        marks: Sequence[Mark] = (),
+        recipes: Sequence[str] = (),
+        grades: Sequence[int] = (),
     ) -> list[NewColumn]:
         def if_answered(value: Callable[[int], Any]) -> Callable[[int], Any]:
             return lambda place: value(place) if self.has(place, Mark.ANSWERED) else None
@@ -111,10 +116,12 @@ class Answers:
             return NewColumn(name, bool, if_answered(lambda place: self.has(place, mark)))
 
         by = if_answered(lambda place: recipes[self.has(place, Mark.ESCALATED)])
+        score = if_answered(lambda place: mean_grade(grades, self.probabilities(place)))
         return [
             NewColumn(id, str, if_answered(answer)),
             NewColumn(f"{id}_probability", float, if_answered(self.confidence)),
             NewColumn(f"{id}_error", str, error),
+            *[NewColumn(f"{id}_score", float, score)] * bool(grades),
             *[NewColumn(f"{id}_by", str, by)] * bool(recipes),
             *map(flag, marks),
         ]

@@ -11,6 +11,7 @@ from jevify.core import blocking
 from jevify.core.display import counted
 from jevify.core.errors import JevifyError
 from jevify.core.progress import Progress
+from jevify.core.questions import grades_of
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
 from jevify.evaluation.dry_run import PROMPTS_SHOWN, requests_a_reading, shown_prompt
 from jevify.evaluation.job import check_plan
@@ -18,6 +19,7 @@ from jevify.evaluation.nearest import Neighbours
 from jevify.labelling import shares
 from jevify.labelling.answering import Answerer, Task
 from jevify.labelling.answers import Answers, Mark, NewColumn
+from jevify.labelling.edits import keeping_edits
 from jevify.labelling.escalating import Escalation, Wants, escalate
 from jevify.labelling.frames import with_columns
 from jevify.labelling.plan import Plan, check_new_names
@@ -80,8 +82,11 @@ def label_table(
                     "up to the last good check. Run it again to ask the rest."
                 )
             raise
-    result = replace(job.result(), requests=sum(one.requests for one in answerers))
-    return replace(result, files=job.write(review), warnings=tuple(progress.warnings))
+        result = replace(job.result(), requests=sum(one.requests for one in answerers))
+        if plan.output:
+            stack.enter_context(keeping_edits(plan.output.path, opened, progress.warn))
+        files = job.write(review)
+    return replace(result, files=files, warnings=tuple(progress.warnings))
 
 
 class LabelJob:
@@ -99,7 +104,9 @@ class LabelJob:
         self._marks = {id: self._marks_shown(id) for id in plan.questions}
         by = recipes.names if recipes.sessions[1:] else ()
         self._added: list[NewColumn] = [
-            one for id, own in self._answers.items() for one in own.columns(id, self._marks[id], by)
+            one
+            for id, own in self._answers.items()
+            for one in own.columns(id, self._marks[id], by, grades_of(plan.questions[id]))
         ]
         check_new_names(plan.table, [column.name for column in self._added])
         if plan.output:

@@ -146,7 +146,8 @@ def check_new_names(table: Table, names: Sequence[str]) -> None:
         if count > 1:
             raise InputError(
                 f"The answers need a column {quoted(name)}, and that name is taken. "
-                "Choose another `name`, or another id in `questions`."
+                "If this table is an earlier output, label its input again: only new rows are "
+                "asked. Else choose another `name`, or another id in `questions`."
             )
 
 

@@ -23,6 +23,7 @@ CREATE TABLE IF NOT EXISTS models (id INTEGER PRIMARY KEY, identity TEXT, canari
 CREATE TABLE IF NOT EXISTS readings (
     model INTEGER, asked BLOB, reading TEXT, PRIMARY KEY (model, asked)
 ) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS outputs (name BLOB PRIMARY KEY, digest TEXT);
 PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {VERSION};
 COMMIT;
@@ -91,6 +92,16 @@ class Store:
         )
         with self._guarded(), self._db:
             self._db.executemany(upsert, ((model, key, _encoded(one)) for key, one in entries))
+
+    def digest_of_output(self, name: str) -> str | None:
+        """Of the file of this name, as it was last written."""
+        with self._guarded():
+            query = "SELECT digest FROM outputs WHERE name = ?"
+            return next((row[0] for row in self._db.execute(query, [os.fsencode(name)])), None)
+
+    def note_output(self, name: str, digest: str) -> None:
+        with self._guarded(), self._db:
+            self._db.execute("REPLACE INTO outputs VALUES (?, ?)", (os.fsencode(name), digest))
 
     def _check_format(self) -> None:
         with self._guarded():

@@ -115,6 +115,10 @@ def _claim(folder: Path, manifest: Manifest) -> None:
         differences.append("shard")
     if not differences and recorded.items != manifest.items:
         differences.append("number of items")
+    # A run that kept nothing leaves nothing to mix with.
+    if differences and not any(f.stat().st_size for f in folder.glob("*.jsonl")):
+        write_manifest(folder, manifest)
+        return
     if differences == ["suite"] and recorded.reader_version < manifest.reader_version:
         raise InputError(
             f"{folder} holds another run; it differs in: suite. An earlier jevify began it. If "

@@ -140,6 +140,6 @@ def _check_spellings(own: OwnPrompt, reading: Reading) -> None:
 
 def _no_answer(reading: Reading) -> str:
     return (
-        f"the answers hold only {reading.tally.mass:.2g} of the row. The model wanted to say "
+        f"the answers have a probability of only {reading.tally.mass:.2g}. The model wanted to say "
         f"{reading.row.describe()}. Change the answers or the prefill"
     )

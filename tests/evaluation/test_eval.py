@@ -87,12 +87,13 @@ def test_other_weights_do_not_join_a_run(cli, probed):
     server = probed()
     write_suite(4)
     cli(*RUN)
-    Path("run/results.jsonl").write_text("")
+    first = Path("run/results.jsonl").read_text().splitlines(keepends=True)[0]
+    Path("run/results.jsonl").write_text(first)
     server.model = ToyModel(seed=9)
     assert cli(*RUN).failed(4, "re-run the probe")
     assert cli("probe").code == 0
     assert cli(*RUN).failed(2, "model weights")
-    assert results() == []
+    assert len(results()) == 1
 
 
 def test_images_that_are_now_dropped_stop_the_run(cli, probed, solid):
@@ -336,3 +337,13 @@ def test_suite_prints_a_suite(cli):
     }
     Path("again.jsonl").write_text(first)
     assert cli("suite", "again.jsonl").out == first
+
+
+def test_a_folder_that_kept_nothing_takes_another_run(cli, probed):
+    server = probed()
+    write_suite(3)
+    server.faults = {"other-weights"}
+    assert cli(*RUN).code == 4
+    assert cli("compare", "run", "run").failed(2, "holds no answers")
+    assert cli("probe").failed(0, "The model or its settings have changed")
+    assert cli(*RUN, "--json").json()["scored"] == 3

@@ -339,7 +339,7 @@ def test_a_killed_run_loses_no_checked_answer(cli, probed, stop):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("out", "room"),
-    [("out.csv", 55_000), *((f"out.{end}", 90_000) for end in ("csv", "xlsx", "parquet"))],
+    [("out.csv", 55_000), *((f"out.{end}", 105_000) for end in ("csv", "xlsx", "parquet"))],
 )
 def test_a_full_disk_loses_no_checked_answer(cli, probed, out, room):
     probed()
@@ -396,3 +396,28 @@ def test_what_cannot_be_written_is_an_error_with_no_traceback(cli, probed):
     Path("in.jsonl").write_text("".join(f'{{"text": "A b", "n": {n}}}\n' for n in numbers))
     assert cli(*command("in.jsonl", "out.parquet")).failed(2, "does not fit in Parquet")
     assert cli(*command("in.jsonl", "x" * 300 + ".csv")).code == 2
+
+
+def test_an_output_that_a_person_edited_is_kept(cli, probed):
+    probed()
+    tickets(range(2))
+    cli(*command())
+    assert "was changed" not in cli(*command()).err
+    edited = Path("out.csv").read_text() + "9,A row of my own,yes,,\n"
+    Path("out.csv").write_text(edited)
+    assert cli(*command()).failed(0, "that version is kept as out.edited-1.csv")
+    assert (Path("out.edited-1.csv").read_text(), len(read_rows())) == (edited, 2)
+
+
+def test_grades_are_weighted_on_their_own_scale(cli, probed):
+    probed("llama-server")
+    user = "{text}\\n\\nHow good?\\nOptions: 1, 2\\nAnswer with one option."
+    Path("p.yaml").write_text(
+        f'messages: [{{role: user, content: "{user}"}}]\ntype: score\nanswers: {{1: "1", 2: "2"}}'
+    )
+    tickets([7])
+    cli(*command("in.csv", "out.csv", "--prompt", "p.yaml")).failed(0)
+    asking = ("ask", "--prompt", "p.yaml", "--state", "Ticket 7 came")
+    grade = 1 + cli(*asking, "--json").answer["score"]
+    assert float(read_rows()[0]["answer_score"]) == pytest.approx(grade)
+    assert cli(*asking).out.startswith(f"{grade:.2f} of 1 to 2")

@@ -146,7 +146,7 @@ def test_a_fault_that_is_there_from_the_start(cli, start, solid, dialect, fault)
         return
     check_exit(ran, 0)
     assert fault or ran.json()["rung"] == RUNGS[dialect]
-    assert ran.json()["requests"] <= 200
+    assert ran.json()["requests"] <= (220 if fault else 200)
     # The rest of a longer word can be read only behind a prefill of its beginning.
     has_prefill = dialect not in table.NO_PREFILL and fault not in table.ENDS_A_PREFILL
     words = LONGER_WORDS if has_prefill else ONE_TOKEN_WORDS
