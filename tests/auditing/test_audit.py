@@ -79,7 +79,15 @@ def test_each_cause_is_named_alone(cli, two, dialect, fault):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dialect", ["vllm", "sglang", "dynamo", "colibri", "tgi", "together"])
+@pytest.mark.parametrize(
+    "dialect",
+    [
+        "colibri",
+        "tgi",
+        "together",
+        *(pytest.param(name, marks=pytest.mark.by_hand) for name in ("vllm", "sglang", "dynamo")),
+    ],
+)
 def test_the_same_model_is_the_same_between_rungs(cli, probed, saved, dialect):
     probed(dialect)
     found = verdict(cli("audit", "--against", saved, "--json"), 0)

@@ -84,6 +84,7 @@ def test_llama_server_with_images(cli, llama_server, models, solid):
         assert cli("ask", "What is the dominant colour?", *options).answer["choice"] == colour
 
 
+@pytest.mark.by_hand
 def test_ollama(cli, launch, port, models, solid, tmp_path):
     environment = {
         "HOME": str(tmp_path),

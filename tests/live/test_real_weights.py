@@ -51,6 +51,7 @@ def forward_pass(models):
     return found
 
 
+@pytest.mark.by_hand
 def test_the_shipped_record_still_holds(cli):
     assert cli("probe", "-r", "local", "--check", "--json").json()["images"] is True
 

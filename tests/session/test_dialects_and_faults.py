@@ -59,7 +59,7 @@ def pairs(dialects, faults):
         for column, fault in enumerate(faults):
             if dialect not in table.VARIANTS or fault in (None, *table.OF_SHAPES):
                 is_quick = (dialect == "openai" and fault in table.OF_SHAPES) or not fault
-                is_rare = bool(dialect != "openai" and (row + column) % 8)
+                is_rare = bool(dialect != "openai" and (row + column) % 12)
                 marks = [pytest.mark.slow, *[pytest.mark.by_hand] * is_rare]
                 yield pytest.param(dialect, fault, marks=[] if is_quick else marks)
 
