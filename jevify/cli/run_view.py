@@ -159,11 +159,17 @@ def _show_flips(title: str, flips: Sequence[Flip]) -> None:
     rows = [
         [
             shorten(text, _MAX_FLIP_TEXT)
-            for text in (flip.id, flip.question, flip.gold, flip.answer_a, flip.answer_b)
+            for text in (
+                flip.id,
+                flip.state or flip.question,
+                flip.gold,
+                flip.answer_a,
+                flip.answer_b,
+            )
         ]
         for flip in flips[:_MAX_FLIPS]
     ]
-    screen.table([Column(name) for name in (title, "Question", "Gold", "A", "B")], rows)
+    screen.table([Column(name) for name in (title, "Text", "Gold", "A", "B")], rows)
     if len(flips) > _MAX_FLIPS:
         screen.sentence(f"The largest {_MAX_FLIPS} of {len(flips):,}; --json has them all.", "dim")
 

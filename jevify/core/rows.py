@@ -1,6 +1,6 @@
 """A row: the model's distribution over tokens at one position, as far as it was shown."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from math import exp, isnan
 from typing import NamedTuple
@@ -61,10 +61,9 @@ class Row:
         mass = sum(token.probability for token in self.tokens)
         return max(mass - 1.0, 1.0 - mass * exp(-self.rounding))
 
-    def describe(self, count: int = 5) -> str:
-        return (
-            ", ".join(f"{t.text!r} {t.probability:.3g}" for t in self.tokens[:count]) or "nothing"
-        )
+    def describe(self, count: int = 5, without: Container[str] = ()) -> str:
+        tokens = [token for token in self.tokens if token.text not in without][:count]
+        return ", ".join(f"{t.text!r} {t.probability:.3g}" for t in tokens) or "nothing"
 
     def refuse_nameless(self) -> None:
         if self.ceiling and any(token.text == NAMELESS for token in self.tokens[:3]):

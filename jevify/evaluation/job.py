@@ -95,6 +95,8 @@ def run_suite(
         if method == "labels":
             _forget_other_labels(session, own, folder, progress)
         left = [item for item in own if item.id not in folder.finished]
+        if own and not left:
+            progress.say(f"These are the answers that {out} held. No server was asked or checked.")
         # Items that failed before come last, so that they cannot stop the run ahead of the rest.
         left.sort(key=lambda item: item.id in folder.failed)
         try:

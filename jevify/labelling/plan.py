@@ -93,7 +93,12 @@ class Plan:
     def _question(self, id: str, given: Question | str) -> Question:
         examples = self._chosen.examples
         if self.shown.pair:
-            if examples or not (isinstance(given, str) or (given.prompt and not given.names[2:])):
+            if isinstance(given, Question) and given.prompt and given.names[2:]:
+                raise InputError(
+                    f"Only a prompt of two answers can be asked in both orders, and this has "
+                    f"{len(given.names)}. Drop the others, or take the pair out of `columns`."
+                )
+            if examples or not (isinstance(given, str) or given.prompt):
                 raise InputError(
                     "A pair's two columns are the options. Ask with a plain `question` or a "
                     "`prompt` of two answers, and with no `options`, `questions` or `examples`."
@@ -156,7 +161,10 @@ def check_not_read(written: Sequence[Path], read: Sequence[Path]) -> None:
         for other in (*read, *written[:at]):
             is_there = os.path.exists(path) and os.path.exists(other)  # noqa: PTH110 (never raises)
             if path.samefile(other) if is_there else path.absolute() == other.absolute():
-                raise InputError(f"Writing {path} would overwrite {other}. Choose another `out`.")
+                raise InputError(
+                    f"Writing {path} would overwrite {other}. Choose another `out`. To label "
+                    "new rows, add them to the original table, and keep the same `out`."
+                )
 
 
 def _check_fields(chosen: LabelOptions, names: list[str]) -> None:

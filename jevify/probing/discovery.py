@@ -67,7 +67,10 @@ async def _find_model(http: Http) -> tuple[str, list[str], object]:
             )
         return names[0], names, listing
     if names and wanted not in names and not await _answers_as(http, wanted, names):
-        raise ServerError(f"The server has no model {wanted!r}. Choose one of: {listed}.")
+        raise ServerError(
+            f"The server has no model {wanted!r}. Choose one of: {listed}. "
+            'To change a recipe\'s, probe with `model="NAME"` and `force`.'
+        )
     return wanted, names, listing
 
 

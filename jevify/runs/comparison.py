@@ -36,6 +36,7 @@ class Flip:
     gold: str
     answer_a: str
     answer_b: str
+    state: str = ""
 
 
 @dataclass(frozen=True)
@@ -210,6 +211,7 @@ def _flips(pairs: Iterable[_Pair]) -> tuple[Flip, ...]:
             gold=before.result.option_name(before.gold),
             answer_a=before.result.answer,
             answer_b=after.result.answer,
+            state=before.result.state,
         )
         for before, after in sorted(pairs, key=_gold_shift, reverse=True)
     )

@@ -277,7 +277,8 @@ def _warnings(question: Question, reading: Reading, mass: float, bound: float) -
     found = [native.UNSEEN] * (reading.rung == "native")
     if mass < LOW_LABEL_MASS:
         found.append(
-            f"Low label mass ({mass:.2g}): the model would rather say {reading.row.describe(3)}."
+            f"Low label mass ({mass:.2g}): the model would rather say something else, such as "
+            f"{reading.row.describe(3, without=reading.tally.labels.spellings)}."
         )
     if reading.row.samples:
         found.append(f"An estimate from {reading.row.samples} replies: within {bound:.2f} at 95%.")

@@ -299,3 +299,10 @@ def test_asking_loads_nothing_heavy(probed):
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert done.stdout.splitlines()[-1] == "set()"
+
+
+def test_low_label_mass_names_only_what_is_no_option(cli, probed):
+    probed().model = ToyModel(label_mass=0.45)
+    said = cli("ask", "Which?", "-o", "red", "-o", "blue").err
+    assert "would rather say something else" in said
+    assert not any(option in said for option in ("red'", "blue'"))
