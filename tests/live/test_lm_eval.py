@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.by_hand]
 
 CHOICES = [
     {"q": "The capital of France is", "options": ["Paris", "a kind of cheese"], "gold": 0},
