@@ -3,6 +3,7 @@ import io
 import sys
 import zipfile
 
+import openpyxl
 import pytest
 
 from jevify.suites.formats import open_source
@@ -73,8 +74,9 @@ def test_a_formula_with_no_saved_value_is_never_taken_for_an_empty_cell(book, lo
 
 def test_a_formulas_saved_value_counts_unless_it_is_a_scripts_zero(read, refusal):
     data = xlsx(S=[["question", "A", "B"], ["Q", "x", "=1+1"]])
-    assert read(edited(data, b"<v></v>", b"<v>2</v>"), "s.xlsx")[0][1] == ["x", "2"]
-    zero = edited(data, b"<v></v>", b"<v>0</v>")
+    empty = b"<v></v>" if openpyxl.LXML else b"<v />"
+    assert read(edited(data, empty, b"<v>2</v>"), "s.xlsx")[0][1] == ["x", "2"]
+    zero = edited(data, empty, b"<v>0</v>")
     assert "no saved value" in refusal(zero, "s.xlsx")
     assert read(edited(zero, b' fullCalcOnLoad="1"', b""), "s.xlsx")[0][1] == ["x", "0"]
 
