@@ -169,7 +169,8 @@ def test_a_swap_keeps_none_of_its_answers_and_the_earlier_output(cli, probed):
 
 
 def test_a_short_state_is_computed_once_where_slots_share_no_cache(cli, probed):
-    server = probed("llama-server")
+    # With no delay the probe's four requests may not overlap, and it then finds that they fan out.
+    server = probed("llama-server", delay=0.02)
     tickets(range(3))
     Path("q.yaml").write_text(QUESTIONS)
     server.delay = 0.005
