@@ -14,9 +14,9 @@ from jevify.labelling.store import Store
 def keeping_edits(path: Path, store: Store, warn: Warn) -> Iterator[None]:
     """Around the writing of `path`."""
     written = store.digest_of_output(path.name)
-    if written and path.is_file() and _digest(path) != written:
+    if written and path.is_file() and (edited := _digest(path)) != written:
         copies = (path.with_suffix(f".edited-{number}{path.suffix}") for number in count(1))
-        copy = next(one for one in copies if not one.exists() or _digest(one) == _digest(path))
+        copy = next(one for one in copies if not one.exists() or _digest(one) == edited)
         with reading(path), path.open("rb") as file:
             write_atomically(copy, file)
         warn(
