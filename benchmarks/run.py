@@ -10,7 +10,7 @@ from client_cases import client_cpu, help_text, scale, startup
 from file_cases import files, refusals
 from label_cases import label_scale, label_tokens
 from model_cases import cloze, pack
-from scale_cases import ray_actor, ray_memory, ray_replicas, replicas
+from scale_cases import ray_actor, ray_eval_memory, ray_memory, ray_replicas, replicas
 from server_cases import forcing, layout, shared_state
 
 CASES = {
@@ -28,6 +28,7 @@ CASES = {
         ray_replicas,
         ray_actor,
         ray_memory,
+        ray_eval_memory,
         shared_state,
         layout,
         forcing,
@@ -63,7 +64,7 @@ def main() -> None:
     parser.add_argument("--peers", type=folder, help="the bin folder that holds the peers")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--items", type=int, default=300)
-    parser.add_argument("--rows", type=int, default=100_000, help="of label_scale and ray_memory")
+    parser.add_argument("--rows", type=int, default=100_000, help="of the cases on scale")
     parser.add_argument("--batches", type=int, nargs="+", default=[8, 16, 32], help="lm-eval's")
     parser.add_argument("--changes", nargs="+", help="for audit: only these")
     options = parser.parse_args()

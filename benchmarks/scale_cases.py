@@ -84,6 +84,29 @@ def ray_memory(options: Namespace) -> None:
         race("The driver's peak memory", dict(sizes), options.rounds)
 
 
+def ray_eval_memory(options: Namespace) -> None:
+    """Every text is another, and every row is asked."""
+
+    def driver(rows: int, words: int, *flags: object) -> Cost:
+        for name in ("run", "corpus"):
+            shutil.rmtree(name, ignore_errors=True)
+        files = Path(_apart(_corpus, rows, words)).iterdir()
+        asking = ("--question", "Is it urgent?", "--out", "run", *flags)
+        run(sys.executable, "-c", DRIVER, "eval", *files, *asking)
+        assert json.loads(Path("run/run.json").read_text())["items"] == rows
+        return {"MB": int(Path("peak.log").read_text()) / 1e3}
+
+    few = options.rows // 10
+    with _replicas([0], 4096):
+        contenders = {
+            f"{few:,} short rows": partial(driver, few, 10, *ON_RAY),
+            f"{few:,} long rows": partial(driver, few, 1000, *ON_RAY),
+            f"{options.rows:,} short rows": partial(driver, options.rows, 10, *ON_RAY),
+            f"{few:,} long rows, without Ray": partial(driver, few, 1000),
+        }
+        race("The peak memory of eval's driver", dict(contenders), options.rounds)
+
+
 @contextmanager
 def _replicas(delays: Sequence[float], slots: int) -> Iterator[list[str]]:
     with ExitStack() as stack:
@@ -119,3 +142,13 @@ def _repeated_tickets(count: int) -> str:
     texts = [f"Ticket {number % 20} came late. " * 10 for number in range(count)]
     pyarrow.parquet.write_table(pyarrow.table({"id": range(count), "text": texts}), "in.parquet")
     return "in.parquet"
+
+
+def _corpus(count: int, words: int) -> str:
+    import pyarrow.parquet
+
+    Path("corpus").mkdir()
+    for file in range(10):
+        texts = [f"Ticket {number} is" + " overdue" * words for number in range(file, count, 10)]
+        pyarrow.parquet.write_table(pyarrow.table({"text": texts}), f"corpus/{file}.parquet")
+    return "corpus"

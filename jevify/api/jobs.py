@@ -17,7 +17,7 @@ from jevify.core.progress import PROGRESS, Progress
 from jevify.core.prompt_files import PromptSource, as_question
 from jevify.core.questions import as_text
 from jevify.distributed.connecting import check_address
-from jevify.distributed.evaluating import ask_on_ray
+from jevify.distributed.evaluating import RayEvaluation
 from jevify.evaluation.dry_run import plan_dry_run
 from jevify.evaluation.job import check_plan, run_suite
 from jevify.evaluation.nearest import check_shots
@@ -29,13 +29,15 @@ from jevify.prompting.examples import Examples
 from jevify.recipe.storage import RecipeFile, RecipeName, load_recipe, locate, other_url, other_urls
 from jevify.runs import Comparison, Evaluation
 from jevify.runs.comparison import Gates
+from jevify.runs.publishing import publish_run
+from jevify.runs.run import load_without_texts
 from jevify.runs.standings import Standings, rank
 from jevify.session import Method, Session
 from jevify.session.settings import SessionSettings
 from jevify.suites import Suite, load_suite, select
 from jevify.suites.accounts import table_text
 from jevify.suites.given_options import Options, OptionsFile, given_options
-from jevify.suites.loading import SuiteSource
+from jevify.suites.loading import SuiteSource, suite_settings
 from jevify.tuning.job import run_tuning
 from jevify.tuning.result import TuningResult
 from jevify.tuning.tuner import TuneOptions
@@ -81,53 +83,55 @@ def evaluate(
     fails is counted in `failed`. A failure that stops the run is raised, with the figures so far
     as its `result`. With `dry_run`, nothing is asked or written; see the result's `dry_run`.
     A list as `url` names replicas, which share the items. With `ray`, which is local, auto or a
-    cluster's address, a pool of `actors` asks them.
+    cluster's address, a pool of `actors` asks them; tables stay on the cluster, and `results` in
+    `out`.
     """
     if fail_under is not None and not 0 <= fail_under <= 1:
         raise InputError("`fail_under` is a fraction from 0 to 1, such as 0.8.")
     check_address(ray, actors)
+    check_shots(shots, nearest, has_examples=examples is not None, pack=pack)
     progress, settings = PROGRESS.get()(), load_recipe(recipe).with_concurrency(concurrency)
     own = None if prompt is None else as_question(prompt, progress.warn)
     options = given_options(options, options_file, progress.warn)
-    read = partial(_read, progress, question=question, template=template, ignore=ignore)
     if own and own.prompt and examples is not None and not own.prompt.example:
         raise own.prompt.error("example", "it is missing, so the file cannot take `examples`")
     constants = dict(set or {}) | ({EXAMPLES: ""} if own and examples is not None else {})
-    whole = read(
-        suite, columns=columns, options=options, group=group, prompt=own, set=constants, sheet=sheet
-    )
-    items, omissions = select(whole.items, limit=limit, seed=seed), whole.omissions
-    if fail_under is not None and all(item.gold is None for item in items):
-        raise InputError("`fail_under` needs gold answers, and this suite has none.")
-    check_shots(shots, nearest, has_examples=examples is not None, pack=pack)
-    shown, near = Examples(), None
-    if examples is not None:
-        classes = options or (items[0].question.names if question else ())
-        how = (
-            example_settings(own, columns, set) if own else {"columns": columns, "options": classes}
-        )
-        pool = read(in_folders(examples), **how).items
-        if nearest:
-            near = NearestItems(items, pool, shots, progress)
-            shown = near.examples
-        elif own:
-            items = with_examples(items, pool, shots, seed, progress)
-        else:
-            shown = choose_examples(pool, items, shots, seed, progress)
-    tuned = tuned and method == "labels"
-    opening = SessionSettings(settings, other_urls(url), tuned, rotations, shown)
-    session = opening.open(progress)
-    check_plan(session, items, progress, method, pack)
-    if dry_run:
-        nothing = runs.summarize(runs.Run(make_manifest(session, items, method), ()))
-        plan = plan_dry_run(
-            session, select(near.items if near else items, shard=shard), method, pack
-        )
-        return Evaluation(
-            **vars(nothing), results=(), warnings=tuple(progress.warnings), dry_run=plan
-        )
+    reading: dict[str, Any] = {"question": question, "template": template, "ignore": ignore}
+    layout: dict[str, Any] = {"columns": columns, "options": options, "group": group}
+    layout |= reading | {"sheet": sheet, "prompt": own, "set": constants}
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()) if out is None else out)
+        cluster = RayEvaluation(ray, actors, settings, progress, stack) if ray else None
+        streamed = cluster.read(suite, suite_settings(**layout), folder) if cluster else None
+        whole = _told(progress, streamed[0] if streamed else load_suite(suite, **layout))
+        items = select(streamed[1] if streamed else whole.items, limit=limit, seed=seed)
+        if fail_under is not None and all(item.gold is None for item in items):
+            raise InputError("`fail_under` needs gold answers, and this suite has none.")
+        shown, near = Examples(), None
+        if examples is not None:
+            classes = options or (items[0].question.names if question else ())
+            given = {"columns": columns, "options": classes}
+            reading |= example_settings(own, columns, set) if own else given
+            pool = _told(progress, load_suite(in_folders(examples), **reading)).items
+            if nearest:
+                near = NearestItems(list(items), pool, shots, progress)
+                shown = near.examples
+            elif own:
+                items = with_examples(items, pool, shots, seed, progress)
+            else:
+                shown = choose_examples(pool, items, shots, seed, progress)
+        tuned = tuned and method == "labels"
+        opening = SessionSettings(settings, other_urls(url), tuned, rotations, shown)
+        session = opening.open(progress)
+        check_plan(session, items, progress, method, pack)
+        if dry_run:
+            nothing = runs.summarize(runs.Run(make_manifest(session, items, method), ()))
+            plan = plan_dry_run(
+                session, select(near.items if near else items, shard=shard), method, pack
+            )
+            return Evaluation(
+                **vars(nothing), results=(), warnings=tuple(progress.warnings), dry_run=plan
+            )
         stop = run_suite(
             session,
             items,
@@ -136,12 +140,13 @@ def evaluate(
             method=method,
             shard=shard,
             pack=pack,
-            omissions=omissions,
+            omissions=whole.omissions,
             nearest=near,
-            elsewhere=partial(ask_on_ray, ray, actors, opening, progress) if ray else None,
+            elsewhere=partial(cluster.ask, opening) if cluster else None,
         )
         del whole, items  # The figures need as much memory again.
-        result = runs.publish([folder], None if out is None else folder)
+        run = load_without_texts(folder) if streamed and out else runs.load_runs([folder])
+        result = publish_run(run, None if out is None else folder)
     passed = None if fail_under is None else (result.accuracy or 0) >= fail_under - 1e-12
     result = replace(result, passed=passed, warnings=tuple(progress.warnings))
     if stop:
@@ -182,8 +187,9 @@ def tune(
     session = Session(file.parse().with_concurrency(concurrency), url=other_url(url), tuned=False)
     own = None if prompt is None else as_question(prompt, progress.warn)
     options = given_options(options, options_file, progress.warn)
-    read = partial(_read, progress, question=question, template=template, ignore=ignore)
-    whole = read(suite, columns=columns, options=options, prompt=own, set=set, sheet=sheet).items
+    read = partial(load_suite, question=question, template=template, ignore=ignore, sheet=sheet)
+    loaded = read(suite, columns=columns, options=options, prompt=own, set=set)
+    whole = _told(progress, loaded).items
     items = select(whole, limit=limit, seed=seed)
     if len(items) < len(whole) and seed is None:
         progress.warn(
@@ -266,8 +272,7 @@ def in_folders(examples: SuiteSource) -> SuiteSource:
     ]
 
 
-def _read(progress: Progress, source: SuiteSource, **settings: Any) -> Suite:
-    suite = load_suite(source, **settings)
+def _told(progress: Progress, suite: Suite) -> Suite:
     progress.warn(*suite.warnings)
     if suite.columns:
         progress.say(table_text(suite.columns))

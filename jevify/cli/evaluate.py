@@ -1,5 +1,5 @@
 import re
-from itertools import takewhile
+from itertools import chain, takewhile
 from json import dumps
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -108,7 +108,7 @@ def evaluate(
     report.show(result, out, json=json, **{"error": describe(stop)} if stop else {})
     if stop:
         say(f"Error: {stop}")
-    if code := max((one.exit_code for one in (*result.results, stop) if one), default=0):
+    if code := max((one.exit_code for one in chain(result.results, [stop]) if one), default=0):
         raise Exit(code)
     if result.passed is False:
         say(f"Accuracy {result.accuracy or 0:.4f} is under the gate of {fail_under:g}.")

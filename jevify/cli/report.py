@@ -43,7 +43,8 @@ def show(result: "Evaluation", out: Path, *, json: bool, **more_json: Any) -> No
             warn(f"These shards are missing from the figures: {missing}.")
     else:
         show_figures(result)
-    if failed := next((one for one in result.results if one.error), None):
+    if result.failed:
+        failed = next(one for one in result.results if one.error is not None)
         warn(f"{result.failed} items failed. The first, {failed.id}: {failed.error}")
     say(f"Wrote {out / 'report.html'} and {out / 'results.csv'}.")
     if result.failed or result.unfinished:

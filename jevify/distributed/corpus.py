@@ -37,14 +37,13 @@ def find_files(given: Sequence[Location], warn: Warn) -> list[Location]:
             continue
         if not location.is_folder:
             raise InputError(f"{location}: no such file or folder. Check the path.")
-        below = {one.path[len(location.path) :]: one for one in location.files()}
-        names = [name for name in below if "/." not in name and "/_" not in name]
-        tables = [one for one in names if one.lower().removesuffix(".gz").endswith(_SUFFIXES)]
+        below = _data_below(location)
+        tables = list(filter(_is_table, below))
         if not tables:
             raise InputError(
                 f"{location} holds no Parquet, JSON Lines or CSV file, as `ray` needs."
             )
-        if others := sorted(set(names) - set(tables)):
+        if others := sorted(set(below) - set(tables)):
             warn(f"{location}: these are no tables, and are left out: {listed(others, 3)}.")
         if any("=" in name.rpartition("/")[0] for name in tables):
             warn(f"{location}: a folder's name such as lang=en does not become a column.")
@@ -52,6 +51,21 @@ def find_files(given: Sequence[Location], warn: Warn) -> list[Location]:
     if len(set(map(str, files))) < len(files):
         raise InputError("A file is named twice. Name it once.")
     return files
+
+
+def is_streamed(location: Location) -> bool:
+    """Not a workbook, say, or a folder of images with a table among them."""
+    names = list(_data_below(location)) if location.is_folder else [location.name]
+    return bool(location.uri) or 2 * sum(map(_is_table, names)) >= len(names) > 0
+
+
+def _data_below(folder: Location) -> dict[str, Location]:
+    below = {one.path[len(folder.path) :]: one for one in folder.files()}
+    return {name: one for name, one in below.items() if "/." not in name and "/_" not in name}
+
+
+def _is_table(name: str) -> bool:
+    return name.lower().removesuffix(".gz").endswith(_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -87,7 +101,7 @@ class TableFile:
 
     @classmethod
     def open(cls, location: Location, knows: Knows) -> "TableFile":
-        stamp, source = _stamp(location), _open(location, knows)
+        stamp, source = _stamp(location), open_table_file(location, knows)
         found = source.format, source.unit, source.find_columns(), source.saved, source.warnings
         return cls(location, knows, stamp, *found)
 
@@ -100,7 +114,7 @@ class TableFile:
             self.unit,
             self.columns,
             self.saved,
-            top=lambda: _open(self.location, self.knows).top(),
+            top=lambda: open_table_file(self.location, self.knows).top(),
             warnings=self.warnings,
         )
 
@@ -118,7 +132,7 @@ class TableFile:
 
     def _rows(self) -> Iterator[TableRow]:
         with self._unchanged():
-            source = _open(self.location, self.knows)
+            source = open_table_file(self.location, self.knows)
             yield from (source.every_row or source.rows)()
 
     def _batches(self) -> Iterator[Any]:
@@ -141,7 +155,7 @@ def _stamp(location: Location) -> tuple[int, int | None]:
     return info.size, info.mtime_ns
 
 
-def _open(location: Location, knows: Knows) -> TableSource:
+def open_table_file(location: Location, knows: Knows) -> TableSource:
     if not location.is_file:
         raise InputError(f"A worker cannot see {location}. Use a path that every node has mounted.")
     content = _content(location)

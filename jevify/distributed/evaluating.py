@@ -1,26 +1,33 @@
 """`eval` on Ray: actors ask parts of the suite, and the driver keeps the run's one journal."""
 
+import os
 from collections.abc import Iterator, Sequence
-from functools import partial
+from contextlib import ExitStack
+from functools import cache, partial
+from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jevify.core import blocking
-from jevify.core.errors import JevifyError
+from jevify.core.errors import InputError, JevifyError
 from jevify.core.files import write_atomically
 from jevify.core.progress import Advance, Progress
 from jevify.distributed.connecting import connected
-from jevify.distributed.locations import Location
+from jevify.distributed.corpus import find_files, is_streamed
+from jevify.distributed.locations import Location, is_address
 from jevify.distributed.nodes import check_nodes, key_variables
 from jevify.distributed.pool import pool_size, spread
+from jevify.distributed.suites import StoredItems, read_on_ray
 from jevify.evaluation.job import ItemAsking
+from jevify.recipe.schema import Recipe
 from jevify.runs import Result, RunFolder
 from jevify.runs.results import results_in
 from jevify.runs.thumbnails import THUMBNAILS_FOLDER
 from jevify.session.run import by_state
 from jevify.session.settings import SessionSettings
-from jevify.suites import Item
+from jevify.suites import Item, Suite
+from jevify.suites.settings import SuiteSettings
 
 _ITEMS_A_PART = 500  # for each replica, since every part costs each some checks
 _PARTS_A_TASK = 20
@@ -34,25 +41,57 @@ class _Asked(NamedTuple):
     stop: JevifyError | None
 
 
-def ask_on_ray(
-    address: str,
-    actors: int | None,
-    settings: SessionSettings,
-    progress: Progress,
-    asking: ItemAsking,
-    items: Sequence[Item],
-    folder: RunFolder,
-    advance: Advance,
-) -> None:
-    variables = key_variables(settings.recipe)
-    parts = list(_parts(items, _ITEMS_A_PART * max(len(settings.urls), 1)))
-    images = {one.parent: one for item in items for one in item.images if isinstance(one, Path)}
-    sources = [parts[at : at + _PARTS_A_TASK] for at in range(0, len(parts), _PARTS_A_TASK)]
-    with connected(address):
-        check_nodes(variables, list(map(Location.of, images.values())))
-        size = pool_size(settings, actors, len(parts))
+class RayEvaluation:
+    """It joins the cluster when it first needs it, and leaves it as `stack` ends."""
+
+    def __init__(
+        self, address: str, actors: int | None, recipe: Recipe, progress: Progress, stack: ExitStack
+    ) -> None:
+        self._actors, self._progress, self._variables = actors, progress, key_variables(recipe)
+        self._connect = cache(lambda: stack.enter_context(connected(address)))
+
+    def read(
+        self, suite: Any, settings: SuiteSettings, out: Path
+    ) -> tuple[Suite, StoredItems] | None:
+        """None where the suite is of a kind that only the driver can read."""
+        if is_address(out):
+            raise InputError(f"A run's folder cannot be {out}. Give a disk's path as `out`.")
+        names = suite if isinstance(suite, list | tuple) else [suite]
+        if not names or settings.sheet or not all(isinstance(n, str | os.PathLike) for n in names):
+            return None
+        given = list(map(Location.of, names))
+        if not (any(one.uri for one in given) or all(map(is_streamed, given))):
+            return None
+        for folder in filter(Location.of(out).is_within, given):
+            raise InputError(f"{out} would be read as a part of {folder}. Choose another `out`.")
+        files = find_files(given, self._progress.warn)
+        self._connect()
+        check_nodes(self._variables, given)
+        return read_on_ray(files, settings)
+
+    def ask(
+        self,
+        settings: SessionSettings,
+        asking: ItemAsking,
+        items: Sequence[Item],
+        folder: RunFolder,
+        advance: Advance,
+    ) -> None:
+        self._connect()
+        images = {one.parent: one for item in items for one in item.images if isinstance(one, Path)}
+        check_nodes(self._variables, list(map(Location.of, images.values())))
+        a_part = _ITEMS_A_PART * max(len(settings.urls), 1)
+        a_task = a_part * _PARTS_A_TASK
+        # A state's items are packed together wherever they stand, which takes all at once.
+        sources: list[Sequence[Item]] = (
+            [items[at : at + a_task] for at in range(0, len(items), a_task)]
+            if isinstance(items, StoredItems) and not asking.pack
+            else list(_parts(a_task, items))
+        )
+        size = pool_size(settings, self._actors, ceil(len(items) / a_part))
         worker = partial(_Worker, settings, asking, bool(folder.finished))
-        for results, thumbnails, stop in spread(sources, iter, worker, size, progress):
+        cut = partial(_parts, a_part)
+        for results, thumbnails, stop in spread(sources, cut, worker, size, self._progress):
             for name, data in thumbnails.items():
                 write_atomically(folder.path / THUMBNAILS_FOLDER / name, [data])
             folder.append(*results)
@@ -88,7 +127,7 @@ class _Worker:
             )
 
 
-def _parts(items: Sequence[Item], size: int) -> Iterator[list[Item]]:
+def _parts(size: int, items: Sequence[Item]) -> Iterator[list[Item]]:
     """A state's items stay together."""
     part: list[Item] = []
     for group in by_state(items):

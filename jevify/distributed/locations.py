@@ -18,6 +18,10 @@ from jevify.core.files import write_atomically
 _URI = re.compile(r"([a-z][a-z\d+]+):/+(.*)", re.IGNORECASE)
 
 
+def is_address(given: str | os.PathLike[str]) -> bool:
+    return bool(_URI.fullmatch(os.fspath(given)))
+
+
 @dataclass(frozen=True)
 class Location:
     """`uri` opens the file system, and is empty for the local one."""

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+from uuid import uuid4
 
 from jevify.core.errors import InputError
 from jevify.core.files import Warn
@@ -15,7 +16,7 @@ from jevify.labelling.writing import parquet
 
 VERSION = 1
 
-_OURS = re.compile(r"(part-\d{12}\.parquet|\.jevify-.*)")
+_OURS = re.compile(r"([\da-f]{32}/)?(part-\d{12}\.parquet|\.jevify-.*)")
 
 
 def check_replaceable(out: Location) -> None:
@@ -51,6 +52,8 @@ class PartsFolder:
     schema: Any
     passes_through: bool  # whether the input's batches have that schema
     place_column: str
+    # An object store has no lock, so two runs could else write parts of one output.
+    run: str = field(default_factory=lambda: uuid4().hex)
 
     def write(self, part: TablePart, added: Sequence[NewColumn], first: int) -> None:
         """`first` is the part's first place in `added`. A part done twice replaces itself."""
@@ -68,10 +71,10 @@ class PartsFolder:
         metadata = (self.schema.metadata or {}) | {b"jevify_parts": str(VERSION).encode()}
         sink = pyarrow.BufferOutputStream()
         write_table(table.replace_schema_metadata(metadata), sink)
-        (unfinished(self.out) / _name(start)).write(sink.getvalue())
+        (unfinished(self.out) / self.run / _name(start)).write(sink.getvalue())
 
     def publish(self, starts: Sequence[int]) -> None:
-        folder = unfinished(self.out)
+        folder = unfinished(self.out) / self.run
         # A worker that was killed may have left a draft.
         for draft in (file for file in folder.files() if "/.jevify-" in file.path):
             (folder / draft.path[len(folder.path) + 1 :].partition("/")[0]).delete()
@@ -83,6 +86,7 @@ class PartsFolder:
         check_replaceable(self.out)
         self.out.delete()
         folder.move_folder(self.out)
+        unfinished(self.out).delete()
 
     def _batches(self, part: TablePart) -> Any:
         if self.passes_through:

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -63,6 +64,35 @@ def each_in_a_task(work: Callable[[Given], Result], items: Sequence[Given]) -> l
     task = ray.remote(lambda item: _or_failure(work, item))
     with _as_our_errors():
         return [_raised(ray.get(one)) for one in [task.remote(item) for item in items]]
+
+
+def stored_by_tasks(
+    work: Callable[[Given], Iterable[Any]], items: Sequence[Given]
+) -> Iterator[Iterator[Any]]:
+    """For each item, references to what `work` yields. It stays on the nodes until `fetch`ed."""
+    import ray
+
+    def yielded(item: Given) -> Iterator[Any]:
+        try:
+            yield from work(item)
+        except JevifyError as error:
+            yield error
+
+    # With no CPU of its own, a task can make again what a dead node held while actors hold all.
+    task = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(yielded)
+    at_once = max(int(ray.cluster_resources().get("CPU", 1)), 1)
+    running = deque(task.remote(item) for item in items[:at_once])
+    for item in items[at_once:]:
+        yield running.popleft()
+        running.append(task.remote(item))
+    yield from running
+
+
+def fetch(reference: Any) -> Any:
+    import ray
+
+    with _as_our_errors():
+        return _raised(ray.get(reference))
 
 
 def spread(

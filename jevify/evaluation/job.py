@@ -9,6 +9,7 @@ from pathlib import Path
 from jevify.core import blocking
 from jevify.core.errors import InputError, JevifyError
 from jevify.core.progress import Advance, Progress
+from jevify.core.questions import Question
 from jevify.evaluation.nearest_items import NearestItems
 from jevify.evaluation.plan import make_manifest
 from jevify.evaluation.scoring import as_result
@@ -18,6 +19,7 @@ from jevify.runs import Result, RunFolder
 from jevify.session import Done, Method, Session
 from jevify.session.run import LITTLE_PATIENCE, MUCH_PATIENCE
 from jevify.suites import Item, select
+from jevify.suites.selection import take
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,12 @@ def check_plan(
     if method == "cloze" and (pack or (setups.rotations or 1) > 1):
         raise InputError('`pack` and `rotations` belong to `method="labels"`. Drop them.')
     session.require(items, method=method, pack=pack)
-    asked = {item.question for item in items} if setups.fits else ()
-    misses = (near_misses(one, setups.of(one).tuning, setups.fits, pack) for one in asked)
+
+    @lru_cache(maxsize=1024)
+    def misses_of(one: Question) -> tuple[str, ...]:
+        return near_misses(one, setups.of(one).tuning, setups.fits, pack)
+
+    misses = (misses_of(item.question) for item in (items if setups.fits else ()))
     progress.warn(*setups.notices, *sorted({miss for own in misses for miss in own}))
 
 
@@ -92,13 +98,14 @@ def run_suite(
     own = select(nearest.items if nearest else items, shard=shard)
     manifest = make_manifest(session, items, method, shard=shard, pack=pack)
     with RunFolder.open(out, replace(manifest, omissions=omissions)) as folder:
-        if method == "labels":
+        if method == "labels" and folder.finished:
             _forget_other_labels(session, own, folder, progress)
-        left = [item for item in own if item.id not in folder.finished]
+        ids = [item.id for item in own]
+        places = (place for place, id in enumerate(ids) if id not in folder.finished)
+        # Items that failed before come last, so that they cannot stop the run ahead of the rest.
+        left = take(own, sorted(places, key=lambda place: ids[place] in folder.failed))
         if own and not left:
             progress.say(f"These are the answers that {out} held. No server was asked or checked.")
-        # Items that failed before come last, so that they cannot stop the run ahead of the rest.
-        left.sort(key=lambda item: item.id in folder.failed)
         try:
             with progress.counting(len(own), len(own) - len(left)) as advance:
                 asking = ItemAsking(method, pack, nearest)
@@ -117,7 +124,7 @@ def run_suite(
             if isinstance(stop, KeyboardInterrupt | InputError):
                 raise
             return stop
-        folder.tidy(item.id for item in own)
+        folder.tidy(ids)
     progress.warn(*session.unchecked_origins())
     return None
 

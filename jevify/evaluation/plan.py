@@ -9,7 +9,8 @@ from jevify.prompting.examples import Example, Examples, subject
 from jevify.recipe.schema import PROMPT_VERSION, digest
 from jevify.runs import Manifest
 from jevify.session import Session
-from jevify.suites import Item, Suite, select
+from jevify.suites import Item, select
+from jevify.suites.items import digest_of_items
 from jevify.suites.loading import READER_VERSION
 
 
@@ -38,7 +39,7 @@ def make_manifest(
         },
         canaries=tuple(exp(value) for row in session.record.canaries.values() for value in row),
         suite_files=tuple(dict.fromkeys(item.file for item in items)),
-        suite_digest=Suite(tuple(items)).digest,
+        suite_digest=digest_of_items(items),
         items=len(select(items, shard=shard)),
         shard=shard,
         reader_version=READER_VERSION,

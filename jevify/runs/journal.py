@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 from pydantic import ValidationError
 
 from jevify.core.errors import InputError
-from jevify.core.files import os_reason, write_atomically
+from jevify.core.files import os_reason, reading, write_atomically
 
 Entry = TypeVar("Entry")
 Span = tuple[int, int]  # the bytes of the file that hold a line
@@ -41,6 +41,12 @@ class Journal(Generic[Entry]):
             return
         except OSError as error:
             raise InputError(f"{self.path} cannot be read: {os_reason(error)}.") from None
+
+    def lines_at(self, starts: Iterable[int]) -> Iterator[bytes]:
+        with reading(self.path), self.path.open("rb") as file:
+            for start in starts:
+                file.seek(start)
+                yield file.readline()
 
     def recover(self) -> Iterator[Entry]:
         """Read every entry, then end the file with a whole line."""

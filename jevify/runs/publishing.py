@@ -12,7 +12,7 @@ from jevify.runs.folder import REPORT_FILE, SPREADSHEET_FILE
 from jevify.runs.manifest import MANIFEST_FILE
 from jevify.runs.report import write_report
 from jevify.runs.results import Result
-from jevify.runs.run import load_runs
+from jevify.runs.run import Run, load_runs
 from jevify.runs.spreadsheet import write_csv
 
 # What every one of these files has near its start, and a user's file of that name will not.
@@ -32,7 +32,7 @@ class DryRun:
 class Evaluation(Figures):
     """A run's figures, each an attribute, and each item's result."""
 
-    results: tuple[Result, ...] = field(repr=False)
+    results: Sequence[Result] = field(repr=False)
     warnings: tuple[str, ...] = ()
     passed: bool | None = None  # whether accuracy reached `fail_under`; None without a gate
     dry_run: DryRun | None = None  # in place of results, if nothing was to be asked
@@ -48,14 +48,17 @@ class Evaluation(Figures):
 
 def publish(folders: Sequence[Path], out: Path | None) -> Evaluation:
     """Read a run or its shards and, given `out`, write the report and the spreadsheet there."""
-    run = load_runs(folders)
+    return publish_run(load_runs(folders), out)
+
+
+def publish_run(run: Run, out: Path | None) -> Evaluation:
     figures = summarize(run)
     if out:
-        if not (out.exists() and any(map(out.samefile, folders))):
+        if not (out.exists() and any(map(out.samefile, run.folders))):
             _refuse_foreign(out)
         write_report(run, figures, out / REPORT_FILE)
         write_csv(run, out / SPREADSHEET_FILE)
-    return Evaluation(**vars(figures), results=run.results)
+    return Evaluation(**vars(figures), results=run.on_disk or run.results)
 
 
 def _refuse_foreign(out: Path) -> None:

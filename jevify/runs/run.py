@@ -11,6 +11,7 @@ from jevify.core.errors import InputError
 from jevify.core.questions import Option, Question
 from jevify.prompting.labels import once_had_phrases
 from jevify.runs.manifest import MANIFEST_FILE, Manifest, read_manifest
+from jevify.runs.on_disk import ResultsOnDisk
 from jevify.runs.results import Result, results_in
 from jevify.runs.thumbnails import find_thumbnail
 
@@ -59,6 +60,10 @@ class Run:
     shards: int = 1
     missing_shards: tuple[int, ...] = ()
     unfinished: int = 0  # items of the shards at hand that have not been asked
+    on_disk: ResultsOnDisk | None = None  # the whole results, where `results` lack their texts
+
+    def with_texts(self, results: Sequence[Result]) -> Iterable[Result]:
+        return results if self.on_disk is None else self.on_disk.of([one.id for one in results])
 
     def answered(self) -> Iterator[Answered]:
         for result in self.results:
@@ -124,6 +129,18 @@ def load_runs(paths: Sequence[Path]) -> Run:
     )
 
 
+def load_without_texts(folder: Path) -> Run:
+    """One folder's run, whose questions and states stay on disk."""
+    manifest = _find_shard(folder).manifest
+    starts: dict[str, int] = {}
+    results = _latest_results(folder, starts)
+    index, count = manifest.place
+    others = tuple(one for one in range(1, count + 1) if one != index)
+    unfinished = max(0, manifest.items - len(results))
+    on_disk = ResultsOnDisk(folder, starts)
+    return Run(manifest, tuple(results.values()), (folder,), count, others, unfinished, on_disk)
+
+
 def _find_shard(folder: Path) -> _Shard:
     if not folder.is_dir():
         problem = "is a file" if folder.exists() else "does not exist"
@@ -169,10 +186,15 @@ def _refuse_mixed_labels(results: Iterable[Result]) -> None:
         )
 
 
-def _latest_results(folder: Path) -> dict[str, Result]:
+def _latest_results(folder: Path, starts: dict[str, int] | None = None) -> dict[str, Result]:
+    """Given `starts`, it notes there where each result's line is, and drops the texts."""
     latest = {}
     seen: dict[Any, Any] = {}
-    for result, _ in results_in(folder).read():
+    for result, (start, _) in results_in(folder).read():
+        if starts is not None:
+            starts[result.id] = start
+            for name in ("question", "state"):
+                object.__setattr__(result, name, "")
         _shrink(result, seen)
         latest[result.id] = result
     return latest

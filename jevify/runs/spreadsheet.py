@@ -35,7 +35,7 @@ def _lines(run: Run) -> Iterator[bytes]:
     names = classes if classes and len(set(classes)) == width else range(width)
     # Without the mark, Excel reads UTF-8 as the system's own encoding.
     yield codecs.BOM_UTF8 + _line([*_COLUMNS, *(f"p_{name}" for name in names)])
-    for result in run.results:
+    for result in run.with_texts(run.results):
         yield _line(_cells(result, width))
 
 

@@ -6,7 +6,7 @@ from typing import Self
 
 from jevify.core.errors import InputError
 from jevify.core.questions import Option
-from jevify.suites.accounts import Accounts
+from jevify.suites.accounts import Accounts, ColumnUse
 from jevify.suites.answers import ANY_READING, Reading, settle_answers, truth, whole_number
 from jevify.suites.classes import given_classes
 from jevify.suites.drafts import YES_NO, Draft, is_yes_no
@@ -21,6 +21,16 @@ from jevify.suites.survey import check_paths, sample_columns
 
 _INDEX_COLUMNS = ("gold", "answerindex", "answeridx")
 _PLACES_NAMED = 5
+
+
+@dataclass(frozen=True)
+class FileSummary:
+    """How a file was understood. Its `source` gives no rows."""
+
+    source: TableSource
+    layout: str
+    columns: list[ColumnUse]
+    unused_text: list[str]
 
 
 @dataclass
@@ -51,7 +61,8 @@ class DraftedFile:
         accounts = Accounts(plan, list(samples), given)
         drafts = drafter.read(accounts.add)
         # Dropping the reader frees what it holds.
-        file = cls(replace(source, rows=list, skim=None), plan, settings, accounts, drafts)
+        rowless = replace(source, rows=list, skim=None, every_row=None, top=list)
+        file = cls(rowless, plan, settings, accounts, drafts)
         file._leave_out_faulty()
         if not settings.prompt:
             remove_letters(file.asked)
@@ -70,7 +81,7 @@ class DraftedFile:
         if not (self.asks_each_row_its_own_question or self.settings.options):
             yield from (d.answer for d in self.asked if d.answer and not d.options)
 
-    def settle(self, classes: tuple[Option, ...]) -> str:
+    def settle(self, classes: tuple[Option, ...]) -> FileSummary:
         """Give every draft its options and gold, and say how the file was understood."""
         if self.settings.options:
             classes = given_classes(self.settings.options, self.settings.descriptions or {})
@@ -90,7 +101,8 @@ class DraftedFile:
         self._warn_if_unscored()
         format = ", ".join(filter(None, (self.source.format, self.plan.published.name)))
         layout = f"{self.source.path}: {format}; {self.plan.describe()}"
-        return f"{layout}, as {meaning}" if meaning and self.plan.answer else layout
+        layout += f", as {meaning}" if meaning and self.plan.answer else ""
+        return FileSummary(self.source, layout, self.accounts.table(), self.accounts.unused_text())
 
     def _leave_out_faulty(self) -> None:
         faulty: dict[str, list[Draft]] = {}

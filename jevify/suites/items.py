@@ -5,7 +5,7 @@ import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -53,12 +53,16 @@ class Suite:
     @cached_property
     def digest(self) -> str:
         """SHA-256 of the items, the same whatever their files are called or saved as."""
-        digest = hashlib.sha256()
-        hash_once = cache(hash_image)
-        for item in self.items:
-            content = [_text_fields(item), [hash_once(image) for image in item.images]]
-            digest.update(json.dumps(content).encode())
-        return digest.hexdigest()
+        return digest_of_items(self.items)
+
+
+def digest_of_items(items: Iterable[Item]) -> str:
+    digest = hashlib.sha256()
+    hash_once = lru_cache(maxsize=1024)(hash_image)
+    for item in items:
+        content = [_text_fields(item), [hash_once(image) for image in item.images]]
+        digest.update(json.dumps(content).encode())
+    return digest.hexdigest()
 
 
 def check_items(items: Iterable[Item]) -> None:

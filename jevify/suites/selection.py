@@ -2,10 +2,23 @@
 
 import hashlib
 import heapq
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
 
 from jevify.core.errors import InputError
 from jevify.suites.items import Item
+
+
+class ItemsElsewhere(Sequence[Item]):
+    """Items that this process does not hold. Going through them fetches a few at a time."""
+
+    @abstractmethod
+    def take(self, places: Iterable[int]) -> "ItemsElsewhere":
+        """Some of them, without fetching any."""
+
+
+def take(items: Sequence[Item], places: Iterable[int]) -> Sequence[Item]:
+    return items.take(places) if isinstance(items, ItemsElsewhere) else [items[at] for at in places]
 
 
 def select(
@@ -14,7 +27,7 @@ def select(
     limit: int | None = None,
     seed: int | None = None,
     shard: tuple[int, int] | None = None,
-) -> list[Item]:
+) -> Sequence[Item]:
     """The first `limit` items, or a seeded sample in file order; then shard I of N, from 1."""
     if limit is not None and limit < 1:
         raise InputError(f"`limit` must be at least 1, not {limit}.")
@@ -25,12 +38,10 @@ def select(
         raise InputError(
             f"`shard` {number}/{count} does not exist. Give part I of N, with I from 1 to N."
         )
-    if limit is None or seed is None:
-        chosen = list(items[:limit])
-    else:
-        places = heapq.nsmallest(limit, range(len(items)), key=lambda place: _lot(seed, place))
-        chosen = [items[place] for place in sorted(places)]
-    return chosen[number - 1 :: count]
+    places: Sequence[int] = range(len(items))
+    if limit is not None and seed is not None:
+        places = sorted(heapq.nsmallest(limit, places, key=lambda place: _lot(seed, place)))
+    return take(items, places[:limit][number - 1 :: count])
 
 
 def _lot(seed: int, place: int) -> bytes:

@@ -29,11 +29,15 @@ LOCAL = ("--ray", "local")
         ((*command("mine.parquet"), *LOCAL), "holds no Parquet"),
         ((*command(".", "out.parquet"), *LOCAL), "would change"),
         ((*command("in.csv", "mine.parquet"), *LOCAL), "notes.md, which is no part"),
+        (("eval", "tables", "--out", "tables/run", *LOCAL), "would be read as a part of"),
+        (("eval", "in.csv", "--out", "mock://runs/a", *LOCAL), "Give a disk's path"),
     ],
 )
 def test_what_cannot_work_is_refused(cli, probed, arguments, cause):
     probed()
     tickets(range(2))
+    Path("tables").mkdir()
+    tickets(range(2), "tables/a.csv")
     Path("mine.parquet").mkdir()
     Path("mine.parquet/notes.md").write_text("Mine.")
     assert cli(*arguments).failed(2, cause)

@@ -11,8 +11,10 @@ import sys
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
+from pyarrow.fs import FileSelector, FileSystem, copy_files
 
 import jevify
 from tests.distributed.clusters import kill_actors, read_file, read_parts, write_tickets
@@ -100,6 +102,58 @@ def nodes(monkeypatch, tmp_path):
     monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
     with short_folder() as folder, ExitStack() as stack:
         yield Nodes(stack, folder)
+
+
+@pytest.fixture
+def object_store(monkeypatch):
+    """SeaweedFS, from conda-forge, as S3. Gives the address of a path in its one bucket."""
+    if not shutil.which("weed"):
+        pytest.skip("needs SeaweedFS")
+    keys = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": KEY}
+    for name, value in (keys | {"AWS_EC2_METADATA_DISABLED": "true"}).items():
+        monkeypatch.setenv(name, value)
+    parts = ("master", "volume", "filer", "s3")
+    ports = {f"-{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")}
+    flags = [f"{flag}={port}" for flag, port in ports.items()]
+    flags += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3"]
+    flags += ["-s3.port.iceberg=0", "-master.volumeSizeLimitMB=16", "-volume.max=20"]
+    query = f"endpoint_override=127.0.0.1:{ports['-s3.port']}&scheme=http&region=us-east-1"
+    with (
+        TemporaryDirectory() as folder,
+        subprocess.Popen(["weed", "server", f"-dir={folder}", *flags]) as server,
+    ):
+        try:
+            while socket_is_closed(ports["-s3.port"]):
+                assert server.poll() is None
+                time.sleep(0.5)
+            system, _ = FileSystem.from_uri(f"s3://data?{query}&allow_bucket_creation=true")
+            system.create_dir("data")
+            yield system, lambda path: f"s3://data/{path}?{query}"
+        finally:
+            server.kill()
+
+
+def socket_is_closed(port):
+    with socket.socket() as one:
+        return one.connect_ex(("127.0.0.1", port)) != 0
+
+
+def test_label_and_eval_on_an_object_store(cli, probed, object_store):
+    probed()
+    system, address = object_store
+    write_tickets("in.parquet", range(2500))
+    copy_files("in.parquet", "data/corpus/in.parquet", destination_filesystem=system)
+    label = (*command(address("corpus"), address("out.parquet")), "--ray", "local")
+    first, again = run(*label), run(*label)
+    assert (json.loads(first.stdout)["asked"], json.loads(again.stdout)["asked"]) == (2450, 0)
+    Path("out.parquet").mkdir()
+    copy_files("data/out.parquet", "out.parquet", source_filesystem=system)
+    assert equals_one_process(cli)
+    kept = {one.base_name for one in system.get_file_info(FileSelector("data"))}
+    assert kept == {"corpus", "out.parquet", "out.parquet.answers"}
+    asking = ("--question", "Is it urgent?", "--limit", "30", "--json", "--out")
+    spread = run("eval", address("corpus"), *asking, "run", "--ray", "local")
+    assert json.loads(spread.stdout) == cli("eval", "in.parquet", *asking, "alone").json()
 
 
 def test_two_nodes_a_killed_worker_and_a_key(cli, probed, nodes, monkeypatch):

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import pyarrow.parquet
 import pytest
 
 import jevify
@@ -37,6 +38,19 @@ def small_parts(monkeypatch):
     monkeypatch.setattr("jevify.distributed.evaluating._ITEMS_A_PART", 5)
 
 
+def write_classified(folder):
+    """Ids repeat between the files, a row is empty, and only one file has the third class."""
+    rows = [
+        {"id": f"{n % 25:03}", "text": f"Ticket {n} came" * (n != 7), "label": "ab"[n % 2] + "x"}
+        for n in range(45)
+    ]
+    Path(folder).mkdir()
+    lines = ["id,text,label", *(",".join(row.values()) for row in rows[:25]), "x,Late one,cx"]
+    Path(folder, "a.csv").write_text("\n".join(lines))
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows[25:]), Path(folder, "b.parquet"))
+    return sorted(Path(folder).iterdir())
+
+
 @pytest.mark.slow
 def test_a_killed_worker_leaves_each_row_once(cli, probed):
     server, killed = probed(), []
@@ -57,11 +71,14 @@ def test_a_killed_worker_leaves_each_row_once(cli, probed):
 @pytest.mark.slow
 def test_eval_on_replicas_of_which_one_is_another_model(cli, probed, start, small_parts):
     good, other = probed(), start(model=ToyModel(seed=5))
-    write_suite(35)
-    ran = cli(*RUN, *ON_RAY, "--url", good.url, "--url", other.url, "--json")
+    files = write_classified("in")
+    asking = ("--question", "Which team?", "--json", "--limit", 40, "--seed", 1, "--shard", "2/2")
+    ran = cli("eval", "in", *asking, "--out", "run", *ON_RAY, "--url", good.url, "--url", other.url)
     assert ran.err.count(f"{other.url} is shut out") == 1
-    assert ran.json() == cli("eval", "suite.jsonl", "--out", "alone", "--json").json()
-    assert results() == results("alone")
+    assert ran.json() == cli("eval", *files, *asking, "--out", "alone").json()
+    assert any("#2" in one["id"] for one in results()) and len(results()[0]["options"]) == 3
+    for name in ("results.jsonl", "results.csv", "run.json", "report.html"):
+        assert Path("run", name).read_bytes() == Path("alone", name).read_bytes()
 
 
 @pytest.mark.slow
@@ -155,3 +172,25 @@ def test_a_drift_stops_the_run_and_no_later_answer_is_kept(cli, probed):
     assert 0 < cli(*run).json()["reused"] < 300
     assert cli(*command("in.parquet", "alone.parquet")).code == 0
     assert read_parts("out.parquet") == read_file("alone.parquet")
+
+
+@pytest.mark.live
+@pytest.mark.by_hand
+def test_eval_resumes_and_its_results_are_read_from_disk(cli, probed, small_parts):
+    server = probed()
+    files = write_classified("in")
+    how = {"question": "Which team?", "ray": "auto", "actors": 1}
+    server.after(50, lambda: setattr(server, "model", ToyModel(seed=5)))
+    with pytest.raises(jevify.DriftError) as stop:
+        jevify.evaluate("in", out="run", **how)
+    assert 0 < len(stop.value.result.results) < 45
+    server.model = ToyModel()
+    spread = jevify.evaluate("in", out="run", **how)
+    alone = jevify.evaluate(files, question="Which team?")
+    assert (tuple(spread.results), spread.results[-1]) == (alone.results, alone.results[-1])
+    assert spread.to_json() == alone.to_json()
+    Path("run/results.jsonl").write_text("")
+    with pytest.raises(jevify.InputError, match="has changed since this run"):
+        spread.results[3]
+    Path("in/c.csv").write_text('text,label\nOne more,"open')
+    assert cli("eval", "in", "--question", "Which?", "--out", "new", *ON_RAY).failed(2, "c.csv")

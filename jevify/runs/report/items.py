@@ -46,7 +46,7 @@ def items_json(run: Run) -> Iterator[str]:
             "mistakes and the least confident of the rest. The figures and results.jsonl cover all."
         )
     yield '{"items":['
-    for index, result in enumerate(listed):
+    for index, result in enumerate(run.with_texts(listed)):
         yield ("," if index else "") + _dump(_row(result)) + "\n"
     yield '],"thumbnails":{'
     room = MAX_THUMBNAIL_BYTES

@@ -1,0 +1,136 @@
+"""From the drafts of several files to items with unique ids, and to what is said of them all."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from jevify.core.questions import Option, Question
+from jevify.suites.accounts import IGNORED, ColumnUse
+from jevify.suites.classes import doubtful_warnings, found_classes, lookalike_warnings
+from jevify.suites.drafted_file import FileSummary
+from jevify.suites.drafts import Draft
+from jevify.suites.items import Item, Suite
+from jevify.suites.names import plain
+from jevify.suites.records import listed, located, quoted
+from jevify.suites.settings import SuiteSettings
+
+WARNINGS_OF_A_KIND = 20
+
+_shared_question = lru_cache(maxsize=1024)(Question)
+
+
+def as_item(draft: Draft, id: str, file: str, prompt: Question | None) -> Item:
+    question = prompt or _shared_question(draft.type, draft.instructions, draft.options)
+    return Item(id, question, draft.gold, draft.state, draft.images, file, draft.group)
+
+
+class SuiteBuilder:
+    """It is given the files in order, and holds no item. `answers` are those of all files."""
+
+    def __init__(
+        self, settings: SuiteSettings, paths: Sequence[Path], answers: Counter[str]
+    ) -> None:
+        self._settings, self._answers = settings, answers
+        # From all files together, so that one which lacks a class still offers it.
+        with located(", ".join(map(str, paths))):
+            self.classes = found_classes(answers.elements())
+        self._file_names = Counter(path.name for path in paths)
+        self._rows = 0
+        self._uses_of_id: dict[str, int] = {}
+        self._oddities: Counter[str] = Counter()
+        self._warnings: list[str] = []
+        self._is_bare_yes_or_no = True
+
+    def file_name(self, file: FileSummary) -> str:
+        path = file.source.path
+        return path.name if path.name and self._file_names[path.name] == 1 else str(path)
+
+    def items(self, drafts: list[Draft], file: FileSummary) -> Iterator[Item]:
+        """Empties `drafts`, so that they and the items are never both held."""
+        name = self.file_name(file)
+        drafts.reverse()
+        while drafts:
+            draft = drafts.pop()
+            self._rows += draft.starts_row
+            if not draft.fault:
+                yield self._item(draft, file.source.where(draft.line), name)
+
+    def suite(self, files: Sequence[FileSummary], items: tuple[Item, ...] = ()) -> Suite:
+        """Call it once every file's items have been made."""
+        settings = self._settings
+        # A file is read more than once, and so says some things more than once.
+        warnings = list(dict.fromkeys(one for file in files for one in file.source.warnings))
+        omissions = list(dict.fromkeys(one for file in files for one in file.source.omissions))
+        if unused := list(dict.fromkeys(name for file in files for name in file.unused_text)):
+            omissions.append(f"These columns hold text, and were not used: {listed(unused, 40)}.")
+            warnings.append(
+                f"{omissions[-1]} Use one with `columns`, or set it aside with `ignore`."
+            )
+        columns = _all_columns(files)
+        warnings += _idle_ignores(columns, settings)
+        warnings += lookalike_warnings(list(map(Option, settings.options)) or self.classes)
+        warnings += doubtful_warnings(self._answers.elements()) + self._warnings
+        warnings += [
+            f"{count - WARNINGS_OF_A_KIND} more items have {kind}."
+            for kind, count in self._oddities.items()
+            if count > WARNINGS_OF_A_KIND
+        ]
+        if settings.question and "answer" not in settings.columns and self._is_bare_yes_or_no:
+            warnings.append(
+                "No classes were found, so the question is asked as yes or no. For a choice, give "
+                '`options`, or the column of classes with `columns={"answer": "NAME"}`.'
+            )
+        layouts = tuple(file.layout for file in files)
+        return Suite(items, tuple(warnings), layouts, columns, tuple(omissions))
+
+    def _item(self, draft: Draft, where: str, file: str) -> Item:
+        # Counting through the suite keeps ids, and so the digest, free of file names.
+        wanted = (draft.id or str(self._rows)) + (f"/{draft.part}" if draft.part else "")
+        id = self._unique(wanted)
+        with located(where):
+            item = as_item(draft, id, file, self._settings.prompt)
+        options = item.question.options
+        if id != wanted:
+            self._note(where, id, "a repeated id", "It was renamed.")
+        if len(set(options)) < len(options):
+            self._note(where, id, "two options with the same text", "Both are kept.")
+        if any(not (o.name.strip() or o.description) for o in options):
+            self._note(where, id, "an empty option", "It is kept.")
+        if not (draft.instructions.strip() or draft.state.strip() or draft.images):
+            self._note(where, id, "an empty question", "It is kept.")
+        for name in draft.blanks:
+            self._note(where, id, f"an empty {{{name}}}", "It is kept.")
+        self._is_bare_yes_or_no &= item.question.type == "noul" and item.gold is None
+        return item
+
+    def _unique(self, wanted: str) -> str:
+        id = wanted
+        while id in self._uses_of_id:
+            self._uses_of_id[wanted] += 1
+            id = f"{wanted}#{self._uses_of_id[wanted]}"
+        self._uses_of_id[id] = 1
+        return id
+
+    def _note(self, where: str, id: str, kind: str, outcome: str) -> None:
+        self._oddities[kind] += 1
+        if self._oddities[kind] <= WARNINGS_OF_A_KIND:
+            self._warnings.append(f"{where}: item {quoted(id)} has {kind}. {outcome}")
+
+
+def _all_columns(files: Sequence[FileSummary]) -> tuple[ColumnUse, ...]:
+    """Files that use a column alike share its line."""
+    columns: dict[tuple[str, str], ColumnUse] = {}
+    for column in (column for file in files for column in file.columns):
+        if not columns.setdefault((column.name, column.use), column).example:
+            columns[column.name, column.use] = column
+    return tuple(columns.values())
+
+
+def _idle_ignores(columns: Sequence[ColumnUse], settings: SuiteSettings) -> list[str]:
+    ignored = {plain(column.name) for column in columns if column.use == IGNORED}
+    return [
+        f"`ignore` names {quoted(given)}, which is no column."
+        for given in settings.ignore
+        if plain(given) not in ignored and not ignored.issuperset(map(plain, given.split(",")))
+    ]
