@@ -35,6 +35,7 @@ def label(
     table: Any,
     *,
     out: Folder | None = None,
+    in_place: bool = False,
     recipe: RecipeName = None,
     url: str | Sequence[str] | None = None,
     questions: Folder | Mapping[str, Any] | None = None,
@@ -68,11 +69,14 @@ def label(
     The table is written to `out` with new columns. A frame or a list also comes back with them, as
     the result's `table`. Answers are kept in `store`, by default beside `out`, and none is asked
     twice. A row that fails is counted in `failed`; a failure that stops the run is raised.
+    With `in_place`, the table is one that this wrote earlier, and is its own `out`.
     A list as `url` names replicas of the first recipe's model, which share the rows. With `ray`,
     which is local, auto or a cluster's address, a pool of `actors` works through files or folders.
     """
     progress = PROGRESS.get()()
     check_address(ray, actors)
+    if in_place:
+        out = _own_output(table, out, ray)
     check_shots(shots, nearest, has_examples=examples is not None)
     _check_numbers(escalate, agree, review, has_out=out is not None)
     names = [recipe] if escalate is None else [recipe, escalate]
@@ -108,6 +112,7 @@ def label(
         nearest=nearest,
         gold=Path(gold) if gold else None,
         seed=seed,
+        in_place=in_place,
     )
     if ray is not None:
         if dry_run or sheet is not None:
@@ -121,10 +126,17 @@ def label(
     kept = Path(store) if store else Path(f"{output.path}{_STORE_SUFFIX}") if output else None
     reviews = review_paths(output.path) if output and review else ()
     written = [Path(one) for one in (out, kept) if one]
-    check_not_read([*written, *reviews], [*rows.paths, *read])
+    check_not_read([*written, *reviews], read if in_place else [*rows.paths, *read])
     check_not_read(written, [Path(gold)] if gold else [])
     plan = Plan(rows, output, chosen, progress)
     return label_table(plan, open_recipes(plan)[0], kept, progress, review=review, dry_run=dry_run)
+
+
+def _own_output(table: Any, out: Folder | None, ray: str | None) -> Folder:
+    path, *others = table if isinstance(table, list | tuple) and table else [table]
+    if others or not isinstance(path, str | os.PathLike) or out is not None or ray is not None:
+        raise InputError("`in_place` takes one file, and neither `out` nor `ray`.")
+    return Path(path).resolve() if Path(path).is_symlink() else Path(path)
 
 
 def _check_numbers(

@@ -14,6 +14,9 @@ def label(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="The result: .csv, .xlsx, .parquet or .jsonl.")
     ] = None,
+    in_place: Annotated[
+        bool, Option("--in-place", help="FILE is an earlier result: answer its new rows.")
+    ] = False,
     recipe: options.Recipe = None,
     url: options.Urls = None,
     questions: options.Questions = None,
@@ -70,6 +73,7 @@ def label(
         result = jevify.label(
             files,
             out=out,
+            in_place=in_place,
             recipe=recipe,
             url=url,
             questions=questions,

@@ -56,6 +56,10 @@ def _stats(findings: Findings) -> Iterator[Stat]:
     if findings.accuracy is not None:
         on = f"on {counted(findings.gold_rows, 'gold row')}"
         yield Stat("Accuracy", fraction(findings.accuracy), on)
+    if findings.mean_score is not None:
+        yield Stat(
+            "Mean score", f"{findings.mean_score:.2f}", "the model's, weighted by probability"
+        )
     if nearest := findings.nearest:
         yield Stat("Model and vote", fraction(nearest.together), f"on {nearest.rows:,} solved rows")
         yield from vote_stats(nearest)

@@ -57,12 +57,8 @@ def _abilities(record: Record) -> Iterator[tuple[str, bool, str]]:
         yield "Your own prompts", False, "the server words the prompt"
     else:
         yield "Your own prompts", True, "with no prefill" * (not record.proof.continues)
-    reason = record.images_reason or ""
-    yield (
-        "Images",
-        record.images,
-        f"one a question: {reason}" if record.images and reason else reason,
-    )
+    limit = "one a question; " * record.images + "--explain says why"
+    yield "Images", record.images, limit if record.images_reason else ""
     lack = "it gives no logprobs of a text that it is sent" * (not record.scores_text)
     yield "Likelihoods and perplexity", record.scores_text, lack
     yield "Audits", has_rows, "they need logprobs" * (not has_rows)

@@ -149,17 +149,29 @@ class _Totals(Answers):
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__(names, 0)
         self._counts: Counter[Mark] = Counter()
-        self._rows_with = [0.0] * len(names)
+        self._firsts: dict[Mark, int] = {}
+        self._rows_with, self._sums = [0.0] * len(names), [0.0] * len(names)
 
     def absorb(self, start: int, part: Answers) -> None:
         self.failures |= {start + at: why for at, why in part.failures.items() if why.exit_code}
         counts = {mark: part.count(mark) for mark in Mark}
         self._counts.update(counts)
+        for mark in Mark:
+            if (first := part.first(mark)) is not None:
+                self._firsts[mark] = min(start + first, self._firsts.get(mark, start + first))
+        for option, mean in enumerate(part.mean_probabilities()):
+            self._sums[option] += mean * counts[Mark.ANSWERED]
         for option, own in enumerate(shares.model_shares(part)):
             self._rows_with[option] += round((own.share or 0) * counts[Mark.ANSWERED], 9)
 
     def count(self, mark: Mark) -> int:
         return self._counts[mark]
+
+    def first(self, mark: Mark) -> int | None:
+        return self._firsts.get(mark)
+
+    def mean_probabilities(self) -> list[float]:
+        return [total / (self.count(Mark.ANSWERED) or 1) for total in self._sums]
 
     def model_shares(self) -> dict[str, shares.Share]:
         answered = self.count(Mark.ANSWERED)

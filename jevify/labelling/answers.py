@@ -3,11 +3,16 @@
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntFlag
+from math import fsum
 from typing import Any, NamedTuple, Self
 
 from jevify.core.questions import mean_grade
 from jevify.runs.metrics import top_options
 from jevify.runs.votes import VotedRow
+
+# What follows a question's id in the names of its columns.
+ALWAYS_ADDED = ("", "_probability", "_error")
+SOMETIMES_ADDED = ("_score", "_by", "_abstained", "_flipped")
 
 
 class Mark(IntFlag):
@@ -76,6 +81,14 @@ class Answers:
 
     def count(self, mark: Mark) -> int:
         return sum(1 for _ in self.marked(mark))
+
+    def first(self, mark: Mark) -> int | None:
+        return next(self.marked(mark), None)
+
+    def mean_probabilities(self) -> list[float]:
+        """Over the rows that have an answer."""
+        answered = self.count(Mark.ANSWERED) or 1
+        return [fsum(self.option(at)) / answered for at in range(len(self.names))]
 
     def is_open(self, place: int) -> bool:
         return not self._marks[place] and place not in self.failures

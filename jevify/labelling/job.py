@@ -11,7 +11,7 @@ from jevify.core import blocking
 from jevify.core.display import counted
 from jevify.core.errors import JevifyError
 from jevify.core.progress import Progress
-from jevify.core.questions import grades_of
+from jevify.core.questions import grades_of, mean_grade
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
 from jevify.evaluation.dry_run import PROMPTS_SHOWN, requests_a_reading, shown_prompt
 from jevify.evaluation.job import check_plan
@@ -19,6 +19,7 @@ from jevify.evaluation.nearest import Neighbours
 from jevify.labelling import shares
 from jevify.labelling.answering import Answerer, Task
 from jevify.labelling.answers import Answers, Mark, NewColumn
+from jevify.labelling.earlier import check_none_stale, count_replaced
 from jevify.labelling.edits import keeping_edits
 from jevify.labelling.escalating import Escalation, Wants, escalate
 from jevify.labelling.frames import with_columns
@@ -36,10 +37,8 @@ from jevify.runs.votes import VoteFigures, vote_figures
 from jevify.session import Session
 from jevify.suites import Item, select
 
-_EXAMPLES_TRIED = (
-    20,
-    100,
-)  # the fewest and the most, where no gold rows show what the vote is worth
+# The fewest and the most, where no gold rows show what the vote is worth.
+_EXAMPLES_TRIED = (20, 100)
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,8 @@ def label_table(
             raise
         result = replace(job.result(), requests=sum(one.requests for one in answerers))
         if plan.output:
-            stack.enter_context(keeping_edits(plan.output.path, opened, progress.warn))
+            replaced = job.count_replaced() if plan.in_place else None
+            stack.enter_context(keeping_edits(plan.output.path, opened, replaced, progress.warn))
         files = job.write(review)
     return replace(result, files=files, warnings=tuple(progress.warnings))
 
@@ -108,9 +108,11 @@ class LabelJob:
             for id, own in self._answers.items()
             for one in own.columns(id, self._marks[id], by, grades_of(plan.questions[id]))
         ]
-        check_new_names(plan.table, [column.name for column in self._added])
+        names = [column.name for column in self._added]
+        check_new_names(plan.table, names, plan.rewritten)
+        check_none_stale(plan.rewritten, names)
         if plan.output:
-            plan.output.check_size(survey.rows, len(self._added))
+            plan.output.check_size(survey.rows, len(names) - len(plan.rewritten))
         items = [Item(id, one, None, "", survey.most_images) for id, one in plan.questions.items()]
         for session in recipes.sessions:
             check_plan(session, items, progress, "labels", pack=False)
@@ -182,8 +184,14 @@ class LabelJob:
     def write(self, review: int | None) -> tuple[str, ...]:
         if (output := self._plan.output) is None:
             return ()
+        # These read the table, which the output may replace.
+        samples = tuple(self._write_review(output.path, review))
         output.write(self._added, self._progress.warn)
-        return (str(output.path), *self._write_review(output.path, review))
+        return (str(output.path), *samples)
+
+    def count_replaced(self) -> int:
+        answers = [one for one in self._added if one.name in self._answers]
+        return count_replaced(self._plan.table, answers)
 
     def _write_review(self, out: Path, count: int | None) -> Iterator[str]:
         plan, warn = self._plan, self._progress.warn
@@ -234,11 +242,14 @@ class LabelJob:
         golds, answered = self._survey.golds.get(id, {}), own.count(Mark.ANSWERED)
         credits = [credit(own.probabilities(p), gold) for p, gold in golds.items() if own.top(p)]
         counts = {mark: own.count(mark) for mark in self._marks[id]}
+        grades = grades_of(self._plan.questions[id])
+        score = mean_grade(grades, own.mean_probabilities()) if grades else None
         return Findings(
             shares_of="truth" if self._golds(id) else "model",
             answered=answered,
             gold_rows=len(golds),
             accuracy=fmean(credits) if credits else None,
+            mean_score=score if answered else None,
             abstained=counts.get(Mark.ABSTAINED),
             flip_rate=counts[Mark.FLIPPED] / (answered or 1) if Mark.FLIPPED in counts else None,
             nearest=self._votes[id],
@@ -246,10 +257,12 @@ class LabelJob:
         )
 
     def _cautions(self, id: str, own: Answers) -> Iterator[str]:
-        if count := own.count(Mark.LOW_MASS):
+        if (first := own.first(Mark.LOW_MASS)) is not None:
             yield (
-                f"On {counted(count, 'row')} the label mass is under {LOW_LABEL_MASS}: the model "
-                "would rather say something that is no option. `jevify ask` shows what."
+                f"On {counted(own.count(Mark.LOW_MASS), 'row')} the label mass is under "
+                f"{LOW_LABEL_MASS}: the model would rather say something that is no option. The "
+                f"first is row {first + 1:,}, not counting a header. To see what it would say, ask "
+                "about that row with `jevify ask`."
             )
         if count := own.count(Mark.LOOSE_BOUND):
             yield f"{counted(count, 'answer')} could be off by more than {BOUND_THAT_MATTERS}."

@@ -12,8 +12,10 @@ from jevify.core.progress import Progress
 from jevify.core.questions import Option, Question
 from jevify.evaluation.nearest import Neighbours
 from jevify.evaluation.plan import overlap_warning
+from jevify.labelling.earlier import columns_to_rewrite
 from jevify.labelling.examples import Chooser, FixedExamples, answer_columns, read_examples
 from jevify.labelling.gold import ONE_QUESTION, GoldReader, gold_columns, gold_name
+from jevify.labelling.posing import sides_of
 from jevify.labelling.review import read_review
 from jevify.labelling.shown import ShownColumns, Subject
 from jevify.labelling.survey import Survey
@@ -40,6 +42,7 @@ class LabelOptions:
     nearest: bool
     gold: Path | None
     seed: int | None
+    in_place: bool = False
 
 
 class Plan:
@@ -49,7 +52,7 @@ class Plan:
         self, table: Table, output: Output | None, chosen: LabelOptions, progress: Progress
     ) -> None:
         self.table, self.output, self.seed = table, output, chosen.seed or 0
-        self._chosen, self._progress = chosen, progress
+        self._chosen, self._progress, self.in_place = chosen, progress, chosen.in_place
         ids, mapping, examples = list(chosen.questions), chosen.columns, chosen.examples
         own = next((q.prompt for q in chosen.questions.values() if isinstance(q, Question)), None)
         _check_fields(chosen, list(own.names) if own else [])
@@ -60,6 +63,7 @@ class Plan:
         golds = gold_columns(table.columns, ids, mapping)
         constants = {**chosen.constants, **({EXAMPLES: ""} if own and examples else {})}
         self.shown = ShownColumns(table, mapping, list(golds.values()), own, constants)
+        self.rewritten = columns_to_rewrite(table, ids, self.shown.names) if chosen.in_place else []
         self.questions = {id: self._question(id, one) for id, one in chosen.questions.items()}
         self.options = {
             id: self.shown.pair if self.shown.pair and not own else question.names
@@ -93,10 +97,11 @@ class Plan:
     def _question(self, id: str, given: Question | str) -> Question:
         examples = self._chosen.examples
         if self.shown.pair:
-            if isinstance(given, Question) and given.prompt and given.names[2:]:
+            if isinstance(given, Question) and given.prompt and len(sides_of(given)) != 2:
                 raise InputError(
-                    f"Only a prompt of two answers can be asked in both orders, and this has "
-                    f"{len(given.names)}. Drop the others, or take the pair out of `columns`."
+                    "To be asked in both orders, a prompt has two answers, and perhaps one more "
+                    f"that is named 'tie'. This has {listed(given.names)}. Change them, or take "
+                    "the pair out of `columns`."
                 )
             if examples or not (isinstance(given, str) or given.prompt):
                 raise InputError(
@@ -146,13 +151,14 @@ def count_known(shown: ShownColumns, example_texts: set[str]) -> int:
     return sum(plain(one.state) in example_texts for one in subjects if isinstance(one, Subject))
 
 
-def check_new_names(table: Table, names: Sequence[str]) -> None:
-    for name, count in Counter([*table.columns, *names]).items():
+def check_new_names(table: Table, names: Sequence[str], rewritten: Sequence[str] = ()) -> None:
+    kept = (name for name in table.columns if name not in rewritten)
+    for name, count in Counter([*kept, *names]).items():
         if count > 1:
             raise InputError(
                 f"The answers need a column {quoted(name)}, and that name is taken. "
-                "If this table is an earlier output, label its input again: only new rows are "
-                "asked. Else choose another `name`, or another id in `questions`."
+                "If this table is an earlier output, give `in_place` and no `out`: only new rows "
+                "are asked. Else choose another `name`, or another id in `questions`."
             )
 
 
@@ -163,7 +169,7 @@ def check_not_read(written: Sequence[Path], read: Sequence[Path]) -> None:
             if path.samefile(other) if is_there else path.absolute() == other.absolute():
                 raise InputError(
                     f"Writing {path} would overwrite {other}. Choose another `out`. To label "
-                    "new rows, add them to the original table, and keep the same `out`."
+                    "rows that were added to an earlier output, give `in_place` and no `out`."
                 )
 
 

@@ -46,10 +46,7 @@ class RowQuestion(NamedTuple):
     ) -> tuple[Sequence[float], Sequence[float], int]:
         """The answer with today's tuning, the model's own part in it, and the row's marks."""
         short = self.shortlist
-        turns = [
-            adjusting.Turn(ask.shift, one.estimate, one.by_letters)
-            for ask, one in zip(self.asks, readings, strict=True)
-        ]
+        turns = [_turn(ask, one) for ask, one in zip(self.asks, readings, strict=True)]
         model = adjusting.adjust(short.question, turns, self.tuning)
         answer = short.with_vote(model)
         masses = (one.label_mass for one in readings if one.label_mass is not None)
@@ -61,6 +58,20 @@ class RowQuestion(NamedTuple):
         )
         marks = sum(mark.value for mark, holds in found if holds)
         return short.widened(answer.probabilities), model.probabilities, marks
+
+
+def sides_of(question: Question) -> list[int]:
+    """The places of a pairwise judge's answers, apart from a tie."""
+    names = question.names
+    return [at for at, name in enumerate(names) if name.casefold() != "tie" or len(names) == 2]
+
+
+def _turn(ask: Ask, reading: StoredReading) -> adjusting.Turn:
+    question, estimate = ask.item.question, reading.estimate
+    if question.prompt and ask.shift and question.names[2:]:
+        # A tie is one in either order.
+        return adjusting.Turn(0, estimate.swapped(*sides_of(question)), reading.by_letters)
+    return adjusting.Turn(ask.shift, estimate, reading.by_letters)
 
 
 class RowPrompter:

@@ -18,6 +18,7 @@ class Findings:
     answered: int
     gold_rows: int
     accuracy: float | None  # on the gold rows
+    mean_score: float | None  # the mean of ID_score, which is the model's
     abstained: int | None
     flip_rate: float | None  # how often the order of the options changed the answer
     nearest: VoteFigures | None  # on the gold rows, or else on some of the examples

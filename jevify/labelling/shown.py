@@ -10,6 +10,7 @@ from jevify.core.errors import InputError
 from jevify.core.own_prompt import OwnPrompt, no_value
 from jevify.core.questions import as_text
 from jevify.labelling.answers import Failure
+from jevify.labelling.earlier import earlier_columns
 from jevify.labelling.table import Table
 from jevify.suites import names
 from jevify.suites.layouts.cells import text_of
@@ -45,7 +46,7 @@ class ShownColumns:
         self.table, self._own, self._constants = table, own, constants or {}
         self._samples = _first_values(table)
         columns = Columns(table.columns, mapping)
-        columns.reserve(hidden)
+        columns.reserve([*hidden, *earlier_columns(table)])
         self.pair = columns.mapped("options")
         self.images = columns.take("images", names.IMAGES)
         if not (self.images or "images" in mapping):

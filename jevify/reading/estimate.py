@@ -32,6 +32,11 @@ class Estimate:
         parts = (self.probabilities, self.low, self.high)
         return type(self)(*(part[-shift:] + part[:-shift] for part in parts))
 
+    def swapped(self, first: int, second: int) -> Self:
+        order = [{first: second, second: first}.get(at, at) for at in range(len(self.low))]
+        parts = (self.probabilities, self.low, self.high)
+        return type(self)(*(tuple(part[at] for at in order) for part in parts))
+
     def reweighted(self, weights: Sequence[float], power: float = 1.0) -> Self:
         """Each probability raised to `power` and multiplied by its weight, then renormalised."""
         top = max(self.probabilities)

@@ -182,14 +182,15 @@ def _misfit(
     usual = max(golds, key=lambda reading: (fits[reading], len(golds[reading])))
     draft = drafts[len(golds[usual])]
     names = [option.name for option in draft.options]
-    if fits[usual] or len(golds) == 1:
+    if usual != "text" and (fits[usual] or len(golds) == 1):
         cause = f"is not {_MEANINGS[usual]}" + (", as other answers are" if fits[usual] else "")
     else:
         cause = "names no option"
     return InputError(
         f"{source.where(draft.line)}: the answer {quoted(draft.answer or '')} {cause}. "
         f"The {len(names)} options are {listed(names, 6)}. Correct the answer, "
-        'or name another column with `columns={"answer": "NAME"}`.'
+        'or name another column with `columns={"answer": "NAME"}`. Every row is read, whatever '
+        "`limit` is."
     )
 
 

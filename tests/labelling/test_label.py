@@ -247,6 +247,24 @@ def test_a_prompt_file_swaps_its_pair(cli, probed):
     assert [one["messages"][0]["content"] for one in shown] == ["one or two?", "two or one?"]
 
 
+def test_a_tie_stays_a_tie_in_both_orders(cli, probed):
+    likes = {"one two": {"x": 6, "y": 1, "z": 3}, "two one": {"x": 2, "y": 7, "z": 1}}
+    model = ToyModel()
+    model.beliefs = lambda asked, _: next((v for k, v in likes.items() if k in asked), None)
+    probed("llama-server", model=model)
+    write_rows([{"a": "one", "b": "two"}])
+    user = "{a} {b}\\n\\nWhich?\\nOptions: x, y, z\\nAnswer with one option."
+    prompt = f'messages: [{{role: user, content: "{user}"}}]\nanswers: {{a: x, b: "y", Tie: z}}'
+    Path("p.yaml").write_text(prompt)
+    judging = command("in.csv", "out.csv", "--prompt", "p.yaml", "--column", "options=a,b")
+    cli(*judging).failed(0)
+    (row,) = read_rows()
+    assert (row["answer"], row["answer_flipped"]) == ("a", "false")
+    assert float(row["answer_probability"]) == pytest.approx((0.6 + 0.7) / 2, abs=0.01)
+    Path("p.yaml").write_text(prompt.replace("Tie", "neither"))
+    assert cli(*judging).failed(2, "named 'tie'")
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -416,9 +434,10 @@ def test_grades_are_weighted_on_their_own_scale(cli, probed):
     Path("p.yaml").write_text(
         f'messages: [{{role: user, content: "{user}"}}]\ntype: score\nanswers: {{1: "1", 2: "2"}}'
     )
-    tickets([7])
-    cli(*command("in.csv", "out.csv", "--prompt", "p.yaml")).failed(0)
+    write_rows([{"text": "Ticket 7 came"}, {"text": ""}])
+    result = cli(*command("in.csv", "out.csv", "--prompt", "p.yaml")).json()
     asking = ("ask", "--prompt", "p.yaml", "--state", "Ticket 7 came")
     grade = 1 + cli(*asking, "--json").answer["score"]
     assert float(read_rows()[0]["answer_score"]) == pytest.approx(grade)
+    assert result["questions"]["answer"]["mean_score"] == pytest.approx(grade)
     assert cli(*asking).out.startswith(f"{grade:.2f} of 1 to 2")

@@ -225,7 +225,7 @@ def test_a_table_fills_the_names_and_its_gold_is_an_options_name(cli, probed):
     write_prompt(messages=[USER])
     assert cli(*RUN, "--group", "Query").failed(2, "another run")
     write_pairs(4, gold=lambda n: n % 2)
-    assert cli(*RUN[:-1], "numbers").failed(2, "is not an option's text")
+    assert cli(*RUN[:-1], "numbers").failed(2, "names no option")
 
 
 def test_values_come_from_other_columns_and_from_set(cli, probed):

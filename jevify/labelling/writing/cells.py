@@ -12,6 +12,11 @@ from jevify.suites.layouts.cells import text_of
 from jevify.suites.records import Fields
 
 
+def all_columns(table: Table, added: Sequence[NewColumn]) -> list[str]:
+    """A column that the table has is written again where it stands."""
+    return list(dict.fromkeys([*table.columns, *(column.name for column in added)]))
+
+
 def filled_rows(table: Table, added: Sequence[NewColumn]) -> Iterator[Fields]:
     for place, (_, row) in enumerate(table.rows()):
         yield row.values | {column.name: column.value(place) for column in added}

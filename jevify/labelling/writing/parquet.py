@@ -52,7 +52,11 @@ def with_added(table: Any, added: Sequence[NewColumn], places: range) -> Any:
 
     types = {str: pyarrow.string(), float: pyarrow.float64(), bool: pyarrow.bool_()}
     for name, kind, value in added:
-        table = table.append_column(name, pyarrow.array(map(value, places), types[kind]))
+        cells, at = (
+            pyarrow.array(map(value, places), types[kind]),
+            table.schema.get_field_index(name),
+        )
+        table = table.append_column(name, cells) if at < 0 else table.set_column(at, name, cells)
     return table
 
 

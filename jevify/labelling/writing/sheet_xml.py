@@ -10,18 +10,22 @@ import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
 from html import escape
+from itertools import count
 from typing import Any, BinaryIO
 
+from jevify.core.errors import InputError
 from jevify.labelling.answers import NewColumn
 from jevify.labelling.table import Table
 from jevify.runs.spreadsheet import MAX_CELL_CHARACTERS
 from jevify.suites.formats.content import Content
+from jevify.suites.records import listed
 
 _ROW, _CELL = (
     re.compile(rb"<((?:\w+:)?)%b\b([^>]*?)(?:/>|>(.*?)</\1%b>)" % (tag, tag), re.DOTALL)
     for tag in (b"row", b"c")
 )
 _PLACE = re.compile(rb"""\sr=["']([A-Z]*)([0-9]+)""")
+_STYLE = re.compile(rb"""\ss=["'][0-9]+["']""")
 _SPANS = re.compile(rb"""\sspans=["'][^"']*["']""")
 _LAST_COLUMN = re.compile(rb"""(<(?:\w+:)?dimension ref=["'][A-Z]+[0-9]+:)([A-Z]+)""")
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
@@ -45,13 +49,26 @@ def extend_workbook(file: BinaryIO, table: Table, added: Sequence[NewColumn]) ->
         if b"spreadsheetml.sheet.main" not in old.read("[Content_Types].xml"):
             return False
         with warnings.catch_warnings(action="ignore"):
-            part = openpyxl.load_workbook(data, read_only=True)[source.saved.sheet]._worksheet_path
+            read_sheet = openpyxl.load_workbook(data, read_only=True)[source.saved.sheet]
+            read_sheet.reset_dimensions()  # They may be wrong.
+            (titles,) = read_sheet.iter_rows(header, header, 1, values_only=True)
+        part = read_sheet._worksheet_path
+        columns = {str(title).strip(): at for at, title in enumerate(titles, 1)}
+        rewritten = {
+            one.name: columns.get(one.name, 0) for one in added if one.name in table.columns
+        }
+        if not all(rewritten.values()):
+            raise InputError(
+                f"{source.where(header)} must name {listed([*rewritten])}, a cell each."
+            )
         places = {row.number: place for place, (_, row) in enumerate(table.rows())}
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as new:
             for name in old.namelist():
                 with old.open(name) as read, new.open(name, "w") as written:
                     if name == part:
-                        sheet = _Sheet(read.read(), header, places, added, len(table.columns))
+                        sheet = _Sheet(
+                            read.read(), header, places, added, rewritten, len(table.columns)
+                        )
                         written.writelines(sheet.pieces())
                     else:
                         shutil.copyfileobj(read, written)
@@ -59,7 +76,7 @@ def extend_workbook(file: BinaryIO, table: Table, added: Sequence[NewColumn]) ->
 
 
 class _Sheet:
-    """`places` has the place in the table of each row's number."""
+    """`places` has the place in the table of each row's number, and `rewritten` old columns."""
 
     def __init__(
         self,
@@ -67,12 +84,15 @@ class _Sheet:
         header: int,
         places: dict[int, int],
         added: Sequence[NewColumn],
+        rewritten: dict[str, int],
         width: int,
     ) -> None:
-        self._xml, self._header, self._places, self._added = xml, header, places, added
+        self._xml, self._header, self._places = xml, header, places
         inside = (row for number, row in self._rows() if number == header or number in places)
         filled = (at for row in inside for at, cell in _cells(row[3] or b"") if cell[3])
         self._first = max(width, max(filled, default=0)) + 1
+        free = count(self._first)
+        self._added = {rewritten.get(one.name) or next(free): one for one in added}
 
     def pieces(self) -> Iterator[bytes]:
         end = previous = 0
@@ -97,18 +117,18 @@ class _Sheet:
 
     def _row(self, number: int, prefix: bytes, attributes: bytes, content: bytes) -> bytes:
         # Past the table there are only cells that are styled and empty.
-        own = b"".join(cell[0] for at, cell in _cells(content) if at < self._first)
-        is_header = number == self._header
-        values = [c.name if is_header else c.value(self._places[number]) for c in self._added]
-        new = "".join(
-            _cell(prefix.decode(), f"{_letters(at)}{number}", value)
-            for at, value in enumerate(values, self._first)
-            if value is not None
-        )
-        return b"<%brow%b>%b%b</%brow>" % (prefix, attributes, own, new.encode(), prefix)
+        cells = {at: cell[0] for at, cell in _cells(content) if at < self._first}
+        for at, column in self._added.items():
+            value = column.name if number == self._header else column.value(self._places[number])
+            if value is not None or at in cells:
+                style = _STYLE.search(cells.get(at, b"").partition(b">")[0])
+                place = f'r="{_letters(at)}{number}"{style[0].decode() if style else ""}'
+                cells[at] = _cell(prefix.decode(), place, value).encode()
+        content = b"".join(cells[at] for at in sorted(cells))
+        return b"<%brow%b>%b</%brow>" % (prefix, attributes, content, prefix)
 
     def _widened(self, dimension: re.Match[bytes]) -> bytes:
-        last = max(_column(dimension[2]), self._first + len(self._added) - 1)
+        last = max(_column(dimension[2]), *self._added, 1)
         return dimension[1] + _letters(last).encode()
 
 
@@ -119,14 +139,16 @@ def _cells(row: bytes) -> Iterator[tuple[int, re.Match[bytes]]]:
         yield column, cell
 
 
-def _cell(x: str, place: str, value: Any) -> str:
+def _cell(x: str, attributes: str, value: Any) -> str:
     """`x` is the prefix that the sheet gives its tags."""
+    if value is None:
+        return f"<{x}c {attributes}/>"
     if isinstance(value, str):
         text = escape(escaped(value[:MAX_CELL_CHARACTERS]))
         kind, content = "inlineStr", f'<{x}is><{x}t xml:space="preserve">{text}</{x}t></{x}is>'
     else:
         kind, content = "b" if isinstance(value, bool) else "n", f"<{x}v>{value + 0!r}</{x}v>"
-    return f'<{x}c r="{place}" t="{kind}">{content}</{x}c>'
+    return f'<{x}c {attributes} t="{kind}">{content}</{x}c>'
 
 
 def _column(letters: bytes) -> int:

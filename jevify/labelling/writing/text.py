@@ -10,7 +10,7 @@ from jevify.core.display import counted, printable_json
 from jevify.core.files import Warn
 from jevify.labelling.answers import NewColumn
 from jevify.labelling.table import Table
-from jevify.labelling.writing.cells import as_cell_text, as_json_value, filled_rows
+from jevify.labelling.writing.cells import all_columns, as_cell_text, as_json_value, filled_rows
 from jevify.runs.spreadsheet import begins_a_formula, inert
 from jevify.suites.layouts.cells import text_of
 from jevify.suites.records import SaveFormat
@@ -44,10 +44,10 @@ def write_csv(
 
     *titles, header = (first.top() if saved.separator else []) or [[]]
     own = len(first.columns or ()) if header else 0
-    for line in (*titles, [*header[:own], *table.columns[own:], *(one.name for one in added)]):
+    names = all_columns(table, added)
+    for line in (*titles, [*header[:own], *names[own:]]):
         write(line)
     errors = [one.name for one in added if one.name.endswith("_error")]
-    names = [*table.columns, *(one.name for one in added)]
     for row in filled_rows(table, added):
         # A server's words get the stricter guard, which the user's own text is spared.
         write(map((row | {name: inert(row[name]) for name in errors if row[name]}).get, names))

@@ -11,7 +11,7 @@ from jevify.core.errors import InputError
 from jevify.core.files import Warn
 from jevify.labelling.answers import NewColumn
 from jevify.labelling.table import Table
-from jevify.labelling.writing.cells import as_cell_text, filled_rows
+from jevify.labelling.writing.cells import all_columns, as_cell_text, filled_rows
 from jevify.labelling.writing.sheet_xml import escaped, extend_workbook
 from jevify.runs.spreadsheet import MAX_CELL_CHARACTERS
 from jevify.suites.formats.content import Content
@@ -48,7 +48,7 @@ def write_workbook(file: BinaryIO, table: Table, added: Sequence[NewColumn], war
     is_one_book = len(table.sources) == 1 and first.format.startswith(("xls", "ods"))
     if is_one_book and extend_workbook(file, table, added):
         return
-    names = [*table.columns, *(column.name for column in added)]
+    names = all_columns(table, added)
     rows = ([row.get(name) for name in names] for row in filled_rows(table, added))
     with _new_workbook(file) as book:
         if not is_one_book:

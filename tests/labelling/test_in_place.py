@@ -1,0 +1,88 @@
+"""Rows that are added to a labelled table, and not to its input."""
+
+import json
+from pathlib import Path
+
+import openpyxl
+import pyarrow.parquet
+import pytest
+from openpyxl.styles import Font
+
+from tests.labelling.tables import URGENT, command, read_rows, tickets, truth, write_rows
+
+AGAIN = ("--in-place", "--json", *URGENT)
+ADDED = "Ticket 9 came"
+
+
+@pytest.fixture(autouse=True)
+def server(probed):
+    write_rows([{"id": 1, "words": "Ticket 1 came"}, {"id": 2, "words": ""}])
+    return probed()
+
+
+def test_a_workbook_gets_its_new_rows_answered_where_the_columns_stand(cli):
+    cli(*command("in.csv", "out.xlsx")).failed(0)
+    book = openpyxl.load_workbook("out.xlsx")
+    sheet = book.active
+    sheet["B3"], sheet["F1"], sheet["F2"] = "Ticket 2 came", "owner", "Ops"
+    sheet["C2"].font = Font(bold=True)
+    sheet.append([9, ADDED])
+    sheet.insert_cols(1)
+    book.save("out.xlsx")
+    result = cli("label", "out.xlsx", *AGAIN, "--review", 2).json()
+    assert (result["asked"], result["reused"], result["shown"]) == (2, 1, ["words"])
+    sheet = openpyxl.load_workbook("out.xlsx").active
+    header, *rows = (row[1:] for row in sheet.values)
+    assert header == ("id", "words", "answer", "answer_probability", "answer_error", "owner")
+    for (_, words, *answer, _), number in zip(rows, (1, 2, 9), strict=True):
+        said, probability = truth(f"Ticket {number} came")
+        assert answer == [said, pytest.approx(probability, abs=2e-3), None], words
+    assert (sheet["D2"].font.bold, sheet["G2"].value) == (True, "Ops")
+    assert not list(Path().glob("*edited*"))
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.jsonl", "out.parquet"])
+def test_the_result_is_that_of_adding_the_row_to_the_input(cli, out):
+    cli(*command("in.csv", out)).failed(0)
+    row = {"id": "9", "words": ADDED}
+    if out == "out.parquet":
+        table = pyarrow.parquet.read_table(out)
+        longer = pyarrow.Table.from_pylist([*table.to_pylist(), row], table.schema)
+        pyarrow.parquet.write_table(longer, out)
+    else:
+        with Path(out).open("a") as file:
+            print(f"9,{ADDED}" if out == "out.csv" else json.dumps(row), file=file, end="\r\n")
+    assert cli("label", out, *AGAIN).json()["asked"] == 1
+    write_rows([*read_rows("in.csv"), row])
+    cli(*command("in.csv", f"fresh/{out}")).failed(0)
+    assert Path(out).read_bytes() == Path("fresh", out).read_bytes()
+
+
+def test_a_corrected_answer_is_kept_in_a_copy(cli):
+    cli(*command()).failed(0)
+    write_rows([row | {"answer": "maybe"} for row in read_rows()], "out.csv")
+    corrected = Path("out.csv").read_text()
+    assert cli("label", "out.csv", *AGAIN).failed(0, "2 answers in out.csv", "out.edited-1.csv")
+    assert Path("out.edited-1.csv").read_text() == corrected
+    assert [row["answer"] for row in read_rows()] == [truth("Ticket 1 came")[0], ""]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (("in.csv", *AGAIN), "holds no answers"),
+        (("old.csv", "in.csv", *AGAIN), "takes one file"),
+        (("old.csv", *AGAIN, "--out", "new.csv"), "neither --out nor --ray"),
+        (("old.csv", *AGAIN), "does not write 'answer_by'"),
+        (("old.csv", *AGAIN, "--column", "state=answer"), "is shown to the model"),
+        (("old.csv", *AGAIN, "--name", "id"), "that name is taken"),
+        (("old.csv", *URGENT, "--out", "new.csv"), "give --in-place"),
+        (("old.csv", *URGENT, "--out", "old.csv"), "give --in-place"),
+    ],
+)
+def test_what_would_lose_or_mix_cells_is_refused(cli, arguments, words):
+    ends = ("", "_probability", "_error", "_by")
+    tickets([1], "old.csv", **{f"answer{end}": str for end in ends})
+    before = Path("old.csv").read_bytes()
+    assert cli("label", *arguments).failed(2, words)
+    assert Path("old.csv").read_bytes() == before
