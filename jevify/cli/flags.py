@@ -11,7 +11,7 @@ _KEYWORDS = (
     "allow_estimate api_key_env check_every concurrency examples fail_under force group host limit "
     "max_error method out pack port prefer_speed question recipe rotations seed set shard shots "
     "template think_tokens url window context text prompt ignore sheet options_file "
-    "agree escalate gold name nearest questions review store ray actors dry_run"
+    "agree escalate gold name nearest questions review store ray actors dry_run in_place"
 )
 # These three count only with a value.
 _SETTING = re.compile(
