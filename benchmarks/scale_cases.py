@@ -36,6 +36,21 @@ try:
 finally:
     open("peak.log", "w").write(str(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
 """
+# Pages of Ray's object store count for each process that has read them, and are left out here.
+PRIVATE_DRIVER = """
+import threading, time, psutil, jevify.cli
+peak = 0
+def watch():
+    global peak
+    while not time.sleep(0.02):
+        memory = psutil.Process().memory_info()
+        peak = max(peak, memory.rss - memory.shared)
+threading.Thread(target=watch, daemon=True).start()
+try:
+    jevify.cli.main()
+finally:
+    open("peak.log", "w").write(str(peak // 1024))
+"""
 DELAY, SLOW_DELAY, SLOTS = 0.05, 0.5, 4
 ROWS_A_REPLICA = 1500
 ASKING = ("--question", "Is it urgent?", "--out", "out.parquet")
@@ -92,7 +107,7 @@ def ray_eval_memory(options: Namespace) -> None:
             shutil.rmtree(name, ignore_errors=True)
         files = Path(_apart(_corpus, rows, words)).iterdir()
         asking = ("--question", "Is it urgent?", "--out", "run", *flags)
-        run(sys.executable, "-c", DRIVER, "eval", *files, *asking)
+        run(sys.executable, "-c", PRIVATE_DRIVER, "eval", *files, *asking)
         assert json.loads(Path("run/run.json").read_text())["items"] == rows
         return {"MB": int(Path("peak.log").read_text()) / 1e3}
 
@@ -102,9 +117,9 @@ def ray_eval_memory(options: Namespace) -> None:
             f"{few:,} short rows": partial(driver, few, 10, *ON_RAY),
             f"{few:,} long rows": partial(driver, few, 1000, *ON_RAY),
             f"{options.rows:,} short rows": partial(driver, options.rows, 10, *ON_RAY),
-            f"{few:,} long rows, without Ray": partial(driver, few, 1000),
+            f"{few:,} long, no Ray": partial(driver, few, 1000),
         }
-        race("The peak memory of eval's driver", dict(contenders), options.rounds)
+        race("The private memory of eval's driver", dict(contenders), options.rounds)
 
 
 @contextmanager

@@ -3,14 +3,14 @@
 version: 1
 messages:
   - role: system
-    content: You judge search results. A document is relevant if it holds what the query asks for.
+    content: You judge search results.
   - role: user
     content: |-
-      Query: {query}
-
       Document: {document}
 
-      Is the document relevant to the query?
+      Query: {query}
+
+      Does the document help to answer the query?
       Answer yes or no.
 answers:
   relevant: ["yes", "Yes", " yes", " Yes"]
