@@ -15,6 +15,7 @@ from jevify.reading.estimate import Estimate
 from jevify.reading.follow_up import LEAST_LABEL_MASS, FollowUp
 from jevify.reading.tally import Tally
 from jevify.recipe.record import RungName
+from jevify.rungs.forced import for_split_characters
 from jevify.rungs.protocol import Rung
 from jevify.wire.ledger import Ledger, counting
 
@@ -127,8 +128,7 @@ async def _first_row(
     try:
         return rungs, await rungs[0].read(prompt, labels.spellings)
     except (EmptyReplyError, MissingRowsError):
-        # llama-server gives no row for a token that is part of a character, unless forced past it.
-        forced = [rung for rung in rungs[1:] if rung.name == "forced"]
-        if not forced or (prompt.whole_text + "".join(labels.spellings)).isascii():
+        forced = for_split_characters(rungs[1:], prompt.whole_text + "".join(labels.spellings))
+        if not forced:
             raise
     return forced, await forced[0].read(prompt, labels.spellings)

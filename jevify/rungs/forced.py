@@ -23,6 +23,7 @@ from jevify.rungs.protocol import (
     CHARACTERS_OF_CONTEXT,
     ExactRung,
     Pieces,
+    Rung,
     Scored,
     TextRows,
     split_at_last_shared,
@@ -238,3 +239,8 @@ def _scored(branch: Pieces, path: _Path, known: dict[_Path, Position]) -> Scored
     for token in tokens:
         check_value(token)
     return Scored("".join(token.text for token in tokens), tokens, leads_each_row(positions))
+
+
+def for_split_characters(rungs: Sequence[Rung], text: str) -> list[Rung]:
+    """llama-server gives no row for a token that is part of a character, unless it is forced."""
+    return [rung for rung in rungs if rung.name == "forced" and not text.isascii()]

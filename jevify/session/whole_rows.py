@@ -6,6 +6,7 @@ from functools import cached_property
 from jevify.core.errors import EmptyReplyError, InputError, MissingRowsError
 from jevify.core.prompt import Prompt
 from jevify.core.rows import Row
+from jevify.rungs.forced import for_split_characters
 from jevify.rungs.prompt_rows import PromptRowRung
 from jevify.rungs.protocol import ExactRung, Rung, TextRows
 from jevify.session.asker import Asker
@@ -61,9 +62,7 @@ class WholeRows:
         try:
             return await rung.top(prompt, _most_listed(rung, k, prompt.text))
         except (EmptyReplyError, MissingRowsError):
-            # llama-server gives no row where it writes part of a character, unless it is forced.
-            forced = [one for one in able if one.name == "forced"]
-            if not forced or prompt.text.isascii():
+            if not (forced := for_split_characters(able, prompt.text)):
                 raise
         return await forced[0].top(prompt, k)
 
