@@ -38,18 +38,17 @@ finally:
 """
 # Pages of Ray's object store count for each process that has read them, and are left out here.
 PRIVATE_DRIVER = """
-import threading, time, psutil, jevify.cli
+import re, threading, time, jevify.cli
 peak = 0
 def watch():
     global peak
     while not time.sleep(0.02):
-        memory = psutil.Process().memory_info()
-        peak = max(peak, memory.rss - memory.shared)
+        peak = max(peak, int(re.search(r"RssAnon:\\s*(\\d+)", open("/proc/self/status").read())[1]))
 threading.Thread(target=watch, daemon=True).start()
 try:
     jevify.cli.main()
 finally:
-    open("peak.log", "w").write(str(peak // 1024))
+    open("peak.log", "w").write(str(peak))
 """
 DELAY, SLOW_DELAY, SLOTS = 0.05, 0.5, 4
 ROWS_A_REPLICA = 1500

@@ -96,23 +96,22 @@ def evaluate(
     if own and own.prompt and examples is not None and not own.prompt.example:
         raise own.prompt.error("example", "it is missing, so the file cannot take `examples`")
     constants = dict(set or {}) | ({EXAMPLES: ""} if own and examples is not None else {})
-    reading: dict[str, Any] = {"question": question, "template": template, "ignore": ignore}
-    layout: dict[str, Any] = {"columns": columns, "options": options, "group": group}
-    layout |= reading | {"sheet": sheet, "prompt": own, "set": constants}
+    read = partial(load_suite, question=question, template=template, ignore=ignore)
+    layout: dict[str, Any] = dict(read.keywords, columns=columns, options=options, group=group)
+    layout.update(sheet=sheet, prompt=own, set=constants)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()) if out is None else out)
         cluster = RayEvaluation(ray, actors, settings, progress, stack) if ray else None
-        streamed = cluster.read(suite, suite_settings(**layout), folder) if cluster else None
-        whole = _told(progress, streamed[0] if streamed else load_suite(suite, **layout))
-        items = select(streamed[1] if streamed else whole.items, limit=limit, seed=seed)
+        remote = cluster.read(suite, suite_settings(**layout), folder) if cluster else None
+        whole = _reported(progress, remote or load_suite(suite, **layout))
+        items = select(whole.items, limit=limit, seed=seed)
         if fail_under is not None and all(item.gold is None for item in items):
             raise InputError("`fail_under` needs gold answers, and this suite has none.")
         shown, near = Examples(), None
         if examples is not None:
             classes = options or (items[0].question.names if question else ())
-            given = {"columns": columns, "options": classes}
-            reading |= example_settings(own, columns, set) if own else given
-            pool = _told(progress, load_suite(in_folders(examples), **reading)).items
+            how = example_settings(own, columns, set) if own else {"columns": columns}
+            pool = _reported(progress, read(in_folders(examples), options=classes, **how)).items
             if nearest:
                 near = NearestItems(list(items), pool, shots, progress)
                 shown = near.examples
@@ -145,7 +144,7 @@ def evaluate(
             elsewhere=partial(cluster.ask, opening) if cluster else None,
         )
         del whole, items  # The figures need as much memory again.
-        run = load_without_texts(folder) if streamed and out else runs.load_runs([folder])
+        run = load_without_texts(folder) if remote and out else runs.load_runs([folder])
         result = publish_run(run, None if out is None else folder)
     passed = None if fail_under is None else (result.accuracy or 0) >= fail_under - 1e-12
     result = replace(result, passed=passed, warnings=tuple(progress.warnings))
@@ -189,7 +188,7 @@ def tune(
     options = given_options(options, options_file, progress.warn)
     read = partial(load_suite, question=question, template=template, ignore=ignore, sheet=sheet)
     loaded = read(suite, columns=columns, options=options, prompt=own, set=set)
-    whole = _told(progress, loaded).items
+    whole = _reported(progress, loaded).items
     items = select(whole, limit=limit, seed=seed)
     if len(items) < len(whole) and seed is None:
         progress.warn(
@@ -272,7 +271,7 @@ def in_folders(examples: SuiteSource) -> SuiteSource:
     ]
 
 
-def _told(progress: Progress, suite: Suite) -> Suite:
+def _reported(progress: Progress, suite: Suite) -> Suite:
     progress.warn(*suite.warnings)
     if suite.columns:
         progress.say(table_text(suite.columns))

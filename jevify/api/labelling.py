@@ -76,7 +76,7 @@ def label(
     progress = PROGRESS.get()()
     check_address(ray, actors)
     if in_place:
-        out = _own_output(table, out, ray)
+        out = _path_to_rewrite(table, out, ray)
     check_shots(shots, nearest, has_examples=examples is not None)
     _check_numbers(escalate, agree, review, has_out=out is not None)
     names = [recipe] if escalate is None else [recipe, escalate]
@@ -112,14 +112,13 @@ def label(
         nearest=nearest,
         gold=Path(gold) if gold else None,
         seed=seed,
-        in_place=in_place,
     )
     if ray is not None:
         if dry_run or sheet is not None:
             raise InputError("`dry_run` and `sheet` do not go with `ray`. Drop `ray` for them.")
         paths = CorpusPaths.checked(table, out, store, review, read, chosen.gold, progress)
         return label_on_ray(ray, actors, paths, knows, chosen, settings, open_recipes, progress)
-    rows = open_table(table, sheet, knows)
+    rows = open_table(table, sheet, knows, in_place=in_place)
     if out is None and rows.frame is None and not dry_run:
         raise InputError("Name the file to write as `out`.")
     output = None if out is None else Output(Path(out), rows)
@@ -132,11 +131,11 @@ def label(
     return label_table(plan, open_recipes(plan)[0], kept, progress, review=review, dry_run=dry_run)
 
 
-def _own_output(table: Any, out: Folder | None, ray: str | None) -> Folder:
+def _path_to_rewrite(table: Any, out: Folder | None, ray: str | None) -> Folder:
     path, *others = table if isinstance(table, list | tuple) and table else [table]
     if others or not isinstance(path, str | os.PathLike) or out is not None or ray is not None:
         raise InputError("`in_place` takes one file, and neither `out` nor `ray`.")
-    return Path(path).resolve() if Path(path).is_symlink() else Path(path)
+    return Path(path)
 
 
 def _check_numbers(

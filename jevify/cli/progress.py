@@ -28,10 +28,11 @@ class _Pace:
             self._scored += 1
 
     def advance_and_log(self, credit: float | None) -> None:
-        self.advance(credit)
+        # Ray's rows come in parts, and the first of a part would give a rate far too low.
         if time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             say(str(self))
+        self.advance(credit)
 
     def __str__(self) -> str:
         parts = [f"{self.done}/{self._total}"]

@@ -1,8 +1,9 @@
 """`eval` on Ray: actors ask parts of the suite, and the driver keeps the run's one journal."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache, partial
 from math import ceil
 from pathlib import Path
@@ -14,7 +15,7 @@ from jevify.core.errors import InputError, JevifyError
 from jevify.core.files import write_atomically
 from jevify.core.progress import Advance, Progress
 from jevify.distributed.connecting import connected
-from jevify.distributed.corpus import find_files, is_streamed
+from jevify.distributed.files import find_files, is_streamed
 from jevify.distributed.locations import Location, is_address
 from jevify.distributed.nodes import check_nodes, key_variables
 from jevify.distributed.pool import pool_size, spread
@@ -50,9 +51,7 @@ class RayEvaluation:
         self._actors, self._progress, self._variables = actors, progress, key_variables(recipe)
         self._connect = cache(lambda: stack.enter_context(connected(address)))
 
-    def read(
-        self, suite: Any, settings: SuiteSettings, out: Path
-    ) -> tuple[Suite, StoredItems] | None:
+    def read(self, suite: Any, settings: SuiteSettings, out: Path) -> Suite | None:
         """None where the suite is of a kind that only the driver can read."""
         if is_address(out):
             raise InputError(f"A run's folder cannot be {out}. Give a disk's path as `out`.")
@@ -64,10 +63,14 @@ class RayEvaluation:
             return None
         for folder in filter(Location.of(out).is_within, given):
             raise InputError(f"{out} would be read as a part of {folder}. Choose another `out`.")
-        files = find_files(given, self._progress.warn)
+        left_out: list[str] = []
+        files = find_files(given, self._progress.warn, left_out.append)
         self._connect()
         check_nodes(self._variables, given)
-        return read_on_ray(files, settings)
+        typed = dict(zip(given, names, strict=True))
+        found = read_on_ray({file: _as_typed(file, typed) for file in files}, settings)
+        warnings, omissions = (*left_out, *found.warnings), (*left_out, *found.omissions)
+        return replace(found, warnings=warnings, omissions=omissions)
 
     def ask(
         self,
@@ -125,6 +128,13 @@ class _Worker:
                 {path.name: path.read_bytes() for path in thumbnails},
                 stop,
             )
+
+
+def _as_typed(file: Location, given: Mapping[Location, Any]) -> Path:
+    """A run names its files as the user did, so that it is the same wherever it is mounted."""
+    above = (replace(file, path=path.as_posix()) for path in Path(file.path).parents)
+    folder = next(one for one in (file, *above) if one in given)
+    return Path(str(file) if file.uri else f"{given[folder]}{file.path[len(folder.path) :]}")
 
 
 def _parts(size: int, items: Sequence[Item]) -> Iterator[list[Item]]:

@@ -15,7 +15,8 @@ from jevify.core.errors import InputError, JevifyError
 from jevify.core.progress import Progress
 from jevify.distributed import parts_folder
 from jevify.distributed.connecting import connected
-from jevify.distributed.corpus import TableFile, find_files
+from jevify.distributed.corpus import TableFile
+from jevify.distributed.files import find_files
 from jevify.distributed.labelling import CorpusJob
 from jevify.distributed.locations import Location
 from jevify.distributed.nodes import check_nodes, key_variables
@@ -62,7 +63,7 @@ class CorpusPaths:
             raise InputError("Name the file to write as `out`.")
         given, target = list(map(Location.of, names)), Location.of(out)
         stores = Location.of(store) if store else target.beside(".answers")
-        paths = cls(given, find_files(given, progress.warn), target, stores, review)
+        paths = cls(given, find_files(given, progress.warn, progress.warn), target, stores, review)
         paths._check(also_read, gold)
         return paths
 

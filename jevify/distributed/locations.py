@@ -33,7 +33,10 @@ class Location:
     def of(cls, given: str | os.PathLike[str]) -> Self:
         text = os.fspath(given)
         if not (match := _URI.fullmatch(text)) or match[1] == "file":
-            return cls(Path(f"/{match[2]}" if match else text).resolve().as_posix())
+            path = Path(f"/{match[2]}" if match else text)
+            # A table's images are found from where it is named, also if that is a link.
+            path = path.parent.resolve() / path.name if os.path.isfile(path) else path.resolve()  # noqa: PTH113 (never raises)
+            return cls(path.as_posix())
         uri = f"{match[1]}://{match[2]}"
         if urlsplit(uri).password:
             raise InputError(f"A {match[1]}:// address holds a key. Put keys in the environment.")
@@ -69,7 +72,8 @@ class Location:
             return False
 
     def is_within(self, other: Self) -> bool:
-        return f"{self}/".startswith(f"{other}/")
+        own, theirs = (str(one) if one.uri else os.path.realpath(one.path) for one in (self, other))
+        return f"{own}/".startswith(f"{theirs}/")
 
     def beside(self, suffix: str) -> Self:
         return replace(self, path=self.path + suffix)

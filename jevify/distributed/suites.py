@@ -3,21 +3,21 @@
 from array import array
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, chain, groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from jevify.core.questions import Option, Question
-from jevify.distributed.corpus import open_table_file
+from jevify.distributed.files import open_table_file
 from jevify.distributed.locations import Location
 from jevify.distributed.pool import each_in_a_task, fetch, stored_by_tasks
 from jevify.suites import Item, Suite
 from jevify.suites.building import SuiteBuilder, as_item
 from jevify.suites.drafted_file import DraftedFile
-from jevify.suites.selection import ItemsElsewhere
+from jevify.suites.selection import RemoteItems
 from jevify.suites.settings import SuiteSettings
 
 _DRAFTS_A_BLOCK = 1000
@@ -45,7 +45,7 @@ class _Block:
         return replace(self, places=places, ids=ids)
 
 
-class StoredItems(ItemsElsewhere):
+class StoredItems(RemoteItems):
     """Items in Ray's object store, which spills to the nodes' disks."""
 
     def __init__(self, blocks: Iterable[_Block]) -> None:
@@ -69,20 +69,23 @@ class StoredItems(ItemsElsewhere):
         )
 
 
-def read_on_ray(files: Sequence[Location], settings: SuiteSettings) -> tuple[Suite, StoredItems]:
-    """What `load_suite` says of the files, and apart from that, their items."""
+def read_on_ray(named: Mapping[Location, Path], settings: SuiteSettings) -> Suite:
+    """As `load_suite` would read the files under these names, but with `StoredItems`."""
+    files = list(named)
     answers = sum(each_in_a_task(partial(_class_answers, settings), files), Counter[str]())
-    builder = SuiteBuilder(settings, [Path(str(file)) for file in files], answers)
+    builder = SuiteBuilder(settings, list(named.values()), answers)
     summaries, blocks = [], []
-    for stored in stored_by_tasks(partial(_settled, settings, builder.classes), files):
-        summaries.append(summary := fetch(next(stored)))
+    tasks = stored_by_tasks(partial(_summary_and_drafts, settings, builder.classes), files)
+    for path, stored in zip(named.values(), tasks, strict=True):
+        summary = fetch(next(stored))
+        summaries.append(summary := replace(summary, source=replace(summary.source, path=path)))
+        name = builder.file_name(summary)
         for reference in stored:
             drafts = fetch(reference)
-            places = [place for place, draft in enumerate(drafts) if not draft.fault]
+            places = array("H", (place for place, draft in enumerate(drafts) if not draft.fault))
             ids = [item.id for item in builder.items(drafts, summary)]
-            name = builder.file_name(summary)
-            blocks.append(_Block(reference, array("H", places), ids, name, settings.prompt))
-    return builder.suite(summaries), StoredItems(blocks)
+            blocks.append(_Block(reference, places, ids, name, settings.prompt))
+    return builder.suite(summaries, cast(tuple[Item, ...], StoredItems(blocks)))
 
 
 def _drafted(settings: SuiteSettings, file: Location) -> DraftedFile:
@@ -93,8 +96,9 @@ def _class_answers(settings: SuiteSettings, file: Location) -> Counter[str]:
     return Counter(_drafted(settings, file).class_answers())
 
 
-def _settled(settings: SuiteSettings, classes: tuple[Option, ...], file: Location) -> Iterator[Any]:
-    """The file's summary, and then its drafts in blocks."""
+def _summary_and_drafts(
+    settings: SuiteSettings, classes: tuple[Option, ...], file: Location
+) -> Iterator[Any]:
     drafted = _drafted(settings, file)
     yield drafted.settle(classes)
     for at in range(0, len(drafted.drafts), _DRAFTS_A_BLOCK):

@@ -13,6 +13,7 @@ from jevify.runs.votes import VotedRow
 # What follows a question's id in the names of its columns.
 ALWAYS_ADDED = ("", "_probability", "_error")
 SOMETIMES_ADDED = ("_score", "_by", "_abstained", "_flipped")
+NOT_ASKED = "Not asked:"
 
 
 class Mark(IntFlag):

@@ -10,23 +10,30 @@ from jevify.core.display import counted
 from jevify.core.files import Warn, reading, write_atomically
 from jevify.labelling.store import Store
 
+_IN_PLACE = "in place"  # No file has this digest: it may hold rows that its first input lacks.
+
 
 @contextmanager
-def keeping_edits(path: Path, store: Store, replaced: int | None, warn: Warn) -> Iterator[None]:
-    """Around the writing of `path`. In place, nothing of it is lost but `replaced` answers."""
+def keeping_edits(path: Path, store: Store, warn: Warn) -> Iterator[None]:
+    """Around the writing of `path` from another table."""
     written = store.digest_of_output(path.name)
-    if replaced:
-        warn(
-            f"{counted(replaced, 'answer')} in {path} would now be another. They are replaced, "
-            f"and the file as it was is kept as {_copied(path)}."
-        )
-    elif replaced is None and written and path.is_file() and _digest(path) != written:
+    if written and path.is_file() and _digest(path) != written:
         warn(
             f"{path} was changed since it was written, and that version is kept as "
             f"{_copied(path)}. To label rows that are added to it, name it with `in_place`."
         )
     yield
     store.note_output(path.name, _digest(path))
+
+
+def keep_replaced_cells(path: Path, store: Store, cells: int, warn: Warn) -> None:
+    """Before `path` is written in place, which loses nothing but these."""
+    store.note_output(path.name, _IN_PLACE)
+    if cells:
+        warn(
+            f"This run replaces {counted(cells, 'filled cell')} in the answers' columns of {path}. "
+            f"The file as it was is kept as {_copied(path)}."
+        )
 
 
 def _copied(path: Path) -> Path:

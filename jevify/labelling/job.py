@@ -20,7 +20,7 @@ from jevify.labelling import shares
 from jevify.labelling.answering import Answerer, Task
 from jevify.labelling.answers import Answers, Mark, NewColumn
 from jevify.labelling.earlier import check_none_stale, count_replaced
-from jevify.labelling.edits import keeping_edits
+from jevify.labelling.edits import keep_replaced_cells, keeping_edits
 from jevify.labelling.escalating import Escalation, Wants, escalate
 from jevify.labelling.frames import with_columns
 from jevify.labelling.plan import Plan, check_new_names
@@ -82,9 +82,10 @@ def label_table(
                 )
             raise
         result = replace(job.result(), requests=sum(one.requests for one in answerers))
-        if plan.output:
-            replaced = job.count_replaced() if plan.in_place else None
-            stack.enter_context(keeping_edits(plan.output.path, opened, replaced, progress.warn))
+        if plan.output and plan.table.in_place:
+            keep_replaced_cells(plan.output.path, opened, job.count_replaced(), progress.warn)
+        elif plan.output:
+            stack.enter_context(keeping_edits(plan.output.path, opened, progress.warn))
         files = job.write(review)
     return replace(result, files=files, warnings=tuple(progress.warnings))
 
@@ -190,8 +191,7 @@ class LabelJob:
         return (str(output.path), *samples)
 
     def count_replaced(self) -> int:
-        answers = [one for one in self._added if one.name in self._answers]
-        return count_replaced(self._plan.table, answers)
+        return count_replaced(self._plan.table, self._added)
 
     def _write_review(self, out: Path, count: int | None) -> Iterator[str]:
         plan, warn = self._plan, self._progress.warn

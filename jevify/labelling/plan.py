@@ -42,7 +42,6 @@ class LabelOptions:
     nearest: bool
     gold: Path | None
     seed: int | None
-    in_place: bool = False
 
 
 class Plan:
@@ -52,7 +51,7 @@ class Plan:
         self, table: Table, output: Output | None, chosen: LabelOptions, progress: Progress
     ) -> None:
         self.table, self.output, self.seed = table, output, chosen.seed or 0
-        self._chosen, self._progress, self.in_place = chosen, progress, chosen.in_place
+        self._chosen, self._progress = chosen, progress
         ids, mapping, examples = list(chosen.questions), chosen.columns, chosen.examples
         own = next((q.prompt for q in chosen.questions.values() if isinstance(q, Question)), None)
         _check_fields(chosen, list(own.names) if own else [])
@@ -63,7 +62,7 @@ class Plan:
         golds = gold_columns(table.columns, ids, mapping)
         constants = {**chosen.constants, **({EXAMPLES: ""} if own and examples else {})}
         self.shown = ShownColumns(table, mapping, list(golds.values()), own, constants)
-        self.rewritten = columns_to_rewrite(table, ids, self.shown.names) if chosen.in_place else []
+        self.rewritten = columns_to_rewrite(table, ids, self.shown.names) if table.in_place else []
         self.questions = {id: self._question(id, one) for id, one in chosen.questions.items()}
         self.options = {
             id: self.shown.pair if self.shown.pair and not own else question.names

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jevify.core.errors import InputError
 from jevify.core.own_prompt import OwnPrompt, no_value
 from jevify.core.questions import as_text
-from jevify.labelling.answers import Failure
+from jevify.labelling.answers import NOT_ASKED, Failure
 from jevify.labelling.earlier import earlier_columns
 from jevify.labelling.table import Table
 from jevify.suites import names
@@ -21,7 +21,7 @@ from jevify.suites.layouts.rows import NO_VALUE, SAVE_AGAIN
 from jevify.suites.records import UNSAVED, Fields, TableRow, TableSource, listed, quoted
 
 _ROWS_SAMPLED = 200
-_EMPTY = Failure("Not asked: the row has no text and no image.")
+_EMPTY = Failure(f"{NOT_ASKED} the row has no text and no image.")
 
 
 class Subject(NamedTuple):
@@ -46,7 +46,7 @@ class ShownColumns:
         self.table, self._own, self._constants = table, own, constants or {}
         self._samples = _first_values(table)
         columns = Columns(table.columns, mapping)
-        columns.reserve([*hidden, *earlier_columns(table)])
+        columns.reserve([*hidden, *earlier_columns(table, table.columns)])
         self.pair = columns.mapped("options")
         self.images = columns.take("images", names.IMAGES)
         if not (self.images or "images" in mapping):
@@ -67,13 +67,13 @@ class ShownColumns:
     def subject(self, source: TableSource, row: TableRow) -> Subject | Failure:
         cells = {name: value_at(row.shown, name) for name in self.names}
         if any(cell is UNSAVED for cell in cells.values()):
-            return Failure(f"Not asked: a cell holds {NO_VALUE}. {SAVE_AGAIN}")
+            return Failure(f"{NOT_ASKED} a cell holds {NO_VALUE}. {SAVE_AGAIN}")
         if not row.shown and any(map(is_filled, row.values.values())):
-            return Failure("Not asked: the row repeats the header.")
+            return Failure(f"{NOT_ASKED} the row repeats the header.")
         if not any(map(is_filled, cells.values())):
             return _EMPTY
         if not all(is_filled(cells[name]) for name in self.pair):
-            return Failure("Not asked: one of the pair is empty.")
+            return Failure(f"{NOT_ASKED} one of the pair is empty.")
         try:
             found = (read_images(cells[name], [source.folder]) for name in self.images)
             images = tuple(image for some in found for image in some)
@@ -83,7 +83,7 @@ class ShownColumns:
                 state = as_text({**values, **self._constants})
             pair = tuple(text_of(cells[name]) for name in self.pair)
         except InputError as error:
-            return Failure(f"Not asked: {error}", error.exit_code)
+            return Failure(f"{NOT_ASKED} {error}", error.exit_code)
         return Subject(state, images, pair) if state.strip() or images or pair else _EMPTY
 
     def completed(self, example: str) -> str:

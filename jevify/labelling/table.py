@@ -8,6 +8,7 @@ from typing import Any
 
 from jevify.core.errors import InputError
 from jevify.labelling.frames import frame_source
+from jevify.runs.spreadsheet import begins_a_formula
 from jevify.suites.formats import open_source
 from jevify.suites.formats.grid import Knows
 from jevify.suites.formats.objects import read_rows
@@ -17,8 +18,11 @@ from jevify.suites.records import TableRow, TableSource
 class Table:
     """One or more files, or a data frame, as one stream of rows."""
 
-    def __init__(self, sources: Sequence[TableSource], frame: Any = None) -> None:
+    def __init__(
+        self, sources: Sequence[TableSource], frame: Any = None, *, in_place: bool = False
+    ) -> None:
         self.sources = sources
+        self.in_place = in_place  # whether it is an earlier output, which is written again
         self.frame = frame  # the data frame or the list of mappings, if it is no file
         self.paths = [source.path for source in sources if frame is None]
         self.name = ", ".join(map(str, self.paths)) or "The table"
@@ -34,7 +38,7 @@ class Table:
                 if count == self._length:
                     raise self._changed()
                 count += 1
-                yield source, row
+                yield source, _unguarded(row) if self.in_place and source.saved.separator else row
         self.check_unchanged(count)
         self._length = count
 
@@ -55,7 +59,15 @@ class Table:
         )
 
 
-def open_table(given: Any, sheet: str | None, knows: Knows) -> Table:
+def _unguarded(row: TableRow) -> TableRow:
+    """The model is shown a text as it was before a CSV got a ' in front of it."""
+    guarded = (name for name, cell in row.values.items() if str(cell).startswith("'"))
+    texts = {name: row.values[name][1:] for name in guarded if name in row.shown}
+    found = {name: text.strip() for name, text in texts.items() if begins_a_formula(text)}
+    return row._replace(shown=row.shown | found)
+
+
+def open_table(given: Any, sheet: str | None, knows: Knows, *, in_place: bool = False) -> Table:
     """From a path or several, a list of mappings, or a data frame."""
     given = [given] if isinstance(given, str | os.PathLike) else given
     is_list = isinstance(given, list | tuple)
@@ -63,7 +75,8 @@ def open_table(given: Any, sheet: str | None, knows: Knows) -> Table:
         paths = list(map(Path, given))
         if len({path.absolute() for path in paths}) < len(paths):
             raise InputError("A file is named twice. Name it once.")
-        return Table([open_source(path, sheet=sheet, knows=knows) for path in paths])
+        sources = [open_source(path, sheet=sheet, knows=knows) for path in paths]
+        return Table(sources, in_place=in_place)
     if sheet is not None:
         raise InputError("Only a file has sheets. Leave out `sheet`.")
     if is_list and all(isinstance(one, Mapping) for one in given):

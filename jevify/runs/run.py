@@ -1,7 +1,7 @@
 """A run as read back from its folder, or from the folders of its shards."""
 
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
@@ -90,7 +90,13 @@ class _Shard(NamedTuple):
     manifest: Manifest
 
 
-def load_runs(paths: Sequence[Path]) -> Run:
+def _whole_results(folder: Path) -> Iterator[Result]:
+    return (result for result, _ in results_in(folder).read())
+
+
+def load_runs(
+    paths: Sequence[Path], read: Callable[[Path], Iterable[Result]] = _whole_results
+) -> Run:
     """Read one run from its folder, or from those of its shards in any order."""
     if not paths:
         raise InputError("Name the folder of a run.")
@@ -101,7 +107,7 @@ def load_runs(paths: Sequence[Path]) -> Run:
     results: dict[str, Result] = {}
     unfinished = 0
     for folder, manifest in shards:
-        own = _latest_results(folder)
+        own = _latest(read(folder))
         if repeated := results.keys() & own.keys():
             raise InputError(
                 f"The item {min(repeated)!r} is in {folder} and in another shard. "
@@ -131,14 +137,14 @@ def load_runs(paths: Sequence[Path]) -> Run:
 
 def load_without_texts(folder: Path) -> Run:
     """One folder's run, whose questions and states stay on disk."""
-    manifest = _find_shard(folder).manifest
     starts: dict[str, int] = {}
-    results = _latest_results(folder, starts)
-    index, count = manifest.place
-    others = tuple(one for one in range(1, count + 1) if one != index)
-    unfinished = max(0, manifest.items - len(results))
-    on_disk = ResultsOnDisk(folder, starts)
-    return Run(manifest, tuple(results.values()), (folder,), count, others, unfinished, on_disk)
+
+    def read(folder: Path) -> Iterator[Result]:
+        for result, (start, _) in results_in(folder).read():
+            starts[result.id] = start
+            yield replace(result, question="", state="")
+
+    return replace(load_runs([folder], read), on_disk=ResultsOnDisk(folder, starts))
 
 
 def _find_shard(folder: Path) -> _Shard:
@@ -186,15 +192,10 @@ def _refuse_mixed_labels(results: Iterable[Result]) -> None:
         )
 
 
-def _latest_results(folder: Path, starts: dict[str, int] | None = None) -> dict[str, Result]:
-    """Given `starts`, it notes there where each result's line is, and drops the texts."""
+def _latest(results: Iterable[Result]) -> dict[str, Result]:
     latest = {}
     seen: dict[Any, Any] = {}
-    for result, (start, _) in results_in(folder).read():
-        if starts is not None:
-            starts[result.id] = start
-            for name in ("question", "state"):
-                object.__setattr__(result, name, "")
+    for result in results:
         _shrink(result, seen)
         latest[result.id] = result
     return latest

@@ -56,7 +56,7 @@ class SuiteBuilder:
             if not draft.fault:
                 yield self._item(draft, file.source.where(draft.line), name)
 
-    def suite(self, files: Sequence[FileSummary], items: tuple[Item, ...] = ()) -> Suite:
+    def suite(self, files: Sequence[FileSummary], items: tuple[Item, ...]) -> Suite:
         """Call it once every file's items have been made."""
         settings = self._settings
         # A file is read more than once, and so says some things more than once.

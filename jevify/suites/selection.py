@@ -9,16 +9,16 @@ from jevify.core.errors import InputError
 from jevify.suites.items import Item
 
 
-class ItemsElsewhere(Sequence[Item]):
+class RemoteItems(Sequence[Item]):
     """Items that this process does not hold. Going through them fetches a few at a time."""
 
     @abstractmethod
-    def take(self, places: Iterable[int]) -> "ItemsElsewhere":
+    def take(self, places: Iterable[int]) -> "RemoteItems":
         """Some of them, without fetching any."""
 
 
 def take(items: Sequence[Item], places: Iterable[int]) -> Sequence[Item]:
-    return items.take(places) if isinstance(items, ItemsElsewhere) else [items[at] for at in places]
+    return items.take(places) if isinstance(items, RemoteItems) else [items[at] for at in places]
 
 
 def select(

@@ -194,3 +194,22 @@ def test_eval_resumes_and_its_results_are_read_from_disk(cli, probed, small_part
         spread.results[3]
     Path("in/c.csv").write_text('text,label\nOne more,"open')
     assert cli("eval", "in", "--question", "Which?", "--out", "new", *ON_RAY).failed(2, "c.csv")
+
+
+@pytest.mark.live
+@pytest.mark.by_hand
+def test_links_names_and_folders_mean_what_they_do_to_one_process(cli, probed, solid):
+    probed()
+    for folder, colour in (("a", "red"), ("b", "blue")):
+        Path(folder).mkdir()
+        shutil.copy(solid(colour), f"{folder}/1.png")
+    Path("b/test.csv").write_text("question,A,B,image\nWhich colour?,red,blue,1.png\n")
+    Path("a/test.csv").symlink_to("../b/test.csv")
+    Path("texts").mkdir()
+    Path("texts/1.txt").write_text("Ticket 1 came")
+    Path("texts/1.json").write_text('{"text": "About ticket 1"}')
+    for at, given in enumerate((("a/test.csv", "b/test.csv"), ("texts", *URGENT))):
+        cli("eval", *given, "--out", f"run{at}", *ON_RAY).failed(0)
+        cli("eval", *given, "--out", f"alone{at}").failed(0)
+        for name in ("results.csv", "run.json"):
+            assert Path(f"run{at}", name).read_text() == Path(f"alone{at}", name).read_text()

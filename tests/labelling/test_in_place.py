@@ -8,6 +8,7 @@ import pyarrow.parquet
 import pytest
 from openpyxl.styles import Font
 
+from jevify.labelling.answers import ALWAYS_ADDED, SOMETIMES_ADDED, Answers, Mark
 from tests.labelling.tables import URGENT, command, read_rows, tickets, truth, write_rows
 
 AGAIN = ("--in-place", "--json", *URGENT)
@@ -21,19 +22,19 @@ def server(probed):
 
 
 def test_a_workbook_gets_its_new_rows_answered_where_the_columns_stand(cli):
-    cli(*command("in.csv", "out.xlsx")).failed(0)
+    cli(*command("in.csv", "out.xlsx"), "--name", "urgent").failed(0)
     book = openpyxl.load_workbook("out.xlsx")
     sheet = book.active
-    sheet["B3"], sheet["F1"], sheet["F2"] = "Ticket 2 came", "owner", "Ops"
+    sheet["B3"], sheet["F1"], sheet["F2"] = "Ticket 2 came", "urgent", "Ops"
     sheet["C2"].font = Font(bold=True)
     sheet.append([9, ADDED])
     sheet.insert_cols(1)
     book.save("out.xlsx")
-    result = cli("label", "out.xlsx", *AGAIN, "--review", 2).json()
+    result = cli("label", "out.xlsx", *AGAIN, "--name", "urgent", "--review", 2).json()
     assert (result["asked"], result["reused"], result["shown"]) == (2, 1, ["words"])
     sheet = openpyxl.load_workbook("out.xlsx").active
     header, *rows = (row[1:] for row in sheet.values)
-    assert header == ("id", "words", "answer", "answer_probability", "answer_error", "owner")
+    assert header == ("id", "words", "urgent", "urgent_probability", "urgent_error", "urgent")
     for (_, words, *answer, _), number in zip(rows, (1, 2, 9), strict=True):
         said, probability = truth(f"Ticket {number} came")
         assert answer == [said, pytest.approx(probability, abs=2e-3), None], words
@@ -58,13 +59,31 @@ def test_the_result_is_that_of_adding_the_row_to_the_input(cli, out):
     assert Path(out).read_bytes() == Path("fresh", out).read_bytes()
 
 
-def test_a_corrected_answer_is_kept_in_a_copy(cli):
+@pytest.mark.parametrize("column", ["answer", "answer_probability", "answer_error"])
+def test_a_corrected_cell_is_kept_in_a_copy(cli, column):
     cli(*command()).failed(0)
-    write_rows([row | {"answer": "maybe"} for row in read_rows()], "out.csv")
+    written = read_rows()
+    write_rows([row | {column: "maybe"} for row in written], "out.csv")
     corrected = Path("out.csv").read_text()
-    assert cli("label", "out.csv", *AGAIN).failed(0, "2 answers in out.csv", "out.edited-1.csv")
-    assert Path("out.edited-1.csv").read_text() == corrected
-    assert [row["answer"] for row in read_rows()] == [truth("Ticket 1 came")[0], ""]
+    assert cli("label", "out.csv", *AGAIN).failed(0, "2 filled cells", "out.edited-1.csv")
+    assert (Path("out.edited-1.csv").read_text(), read_rows()) == (corrected, written)
+
+
+def test_a_csv_keeps_its_prompts_its_formulas_and_later_its_added_rows(cli):
+    write_rows([{"id": 1, "text": "- printer is broken"}])
+    cli(*command()).failed(0)
+    Path("out.csv").write_text(Path("out.csv").read_text() + f"=A2+1,{ADDED}\n")
+    assert cli("label", "out.csv", *AGAIN).json()["reused"] == 1
+    rows = read_rows()
+    assert (rows[0]["text"], rows[1]["id"]) == ("'- printer is broken", "=A2+1")
+    assert cli(*command()).failed(0, "kept as out.edited-1.csv")
+    assert read_rows("out.edited-1.csv") == rows
+
+
+def test_every_column_that_is_added_is_known_again():
+    marks = [Mark.ABSTAINED, Mark.FLIPPED]
+    added = Answers(["1", "2"], 0).columns("", marks, ["small", "big"], [1, 2])
+    assert [one.name for one in added] == [*ALWAYS_ADDED, *SOMETIMES_ADDED]
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ class Output:
         self.path, self._table = path, table
         suffix = path.suffix.lower()
         if suffix not in _WRITERS or os.path.isdir(path):  # noqa: PTH112 (never raises)
-            raise InputError(f"`out` is a file that ends in {', '.join(_WRITERS)}, not {path}.")
+            raise InputError(f"An output is a file that ends in {', '.join(_WRITERS)}, not {path}.")
         self._write, library = _WRITERS[suffix]
         if find_spec(library) is None:
             raise missing_extra("tables", f"Writing {path}")

@@ -53,7 +53,8 @@ def extend_workbook(file: BinaryIO, table: Table, added: Sequence[NewColumn]) ->
             read_sheet.reset_dimensions()  # They may be wrong.
             (titles,) = read_sheet.iter_rows(header, header, 1, values_only=True)
         part = read_sheet._worksheet_path
-        columns = {str(title).strip(): at for at, title in enumerate(titles, 1)}
+        # Of two with one title, the table reader gives the first that name.
+        columns = {str(title).strip(): at for at, title in reversed([*enumerate(titles, 1)])}
         rewritten = {
             one.name: columns.get(one.name, 0) for one in added if one.name in table.columns
         }

@@ -31,20 +31,22 @@ def write_csv(
     first, saved = table.sources[0], _how_to_save(table)
     lines = _Lines(file, saved)
     writer = csv.writer(lines, delimiter=separator or saved.separator or ",")
+    names, new = all_columns(table, added), {one.name for one in added}
+    # A formula that a person put in the file itself stays one.
+    kept = {at for at, name in enumerate(names) if table.in_place and name not in new}
     guarded = 0
 
     def write(values: Iterable[Any]) -> None:
         nonlocal guarded
         cells = list(map(as_cell_text, values))
         for at, cell in enumerate(cells):
-            if begins_a_formula(cell):
+            if begins_a_formula(cell) and at not in kept:
                 cells[at] = "'" + cell
                 guarded += 1
         writer.writerow(cells)
 
     *titles, header = (first.top() if saved.separator else []) or [[]]
     own = len(first.columns or ()) if header else 0
-    names = all_columns(table, added)
     for line in (*titles, [*header[:own], *names[own:]]):
         write(line)
     errors = [one.name for one in added if one.name.endswith("_error")]

@@ -21,6 +21,10 @@ _DOCUMENTS = (*_TEXTS, ".pdf")
 _SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini")
 
 
+def is_row(name: str) -> bool:
+    return name.lower().endswith((*_PICTURES, *_DOCUMENTS))
+
+
 def read_folder(path: Path) -> TableSource:
     names = sorted(_file_names(path, path))
     images = [name for name in names if name.lower().endswith(_PICTURES)]
