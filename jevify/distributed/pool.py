@@ -2,12 +2,13 @@
 
 import logging
 import warnings
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from math import ceil
 from typing import Any, NamedTuple, TypeVar
+from uuid import UUID, uuid4
 
 from jevify.core.display import shorten
 from jevify.core.errors import InputError, JevifyError, ServerError
@@ -18,6 +19,8 @@ from jevify.session.settings import SessionSettings
 Given = TypeVar("Given")
 Part = TypeVar("Part")
 Result = TypeVar("Result")
+
+_MOST_TRIES = 4
 
 
 class PoolSize(NamedTuple):
@@ -119,7 +122,7 @@ def spread(
             compute=ray.data.TaskPoolStrategy(size=size.actors),
         ).map_batches(
             _Actor,
-            fn_constructor_args=[own_version(), open_worker],
+            fn_constructor_args=[own_version(), open_worker, _Tries.beside_the_driver()],
             compute=ray.data.ActorPoolStrategy(size=size.actors, max_tasks_in_flight_per_actor=1),
             num_cpus=size.cpus,
             num_gpus=size.gpus,
@@ -139,25 +142,50 @@ def _read(version: str, read: Callable[[Any], Iterable[Any]], batch: Any) -> Ite
     try:
         require_version(version)
         for source in _unpacked(batch):
-            yield from map(_packed, read(source))
+            yield from (_packed((uuid4(), part)) for part in read(source))
     except JevifyError as error:
-        yield _packed(error)
+        yield _packed((uuid4(), error))
+
+
+class _Tries:
+    """Ray Data would hand out for ever a part that kills each actor that takes it."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[UUID] = Counter()
+
+    @classmethod
+    def beside_the_driver(cls) -> Any:
+        import ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy as OnNode
+
+        here = OnNode(ray.get_runtime_context().get_node_id(), soft=False)
+        return ray.remote(num_cpus=0, scheduling_strategy=here)(cls).remote()
+
+    def refusal(self, part: UUID) -> ServerError | None:
+        self._counts[part] += 1
+        if self._counts[part] <= _MOST_TRIES:
+            return None
+        return ServerError(
+            f"{_MOST_TRIES} workers in a row died on one part, most likely for lack of memory. "
+            "See the nodes' memory and Ray's logs, then run the same job again."
+        )
 
 
 class _Actor:
     """A failure travels as a value, so that it keeps its kind and Ray prints no traceback."""
 
     def __init__(
-        self, version: str, open_worker: Callable[[Progress], Callable[[Any], Any]]
+        self, version: str, open_worker: Callable[[Progress], Callable[[Any], Any]], tries: Any
     ) -> None:
-        self._progress = Progress()
+        self._progress, self._tries = Progress(), tries
         self._work = _or_failure(require_version, version) or _or_failure(
             open_worker, self._progress
         )
 
     def __call__(self, batch: Any) -> Any:
-        (part,) = _unpacked(batch)
-        failures = [one for one in (part, self._work) if isinstance(one, JevifyError)]
+        ((part_id, part),) = _unpacked(batch)
+        refusal = _or_failure(fetch, self._tries.refusal.remote(part_id))
+        failures = [one for one in (part, self._work, refusal) if isinstance(one, JevifyError)]
         result = failures[0] if failures else _or_failure(self._work, part)
         warned, self._progress.warnings = self._progress.warnings, []
         return _packed((result, warned))

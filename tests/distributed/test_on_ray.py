@@ -1,6 +1,7 @@
 """A real Ray on this machine gives what one process does."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import pyarrow.parquet
 import pytest
 
 import jevify
+from jevify.core.progress import Progress
+from jevify.distributed import pool
 from jevify.distributed.connecting import connected
 from jevify.fake import ToyModel
 from tests.distributed.clusters import (
@@ -66,6 +69,15 @@ def test_a_killed_worker_leaves_each_row_once(cli, probed):
     alone = cli("label", *files, *URGENT, "--out", "alone.parquet", "--json").json()
     assert read_parts("out.parquet") == read_file("alone.parquet")
     assert figures(spread) == figures(alone)
+
+
+@pytest.mark.slow
+def test_a_part_that_kills_every_worker_ends_the_run():
+    def die(part):
+        os._exit(1)
+
+    with pytest.raises(jevify.ServerError, match="4 workers in a row died on one part"):
+        list(pool.spread([["a part"]], iter, lambda _: die, pool.PoolSize(1), Progress()))
 
 
 @pytest.mark.slow
