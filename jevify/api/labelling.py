@@ -14,6 +14,7 @@ from jevify.core.questions import Question, as_text, parse_questions, read_quest
 from jevify.distributed.connecting import check_address
 from jevify.distributed.label_run import CorpusPaths, label_on_ray
 from jevify.evaluation.nearest import check_shots
+from jevify.labelling.earlier import earlier_columns, in_place_warnings
 from jevify.labelling.gold import gold_name
 from jevify.labelling.job import Recipes, label_table
 from jevify.labelling.plan import LabelOptions, Plan, check_not_read
@@ -120,7 +121,9 @@ def label(
         return label_on_ray(ray, actors, paths, knows, chosen, settings, open_recipes, progress)
     rows = open_table(table, sheet, knows, in_place=in_place)
     if out is None and rows.frame is None and not dry_run:
-        raise InputError("Name the file to write as `out`.")
+        hint = " To label rows that were added to this one, give `in_place`."
+        has_answers = bool(earlier_columns(rows, rows.columns))
+        raise InputError("Name the file to write as `out`." + hint * has_answers)
     output = None if out is None else Output(Path(out), rows)
     kept = Path(store) if store else Path(f"{output.path}{_STORE_SUFFIX}") if output else None
     reviews = review_paths(output.path) if output and review else ()
@@ -128,6 +131,8 @@ def label(
     check_not_read([*written, *reviews], read if in_place else [*rows.paths, *read])
     check_not_read(written, [Path(gold)] if gold else [])
     plan = Plan(rows, output, chosen, progress)
+    if in_place and kept:
+        progress.warn(*in_place_warnings(rows, list(asked), kept))
     return label_table(plan, open_recipes(plan)[0], kept, progress, review=review, dry_run=dry_run)
 
 

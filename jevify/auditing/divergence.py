@@ -2,7 +2,8 @@
 
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from math import exp, fsum, log
 from statistics import NormalDist, stdev
 from typing import NamedTuple
@@ -15,6 +16,10 @@ from jevify.core.rows import FRAGMENT, Token
 _LEAST_ROUNDING = 3e-4
 _RESAMPLES = 400
 _SKEW = 1.6
+_UNSHARED_KEPT = 2
+
+# With its probability in the reference, then in the audited row. None where it is not listed.
+ShownToken = tuple[str, float | None, float | None]
 
 
 class Gap(NamedTuple):
@@ -24,6 +29,7 @@ class Gap(NamedTuple):
     covered: float  # the reference's mass on the tokens that both list
     has_same_top: bool
     tokens: list[tuple[str, float, float]]  # each shared one, with its two probabilities
+    unshared: list[ShownToken]  # the likeliest that only one side lists
 
 
 def gap(reference: Listed, audited: Listed, rounding: float, *, by_id: bool = True) -> Gap:
@@ -51,7 +57,9 @@ def gap(reference: Listed, audited: Listed, rounding: float, *, by_id: bool = Tr
     pairs.append((p_rest, q_rest))
     p_total, q_total = map(fsum, zip(*pairs, strict=True))
     kl = fsum(p / p_total * log(p * q_total / (q * p_total)) for p, q in pairs if p and q)
-    return Gap(max(kl, 0.0), min(p_mass, 1.0), same_top, shared)
+    unshared: list[ShownToken] = [(t.text, t.probability, None) for t in _only_in(ours, theirs)]
+    unshared += [(t.text, None, t.probability) for t in _only_in(theirs, ours)]
+    return Gap(max(kl, 0.0), min(p_mass, 1.0), same_top, shared, unshared)
 
 
 def mean_and_interval(
@@ -94,3 +102,7 @@ def _by_key(row: Listed, by_id: bool) -> dict[object, Token]:
     return {
         t.text: t for t in row.tokens if counts[t.text] == 1 and t.text and FRAGMENT not in t.text
     }
+
+
+def _only_in(row: dict[object, Token], other: dict[object, Token]) -> Iterator[Token]:
+    return islice((token for key, token in row.items() if key not in other), _UNSHARED_KEPT)

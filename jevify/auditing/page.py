@@ -44,11 +44,8 @@ def write_page(audit: Audit, path: Path) -> None:
 
 
 def _row_card(row: DifferingRow) -> Markup:
-    tokens = [(repr(text), f"{ours:.4f}", f"{theirs:.4f}") for text, ours, theirs in row.tokens]
     return card(
         f"A row that differs by {row.kl:.2g} nats",
         f"After {row.context!r}",
-        table(("Token", "Reference", "This server"), tokens)
-        if tokens
-        else tag("p", "The two lists share no token."),
+        table(("Token", "Reference", "This server"), row.cells()),
     )

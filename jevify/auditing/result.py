@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple
 
+from jevify.auditing.divergence import ShownToken
 from jevify.core.intervals import Interval
 
 Cause = Literal["weights", "template", "tokenizer", "context", "images"]
@@ -33,7 +34,14 @@ class DifferingRow:
 
     context: str
     kl: float
-    tokens: tuple[tuple[str, float, float], ...]  # with the reference's probability, then ours
+    tokens: tuple[ShownToken, ...]
+
+    def cells(self) -> list[tuple[str, ...]]:
+        """Each token and its two probabilities, as they are shown."""
+        return [
+            (repr(text), *("not listed" if p is None else f"{p:.4f}" for p in both))
+            for text, *both in self.tokens
+        ]
 
 
 @dataclass(frozen=True, kw_only=True)

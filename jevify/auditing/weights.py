@@ -8,7 +8,7 @@ from math import log
 from statistics import fmean
 from typing import NamedTuple
 
-from jevify.auditing.divergence import Gap, gap, mean_and_interval
+from jevify.auditing.divergence import Gap, ShownToken, gap, mean_and_interval
 from jevify.auditing.observations import Observation
 from jevify.auditing.result import DifferingRow, Finding
 from jevify.auditing.sides import Kind, Side
@@ -103,14 +103,14 @@ class Measure:
     def worst_rows(self) -> tuple[DifferingRow, ...]:
         worst = (max(text, key=lambda one: one[1].kl) for text in self.gaps)
         return tuple(
-            DifferingRow(
-                context,
-                one.kl,
-                tuple(sorted(one.tokens, key=lambda t: -max(t[1:]))[:_TOKENS_SHOWN]),
-            )
+            DifferingRow(context, one.kl, _likeliest([*one.tokens, *one.unshared]))
             for context, one in sorted(worst, key=lambda one: -one[1].kl)[:_ROWS_SHOWN]
             if one.kl
         )
+
+
+def _likeliest(tokens: list[ShownToken]) -> tuple[ShownToken, ...]:
+    return tuple(sorted(tokens, key=lambda t: -max(t[1] or 0, t[2] or 0))[:_TOKENS_SHOWN])
 
 
 async def measure(

@@ -98,9 +98,6 @@ def _show(result: "Audit") -> None:
     screen.table([f"Known changes to {SCALE_MODEL}", "KL"], scale)
     for row in result.worst_rows[:_ROWS_SHOWN] if result.kl > result.max_kl else ():
         context = shorten(row.context[::-1], 40)[::-1]
-        tokens = (
-            (screen.verbatim(f"  {text!r}"), f"{theirs:.4f}", f"{ours:.4f}")
-            for text, theirs, ours in row.tokens
-        )
+        tokens = ((screen.verbatim(f"  {text}"), p, q) for text, p, q in row.cells())
         title = f"{row.kl:.2g} nats after {context!r}"
         screen.table([title, *screen.numeric("Reference", "Here")], tokens)

@@ -25,7 +25,7 @@ def compare(
     jevify compare runs/f16 runs/q8 runs/q4
     """
     import jevify
-    from jevify.cli.run_view import show_comparison, show_standings
+    from jevify.cli.run_view import comparison_cautions, show_comparison, show_standings
     from jevify.runs.standings import Standings
 
     if len(folders) < 2:
@@ -35,17 +35,16 @@ def compare(
     )
     if json:
         emit_json(result.to_json())
+        pairs = result.comparisons if isinstance(result, Standings) else [result]
+        for caution in comparison_cautions(pairs):
+            warn(caution)
     elif isinstance(result, Standings):
         show_standings(result)
     else:
         show_comparison(result)
-    for one in result.comparisons if isinstance(result, Standings) else [result] * json:
-        if one.asked_differently:
-            warn(
-                f"{one.a.folder} and {one.b.folder} were asked differently: "
-                f"{'; '.join(one.asked_differently)}."
-            )
     for gate in result.missed:
         say(f"Gate missed. {gate}")
     if result.missed:
         raise Exit(1)
+    if (max_drop, min_agreement) != (None, None):
+        say("Every gate is passed.")

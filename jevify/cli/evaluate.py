@@ -113,6 +113,8 @@ def evaluate(
     if result.passed is False:
         say(f"Accuracy {result.accuracy or 0:.4f} is under the gate of {fail_under:g}.")
         raise Exit(1)
+    if result.passed:
+        say("The gate is passed.")
 
 
 def show_dry_run(plan: dict[str, Any]) -> None:

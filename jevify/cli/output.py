@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 _WIDTH_OF_A_PIPE = 80
+_QUIET_SECONDS = 15
 
 
 class _Stdout(io.FileIO):
@@ -92,10 +94,11 @@ def console(*, stderr: bool = False) -> "Console":
 
 
 @contextmanager
-def steps(*, in_a_log: bool) -> Iterator[Callable[[str], None]]:
-    """Report the step under way: a spinner on a terminal, and a line each `in_a_log`."""
+def steps(*, each_in_a_log: bool) -> Iterator[Callable[[str], None]]:
+    """Report the step under way: a spinner on a terminal, and in a log once it is slow."""
+    quiet_until = time.monotonic() + (0 if each_in_a_log else _QUIET_SECONDS)
     if not sys.stderr.isatty():
-        yield say if in_a_log else lambda _: None
+        yield lambda step: say(step) if time.monotonic() >= quiet_until else None
         return
     with console(stderr=True).status("Starting") as status:
         yield status.update

@@ -24,7 +24,8 @@ def probe(
         ),
     ] = None,
     start_from: Annotated[
-        str | None, Option("--from", metavar="NAME", help="Start from a shipped recipe.")
+        str | None,
+        Option("--from", metavar="RECIPE", help="Start from a shipped recipe, or one of yours."),
     ] = None,
     api_key_env: Annotated[
         str | None, Option(metavar="VAR", help="The variable that holds the server's key.")
@@ -83,7 +84,7 @@ def probe(
     at = other_url(at)
     if at and not (check or url):
         warn("$JEVIFY_URL is not used: the probe proves the recipe's own address.")
-    with steps(in_a_log=explain) as progress:
+    with steps(each_in_a_log=explain) as progress:
         if check:
             saved = load_recipe(recipe)
             record = asyncio.run(check_record(saved if at is None else saved.at(at), progress))
@@ -94,6 +95,11 @@ def probe(
             record = asyncio.run(probe_into(locate(recipe), target, chosen, progress)).proven()
             if before and record.moved_canary(before.canaries):
                 warn("The model or its settings have changed since the recipe was last written.")
+            if before and record.prefill != before.prefill:
+                warn(
+                    f"The prefill was {before.prefill!r} and is now {record.prefill!r}, which "
+                    "moves every answer. To ask as before, set prompt.prefill and probe again."
+                )
     if json:
         emit_json(block_data(record))
         for note in record.notes:

@@ -1,6 +1,6 @@
 """Figures and comparisons for a terminal or a pipe."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.table import Column
 
@@ -50,9 +50,18 @@ def show_comparison(comparison: Comparison) -> None:
     show_stats(stats)
     _show_flips("Gained in B", comparison.gained)
     _show_flips("Lost in B", comparison.lost)
-    if comparison.asked_differently:
-        parts = "; ".join(comparison.asked_differently)
-        screen.paragraph(f"The two runs were asked differently: {parts}.", style="yellow")
+    screen.paragraph(*comparison_cautions([comparison]), style="yellow")
+
+
+def comparison_cautions(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    for one in comparisons:
+        if parts := "; ".join(one.asked_differently):
+            fix = " To ask both alike, probe B's server with --from and A's recipe."
+            yield (
+                f"{one.a.folder} and {one.b.folder} were asked differently: {parts}."
+                + fix * any(part.startswith("probe.") for part in one.asked_differently)
+            )
+    yield from dict.fromkeys(caution for one in comparisons for caution in one.cautions)
 
 
 def show_standings(standings: Standings) -> None:
@@ -79,6 +88,7 @@ def show_standings(standings: Standings) -> None:
         f"Answers are held against {standings.comparisons[0].a.folder}.",
         style="dim",
     )
+    screen.paragraph(*comparison_cautions(standings.comparisons), style="yellow")
 
 
 def _result(figures: Figures) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from itertools import permutations
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
@@ -18,6 +19,9 @@ from jevify.core.shipped import shipped_folder
 VERSION = 1
 
 PromptSource: TypeAlias = str | os.PathLike[str] | Question
+
+# A name as Jinja and many papers write it, but not as LaTeX's argument.
+_DOUBLED = re.compile(r"(?<![\w{])\{\{ ?([^\W\d][\w ]*?) ?\}\}")
 
 _Spelling = Annotated[str, Field(min_length=1)]
 _Spellings = Annotated[
@@ -89,6 +93,12 @@ def read_prompt_file(name: str | Path, warn: Warn | None = None) -> Question:
     )
     _check_shape(prompt, file, len(marked))
     _check_answers(prompt, names)
+    for key, text in prompt.texts():
+        if warn and (found := _DOUBLED.search(text)):
+            warn(
+                f"{path}, {key}: {found[0]} is sent as plain text, in single braces. For a value "
+                f"to stand there, write {{{found[1]}}}."
+            )
     try:
         return Question(file.type, f"prompt {prompt.digest}", tuple(map(Option, names)), prompt)
     except InputError as error:

@@ -115,7 +115,9 @@ class _Worker:
         stop = None
         with TemporaryDirectory() as scratch:
             folder = RunFolder(Path(scratch))
-            work = self._asking.ask(self._session, items, folder, lambda _: None, self._has_answers)
+            work = self._asking.ask(
+                self._session, items, folder, lambda _: None, self._progress.warn, self._has_answers
+            )
             try:
                 blocking.wait(work)
             except JevifyError as error:

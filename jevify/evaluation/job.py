@@ -1,13 +1,14 @@
 """The job: ask what a run folder lacks."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
 from jevify.core import blocking
 from jevify.core.errors import InputError, JevifyError
+from jevify.core.files import Warn
 from jevify.core.progress import Advance, Progress
 from jevify.core.questions import Question
 from jevify.evaluation.nearest_items import NearestItems
@@ -17,6 +18,7 @@ from jevify.prompting.labels import choose_labels, once_had_phrases
 from jevify.reading.adjusting import near_misses
 from jevify.runs import Result, RunFolder
 from jevify.session import Done, Method, Session
+from jevify.session.cost_of_words import CostOfWords
 from jevify.session.run import LITTLE_PATIENCE, MUCH_PATIENCE
 from jevify.suites import Item, select
 from jevify.suites.selection import take
@@ -36,13 +38,16 @@ class ItemAsking:
         items: Sequence[Item],
         folder: RunFolder,
         advance: Advance,
+        warn: Warn,
         has_answers: bool,
     ) -> None:
         # The items of one state come together, and share its thumbnails.
         thumbnail = lru_cache(maxsize=16)(folder.save_thumbnail)
         counted: set[str] = set()
+        cost = CostOfWords(warn)
 
         async def convert(done: Done) -> Result:
+            cost.note(done)
             thumbnails = [await asyncio.to_thread(thumbnail, image) for image in done.state.images]
             result = as_result(done, tuple(thumbnails))
             result = self.nearest.completed(result, done) if self.nearest else result
@@ -112,8 +117,9 @@ def run_suite(
                 if left and elsewhere:
                     elsewhere(asking, left, folder, advance)
                 elif left:
-                    work = _ask_and_close(asking, session, left, folder, advance)
-                    blocking.wait(work, progress.say_interrupted)
+                    has_answers = bool(folder.finished)
+                    work = asking.ask(session, left, folder, advance, progress.warn, has_answers)
+                    blocking.wait(_then_close(work, session), progress.say_interrupted)
         except (KeyboardInterrupt, JevifyError) as stop:
             if isinstance(stop, KeyboardInterrupt) and session.watch.failure:
                 progress.warn(f"The last check failed: {session.watch.failure}")
@@ -129,11 +135,9 @@ def run_suite(
     return None
 
 
-async def _ask_and_close(
-    asking: ItemAsking, session: Session, items: Sequence[Item], folder: RunFolder, advance: Advance
-) -> None:
+async def _then_close(work: Awaitable[None], session: Session) -> None:
     async with session:
-        await asking.ask(session, items, folder, advance, bool(folder.finished))
+        await work
 
 
 def _forget_other_labels(

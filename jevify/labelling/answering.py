@@ -14,6 +14,7 @@ from jevify.labelling.shown import Subject
 from jevify.labelling.store import Store, StoredReading
 from jevify.runs.votes import VotedRow
 from jevify.session import CheckedRun, Done, Outcome, Session
+from jevify.session.cost_of_words import CostOfWords
 from jevify.session.run import LITTLE_PATIENCE, MUCH_PATIENCE
 
 _ROWS_AT_ONCE = 1000
@@ -45,7 +46,7 @@ class Answerer:
         self.session, self.prompter = session, prompter
         self.requests = 0  # without the checks
         self._store, self._model = store, store.model(session.recipe)
-        self._progress = progress
+        self._progress, self._cost = progress, CostOfWords(progress.warn)
         # Used at once: nothing is written unless the run's last check passes.
         self._unchecked: dict[bytes, StoredReading | Failure] = {}
         self._failures: dict[bytes, Failure] = {}
@@ -95,6 +96,7 @@ class Answerer:
 
         async def convert(done: Done) -> Entry:
             key, entry = asks[done.item.id].key, _as_entry(done)
+            self._cost.note(done)
             if key not in self._unchecked:  # A replica may have handed it back.
                 advance(None)
             known[key] = self._unchecked[key] = entry

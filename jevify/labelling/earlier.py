@@ -1,14 +1,15 @@
 """The answers that an earlier run left in a table, which `in_place` writes again."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from math import isclose
+from pathlib import Path
 
 from jevify.core.errors import InputError
 from jevify.labelling.answers import ALWAYS_ADDED, NOT_ASKED, SOMETIMES_ADDED, NewColumn
 from jevify.labelling.table import Table
 from jevify.suites.layouts.cells import text_of
-from jevify.suites.records import UNSAVED, TableRow, listed
+from jevify.suites.records import UNSAVED, TableRow, listed, quoted
 
 
 def earlier_columns(table: Table, ids: Iterable[str]) -> list[str]:
@@ -39,13 +40,28 @@ def check_none_stale(rewritten: Sequence[str], added: Sequence[str]) -> None:
         )
 
 
-def count_replaced(table: Table, added: Sequence[NewColumn]) -> int:
-    """A cell may hold a person's correction or note, or another model's answer."""
-    return sum(
-        _is_lost(row, name, value(place))
-        for place, (_, row) in enumerate(table.rows())
+def replaced_cells(table: Table, added: Sequence[NewColumn]) -> Iterator[str]:
+    """Each is named. It may hold a person's correction or note, or another model's answer."""
+    return (
+        f"{quoted(name)} in {source.where(row.number)}"
+        for place, (source, row) in enumerate(table.rows())
         for name, _, value in added
+        if _is_lost(row, name, value(place))
     )
+
+
+def in_place_warnings(table: Table, ids: Sequence[str], store: Path) -> Iterator[str]:
+    """What a user who expects only the new rows to be asked should hear first."""
+    if not earlier_columns(table, ids):
+        yield (
+            f"{table.name} has no answers named {listed(ids)}, so every row gets new columns. To "
+            "go on with an earlier question, give its `name`."
+        )
+    elif not store.exists():
+        yield (
+            f"There is no {store}, so every row is asked again. If the table was renamed or moved, "
+            "give the .answers.sqlite file of its old name as `store`."
+        )
 
 
 def _is_lost(row: TableRow, name: str, new: object) -> bool:

@@ -26,12 +26,13 @@ def keeping_edits(path: Path, store: Store, warn: Warn) -> Iterator[None]:
     store.note_output(path.name, _digest(path))
 
 
-def keep_replaced_cells(path: Path, store: Store, cells: int, warn: Warn) -> None:
+def keep_replaced_cells(path: Path, store: Store, cells: Iterator[str], warn: Warn) -> None:
     """Before `path` is written in place, which loses nothing but these."""
     store.note_output(path.name, _IN_PLACE)
-    if cells:
+    if first := next(cells, None):
+        number = counted(1 + sum(1 for _ in cells), "filled cell")
         warn(
-            f"This run replaces {counted(cells, 'filled cell')} in the answers' columns of {path}. "
+            f"This run replaces {number} in the answers' columns; the first is {first}. "
             f"The file as it was is kept as {_copied(path)}."
         )
 

@@ -19,7 +19,7 @@ from jevify.evaluation.nearest import Neighbours
 from jevify.labelling import shares
 from jevify.labelling.answering import Answerer, Task
 from jevify.labelling.answers import Answers, Mark, NewColumn
-from jevify.labelling.earlier import check_none_stale, count_replaced
+from jevify.labelling.earlier import check_none_stale, replaced_cells
 from jevify.labelling.edits import keep_replaced_cells, keeping_edits
 from jevify.labelling.escalating import Escalation, Wants, escalate
 from jevify.labelling.frames import with_columns
@@ -83,7 +83,7 @@ def label_table(
             raise
         result = replace(job.result(), requests=sum(one.requests for one in answerers))
         if plan.output and plan.table.in_place:
-            keep_replaced_cells(plan.output.path, opened, job.count_replaced(), progress.warn)
+            keep_replaced_cells(plan.output.path, opened, job.replaced_cells(), progress.warn)
         elif plan.output:
             stack.enter_context(keeping_edits(plan.output.path, opened, progress.warn))
         files = job.write(review)
@@ -190,8 +190,8 @@ class LabelJob:
         output.write(self._added, self._progress.warn)
         return (str(output.path), *samples)
 
-    def count_replaced(self) -> int:
-        return count_replaced(self._plan.table, self._added)
+    def replaced_cells(self) -> Iterator[str]:
+        return replaced_cells(self._plan.table, self._added)
 
     def _write_review(self, out: Path, count: int | None) -> Iterator[str]:
         plan, warn = self._plan, self._progress.warn

@@ -121,6 +121,8 @@ class ShownColumns:
         return values
 
     def _check(self, hidden: Sequence[str]) -> None:
+        if self._own and not self.names:
+            raise self._own.error("", "it shows nothing of a row. Put a column's name in {braces}")
         if len(self.pair) not in (0, 2) or len(set(self.pair)) == 1:
             raise InputError('A pair is two columns, as in `columns={"options": "first,second"}`.')
         if self._own and not set(self.pair) <= set(self.values.values()):

@@ -13,7 +13,7 @@ from jevify.recipe.address import LOCAL, normalise_url, route_url
 from jevify.recipe.editing import scalar
 from jevify.recipe.schema import VERSION, Recipe
 from jevify.recipe.secrets import check_variable_name
-from jevify.recipe.storage import RecipeFile, shipped_path
+from jevify.recipe.storage import RecipeFile, shipped_names, shipped_path
 from jevify.session import Session
 
 _NEW_RECIPE = """\
@@ -88,7 +88,7 @@ def _draft(
             raise InputError(
                 f"{path} exists. Drop `start_from`, name another `recipe`, or add `force=True`."
             )
-        file = RecipeFile(path, RecipeFile.read(shipped_path(target.start_from)).text)
+        file = _starting_point(target.start_from, path, options)
     elif before and before.text.strip():
         file = before
     elif url:
@@ -100,11 +100,16 @@ def _draft(
     repointed = url not in (None, now.endpoint.url)
     # One server's key is not sent to another.
     elsewhere = url is not None and urlsplit(url)[:2] != urlsplit(now.endpoint.url)[:2]
-    if elsewhere and now.endpoint.keys and not target.start_from:
-        raise InputError(f"{path} holds another server's key. Remove it, or name another `recipe`.")
+    if elsewhere and now.endpoint.keys and target.start_from not in shipped_names():
+        fix = "start from a copy without it" if target.start_from else "name another `recipe`"
+        raise InputError(
+            f"{target.start_from or path} holds another server's key. Remove it, or {fix}."
+        )
+    # The same address may now hold a model of another name.
+    asks_anew = repointed or (url and target.start_from not in (None, *shipped_names()))
     changes = (
         ("endpoint", "url", now.endpoint.url, url),
-        ("endpoint", "model", now.endpoint.model, model or ("" if repointed else None)),
+        ("endpoint", "model", now.endpoint.model, model or ("" if asks_anew else None)),
         (
             "endpoint",
             "api_key_env",
@@ -123,6 +128,20 @@ def _draft(
                 "to keep it, name another `recipe`."
             )
         file = file.with_setting(block, name, new)
+    return file
+
+
+def _starting_point(name: str, path: Path, options: ProbeOptions) -> RecipeFile:
+    """A user's recipe hands on the prefill that its probe found, so that both ask alike."""
+    if name in shipped_names() or not (Path(name).suffix or Path(name).is_file()):
+        return RecipeFile(path, RecipeFile.read(shipped_path(name)).text)
+    source = RecipeFile.read(Path(name))
+    recipe, file = source.parse(), replace(source, path=path)
+    if recipe.endpoint.ca_bundle and source.path.parent != path.parent:
+        file = file.with_setting("endpoint", "ca_bundle", recipe.endpoint.ca_bundle)
+    if (record := recipe.probe) and options.mode in (None, record.mode):
+        file = file.with_setting("prompt", "mode", record.mode)
+        file = file.with_setting("prompt", "prefill", record.prefill)
     return file
 
 

@@ -1,7 +1,7 @@
 """Two runs of one suite, item by item."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -9,9 +9,11 @@ from typing import Any
 from jevify.core.display import counted
 from jevify.core.errors import InputError
 from jevify.core.intervals import Interval
+from jevify.core.rows import LOW_LABEL_MASS
 from jevify.runs.figures import as_json
 from jevify.runs.metrics import mcnemar, paired_interval, top_options
 from jevify.runs.pairing import pair_items
+from jevify.runs.phrases import low_mass_words
 from jevify.runs.results import Result
 from jevify.runs.run import Run, ScoredItem
 
@@ -57,6 +59,7 @@ class Comparison:
     lost: tuple[Flip, ...]
     asked_differently: tuple[str, ...]  # what differs besides the model; empty if nothing does
     missed: tuple[str, ...] = ()  # each gate that B misses, in words
+    cautions: tuple[str, ...] = ()  # why a run's answers may say little
 
     @property
     def passed(self) -> bool:
@@ -70,6 +73,8 @@ class Comparison:
 
 _Pair = tuple[ScoredItem, ScoredItem]
 _ROUNDING = 1e-12
+_MANY_ITEMS = 10
+_VALUES_SHOWN = {"probe.prefill", "probe.mode", "prompt.layout", "rotations"}
 
 # Who answered and how the row was read, and what the items themselves show better.
 _NOT_ASKING = {
@@ -90,7 +95,10 @@ class Gates:
             if value is not None and not 0 <= value <= 1:
                 raise InputError(f"`{name}` is a fraction from 0 to 1, such as 0.02.")
 
-    def missed_by(self, run: Run, difference: float | None, agreement: float) -> Iterator[str]:
+    def missed_by(
+        self, run: Run, difference: float | None, agreement: float, dropped: int
+    ) -> Iterator[str]:
+        """`dropped` items have an answer in the first run, and none in this one."""
         if self.max_drop is not None:
             if difference is None:
                 raise InputError("`max_drop` needs gold answers, and these runs have none.")
@@ -101,6 +109,11 @@ class Gates:
         lacking = run.unfinished + sum(result.error is not None for result in run.results)
         if self != Gates() and (lacking or run.missing_shards):
             yield "Some items failed or were not asked, so the gate cannot vouch for them."
+        elif self != Gates() and dropped:
+            yield (
+                f"The first run has {counted(dropped, 'item')} that this one lacks, so the gate "
+                "cannot vouch for them. Run both on the same items."
+            )
 
 
 def compare(a: Run, b: Run, gates: Gates = Gates()) -> Comparison:
@@ -114,6 +127,8 @@ def compare(a: Run, b: Run, gates: Gates = Gates()) -> Comparison:
     changed = sum(_top(before) != _top(after) for before, after in compared)
     difference, agreement = fmean(differences) if pairs else None, 1 - changed / len(compared)
     most_shifted = max(compared, key=_shift)
+    dropped = sum(1 for _ in a.answered()) - len(answered)
+    before, after = zip(*compared, strict=True)
     return Comparison(
         a=_side(a, [before for before, _ in pairs], len(compared)),
         b=_side(b, [after for _, after in pairs], len(compared)),
@@ -128,12 +143,25 @@ def compare(a: Run, b: Run, gates: Gates = Gates()) -> Comparison:
         gained=gained,
         lost=lost,
         asked_differently=tuple(_asked_differently(a, b, compared)),
-        missed=tuple(gates.missed_by(b, difference, agreement)),
+        missed=tuple(gates.missed_by(b, difference, agreement, dropped)),
+        cautions=(*_cautions(_name(a), before), *_cautions(_name(b), after)),
     )
 
 
+def _cautions(name: str, results: Sequence[Result]) -> Iterator[str]:
+    masses = [one.label_mass for one in results if one.label_mass is not None]
+    low_share = fmean(mass < LOW_LABEL_MASS for mass in masses) if masses else 0.0
+    if masses and (warning := low_mass_words(fmean(masses), low_share)):
+        yield f"{name}: {warning}"
+    answers, golds = {one.answer for one in results}, {one.gold for one in results}
+    if len(results) >= _MANY_ITEMS and len(answers) == 1 and len(golds) > 1:
+        yield f"{name}: Every answer is {answers.pop()!r}, so agreeing with it says little."
+
+
 def _asked_differently(a: Run, b: Run, results: list[tuple[Result, Result]]) -> Iterator[str]:
-    yield from (name for name in a.manifest.differences(b.manifest) if name not in _NOT_ASKING)
+    for name in (name for name in a.manifest.differences(b.manifest) if name not in _NOT_ASKING):
+        ours, theirs = (run.manifest.identity.get(name) for run in (a, b))
+        yield f"{name} ({ours!r} in A, {theirs!r} in B)" if name in _VALUES_SHOWN else name
     labels = Counter((one.labels, other.labels) for one, other in results)
     for (first, second), count in labels.items():
         if first != second:

@@ -124,8 +124,11 @@ def class_rows(figures: Figures) -> list[tuple[str, ...]]:
 
 
 def low_mass_warning(figures: Figures) -> str:
+    return low_mass_words(figures.label_mass, figures.low_mass_share or 0.0)
+
+
+def low_mass_words(mean: float | None, share: float) -> str:
     """Empty unless the model often meant to say something else, which undermines every figure."""
-    mean, share = figures.label_mass, figures.low_mass_share or 0.0
     if mean is None or (mean >= LOW_LABEL_MASS and share < _NOTABLE_SHARE):
         return ""
     return (

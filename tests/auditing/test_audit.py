@@ -13,7 +13,7 @@ from scipy import stats
 import jevify
 from jevify.auditing.divergence import _student, gap, mean_and_interval
 from jevify.auditing.observations import Listed
-from jevify.auditing.result import MAX_KL
+from jevify.auditing.result import MAX_KL, DifferingRow
 from jevify.fake import FakeServer, ToyModel
 from jevify.fake.job import Generation
 from jevify.fake.sampling import sampling_row, scaled
@@ -209,6 +209,12 @@ def test_the_figure_is_a_lower_bound_that_whole_rows_reach(seed):
     )
     assert gap(listed(p, 200), listed(q, 200), 0).kl == pytest.approx(whole, rel=0.001)
     assert gap(listed(p, 11), listed(p, 11, scale=0.9), 0.125).kl < 1e-9
+
+
+def test_a_token_that_only_one_side_lists_is_shown():
+    one = gap(listed([0.6, 0.3, 0.1], 2), listed([0.1, 0.3, 0.6], 2), 0)
+    cells = DifferingRow("", one.kl, tuple(one.unshared)).cells()
+    assert [both for _, *both in cells] == [["0.6000", "not listed"], ["not listed", "0.6000"]]
 
 
 def test_the_interval_holds_the_mean_of_skewed_texts():

@@ -7,6 +7,7 @@ import openpyxl
 import pyarrow.parquet
 import pytest
 from openpyxl.styles import Font
+from openpyxl.worksheet.table import Table
 
 from jevify.labelling.answers import ALWAYS_ADDED, SOMETIMES_ADDED, Answers, Mark
 from tests.labelling.tables import URGENT, command, read_rows, tickets, truth, write_rows
@@ -65,7 +66,7 @@ def test_a_corrected_cell_is_kept_in_a_copy(cli, column):
     written = read_rows()
     write_rows([row | {column: "maybe"} for row in written], "out.csv")
     corrected = Path("out.csv").read_text()
-    assert cli("label", "out.csv", *AGAIN).failed(0, "2 filled cells", "out.edited-1.csv")
+    assert cli("label", "out.csv", *AGAIN).failed(0, "2 filled cells", column, "out.edited-1.csv")
     assert (Path("out.edited-1.csv").read_text(), read_rows()) == (corrected, written)
 
 
@@ -105,3 +106,32 @@ def test_what_would_lose_or_mix_cells_is_refused(cli, arguments, words):
     before = Path("old.csv").read_bytes()
     assert cli("label", *arguments).failed(2, words)
     assert Path("old.csv").read_bytes() == before
+
+
+def test_it_says_why_every_row_is_asked_again(cli):
+    cli(*command(), "--name", "urgent").failed(0)
+    assert cli("label", "out.csv", *URGENT).failed(2, "--out", "--in-place")
+    Path("out.csv").rename("new.csv")
+    again = ("label", "new.csv", *AGAIN, "--dry-run")
+    assert cli(*again).failed(0, "no answers named", "--name")
+    assert cli(*again, "--name", "urgent").failed(0, "renamed", "--store")
+    assert "again" not in cli(*again, "--name", "urgent", "--store", "out.csv.answers.sqlite").err
+
+
+@pytest.mark.parametrize("is_table", [True, False])
+def test_a_range_that_would_sort_without_the_answers_is_named(cli, is_table):
+    def cover(book, cells, path):
+        if is_table:
+            book.active.tables.add(Table(displayName="Tickets", ref=cells))
+        else:
+            book.active.auto_filter.ref = cells
+        book.save(path)
+
+    book = openpyxl.Workbook()
+    book.active.append(["id", "text"])
+    book.active.append([9, ADDED])
+    cover(book, "A1:B2", "in.xlsx")
+    assert cli(*command("in.xlsx", "out.xlsx")).failed(0, "A1:B2", "Widen it")
+    cover(openpyxl.load_workbook("out.xlsx"), "A1:E2", "out.xlsx")
+    ran = cli("label", "out.xlsx", *AGAIN)
+    assert (ran.code, "Widen" in ran.err) == (0, False)

@@ -280,6 +280,27 @@ class TestWriting:
         assert RECIPE.read_text().startswith("# ")
         assert cli(*PARIS).answer["choice"] == "Paris"
 
+    def test_a_recipe_of_the_user_hands_on_its_prefill(self, cli, probed, start):
+        prefill = probed("vllm", model=ToyModel(lead_in="Answer:")).record_made["prefill"]
+        RECIPE.write_text(RECIPE.read_text().replace("labels: auto", "labels: letters"))
+        first, copy = RECIPE.read_text(), start("vllm", model=ToyModel(name="copy", seed=1))
+        assert cli("probe", copy.url, "-r", "alone.yaml", "--json").json()["prefill"] != prefill
+        record = cli("probe", copy.url, "--from", RECIPE, "-r", "b.yaml", "--json").json()
+        assert (record["prefill"], record["model"]) == (prefill, "copy")
+        assert cli(*PARIS, "-r", "b.yaml").answer["choice"] == "Paris"
+        assert (load_recipe("b.yaml").prompt.labels, RECIPE.read_text()) == ("letters", first)
+
+    def test_a_recipe_of_the_user_does_not_hand_on_its_key(self, cli, start, monkeypatch):
+        monkeypatch.setenv("KEY", "first-key")
+        cli("probe", start(api_key="first-key").url, "--api-key-env", "KEY").failed(0)
+        other = start(api_key="first-key")
+        assert cli("probe", other.url, "--from", RECIPE, "-r", "b.yaml").failed(3, "key")
+        assert cli("probe", other.url, "--from", "gone.yaml", "-r", "b.yaml").failed(2, "gone.yaml")
+
+    def test_a_probe_that_finds_another_prefill_says_so(self, cli, probed):
+        probed("vllm", model=ToyModel(lead_in="Answer:")).model = ToyModel()
+        assert cli("probe").failed(0, "The prefill was 'Answer:' and is now ''")
+
     def test_shipped_recipes_are_read_only(self, cli, start):
         assert cli("probe", start().url, "-r", "vllm").failed(2, "read-only", "--from vllm")
 

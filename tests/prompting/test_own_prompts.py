@@ -351,3 +351,13 @@ class TestDryRun:
 
     def test_a_real_run_needs_a_folder(self, cli):
         assert cli("eval", "pairs.csv").failed(2, "--out")
+
+
+def test_a_name_in_doubled_braces_is_pointed_out(cli, probed):
+    probed()
+    write_pairs(2)
+    label = ("label", "pairs.csv", "--prompt", "p.yaml", "--out", "out.csv")
+    write_prompt(messages=[{"role": "user", "content": "{{ document }} Yes or no?"}])
+    assert cli(*label).failed(2, "write {document}", "shows nothing of a row")
+    write_prompt(messages=[{"role": "user", "content": r"\boxed{{x}} {{{document}}} Yes or no?"}])
+    assert "plain text" not in cli(*label).err

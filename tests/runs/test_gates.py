@@ -36,6 +36,27 @@ def test_a_gate_does_not_pass_on_the_items_that_were_left(cli):
     assert cli("compare", run("a", 0), "b", "--max-drop", 0.1).failed(1, "cannot vouch")
 
 
+def test_a_gate_does_not_pass_on_a_part_of_the_first_run(cli):
+    whole, part = run("whole", 0), run("part", 0, count=5)
+    assert cli("compare", whole, part, "--max-drop", 0.1).failed(1, "95 items that this one lacks")
+    assert cli("compare", part, whole, "--max-drop", 0.1).failed(0, "Every gate is passed")
+
+
+def test_answers_that_say_little_get_a_caution(cli):
+    saved(Path("a"), [answered(at, at % 2, RIGHT if at % 2 else WRONG) for at in range(10)])
+    saved(Path("b"), [answered(at, at % 2, label_mass=0.1) for at in range(10)])
+    low, alike = jevify.compare("a", "b").cautions
+    assert low.startswith("b: Low label mass")
+    assert alike.startswith("b: Every answer is")
+    assert cli("compare", "a", "b", "--json").failed(0, low, alike)
+
+
+def test_another_prefill_is_shown_with_its_fix(cli):
+    for name, prefill in (("a", ""), ("b", "Answer:")):
+        saved(Path(name), [answered(0)], identity={"probe.prefill": prefill})
+    assert cli("compare", "a", "b", "--json").failed(0, "('' in A, 'Answer:' in B)", "--from")
+
+
 def test_agreement_needs_no_gold(cli):
     a, b = run("a", 0, gold=None), run("b", 63, gold=None)
     assert cli("compare", a, b, "--min-agreement", 0.9).failed(1, "0.370 of the answers agree")

@@ -14,6 +14,7 @@ from itertools import count
 from typing import Any, BinaryIO
 
 from jevify.core.errors import InputError
+from jevify.core.files import Warn
 from jevify.labelling.answers import NewColumn
 from jevify.labelling.table import Table
 from jevify.runs.spreadsheet import MAX_CELL_CHARACTERS
@@ -28,6 +29,7 @@ _PLACE = re.compile(rb"""\sr=["']([A-Z]*)([0-9]+)""")
 _STYLE = re.compile(rb"""\ss=["'][0-9]+["']""")
 _SPANS = re.compile(rb"""\sspans=["'][^"']*["']""")
 _LAST_COLUMN = re.compile(rb"""(<(?:\w+:)?dimension ref=["'][A-Z]+[0-9]+:)([A-Z]+)""")
+_SORTED_RANGE = re.compile(rb"""<(?:\w+:)?(?:table|autoFilter)\s[^>]*?\bref=["']([A-Z0-9:]+)""")
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
@@ -36,7 +38,7 @@ def escaped(text: str) -> str:
     return _NOT_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
 
 
-def extend_workbook(file: BinaryIO, table: Table, added: Sequence[NewColumn]) -> bool:
+def extend_workbook(file: BinaryIO, table: Table, added: Sequence[NewColumn], warn: Warn) -> bool:
     """False, with nothing written, if the table is not from a plain xlsx with a header."""
     import openpyxl
 
@@ -63,17 +65,30 @@ def extend_workbook(file: BinaryIO, table: Table, added: Sequence[NewColumn]) ->
                 f"{source.where(header)} must name {listed([*rewritten])}, a cell each."
             )
         places = {row.number: place for place, (_, row) in enumerate(table.rows())}
+        xml = old.read(part)
+        sheet = _Sheet(xml, header, places, added, rewritten, len(table.columns))
+        for cells in filter(sheet.sorts_without_answers, _sorted_ranges(old, part, xml)):
+            warn(
+                f"the table or filter on {cells} does not take in the answers, so sorting it would "
+                "part them from their rows. Widen it first."
+            )
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as new:
             for name in old.namelist():
                 with old.open(name) as read, new.open(name, "w") as written:
                     if name == part:
-                        sheet = _Sheet(
-                            read.read(), header, places, added, rewritten, len(table.columns)
-                        )
                         written.writelines(sheet.pieces())
                     else:
                         shutil.copyfileobj(read, written)
     return True
+
+
+def _sorted_ranges(book: zipfile.ZipFile, part: str, xml: bytes) -> list[str]:
+    """The ranges of a sheet's filter and its Excel tables."""
+    from openpyxl.packaging.relationship import get_dependents, get_rels_path
+
+    links = get_dependents(book, rels) if (rels := get_rels_path(part)) in book.namelist() else []
+    parts = [xml, *(book.read(link.target) for link in links if link.Type.endswith("/table"))]
+    return [found[1].decode() for found in map(_SORTED_RANGE.search, parts) if found]
 
 
 class _Sheet:
@@ -109,6 +124,12 @@ class _Sheet:
                 yield row[0]
             end, previous = row.end(), number
         yield self._xml[end:]
+
+    def sorts_without_answers(self, cells: str) -> bool:
+        from openpyxl.utils import range_boundaries
+
+        _, top, right, _ = range_boundaries(cells)
+        return bool(top == self._header and right and right < max(self._added, default=0))
 
     def _rows(self) -> Iterator[tuple[int, re.Match[bytes]]]:
         number = 0

@@ -46,7 +46,7 @@ def check_cells(source: TableSource, row: TableRow) -> None:
 def write_workbook(file: BinaryIO, table: Table, added: Sequence[NewColumn], warn: Warn) -> None:
     first = table.sources[0]
     is_one_book = len(table.sources) == 1 and first.format.startswith(("xls", "ods"))
-    if is_one_book and extend_workbook(file, table, added):
+    if is_one_book and extend_workbook(file, table, added, warn):
         return
     names = all_columns(table, added)
     rows = ([row.get(name) for name in names] for row in filled_rows(table, added))
