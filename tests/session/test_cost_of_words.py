@@ -6,7 +6,8 @@ import pytest
 
 from tests.evaluation.suites import RUN, write_suite
 
-WARNING = "set prompt.labels: letters"
+WARNING = "The options' own words take 8 requests or more a question"
+ADVICE = "set prompt.labels: letters"
 LONG = [f"the {one} {two} {three}" for one in "ab" for two in "cd" for three in "ef"]
 
 
@@ -21,4 +22,4 @@ def test_eval_warns_only_where_words_are_costly(cli, probed, labels, options, wa
     write_suite(8, options=options)
     ran = cli(*RUN)
     assert ran.code == 0
-    assert " ".join(ran.err.split()).count(WARNING) == warnings
+    assert ran.err.count(WARNING) == ran.err.count(ADVICE) == warnings
