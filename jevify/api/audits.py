@@ -86,7 +86,7 @@ def audit(
         raise InputError(f"{out} is a file. Give `out` a folder.")
     result = blocking.wait(run_audit(session, reference, read, max_kl, seed, progress))
     if out is not None:
-        write_page(result, Path(out) / PAGE_FILE)
+        write_page(result, Path(out) / PAGE_FILE, progress.warn)
     return result
 
 

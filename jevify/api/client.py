@@ -138,4 +138,5 @@ async def probe_async(
     chosen = ProbeOptions(
         mode, rung, allow_estimate, None if prompt is None else as_question(prompt)
     )
-    return block_data((await probe_into(locate(recipe), target, chosen, lambda _: None)).proven())
+    probed = await probe_into(locate(recipe), target, chosen, lambda _: None, warnings.warn)
+    return block_data(probed.proven())

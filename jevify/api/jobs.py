@@ -145,7 +145,7 @@ def evaluate(
         )
         del whole, items  # The figures need as much memory again.
         run = load_without_texts(folder) if remote and out else runs.load_runs([folder])
-        result = publish_run(run, None if out is None else folder)
+        result = publish_run(run, None if out is None else folder, progress.warn)
     passed = None if fail_under is None else (result.accuracy or 0) >= fail_under - 1e-12
     result = replace(result, passed=passed, warnings=tuple(progress.warnings))
     if stop:

@@ -43,9 +43,8 @@ async def save_reference(
     async with _opened(session, texts) as side:
         progress.say(f"Reading {len(texts)} texts, and the prompts of the experiments")
         saved = await read_all(side, texts)
-    return SavedReference(
-        str(path), session.model, len(texts), write_saved(saved, path), session.requests
-    )
+    size = write_saved(saved, path, progress.warn)
+    return SavedReference(str(path), session.model, len(texts), size, session.requests)
 
 
 async def judge(

@@ -3,14 +3,15 @@
 from pathlib import Path
 
 from jevify.auditing.result import SCALE_MODEL, Audit, DifferingRow
-from jevify.core.files import write_atomically
+from jevify.core.files import Warn
+from jevify.core.writing import write_file
 from jevify.runs.report.markup import Markup, card, table, tag
 from jevify.runs.report.page import plain_page
 
 PAGE_FILE = "audit.html"
 
 
-def write_page(audit: Audit, path: Path) -> None:
+def write_page(audit: Audit, path: Path, warn: Warn) -> None:
     findings = [(cause, *found) for cause, found in audit.findings.items()]
     scale = [
         [tag("strong", cell) if is_ours else cell for cell in (name, f"{kl:.2g}")]
@@ -40,7 +41,7 @@ def write_page(audit: Audit, path: Path) -> None:
         tag("header", *header),
         tag("div", *cards, class_="cards"),
     )
-    write_atomically(path, [page.encode(errors="replace")])
+    write_file(path, [page.encode(errors="replace")], warn)
 
 
 def _row_card(row: DifferingRow) -> Markup:

@@ -14,7 +14,8 @@ from pydantic import ValidationError
 from jevify.auditing.observations import LISTED
 from jevify.auditing.sides import SavedSide, counts
 from jevify.core.errors import InputError
-from jevify.core.files import MIB, read_bytes, reading, write_atomically
+from jevify.core.files import MIB, Warn, read_bytes, reading
+from jevify.core.writing import write_file
 
 VERSION = 1
 _MOST_BYTES = 1_000_000
@@ -22,7 +23,7 @@ _MOST_UNPACKED = 32 * MIB
 _GZIP = b"\x1f\x8b"
 
 
-def write_saved(saved: SavedSide, path: Path) -> int:
+def write_saved(saved: SavedSide, path: Path, warn: Warn) -> int:
     """Returns its size. Many or long texts keep fewer tokens of each row."""
     for listed in (LISTED + 1, 128, 96, 64, 40, 20, 10, 5):
         data, places = saved.model_dump(), dict[tuple[str, int | None], int]()
@@ -36,7 +37,7 @@ def write_saved(saved: SavedSide, path: Path) -> int:
         )
         if len(packed := gzip.compress(text.encode(), 6, mtime=0)) < _MOST_BYTES:
             break
-    write_atomically(path, [packed])
+    write_file(path, [packed], warn)
     return len(packed)
 
 

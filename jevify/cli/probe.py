@@ -92,7 +92,8 @@ def probe(
             before = None
             with suppress(InputError):
                 before = load_recipe(recipe).probe
-            record = asyncio.run(probe_into(locate(recipe), target, chosen, progress)).proven()
+            probing = probe_into(locate(recipe), target, chosen, progress, warn)
+            record = asyncio.run(probing).proven()
             if before and record.moved_canary(before.canaries):
                 warn("The model or its settings have changed since the recipe was last written.")
             if before and record.prefill != before.prefill:

@@ -27,7 +27,7 @@ def report(
     from jevify.runs import publish
 
     out = out or folders[0]
-    show(publish(folders, out), out, json=json)
+    show(publish(folders, out, warn), out, json=json)
 
 
 def show(result: "Evaluation", out: Path, *, json: bool, **more_json: Any) -> None:

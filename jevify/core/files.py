@@ -1,16 +1,12 @@
 """Text files as people save them, read within limits; and writes that are all or nothing."""
 
-import os
-import shutil
-import tempfile
 from codecs import BOM_UTF16_LE
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from math import inf
 from pathlib import Path
-from typing import BinaryIO
 
-from jevify.core.errors import InputError, UnwritableError
+from jevify.core.errors import InputError
 
 MIB = 2**20
 MAX_TEXT_BYTES = 16 * MIB
@@ -80,32 +76,6 @@ def decode_text(data: bytes, source: str, warn: Warn | None = None) -> str:
 
 def read_text(path: Path, warn: Warn | None = None) -> str:
     return decode_text(read_bytes(path, MAX_TEXT_BYTES), str(path), warn)
-
-
-def write_atomically(path: Path, pieces: Iterable[bytes]) -> None:
-    with replacing(path) as file:
-        file.writelines(pieces)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Replace a file in one step, keeping its permissions and any link that leads to it."""
-    target = path.resolve()
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".jevify-") as folder:
-            draft = Path(folder, "draft")
-            with draft.open("wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-    except OSError as error:
-        raise UnwritableError(
-            f"{path} cannot be written: {os_reason(error)}. Nothing in it was changed."
-        ) from None
 
 
 def os_reason(error: Exception) -> str:

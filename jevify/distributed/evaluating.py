@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from jevify.core import blocking
 from jevify.core.errors import InputError, JevifyError
-from jevify.core.files import write_atomically
 from jevify.core.progress import Advance, Progress
+from jevify.core.writing import replace_store
 from jevify.distributed.connecting import connected
 from jevify.distributed.files import find_files, is_streamed
 from jevify.distributed.locations import Location, is_address
@@ -96,7 +96,7 @@ class RayEvaluation:
         cut = partial(_parts, a_part)
         for results, thumbnails, stop in spread(sources, cut, worker, size, self._progress):
             for name, data in thumbnails.items():
-                write_atomically(folder.path / THUMBNAILS_FOLDER / name, [data])
+                replace_store(folder.path / THUMBNAILS_FOLDER / name, [data])
             folder.append(*results)
             for result in results:
                 advance(result.correct)

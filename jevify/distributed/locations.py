@@ -12,7 +12,7 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 from jevify.core.errors import InputError
-from jevify.core.files import write_atomically
+from jevify.core.writing import replace_store
 
 # pathlib, which the command line's arguments pass through, makes one slash of the two.
 _URI = re.compile(r"([a-z][a-z\d+]+):/+(.*)", re.IGNORECASE)
@@ -98,7 +98,7 @@ class Location:
     def write(self, data: bytes) -> None:
         """All or nothing, as an object store's upload is by itself."""
         if not self.uri:
-            write_atomically(Path(self.path), [data])
+            replace_store(Path(self.path), [data])
             return
         with self.reporting("written"):
             self.system.create_dir(posixpath.dirname(self.path))

@@ -19,8 +19,7 @@ from jevify.evaluation.nearest import Neighbours
 from jevify.labelling import shares
 from jevify.labelling.answering import Answerer, Task
 from jevify.labelling.answers import Answers, Mark, NewColumn
-from jevify.labelling.earlier import check_none_stale, replaced_cells
-from jevify.labelling.edits import keep_replaced_cells, keeping_edits
+from jevify.labelling.earlier import check_none_stale
 from jevify.labelling.escalating import Escalation, Wants, escalate
 from jevify.labelling.frames import with_columns
 from jevify.labelling.plan import Plan, check_new_names
@@ -82,10 +81,6 @@ def label_table(
                 )
             raise
         result = replace(job.result(), requests=sum(one.requests for one in answerers))
-        if plan.output and plan.table.in_place:
-            keep_replaced_cells(plan.output.path, opened, job.replaced_cells(), progress.warn)
-        elif plan.output:
-            stack.enter_context(keeping_edits(plan.output.path, opened, progress.warn))
         files = job.write(review)
     return replace(result, files=files, warnings=tuple(progress.warnings))
 
@@ -189,9 +184,6 @@ class LabelJob:
         samples = tuple(self._write_review(output.path, review))
         output.write(self._added, self._progress.warn)
         return (str(output.path), *samples)
-
-    def replaced_cells(self) -> Iterator[str]:
-        return replaced_cells(self._plan.table, self._added)
 
     def _write_review(self, out: Path, count: int | None) -> Iterator[str]:
         plan, warn = self._plan, self._progress.warn

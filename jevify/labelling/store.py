@@ -99,10 +99,6 @@ class Store:
             query = "SELECT digest FROM outputs WHERE name = ?"
             return next((row[0] for row in self._db.execute(query, [os.fsencode(name)])), None)
 
-    def note_output(self, name: str, digest: str) -> None:
-        with self._guarded(), self._db:
-            self._db.execute("REPLACE INTO outputs VALUES (?, ?)", (os.fsencode(name), digest))
-
     def _check_format(self) -> None:
         with self._guarded():
             application, version, pages = (

@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from jevify.core.errors import InputError
+from jevify.core.files import Warn
 from jevify.probing.discovery import discover
 from jevify.probing.prober import ProbeOptions, Progress, run_probe
 from jevify.prompting.markers import unknown_markers
@@ -38,7 +39,7 @@ class Target:
 
 
 async def probe_into(
-    path: Path, target: Target, options: ProbeOptions, progress: Progress
+    path: Path, target: Target, options: ProbeOptions, progress: Progress, warn: Warn
 ) -> Recipe:
     before = RecipeFile.read(path) if path.exists() else None
     if options.prompt and options.prompt.prompt and not options.mode:
@@ -74,7 +75,7 @@ async def probe_into(
         async with Session(recipe.but(probe=record), tuned=False) as session:
             await session.prove(options.prompt)
     file = file.with_block("probe", record)
-    file.save()
+    file.save(warn)
     return file.parse(settings_only=True).but(probe=record)
 
 

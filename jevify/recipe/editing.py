@@ -37,6 +37,15 @@ def put_block(text: str, name: str, block: dict[str, Any]) -> str:
     return text[:end] + gap + margin + written + newline + text[end:]
 
 
+def has_comments(text: str, name: str) -> bool:
+    """Whether a person has written a comment inside a top-level block."""
+    if not (entry := _entry(_root(text), name)):
+        return False
+    block = text[entry[0].start_mark.index : _end(entry[1], text)]
+    tokens = yaml.scan(block.replace("\t", " "))
+    return block.count("#") > sum(str(getattr(one, "value", "")).count("#") for one in tokens)
+
+
 def put_setting(text: str, block: str, name: str, value: str | int) -> str:
     """Set one value under a top-level block."""
     root = _root(text)

@@ -1,6 +1,7 @@
 """Recipes on disk: finding, loading and saving them."""
 
 import difflib
+import hashlib
 import os
 from collections.abc import Sequence
 from copy import deepcopy
@@ -13,8 +14,9 @@ from pydantic import ValidationError
 
 from jevify.core.documents import parse_json_or_yaml
 from jevify.core.errors import InputError
-from jevify.core.files import MIB, decode_text, encoding_of, read_bytes, write_atomically
+from jevify.core.files import MIB, Warn, decode_text, encoding_of, read_bytes
 from jevify.core.shipped import shipped_folder
+from jevify.core.writing import writing
 from jevify.recipe import editing
 from jevify.recipe.record import Block
 from jevify.recipe.schema import URL_VARIABLE, VERSION, Endpoint, Prompting, Recipe
@@ -73,6 +75,7 @@ class RecipeFile:
     text: str
     mark: bytes = b""
     encoding: str = "utf-8"
+    source_digest: str = ""  # of the file that was read, while `text` holds all that a person wrote
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -84,7 +87,8 @@ class RecipeFile:
         data = read_bytes(path, MIB)
         decode_text(data, str(path))
         mark, encoding = encoding_of(data, str(path))
-        return cls(path, data[len(mark) :].decode(encoding), mark, encoding)
+        text = data[len(mark) :].decode(encoding)
+        return cls(path, text, mark, encoding, hashlib.sha256(data).hexdigest())
 
     def parse(self, *, settings_only: bool = False) -> Recipe:
         """The recipe. With `settings_only`, a damaged record does not stand in a probe's way."""
@@ -101,7 +105,9 @@ class RecipeFile:
         return recipe
 
     def with_block(self, name: str, block: Block) -> Self:
-        return replace(self, text=editing.put_block(self.text, name, block_data(block)))
+        digest = "" if editing.has_comments(self.text, name) else self.source_digest
+        text = editing.put_block(self.text, name, block_data(block))
+        return replace(self, text=text, source_digest=digest)
 
     def with_setting(self, block: str, name: str, value: str | int) -> Self:
         return replace(self, text=editing.put_setting(self.text, block, name, value))
@@ -113,12 +119,11 @@ class RecipeFile:
                 f"probe with `start_from={self.path.stem!r}`."
             )
 
-    def save(self) -> None:
+    def save(self, warn: Warn) -> None:
         self.require_writable()
         self.parse(settings_only=True)
-        write_atomically(
-            self.path, [self.mark, self.text.encode(self.encoding, "backslashreplace")]
-        )
+        with writing(self.path, warn, notes=None, known=[self.source_digest]) as file:
+            file.write(self.mark + self.text.encode(self.encoding, "backslashreplace"))
 
     def _data(self) -> dict[str, Any]:
         source = str(self.path)

@@ -9,8 +9,9 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from jevify.core.errors import InputError
-from jevify.core.files import os_reason, write_atomically
+from jevify.core.files import os_reason
 from jevify.core.images import Image
+from jevify.core.writing import replace_store
 from jevify.runs.journal import Entry, Journal
 from jevify.runs.manifest import MANIFEST_FILE, Manifest, read_manifest, write_manifest
 from jevify.runs.results import Result, results_in
@@ -72,7 +73,7 @@ class RunFolder:
         name, data = make_thumbnail(image.pixels(THUMBNAIL_EDGE))
         path = self.path / THUMBNAILS_FOLDER / name
         if not path.exists():
-            write_atomically(path, [data])
+            replace_store(path, [data])
         return name
 
     def forget(self, ids: set[str]) -> None:

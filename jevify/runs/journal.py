@@ -11,7 +11,8 @@ from typing import Generic, TypeVar
 from pydantic import ValidationError
 
 from jevify.core.errors import InputError
-from jevify.core.files import os_reason, reading, write_atomically
+from jevify.core.files import os_reason, reading
+from jevify.core.writing import replace_store
 
 Entry = TypeVar("Entry")
 Span = tuple[int, int]  # the bytes of the file that hold a line
@@ -81,7 +82,7 @@ class Journal(Generic[Entry]):
                     file.seek(start)
                     yield file.read(end - start).strip() + b"\n"
 
-        write_atomically(self.path, lines())
+        replace_store(self.path, lines())
 
     def _decoded(self, line: bytes, number: int) -> Entry:
         try:

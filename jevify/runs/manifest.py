@@ -9,7 +9,8 @@ from pydantic import ConfigDict, TypeAdapter, with_config
 
 from jevify.core.documents import parse_json
 from jevify.core.errors import InputError
-from jevify.core.files import read_text, write_atomically
+from jevify.core.files import read_text
+from jevify.core.writing import replace_store
 from jevify.runs.journal import describe
 
 MANIFEST_FILE = "run.json"
@@ -73,7 +74,7 @@ _READER = TypeAdapter(Manifest)
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     data = {"version": VERSION, **asdict(manifest)}
     text = json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False, default=str)
-    write_atomically(folder / MANIFEST_FILE, [text.encode(errors="replace"), b"\n"])
+    replace_store(folder / MANIFEST_FILE, [text.encode(errors="replace"), b"\n"])
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jevify.core.errors import InputError
+from jevify.core.files import Warn
 from jevify.runs.figures import Figures, as_json, summarize
 from jevify.runs.folder import REPORT_FILE, SPREADSHEET_FILE
 from jevify.runs.manifest import MANIFEST_FILE
@@ -46,18 +47,18 @@ class Evaluation(Figures):
         )
 
 
-def publish(folders: Sequence[Path], out: Path | None) -> Evaluation:
+def publish(folders: Sequence[Path], out: Path | None, warn: Warn) -> Evaluation:
     """Read a run or its shards and, given `out`, write the report and the spreadsheet there."""
-    return publish_run(load_runs(folders), out)
+    return publish_run(load_runs(folders), out, warn)
 
 
-def publish_run(run: Run, out: Path | None) -> Evaluation:
+def publish_run(run: Run, out: Path | None, warn: Warn) -> Evaluation:
     figures = summarize(run)
     if out:
         if not (out.exists() and any(map(out.samefile, run.folders))):
             _refuse_foreign(out)
-        write_report(run, figures, out / REPORT_FILE)
-        write_csv(run, out / SPREADSHEET_FILE)
+        write_report(run, figures, out / REPORT_FILE, warn)
+        write_csv(run, out / SPREADSHEET_FILE, warn)
     return Evaluation(**vars(figures), results=run.on_disk or run.results)
 
 

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from jevify.core.display import printable
-from jevify.core.files import write_atomically
+from jevify.core.files import Warn
+from jevify.core.writing import write_file
 from jevify.runs.results import Result
 from jevify.runs.run import Run
 
@@ -25,8 +26,8 @@ _PLAIN_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 _NUMBER_OR_DASH = re.compile(r"\s*[+-][$€£]?[0-9.,]*([eE][+-]?[0-9]+)? ?[%€]?\s*")
 
 
-def write_csv(run: Run, path: Path) -> None:
-    write_atomically(path, _lines(run))
+def write_csv(run: Run, path: Path, warn: Warn) -> None:
+    write_file(path, _lines(run), warn)
 
 
 def _lines(run: Run) -> Iterator[bytes]:

@@ -71,7 +71,7 @@ def run_tuning(
         # Read again, so that an edit or another fit made meanwhile is not lost.
         file = RecipeFile.read(recipe)
         tunings = file.parse().tuning or Tunings(version=2)
-        file.with_block("tuning", tunings.with_fit(found.tuning)).save()
+        file.with_block("tuning", tunings.with_fit(found.tuning)).save(progress.warn)
     found.notes.extend(_about_older_fits(session.recipe, items, found))
     progress.warn(*session.unchecked_origins())
     return replace(found, warnings=tuple(progress.warnings))

@@ -86,5 +86,5 @@ def test_a_state_that_is_cut_is_refused_and_a_guess_is_named(cli, probed, tmp_pa
 def test_a_recipe_is_written_back_byte_for_byte(mark, encoding, tmp_path):
     data = f"{mark}# Müller™\r\nendpoint:\r\n  url: http://127.0.0.1:1\r\n".encode(encoding)
     (path := tmp_path / "r.yaml").write_bytes(data)
-    RecipeFile.read(path).save()
+    RecipeFile.read(path).save(pytest.fail)
     assert path.read_bytes() == data

@@ -52,7 +52,7 @@ def report_of(results):
         folder.append(answered("mistake", 1, question=MARKUP, thumbnails=(thumbnail,)))
         folder.append(failed("broken"))
     run = load_runs([Path("run")])
-    write_report(run, summarize(run), Path("report.html"))
+    write_report(run, summarize(run), Path("report.html"), pytest.fail)
     return "report.html"
 
 

@@ -15,7 +15,7 @@ CHARTS = ["Reliability", "Accuracy against coverage", "Confusion matrix"]
 
 
 def page_of(run, tmp_path):
-    write_report(run, summarize(run), tmp_path / "report.html")
+    write_report(run, summarize(run), tmp_path / "report.html", pytest.fail)
     return (tmp_path / "report.html").read_text(encoding="utf-8")
 
 

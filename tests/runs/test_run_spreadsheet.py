@@ -8,7 +8,7 @@ from tests.runs.run_builders import answered, failed, run_of
 
 
 def exported(tmp_path, results, delimiter=","):
-    write_csv(run_of(results), tmp_path / "out.csv")
+    write_csv(run_of(results), tmp_path / "out.csv", pytest.fail)
     with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as file:
         return list(csv.reader(file, delimiter=delimiter))
 

@@ -1,12 +1,13 @@
 """The table with its new columns, in the format of the file's name, whole or not at all."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
 from jevify.core.errors import InputError, UnwritableError, missing_extra
-from jevify.core.files import Warn, replacing
+from jevify.core.files import Warn
+from jevify.core.writing import writing
 from jevify.labelling.answers import NewColumn
 from jevify.labelling.table import Table
 from jevify.labelling.writing import parquet, text, workbook
@@ -45,7 +46,7 @@ class Output:
         if self._is_workbook:
             workbook.check_size(rows, len(self._table.columns) + new_columns)
 
-    def write(self, added: Sequence[NewColumn], warn: Warn) -> None:
+    def write(self, added: Sequence[NewColumn], warn: Warn, known: Collection[str] = ()) -> None:
         path = self.path
         advice = "then run the same job again: it writes the answers that are kept."
         # Only Windows refuses by itself. Elsewhere the program would later save over the answers.
@@ -56,7 +57,9 @@ class Output:
                     f"closed), {advice}"
                 )
         try:
-            with replacing(path) as file:
+            with writing(
+                path, warn, notes=None if self._table.in_place else {}, known=known
+            ) as file:
                 self._write(file, self._table, added, lambda message: warn(f"{path}: {message}"))
         except UnwritableError as error:
             raise InputError(f"{error} Close it if it is open, or make room, {advice}") from None

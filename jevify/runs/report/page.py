@@ -8,7 +8,8 @@ from pathlib import Path
 from string import Template
 
 from jevify.core.display import shorten
-from jevify.core.files import write_atomically
+from jevify.core.files import Warn
+from jevify.core.writing import write_file
 from jevify.runs import phrases
 from jevify.runs.figures import Figures
 from jevify.runs.report import breakdowns, charts
@@ -20,9 +21,8 @@ from jevify.runs.run import Run
 _MAX_FILES_NAMED = 3
 
 
-def write_report(run: Run, figures: Figures, path: Path) -> None:
-    """Write the report in one step: a failure leaves any earlier one as it was."""
-    write_atomically(path, (piece.encode(errors="replace") for piece in _pieces(run, figures)))
+def write_report(run: Run, figures: Figures, path: Path, warn: Warn) -> None:
+    write_file(path, (piece.encode(errors="replace") for piece in _pieces(run, figures)), warn)
 
 
 def plain_page(title: str, *body: Markup) -> str:

@@ -1,0 +1,147 @@
+"""The one writer of files. A file that is not as jevify last wrote it is copied before it goes.
+
+What was written is recorded in the hidden folder `.jevify` beside it, in a small file each.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path, PurePath
+from typing import BinaryIO, NamedTuple, Self, TypeVar
+
+from jevify.core.errors import UnwritableError
+from jevify.core.files import Warn, os_reason
+
+VERSION = 1
+
+AnyPath = TypeVar("AnyPath", bound=PurePath)
+
+
+class WriteRecord(NamedTuple):
+    """The SHA-256 of a file as jevify last wrote it, and what its job noted about it."""
+
+    digest: str = ""
+    notes: Mapping[str, str] = {}
+
+    @classmethod
+    def parse(cls, data: bytes) -> Self:
+        """A record that cannot be read speaks for no file."""
+        with suppress(ValueError, KeyError, TypeError):
+            found = json.loads(data)
+            if found["version"] == VERSION:
+                return cls(str(found["sha256"]), dict(found["notes"]))
+        return cls()
+
+    def encoded(self) -> bytes:
+        return json.dumps({"version": VERSION, "sha256": self.digest, "notes": self.notes}).encode()
+
+
+def record_path(path: AnyPath) -> AnyPath:
+    # Not under the file's own name, which a search for *.csv would find.
+    return path.parent / ".jevify" / hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]
+
+
+def last_written(path: Path) -> WriteRecord:
+    try:
+        return WriteRecord.parse(record_path(path.resolve()).read_bytes())
+    except OSError:
+        return WriteRecord()
+
+
+def copy_paths(path: AnyPath) -> Iterator[AnyPath]:
+    return (path.with_suffix(f".edited-{number}{path.suffix}") for number in count(1))
+
+
+def kept_as(path: object, copy: object) -> str:
+    return (
+        f"{path} was not written by jevify, or was changed since. "
+        f"The file as it was is kept as {copy}."
+    )
+
+
+def write_file(path: Path, pieces: Iterable[bytes], warn: Warn) -> None:
+    with writing(path, warn) as file:
+        file.writelines(pieces)
+
+
+@contextmanager
+def writing(
+    path: Path, warn: Warn, *, notes: Mapping[str, str] | None = {}, known: Collection[str] = ()
+) -> Iterator[BinaryIO]:
+    """Write `path` whole or not at all.
+
+    `known` are digests of further contents that may be replaced. With `notes` as None, no record
+    is made: the file will hold a person's work as well, so it is never simply jevify's.
+    """
+    with _drafting(path) as draft:
+        with _opened(draft) as file:
+            yield file
+        digest = file_digest(draft)
+        if path.exists():
+            expendable = (digest, last_written(path).digest, *known)
+            if file_digest(path) not in expendable:
+                warn(kept_as(path, keep_copy(path)))
+    # After the file itself, so that a kill in between costs only a needless copy.
+    with suppress(OSError, UnwritableError):
+        record = record_path(path.resolve())
+        if notes is None:
+            record.unlink()
+        else:
+            replace_store(record, [WriteRecord(digest, notes).encoded()])
+
+
+def replace_store(path: Path, pieces: Iterable[bytes]) -> None:
+    """With no copy. It is for a store, whose new content was made from all of the old."""
+    with _drafting(path) as draft, _opened(draft) as file:
+        file.writelines(pieces)
+
+
+def keep_copy(path: Path) -> Path:
+    """A copy beside the file, under a name that is free or holds the same bytes already."""
+    digest = file_digest(path)
+    for copy in copy_paths(path):
+        if not os.path.lexists(copy):
+            with _drafting(copy) as draft, _opened(draft) as file, path.open("rb") as original:
+                shutil.copymode(path, draft)
+                shutil.copyfileobj(original, file)
+            break
+        if copy.is_file() and not copy.is_symlink() and file_digest(copy) == digest:
+            break
+    return copy
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def _drafting(path: Path) -> Iterator[Path]:
+    """A draft that replaces the file in one step, keeping its permissions and any link to it."""
+    target = path.resolve()
+    try:
+        if target.exists() and not target.is_file():
+            raise OSError("it is no ordinary file")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".jevify-") as folder:
+            yield (draft := Path(folder, "draft"))
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:
+        raise UnwritableError(
+            f"{path} cannot be written: {os_reason(error)}. Nothing in it was changed."
+        ) from None
+
+
+@contextmanager
+def _opened(draft: Path) -> Iterator[BinaryIO]:
+    with draft.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
