@@ -14,13 +14,13 @@ from statistics import fmean
 from harness import free_port, run, serving
 
 import jevify
-from jevify.auditing.job import judge
-from jevify.auditing.observations import Observation
-from jevify.auditing.prompts import TEXTS
-from jevify.auditing.result import MAX_KL
-from jevify.auditing.sides import Kind, LiveSide
-from jevify.auditing.weights import Pair
 from jevify.core.progress import Progress
+from jevify.jobs.auditing.job import judge
+from jevify.jobs.auditing.observations import Observation
+from jevify.jobs.auditing.prompts import TEXTS
+from jevify.jobs.auditing.result import MAX_KL
+from jevify.jobs.auditing.sides import Kind, LiveSide
+from jevify.jobs.auditing.weights import Pair
 from jevify.recipe.storage import load_recipe
 from jevify.session import Session
 from jevify.session.whole_rows import WholeRows

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from jevify.labelling import cascade
-from jevify.labelling.answers import Answers
-from jevify.labelling.shares import true_shares
+from jevify.jobs.labelling import cascade
+from jevify.jobs.labelling.answers import Answers
+from jevify.jobs.labelling.shares import true_shares
 
 SHARED_ROWS = 2000
 # The true share; and how often the model misses a yes, and invents one.

@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from jevify.api.jobs import compare, evaluate, likelihood, tune
     from jevify.api.labeller import Labeller
     from jevify.api.labelling import label
-    from jevify.auditing.result import Audit
     from jevify.core.answers import Answer, Response
     from jevify.core.errors import (
         DriftError,
@@ -21,10 +20,11 @@ if TYPE_CHECKING:
     )
     from jevify.core.prompt_files import load_prompt
     from jevify.core.questions import Question
-    from jevify.labelling.result import Labelling
+    from jevify.jobs.auditing.result import Audit
+    from jevify.jobs.labelling.result import Labelling
+    from jevify.jobs.tuning.result import TuningResult
     from jevify.likelihoods.job import Likelihood
     from jevify.runs import Comparison, Evaluation
-    from jevify.tuning.result import TuningResult
 else:
     _HOMES = (
         "core.errors",

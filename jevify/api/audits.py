@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import overload
 
 from jevify.api.jobs import Folder
-from jevify.auditing.job import run_audit, save_reference
-from jevify.auditing.page import PAGE_FILE, write_page
-from jevify.auditing.prompts import TEXTS
-from jevify.auditing.result import MAX_KL, Audit, SavedReference
-from jevify.auditing.saved_file import is_saved, read_saved
-from jevify.auditing.sides import SavedSide
 from jevify.core import blocking
 from jevify.core.errors import InputError
 from jevify.core.files import read_text
 from jevify.core.progress import PROGRESS, Progress
 from jevify.core.questions import as_text
+from jevify.jobs.auditing.job import run_audit, save_reference
+from jevify.jobs.auditing.page import PAGE_FILE, write_page
+from jevify.jobs.auditing.prompts import TEXTS
+from jevify.jobs.auditing.result import MAX_KL, Audit, SavedReference
+from jevify.jobs.auditing.saved_file import is_saved, read_saved
+from jevify.jobs.auditing.sides import SavedSide
 from jevify.recipe.storage import RecipeName, load_recipe, locate, other_url
 from jevify.session import Session
 from jevify.suites import load_suite

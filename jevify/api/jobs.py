@@ -10,21 +10,25 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias, overload
 
 from jevify import runs
+from jevify.core.custom_prompt import EXAMPLES
 from jevify.core.errors import InputError
 from jevify.core.files import read_text
-from jevify.core.own_prompt import EXAMPLES
 from jevify.core.progress import PROGRESS, Progress
 from jevify.core.prompt_files import PromptSource, as_question
 from jevify.core.questions import as_text
-from jevify.distributed.connecting import check_address
-from jevify.distributed.evaluating import RayEvaluation
-from jevify.evaluation.dry_run import plan_dry_run
-from jevify.evaluation.job import check_plan, run_suite
-from jevify.evaluation.nearest import check_shots
-from jevify.evaluation.nearest_items import NearestItems
-from jevify.evaluation.own_examples import example_settings, with_examples
-from jevify.evaluation.plan import choose_examples, make_manifest
+from jevify.jobs.evaluation.job import check_plan, run_suite
+from jevify.jobs.evaluation.nearest_items import NearestItems
+from jevify.jobs.evaluation.on_ray import RayEvaluation
+from jevify.jobs.evaluation.own_examples import example_settings, with_examples
+from jevify.jobs.tuning.job import run_tuning
+from jevify.jobs.tuning.result import TuningResult
+from jevify.jobs.tuning.tuner import TuneOptions
 from jevify.likelihoods.job import WINDOW, Likelihood, score_texts
+from jevify.pipeline.cluster.connecting import check_address
+from jevify.pipeline.dry_run import plan_dry_run
+from jevify.pipeline.nearest import check_shots
+from jevify.pipeline.settings import SessionSettings
+from jevify.pipeline.stores.manifests import choose_examples, make_manifest
 from jevify.prompting.examples import Examples
 from jevify.recipe.storage import RecipeFile, RecipeName, load_recipe, locate, other_url, other_urls
 from jevify.runs import Comparison, Evaluation
@@ -33,14 +37,10 @@ from jevify.runs.publishing import publish_run
 from jevify.runs.run import load_without_texts
 from jevify.runs.standings import Standings, rank
 from jevify.session import Method, Session
-from jevify.session.settings import SessionSettings
 from jevify.suites import Suite, load_suite, select
-from jevify.suites.accounts import table_text
+from jevify.suites.column_usage import table_text
 from jevify.suites.given_options import Options, OptionsFile, given_options
 from jevify.suites.loading import SuiteSource, suite_settings
-from jevify.tuning.job import run_tuning
-from jevify.tuning.result import TuningResult
-from jevify.tuning.tuner import TuneOptions
 
 Folder: TypeAlias = str | os.PathLike[str]
 

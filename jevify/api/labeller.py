@@ -12,20 +12,20 @@ from jevify.core import blocking
 from jevify.core.progress import Progress
 from jevify.core.prompt_files import PromptSource
 from jevify.core.questions import Question
-from jevify.labelling.answering import Answerer
-from jevify.labelling.gold import GoldReader
-from jevify.labelling.job import LabelJob, Recipes
-from jevify.labelling.plan import LabelOptions, Plan
-from jevify.labelling.posing import RowPrompter
-from jevify.labelling.store import Store
-from jevify.labelling.survey import Survey
-from jevify.labelling.table import open_table
+from jevify.jobs.labelling.gold import GoldReader
+from jevify.jobs.labelling.job import LabelJob, Recipes
+from jevify.jobs.labelling.plan import LabelOptions, Plan
+from jevify.jobs.labelling.scan import Survey
+from jevify.pipeline.planning import RowPrompter
+from jevify.pipeline.runner import Answerer
+from jevify.pipeline.settings import SessionSettings
+from jevify.pipeline.stores.readings import Store
 from jevify.prompting.examples import Examples
 from jevify.recipe.storage import RecipeName, load_recipe, other_urls
 from jevify.session import Session
-from jevify.session.settings import SessionSettings
 from jevify.suites.given_options import Options, given_options
-from jevify.suites.names import is_known
+from jevify.tables.names import is_known
+from jevify.tables.table import open_table
 
 
 class Labeller:

@@ -11,23 +11,23 @@ from jevify.core.files import Warn
 from jevify.core.progress import PROGRESS
 from jevify.core.prompt_files import PromptSource, as_question
 from jevify.core.questions import Question, as_text, parse_questions, read_questions
-from jevify.distributed.connecting import check_address
-from jevify.distributed.label_run import CorpusPaths, label_on_ray
-from jevify.evaluation.nearest import check_shots
-from jevify.labelling.earlier import earlier_columns, in_place_warnings
-from jevify.labelling.gold import gold_name
-from jevify.labelling.job import Recipes, label_table
-from jevify.labelling.plan import LabelOptions, Plan, check_not_read
-from jevify.labelling.result import Labelling
-from jevify.labelling.review import review_paths
-from jevify.labelling.table import open_table
-from jevify.labelling.writing import Output
+from jevify.jobs.labelling.earlier import earlier_columns, in_place_warnings
+from jevify.jobs.labelling.gold import gold_name
+from jevify.jobs.labelling.job import Recipes, label_table
+from jevify.jobs.labelling.plan import LabelOptions, Plan, check_not_read
+from jevify.jobs.labelling.ray_paths import CorpusPaths, label_on_ray
+from jevify.jobs.labelling.result import Labelling
+from jevify.jobs.labelling.review import review_paths
+from jevify.pipeline.cluster.connecting import check_address
+from jevify.pipeline.nearest import check_shots
+from jevify.pipeline.settings import SessionSettings
 from jevify.prompting.examples import Examples
 from jevify.recipe.storage import RecipeName, load_recipe, locate, other_urls
-from jevify.session.settings import SessionSettings
 from jevify.suites.classes import given_classes
 from jevify.suites.given_options import Options, OptionsFile, given_options
-from jevify.suites.names import is_known, plain
+from jevify.tables.names import is_known, plain
+from jevify.tables.table import open_table
+from jevify.tables.writing import Output
 
 _STORE_SUFFIX = ".answers.sqlite"
 

@@ -45,8 +45,8 @@ def audit(
     jevify audit --save reference.json.gz
     """
     from jevify.api import audits
-    from jevify.auditing.result import SavedReference
     from jevify.cli.progress import in_the_foreground
+    from jevify.jobs.auditing.result import SavedReference
 
     run: Callable[..., Audit | SavedReference] = audits.audit
     with in_the_foreground():
@@ -78,8 +78,8 @@ def audit(
 def _show(result: "Audit") -> None:
     from rich.table import Column
 
-    from jevify.auditing.result import SCALE_MODEL
     from jevify.cli import screen
+    from jevify.jobs.auditing.result import SCALE_MODEL
 
     screen.sentence(result.headline, f"bold {_COLOURS[result.verdict]}")
     causes = (

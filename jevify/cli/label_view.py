@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from jevify.cli import screen
 from jevify.cli.run_view import show_stats
 from jevify.core.display import counted, shorten
-from jevify.labelling.result import Findings, Labelling
-from jevify.labelling.shares import Share
+from jevify.jobs.labelling.result import Findings, Labelling
+from jevify.jobs.labelling.shares import Share
 from jevify.runs.phrases import Stat, fraction, span, vote_stats
 
 _MAX_OPTIONS = 12

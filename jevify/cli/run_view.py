@@ -8,9 +8,9 @@ from jevify.cli import screen
 from jevify.core.display import counted, shorten
 from jevify.runs import phrases
 from jevify.runs.comparison import Comparison, Flip
-from jevify.runs.figures import Figures, PositionFigures, Slice
 from jevify.runs.phrases import Stat, fraction, span
 from jevify.runs.standings import Standings
+from jevify.runs.summary import Figures, PositionFigures, Slice
 
 _MAX_ROWS = 12
 _MAX_FLIPS = 5

@@ -26,7 +26,7 @@ def suite(
     jevify suite tickets.csv --question "Which team should take this?"
     """
     from jevify.suites import load_suite
-    from jevify.suites.accounts import table_text
+    from jevify.suites.column_usage import table_text
 
     loaded = load_suite(
         files,

@@ -9,11 +9,11 @@ from rich.table import Column
 from jevify.cli import screen
 from jevify.core.display import counted
 from jevify.core.intervals import wilson
+from jevify.jobs.tuning.candidates import describe
+from jevify.jobs.tuning.result import ASSUMPTION, TuningResult
+from jevify.jobs.tuning.threshold import CONFIDENCE, fewest_rows
 from jevify.recipe.tunings import Scope, Threshold, Tuning
 from jevify.runs.phrases import span
-from jevify.tuning.candidates import describe
-from jevify.tuning.result import ASSUMPTION, TuningResult
-from jevify.tuning.threshold import CONFIDENCE, fewest_rows
 
 _FIGURES = {
     "accuracy": "Accuracy",

@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from jevify.core.custom_prompt import BRACES, EXAMPLES, Check, OwnPrompt
 from jevify.core.documents import parse_json_or_yaml
 from jevify.core.errors import InputError
 from jevify.core.files import Warn, read_text
-from jevify.core.own_prompt import BRACES, EXAMPLES, Check, OwnPrompt
 from jevify.core.questions import Option, Question, as_text
 from jevify.core.shipped import shipped_folder
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from jevify.core.custom_prompt import OwnPrompt
 from jevify.core.documents import Written, parse_json_or_yaml
 from jevify.core.errors import InputError
 from jevify.core.files import Warn, read_text
 from jevify.core.images import Image
-from jevify.core.own_prompt import OwnPrompt
 
 MAX_OPTIONS = 255
 MAX_LEVELS = 10

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from jevify.core.own_prompt import OwnPrompt, fill
+from jevify.core.custom_prompt import OwnPrompt, fill
 from jevify.core.prompt import Prompt
 from jevify.core.questions import Option, Question, State, as_text
 from jevify.prompting.examples import Example

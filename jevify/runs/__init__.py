@@ -1,7 +1,6 @@
 """Runs on disk, and everything that is computed from them with no server."""
 
 from jevify.runs.comparison import Comparison, compare
-from jevify.runs.figures import Figures, summarize
 from jevify.runs.folder import RunFolder
 from jevify.runs.manifest import Manifest
 from jevify.runs.publishing import Evaluation, publish
@@ -9,6 +8,7 @@ from jevify.runs.report import write_report
 from jevify.runs.results import Result
 from jevify.runs.run import Run, load_runs
 from jevify.runs.spreadsheet import write_csv
+from jevify.runs.summary import Figures, summarize
 
 __all__ = [
     "Comparison",

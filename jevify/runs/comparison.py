@@ -10,12 +10,12 @@ from jevify.core.display import counted
 from jevify.core.errors import InputError
 from jevify.core.intervals import Interval
 from jevify.core.rows import LOW_LABEL_MASS
-from jevify.runs.figures import as_json
 from jevify.runs.metrics import mcnemar, paired_interval, top_options
 from jevify.runs.pairing import pair_items
 from jevify.runs.phrases import low_mass_words
 from jevify.runs.results import Result
 from jevify.runs.run import Run, ScoredItem
+from jevify.runs.summary import as_json
 
 
 @dataclass(frozen=True)

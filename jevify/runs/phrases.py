@@ -6,7 +6,7 @@ from typing import NamedTuple
 from jevify.core.display import counted
 from jevify.core.intervals import Interval
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
-from jevify.runs.figures import Figures, Quality
+from jevify.runs.summary import Figures, Quality
 from jevify.runs.votes import VoteFigures
 
 CLASS_COLUMNS = ("Class", "Golds", "Precision", "Recall", "F1", "Chosen")

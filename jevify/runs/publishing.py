@@ -8,13 +8,13 @@ from typing import Any
 
 from jevify.core.errors import InputError
 from jevify.core.files import Warn
-from jevify.runs.figures import Figures, as_json, summarize
 from jevify.runs.folder import REPORT_FILE, SPREADSHEET_FILE
 from jevify.runs.manifest import MANIFEST_FILE
 from jevify.runs.report import write_report
 from jevify.runs.results import Result
 from jevify.runs.run import Run, load_runs
 from jevify.runs.spreadsheet import write_csv
+from jevify.runs.summary import Figures, as_json, summarize
 
 # What every one of these files has near its start, and a user's file of that name will not.
 _OUR_MARKS = {REPORT_FILE: " · jevify</title>", SPREADSHEET_FILE: "id,file,group,type,state,"}

@@ -6,9 +6,9 @@ from typing import Any
 
 from jevify.core.errors import InputError
 from jevify.runs.comparison import Comparison, Gates, compare
-from jevify.runs.figures import as_json
 from jevify.runs.pairing import pair_items
 from jevify.runs.run import Run
+from jevify.runs.summary import as_json
 
 _ALPHA = 0.05
 

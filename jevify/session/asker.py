@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from jevify.core.answers import Answer
+from jevify.core.custom_prompt import OwnPrompt
 from jevify.core.errors import InputError
 from jevify.core.images import ImageSource, load_image
-from jevify.core.own_prompt import OwnPrompt
 from jevify.core.pdf import with_pdf_pages
 from jevify.core.questions import Question, State, as_text
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
@@ -27,7 +27,7 @@ from jevify.recipe.tunings import Tuning
 from jevify.rungs import native
 from jevify.rungs.protocol import ExactRung, Rung
 from jevify.rungs.source import RungSource
-from jevify.session.own_prompts import prove_own, rungs_for
+from jevify.session.custom_prompts import prove_own, rungs_for
 from jevify.session.setups import Setup, Setups
 
 MAX_IMAGES = 16

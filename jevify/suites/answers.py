@@ -11,9 +11,9 @@ from functools import lru_cache
 from typing import Literal
 
 from jevify.core.errors import InputError
-from jevify.suites.drafts import Draft
-from jevify.suites.records import TableSource, listed, quoted
+from jevify.suites.parsed_rows import Draft
 from jevify.suites.settings import columns_keyword
+from jevify.tables.source import TableSource, listed, quoted
 
 Reading = Literal["label", "text", "letter", "index", "number", "truth", "amount"]
 

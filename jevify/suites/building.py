@@ -6,14 +6,14 @@ from functools import lru_cache
 from pathlib import Path
 
 from jevify.core.questions import Option, Question
-from jevify.suites.accounts import IGNORED, ColumnUse
 from jevify.suites.classes import doubtful_warnings, found_classes, lookalike_warnings
-from jevify.suites.drafted_file import FileSummary
-from jevify.suites.drafts import Draft
+from jevify.suites.column_usage import IGNORED, ColumnUse
 from jevify.suites.items import Item, Suite
-from jevify.suites.names import plain
-from jevify.suites.records import listed, located, quoted
+from jevify.suites.parsed_file import FileSummary
+from jevify.suites.parsed_rows import Draft
 from jevify.suites.settings import SuiteSettings
+from jevify.tables.names import plain
+from jevify.tables.source import listed, located, quoted
 
 WARNINGS_OF_A_KIND = 20
 

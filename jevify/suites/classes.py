@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from jevify.core.errors import InputError
 from jevify.core.questions import MAX_OPTIONS, Option
 from jevify.suites.answers import folded, truth, whole_number
-from jevify.suites.drafts import YES_NO
-from jevify.suites.records import listed
+from jevify.suites.parsed_rows import YES_NO
+from jevify.tables.source import listed
 
 _NOUL_NAMES = ({"yes", "no"}, {"true", "false"})
 _GAPS = ("", "na", "nan", "null", "none", "nil", "tbd", "total", "subtotal", "grandtotal", "sum")

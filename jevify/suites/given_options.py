@@ -9,9 +9,9 @@ from jevify.core.documents import parse_json_or_yaml
 from jevify.core.errors import InputError
 from jevify.core.files import Warn, read_text
 from jevify.core.questions import Question, as_text
-from jevify.suites.formats import open_source
-from jevify.suites.names import plain
-from jevify.suites.records import Fields, listed, located
+from jevify.tables.names import plain
+from jevify.tables.opening import open_source
+from jevify.tables.source import Fields, listed, located
 
 Options: TypeAlias = Sequence[str] | Mapping[str, str]
 OptionsFile: TypeAlias = str | os.PathLike[str] | None

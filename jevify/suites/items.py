@@ -13,7 +13,7 @@ from jevify.core.display import printable_json
 from jevify.core.errors import InputError
 from jevify.core.files import reading
 from jevify.core.questions import Question
-from jevify.suites.accounts import ColumnUse
+from jevify.suites.column_usage import ColumnUse
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,15 +13,15 @@ from jevify.core.files import reading
 from jevify.core.prompt_files import PromptSource, as_question
 from jevify.core.questions import as_text
 from jevify.suites.building import SuiteBuilder
-from jevify.suites.drafted_file import DraftedFile
-from jevify.suites.formats import open_source
-from jevify.suites.formats.content import MAX_FILE_BYTES
-from jevify.suites.formats.objects import frame_rows, read_rows
 from jevify.suites.given_options import Options, OptionsFile, given_options
 from jevify.suites.items import Item, Suite, check_items
-from jevify.suites.records import TableSource
+from jevify.suites.parsed_file import DraftedFile
 from jevify.suites.settings import SuiteSettings
 from jevify.suites.template import ItemTemplate
+from jevify.tables.content import MAX_FILE_BYTES
+from jevify.tables.objects import frame_rows, read_rows
+from jevify.tables.opening import open_source
+from jevify.tables.source import TableSource
 
 # Raise it when some file comes to give other items, so that a run which cannot resume says why.
 READER_VERSION = 2

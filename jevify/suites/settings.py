@@ -7,8 +7,8 @@ from typing import Any
 
 from jevify.core.errors import InputError
 from jevify.core.questions import Question
-from jevify.suites.names import ANSWER_FIELDS, FIELDS, is_known, plain
 from jevify.suites.template import ItemTemplate
+from jevify.tables.names import ANSWER_FIELDS, FIELDS, is_known, plain
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ import pytest
 from scipy import stats
 
 import jevify
-from jevify.auditing.divergence import _student, gap, mean_and_interval
-from jevify.auditing.observations import Listed
-from jevify.auditing.result import MAX_KL, DifferingRow
 from jevify.fake import FakeServer, ToyModel
 from jevify.fake.job import Generation
 from jevify.fake.sampling import sampling_row, scaled
+from jevify.jobs.auditing.divergence import _student, gap, mean_and_interval
+from jevify.jobs.auditing.observations import Listed
+from jevify.jobs.auditing.result import MAX_KL, DifferingRow
 
 FAULTS = {
     "other-weights": "weights",

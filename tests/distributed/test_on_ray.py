@@ -10,9 +10,9 @@ import pytest
 
 import jevify
 from jevify.core.progress import Progress
-from jevify.distributed import pool
-from jevify.distributed.connecting import connected
 from jevify.fake import ToyModel
+from jevify.pipeline.cluster import pool
+from jevify.pipeline.cluster.connecting import connected
 from tests.distributed.clusters import (
     RAY_LEAKS,
     figures,
@@ -38,7 +38,7 @@ def local_ray():
 
 @pytest.fixture
 def small_parts(monkeypatch):
-    monkeypatch.setattr("jevify.distributed.evaluating._ITEMS_A_PART", 5)
+    monkeypatch.setattr("jevify.jobs.evaluation.on_ray._ITEMS_A_PART", 5)
 
 
 def write_classified(folder):

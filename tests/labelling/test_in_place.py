@@ -9,7 +9,7 @@ import pytest
 from openpyxl.styles import Font
 from openpyxl.worksheet.table import Table
 
-from jevify.labelling.answers import ALWAYS_ADDED, SOMETIMES_ADDED, Answers, Mark
+from jevify.jobs.labelling.answers import ALWAYS_ADDED, SOMETIMES_ADDED, Answers, Mark
 from tests.labelling.tables import URGENT, command, read_rows, tickets, truth, write_rows
 
 AGAIN = ("--in-place", "--json", *URGENT)

@@ -83,7 +83,7 @@ def test_only_what_is_new_is_asked(cli, probed):
 
 
 def test_a_repeat_in_a_later_batch_is_not_asked_again(cli, probed, monkeypatch):
-    monkeypatch.setattr("jevify.labelling.answering._ROWS_AT_ONCE", 2)
+    monkeypatch.setattr("jevify.pipeline.runner._ROWS_AT_ONCE", 2)
     server = probed()
     tickets([1, 2, 3, 1, 2, 4, 3])
     assert (counts(cli(*command())), len(prompts(server))) == ((7, 4, 3, 0), 4)
@@ -133,7 +133,7 @@ def test_a_new_calibration_and_threshold_ask_nothing(cli, probed):
 
 @pytest.mark.slow
 def test_failed_rows_keep_their_place_and_never_stop_a_later_run(cli, probed, monkeypatch):
-    monkeypatch.setattr("jevify.labelling.answering.MUCH_PATIENCE", 2)
+    monkeypatch.setattr("jevify.pipeline.runner.MUCH_PATIENCE", 2)
     server = probed(model=ToyModel())
     rows = [{"text": f"Ticket {n}" + " long" * 40_000 * (n % 2)} for n in range(5)]
     write_rows(rows)
@@ -290,7 +290,7 @@ def test_a_tie_stays_a_tie_in_both_orders(cli, probed):
     ],
 )
 def test_bad_input_is_refused_before_anything_is_asked(cli, probed, monkeypatch, arguments, words):
-    monkeypatch.setattr("jevify.labelling.writing.workbook.MAX_ROWS", 3)
+    monkeypatch.setattr("jevify.tables.writing.workbook.MAX_ROWS", 3)
     server = probed()
     tickets(range(3))
     Path("link.csv").symlink_to("in.csv")

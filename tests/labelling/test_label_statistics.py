@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from scipy.stats import hypergeom
 
 from jevify.fake import ToyModel
-from jevify.labelling import cascade
-from jevify.labelling.answers import Answers
-from jevify.labelling.shares import true_shares
+from jevify.jobs.labelling import cascade
+from jevify.jobs.labelling.answers import Answers
+from jevify.jobs.labelling.shares import true_shares
 from tests.labelling.tables import command, prompts, read_rows, tickets, write_rows
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import jevify
-from jevify.evaluation.scoring import as_result
+from jevify.pipeline.stores.results import as_result
 from tests.evaluation.suites import RUN, write_suite
 
 pytestmark = pytest.mark.live
@@ -67,7 +67,7 @@ def test_a_restart_with_quantised_weights_stops_a_run_that_then_resumes(
     write_suite(20)
     calm = jevify.evaluate("suite.jsonl", concurrency=1)
     with ThreadPoolExecutor() as pool:
-        monkeypatch.setattr("jevify.evaluation.job.as_result", restart_at_the_fifth_item)
+        monkeypatch.setattr("jevify.jobs.evaluation.job.as_result", restart_at_the_fifth_item)
         assert cli(*RUN, "--concurrency", 1).failed(4, "Other weights")
     restart(exact)
     figures = cli(*RUN, "--json").json()

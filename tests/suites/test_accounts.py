@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from jevify.core.errors import InputError
-from jevify.suites.accounts import UNUSED
+from jevify.suites.column_usage import UNUSED
 
 QUIZ = {"question": "Q", "options": ["x", "y"], "answer": "y"}
 LONG = "The owl left at dusk. " * 12

@@ -10,7 +10,7 @@ import pytest
 
 from jevify.core.errors import InputError
 from jevify.suites import load_suite, loading
-from jevify.suites.formats import parquet, workbook, yaml_text
+from jevify.tables import parquet, workbook, yaml_text
 from tests.suites.books import BOOKS, xlsx
 
 ITEMS = [("Café?", ["None", "NA"], 1), ("Two\nlines?", ["null", "1.10"], 0)]

@@ -14,8 +14,9 @@ from PIL import Image
 
 from jevify.core.errors import InputError
 from jevify.core.images import load_image
-from jevify.suites import load_suite, loading, survey
-from jevify.suites.formats import open_source
+from jevify.suites import load_suite, loading
+from jevify.suites import sampling as survey
+from jevify.tables.opening import open_source
 
 CSV = "question,A,B\n" + "Q,x,y\n" * 3
 HEIC = Path(__file__).with_name("turned.heic")  # red beside blue, to be turned clockwise
@@ -96,7 +97,7 @@ def test_gzip_is_held_to_the_limit_unpacked_and_damage_is_named(refusal, monkeyp
 )
 def test_too_many_rows_are_refused_before_any_is_read(name, content, refusal, monkeypatch):
     monkeypatch.setattr(survey, "MAX_ITEMS", 2)
-    monkeypatch.delattr("jevify.suites.records.TableSource.records")
+    monkeypatch.delattr("jevify.tables.source.TableSource.records")
     assert "over the limit" in refusal(content, name)
 
 

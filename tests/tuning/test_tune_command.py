@@ -10,9 +10,9 @@ import pytest
 import yaml
 
 import jevify
+from jevify.jobs.tuning.splitting import split
 from jevify.recipe.storage import load_recipe
 from jevify.suites import Item
-from jevify.tuning.splitting import split
 
 pytestmark = pytest.mark.slow
 

@@ -8,11 +8,11 @@ import pytest
 
 from jevify.core.errors import InputError
 from jevify.core.questions import Question
+from jevify.jobs.tuning.fitting import fit_scaling
+from jevify.jobs.tuning.splitting import split
+from jevify.jobs.tuning.threshold import Verdict, binomial_tail, fewest_rows, find_threshold
 from jevify.reading.estimate import Estimate
 from jevify.suites import Item
-from jevify.tuning.fitting import fit_scaling
-from jevify.tuning.splitting import split
-from jevify.tuning.threshold import Verdict, binomial_tail, fewest_rows, find_threshold
 
 SIMULATIONS = 200
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from jevify.core.display import shorten
 from jevify.runs import phrases
-from jevify.runs.figures import Figures, Slice
 from jevify.runs.phrases import fraction, span
 from jevify.runs.report.markup import Markup, card, table, tag
 from jevify.runs.run import Run
+from jevify.runs.summary import Figures, Slice
 
 _MAX_ROWS = 300
 _MAX_NAME = 120

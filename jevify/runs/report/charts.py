@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from jevify.core.display import counted
 from jevify.runs import metrics
-from jevify.runs.figures import Figures
 from jevify.runs.metrics import Bin
 from jevify.runs.phrases import fraction
 from jevify.runs.report.markup import Markup, card, tag
 from jevify.runs.run import Run
+from jevify.runs.summary import Figures
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 52, 18, 440, 260
 _TICKS = (0, 0.2, 0.4, 0.6, 0.8, 1)

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from jevify.core.display import shorten
 from jevify.runs.classes import Counts, count_confusions
-from jevify.runs.figures import Figures
 from jevify.runs.report.markup import Markup, card, table, tag
 from jevify.runs.run import Run
+from jevify.runs.summary import Figures
 
 _MAX_CLASSES_WITH_COUNTS = 12
 _MAX_NAME = 26

@@ -11,12 +11,12 @@ from jevify.core.display import shorten
 from jevify.core.files import Warn
 from jevify.core.writing import write_file
 from jevify.runs import phrases
-from jevify.runs.figures import Figures
 from jevify.runs.report import breakdowns, charts
 from jevify.runs.report.confusion import confusion_card
 from jevify.runs.report.items import items_json
 from jevify.runs.report.markup import Markup, join, tag
 from jevify.runs.run import Run
+from jevify.runs.summary import Figures
 
 _MAX_FILES_NAMED = 3
 

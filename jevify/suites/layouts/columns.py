@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jevify.core.errors import InputError
-from jevify.suites.names import plain
-from jevify.suites.records import Fields, listed
 from jevify.suites.settings import columns_keyword
+from jevify.tables.names import plain
+from jevify.tables.source import Fields, listed
 
 
 class Columns:

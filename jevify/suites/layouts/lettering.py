@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from string import ascii_uppercase
 
-from jevify.suites.drafts import Draft, shared_option
+from jevify.suites.parsed_rows import Draft, shared_option
 
 _LETTERED = re.compile(r"\s*[(（]?([A-Za-z])[.):）．、]\s*(\S.*)", re.DOTALL)
 _LISTED_LAST = re.compile(r"\nOptions: *\n((?:(?:\(?[A-Z][.)]|-) .*(?:\n|$))+)\s*\Z")

@@ -7,11 +7,11 @@ from typing import Any
 from jevify.core.errors import InputError
 from jevify.core.questions import as_text
 from jevify.suites.answers import mark_of, truth
-from jevify.suites.drafts import Draft, shared_option
-from jevify.suites.layouts.cells import unpacked
 from jevify.suites.layouts.columns import value_at
-from jevify.suites.names import option_columns, plain
-from jevify.suites.records import Fields, quoted
+from jevify.suites.parsed_rows import Draft, shared_option
+from jevify.tables.cells import unpacked
+from jevify.tables.names import option_columns, plain
+from jevify.tables.source import Fields, quoted
 
 _TEXT_KEYS = ("text", "name", "value", "content", "option")
 _FLAG_KEYS = ("correct", "is_correct", "isCorrect")

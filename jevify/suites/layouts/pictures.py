@@ -9,8 +9,8 @@ from typing import Any
 
 from jevify.core.errors import InputError
 from jevify.core.files import reading
-from jevify.suites.layouts.cells import unpacked
-from jevify.suites.records import quoted
+from jevify.tables.cells import unpacked
+from jevify.tables.source import quoted
 
 # How PNG, JPEG, GIF, WebP, TIFF and BMP begin in base64. No path runs on for so long.
 _BASE64_IMAGE = re.compile(r"(iVBORw0KGgo|/9j/|R0lGOD|UklGR|SUkqA|TU0AK|Qk)[A-Za-z0-9+/]{32}[^.]*")

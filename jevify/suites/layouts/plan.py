@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from jevify.core.errors import InputError
-from jevify.suites import names
 from jevify.suites.answers import FIELD_OF, Reading
 from jevify.suites.layouts.columns import Columns
 from jevify.suites.layouts.pictures import is_picture
 from jevify.suites.layouts.published import Published
-from jevify.suites.records import Fields, listed
 from jevify.suites.settings import SuiteSettings
+from jevify.tables import names
+from jevify.tables.source import Fields, listed
 
 _GOLD_OF_REQUESTS = ("gold", "answers", "expected", "labels", "answer", "label")
 _ROW_NUMBERS = ("index", "unnamed0", "indexlevel0")

@@ -1,14 +1,14 @@
 """Filling a template from a file's records."""
 
 from jevify.core.errors import InputError
-from jevify.suites.drafts import Draft
-from jevify.suites.layouts.cells import text_of
 from jevify.suites.layouts.columns import value_at
 from jevify.suites.layouts.plan import ColumnRoles
-from jevify.suites.names import plain
-from jevify.suites.records import Fields, listed
+from jevify.suites.parsed_rows import Draft
 from jevify.suites.settings import SuiteSettings
 from jevify.suites.template import ItemTemplate
+from jevify.tables.cells import text_of
+from jevify.tables.names import plain
+from jevify.tables.source import Fields, listed
 
 
 class Prompter:

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from jevify.suites.answers import Reading
-from jevify.suites.names import plain
 from jevify.suites.settings import SuiteSettings
+from jevify.tables.names import plain
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from typing import Any
 from jevify.core.errors import InputError
 from jevify.core.questions import QuestionType, as_text
 from jevify.suites.answers import folded, mark_of
-from jevify.suites.drafts import Draft
 from jevify.suites.layouts.columns import is_filled, value_at
 from jevify.suites.layouts.lettering import split_question
 from jevify.suites.layouts.options import read_descriptions, read_option_columns, read_options
@@ -17,8 +16,9 @@ from jevify.suites.layouts.plan import ColumnRoles
 from jevify.suites.layouts.prompts import Prompter, joined
 from jevify.suites.layouts.system_one import read_question, split_request
 from jevify.suites.layouts.values import read_values
-from jevify.suites.records import MAX_ITEMS, UNSAVED, Fields, TableSource, located, quoted, too_many
+from jevify.suites.parsed_rows import Draft
 from jevify.suites.settings import SuiteSettings
+from jevify.tables.source import MAX_ITEMS, UNSAVED, Fields, TableSource, located, quoted, too_many
 
 NO_STATE = "no state"
 NO_VALUE = "a formula with no saved value"

@@ -7,8 +7,8 @@ from typing import Any
 from jevify.core.errors import InputError
 from jevify.core.questions import as_text, parse_question
 from jevify.suites.answers import whole_number
-from jevify.suites.drafts import Draft, shared_option
-from jevify.suites.records import listed, located, quoted
+from jevify.suites.parsed_rows import Draft, shared_option
+from jevify.tables.source import listed, located, quoted
 
 _GOLD_KEYS = ("gold", "x_gold", "answer", "expected", "label")
 

@@ -4,13 +4,13 @@ import json
 import re
 from pathlib import Path
 
-from jevify.core.own_prompt import no_value
-from jevify.suites.drafts import Draft
-from jevify.suites.layouts.cells import text_of
+from jevify.core.custom_prompt import no_value
 from jevify.suites.layouts.columns import value_at
 from jevify.suites.layouts.plan import ColumnRoles
-from jevify.suites.records import Fields, TableSource, listed
+from jevify.suites.parsed_rows import Draft
 from jevify.suites.settings import SuiteSettings
+from jevify.tables.cells import text_of
+from jevify.tables.source import Fields, TableSource, listed
 
 SUBJECT = "subject"  # without such a column, the file's name is the subject
 

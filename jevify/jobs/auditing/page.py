@@ -1,0 +1,52 @@
+"""An audit as one HTML page that loads nothing else."""
+
+from pathlib import Path
+
+from jevify.core.files import Warn
+from jevify.core.writing import write_file
+from jevify.jobs.auditing.result import SCALE_MODEL, Audit, DifferingRow
+from jevify.runs.report.markup import Markup, card, table, tag
+from jevify.runs.report.page import plain_page
+
+PAGE_FILE = "audit.html"
+
+
+def write_page(audit: Audit, path: Path, warn: Warn) -> None:
+    findings = [(cause, *found) for cause, found in audit.findings.items()]
+    scale = [
+        [tag("strong", cell) if is_ours else cell for cell in (name, f"{kl:.2g}")]
+        for name, kl, is_ours in audit.on_the_scale
+    ]
+    cards = (
+        card(
+            "Causes",
+            "Each has an experiment of its own.",
+            table(("Cause", "Result", "Evidence"), findings, "prose"),
+            wide=True,
+        ),
+        card(
+            "Beside known changes",
+            f"Measured on {SCALE_MODEL}. A larger model moves less.",
+            table(("Change", "KL, in nats a row"), scale),
+        ),
+        *map(_row_card, audit.worst_rows),
+    )
+    header = (
+        tag("p", "jevify audit", class_="brand"),
+        tag("h1", audit.headline),
+        tag("p", audit.figure),
+    )
+    page = plain_page(
+        f"{audit.model}: {audit.verdict}",
+        tag("header", *header),
+        tag("div", *cards, class_="cards"),
+    )
+    write_file(path, [page.encode(errors="replace")], warn)
+
+
+def _row_card(row: DifferingRow) -> Markup:
+    return card(
+        f"A row that differs by {row.kl:.2g} nats",
+        f"After {row.context!r}",
+        table(("Token", "Reference", "This server"), row.cells()),
+    )

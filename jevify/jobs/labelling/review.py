@@ -1,0 +1,144 @@
+"""A random sample for a person to fill in, the way back for it, and the least sure rows."""
+
+import heapq
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from jevify.core.errors import InputError
+from jevify.core.files import Warn
+from jevify.core.questions import Question
+from jevify.jobs.labelling.answers import Answers, Mark, NewColumn
+from jevify.jobs.labelling.gold import GoldReader, gold_name
+from jevify.jobs.labelling.scan import Survey, digest_of
+from jevify.jobs.labelling.shown import ShownColumns
+from jevify.suites.layouts.columns import Columns, is_filled, value_at
+from jevify.tables.names import plain
+from jevify.tables.objects import read_rows
+from jevify.tables.opening import open_source
+from jevify.tables.source import Fields, TableSource, listed
+from jevify.tables.table import Table
+from jevify.tables.writing import Output
+
+# Such as `v1:3fa9c2d1e0b4a7f1.1:5000:9c01`: a version, a row, of how many, and the questions.
+KEY = "review_key"
+_VERSION = "v1"
+
+
+def review_paths(out: Path) -> tuple[Path, Path]:
+    suffix = ".xlsx" if out.suffix.lower() == ".xlsx" else ".csv"
+    return out.with_suffix(f".review{suffix}"), out.with_suffix(f".unsure{suffix}")
+
+
+def write_review(
+    out: Path,
+    count: int,
+    seed: int,
+    shown: ShownColumns,
+    survey: Survey,
+    questions: Mapping[str, Question],
+    answers: Mapping[str, Answers],
+    added: Sequence[NewColumn],
+    warn: Warn,
+) -> list[Path]:
+    """The sample shows no answers, which would sway whoever fills it in."""
+    review, unsure = review_paths(out)
+    sample, keys = survey.draw(count, "review", seed), survey.keys()
+
+    asked = ".".join(map(_digest, questions.values()))
+
+    def sureness(place: int) -> float:
+        return min(own.confidence(place) for own in answers.values())
+
+    answered = (p for p in keys if all(own.has(p, Mark.ANSWERED) for own in answers.values()))
+    least_sure = heapq.nsmallest(count, answered, key=sureness)
+    wanted = {*sample, *least_sure}
+    cells = {
+        place: {name: value_at(row.shown, name) for name in shown.names}
+        for place, (_, row) in enumerate(shown.table.rows())
+        if place in wanted
+    }
+
+    def to_fill(place: int) -> Fields:
+        golds = {
+            gold_name(id): own.names[survey.golds[id][place]]
+            if place in survey.golds.get(id, ())
+            else None
+            for id, own in answers.items()
+        }
+        return cells[place] | golds | {KEY: f"{_VERSION}:{keys[place]}:{len(keys)}:{asked}"}
+
+    files = {
+        review: list(map(to_fill, sample)),
+        unsure: [cells[p] | {one.name: one.value(p) for one in added} for p in least_sure],
+    }
+    if review.exists() and not _is_blank(review):
+        warn(
+            f"{review} has been filled in, and is left as it is. Rename it to draw a sample again."
+        )
+        del files[review]
+    for path, rows in files.items():
+        Output(path, Table([read_rows(rows)], rows)).write((), warn)
+    return list(files)
+
+
+def read_review(
+    path: Path,
+    survey: Survey,
+    questions: Mapping[str, Question],
+    options: Mapping[str, Sequence[str]],
+    warn: Warn,
+) -> None:
+    """Add a filled-in sample's golds to the survey's."""
+    source = _open(path)
+    find = Columns(source.find_columns(), {}).find
+    columns = {id: column for id in options if (column := find(gold_name(id)))}
+    if not (key_column := find(KEY)) or not columns:
+        raise InputError(
+            f"{path} needs the columns {listed([KEY, *map(gold_name, options)])}. "
+            "Give `gold` the sample that `review` wrote."
+        )
+    readers = {id: GoldReader(column, options[id]) for id, column in columns.items()}
+    places = {key: place for place, key in survey.keys().items()}
+    lost, filled, sizes, asked = 0, 0, set(), ""
+    for row in source.rows():
+        version, key, size, asked = [*str(row.shown.get(key_column)).split(":"), "", "", ""][:4]
+        if version != _VERSION:
+            raise InputError(f"{source.where(row.number)}: its {KEY} has changed. Restore it.")
+        sizes.add(size)
+        lost += key not in places
+        for id, reader in readers.items():
+            if (gold := reader.read(source, row)) is not None and key in places:
+                survey.golds.setdefault(id, {})[places[key]] = gold
+                filled += 1
+    if asked and (others := [id for id in columns if _digest(questions[id]) not in asked]):
+        warn(
+            f"{path} was drawn for another question than {listed(others)} is now. Its golds hold "
+            "only if that is a rewording: else draw again with `review`."
+        )
+    if lost or sizes - {str(len(places))}:
+        warn(
+            f"The table has changed since {path} was drawn, and {lost:,} of its rows are gone. "
+            "It says nothing of new rows, so the shares may be biased: draw again with `review`."
+        )
+    elif not filled:
+        warn(f"{path} has not been filled in. Write options in {listed([*columns.values()])}.")
+
+
+def _digest(question: Question) -> str:
+    return digest_of(question.instructions, sorted(question.names)).hex()[:6]
+
+
+def _open(path: Path) -> TableSource:
+    return open_source(path, knows=lambda name: plain(name).endswith((plain(KEY), "gold")))
+
+
+def _is_blank(path: Path) -> bool:
+    """Whether it is a sample in which nobody has written."""
+    try:
+        source = _open(path)
+        golds = [name for name in source.find_columns() if plain(name).endswith("gold")]
+        cells = (row.shown.get(name) for row in source.rows() for name in golds)
+        is_ours = bool(golds) and source.find_columns()[-1:] == [KEY]
+        return is_ours and not any(map(is_filled, cells))
+    except InputError:
+        return False

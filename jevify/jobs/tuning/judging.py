@@ -1,0 +1,92 @@
+"""Figures, with 95% intervals, for rows that nothing was fitted on."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, quantiles
+
+from jevify.core.intervals import Z_95, Interval, wilson
+from jevify.jobs.tuning.splitting import Case
+from jevify.jobs.tuning.validation import Gain, Losses, loss_of
+from jevify.reading.estimate import Estimate
+from jevify.runs.metrics import brier, calibration_error, credit
+
+_RESAMPLES = 200
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Held-out figures, each with its 95% interval."""
+
+    accuracy: float
+    accuracy_interval: Interval
+    log_loss: float
+    log_loss_interval: Interval
+    ece: float
+    ece_interval: Interval
+    brier: float
+    brier_interval: Interval
+
+
+def score(cases: Sequence[Case], estimates: Sequence[Estimate]) -> Scores:
+    pairs = [(e.probabilities, case.gold) for case, e in zip(cases, estimates, strict=True)]
+    credits = [credit(*pair) for pair in pairs]
+    confidences = [max(probabilities) for probabilities, _ in pairs]
+    units = len({case.unit for case in cases})
+    return Scores(
+        fmean(credits),
+        wilson(fmean(credits) * units, units),
+        *_at_least_zero(*_mean_of(cases, _losses(cases, estimates))),
+        *_calibration(confidences, credits),
+        *_at_least_zero(*_mean_of(cases, [brier(*pair) for pair in pairs])),
+    )
+
+
+def loss_change(
+    cases: Sequence[Case], before: Sequence[Estimate], after: Sequence[Estimate]
+) -> tuple[float, Interval]:
+    pairs = zip(_losses(cases, before), _losses(cases, after), strict=True)
+    return _mean_of(cases, [new - old for old, new in pairs])
+
+
+def is_clearly_worse(
+    cases: Sequence[Case], before: Sequence[Estimate], after: Sequence[Estimate]
+) -> bool:
+    """Whether log loss rose or accuracy fell, by more than its 95% interval."""
+    falls = [
+        credit(old.probabilities, case.gold) - credit(new.probabilities, case.gold)
+        for case, old, new in zip(cases, before, after, strict=True)
+    ]
+    changes = (loss_change(cases, before, after), _mean_of(cases, falls))
+    return any(low > 0 for _, (low, _) in changes)
+
+
+def _losses(cases: Sequence[Case], estimates: Sequence[Estimate]) -> list[float]:
+    return [loss_of(e, case.gold) for case, e in zip(cases, estimates, strict=True)]
+
+
+def _mean_of(cases: Sequence[Case], values: Sequence[float]) -> tuple[float, Interval]:
+    """The mean over rows. Its interval counts the rows of one unit once."""
+    by_unit: dict[int, list[float]] = defaultdict(list)
+    for case, value in zip(cases, values, strict=True):
+        by_unit[case.unit].append(value)
+    means: Losses = {unit: fmean(own) for unit, own in by_unit.items()}
+    mean, spread = fmean(values), Z_95 * Gain.of(means, dict.fromkeys(means, 0.0)).standard_error
+    return mean, (mean - spread, mean + spread)
+
+
+def _calibration(confidences: list[float], credits: list[float]) -> tuple[float, Interval]:
+    """Resampling inflates this figure, so only its spread is taken from the bootstrap."""
+    rows, lots = list(zip(confidences, credits, strict=True)), random.Random(0)
+    drawn = [
+        calibration_error(*zip(*lots.choices(rows, k=len(rows)), strict=True))
+        for _ in range(_RESAMPLES)
+    ]
+    low, *_, high = quantiles(drawn, n=40)
+    value, spread = calibration_error(confidences, credits), (high - low) / 2
+    return value, (max(0.0, value - spread), min(1.0, value + spread))
+
+
+def _at_least_zero(mean: float, interval: Interval) -> tuple[float, Interval]:
+    return mean, (max(0.0, interval[0]), interval[1])

@@ -1,0 +1,1 @@
+"""From rows to stored answers, in the same way for every job."""

@@ -1,0 +1,105 @@
+"""A suite that tasks read, and whose items stay on the nodes. The driver keeps their ids."""
+
+from array import array
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate, chain, groupby
+from pathlib import Path
+from typing import Any, cast
+
+from jevify.core.questions import Option, Question
+from jevify.pipeline.cluster.pool import each_in_a_task, fetch, stored_by_tasks
+from jevify.suites import Item, Suite
+from jevify.suites.building import SuiteBuilder, as_item
+from jevify.suites.parsed_file import DraftedFile
+from jevify.suites.selection import RemoteItems
+from jevify.suites.settings import SuiteSettings
+from jevify.tables.locations import Location
+from jevify.tables.remote_files import open_table_file
+
+_DRAFTS_A_BLOCK = 1000
+
+
+@dataclass(frozen=True)
+class _Block:
+    """Those of a stored list of drafts that lie at `places`."""
+
+    drafts: Any  # Ray's reference
+    places: Sequence[int]
+    ids: Sequence[str]
+    file: str
+    prompt: Question | None
+
+    def items(self) -> Iterator[Item]:
+        drafts = fetch(self.drafts)
+        for place, id in zip(self.places, self.ids, strict=True):
+            yield as_item(drafts[place], id, self.file, self.prompt)
+
+    def take(self, wanted: Sequence[int]) -> "_Block":
+        if len(wanted) == len(self.ids) and wanted == sorted(wanted):
+            return self
+        places, ids = [self.places[at] for at in wanted], [self.ids[at] for at in wanted]
+        return replace(self, places=places, ids=ids)
+
+
+class StoredItems(RemoteItems):
+    """Items in Ray's object store, which spills to the nodes' disks."""
+
+    def __init__(self, blocks: Iterable[_Block]) -> None:
+        self._blocks = [block for block in blocks if block.ids]
+        self._starts = [0, *accumulate(len(block.ids) for block in self._blocks)]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __iter__(self) -> Iterator[Item]:
+        return chain.from_iterable(block.items() for block in self._blocks)
+
+    def __getitem__(self, at: Any) -> Any:
+        places = range(len(self))[at]
+        return self.take(places) if isinstance(at, slice) else next(iter(self.take([places])))
+
+    def take(self, places: Iterable[int]) -> "StoredItems":
+        return StoredItems(
+            self._blocks[at].take([place - self._starts[at] for place in own])
+            for at, own in groupby(places, lambda place: bisect_right(self._starts, place) - 1)
+        )
+
+
+def read_on_ray(named: Mapping[Location, Path], settings: SuiteSettings) -> Suite:
+    """As `load_suite` would read the files under these names, but with `StoredItems`."""
+    files = list(named)
+    answers = sum(each_in_a_task(partial(_class_answers, settings), files), Counter[str]())
+    builder = SuiteBuilder(settings, list(named.values()), answers)
+    summaries, blocks = [], []
+    tasks = stored_by_tasks(partial(_summary_and_drafts, settings, builder.classes), files)
+    for path, stored in zip(named.values(), tasks, strict=True):
+        summary = fetch(next(stored))
+        summaries.append(summary := replace(summary, source=replace(summary.source, path=path)))
+        name = builder.file_name(summary)
+        for reference in stored:
+            drafts = fetch(reference)
+            places = array("H", (place for place, draft in enumerate(drafts) if not draft.fault))
+            ids = [item.id for item in builder.items(drafts, summary)]
+            blocks.append(_Block(reference, places, ids, name, settings.prompt))
+    return builder.suite(summaries, cast(tuple[Item, ...], StoredItems(blocks)))
+
+
+def _drafted(settings: SuiteSettings, file: Location) -> DraftedFile:
+    return DraftedFile.read(open_table_file(file, settings.knows), settings)
+
+
+def _class_answers(settings: SuiteSettings, file: Location) -> Counter[str]:
+    return Counter(_drafted(settings, file).class_answers())
+
+
+def _summary_and_drafts(
+    settings: SuiteSettings, classes: tuple[Option, ...], file: Location
+) -> Iterator[Any]:
+    drafted = _drafted(settings, file)
+    yield drafted.settle(classes)
+    for at in range(0, len(drafted.drafts), _DRAFTS_A_BLOCK):
+        yield drafted.drafts[at : at + _DRAFTS_A_BLOCK]

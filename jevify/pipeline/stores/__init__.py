@@ -1,0 +1,1 @@
+"""Where each job keeps its answers."""

@@ -1,0 +1,1 @@
+"""Opening, reading and writing tables. Nothing here knows of a model."""

@@ -1,0 +1,80 @@
+"""A folder, in which each file is a row and each subfolder a class; and a PDF, a row a page."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from jevify.core.errors import InputError
+from jevify.core.files import MIB, read_text, reading
+from jevify.core.pdf import render_pages
+from jevify.tables.content import MAX_FILE_BYTES, Content
+from jevify.tables.source import Fields, TableRow, TableSource, listed
+
+MAX_PAGES = 1000
+
+_PICTURES = (
+    *(".png", ".jpg", ".jpeg", ".jfif", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
+    *(".avif", ".heic", ".heif"),
+)
+_TEXTS = (".txt", ".text", ".md")
+_DOCUMENTS = (*_TEXTS, ".pdf")
+_SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini")
+
+
+def is_row(name: str) -> bool:
+    return name.lower().endswith((*_PICTURES, *_DOCUMENTS))
+
+
+def read_folder(path: Path) -> TableSource:
+    names = sorted(_file_names(path, path))
+    images = [name for name in names if name.lower().endswith(_PICTURES)]
+    documents = [name for name in names if name.lower().endswith(_DOCUMENTS)]
+    # Images often come with a caption file each, and a README.
+    chosen = images if len(documents) <= 2 * len(images) else documents
+    if not chosen:
+        raise InputError(
+            f"{path} holds no images, PDFs or texts ({' '.join(_TEXTS)}). "
+            "Name the files in it instead."
+        )
+
+    def rows() -> Iterator[TableRow]:
+        for number, name in enumerate(chosen, 1):
+            subfolder, slash, _ = name.partition("/")
+            fields: Fields = {"id": name, "image": [name]}
+            if name.lower().endswith(_TEXTS):
+                fields = {"id": name, "text": read_text(path / name, source.warn).strip()}
+            fields |= {"class": subfolder} if slash else {}
+            yield TableRow(number, fields, fields)
+
+    def skim() -> list[str]:
+        with reading(path):
+            size = sum((path / n).stat().st_size for n in chosen if n.lower().endswith(_TEXTS))
+        if size > MAX_FILE_BYTES:
+            raise InputError(
+                f"{path} holds more text than the limit of {MAX_FILE_BYTES // MIB} MiB. Split it."
+            )
+        return chosen
+
+    source = TableSource(path, "folder", rows, "image" if chosen is images else "file", skim=skim)
+    if others := sorted(set(names) - set(chosen)):
+        kind = "image" if chosen is images else "text or PDF"
+        source.omit(f"left out, as no known kind of {kind}: {listed(others, 3)}.")
+    return source
+
+
+def read_pdf(content: Content) -> TableSource:
+    pages = render_pages(content.whole(), str(content.path), MAX_PAGES)
+    rows = [TableRow(n, {"image": page}, {"image": page}) for n, page in enumerate(pages, 1)]
+    return TableSource(content.path, "PDF", lambda: rows, "page")
+
+
+def _file_names(folder: Path, root: Path) -> Iterator[str]:
+    """Paths from the root. A link to a folder is followed only as a class, so none can loop."""
+    with reading(folder):
+        for entry in list(os.scandir(folder)):
+            if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_NAMES:
+                continue
+            if entry.is_dir(follow_symlinks=folder == root):
+                yield from _file_names(Path(entry), root)
+            else:
+                yield Path(entry).relative_to(root).as_posix()

@@ -1,0 +1,94 @@
+"""OpenDocument spreadsheets. Each cell carries its text as it was shown, which no reader gives."""
+
+import datetime
+import zipfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, iterparse
+
+from jevify.tables.sheets import EMPTY, Cell, CellRows, Sheet, check_counts, xml_blocks
+from jevify.tables.source import UNSAVED
+
+_OFFICE, _STYLE, _TABLE, _TEXT = (
+    f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}"
+    for name in ("office", "style", "table", "text")
+)
+_SPACES = {f"{_TEXT}s": " ", f"{_TEXT}tab": "\t", f"{_TEXT}line-break": "\n"}
+_LONGEST_GAP = 1000
+_VALUES: dict[str, Callable[[str], Any]] = {
+    f"{_OFFICE}value": float,
+    f"{_OFFICE}date-value": datetime.datetime.fromisoformat,
+    f"{_OFFICE}boolean-value": lambda text: text.lower() == "true",
+}
+
+_Runs = list[tuple[range, list[Cell]]]
+
+
+def ods_sheets(path: Path, file_bytes: int, archive: zipfile.ZipFile) -> list[Sheet]:
+    rows = cells = 0
+    for block in xml_blocks(archive, "content.xml"):
+        rows += block.count(b"</table:table-row>")
+        cells += block.count(b"<table:table-cell")
+        # With no coordinates in them, cells pack far tighter than Excel's.
+        check_counts(path, rows, cells, 4 * file_bytes)
+    sheets, hidden_styles = [], set()
+    runs: _Runs = []
+    number, cells = 1, 0
+    with archive.open("content.xml") as part:
+        for _, node in iterparse(part):
+            if node.tag == f"{_TABLE}table-row":
+                numbers = range(number, number := number + _count(node, "rows-repeated"))
+                if row := _cells(path, node):
+                    cells += len(row) * len(numbers)
+                    check_counts(path, numbers[-1], cells)
+                    runs.append((numbers, row))
+                node.clear()
+            elif node.tag == f"{_TABLE}table":
+                is_visible = node.get(f"{_TABLE}style-name") not in hidden_styles
+                sheets.append(
+                    Sheet(node.get(f"{_TABLE}name", ""), is_visible, partial(_rows, runs))
+                )
+                runs, number, cells = [], 1, 0
+            elif node.tag == f"{_STYLE}style" and node.findall(f"*[@{_TABLE}display='false']"):
+                hidden_styles.add(node.get(f"{_STYLE}name"))
+    return sheets
+
+
+def _rows(runs: _Runs) -> CellRows:
+    return ((number, cells) for numbers, cells in runs for number in numbers)
+
+
+def _cells(path: Path, row: Element) -> list[Cell]:
+    """Without the thousands of empty ones that end a row."""
+    cells: list[Cell] = []
+    end = 0
+    for node in row:
+        start, end = end, end + _count(node, "columns-repeated")
+        if node.tag == f"{_TABLE}table-cell" and (cell := _cell(node)) is not EMPTY:
+            check_counts(path, 0, end)
+            cells += [EMPTY] * (start - len(cells)) + [cell] * (end - start)
+    return cells
+
+
+def _cell(node: Element) -> Cell:
+    shown = "\n".join(map(_text, node.findall(f"{_TEXT}p")))
+    shown = shown or node.get(f"{_OFFICE}string-value", "")
+    height = _count(node, "rows-spanned")
+    for name, convert in _VALUES.items():
+        if written := node.get(name):
+            return Cell(convert(written), shown or written, height)
+    if node.get(f"{_TABLE}formula") and not len(node):
+        return Cell(shown or None, shown or UNSAVED, height)
+    return Cell(shown, shown, height) if shown else EMPTY
+
+
+def _text(node: Element) -> str:
+    if node.tag in _SPACES:
+        return _SPACES[node.tag] * min(int(node.get(f"{_TEXT}c", 1)), _LONGEST_GAP)
+    return (node.text or "") + "".join(_text(child) + (child.tail or "") for child in node)
+
+
+def _count(node: Element, what: str) -> int:
+    return int(node.get(f"{_TABLE}number-{what}", 1))

@@ -1,0 +1,70 @@
+"""The table reader. Each format turns a file into a `Source`, and knows nothing of questions."""
+
+from pathlib import Path
+
+from jevify.core.errors import InputError
+from jevify.core.files import reading
+from jevify.tables.content import Content
+from jevify.tables.delimited import read_delimited
+from jevify.tables.folder import read_folder, read_pdf
+from jevify.tables.grid import Knows
+from jevify.tables.json_text import read_json
+from jevify.tables.names import is_known
+from jevify.tables.parquet import read_parquet
+from jevify.tables.source import TableSource
+from jevify.tables.text import Text
+from jevify.tables.workbook import read_workbook
+from jevify.tables.yaml_text import read_yaml
+
+_REFUSALS = {
+    (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9", b"\x1f\x8b"): "is compressed. Unpack it first",
+    (b"\x89PNG", b"\xff\xd8\xff"): "is an image. Name its folder, with `question`",
+    (b"version https://git-lfs",): "is a Git LFS pointer, not the data. Run: git lfs pull",
+}
+_MARKUP = ("<!doctype", "<html", "<?xml", "<table")
+
+
+def open_source(
+    path: Path, *, sheet: str | None = None, knows: Knows = is_known, limit: int | None = None
+) -> TableSource:
+    """Open a file or a folder as a table, going by its content, since files are often misnamed.
+
+    CSV, JSON Lines and Parquet are streamed, and may be of any size unless `limit` gives the most
+    bytes. `knows` says whether a text is a column's name, which tells a header from a title.
+    """
+    with reading(path):
+        is_folder = path.is_dir()
+    source = read_folder(path) if is_folder else read_content(Content(path, limit), sheet, knows)
+    if sheet is not None and source.saved.sheet is None:
+        raise InputError(f"{path} ({source.format}) has no sheets. Leave out `sheet`.")
+    return source
+
+
+def read_content(content: Content, sheet: str | None, knows: Knows) -> TableSource:
+    if content.start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return read_workbook(content, sheet, knows)
+    if content.start.startswith(b"PAR1"):
+        return read_parquet(content)
+    if content.start.startswith(b"%PDF-"):
+        return read_pdf(content)
+    for signatures, refusal in _REFUSALS.items():
+        if content.start.startswith(signatures):
+            raise InputError(f"{content.path} {refusal}.")
+    text = Text(content)
+    source = _read_text(text, sheet, knows)
+    source.warnings.extend(text.warnings)
+    return source
+
+
+def _read_text(text: Text, sheet: str | None, knows: Knows) -> TableSource:
+    suffix = text.content.suffix
+    if not text.start:
+        raise InputError(f"{text.path} is empty. Put at least one item in it.")
+    if suffix != ".txt" and text.start.lower().startswith(_MARKUP):
+        raise InputError(f"{text.path} is a web page or XML. Save its table as .xlsx or CSV.")
+    if suffix in (".yaml", ".yml"):
+        return read_yaml(text, sheet)
+    looks_like_json = "".join(text.start.split()).startswith(('{"', '[{"'))
+    if looks_like_json or suffix in (".json", ".jsonl", ".ndjson"):
+        return read_json(text, sheet)
+    return read_delimited(text, knows)

@@ -1,0 +1,79 @@
+"""What the kinds of workbook share: sheets of cells, how a cell is shown, and the limits."""
+
+import datetime
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from jevify.core.errors import InputError
+from jevify.core.files import MIB
+from jevify.tables.source import MAX_ITEMS
+
+MAX_UNZIPPED_BYTES = 256 * MIB
+MAX_CELLS = 20_000_000
+# Spreadsheet programs spend several bytes on a cell, zipped. Below this many, nobody minds.
+MAX_DENSE_CELLS = 500_000
+
+# General, text, and the dates that each computer shows in its own way.
+_NO_STYLE = ("General", "@", "", "mm-dd-yy", "m/d/yy", "m/d/yy h:mm")
+
+
+class Cell(NamedTuple):
+    """One cell of a workbook, as it is stored and as it is shown."""
+
+    value: Any = None
+    shown: str = ""
+    height: int = 1  # in rows, where it is merged with those below
+
+
+EMPTY = Cell()
+
+CellRows = Iterable[tuple[int, list[Cell]]]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One sheet of a workbook, in any format."""
+
+    name: str
+    is_visible: bool
+    rows: Callable[[], CellRows]
+
+
+def as_shown(value: Any, style: str) -> str:
+    """A value under one of Excel's number formats."""
+    from xlfmt import format_value
+
+    if isinstance(value, str | bool):
+        return str(value).replace("\r\n", "\n")
+    if isinstance(value, datetime.timedelta):
+        value /= datetime.timedelta(days=1)
+    # A format may also hide its value.
+    if style not in _NO_STYLE and (text := str(format_value(value, style)).strip()):
+        return text
+    if isinstance(value, int | float):
+        return f"{value:.15g}"
+    return str(value).removesuffix(" 00:00:00")
+
+
+def xml_blocks(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
+    """A part's XML, for a search that is far quicker than parsing it. No tag is cut in two."""
+    rest = b""
+    with archive.open(name) as part:
+        while block := part.read(MIB):
+            whole, end, rest = (rest[-MIB:] + block).rpartition(b">")
+            yield whole + end
+
+
+def check_counts(path: object, rows: int, cells: int, file_bytes: int = MAX_CELLS) -> None:
+    if rows > MAX_ITEMS + 1 or cells > MAX_CELLS:
+        raise InputError(
+            f"{path} is over the limit of {MAX_ITEMS:,} rows or {MAX_CELLS:,} cells in a sheet. "
+            "Split it, or save it as CSV."
+        )
+    if cells > max(MAX_DENSE_CELLS, file_bytes):
+        raise InputError(
+            f"{path} unpacks to {cells:,} cells or more, over the limit of one for each of its "
+            f"{file_bytes:,} bytes. Save it as CSV."
+        )

@@ -1,0 +1,65 @@
+"""The table with its new columns, in the format of the file's name, whole or not at all."""
+
+import os
+from collections.abc import Collection, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from jevify.core.errors import InputError, UnwritableError, missing_extra
+from jevify.core.files import Warn
+from jevify.core.writing import writing
+from jevify.jobs.labelling.answers import NewColumn
+from jevify.tables.source import TableRow, TableSource
+from jevify.tables.table import Table
+from jevify.tables.writing import parquet, text, workbook
+
+# Each with the library that it needs.
+_WRITERS = {
+    ".csv": (text.write_csv, "csv"),
+    ".tsv": (text.write_tsv, "csv"),
+    ".jsonl": (text.write_jsonl, "json"),
+    ".ndjson": (text.write_jsonl, "json"),
+    ".parquet": (parquet.write_parquet, "pyarrow"),
+    ".xlsx": (workbook.write_workbook, "openpyxl"),
+}
+
+
+class Output:
+    """The file that a labelled table goes to."""
+
+    def __init__(self, path: Path, table: Table) -> None:
+        self.path, self._table = path, table
+        suffix = path.suffix.lower()
+        if suffix not in _WRITERS or os.path.isdir(path):  # noqa: PTH112 (never raises)
+            raise InputError(f"An output is a file that ends in {', '.join(_WRITERS)}, not {path}.")
+        self._write, library = _WRITERS[suffix]
+        if find_spec(library) is None:
+            raise missing_extra("tables", f"Writing {path}")
+        self._is_workbook = suffix == ".xlsx"
+
+    def check(self, source: TableSource, row: TableRow) -> None:
+        """Refuse a row that could not be written as it is."""
+        if self._is_workbook:
+            workbook.check_cells(source, row)
+
+    def check_size(self, rows: int, new_columns: int) -> None:
+        if self._is_workbook:
+            workbook.check_size(rows, len(self._table.columns) + new_columns)
+
+    def write(self, added: Sequence[NewColumn], warn: Warn, known: Collection[str] = ()) -> None:
+        path = self.path
+        advice = "then run the same job again: it writes the answers that are kept."
+        # Only Windows refuses by itself. Elsewhere the program would later save over the answers.
+        for lock in map(path.with_name, (f"~${path.name}", f".~lock.{path.name}#")):
+            if os.path.exists(lock):  # noqa: PTH110
+                raise InputError(
+                    f"{path} is open in another program. Close it (or delete {lock}, if it is "
+                    f"closed), {advice}"
+                )
+        try:
+            with writing(
+                path, warn, notes=None if self._table.in_place else {}, known=known
+            ) as file:
+                self._write(file, self._table, added, lambda message: warn(f"{path}: {message}"))
+        except UnwritableError as error:
+            raise InputError(f"{error} Close it if it is open, or make room, {advice}") from None

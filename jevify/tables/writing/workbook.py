@@ -1,0 +1,114 @@
+"""xlsx. An xlsx input is extended in place; any other table gets a new workbook."""
+
+import datetime
+import decimal
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO
+
+from jevify.core.errors import InputError
+from jevify.core.files import Warn
+from jevify.jobs.labelling.answers import NewColumn
+from jevify.runs.spreadsheet import MAX_CELL_CHARACTERS
+from jevify.tables.content import Content
+from jevify.tables.objects import plain_value
+from jevify.tables.sheets import Sheet
+from jevify.tables.source import TableRow, TableSource, quoted
+from jevify.tables.table import Table
+from jevify.tables.workbook import read_sheets
+from jevify.tables.writing.cells import all_columns, as_cell_text, filled_rows
+from jevify.tables.writing.sheet_xml import escaped, extend_workbook
+
+MAX_ROWS, MAX_COLUMNS = 1_048_576, 16_384
+
+_EXACT_INTEGERS = 10**15
+_OTHER_FORMAT = "Choose an `out` that ends in .csv, .parquet or .jsonl."
+
+
+def check_size(rows: int, columns: int) -> None:
+    if rows >= MAX_ROWS or columns > MAX_COLUMNS:
+        raise InputError(
+            f"A workbook holds {MAX_ROWS - 1:,} rows and {MAX_COLUMNS:,} columns, and this table "
+            f"would have {rows:,} and {columns:,}. {_OTHER_FORMAT}"
+        )
+
+
+def check_cells(source: TableSource, row: TableRow) -> None:
+    for name, value in row.values.items():
+        if len(as_cell_text(value)) > MAX_CELL_CHARACTERS:
+            raise InputError(
+                f"{source.where(row.number)}: {quoted(name)} is longer than the "
+                f"{MAX_CELL_CHARACTERS:,} characters of a workbook's cell. {_OTHER_FORMAT}"
+            )
+
+
+def write_workbook(file: BinaryIO, table: Table, added: Sequence[NewColumn], warn: Warn) -> None:
+    first = table.sources[0]
+    is_one_book = len(table.sources) == 1 and first.format.startswith(("xls", "ods"))
+    if is_one_book and extend_workbook(file, table, added, warn):
+        return
+    names = all_columns(table, added)
+    rows = ([row.get(name) for name in names] for row in filled_rows(table, added))
+    with _new_workbook(file) as book:
+        if not is_one_book:
+            _fill(book.create_sheet(), [names], rows)
+            return
+        warn(f"it has the values of every sheet of {first.path}, but no styles and no formulas.")
+        for sheet in read_sheets(Content(first.path))[1]:
+            is_table = sheet.name == first.saved.sheet
+            parts = [first.top()[:-1], [names], rows] if is_table else [_values(sheet)]
+            _fill(book.create_sheet(sheet.name), *parts)
+            book.worksheets[-1].sheet_state = "visible" if sheet.is_visible else "hidden"
+
+
+@contextmanager
+def _new_workbook(file: BinaryIO) -> Iterator[Any]:
+    import openpyxl
+
+    book = openpyxl.Workbook(write_only=True)
+    try:
+        yield book
+        book.save(file)
+    except Exception as error:
+        # On a full disk, a sheet left open fails again when it is collected, with a traceback.
+        for writer in filter(None, (sheet._writer for sheet in book.worksheets)):
+            with suppress(Exception):
+                writer.close()
+        if type(error).__name__ == "SerialisationError":  # lxml's, where that is installed
+            raise OSError(str(error)) from None
+        raise
+
+
+def _values(sheet: Sheet) -> Iterator[list[Any]]:
+    following = 1
+    for number, cells in sheet.rows():
+        yield from [[]] * (number - following)
+        yield [cell.value for cell in cells]
+        following = number + 1
+
+
+def _fill(sheet: Any, *parts: Iterable[Sequence[Any]]) -> None:
+    from openpyxl.cell import WriteOnlyCell
+
+    def cell(value: Any) -> Any:
+        if _keeps_its_type(value):
+            return value
+        if not (text := as_cell_text(value)):
+            return None
+        made = WriteOnlyCell(sheet, escaped(text))
+        made.data_type = "s"  # or `=1+1` would be a formula, and `#N/A` an error
+        return made
+
+    for part in parts:
+        for values in part:
+            sheet.append(list(map(cell, values)))
+
+
+def _keeps_its_type(value: Any) -> bool:
+    if isinstance(value, datetime.date | datetime.time):
+        is_too_early = getattr(value, "year", 1900) < 1900
+        return bool(plain_value(value)) and not (getattr(value, "tzinfo", None) or is_too_early)
+    if isinstance(value, int | decimal.Decimal):
+        return -_EXACT_INTEGERS < value < _EXACT_INTEGERS if value == value else False
+    return math.isfinite(value) if isinstance(value, float) else type(value) is datetime.timedelta
