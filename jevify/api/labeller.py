@@ -15,7 +15,7 @@ from jevify.core.questions import Question
 from jevify.jobs.labelling.gold import GoldReader
 from jevify.jobs.labelling.job import LabelJob, Recipes
 from jevify.jobs.labelling.plan import LabelOptions, Plan
-from jevify.jobs.labelling.scan import Survey
+from jevify.jobs.labelling.scan import TableScan
 from jevify.pipeline.planning import RowPrompter
 from jevify.pipeline.runner import Answerer
 from jevify.pipeline.settings import SessionSettings
@@ -102,7 +102,7 @@ class Labeller:
         session, progress = self._session, self._progress
         plan = _BatchPlan(open_table(rows, None, is_known), None, self._chosen, progress)
         job = LabelJob(plan, Recipes([session], [""], agree=1), progress)
-        prompter = RowPrompter(plan.questions, session.setups, plan.shown, {}, plan.survey.digests)
+        prompter = RowPrompter(plan.questions, session.setups, plan.shown, {}, plan.scan.digests)
         with closing(Store(None)) as store:
             job.answer(Answerer(session, prompter, store, progress))
         return job.result().table
@@ -111,8 +111,8 @@ class Labeller:
 class _BatchPlan(Plan):
     """A batch has no golds, and may have nothing to ask."""
 
-    def _take_survey(self, readers: Mapping[str, GoldReader]) -> Survey:
-        return Survey(self.table, self.shown, {}, lambda *_: None)
+    def _take_survey(self, readers: Mapping[str, GoldReader]) -> TableScan:
+        return TableScan(self.table, self.shown, {}, lambda *_: None)
 
 
 class _Log(Progress):

@@ -69,7 +69,7 @@ def ask(
     elif question is not None or option or level or questions or pack or (rotations or 1) > 1:
         raise InputError("A --prompt is sent as it is. Give it only --set, --state and --image.")
     else:
-        asked, text = _own_prompt(prompt, options.by_name("--set", values), text)
+        asked, text = _custom_prompt(prompt, options.by_name("--set", values), text)
     session = Session(
         load_recipe(recipe), url=other_url(url), tuned=not no_tuning, rotations=rotations
     )
@@ -119,7 +119,7 @@ def _questions(
     return {"answer": Question.score(text, levels) if levels else Question.noul(text)}
 
 
-def _own_prompt(
+def _custom_prompt(
     file: str, values: dict[str, str], state: str | None
 ) -> "tuple[dict[str, Question], str]":
     """The state fills the one name that --set does not."""

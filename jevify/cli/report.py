@@ -31,7 +31,7 @@ def report(
 
 
 def show(result: "Evaluation", out: Path, *, json: bool, **more_json: Any) -> None:
-    from jevify.cli.run_view import show_figures
+    from jevify.cli.run_view import show_metrics
     from jevify.runs.phrases import low_mass_warning
 
     if json:
@@ -42,7 +42,7 @@ def show(result: "Evaluation", out: Path, *, json: bool, **more_json: Any) -> No
             missing = ", ".join(f"{shard}/{result.shards}" for shard in result.missing_shards)
             warn(f"These shards are missing from the figures: {missing}.")
     else:
-        show_figures(result)
+        show_metrics(result)
     if result.failed:
         failed = next(one for one in result.results if one.error is not None)
         warn(f"{result.failed} items failed. The first, {failed.id}: {failed.error}")

@@ -1,4 +1,4 @@
-"""Figures and comparisons for a terminal or a pipe."""
+"""Metrics and comparisons for a terminal or a pipe."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -10,7 +10,7 @@ from jevify.runs import phrases
 from jevify.runs.comparison import Comparison, Flip
 from jevify.runs.phrases import Stat, fraction, span
 from jevify.runs.standings import Standings
-from jevify.runs.summary import Figures, PositionFigures, Slice
+from jevify.runs.summary import Metrics, PositionMetrics, Slice
 
 _MAX_ROWS = 12
 _MAX_FLIPS = 5
@@ -18,7 +18,7 @@ _MAX_NAME = 40
 _MAX_FLIP_TEXT = 30
 
 
-def show_figures(figures: Figures) -> None:
+def show_metrics(figures: Metrics) -> None:
     screen.sentence(_result(figures), "bold")
     screen.sentence(f"{phrases.tally(figures)} ({phrases.provenance(figures)})")
     if warning := phrases.low_mass_warning(figures):
@@ -91,7 +91,7 @@ def show_standings(standings: Standings) -> None:
     screen.paragraph(*comparison_cautions(standings.comparisons), style="yellow")
 
 
-def _result(figures: Figures) -> str:
+def _result(figures: Metrics) -> str:
     if figures.accuracy is not None:
         items = counted(figures.scored, "item")
         return f"{figures.model} got {figures.accuracy:.1%} of {items} right."
@@ -138,7 +138,7 @@ def _show_classes(rows: Sequence[Sequence[str]]) -> None:
         screen.sentence(f"The lowest {_MAX_ROWS} of {len(rows):,}; --json has them all.", "dim")
 
 
-def _show_positions(positions: Sequence[PositionFigures]) -> None:
+def _show_positions(positions: Sequence[PositionMetrics]) -> None:
     rows = [
         (str(each.position), f"{each.golds:,}", fraction(each.recall), fraction(each.chosen))
         for each in positions

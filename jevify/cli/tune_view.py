@@ -33,7 +33,7 @@ def show(findings: TuningResult) -> None:
     elif findings.max_error:
         screen.paragraph(*_no_threshold(findings.max_error))
     if findings.saved:
-        screen.paragraph(_scope(findings.tuning.applies_to or [], findings.has_own_prompt))
+        screen.paragraph(_scope(findings.tuning.applies_to or [], findings.has_custom_prompt))
 
 
 def _result(findings: TuningResult) -> str:
@@ -66,7 +66,7 @@ def _steps(findings: TuningResult) -> Iterator[tuple[str, str]]:
     outcome = "changed" if tuning.prompt else "unchanged"
     others = f"{tried} other{'s' * (tried != 1)} tried"
     prompt = f"{describe(findings.style)} ({outcome}; {others})"
-    yield "Prompt", "your own" if findings.has_own_prompt else prompt
+    yield "Prompt", "your own" if findings.has_custom_prompt else prompt
     if findings.flip_rate is not None:
         flips = f"untuned, {findings.flip_rate:.0%} of a sample flipped with the order"
         yield "Positions", f"{_positions(tuning)} ({flips})"

@@ -24,7 +24,7 @@ class Check(NamedTuple):
 
 
 @dataclass(frozen=True)
-class OwnPrompt:
+class CustomPrompt:
     """A user's prompt file, whose names in braces are not yet filled."""
 
     source: str = field(compare=False)

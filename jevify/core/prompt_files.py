@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from jevify.core.custom_prompt import BRACES, EXAMPLES, Check, OwnPrompt
+from jevify.core.custom_prompt import BRACES, EXAMPLES, Check, CustomPrompt
 from jevify.core.documents import parse_json_or_yaml
 from jevify.core.errors import InputError
 from jevify.core.files import Warn, read_text
@@ -73,7 +73,7 @@ def read_prompt_file(name: str | Path, warn: Warn | None = None) -> Question:
     marked = [at for at, message in enumerate(messages) if message.images]
     users = [at for at, message in enumerate(messages) if message.role == "user"]
     image_turn = (marked or users or [0])[-1]
-    prompt = OwnPrompt(
+    prompt = CustomPrompt(
         source=str(path),
         turns=tuple((one.role, one.content) for one in messages) or (("", file.text),),
         spellings=tuple(tuple(dict.fromkeys(texts)) for texts in file.answers.values()),
@@ -128,7 +128,7 @@ def _parse(path: Path, warn: Warn | None) -> _File:
         raise InputError(f"{path}, {key[1:]}: {problem}.") from None
 
 
-def _check_shape(prompt: OwnPrompt, file: _File, turns_with_images: int) -> None:
+def _check_shape(prompt: CustomPrompt, file: _File, turns_with_images: int) -> None:
     if bool(file.messages) == bool(file.text):
         raise prompt.error("messages", "give either messages or text")
     if file.text and file.template_args:
@@ -144,7 +144,7 @@ def _check_shape(prompt: OwnPrompt, file: _File, turns_with_images: int) -> None
             raise prompt.error(key, "a brace stands alone. Write a brace itself as {{ or }}")
 
 
-def _check_answers(prompt: OwnPrompt, names: list[str]) -> None:
+def _check_answers(prompt: CustomPrompt, names: list[str]) -> None:
     for (name, own), (other, theirs) in permutations(zip(names, prompt.spellings, strict=True), 2):
         for text, longer in ((a, b) for a in own for b in theirs if b.startswith(a)):
             problem = "is also a spelling" if text == longer else f"begins {longer!r}, a spelling"

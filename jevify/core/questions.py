@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from jevify.core.custom_prompt import OwnPrompt
+from jevify.core.custom_prompt import CustomPrompt
 from jevify.core.documents import Written, parse_json_or_yaml
 from jevify.core.errors import InputError
 from jevify.core.files import Warn, read_text
@@ -42,7 +42,7 @@ class Question:
     type: QuestionType
     instructions: str
     options: tuple[Option, ...]
-    prompt: OwnPrompt | None = field(default=None, repr=False)  # in place of jevify's wording
+    prompt: CustomPrompt | None = field(default=None, repr=False)  # in place of jevify's wording
 
     def __post_init__(self) -> None:
         noun, most = ("levels", MAX_LEVELS) if self.type == "score" else ("options", MAX_OPTIONS)

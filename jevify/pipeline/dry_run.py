@@ -49,7 +49,7 @@ def shown_prompt(
         labels = choose_labels(question, style.labels)
         prompt = wording.ask_for_label(state, question, labels, style)
         prompt = prompt.padded(session.record.proof.padding)
-        more = {"answers": list(labels.spellings if labels.are_own else labels.names)}
+        more = {"answers": list(labels.spellings if labels.are_custom else labels.names)}
     is_chat = question.prompt.is_chat if question.prompt else style.mode == "chat"
     shown |= {"messages": prompt.messages()} if is_chat else {"text": prompt.raw()}
     extras = {"template_args": prompt.template_args, "images": len(item.images)}

@@ -66,12 +66,14 @@ def sides_of(question: Question) -> list[int]:
     return [at for at, name in enumerate(names) if name.casefold() != "tie" or len(names) == 2]
 
 
-def _turn(ask: Ask, reading: StoredReading) -> adjusting.Turn:
+def _turn(ask: Ask, reading: StoredReading) -> adjusting.RotatedReading:
     question, estimate = ask.item.question, reading.estimate
     if question.prompt and ask.shift and question.names[2:]:
         # A tie is one in either order.
-        return adjusting.Turn(0, estimate.swapped(*sides_of(question)), reading.by_letters)
-    return adjusting.Turn(ask.shift, estimate, reading.by_letters)
+        return adjusting.RotatedReading(
+            0, estimate.swapped(*sides_of(question)), reading.by_letters
+        )
+    return adjusting.RotatedReading(ask.shift, estimate, reading.by_letters)
 
 
 class RowPrompter:

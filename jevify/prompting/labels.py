@@ -29,11 +29,11 @@ class Labels:
     names: tuple[str, ...]
     are_letters: bool
     spellings: dict[str, int]  # to the option's position, likeliest forms first
-    are_own: bool = False
+    are_custom: bool = False
 
     @property
     def kind(self) -> Literal["letters", "words", "own"]:
-        return "own" if self.are_own else "letters" if self.are_letters else "words"
+        return "own" if self.are_custom else "letters" if self.are_letters else "words"
 
     def beginning_with(self, text: str) -> set[str]:
         """The spellings that `text` begins. Half a character may begin any outside ASCII."""
@@ -62,7 +62,7 @@ def choose_labels(question: Question, rule: LabelRule) -> Labels:
     """The options' own words where those can be told apart, else letters. No reply has a say."""
     names = question.names
     if question.prompt:
-        return own_labels(names, question.prompt.spellings)
+        return custom_labels(names, question.prompt.spellings)
     if question.type == "noul":
         return words(names)
     if rule == "letters" or (rule != "words" and question.type == "score"):
@@ -83,9 +83,9 @@ def once_had_phrases(question: Question) -> bool:
 
 
 @lru_cache(maxsize=256)
-def own_labels(names: tuple[str, ...], spellings: tuple[tuple[str, ...], ...]) -> Labels:
+def custom_labels(names: tuple[str, ...], spellings: tuple[tuple[str, ...], ...]) -> Labels:
     places = {text: at for at, texts in enumerate(spellings) for text in texts}
-    return Labels(names, False, places, are_own=True)
+    return Labels(names, False, places, are_custom=True)
 
 
 def share_a_first_word(names: tuple[str, ...]) -> bool:

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from jevify.core.custom_prompt import OwnPrompt, fill
+from jevify.core.custom_prompt import CustomPrompt, fill
 from jevify.core.prompt import Prompt
 from jevify.core.questions import Option, Question, State, as_text
 from jevify.prompting.examples import Example
@@ -37,7 +37,7 @@ def ask_for_label(
     state: State, question: Question, labels: Labels, style: Style, reasoning: str = ""
 ) -> Prompt:
     if question.prompt:
-        return fill_own(question.prompt, state, style)
+        return fill_custom(question.prompt, state, style)
     shots = [_shot(example, question, labels, style) for example in style.examples]
     reasoned = " ".join(reasoning.split())
     told = _paragraphs(state.text, reasoned and f"Your reasoning so far: {reasoned}")
@@ -45,7 +45,7 @@ def ask_for_label(
     return open_prompt(text, state, style)
 
 
-def fill_own(own: OwnPrompt, state: State, style: Style) -> Prompt:
+def fill_custom(own: CustomPrompt, state: State, style: Style) -> Prompt:
     """The file's own text stays as it is. Only the values are kept from passing for a template."""
     given = own.values_in(state.text)
     values = {name: as_plain_text(as_text(given[name]), style.special_tokens) for name in own.names}

@@ -14,7 +14,7 @@ _ANOTHER_QUESTION = (
 )
 
 
-class Turn(NamedTuple):
+class RotatedReading(NamedTuple):
     """One reading of a question whose options were rotated by `shift`, in the order shown."""
 
     shift: int
@@ -22,7 +22,7 @@ class Turn(NamedTuple):
     by_letters: bool
 
 
-def adjust(question: Question, turns: Sequence[Turn], tuning: Tuning | None) -> Estimate:
+def adjust(question: Question, turns: Sequence[RotatedReading], tuning: Tuning | None) -> Estimate:
     """The mean over the turns, in the question's own order, with the tuning applied."""
     estimates = []
     for shift, estimate, by_letters in turns:
@@ -72,7 +72,7 @@ def near_misses(
     return tuple(found)
 
 
-def flips(turns: Sequence[Turn]) -> bool:
+def flips(turns: Sequence[RotatedReading]) -> bool:
     """Whether the top option depends on the order."""
     in_order = (turn.estimate.shifted(turn.shift).probabilities for turn in turns)
     return len({values.index(max(values)) for values in in_order}) > 1

@@ -6,7 +6,7 @@ from math import exp, log
 from jevify.core.errors import DriftError, RefusedError, VerificationError, first_sentence
 from jevify.core.prompt import Prompt
 from jevify.core.rows import FRAGMENT, LOW_LABEL_MASS
-from jevify.prompting.labels import Labels, letters, own_labels, words
+from jevify.prompting.labels import Labels, custom_labels, letters, words
 from jevify.reading.colours import check_colours, colour_prompt
 from jevify.reading.reader import Reading, read_labels
 from jevify.recipe.record import CANARY_FLOOR, Canaries, Mode, Record
@@ -44,7 +44,7 @@ async def read_canaries(
     readings = []
     for name, (text, labels) in QUESTIONS.items():
         if name in tokens:
-            labels = own_labels(tuple(tokens[name]), tuple((token,) for token in tokens[name]))
+            labels = custom_labels(tuple(tokens[name]), tuple((token,) for token in tokens[name]))
         prompt = Prompt(worded(text, rungs[0].proof.mode), system=system, prefill=prefill)
         readings.append(await read_labels(rungs, prompt, labels))
     return readings
@@ -62,7 +62,7 @@ def likeliest_tokens(readings: Sequence[Reading], otherwise: list[str]) -> dict[
 
 
 def as_logprobs(readings: Sequence[Reading]) -> Canaries:
-    floor = exp(_TOKEN_FLOOR if readings[0].tally.labels.are_own else CANARY_FLOOR)
+    floor = exp(_TOKEN_FLOOR if readings[0].tally.labels.are_custom else CANARY_FLOOR)
     return {
         name: [round(log(max(mass, floor)), 4) for mass in reading.tally.option_masses]
         for name, reading in zip(QUESTIONS, readings, strict=True)

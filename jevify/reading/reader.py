@@ -9,7 +9,7 @@ from jevify.core.prompt import Prompt
 from jevify.core.questions import Question, State
 from jevify.core.rows import Row, most_mass
 from jevify.prompting import wording
-from jevify.prompting.labels import Labels, choose_labels, own_labels
+from jevify.prompting.labels import Labels, choose_labels, custom_labels
 from jevify.prompting.wording import Style
 from jevify.reading.estimate import Estimate
 from jevify.reading.follow_up import LEAST_LABEL_MASS, FollowUp
@@ -92,7 +92,7 @@ async def _read_natively(
 ) -> Reading:
     places = tuple((str(at),) for at in range(len(question.options)))
     prompt = Prompt(state.text, state.images, style.system, style.prefill, question=question)
-    reading = await read_labels(rungs, prompt, own_labels(question.names, places))
+    reading = await read_labels(rungs, prompt, custom_labels(question.names, places))
     if not reading.has_an_answer:
         raise VerificationError(
             f"The server says that the labels hold {reading.tally.mass:.2g} of the row. "

@@ -8,12 +8,12 @@ from jevify.runs.report import write_report
 from jevify.runs.results import Result
 from jevify.runs.run import Run, load_runs
 from jevify.runs.spreadsheet import write_csv
-from jevify.runs.summary import Figures, summarize
+from jevify.runs.summary import Metrics, summarize
 
 __all__ = [
     "Comparison",
     "Evaluation",
-    "Figures",
+    "Metrics",
     "Manifest",
     "Result",
     "Run",

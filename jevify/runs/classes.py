@@ -11,7 +11,7 @@ Counts = dict[tuple[int, int], float]
 
 
 @dataclass(frozen=True)
-class ClassFigures:
+class ClassMetrics:
     """How one class fares."""
 
     golds: int
@@ -30,10 +30,10 @@ def count_confusions(scored: Iterable[ScoredItem]) -> Counts:
     return dict(counts)
 
 
-def class_figures(hits: float, golds: int, answers: float) -> ClassFigures:
+def class_metrics(hits: float, golds: int, answers: float) -> ClassMetrics:
     if not hits:
-        return ClassFigures(golds, 0.0, 0.0, 0.0)
-    return ClassFigures(golds, hits / answers, hits / golds, 2 * hits / (golds + answers))
+        return ClassMetrics(golds, 0.0, 0.0, 0.0)
+    return ClassMetrics(golds, hits / answers, hits / golds, 2 * hits / (golds + answers))
 
 
 def distinct_names(options: Sequence[str]) -> list[str]:

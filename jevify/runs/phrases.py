@@ -1,4 +1,4 @@
-"""Figures put into words, so that the terminal and the report say the same."""
+"""Metrics put into words, so that the terminal and the report say the same."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,8 +6,8 @@ from typing import NamedTuple
 from jevify.core.display import counted
 from jevify.core.intervals import Interval
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
-from jevify.runs.summary import Figures, Quality
-from jevify.runs.votes import VoteFigures
+from jevify.runs.summary import Metrics, Quality
+from jevify.runs.votes import VoteMetrics
 
 CLASS_COLUMNS = ("Class", "Golds", "Precision", "Recall", "F1", "Chosen")
 
@@ -31,7 +31,7 @@ def span(interval: Interval) -> str:
     return f"{interval[0]:.3f} to {interval[1]:.3f}"
 
 
-def tally(figures: Figures) -> str:
+def tally(figures: Metrics) -> str:
     """What became of the items, such as `10 items: 9 scored, 1 failed`."""
     parts = [f"{figures.scored:,} scored", f"{figures.failed:,} failed"]
     if figures.unlabelled:
@@ -41,7 +41,7 @@ def tally(figures: Figures) -> str:
     return f"{counted(figures.items, 'item')}: {', '.join(parts)}"
 
 
-def headline(figures: Figures) -> Iterator[Stat]:
+def headline(figures: Metrics) -> Iterator[Stat]:
     """How good the answers are. Nothing, where no item is scored."""
     raw = figures.raw or Quality()
 
@@ -75,13 +75,13 @@ def headline(figures: Figures) -> Iterator[Stat]:
         yield Stat("MRR", fraction(figures.mrr), groups)
 
 
-def vote_stats(nearest: VoteFigures) -> Iterator[Stat]:
+def vote_stats(nearest: VoteMetrics) -> Iterator[Stat]:
     yield Stat("The model alone", fraction(nearest.model), "shown the nearest examples")
     yield Stat("The vote alone", fraction(nearest.vote), "of those examples, with no model")
     yield Stat("Gold offered", fraction(nearest.gold_offered), "the most that can be right")
 
 
-def vote_caution(nearest: VoteFigures | None) -> Iterator[str]:
+def vote_caution(nearest: VoteMetrics | None) -> Iterator[str]:
     if nearest and nearest.vote > nearest.model:
         yield (
             f"The nearest examples' own vote ({fraction(nearest.vote)}) beats the model "
@@ -89,7 +89,7 @@ def vote_caution(nearest: VoteFigures | None) -> Iterator[str]:
         )
 
 
-def details(figures: Figures) -> Iterator[Stat]:
+def details(figures: Metrics) -> Iterator[Stat]:
     """The baselines, and how the answers were read."""
     if figures.scored:
         yield Stat("Chance", fraction(figures.chance), "guessing at random")
@@ -114,7 +114,7 @@ def details(figures: Figures) -> Iterator[Stat]:
         )
 
 
-def class_rows(figures: Figures) -> list[tuple[str, ...]]:
+def class_rows(figures: Metrics) -> list[tuple[str, ...]]:
     """The lowest F1 first, and last the classes that are no item's gold."""
     classes = zip((figures.by_class or {}).items(), figures.by_position, strict=False)
     return [
@@ -123,7 +123,7 @@ def class_rows(figures: Figures) -> list[tuple[str, ...]]:
     ]
 
 
-def low_mass_warning(figures: Figures) -> str:
+def low_mass_warning(figures: Metrics) -> str:
     return low_mass_words(figures.label_mass, figures.low_mass_share or 0.0)
 
 
@@ -138,7 +138,7 @@ def low_mass_words(mean: float | None, share: float) -> str:
     )
 
 
-def cautions(figures: Figures) -> Iterator[str]:
+def cautions(figures: Metrics) -> Iterator[str]:
     """What a reader must know before quoting the figures."""
     yield from figures.omissions
     yield from vote_caution(figures.nearest)
@@ -172,7 +172,7 @@ def cautions(figures: Figures) -> Iterator[str]:
         )
 
 
-def provenance(figures: Figures) -> str:
+def provenance(figures: Metrics) -> str:
     """How the answers were obtained, such as `labels, read from echo`."""
     rungs = f", read from {' and '.join(figures.rungs)}" if figures.rungs else ""
     return figures.method + rungs

@@ -14,7 +14,7 @@ from jevify.runs.report import write_report
 from jevify.runs.results import Result
 from jevify.runs.run import Run, load_runs
 from jevify.runs.spreadsheet import write_csv
-from jevify.runs.summary import Figures, as_json, summarize
+from jevify.runs.summary import Metrics, as_json, summarize
 
 # What every one of these files has near its start, and a user's file of that name will not.
 _OUR_MARKS = {REPORT_FILE: " · jevify</title>", SPREADSHEET_FILE: "id,file,group,type,state,"}
@@ -30,7 +30,7 @@ class DryRun:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluation(Figures):
+class Evaluation(Metrics):
     """A run's figures, each an attribute, and each item's result."""
 
     results: Sequence[Result] = field(repr=False)
@@ -43,7 +43,7 @@ class Evaluation(Figures):
         if self.dry_run:
             return as_json(self.dry_run)
         return as_json(
-            Figures(**{name: getattr(self, name) for name in Figures.__dataclass_fields__})
+            Metrics(**{name: getattr(self, name) for name in Metrics.__dataclass_fields__})
         )
 
 

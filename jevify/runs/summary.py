@@ -10,11 +10,11 @@ from typing import Any
 from jevify.core.intervals import Interval, wilson
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
 from jevify.runs import metrics, ranking
-from jevify.runs.classes import ClassFigures, class_figures, count_confusions, distinct_names
+from jevify.runs.classes import ClassMetrics, class_metrics, count_confusions, distinct_names
 from jevify.runs.metrics import Bin
 from jevify.runs.results import Result
 from jevify.runs.run import Run, ScoredItem
-from jevify.runs.votes import VotedRow, VoteFigures, vote_figures
+from jevify.runs.votes import VotedRow, VoteMetrics, vote_metrics
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Slice:
 
 
 @dataclass(frozen=True)
-class PositionFigures:
+class PositionMetrics:
     """How the option at one position fares, which shows a bias for it."""
 
     position: int
@@ -49,7 +49,7 @@ class PositionFigures:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Figures(Quality):
+class Metrics(Quality):
     """A figure that does not apply to the run is None."""
 
     model: str
@@ -74,7 +74,7 @@ class Figures(Quality):
     ranked_groups: int | None
     groups_with_failures: int | None
     raw: Quality | None
-    nearest: VoteFigures | None
+    nearest: VoteMetrics | None
     ties: int
     unseen_golds: int
     loose_bounds: int
@@ -89,8 +89,8 @@ class Figures(Quality):
     input_tokens: int
     requests: int
     reliability: tuple[Bin, ...]
-    by_position: tuple[PositionFigures, ...]
-    by_class: dict[str, ClassFigures] | None
+    by_position: tuple[PositionMetrics, ...]
+    by_class: dict[str, ClassMetrics] | None
     by_file: tuple[Slice, ...]
     by_group: tuple[Slice, ...]
     omissions: tuple[str, ...] = ()  # what the files hold, and the items do not
@@ -109,7 +109,7 @@ def as_json(record: Any) -> dict[str, Any]:
     )
 
 
-def summarize(run: Run) -> Figures:
+def summarize(run: Run) -> Metrics:
     scored = list(run.scored())
     answered = [result for result, _ in run.answered()]
     normalised = [c for item in scored if (c := _credit_per_character(item)) is not None]
@@ -122,7 +122,7 @@ def summarize(run: Run) -> Figures:
     groups = _candidates_by_group(scored, classes)
     ranked = [group for group in groups if len(group) > 1 and any(level for _, level in group)]
     with_failures = {one.group for one in run.results if one.group and one.error is not None}
-    return Figures(
+    return Metrics(
         **vars(_quality(scored, lambda item: item.probabilities)),
         model=run.manifest.model,
         method=run.manifest.method,
@@ -151,7 +151,7 @@ def summarize(run: Run) -> Figures:
         ranked_groups=len(ranked) if groups else None,
         groups_with_failures=len(with_failures) if groups else None,
         raw=_quality(scored, lambda item: item.before_tuning) if tuned else None,
-        nearest=vote_figures(
+        nearest=vote_metrics(
             VotedRow(one.probabilities, result.model_probabilities, result.vote, one.gold)
             for one in scored
             if (result := one.result).vote and result.model_probabilities
@@ -212,15 +212,15 @@ def _reliability(scored: Sequence[ScoredItem]) -> tuple[Bin, ...]:
 
 def _by_option(
     scored: Sequence[ScoredItem],
-) -> tuple[tuple[PositionFigures, ...], list[ClassFigures]]:
+) -> tuple[tuple[PositionMetrics, ...], list[ClassMetrics]]:
     width = max((len(item.probabilities) for item in scored), default=0)
     golds = Counter(item.gold for item in scored)
     counts, chosen = count_confusions(scored), [0.0] * width
     for (_, answer), count in sorted(counts.items()):
         chosen[answer] += count
-    classes = [class_figures(counts.get((at, at), 0), golds[at], chosen[at]) for at in range(width)]
+    classes = [class_metrics(counts.get((at, at), 0), golds[at], chosen[at]) for at in range(width)]
     return tuple(
-        PositionFigures(
+        PositionMetrics(
             at, each.golds, each.recall if each.golds else None, chosen[at] / len(scored)
         )
         for at, each in enumerate(classes)

@@ -18,7 +18,7 @@ class VotedRow(NamedTuple):
 
 
 @dataclass(frozen=True)
-class VoteFigures:
+class VoteMetrics:
     """The accuracy of the model, of its nearest examples' vote, and of both."""
 
     rows: int
@@ -28,9 +28,9 @@ class VoteFigures:
     gold_offered: float
 
 
-def vote_figures(trials: Iterable[VotedRow]) -> VoteFigures | None:
+def vote_metrics(trials: Iterable[VotedRow]) -> VoteMetrics | None:
     marks = [
         (credit(answer, gold), credit(model, gold), credit(vote, gold), vote[gold] > 0)
         for answer, model, vote, gold in trials
     ]
-    return VoteFigures(len(marks), *map(fmean, zip(*marks, strict=True))) if marks else None
+    return VoteMetrics(len(marks), *map(fmean, zip(*marks, strict=True))) if marks else None

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from jevify.core.answers import Answer
-from jevify.core.custom_prompt import OwnPrompt
+from jevify.core.custom_prompt import CustomPrompt
 from jevify.core.errors import InputError
 from jevify.core.images import ImageSource, load_image
 from jevify.core.pdf import with_pdf_pages
@@ -16,7 +16,7 @@ from jevify.core.tasks import each
 from jevify.prompting import rotations
 from jevify.prompting.wording import Style
 from jevify.reading import adjusting
-from jevify.reading.adjusting import Turn
+from jevify.reading.adjusting import RotatedReading
 from jevify.reading.cloze import read_cloze
 from jevify.reading.estimate import Estimate, moved_by
 from jevify.reading.packing import read_packed
@@ -27,7 +27,7 @@ from jevify.recipe.tunings import Tuning
 from jevify.rungs import native
 from jevify.rungs.protocol import ExactRung, Rung
 from jevify.rungs.source import RungSource
-from jevify.session.custom_prompts import prove_own, rungs_for
+from jevify.session.custom_prompts import prove_custom, rungs_for
 from jevify.session.setups import Setup, Setups
 
 MAX_IMAGES = 16
@@ -66,7 +66,7 @@ class Asker:
             raise native.refusal("`examples` or think_tokens")
         self.source = RungSource(recipe, self.record)
         self.width = 1 if recipe.endpoint.is_local else recipe.endpoint.concurrency
-        self._own_rungs: dict[OwnPrompt, list[Rung]] = {}
+        self._custom_rungs: dict[CustomPrompt, list[Rung]] = {}
         self._proving = asyncio.Lock()
 
     @cached_property
@@ -87,7 +87,7 @@ class Asker:
             f"recipe has none of them proven on plain text. {self._advice_on_probing()}".rstrip()
         )
 
-    def rungs_of(self, own: OwnPrompt, images: int = 0) -> list[Rung]:
+    def rungs_of(self, own: CustomPrompt, images: int = 0) -> list[Rung]:
         """Those that an own prompt is read on, before it is proven."""
         if self.record.rung == "native":
             raise native.refusal("a prompt file")
@@ -112,10 +112,12 @@ class Asker:
             return
         rungs = self.rungs_of(own, max((len(state.images) for state in samples), default=0))
         async with self._proving:
-            if own not in self._own_rungs:
+            if own not in self._custom_rungs:
                 checks = [await self.state(check.state, check.images) for check in own.checks]
                 style = self.setups.style
-                self._own_rungs[own] = await prove_own(rungs, question, style, checks, samples)
+                self._custom_rungs[own] = await prove_custom(
+                    rungs, question, style, checks, samples
+                )
 
     async def state(self, content: object, images: Sequence[ImageSource] = ()) -> State:
         images = images and await asyncio.to_thread(with_pdf_pages, images, MAX_IMAGES)
@@ -220,8 +222,8 @@ class Asker:
             readings.update(zip(places, found, strict=True))
         return readings
 
-    def _rungs_for(self, state: State, own: OwnPrompt | None = None) -> list[Rung]:
-        return rungs_for(self._own_rungs[own] if own else self.rungs, len(state.images))
+    def _rungs_for(self, state: State, own: CustomPrompt | None = None) -> list[Rung]:
+        return rungs_for(self._custom_rungs[own] if own else self.rungs, len(state.images))
 
     def _advice_on_probing(self) -> str:
         return "It was probed before forced was tried: re-run the probe." * (
@@ -245,7 +247,10 @@ class Asker:
     ) -> Outcome:
         tuning, readings = setup.tuning, list(by_shift.values())
         labels = readings[0].tally.labels
-        turns = [Turn(shift, one.estimate, labels.are_letters) for shift, one in by_shift.items()]
+        turns = [
+            RotatedReading(shift, one.estimate, labels.are_letters)
+            for shift, one in by_shift.items()
+        ]
         estimate = adjusting.adjust(question, turns, tuning)
         mass = min(1.0, *(reading.tally.mass for reading in readings))
         answer = Answer(

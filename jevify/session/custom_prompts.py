@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 
-from jevify.core.custom_prompt import OwnPrompt
+from jevify.core.custom_prompt import CustomPrompt
 from jevify.core.errors import (
     BoundaryError,
     CutPromptError,
@@ -16,7 +16,7 @@ from jevify.core.prompt import Prompt
 from jevify.core.questions import Question, State
 from jevify.core.rows import BOUND_THAT_MATTERS
 from jevify.prompting.labels import choose_labels
-from jevify.prompting.wording import Style, fill_own
+from jevify.prompting.wording import Style, fill_custom
 from jevify.reading.reader import Reading, read_labels
 from jevify.rungs.channel import HttpRung
 from jevify.rungs.prompt_rows import PromptRowRung
@@ -27,7 +27,7 @@ _MORE = " one two three four"
 _UNREAD_MASS = 0.1
 
 
-async def prove_own(
+async def prove_custom(
     rungs: Sequence[Rung],
     question: Question,
     style: Style,
@@ -38,8 +38,8 @@ async def prove_own(
     own = question.prompt
     assert own
     placeholders = State(json.dumps(dict.fromkeys(own.names, "x")))
-    prompts = [fill_own(own, state, style) for state in (*checks, *samples)]
-    bare = fill_own(own, placeholders, style)
+    prompts = [fill_custom(own, state, style) for state in (*checks, *samples)]
+    bare = fill_custom(own, placeholders, style)
     if bare.prefill and not rungs[0].proof.continues:
         raise own.error("prefill", "this server does not continue a prefill. Leave it out")
     fitted: list[Rung] = [
@@ -82,7 +82,7 @@ def rungs_for(rungs: Sequence[Rung], images: int) -> list[Rung]:
     ]
 
 
-async def _check_rendering(rung: HttpRung, own: OwnPrompt, prompt: Prompt) -> None:
+async def _check_rendering(rung: HttpRung, own: CustomPrompt, prompt: Prompt) -> None:
     """A reply shows no prompt, but its count of tokens shows what the template lets through."""
     if isinstance(rung, PromptRowRung) or rung.proof.thinks:
         return
@@ -126,7 +126,7 @@ async def _check_boundaries(rungs: Sequence[Rung], question: Question, prompt: P
             raise own.error(f"answers.{name}", first_sentence(error)) from None
 
 
-def _check_spellings(own: OwnPrompt, reading: Reading) -> None:
+def _check_spellings(own: CustomPrompt, reading: Reading) -> None:
     tally = reading.tally
     begun = [part for part in tally.unresolved if part.begun and part.weight > _UNREAD_MASS]
     if begun and (not reading.has_an_answer or reading.estimate.bound > BOUND_THAT_MATTERS):

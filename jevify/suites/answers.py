@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Literal
 
 from jevify.core.errors import InputError
-from jevify.suites.parsed_rows import Draft
+from jevify.suites.parsed_rows import ParsedRow
 from jevify.suites.settings import columns_keyword
 from jevify.tables.source import TableSource, listed, quoted
 
@@ -59,10 +59,10 @@ def truth(text: str) -> bool | None:
 
 
 def settle_answers(
-    drafts: Sequence[Draft], readings: Sequence[Reading], column: str, source: TableSource
+    rows: Sequence[ParsedRow], readings: Sequence[Reading], column: str, source: TableSource
 ) -> str | None:
-    """Set each draft's gold, and say what the answers were taken for."""
-    answered = [draft for draft in drafts if draft.answer is not None]
+    """Set each row's gold, and say what the answers were taken for."""
+    answered = [row for row in rows if row.answer is not None]
     if not answered:
         return None
     golds = {reading: _golds(answered, reading) for reading in readings}
@@ -72,39 +72,39 @@ def settle_answers(
     if len(amounts) == len(answered):
         golds["amount"], fitting = amounts, ["amount"]
     if not fitting:
-        if all(draft.answer == "-1" for draft in answered):  # A test split that hides its gold.
+        if all(row.answer == "-1" for row in answered):  # A test split that hides its gold.
             return None
         raise _misfit(answered, golds, source)
     chosen = fitting[0]
     for other in fitting[1:] if chosen != "label" else ():
-        for draft, one, two in zip(answered, golds[chosen], golds[other], strict=True):
-            if draft.options[one] != draft.options[two]:
-                raise _ambiguity(draft, fitting, column, source)
-    for draft, gold in zip(answered, golds[chosen], strict=True):
-        draft.gold = gold
+        for row, one, two in zip(answered, golds[chosen], golds[other], strict=True):
+            if row.options[one] != row.options[two]:
+                raise _ambiguity(row, fitting, column, source)
+    for row, gold in zip(answered, golds[chosen], strict=True):
+        row.gold = gold
     return _MEANINGS[chosen]
 
 
-def _golds(drafts: Sequence[Draft], reading: Reading) -> list[int]:
+def _golds(rows: Sequence[ParsedRow], reading: Reading) -> list[int]:
     """The golds under one reading, as far as the first row that it does not fit."""
     golds = []
-    for draft in drafts:
-        gold = _read(draft, reading)
+    for row in rows:
+        gold = _read(row, reading)
         if gold is None:
             break
         golds.append(gold)
     return golds
 
 
-def _read(draft: Draft, reading: Reading) -> int | None:
-    gold = _READERS[reading](draft.answer or "", draft)
-    return gold if gold is not None and 0 <= gold < len(draft.options) else None
+def _read(row: ParsedRow, reading: Reading) -> int | None:
+    gold = _READERS[reading](row.answer or "", row)
+    return gold if gold is not None and 0 <= gold < len(row.options) else None
 
 
-def _by_label(answer: str, draft: Draft) -> int | None:
-    if answer in draft.labels:
-        return draft.labels.index(answer)
-    marks = [mark_of(label) for label in draft.labels]
+def _by_label(answer: str, row: ParsedRow) -> int | None:
+    if answer in row.labels:
+        return row.labels.index(answer)
+    marks = [mark_of(label) for label in row.labels]
     return marks.index(mark_of(answer)) if mark_of(answer) in marks else None
 
 
@@ -117,8 +117,8 @@ def mark_of(text: str) -> str:
     return match[1] if match else folded(text)
 
 
-def _by_text(answer: str, draft: Draft) -> int | None:
-    names = [option.name for option in draft.options]
+def _by_text(answer: str, row: ParsedRow) -> int | None:
+    names = [option.name for option in row.options]
     if answer in names:
         return names.index(answer)
     for simplify in (str.strip, folded, whole_number):
@@ -129,11 +129,11 @@ def _by_text(answer: str, draft: Draft) -> int | None:
     return None
 
 
-def _by_amount(answer: str, draft: Draft) -> int | None:
-    amounts = [_amount(option.name) for option in draft.options]
+def _by_amount(answer: str, row: ParsedRow) -> int | None:
+    amounts = [_amount(option.name) for option in row.options]
     if (wanted := _amount(answer)) is not None and amounts.count(wanted) == 1:
         return amounts.index(wanted)
-    return _by_text(answer, draft)
+    return _by_text(answer, row)
 
 
 def _amount(text: str) -> float | None:
@@ -141,32 +141,32 @@ def _amount(text: str) -> float | None:
     return float(match[0].replace(",", "")) if match else None
 
 
-def _by_letter(answer: str, draft: Draft) -> int | None:
+def _by_letter(answer: str, row: ParsedRow) -> int | None:
     if len(mark := mark_of(answer)) == 1 and "a" <= mark <= "z":
         return ord(mark) - ord("a")
     if match := _MARKED_TEXT.fullmatch(folded(answer)):
         place = ord(match[1]) - ord("a")
-        if place < len(draft.options) and folded(draft.options[place].name) == match[2]:
+        if place < len(row.options) and folded(row.options[place].name) == match[2]:
             return place
     return None
 
 
-def _by_number(answer: str, draft: Draft) -> int | None:
+def _by_number(answer: str, row: ParsedRow) -> int | None:
     number = whole_number(answer)
     return None if number is None else number - 1
 
 
-def _by_truth(answer: str, draft: Draft) -> int | None:
+def _by_truth(answer: str, row: ParsedRow) -> int | None:
     number = whole_number(answer)
     is_yes = bool(number) if number in (0, 1) else truth(answer)
     return None if is_yes is None else 0 if is_yes else 1
 
 
-_READERS: dict[Reading, Callable[[str, Draft], int | None]] = {
+_READERS: dict[Reading, Callable[[str, ParsedRow], int | None]] = {
     "label": _by_label,
     "text": _by_text,
     "letter": _by_letter,
-    "index": lambda answer, draft: whole_number(answer),
+    "index": lambda answer, row: whole_number(answer),
     "number": _by_number,
     "truth": _by_truth,
     "amount": _by_amount,
@@ -174,20 +174,20 @@ _READERS: dict[Reading, Callable[[str, Draft], int | None]] = {
 
 
 def _misfit(
-    drafts: Sequence[Draft], golds: dict[Reading, list[int]], source: TableSource
+    rows: Sequence[ParsedRow], golds: dict[Reading, list[int]], source: TableSource
 ) -> InputError:
     # Blame the row that breaks the reading which most rows follow.
-    sample = drafts[:1000]
-    fits = {r: sum(_read(draft, r) is not None for draft in sample) for r in golds}
+    sample = rows[:1000]
+    fits = {r: sum(_read(row, r) is not None for row in sample) for r in golds}
     usual = max(golds, key=lambda reading: (fits[reading], len(golds[reading])))
-    draft = drafts[len(golds[usual])]
-    names = [option.name for option in draft.options]
+    row = rows[len(golds[usual])]
+    names = [option.name for option in row.options]
     if usual != "text" and (fits[usual] or len(golds) == 1):
         cause = f"is not {_MEANINGS[usual]}" + (", as other answers are" if fits[usual] else "")
     else:
         cause = "names no option"
     return InputError(
-        f"{source.where(draft.line)}: the answer {quoted(draft.answer or '')} {cause}. "
+        f"{source.where(row.line)}: the answer {quoted(row.answer or '')} {cause}. "
         f"The {len(names)} options are {listed(names, 6)}. Correct the answer, "
         'or name another column with `columns={"answer": "NAME"}`. Every row is read, whatever '
         "`limit` is."
@@ -195,15 +195,15 @@ def _misfit(
 
 
 def _ambiguity(
-    draft: Draft, readings: list[Reading], column: str, source: TableSource
+    row: ParsedRow, readings: list[Reading], column: str, source: TableSource
 ) -> InputError:
-    golds = {reading: _read(draft, reading) or 0 for reading in readings}
+    golds = {reading: _read(row, reading) or 0 for reading in readings}
     meanings = " or ".join(
-        f"{_MEANINGS[reading]} ({quoted(draft.options[gold].name)})"
+        f"{_MEANINGS[reading]} ({quoted(row.options[gold].name)})"
         for reading, gold in golds.items()
     )
     choices = " or ".join(columns_keyword(FIELD_OF[reading], column) for reading in golds)
     return InputError(
-        f"{source.where(draft.line)}: the answer {quoted(draft.answer or '')} is ambiguous. "
+        f"{source.where(row.line)}: the answer {quoted(row.answer or '')} is ambiguous. "
         f"It can be {meanings}, and every row fits each. Say which with {choices}."
     )

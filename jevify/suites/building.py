@@ -1,4 +1,4 @@
-"""From the drafts of several files to items with unique ids, and to what is said of them all."""
+"""From the rows of several files to items with unique ids, and to what is said of them all."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from jevify.suites.classes import doubtful_warnings, found_classes, lookalike_wa
 from jevify.suites.column_usage import IGNORED, ColumnUse
 from jevify.suites.items import Item, Suite
 from jevify.suites.parsed_file import FileSummary
-from jevify.suites.parsed_rows import Draft
+from jevify.suites.parsed_rows import ParsedRow
 from jevify.suites.settings import SuiteSettings
 from jevify.tables.names import plain
 from jevify.tables.source import listed, located, quoted
@@ -20,9 +20,9 @@ WARNINGS_OF_A_KIND = 20
 _shared_question = lru_cache(maxsize=1024)(Question)
 
 
-def as_item(draft: Draft, id: str, file: str, prompt: Question | None) -> Item:
-    question = prompt or _shared_question(draft.type, draft.instructions, draft.options)
-    return Item(id, question, draft.gold, draft.state, draft.images, file, draft.group)
+def as_item(row: ParsedRow, id: str, file: str, prompt: Question | None) -> Item:
+    question = prompt or _shared_question(row.type, row.instructions, row.options)
+    return Item(id, question, row.gold, row.state, row.images, file, row.group)
 
 
 class SuiteBuilder:
@@ -46,15 +46,15 @@ class SuiteBuilder:
         path = file.source.path
         return path.name if path.name and self._file_names[path.name] == 1 else str(path)
 
-    def items(self, drafts: list[Draft], file: FileSummary) -> Iterator[Item]:
-        """Empties `drafts`, so that they and the items are never both held."""
+    def items(self, rows: list[ParsedRow], file: FileSummary) -> Iterator[Item]:
+        """Empties `rows`, so that they and the items are never both held."""
         name = self.file_name(file)
-        drafts.reverse()
-        while drafts:
-            draft = drafts.pop()
-            self._rows += draft.starts_row
-            if not draft.fault:
-                yield self._item(draft, file.source.where(draft.line), name)
+        rows.reverse()
+        while rows:
+            row = rows.pop()
+            self._rows += row.starts_row
+            if not row.fault:
+                yield self._item(row, file.source.where(row.line), name)
 
     def suite(self, files: Sequence[FileSummary], items: tuple[Item, ...]) -> Suite:
         """Call it once every file's items have been made."""
@@ -84,12 +84,12 @@ class SuiteBuilder:
         layouts = tuple(file.layout for file in files)
         return Suite(items, tuple(warnings), layouts, columns, tuple(omissions))
 
-    def _item(self, draft: Draft, where: str, file: str) -> Item:
+    def _item(self, row: ParsedRow, where: str, file: str) -> Item:
         # Counting through the suite keeps ids, and so the digest, free of file names.
-        wanted = (draft.id or str(self._rows)) + (f"/{draft.part}" if draft.part else "")
+        wanted = (row.id or str(self._rows)) + (f"/{row.part}" if row.part else "")
         id = self._unique(wanted)
         with located(where):
-            item = as_item(draft, id, file, self._settings.prompt)
+            item = as_item(row, id, file, self._settings.prompt)
         options = item.question.options
         if id != wanted:
             self._note(where, id, "a repeated id", "It was renamed.")
@@ -97,9 +97,9 @@ class SuiteBuilder:
             self._note(where, id, "two options with the same text", "Both are kept.")
         if any(not (o.name.strip() or o.description) for o in options):
             self._note(where, id, "an empty option", "It is kept.")
-        if not (draft.instructions.strip() or draft.state.strip() or draft.images):
+        if not (row.instructions.strip() or row.state.strip() or row.images):
             self._note(where, id, "an empty question", "It is kept.")
-        for name in draft.blanks:
+        for name in row.blanks:
             self._note(where, id, f"an empty {{{name}}}", "It is kept.")
         self._is_bare_yes_or_no &= item.question.type == "noul" and item.gold is None
         return item

@@ -10,7 +10,7 @@ from typing import Any
 from jevify.core.display import shorten
 from jevify.core.errors import InputError
 from jevify.suites.layouts.columns import is_filled
-from jevify.suites.layouts.plan import ColumnRoles
+from jevify.suites.layouts.roles import ColumnRoles
 from jevify.suites.settings import SuiteSettings, columns_keyword, keyword
 from jevify.tables import names
 from jevify.tables.source import Fields, listed, quoted
@@ -46,14 +46,14 @@ class _Tally:
         return self.characters / max(self.filled, 1)
 
 
-class Accounts:
+class ColumnUsage:
     """What each column of a file was used as."""
 
-    def __init__(self, plan: ColumnRoles, columns: Sequence[str], settings: SuiteSettings) -> None:
+    def __init__(self, roles: ColumnRoles, columns: Sequence[str], settings: SuiteSettings) -> None:
         """`settings` are the user's own, without what a published layout adds."""
-        self._plan = plan
+        self._roles = roles
         self._settings = settings
-        self._uses = plan.uses()
+        self._uses = roles.uses()
         # An object of which only a part is used is accounted for part by part.
         paths = [path for path in self._uses if path not in columns]
         paths += [name for name in settings.ignored if name not in columns]
@@ -73,7 +73,7 @@ class Accounts:
             elif is_filled(value):
                 tally = self._tallies.get(name) or self._tallies.setdefault(name, _Tally())
                 tally.example = tally.example or _example(value)
-                if name in self._uses and name not in self._plan.state:
+                if name in self._uses and name not in self._roles.state:
                     self._settled.add(name)
                 tally.filled += 1
                 for text in (value,) if isinstance(value, str) else _texts(value):
@@ -95,9 +95,9 @@ class Accounts:
         options = [name for name in self._unused() if self._is_like_an_option(name)]
         passages = [name for name in self.unused_text() if self._is_like_a_passage(name)]
         if options:
-            self._stop(options, "an option", "options", list(self._plan.option_columns))
+            self._stop(options, "an option", "options", list(self._roles.option_columns))
         if passages:
-            self._stop(passages, "a passage", "state", self._plan.state)
+            self._stop(passages, "a passage", "state", self._roles.state)
 
     def _stop(self, strays: list[str], kind: str, field: str, used: list[str]) -> None:
         together = [name for name in self._tallies if name in (*used, *strays)]
@@ -119,7 +119,7 @@ class Accounts:
         ]
 
     def _is_like_an_option(self, name: str) -> bool:
-        run = self._plan.option_columns or names.option_columns(self._plan.values.values())
+        run = self._roles.option_columns or names.option_columns(self._roles.values.values())
         if not run or "options" in self._settings.columns:
             return False
         order = list(self._tallies)
@@ -128,7 +128,7 @@ class Accounts:
         return is_next if names.is_unnamed(name) else _is_named_like(name, run)
 
     def _is_like_a_passage(self, name: str) -> bool:
-        plan, tally = self._plan, self._tallies[name]
+        roles, tally = self._roles, self._tallies[name]
         if "state" in self._settings.columns:
             return False
         words = [word for word in names.words(name) if not word.isdecimal()]
@@ -136,9 +136,9 @@ class Accounts:
         if last.intersection(names.PASSAGE_WORDS) and not names.is_remark(name):
             # A `context` or a `state` may also be a mere tag.
             return " " in tally.example or not tally.example.isascii()
-        if plan.published.name or self._settings.prompt or self._settings.template:
+        if roles.published.name or self._settings.prompt or self._settings.template:
             return False
-        state = sum(self._tallies[one].length for one in plan.state if one in self._tallies)
+        state = sum(self._tallies[one].length for one in roles.state if one in self._tallies)
         is_long = tally.length > max(PASSAGE_CHARACTERS, state)
         return is_long and not names.is_remark(name) and not tally.example.startswith("http")
 

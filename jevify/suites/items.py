@@ -40,7 +40,7 @@ class Item:
 class Suite:
     """The items of some files. `layouts` says, a line for each file, how it was understood.
 
-    `columns` accounts for every column. `omissions` repeats those of the warnings that name
+    `columns` usage for every column. `omissions` repeats those of the warnings that name
     something in a file which no item holds.
     """
 

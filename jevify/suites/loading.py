@@ -15,7 +15,7 @@ from jevify.core.questions import as_text
 from jevify.suites.building import SuiteBuilder
 from jevify.suites.given_options import Options, OptionsFile, given_options
 from jevify.suites.items import Item, Suite, check_items
-from jevify.suites.parsed_file import DraftedFile
+from jevify.suites.parsed_file import ParsedFile
 from jevify.suites.settings import SuiteSettings
 from jevify.suites.template import ItemTemplate
 from jevify.tables.content import MAX_FILE_BYTES
@@ -139,11 +139,11 @@ def _opened(paths: Sequence[Path], settings: SuiteSettings) -> Iterable[TableSou
 
 
 def _read(sources: Iterable[TableSource], settings: SuiteSettings, warnings: list[str]) -> Suite:
-    files = list(map(partial(DraftedFile.read, given=settings), sources))
+    files = list(map(partial(ParsedFile.read, given=settings), sources))
     answers = Counter(answer for file in files for answer in file.class_answers())
     builder = SuiteBuilder(settings, [file.source.path for file in files], answers)
     summaries = [file.settle(builder.classes) for file in files]
     pairs = zip(files, summaries, strict=True)
-    items = tuple(item for file, summary in pairs for item in builder.items(file.drafts, summary))
+    items = tuple(item for file, summary in pairs for item in builder.items(file.rows, summary))
     suite = builder.suite(summaries, items)
     return replace(suite, warnings=(*warnings, *suite.warnings))

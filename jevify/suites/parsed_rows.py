@@ -10,7 +10,7 @@ YES_NO = (Option("yes"), Option("no"))
 
 
 @dataclass(slots=True)
-class Draft:
+class ParsedRow:
     """`answer` is the gold as written, and `labels` are the row's own keys for its options."""
 
     line: int

@@ -28,7 +28,7 @@ _FORMULA_TAGS = (b"</f>", b":f>")
 
 
 @dataclass
-class _Survey:
+class _SheetScan:
     """What openpyxl does not tell of a sheet that it streams."""
 
     heights: dict[str, int] = field(default_factory=dict)  # of merged cells, by coordinate
@@ -40,7 +40,7 @@ def xlsx_sheets(path: Path, data: bytes, archive: zipfile.ZipFile) -> list[Sheet
     import xlfmt  # noqa: F401 (so that its absence is told now)
 
     parts = [name for name in archive.namelist() if name.endswith(".xml")]
-    surveys = {name: _survey(path, len(data), archive, name) for name in parts}
+    scans = {name: _scan(path, len(data), archive, name) for name in parts}
     # Scripts that cannot compute a formula save 0 for it, and ask Excel to compute them all.
     is_uncomputed = "xl/workbook.xml" in parts and (
         b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
@@ -48,27 +48,27 @@ def xlsx_sheets(path: Path, data: bytes, archive: zipfile.ZipFile) -> list[Sheet
     load = partial(openpyxl.load_workbook, read_only=True, keep_links=False)
     with warnings.catch_warnings(action="ignore"):
         book = load(io.BytesIO(data), data_only=True)
-        has_formulas = any(survey.has_formulas for survey in surveys.values())
+        has_formulas = any(scan.has_formulas for scan in scans.values())
         formulas = load(io.BytesIO(data)) if has_formulas else book
     sheets = []
     for sheet in book.worksheets:
-        survey = surveys[sheet._worksheet_path]
-        twin = formulas[sheet.title] if survey.has_formulas else None
-        rows = partial(_rows, path, sheet, twin, survey.heights, is_uncomputed)
+        scan = scans[sheet._worksheet_path]
+        twin = formulas[sheet.title] if scan.has_formulas else None
+        rows = partial(_rows, path, sheet, twin, scan.heights, is_uncomputed)
         sheets.append(Sheet(sheet.title, sheet.sheet_state == "visible", rows))
     return sheets
 
 
-def _survey(path: Path, file_bytes: int, archive: zipfile.ZipFile, name: str) -> _Survey:
-    survey, rows, cells = _Survey(), 0, 0
+def _scan(path: Path, file_bytes: int, archive: zipfile.ZipFile, name: str) -> _SheetScan:
+    scan, rows, cells = _SheetScan(), 0, 0
     for block in xml_blocks(archive, name) if "calcChain" not in name else ():
         rows += block.count(b"</c></row>")
         cells += sum(map(block.count, _CELL_TAGS))
         check_counts(path, rows, cells, file_bytes)
-        survey.has_formulas |= any(tag in block for tag in _FORMULA_TAGS)
+        scan.has_formulas |= any(tag in block for tag in _FORMULA_TAGS)
         for corner, top, bottom in _MERGE.findall(block):
-            survey.heights[corner.decode()] = int(bottom) - int(top) + 1
-    return survey
+            scan.heights[corner.decode()] = int(bottom) - int(top) + 1
+    return scan
 
 
 def _rows(

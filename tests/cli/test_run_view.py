@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
-from jevify.cli.run_view import show_comparison, show_figures
+from jevify.cli.run_view import show_comparison, show_metrics
 from jevify.runs import compare, summarize
 from tests.runs.run_builders import answered, failed, random_results, run_of
 
@@ -23,7 +23,7 @@ def printed(show, value, width=80):
 
 
 def figures_of(run):
-    return " ".join(printed(show_figures, summarize(run)).split())
+    return " ".join(printed(show_metrics, summarize(run)).split())
 
 
 def test_figures_come_with_their_baselines_and_cautions():
@@ -48,7 +48,7 @@ def test_no_accuracy_is_shown_where_nothing_is_scored(results):
 
 def test_many_classes_and_groups_fit_on_a_screen():
     results = [replace(each, group=str(each.gold)) for each in random_results(0, classes=77)]
-    text = printed(show_figures, summarize(run_of(results)))
+    text = printed(show_metrics, summarize(run_of(results)))
     assert "The lowest 12 of 77" in text
     assert len(text.splitlines()) < 35
 
@@ -58,7 +58,7 @@ def test_users_text_stays_text():
     a = run_of([answered(AWKWARD, group=AWKWARD, **fields), answered(2)], model=AWKWARD)
     b = run_of([answered(AWKWARD, 0, (0.1, 0.9), **fields)])
     for text, times in (
-        (printed(show_figures, summarize(a), 200), 2),
+        (printed(show_metrics, summarize(a), 200), 2),
         (printed(show_comparison, compare(a, b), 200), 8),
     ):
         assert "\x1b" not in text
@@ -80,7 +80,7 @@ def test_a_reranker_with_many_queries_fits_on_a_screen_and_names_short_groups():
         for index, each in enumerate(random_results(0, 2000, 2))
     ]
     run = run_of([*results, failed("x", group="query 0"), failed("y", group="query 0")])
-    text = printed(show_figures, summarize(replace(run, unfinished=1)))
+    text = printed(show_metrics, summarize(replace(run, unfinished=1)))
     for phrase in ("AUROC", "nDCG@10", "over 500 groups", "The lowest 12 of 500", "Precision"):
         assert phrase in text
     assert "1 group had a failed item: ranked on fewer candidates" in text

@@ -34,4 +34,4 @@ def test_a_reranker_with_low_label_mass(cli, probed):
     assert ran.err.count("Low label mass") == again.err.count("Warning: Low label mass") == 1
     page = Path("run/report.html").read_text(encoding="utf-8")
     assert page.index("Low label mass") < page.index("<dt>Accuracy") < page.index("<dt>nDCG@10")
-    assert "<h2>Figures by class" in page
+    assert "<h2>Metrics by class" in page

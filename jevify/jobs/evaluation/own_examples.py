@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from jevify.core.custom_prompt import EXAMPLES, OwnPrompt, fill
+from jevify.core.custom_prompt import EXAMPLES, CustomPrompt, fill
 from jevify.core.errors import InputError
 from jevify.core.progress import Progress
 from jevify.core.questions import Question
@@ -67,12 +67,12 @@ def with_examples(
     return filled
 
 
-def written_example(own: OwnPrompt, state: str, answer: str) -> str:
+def written_example(own: CustomPrompt, state: str, answer: str) -> str:
     return fill(own.example, json.loads(state) | {ANSWER: answer})
 
 
 def _written(
-    own: OwnPrompt, examples: Sequence[Item], shots: int, seed: int | None
+    own: CustomPrompt, examples: Sequence[Item], shots: int, seed: int | None
 ) -> list[tuple[dict[str, str], str]]:
     """Each example's values and its text, those to show first."""
     found = []

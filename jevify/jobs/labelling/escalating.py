@@ -7,7 +7,7 @@ from math import isfinite
 from jevify.core.progress import Progress
 from jevify.jobs.labelling import cascade
 from jevify.jobs.labelling.answers import Answers, Mark
-from jevify.jobs.labelling.scan import Survey
+from jevify.jobs.labelling.scan import TableScan
 
 Wants = Callable[[str, int], bool]
 
@@ -28,14 +28,14 @@ def escalate(
     second: Mapping[str, Answers],
     ask_second: Callable[[Wants], None],
     requests_each: Callable[[str], int],
-    survey: Survey,
+    scan: TableScan,
     agree: float,
     seed: int,
     progress: Progress,
 ) -> dict[str, Escalation]:
     """Changes `first`. The promise holds for all the questions together."""
-    rows, subjects, risk = len(survey.askable), survey.subjects, cascade.RISK / len(first)
-    sample = survey.draw(cascade.sample_size(rows, agree, risk), "escalate", seed)
+    rows, subjects, risk = len(scan.askable), scan.subjects, cascade.RISK / len(first)
+    sample = scan.draw(cascade.sample_size(rows, agree, risk), "escalate", seed)
     # A row that repeats a sampled one has its answer for nothing.
     sampled = {subjects[place] for place in sample}
     progress.say(f"Asking the second recipe about a random {len(sample):,} of {rows:,} rows.")
@@ -43,7 +43,7 @@ def escalate(
     found, needed = {}, {}
     for id, own in first.items():
         differing = [p for p in sample if not own.top(p) or own.top(p) != second[id].top(p)]
-        sureness = {place: _sureness(own, place) for place in survey.askable}
+        sureness = {place: _sureness(own, place) for place in scan.askable}
         bar = cascade.threshold(
             map(sureness.__getitem__, differing), rows, len(sample), agree, risk
         )

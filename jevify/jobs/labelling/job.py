@@ -31,7 +31,7 @@ from jevify.prompting.rotations import shifts
 from jevify.runs.metrics import credit
 from jevify.runs.phrases import vote_caution
 from jevify.runs.publishing import DryRun
-from jevify.runs.votes import VoteFigures, vote_figures
+from jevify.runs.votes import VoteMetrics, vote_metrics
 from jevify.session import Session
 from jevify.suites import Item, select
 from jevify.tables.frames import with_columns
@@ -64,9 +64,9 @@ def label_table(
         answerers = []
         for session in recipes.sessions:
             stack.callback(lambda one: blocking.wait(one.close()), session)
-            survey = plan.survey
+            scan = plan.scan
             prompter = RowPrompter(
-                plan.questions, session.setups, plan.shown, plan.choosers, survey.digests
+                plan.questions, session.setups, plan.shown, plan.choosers, scan.digests
             )
             answerers.append(Answerer(session, prompter, opened, progress))
         if dry_run:
@@ -90,13 +90,13 @@ class LabelJob:
 
     def __init__(self, plan: Plan, recipes: Recipes, progress: Progress) -> None:
         self._plan, self._recipes, self._progress = plan, recipes, progress
-        self._survey = survey = plan.survey
-        self._answers = self._blank_answers(survey.rows)
+        self._scan = scan = plan.scan
+        self._answers = self._blank_answers(scan.rows)
         for own in self._answers.values():
-            own.failures |= survey.unasked
+            own.failures |= scan.unasked
         self._tasks: list[Task] = []
         self._escalations: dict[str, Escalation] = {}
-        self._votes: dict[str, VoteFigures | None] = {}
+        self._votes: dict[str, VoteMetrics | None] = {}
         self._marks = {id: self._marks_shown(id) for id in plan.questions}
         by = recipes.names if recipes.sessions[1:] else ()
         self._added: list[NewColumn] = [
@@ -108,8 +108,8 @@ class LabelJob:
         check_new_names(plan.table, names, plan.rewritten)
         check_none_stale(plan.rewritten, names)
         if plan.output:
-            plan.output.check_size(survey.rows, len(names) - len(plan.rewritten))
-        items = [Item(id, one, None, "", survey.most_images) for id, one in plan.questions.items()]
+            plan.output.check_size(scan.rows, len(names) - len(plan.rewritten))
+        items = [Item(id, one, None, "", scan.most_images) for id, one in plan.questions.items()]
         for session in recipes.sessions:
             check_plan(session, items, progress, "labels", pack=False)
 
@@ -124,25 +124,25 @@ class LabelJob:
         )
         return Labelling(
             model=session.model,
-            rows=self._survey.rows,
+            rows=self._scan.rows,
             reused=task.reused,
             dry_run=DryRun(count, count * requests_a_reading(session), prompts),
             warnings=tuple(self._progress.warnings),
         )
 
     def answer(self, first: Answerer, second: Answerer | None = None) -> None:
-        images = bool(self._survey.most_images)
+        images = bool(self._scan.most_images)
         first.answer(self._task(self._answers), images=images)
         self._votes = {id: self._try_the_vote(id, first) for id in self._answers}
         if second is None:
             return
-        theirs = self._blank_answers(self._survey.rows)
+        theirs = self._blank_answers(self._scan.rows)
         self._escalations = escalate(
             self._answers,
             theirs,
             lambda wants: second.answer(self._task(theirs, wants), images=images),
             lambda id: second.prompter.orders(id) * requests_a_reading(second.session),
-            self._survey,
+            self._scan,
             self._recipes.agree,
             self._plan.seed,
             self._progress,
@@ -163,11 +163,11 @@ class LabelJob:
         frame = self._plan.table.frame
         return Labelling(
             model=self._recipes.sessions[0].model,
-            rows=self._survey.rows,
+            rows=self._scan.rows,
             asked=sum(task.asked for task in self._tasks),
             reused=sum(task.reused for task in self._tasks),
             failed=len(failures),
-            empty=sum(not one.exit_code for one in self._survey.unasked.values()),
+            empty=sum(not one.exit_code for one in self._scan.unasked.values()),
             escalated=len({p for own in answers.values() for p in own.marked(Mark.ESCALATED)}),
             requests_saved=sum(one.requests_saved for one in escalations) if escalations else None,
             shown=tuple(self._plan.shown.names),
@@ -188,14 +188,14 @@ class LabelJob:
     def _write_review(self, out: Path, count: int | None) -> Iterator[str]:
         plan, warn = self._plan, self._progress.warn
         if count:
-            about = plan.shown, plan.survey, plan.questions, self._answers, self._added
+            about = plan.shown, plan.scan, plan.questions, self._answers, self._added
             yield from map(str, write_review(out, count, plan.seed, *about, warn))
 
     def _blank_answers(self, rows: int) -> dict[str, Answers]:
         return {id: Answers(names, rows) for id, names in self._plan.options.items()}
 
     def _task(self, answers: Mapping[str, Answers], wants: Wants = lambda *_: True) -> Task:
-        self._tasks.append(Task(self._plan.shown.subjects, answers, self._survey.golds, wants))
+        self._tasks.append(Task(self._plan.shown.subjects, answers, self._scan.golds, wants))
         return self._tasks[-1]
 
     def _marks_shown(self, id: str) -> list[Mark]:
@@ -206,32 +206,32 @@ class LabelJob:
         has_orders = is_rotated or bool(self._plan.shown.pair)
         return [Mark.ABSTAINED] * has_threshold + [Mark.FLIPPED] * has_orders
 
-    def _try_the_vote(self, id: str, answerer: Answerer) -> VoteFigures | None:
+    def _try_the_vote(self, id: str, answerer: Answerer) -> VoteMetrics | None:
         """On the gold rows. With too few, on some examples, none of which is shown itself."""
         if not isinstance(self._plan.choosers.get(id), Neighbours):
             return None
         own = self._answers[id]
         if len(own.trials) < shares.FEWEST_GOLDS:
             fewest, most = _EXAMPLES_TRIED
-            limit = min(max(self._survey.rows, fewest), most)
+            limit = min(max(self._scan.rows, fewest), most)
             tried = select(self._plan.pools[id], limit=limit, seed=self._plan.seed)
             golds = {place: item.gold or 0 for place, item in enumerate(tried)}
             subjects = [Subject(self._plan.shown.completed(item.state)) for item in tried]
             own = Answers(own.names, len(tried))
             answerer.answer(Task(lambda: subjects, {id: own}, {id: golds}), images=False)
-        return vote_figures(own.trials.values())
+        return vote_metrics(own.trials.values())
 
     def _golds(self, id: str) -> Mapping[int, int]:
-        golds = self._survey.golds.get(id, {})
+        golds = self._scan.golds.get(id, {})
         return golds if len(golds) >= shares.FEWEST_GOLDS else {}
 
     def _shares(self, id: str, own: Answers) -> dict[str, shares.Share]:
-        rows, golds = len(self._survey.askable), self._golds(id)
+        rows, golds = len(self._scan.askable), self._golds(id)
         found = shares.true_shares(own, rows, golds) if golds else shares.model_shares(own)
         return dict(zip(own.names, found, strict=True))
 
     def _findings(self, id: str, own: Answers) -> Findings:
-        golds, answered = self._survey.golds.get(id, {}), own.count(Mark.ANSWERED)
+        golds, answered = self._scan.golds.get(id, {}), own.count(Mark.ANSWERED)
         credits = [credit(own.probabilities(p), gold) for p, gold in golds.items() if own.top(p)]
         counts = {mark: own.count(mark) for mark in self._marks[id]}
         grades = grades_of(self._plan.questions[id])
@@ -261,11 +261,11 @@ class LabelJob:
         if any(session.record.rung == "native" for session in self._recipes.sessions):
             yield "The server worded the prompts itself, and no row was verified."
         if golds := self._golds(id):
-            if shares.looks_chosen(own, self._survey.askable, golds):
+            if shares.looks_chosen(own, self._scan.askable, golds):
                 yield (
                     "The gold rows do not look like a random sample, and the shares hold only if "
                     "they are one. `review` draws one."
                 )
-        elif self._survey.golds.get(id):
+        elif self._scan.golds.get(id):
             yield f"True shares need {shares.FEWEST_GOLDS} gold rows, so these are the model's."
         yield from vote_caution(self._votes[id])

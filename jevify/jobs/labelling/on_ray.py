@@ -41,7 +41,7 @@ class CorpusJob(LabelJob):
         progress: Progress,
     ) -> None:
         self._corpus, self._stores, self._folder, self._actors = plan, stores, folder, actors
-        self._most_parts = len(plan.files) - 1 + ceil(plan.survey.rows / corpus.FEWEST_ROWS)
+        self._most_parts = len(plan.files) - 1 + ceil(plan.scan.rows / corpus.FEWEST_ROWS)
         self._starts: list[int] = []
         super().__init__(plan, recipes, progress)
         if folder:
@@ -59,7 +59,7 @@ class CorpusJob(LabelJob):
         """Fill in the task's answers. Returns the requests that it took."""
         plan, is_table = self._corpus, task in self._tasks
         subjects = [] if is_table else list(task.subjects())
-        rows = self._survey.rows if is_table else len(subjects)
+        rows = self._scan.rows if is_table else len(subjects)
         wanted = {
             id: bytes(own.is_open(place) and task.wants(id, place) for place in range(rows))
             for id, own in task.answers.items()
@@ -105,14 +105,14 @@ class CorpusJob(LabelJob):
 
     def _each_row_once(self, parts: Iterable[AnsweredPart]) -> Iterator[AnsweredPart]:
         ends: dict[int, int] = {}
-        with self._progress.counting(self._survey.rows) as advance:
+        with self._progress.counting(self._scan.rows) as advance:
             for part in (part for part in parts if part.start not in ends):
                 ends[part.start] = part.start + part.rows
                 for _ in range(part.rows):
                     advance(None)
                 yield part
         self._starts = sorted(ends)
-        if [*self._starts, self._survey.rows] != [0, *map(ends.get, self._starts)]:
+        if [*self._starts, self._scan.rows] != [0, *map(ends.get, self._starts)]:
             raise InputError(
                 "The files changed while they were being labelled, so nothing was written. "
                 "Run it again: the answers are kept."
@@ -135,7 +135,7 @@ class _PoolAnswerer(Answerer):
     ) -> None:
         self.session, self.requests = session, 0
         self.prompter = RowPrompter(
-            plan.questions, session.setups, plan.shown, plan.choosers, plan.survey.digests
+            plan.questions, session.setups, plan.shown, plan.choosers, plan.scan.digests
         )
         self._job, self._settings = job, settings
 

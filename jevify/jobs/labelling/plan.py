@@ -13,7 +13,7 @@ from jevify.core.questions import Option, Question
 from jevify.jobs.labelling.earlier import columns_to_rewrite
 from jevify.jobs.labelling.gold import ONE_QUESTION, GoldReader, gold_columns, gold_name
 from jevify.jobs.labelling.review import read_review
-from jevify.jobs.labelling.scan import Survey
+from jevify.jobs.labelling.scan import TableScan
 from jevify.jobs.labelling.shown import ShownColumns, Subject
 from jevify.pipeline.examples import Chooser, FixedExamples, answer_columns, read_examples
 from jevify.pipeline.nearest import Neighbours
@@ -78,17 +78,17 @@ class Plan:
         self.choosers = {id: self._chooser(pool) for id, pool in self.pools.items()}
         readers = {id: GoldReader(column, self.options[id]) for id, column in golds.items()}
         self.example_texts = {plain(item.state) for pool in self.pools.values() for item in pool}
-        self.survey = self._take_survey(readers)
+        self.scan = self._take_survey(readers)
         if chosen.gold:
-            read_review(chosen.gold, self.survey, self.questions, self.options, progress.warn)
+            read_review(chosen.gold, self.scan, self.questions, self.options, progress.warn)
         self._tell()
 
-    def _take_survey(self, readers: Mapping[str, GoldReader]) -> Survey:
+    def _take_survey(self, readers: Mapping[str, GoldReader]) -> TableScan:
         check = self.output.check if self.output else lambda *_: None
-        survey = Survey(self.table, self.shown, readers, check)
-        if not survey.askable:
-            raise survey.nothing_to_ask(self.shown)
-        return survey
+        scan = TableScan(self.table, self.shown, readers, check)
+        if not scan.askable:
+            raise scan.nothing_to_ask(self.shown)
+        return scan
 
     def _count_overlap(self) -> int:
         return count_known(self.shown, self.example_texts)
@@ -141,7 +141,7 @@ class Plan:
                 'Choose with `columns={"state": "NAME,NAME"}`.'
             )
         if overlap := self._count_overlap():
-            progress.warn(overlap_warning(overlap, self.survey.rows))
+            progress.warn(overlap_warning(overlap, self.scan.rows))
 
 
 def count_known(shown: ShownColumns, example_texts: set[str]) -> int:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from jevify.core.progress import Progress
 from jevify.jobs.labelling.gold import GoldReader
 from jevify.jobs.labelling.plan import LabelOptions, Plan, count_known
-from jevify.jobs.labelling.scan import Survey
+from jevify.jobs.labelling.scan import TableScan
 from jevify.jobs.labelling.shown import ShownColumns
 from jevify.pipeline.cluster.pool import each_in_a_task
 from jevify.tables.parts import TableFile
@@ -26,13 +26,13 @@ def on_table(shown: ShownColumns, table: Table) -> ShownColumns:
 
 
 class _FileSurvey(NamedTuple):
-    survey: Survey
+    scan: TableScan
     empty: int
     known: int  # rows that are also among the examples
 
 
 class CorpusPlan(Plan):
-    """Unless `by_row` turns out true, the survey holds nothing that grows with the table."""
+    """Unless `by_row` turns out true, the scan holds nothing that grows with the table."""
 
     def __init__(
         self,
@@ -48,12 +48,12 @@ class CorpusPlan(Plan):
         self.empty = self._known = 0
         super().__init__(table, output, chosen, progress)
 
-    def _take_survey(self, readers: Mapping[str, GoldReader]) -> Survey:
+    def _take_survey(self, readers: Mapping[str, GoldReader]) -> TableScan:
         self.by_row |= bool(readers)
         output = self.output and Output(self.output.path, Table([]))
         shown = on_table(self.shown, Table([]))
-        work = partial(_survey, shown, readers, output, self.example_texts, self.by_row)
-        whole = Survey(Table([]), shown, readers, lambda *_: None)
+        work = partial(_scan, shown, readers, output, self.example_texts, self.by_row)
+        whole = TableScan(Table([]), shown, readers, lambda *_: None)
         for at, (own, empty, known) in enumerate(each_in_a_task(work, self.files)):
             start = whole.rows
             self.files[at] = replace(self.files[at], start=start)
@@ -74,7 +74,7 @@ class CorpusPlan(Plan):
         return self._known
 
 
-def _survey(
+def _scan(
     shown: ShownColumns,
     readers: Mapping[str, GoldReader],
     output: Output | None,
@@ -83,9 +83,9 @@ def _survey(
     file: TableFile,
 ) -> _FileSurvey:
     shown = on_table(shown, Table([file.source()]))
-    survey = Survey(shown.table, shown, readers, output.check if output else lambda *_: None)
-    empty = sum(not why.exit_code for why in survey.unasked.values())
+    scan = TableScan(shown.table, shown, readers, output.check if output else lambda *_: None)
+    empty = sum(not why.exit_code for why in scan.unasked.values())
     if not by_row:
-        survey.subjects, survey.askable = array("Q"), array("L")
-        survey.unasked = {place: why for place, why in survey.unasked.items() if why.exit_code}
-    return _FileSurvey(survey, empty, count_known(shown, example_texts))
+        scan.subjects, scan.askable = array("Q"), array("L")
+        scan.unasked = {place: why for place, why in scan.unasked.items() if why.exit_code}
+    return _FileSurvey(scan, empty, count_known(shown, example_texts))

@@ -13,7 +13,7 @@ from jevify.core.progress import Progress
 from jevify.core.questions import Question, grades_of
 from jevify.jobs.labelling.answers import Answers, Failure, Mark, NewColumn
 from jevify.jobs.labelling.ray_scan import on_table
-from jevify.jobs.labelling.scan import Digests, Survey, digest_of
+from jevify.jobs.labelling.scan import Digests, TableScan, digest_of
 from jevify.jobs.labelling.shown import ShownColumns, Subject
 from jevify.pipeline.examples import Chooser
 from jevify.pipeline.planning import RowPrompter
@@ -64,7 +64,7 @@ class PartAnswerer:
         if isinstance(part, list):
             return self._answer(part, {}, 0, job.stores / f"v{VERSION}-examples.sqlite")
         shown = on_table(job.shown, part.table())
-        unasked = Survey(shown.table, shown, {}, lambda *_: None).unasked
+        unasked = TableScan(shown.table, shown, {}, lambda *_: None).unasked
         start = part.file.start + part.start
         done = self._answer(list(shown.subjects()), unasked, start, store_of(job.stores, part))
         if job.output:

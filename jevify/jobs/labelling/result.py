@@ -7,7 +7,7 @@ from jevify.jobs.labelling.escalating import Escalation
 from jevify.jobs.labelling.shares import Share
 from jevify.runs.publishing import DryRun
 from jevify.runs.summary import as_json
-from jevify.runs.votes import VoteFigures
+from jevify.runs.votes import VoteMetrics
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +21,7 @@ class Findings:
     mean_score: float | None  # the mean of ID_score, which is the model's
     abstained: int | None
     flip_rate: float | None  # how often the order of the options changed the answer
-    nearest: VoteFigures | None  # on the gold rows, or else on some of the examples
+    nearest: VoteMetrics | None  # on the gold rows, or else on some of the examples
     escalation: Escalation | None
 
 

@@ -9,7 +9,7 @@ from jevify.core.files import Warn
 from jevify.core.questions import Question
 from jevify.jobs.labelling.answers import Answers, Mark, NewColumn
 from jevify.jobs.labelling.gold import GoldReader, gold_name
-from jevify.jobs.labelling.scan import Survey, digest_of
+from jevify.jobs.labelling.scan import TableScan, digest_of
 from jevify.jobs.labelling.shown import ShownColumns
 from jevify.suites.layouts.columns import Columns, is_filled, value_at
 from jevify.tables.names import plain
@@ -34,7 +34,7 @@ def write_review(
     count: int,
     seed: int,
     shown: ShownColumns,
-    survey: Survey,
+    scan: TableScan,
     questions: Mapping[str, Question],
     answers: Mapping[str, Answers],
     added: Sequence[NewColumn],
@@ -42,7 +42,7 @@ def write_review(
 ) -> list[Path]:
     """The sample shows no answers, which would sway whoever fills it in."""
     review, unsure = review_paths(out)
-    sample, keys = survey.draw(count, "review", seed), survey.keys()
+    sample, keys = scan.draw(count, "review", seed), scan.keys()
 
     asked = ".".join(map(_digest, questions.values()))
 
@@ -60,8 +60,8 @@ def write_review(
 
     def to_fill(place: int) -> Fields:
         golds = {
-            gold_name(id): own.names[survey.golds[id][place]]
-            if place in survey.golds.get(id, ())
+            gold_name(id): own.names[scan.golds[id][place]]
+            if place in scan.golds.get(id, ())
             else None
             for id, own in answers.items()
         }
@@ -83,12 +83,12 @@ def write_review(
 
 def read_review(
     path: Path,
-    survey: Survey,
+    scan: TableScan,
     questions: Mapping[str, Question],
     options: Mapping[str, Sequence[str]],
     warn: Warn,
 ) -> None:
-    """Add a filled-in sample's golds to the survey's."""
+    """Add a filled-in sample's golds to the scan's."""
     source = _open(path)
     find = Columns(source.find_columns(), {}).find
     columns = {id: column for id in options if (column := find(gold_name(id)))}
@@ -98,7 +98,7 @@ def read_review(
             "Give `gold` the sample that `review` wrote."
         )
     readers = {id: GoldReader(column, options[id]) for id, column in columns.items()}
-    places = {key: place for place, key in survey.keys().items()}
+    places = {key: place for place, key in scan.keys().items()}
     lost, filled, sizes, asked = 0, 0, set(), ""
     for row in source.rows():
         version, key, size, asked = [*str(row.shown.get(key_column)).split(":"), "", "", ""][:4]
@@ -108,7 +108,7 @@ def read_review(
         lost += key not in places
         for id, reader in readers.items():
             if (gold := reader.read(source, row)) is not None and key in places:
-                survey.golds.setdefault(id, {})[places[key]] = gold
+                scan.golds.setdefault(id, {})[places[key]] = gold
                 filled += 1
     if asked and (others := [id for id in columns if _digest(questions[id]) not in asked]):
         warn(

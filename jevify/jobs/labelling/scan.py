@@ -34,7 +34,7 @@ class Digests:
         return digest_of(subject.state, images, subject.pair)
 
 
-class Survey:
+class TableScan:
     """Which rows can be asked, which repeat one another, and their golds."""
 
     def __init__(

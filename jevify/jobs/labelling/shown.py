@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from jevify.core.custom_prompt import OwnPrompt, no_value
+from jevify.core.custom_prompt import CustomPrompt, no_value
 from jevify.core.errors import InputError
 from jevify.core.questions import as_text
 from jevify.jobs.labelling.answers import NOT_ASKED, Failure
@@ -40,7 +40,7 @@ class ShownColumns:
         table: Table,
         mapping: Mapping[str, str],
         hidden: Sequence[str],
-        own: OwnPrompt | None = None,
+        own: CustomPrompt | None = None,
         constants: Mapping[str, str] | None = None,
     ) -> None:
         self.table, self._own, self._constants = table, own, constants or {}
@@ -109,7 +109,7 @@ class ShownColumns:
         columns.reserve(state)
         return state
 
-    def _find_values(self, own: OwnPrompt, columns: Columns) -> dict[str, str]:
+    def _find_values(self, own: CustomPrompt, columns: Columns) -> dict[str, str]:
         values = {}
         for name in (name for name in own.names if name not in self._constants):
             # In `columns`, `answer` is always the gold.

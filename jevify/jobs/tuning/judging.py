@@ -1,4 +1,4 @@
-"""Figures, with 95% intervals, for rows that nothing was fitted on."""
+"""Metrics, with 95% intervals, for rows that nothing was fitted on."""
 
 import random
 from collections import defaultdict

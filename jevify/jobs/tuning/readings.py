@@ -13,7 +13,7 @@ from jevify.pipeline.stores.tuning_journal import KeptReading, Key
 from jevify.prompting.labels import choose_labels
 from jevify.prompting.rotations import rotated, shifts
 from jevify.prompting.wording import Style
-from jevify.reading.adjusting import Turn
+from jevify.reading.adjusting import RotatedReading
 from jevify.session import CheckedRun, Done, Outcome, Session
 
 
@@ -53,7 +53,7 @@ class Readings:
                     await self._ask(style, missing, advance)
         return [case for case in cases if self.failure(style, case, rotations) is None]
 
-    def turns(self, style: Style, case: Case, rotations: int = 1) -> list[Turn]:
+    def turns(self, style: Style, case: Case, rotations: int = 1) -> list[RotatedReading]:
         return [self._entries[key].turn for key in _keys(style, case, rotations)]
 
     def failure(self, style: Style, case: Case, rotations: int = 1) -> JevifyError | None:
@@ -79,7 +79,9 @@ class Readings:
             key, outcome = keys[int(done.item.id)], done.outcome
             advance(None)
             if isinstance(outcome, Outcome):
-                turn = Turn(key.shift, outcome.estimate, outcome.answer.labels == "letters")
+                turn = RotatedReading(
+                    key.shift, outcome.estimate, outcome.answer.labels == "letters"
+                )
                 self._entries[key] = KeptReading(key, turn, outcome.readings[0].tally.mass)
                 return self._entries[key]
             assert isinstance(outcome, JevifyError)

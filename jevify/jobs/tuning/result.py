@@ -32,7 +32,7 @@ class TuningResult:
     log_loss_change: tuple[float, Interval] | None
     is_worse: bool  # clearly so, on the held-out rows
     max_error: float | None
-    has_own_prompt: bool
+    has_custom_prompt: bool
     notes: list[str]
     recipe: Path = Path()
     requests: int = 0

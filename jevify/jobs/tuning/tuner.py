@@ -116,7 +116,7 @@ class Tuner:
             log_loss_change=judging.loss_change(judged, before, after) if before else None,
             is_worse=before is not None and judging.is_clearly_worse(judged, before, after),
             max_error=self._chosen.max_error,
-            has_own_prompt=bool(self._questions[0].prompt),
+            has_custom_prompt=bool(self._questions[0].prompt),
             notes=self._notes,
         )
 

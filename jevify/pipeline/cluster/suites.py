@@ -14,29 +14,29 @@ from jevify.core.questions import Option, Question
 from jevify.pipeline.cluster.pool import each_in_a_task, fetch, stored_by_tasks
 from jevify.suites import Item, Suite
 from jevify.suites.building import SuiteBuilder, as_item
-from jevify.suites.parsed_file import DraftedFile
+from jevify.suites.parsed_file import ParsedFile
 from jevify.suites.selection import RemoteItems
 from jevify.suites.settings import SuiteSettings
 from jevify.tables.locations import Location
 from jevify.tables.remote_files import open_table_file
 
-_DRAFTS_A_BLOCK = 1000
+_ROWS_A_BLOCK = 1000
 
 
 @dataclass(frozen=True)
 class _Block:
-    """Those of a stored list of drafts that lie at `places`."""
+    """Those of a stored list of rows that lie at `places`."""
 
-    drafts: Any  # Ray's reference
+    rows: Any  # Ray's reference
     places: Sequence[int]
     ids: Sequence[str]
     file: str
     prompt: Question | None
 
     def items(self) -> Iterator[Item]:
-        drafts = fetch(self.drafts)
+        rows = fetch(self.rows)
         for place, id in zip(self.places, self.ids, strict=True):
-            yield as_item(drafts[place], id, self.file, self.prompt)
+            yield as_item(rows[place], id, self.file, self.prompt)
 
     def take(self, wanted: Sequence[int]) -> "_Block":
         if len(wanted) == len(self.ids) and wanted == sorted(wanted):
@@ -75,31 +75,31 @@ def read_on_ray(named: Mapping[Location, Path], settings: SuiteSettings) -> Suit
     answers = sum(each_in_a_task(partial(_class_answers, settings), files), Counter[str]())
     builder = SuiteBuilder(settings, list(named.values()), answers)
     summaries, blocks = [], []
-    tasks = stored_by_tasks(partial(_summary_and_drafts, settings, builder.classes), files)
+    tasks = stored_by_tasks(partial(_summary_and_rows, settings, builder.classes), files)
     for path, stored in zip(named.values(), tasks, strict=True):
         summary = fetch(next(stored))
         summaries.append(summary := replace(summary, source=replace(summary.source, path=path)))
         name = builder.file_name(summary)
         for reference in stored:
-            drafts = fetch(reference)
-            places = array("H", (place for place, draft in enumerate(drafts) if not draft.fault))
-            ids = [item.id for item in builder.items(drafts, summary)]
+            rows = fetch(reference)
+            places = array("H", (place for place, row in enumerate(rows) if not row.fault))
+            ids = [item.id for item in builder.items(rows, summary)]
             blocks.append(_Block(reference, places, ids, name, settings.prompt))
     return builder.suite(summaries, cast(tuple[Item, ...], StoredItems(blocks)))
 
 
-def _drafted(settings: SuiteSettings, file: Location) -> DraftedFile:
-    return DraftedFile.read(open_table_file(file, settings.knows), settings)
+def _parsed(settings: SuiteSettings, file: Location) -> ParsedFile:
+    return ParsedFile.read(open_table_file(file, settings.knows), settings)
 
 
 def _class_answers(settings: SuiteSettings, file: Location) -> Counter[str]:
-    return Counter(_drafted(settings, file).class_answers())
+    return Counter(_parsed(settings, file).class_answers())
 
 
-def _summary_and_drafts(
+def _summary_and_rows(
     settings: SuiteSettings, classes: tuple[Option, ...], file: Location
 ) -> Iterator[Any]:
-    drafted = _drafted(settings, file)
-    yield drafted.settle(classes)
-    for at in range(0, len(drafted.drafts), _DRAFTS_A_BLOCK):
-        yield drafted.drafts[at : at + _DRAFTS_A_BLOCK]
+    parsed = _parsed(settings, file)
+    yield parsed.settle(classes)
+    for at in range(0, len(parsed.rows), _ROWS_A_BLOCK):
+        yield parsed.rows[at : at + _ROWS_A_BLOCK]

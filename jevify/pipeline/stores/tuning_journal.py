@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
-from jevify.reading.adjusting import Turn
+from jevify.reading.adjusting import RotatedReading
 from jevify.reading.estimate import Estimate
 from jevify.runs.journal import Journal
 
@@ -27,7 +27,7 @@ class KeptReading(NamedTuple):
     """One reading that a tuning keeps."""
 
     key: Key
-    turn: Turn
+    turn: RotatedReading
     label_mass: float
 
 
@@ -42,4 +42,6 @@ def _encode(entry: KeptReading) -> bytes:
 
 def _decode(line: bytes) -> KeptReading:
     prompt, item, shift, by_letters, mass, values = _LINE.validate_python(json.loads(line))
-    return KeptReading(Key(prompt, item, shift), Turn(shift, Estimate(*values), by_letters), mass)
+    return KeptReading(
+        Key(prompt, item, shift), RotatedReading(shift, Estimate(*values), by_letters), mass
+    )

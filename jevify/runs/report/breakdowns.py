@@ -8,7 +8,7 @@ from jevify.runs import phrases
 from jevify.runs.phrases import fraction, span
 from jevify.runs.report.markup import Markup, card, table, tag
 from jevify.runs.run import Run
-from jevify.runs.summary import Figures, Slice
+from jevify.runs.summary import Metrics, Slice
 
 _MAX_ROWS = 300
 _MAX_NAME = 120
@@ -33,12 +33,12 @@ def slices_card(kind: str, slices: Sequence[Slice]) -> Markup:
     )
 
 
-def classes_card(figures: Figures) -> Markup:
+def classes_card(figures: Metrics) -> Markup:
     rows = [(shorten(name, _MAX_NAME), *cells) for name, *cells in phrases.class_rows(figures)]
-    return card("Figures by class", _BIAS, table(phrases.CLASS_COLUMNS, rows))
+    return card("Metrics by class", _BIAS, table(phrases.CLASS_COLUMNS, rows))
 
 
-def positions_card(figures: Figures) -> Markup:
+def positions_card(figures: Metrics) -> Markup:
     rows = [
         (
             f"option {each.position}",
@@ -77,7 +77,7 @@ def failures_card(run: Run) -> Markup:
     )
 
 
-def details_card(figures: Figures) -> Markup:
+def details_card(figures: Metrics) -> Markup:
     rows = [
         (tag("span", stat.label, " ", tag("small", stat.remark)), stat.value)
         for stat in phrases.details(figures)

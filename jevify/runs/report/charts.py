@@ -8,14 +8,14 @@ from jevify.runs.metrics import Bin
 from jevify.runs.phrases import fraction
 from jevify.runs.report.markup import Markup, card, tag
 from jevify.runs.run import Run
-from jevify.runs.summary import Figures
+from jevify.runs.summary import Metrics
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 52, 18, 440, 260
 _TICKS = (0, 0.2, 0.4, 0.6, 0.8, 1)
 _CURVE_POINTS = 200
 
 
-def reliability_card(run: Run, figures: Figures) -> Markup:
+def reliability_card(run: Run, figures: Metrics) -> Markup:
     marks = [*_bars(figures.reliability, figures.scored), _line([(0, 0), (1, 1)], "guide")]
     keys = [("series", "accuracy"), ("guide", "calibrated"), ("bar", "share of items")]
     if figures.raw:
@@ -30,7 +30,7 @@ def reliability_card(run: Run, figures: Figures) -> Markup:
     )
 
 
-def coverage_card(run: Run, figures: Figures) -> Markup:
+def coverage_card(run: Run, figures: Metrics) -> Markup:
     curve = metrics.accuracy_by_coverage(
         ((max(item.probabilities), item.credit) for item in run.scored()), _CURVE_POINTS
     )

@@ -7,14 +7,14 @@ from jevify.core.display import shorten
 from jevify.runs.classes import Counts, count_confusions
 from jevify.runs.report.markup import Markup, card, table, tag
 from jevify.runs.run import Run
-from jevify.runs.summary import Figures
+from jevify.runs.summary import Metrics
 
 _MAX_CLASSES_WITH_COUNTS = 12
 _MAX_NAME = 26
 _COMMONEST = 20
 
 
-def confusion_card(run: Run, figures: Figures) -> Markup:
+def confusion_card(run: Run, figures: Metrics) -> Markup:
     classes = run.shared_options()
     names = classes or [f"option {each.position}" for each in figures.by_position]
     counts = count_confusions(run.scored())

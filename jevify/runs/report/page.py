@@ -16,12 +16,12 @@ from jevify.runs.report.confusion import confusion_card
 from jevify.runs.report.items import items_json
 from jevify.runs.report.markup import Markup, join, tag
 from jevify.runs.run import Run
-from jevify.runs.summary import Figures
+from jevify.runs.summary import Metrics
 
 _MAX_FILES_NAMED = 3
 
 
-def write_report(run: Run, figures: Figures, path: Path, warn: Warn) -> None:
+def write_report(run: Run, figures: Metrics, path: Path, warn: Warn) -> None:
     write_file(path, (piece.encode(errors="replace") for piece in _pieces(run, figures)), warn)
 
 
@@ -37,7 +37,7 @@ def plain_page(title: str, *body: Markup) -> str:
     return f'<!doctype html>\n<html lang="en"><head>{head}</head>{tag("body", *body)}</html>\n'
 
 
-def _pieces(run: Run, figures: Figures) -> Iterator[str]:
+def _pieces(run: Run, figures: Metrics) -> Iterator[str]:
     style, script = _asset("page.css"), _asset("items.js")
     manifest = run.manifest
     parts = {
@@ -61,7 +61,7 @@ def _pieces(run: Run, figures: Figures) -> Iterator[str]:
     yield Template(after).substitute(parts)
 
 
-def _cards(run: Run, figures: Figures) -> Iterator[Markup]:
+def _cards(run: Run, figures: Metrics) -> Iterator[Markup]:
     if figures.scored:
         yield charts.reliability_card(run, figures)
         yield charts.coverage_card(run, figures)

@@ -8,7 +8,7 @@ from jevify.core.errors import InputError
 from jevify.core.questions import as_text
 from jevify.suites.answers import mark_of, truth
 from jevify.suites.layouts.columns import value_at
-from jevify.suites.parsed_rows import Draft, shared_option
+from jevify.suites.parsed_rows import ParsedRow, shared_option
 from jevify.tables.cells import unpacked
 from jevify.tables.names import option_columns, plain
 from jevify.tables.source import Fields, quoted
@@ -18,30 +18,30 @@ _FLAG_KEYS = ("correct", "is_correct", "isCorrect")
 
 
 def read_option_columns(
-    draft: Draft, fields: Fields, columns: Mapping[str, str], *, keep_empty: bool
+    row: ParsedRow, fields: Fields, columns: Mapping[str, str], *, keep_empty: bool
 ) -> None:
     """One column for each option. Empty cells at the end are options that this row lacks."""
     texts = [as_text(value_at(fields, column)) for column in columns]
     labels = [label for label in columns.values() if label]
-    named = mark_of(draft.answer) if draft.answer else None
+    named = mark_of(row.answer) if row.answer else None
     while len(texts) > 2 and not keep_empty and not texts[-1].strip():
         if labels and labels[len(texts) - 1] == named:
             break
         texts.pop()
     if not any(texts):
         raise InputError("this row has no options. Fill them in, or delete the row.")
-    _set_options(draft, texts, labels[: len(texts)])
+    _set_options(row, texts, labels[: len(texts)])
 
 
-def read_options(draft: Draft, value: Any, column: str) -> None:
+def read_options(row: ParsedRow, value: Any, column: str) -> None:
     """All the options in one value."""
     value = unpacked(value)
     if isinstance(value, list) and value and all(isinstance(entry, dict) for entry in value):
-        _read_objects(draft, value)
+        _read_objects(row, value)
     elif isinstance(value, list | tuple):
-        _set_options(draft, value)
+        _set_options(row, value)
     elif isinstance(value, dict):
-        _read_map(draft, value, column)
+        _read_map(row, value, column)
     else:
         found = quoted(as_text(value)) if value else "nothing"
         raise InputError(
@@ -50,46 +50,46 @@ def read_options(draft: Draft, value: Any, column: str) -> None:
         )
 
 
-def read_descriptions(draft: Draft, value: Any) -> None:
+def read_descriptions(row: ParsedRow, value: Any) -> None:
     if not (descriptions := unpacked(value)):
         return
-    if not isinstance(descriptions, list) or len(descriptions) != len(draft.options):
+    if not isinstance(descriptions, list) or len(descriptions) != len(row.options):
         raise InputError("'descriptions' does not match the options. List one for each.")
-    draft.options = tuple(
+    row.options = tuple(
         shared_option(option.name, as_text(description))
-        for option, description in zip(draft.options, descriptions, strict=True)
+        for option, description in zip(row.options, descriptions, strict=True)
     )
 
 
-def _read_objects(draft: Draft, entries: list[Fields]) -> None:
+def _read_objects(row: ParsedRow, entries: list[Fields]) -> None:
     key = next((key for key in _TEXT_KEYS if all(key in entry for entry in entries)), None)
     if key is None:
         raise InputError("an option is an object with no 'text'. Give each one its text.")
     labels = [entry["label"] for entry in entries if "label" in entry]
-    _set_options(draft, [entry[key] for entry in entries], labels)
-    read_descriptions(draft, [entry.get("description") for entry in entries])
+    _set_options(row, [entry[key] for entry in entries], labels)
+    read_descriptions(row, [entry.get("description") for entry in entries])
     for flag in _FLAG_KEYS:
         if any(flag in entry for entry in entries):
-            _set_gold(draft, [entry.get(flag) or 0 for entry in entries])
+            _set_gold(row, [entry.get(flag) or 0 for entry in entries])
 
 
-def _read_map(draft: Draft, value: Fields, column: str) -> None:
+def _read_map(row: ParsedRow, value: Fields, column: str) -> None:
     if isinstance(value.get("text"), list):  # ARC and its kind, on Hugging Face
-        _set_options(draft, value["text"], _as_list(value.get("label")))
+        _set_options(row, value["text"], _as_list(value.get("label")))
     elif isinstance(value.get("choices"), list):  # TruthfulQA, on Hugging Face
-        _set_options(draft, value["choices"])
-        _set_gold(draft, _as_list(value.get("labels")))
+        _set_options(row, value["choices"])
+        _set_gold(row, _as_list(value.get("labels")))
     elif plain(column) in ("mc1targets", "targetscores") or _are_scores(value):
         # Parquet gives every row the keys of all rows.
         scores = {text: score for text, score in value.items() if score is not None}
-        _set_options(draft, list(scores))
-        _set_gold(draft, list(scores.values()))
+        _set_options(row, list(scores))
+        _set_gold(row, list(scores.values()))
     elif plain(column) != "criteria" and len(option_columns(map(str, value))) == len(value):
         texts = {label: text for label, text in value.items() if text is not None}
-        _set_options(draft, list(texts.values()), list(texts))
+        _set_options(row, list(texts.values()), list(texts))
     else:
-        _set_options(draft, list(value))
-        read_descriptions(draft, list(value.values()))
+        _set_options(row, list(value))
+        read_descriptions(row, list(value.values()))
 
 
 def _are_scores(value: Fields) -> bool:
@@ -102,10 +102,10 @@ def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
-def _set_options(draft: Draft, texts: Sequence[Any], labels: Sequence[Any] = ()) -> None:
-    draft.options = tuple(shared_option(as_text(text), "") for text in texts)
-    draft.labels = _shared_labels(*map(as_text, labels))
-    if labels and not len(labels) == len(set(draft.labels)) == len(texts):
+def _set_options(row: ParsedRow, texts: Sequence[Any], labels: Sequence[Any] = ()) -> None:
+    row.options = tuple(shared_option(as_text(text), "") for text in texts)
+    row.labels = _shared_labels(*map(as_text, labels))
+    if labels and not len(labels) == len(set(row.labels)) == len(texts):
         raise InputError("the labels do not match the options. Give each option its own label.")
 
 
@@ -114,17 +114,17 @@ def _shared_labels(*labels: str) -> tuple[str, ...]:
     return labels
 
 
-def _set_gold(draft: Draft, scores: Sequence[Any]) -> None:
+def _set_gold(row: ParsedRow, scores: Sequence[Any]) -> None:
     if not scores:
         return
     values = [_score(as_text(score)) for score in scores]
     best = [place for place, value in enumerate(values) if value == max(values)]
-    if len(best) != 1 or len(values) != len(draft.options):
+    if len(best) != 1 or len(values) != len(row.options):
         raise InputError(
-            f"{len(best)} of {len(draft.options)} options have the best score, and an item "
+            f"{len(best)} of {len(row.options)} options have the best score, and an item "
             "takes one right answer. Mark exactly one, or delete the item."
         )
-    draft.gold, draft.answer = best[0], None
+    row.gold, row.answer = best[0], None
 
 
 def _score(text: str) -> float:

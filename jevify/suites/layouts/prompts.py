@@ -2,8 +2,8 @@
 
 from jevify.core.errors import InputError
 from jevify.suites.layouts.columns import value_at
-from jevify.suites.layouts.plan import ColumnRoles
-from jevify.suites.parsed_rows import Draft
+from jevify.suites.layouts.roles import ColumnRoles
+from jevify.suites.parsed_rows import ParsedRow
 from jevify.suites.settings import SuiteSettings
 from jevify.suites.template import ItemTemplate
 from jevify.tables.cells import text_of
@@ -14,50 +14,50 @@ from jevify.tables.source import Fields, listed
 class Prompter:
     """A name means the file's own column, or else the item's field."""
 
-    def __init__(self, template: ItemTemplate, plan: ColumnRoles, settings: SuiteSettings) -> None:
+    def __init__(self, template: ItemTemplate, roles: ColumnRoles, settings: SuiteSettings) -> None:
         self._template = template
         self._given_options = settings.options
         offered = {
-            "question": plan.question or plan.requests or settings.question,
-            "state": plan.state,
-            "options": plan.has_own_options or settings.options,
-            "id": plan.id,
-            "group": plan.group,
+            "question": roles.question or roles.requests or settings.question,
+            "state": roles.state,
+            "options": roles.has_own_options or settings.options,
+            "id": roles.id,
+            "group": roles.group,
         }
         self._fields = [name for name, source in offered.items() if source]
-        self._columns = {name: plan.columns.find(name) for name in template.names}
+        self._columns = {name: roles.columns.find(name) for name in template.names}
         for name, column in self._columns.items():
             if column is None and name not in self._fields:
-                known = list(dict.fromkeys([*self._fields, *plan.columns.names]))
+                known = list(dict.fromkeys([*self._fields, *roles.columns.names]))
                 raise InputError(
                     f"`template` uses {{{name}}}, which is no column or field. "
                     f"Choose from {listed(known)}."
                 )
         self.used_columns = [column for column in self._columns.values() if column]
-        self.shows_question = "question" in self._columns or plan.question in self.used_columns
-        takes_state = "state" in self._columns and self._columns["state"] in (None, *plan.state)
+        self.shows_question = "question" in self._columns or roles.question in self.used_columns
+        takes_state = "state" in self._columns and self._columns["state"] in (None, *roles.state)
         self._whole_fields = {"options", "state"} if takes_state else {"options"}
         self._state_left = [
-            column for column in plan.state if not takes_state and column not in self.used_columns
+            column for column in roles.state if not takes_state and column not in self.used_columns
         ]
 
-    def apply(self, draft: Draft, fields: Fields) -> None:
-        values = {name: self._value(name, draft, fields) for name in self._columns}
-        draft.instructions = self._template.render(values)
-        draft.state = joined(fields, self._state_left)
+    def apply(self, row: ParsedRow, fields: Fields) -> None:
+        values = {name: self._value(name, row, fields) for name in self._columns}
+        row.instructions = self._template.render(values)
+        row.state = joined(fields, self._state_left)
 
-    def _value(self, name: str, draft: Draft, fields: Fields) -> str:
+    def _value(self, name: str, row: ParsedRow, fields: Fields) -> str:
         value = value_at(fields, self._columns[name])
         # A nested `question` and a list of `options` read better as the item has them.
         if name not in self._fields or (isinstance(value, str) and name not in self._whole_fields):
             return text_of(value)
-        names = [option.name for option in draft.options] or self._given_options
+        names = [option.name for option in row.options] or self._given_options
         return {
-            "question": draft.instructions,
-            "state": draft.state,
+            "question": row.instructions,
+            "state": row.state,
             "options": "\n".join(names),
-            "id": draft.id,
-            "group": draft.group or "",
+            "id": row.id,
+            "group": row.group or "",
         }[name]
 
 

@@ -7,14 +7,16 @@ from typing import Any
 from jevify.core.errors import InputError
 from jevify.core.questions import as_text, parse_question
 from jevify.suites.answers import whole_number
-from jevify.suites.parsed_rows import Draft, shared_option
+from jevify.suites.parsed_rows import ParsedRow, shared_option
 from jevify.tables.source import listed, located, quoted
 
 _GOLD_KEYS = ("gold", "x_gold", "answer", "expected", "label")
 
 
-def split_request(request: Draft, questions: Any, golds: Any, column: str) -> Iterator[Draft]:
-    """A draft for each question. Its gold is in `golds`, by id, or beside its criteria."""
+def split_request(
+    request: ParsedRow, questions: Any, golds: Any, column: str
+) -> Iterator[ParsedRow]:
+    """A row for each question. Its gold is in `golds`, by id, or beside its criteria."""
     if not isinstance(questions, dict) or not questions:
         raise InputError("'questions' is missing or empty. Write a map of id to question.")
     if "data:image/" in request.state:
@@ -22,22 +24,22 @@ def split_request(request: Draft, questions: Any, golds: Any, column: str) -> It
     golds = _by_id(golds, list(questions), column)
     for place, (name, entry) in enumerate(questions.items()):
         with located(f"question {quoted(name)}"):
-            draft = replace(request, part=name, starts_row=place == 0)
-            read_question(draft, entry)
+            row = replace(request, part=name, starts_row=place == 0)
+            read_question(row, entry)
             key = next((key for key in _GOLD_KEYS if key in entry), column)
             gold = golds.get(name, entry.get(key))
             if isinstance(gold, dict):  # Shaped like an answer from the service.
-                gold = gold.get(draft.type, gold)
-            draft.answer = as_text(gold) or None
-            if draft.type == "noul" and "gold" in (column if name in golds else key):
-                _refuse_number(draft.answer or "")
-        yield draft
+                gold = gold.get(row.type, gold)
+            row.answer = as_text(gold) or None
+            if row.type == "noul" and "gold" in (column if name in golds else key):
+                _refuse_number(row.answer or "")
+        yield row
 
 
-def read_question(draft: Draft, entry: Any) -> None:
+def read_question(row: ParsedRow, entry: Any) -> None:
     question = parse_question(entry)
-    draft.type, draft.instructions = question.type, question.instructions
-    draft.options = tuple(shared_option(o.name, o.description) for o in question.options)
+    row.type, row.instructions = question.type, question.instructions
+    row.options = tuple(shared_option(o.name, o.description) for o in question.options)
 
 
 def _by_id(golds: Any, ids: list[str], column: str) -> dict[str, Any]:

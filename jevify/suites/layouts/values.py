@@ -6,8 +6,8 @@ from pathlib import Path
 
 from jevify.core.custom_prompt import no_value
 from jevify.suites.layouts.columns import value_at
-from jevify.suites.layouts.plan import ColumnRoles
-from jevify.suites.parsed_rows import Draft
+from jevify.suites.layouts.roles import ColumnRoles
+from jevify.suites.parsed_rows import ParsedRow
 from jevify.suites.settings import SuiteSettings
 from jevify.tables.cells import text_of
 from jevify.tables.source import Fields, TableSource, listed
@@ -18,30 +18,30 @@ _SPLIT = re.compile(r"[_-](test|dev|val|validation|train)$")
 
 
 def read_values(
-    draft: Draft, fields: Fields, source: TableSource, plan: ColumnRoles, settings: SuiteSettings
+    row: ParsedRow, fields: Fields, source: TableSource, roles: ColumnRoles, settings: SuiteSettings
 ) -> None:
     question = settings.prompt
     assert question and question.prompt
     values = {}
     for name, key in question.prompt.names.items():
         value = (settings.constants or {}).get(name)
-        if name in plan.values:
-            value = value_at(fields, plan.values[name])
+        if name in roles.values:
+            value = value_at(fields, roles.values[name])
             # A table leaves out the empty cells at the end of a row.
-            value = "" if value is None and plan.values[name] in (source.columns or ()) else value
+            value = "" if value is None and roles.values[name] in (source.columns or ()) else value
         elif value is None and name == SUBJECT and source.path.is_file():
             value = _SPLIT.sub("", Path(source.path.name.removesuffix(".gz")).stem).replace(
                 "_", " "
             )
         if value is None:
             raise question.prompt.error(
-                key, f"{no_value(name)}. The columns are {listed(plan.columns.names)}"
+                key, f"{no_value(name)}. The columns are {listed(roles.columns.names)}"
             )
         values[name] = text_of(value)
-    draft.state = json.dumps(values, ensure_ascii=False)
-    draft.type, draft.instructions, draft.options = (
+    row.state = json.dumps(values, ensure_ascii=False)
+    row.type, row.instructions, row.options = (
         question.type,
         question.instructions,
         question.options,
     )
-    draft.blanks = tuple(name for name in plan.values if not values[name].strip())
+    row.blanks = tuple(name for name in roles.values if not values[name].strip())

@@ -73,110 +73,112 @@ class ColumnRoles:
         }
 
 
-def make_plan(samples: Fields, published: Published, settings: SuiteSettings) -> ColumnRoles:
+def find_roles(samples: Fields, published: Published, settings: SuiteSettings) -> ColumnRoles:
     """Plan a file from its columns, each with its first value, or None where it has none."""
     columns = Columns(list(samples), settings.columns)
-    plan = ColumnRoles(columns, published)
-    plan.id, plan.group = columns.take_one("id", names.ID), columns.take_one("group", ["group"])
-    plan.images = columns.take("images", names.IMAGES)
+    roles = ColumnRoles(columns, published)
+    roles.id, roles.group = columns.take_one("id", names.ID), columns.take_one("group", ["group"])
+    roles.images = columns.take("images", names.IMAGES)
     if "images" not in settings.columns:
-        plan.images = plan.images or names.numbered_images(columns.free())
-        plan.images = plan.images or [name for name in columns.free() if is_picture(samples[name])]
-        columns.reserve(plan.images)
+        roles.images = roles.images or names.numbered_images(columns.free())
+        roles.images = roles.images or [
+            name for name in columns.free() if is_picture(samples[name])
+        ]
+        columns.reserve(roles.images)
     if settings.prompt:
-        _plan_values(plan, settings)
-        _plan_answer(plan, settings, names.CLASS, samples)
+        _plan_values(roles, settings)
+        _plan_answer(roles, settings, names.CLASS, samples)
     elif isinstance(samples.get("questions"), dict):
-        plan.requests, plan.has_own_options = "questions", True
-        plan.state = columns.take("state", ["state"])
-        _plan_answer(plan, settings, _GOLD_OF_REQUESTS, samples)
+        roles.requests, roles.has_own_options = "questions", True
+        roles.state = columns.take("state", ["state"])
+        _plan_answer(roles, settings, _GOLD_OF_REQUESTS, samples)
     else:
-        plan.question = columns.take_one("question", names.QUESTION)
-        plan.type = columns.take_one("type", ["type"])
-        _plan_options(plan, samples.get(plan.question or ""))
-        is_class_table = not plan.has_own_options and (settings.question or not plan.question)
-        _plan_answer(plan, settings, names.CLASS if is_class_table else names.ANSWER, samples)
-        plan.state = columns.take("state", names.STATE if plan.has_own_options else names.TEXT)
-        _plan_question(plan, settings)
-        if plan.question and not plan.group:
-            plan.group = columns.take_one("group", names.GROUP)
-        if plan.type and samples.get(plan.type) not in ("choice", "noul", "score"):
-            plan.idle.add(plan.type)
-    if settings.options and plan.has_own_options:
+        roles.question = columns.take_one("question", names.QUESTION)
+        roles.type = columns.take_one("type", ["type"])
+        _plan_options(roles, samples.get(roles.question or ""))
+        is_class_table = not roles.has_own_options and (settings.question or not roles.question)
+        _plan_answer(roles, settings, names.CLASS if is_class_table else names.ANSWER, samples)
+        roles.state = columns.take("state", names.STATE if roles.has_own_options else names.TEXT)
+        _plan_question(roles, settings)
+        if roles.question and not roles.group:
+            roles.group = columns.take_one("group", names.GROUP)
+        if roles.type and samples.get(roles.type) not in ("choice", "noul", "score"):
+            roles.idle.add(roles.type)
+    if settings.options and roles.has_own_options:
         raise InputError("the file has its own options. Leave out `options`.")
-    if settings.question and plan.requests:
+    if settings.question and roles.requests:
         raise InputError("the file has its own questions. Leave out `question`.")
-    return plan
+    return roles
 
 
-def _plan_values(plan: ColumnRoles, settings: SuiteSettings) -> None:
-    columns = plan.columns
+def _plan_values(roles: ColumnRoles, settings: SuiteSettings) -> None:
+    columns = roles.columns
     for name in settings.names:
         # In `columns`, `answer` is always the gold.
         is_mapped = name in settings.columns and name not in names.ANSWER_FIELDS
         column = columns.take_one(name, ()) if is_mapped else columns.find_nested(name)
         if column and name not in (settings.constants or ()):
-            plan.values[name] = column
-    columns.reserve(list(plan.values.values()))
+            roles.values[name] = column
+    columns.reserve(list(roles.values.values()))
 
 
-def _plan_options(plan: ColumnRoles, first_question: object) -> None:
-    columns = plan.columns
+def _plan_options(roles: ColumnRoles, first_question: object) -> None:
+    columns = roles.columns
     found = columns.take("options", names.OPTIONS)
     if len(found) > 1:
-        plan.option_columns = dict.fromkeys(found, "")
+        roles.option_columns = dict.fromkeys(found, "")
     elif found:
-        plan.options = found[0]
-        plan.descriptions = columns.take_one("descriptions", ["descriptions"])
+        roles.options = found[0]
+        roles.descriptions = columns.take_one("descriptions", ["descriptions"])
     elif isinstance(first_question, dict) and "choices" in first_question:
-        plan.options, plan.question = f"{plan.question}.choices", f"{plan.question}.stem"
+        roles.options, roles.question = f"{roles.question}.choices", f"{roles.question}.stem"
     else:
-        plan.option_columns = names.option_columns(columns.free())
-        columns.reserve(list(plan.option_columns))
-    plan.has_own_options = bool(plan.options or plan.option_columns)
+        roles.option_columns = names.option_columns(columns.free())
+        columns.reserve(list(roles.option_columns))
+    roles.has_own_options = bool(roles.options or roles.option_columns)
 
 
 def _plan_answer(
-    plan: ColumnRoles, settings: SuiteSettings, usual_names: tuple[str, ...], samples: Fields
+    roles: ColumnRoles, settings: SuiteSettings, usual_names: tuple[str, ...], samples: Fields
 ) -> None:
     for reading, field_name in FIELD_OF.items():
         if field_name in settings.columns:
-            plan.answer, plan.reading = plan.columns.take_one(field_name, ()), reading
+            roles.answer, roles.reading = roles.columns.take_one(field_name, ()), reading
             return
-    plan.answer = plan.columns.take_one("answer", usual_names)
-    if plan.has_own_options and plan.answer and "answer" not in settings.columns:
+    roles.answer = roles.columns.take_one("answer", usual_names)
+    if roles.has_own_options and roles.answer and "answer" not in settings.columns:
         # An empty column gives way, but not to a worked solution.
-        filled = [names.plain(name) for name in plan.columns.free() if samples[name] is not None]
+        filled = [names.plain(name) for name in roles.columns.free() if samples[name] is not None]
         others = [name for name in usual_names if name in filled and name != "solution"]
-        if others and samples[plan.answer] is None:
-            plan.answer = plan.columns.take_one("answer", others)
-    if plan.answer in plan.published.signature:
-        plan.reading = plan.published.reading
-    if names.plain(plan.answer or "") == "label":
+        if others and samples[roles.answer] is None:
+            roles.answer = roles.columns.take_one("answer", others)
+    if roles.answer in roles.published.signature:
+        roles.reading = roles.published.reading
+    if names.plain(roles.answer or "") == "label":
         # Data sets count `label` from 0 even where their columns are choice1 and choice2.
-        plan.option_columns = {
+        roles.option_columns = {
             column: label if label.isalpha() else ""
-            for column, label in plan.option_columns.items()
+            for column, label in roles.option_columns.items()
         }
 
 
-def _plan_question(plan: ColumnRoles, settings: SuiteSettings) -> None:
-    columns = plan.columns
-    if plan.has_own_options and not plan.question:
-        plan.question = columns.take_one("question", names.TEXT)
-    if settings.question and plan.question:
-        plan.state, plan.question = [*plan.state, plan.question], None
-    if plan.question or settings.template:
+def _plan_question(roles: ColumnRoles, settings: SuiteSettings) -> None:
+    columns = roles.columns
+    if roles.has_own_options and not roles.question:
+        roles.question = columns.take_one("question", names.TEXT)
+    if settings.question and roles.question:
+        roles.state, roles.question = [*roles.state, roles.question], None
+    if roles.question or settings.template:
         return
     if settings.question is None:
         raise InputError(
             f"no column holds a question; the columns are {listed(columns.names)}. "
             'Name it with `columns={"question": "NAME"}` or, for a table of texts, give `question`.'
         )
-    if not (plan.state or plan.images or plan.has_own_options):
-        plan.state = unused_columns(plan)
-        columns.reserve(plan.state)
-        if len(plan.state) != 1:
+    if not (roles.state or roles.images or roles.has_own_options):
+        roles.state = unused_columns(roles)
+        columns.reserve(roles.state)
+        if len(roles.state) != 1:
             raise InputError(
                 f"no column is clearly the text to ask about; the columns are "
                 f"{listed(columns.names)}. Name them in a header row, and choose with "
@@ -184,7 +186,7 @@ def _plan_question(plan: ColumnRoles, settings: SuiteSettings) -> None:
             )
 
 
-def unused_columns(plan: ColumnRoles) -> list[str]:
-    used = {path.partition(".")[0] for path in plan.uses()}
-    named = (n for n in plan.columns.free() if n not in used and not names.is_unnamed(n))
+def unused_columns(roles: ColumnRoles) -> list[str]:
+    used = {path.partition(".")[0] for path in roles.uses()}
+    named = (n for n in roles.columns.free() if n not in used and not names.is_unnamed(n))
     return [name for name in named if names.plain(name) not in _ROW_NUMBERS]

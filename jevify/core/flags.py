@@ -1,0 +1,40 @@
+"""How a message names a setting: as a flag on the command line, and as a keyword in Python."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_FLAG_OF = {"options": "option", "columns": "column", "start_from": "from", "levels": "level"}
+
+# For the whole process, since a job's messages are made on several threads.
+_is_command_line = False
+
+
+def is_command_line() -> bool:
+    return _is_command_line
+
+
+@contextmanager
+def on_command_line(is_so: bool = True) -> Iterator[None]:
+    global _is_command_line
+    before, _is_command_line = _is_command_line, is_so
+    try:
+        yield
+    finally:
+        _is_command_line = before
+
+
+def flag(keyword: str, value: object = None) -> str:
+    """`--max-error 0.05` or `max_error=0.05`. A list or a mapping repeats the flag."""
+    if not _is_command_line:
+        if value is None:
+            return f"`{keyword}`"
+        return f"`{keyword}={value if value is True else json.dumps(value, ensure_ascii=False)}`"
+    name = "--" + _FLAG_OF.get(keyword, keyword).replace("_", "-")
+    if value is None or value is True:
+        return name
+    if isinstance(value, dict):
+        value = [f"{field}={own}" for field, own in value.items()]
+    values = value if isinstance(value, list) else [value]
+    return " ".join(f"{name} {shlex.quote(str(one))}" for one in values)
