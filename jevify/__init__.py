@@ -7,9 +7,8 @@ if TYPE_CHECKING:
     from jevify.api.audits import audit
     from jevify.api.blocking import Client, probe
     from jevify.api.client import AsyncClient, probe_async
-    from jevify.api.jobs import compare, evaluate, likelihood, tune
+    from jevify.api.jobs import compare, evaluate, label, likelihood, tune
     from jevify.api.labeller import Labeller
-    from jevify.api.labelling import label
     from jevify.core.answers import Answer, Response
     from jevify.core.errors import (
         DriftError,
@@ -34,7 +33,6 @@ else:
         "api.blocking",
         "api.jobs",
         "api.audits",
-        "api.labelling",
         "api.labeller",
     )
 

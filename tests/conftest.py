@@ -9,8 +9,8 @@ from hypothesis import settings
 from PIL import Image
 
 from jevify.cli import main
+from jevify.core.keys import short_digest
 from jevify.fake import FakeServer
-from jevify.recipe.schema import digest
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -82,7 +82,9 @@ def probed(cli, start, earlier_probes):
             cli("probe", server.url, *named, *flags).failed(0)
             earlier_probes[key] = server.url, recipe.read_text(), list(server.requests)
         url, text, server.probe_requests = earlier_probes[key]
-        recipe.write_text(text.replace(url, server.url).replace(digest(url), digest(server.url)))
+        recipe.write_text(
+            text.replace(url, server.url).replace(short_digest(url), short_digest(server.url))
+        )
         server.record_made = yaml.safe_load(recipe.read_text())["probe"]
         server.requests.clear()
         return server

@@ -111,7 +111,7 @@ def _texts(source: Texts, seed: int, progress: Progress) -> Sequence[str]:
     else:
         suite = load_suite(name, question="Read on.")
         progress.warn(*suite.warnings)
-        given = [item.state for item in suite.items]
+        given = [item.about.text for item in suite.items]
     # A final space would be a token of its own.
     found = list(
         dict.fromkeys(filter(None, (t.strip()[:_MOST_CHARACTERS].rstrip() for t in given)))

@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Any, Literal, Self
 from weakref import WeakSet
 
-from jevify.api.states import listed, paired, state_text
+from jevify.api.states import as_state, listed, paired
 from jevify.core.answers import Response
 from jevify.core.images import ImageSource
 from jevify.core.prompt_files import PromptSource, as_question
-from jevify.core.questions import Question, parse_questions
+from jevify.core.questions import Question, State, parse_questions
 from jevify.core.tasks import look_ahead
 from jevify.recipe.record import RungName
 from jevify.recipe.storage import RecipeName, block_data, load_recipe, locate, other_url
@@ -78,8 +78,8 @@ class AsyncClient:
         The state is text or JSON data. An image is a path, bytes or a Pillow image.
         """
         asked = {"answer": questions} if isinstance(questions, Question) else questions
-        parsed, text = parse_questions(asked), state_text(state)
-        return (await self._session.ask(parsed, text, listed(images), pack=pack))[0]
+        parsed, about = parse_questions(asked), as_state(state)
+        return (await self._session.ask(parsed, about, listed(images), pack=pack))[0]
 
     async def ask_many(
         self,
@@ -92,7 +92,7 @@ class AsyncClient:
         """A response for each state, in order, asked side by side. `images` has a list for each."""
         tasks: WeakSet[asyncio.Task[Response]] = WeakSet()
 
-        def start(pair: tuple[str, list[ImageSource]]) -> asyncio.Task[Response]:
+        def start(pair: tuple[State, list[ImageSource]]) -> asyncio.Task[Response]:
             task = asyncio.create_task(self.ask(questions, pair[0], images=pair[1], pack=pack))
             tasks.add(task)
             return task

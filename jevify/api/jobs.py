@@ -1,46 +1,30 @@
-"""A function for each job. It opens the recipe and the suite, and hands them to the job."""
+"""A function for each job. It only gathers its keywords, and hands them to the job."""
 
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, TypeAlias, overload
+from typing import Any, Literal, TypeAlias, Unpack, overload
 
 from jevify import runs
-from jevify.core.custom_prompt import EXAMPLES
 from jevify.core.errors import InputError
 from jevify.core.files import read_text
-from jevify.core.progress import PROGRESS, Progress
-from jevify.core.prompt_files import PromptSource, as_question
+from jevify.core.progress import PROGRESS
 from jevify.core.questions import as_text
-from jevify.jobs.evaluation.job import check_plan, run_suite
-from jevify.jobs.evaluation.nearest_items import NearestItems
-from jevify.jobs.evaluation.on_ray import RayEvaluation
-from jevify.jobs.evaluation.own_examples import example_settings, with_examples
-from jevify.jobs.tuning.job import run_tuning
+from jevify.jobs.evaluation import job as evaluation
+from jevify.jobs.labelling import job as labelling
+from jevify.jobs.labelling.on_ray import label_on_ray
+from jevify.jobs.labelling.result import Labelling
+from jevify.jobs.tuning import job as tuning
 from jevify.jobs.tuning.result import TuningResult
 from jevify.jobs.tuning.tuner import TuneOptions
 from jevify.likelihoods.job import WINDOW, Likelihood, score_texts
-from jevify.pipeline.cluster.connecting import check_address
-from jevify.pipeline.dry_run import plan_dry_run
-from jevify.pipeline.nearest import check_shots
-from jevify.pipeline.settings import SessionSettings
-from jevify.pipeline.stores.manifests import choose_examples, make_manifest
-from jevify.prompting.examples import Examples
-from jevify.recipe.storage import RecipeFile, RecipeName, load_recipe, locate, other_url, other_urls
+from jevify.pipeline.inputs import InputKeywords, Inputs
+from jevify.recipe.storage import RecipeName, load_recipe, other_url
 from jevify.runs import Comparison, Evaluation
 from jevify.runs.comparison import Gates
-from jevify.runs.publishing import publish_run
-from jevify.runs.run import load_without_texts
 from jevify.runs.standings import Standings, rank
-from jevify.session import Method, Session
-from jevify.suites import Suite, load_suite, select
-from jevify.suites.column_usage import table_text
-from jevify.suites.given_options import Options, OptionsFile, given_options
-from jevify.suites.loading import SuiteSource, suite_settings
+from jevify.session import Session
+from jevify.suites import SuiteSource
 
 Folder: TypeAlias = str | os.PathLike[str]
 
@@ -48,27 +32,10 @@ Folder: TypeAlias = str | os.PathLike[str]
 def evaluate(
     suite: SuiteSource,
     *,
-    recipe: RecipeName = None,
     out: Folder | None = None,
-    url: str | Sequence[str] | None = None,
-    method: Method = "labels",
-    prompt: PromptSource | None = None,
-    set: Mapping[str, str] | None = None,
-    question: str | None = None,
-    options: Options = (),
-    options_file: OptionsFile = None,
-    template: str | None = None,
-    columns: Mapping[str, str] | None = None,
-    ignore: str | Sequence[str] = (),
-    sheet: str | None = None,
+    method: Literal["labels", "cloze"] = "labels",
     group: str | None = None,
-    examples: SuiteSource | None = None,
-    shots: int = 5,
-    nearest: bool = False,
-    limit: int | None = None,
-    seed: int | None = None,
     shard: tuple[int, int] | None = None,
-    concurrency: int | None = None,
     ray: str | None = None,
     actors: int | None = None,
     rotations: int | None = None,
@@ -76,127 +43,92 @@ def evaluate(
     tuned: bool = True,
     fail_under: float | None = None,
     dry_run: bool = False,
+    **inputs: Unpack[InputKeywords],
 ) -> Evaluation:
     """Answer every item of a suite, and score those that have a gold answer.
 
     With `out`, the run and its report are kept there, and the same call resumes it. An item that
-    fails is counted in `failed`. A failure that stops the run is raised, with the figures so far
+    fails is counted in `failed`. A failure that stops the run is raised, with the metrics so far
     as its `result`. With `dry_run`, nothing is asked or written; see the result's `dry_run`.
     A list as `url` names replicas, which share the items. With `ray`, which is local, auto or a
     cluster's address, a pool of `actors` asks them; tables stay on the cluster, and `results` in
     `out`.
     """
-    if fail_under is not None and not 0 <= fail_under <= 1:
-        raise InputError("`fail_under` is a fraction from 0 to 1, such as 0.8.")
-    check_address(ray, actors)
-    check_shots(shots, nearest, has_examples=examples is not None, pack=pack)
-    progress, settings = PROGRESS.get()(), load_recipe(recipe).with_concurrency(concurrency)
-    own = None if prompt is None else as_question(prompt, progress.warn)
-    options = given_options(options, options_file, progress.warn)
-    if own and own.prompt and examples is not None and not own.prompt.example:
-        raise own.prompt.error("example", "it is missing, so the file cannot take `examples`")
-    constants = dict(set or {}) | ({EXAMPLES: ""} if own and examples is not None else {})
-    read = partial(load_suite, question=question, template=template, ignore=ignore)
-    layout: dict[str, Any] = dict(read.keywords, columns=columns, options=options, group=group)
-    layout.update(sheet=sheet, prompt=own, set=constants)
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(TemporaryDirectory()) if out is None else out)
-        cluster = RayEvaluation(ray, actors, settings, progress, stack) if ray else None
-        remote = cluster.read(suite, suite_settings(**layout), folder) if cluster else None
-        whole = _reported(progress, remote or load_suite(suite, **layout))
-        items = select(whole.items, limit=limit, seed=seed)
-        if fail_under is not None and all(item.gold is None for item in items):
-            raise InputError("`fail_under` needs gold answers, and this suite has none.")
-        shown, near = Examples(), None
-        if examples is not None:
-            classes = options or (items[0].question.names if question else ())
-            how = example_settings(own, columns, set) if own else {"columns": columns}
-            pool = _reported(progress, read(in_folders(examples), options=classes, **how)).items
-            if nearest:
-                near = NearestItems(list(items), pool, shots, progress)
-                shown = near.examples
-            elif own:
-                items = with_examples(items, pool, shots, seed, progress)
-            else:
-                shown = choose_examples(pool, items, shots, seed, progress)
-        tuned = tuned and method == "labels"
-        opening = SessionSettings(settings, other_urls(url), tuned, rotations, shown)
-        session = opening.open(progress)
-        check_plan(session, items, progress, method, pack)
-        if dry_run:
-            nothing = runs.summarize(runs.Run(make_manifest(session, items, method), ()))
-            plan = plan_dry_run(
-                session, select(near.items if near else items, shard=shard), method, pack
-            )
-            return Evaluation(
-                **vars(nothing), results=(), warnings=tuple(progress.warnings), dry_run=plan
-            )
-        stop = run_suite(
-            session,
-            items,
-            folder,
-            progress,
-            method=method,
-            shard=shard,
-            pack=pack,
-            omissions=whole.omissions,
-            nearest=near,
-            elsewhere=partial(cluster.ask, opening) if cluster else None,
-        )
-        del whole, items  # The figures need as much memory again.
-        run = load_without_texts(folder) if remote and out else runs.load_runs([folder])
-        result = publish_run(run, None if out is None else folder, progress.warn)
-    passed = None if fail_under is None else (result.accuracy or 0) >= fail_under - 1e-12
-    result = replace(result, passed=passed, warnings=tuple(progress.warnings))
-    if stop:
-        stop.result = result
-        raise stop
-    return result
+    chosen = evaluation.EvalOptions(
+        out=_path(out),
+        method=method,
+        group=group,
+        shard=shard,
+        ray=ray,
+        actors=actors,
+        rotations=rotations,
+        pack=pack,
+        tuned=tuned,
+        fail_under=fail_under,
+        dry_run=dry_run,
+    )
+    return evaluation.evaluate(suite, Inputs(inputs, PROGRESS.get()()), chosen)
+
+
+def label(
+    table: Any,
+    *,
+    out: Folder | None = None,
+    in_place: bool = False,
+    escalate: RecipeName = None,
+    agree: float | None = None,
+    review: int | None = None,
+    gold: Folder | None = None,
+    store: Folder | None = None,
+    ray: str | None = None,
+    actors: int | None = None,
+    rotations: int | None = None,
+    tuned: bool = True,
+    dry_run: bool = False,
+    **inputs: Unpack[InputKeywords],
+) -> Labelling:
+    """Answer questions about every row of files, of a list of mappings or of a data frame.
+
+    The table is written to `out` with new columns. A frame or a list also comes back with them, as
+    the result's `table`. Answers are kept in `store`, by default beside `out`, and none is asked
+    twice. A row that fails is counted in `failed`; a failure that stops the run is raised.
+    With `in_place`, the table is one that this wrote earlier, and is its own `out`.
+    A list as `url` names replicas of the first recipe's model, which share the rows. With `ray`,
+    which is local, auto or a cluster's address, a pool of `actors` works through files or folders.
+    """
+    chosen = labelling.LabelOptions(
+        out=_path(out),
+        in_place=in_place,
+        escalate=escalate,
+        agree=agree,
+        review=review,
+        gold=_path(gold),
+        store=_path(store),
+        ray=ray,
+        actors=actors,
+        rotations=rotations,
+        tuned=tuned,
+        dry_run=dry_run,
+    )
+    job = labelling.label if ray is None or in_place else label_on_ray
+    return job(table, Inputs(inputs, PROGRESS.get()()), chosen)
 
 
 def tune(
     suite: SuiteSource,
     *,
-    recipe: RecipeName = None,
     out: Folder | None = None,
-    url: str | None = None,
     max_error: float | None = None,
-    prompt: PromptSource | None = None,
-    set: Mapping[str, str] | None = None,
-    question: str | None = None,
-    options: Options = (),
-    options_file: OptionsFile = None,
-    template: str | None = None,
-    columns: Mapping[str, str] | None = None,
-    ignore: str | Sequence[str] = (),
-    sheet: str | None = None,
-    limit: int | None = None,
-    seed: int | None = None,
     think_tokens: int = 0,
     prefer_speed: bool = False,
-    concurrency: int | None = None,
+    **inputs: Unpack[InputKeywords],
 ) -> TuningResult:
     """Choose a prompt, a calibration and a threshold on labelled items; save them in the recipe.
 
     With `out`, the readings are kept there, and the same call resumes.
     """
-    progress, chosen = PROGRESS.get()(), TuneOptions(max_error, think_tokens, prefer_speed)
-    file = RecipeFile.read(locate(recipe))
-    file.require_writable()
-    session = Session(file.parse().with_concurrency(concurrency), url=other_url(url), tuned=False)
-    own = None if prompt is None else as_question(prompt, progress.warn)
-    options = given_options(options, options_file, progress.warn)
-    read = partial(load_suite, question=question, template=template, ignore=ignore, sheet=sheet)
-    loaded = read(suite, columns=columns, options=options, prompt=own, set=set)
-    whole = _reported(progress, loaded).items
-    items = select(whole, limit=limit, seed=seed)
-    if len(items) < len(whole) and seed is None:
-        progress.warn(
-            "`limit` takes the first rows. If they are sorted, add `seed` for a fair sample."
-        )
-    return run_tuning(
-        session, items, chosen, file.path, None if out is None else Path(out), progress
-    )
+    chosen = TuneOptions(max_error, think_tokens, prefer_speed)
+    return tuning.tune(suite, Inputs(inputs, PROGRESS.get()()), chosen, _path(out))
 
 
 @overload
@@ -260,19 +192,5 @@ def likelihood(
     )
 
 
-def in_folders(examples: SuiteSource) -> SuiteSource:
-    """An example has no image, so a folder stands for the files in it."""
-    given = [examples] if isinstance(examples, str | os.PathLike) else examples
-    if not isinstance(given, list) or not all(isinstance(one, str | os.PathLike) for one in given):
-        return given
-    paths = map(Path, given)
-    return [
-        file for path in paths for file in (sorted(path.glob("[!.]*")) if path.is_dir() else [path])
-    ]
-
-
-def _reported(progress: Progress, suite: Suite) -> Suite:
-    progress.warn(*suite.warnings)
-    if suite.columns:
-        progress.say(table_text(suite.columns))
-    return suite
+def _path(given: Folder | None) -> Path | None:
+    return None if given is None else Path(given)

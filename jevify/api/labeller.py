@@ -3,29 +3,20 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from functools import cached_property
-from typing import Any
+from copy import copy
+from functools import cached_property, partial
+from typing import Any, Unpack
 
-from jevify.api.jobs import Folder
-from jevify.api.labelling import given_questions
-from jevify.core import blocking
 from jevify.core.progress import Progress
-from jevify.core.prompt_files import PromptSource
-from jevify.core.questions import Question
-from jevify.jobs.labelling.gold import GoldReader
-from jevify.jobs.labelling.job import LabelJob, Recipes
-from jevify.jobs.labelling.plan import LabelOptions, Plan
-from jevify.jobs.labelling.scan import TableScan
-from jevify.pipeline.planning import RowPrompter
-from jevify.pipeline.runner import Answerer
-from jevify.pipeline.settings import SessionSettings
-from jevify.pipeline.stores.readings import Store
-from jevify.prompting.examples import Examples
-from jevify.recipe.storage import RecipeName, load_recipe, other_urls
-from jevify.session import Session
-from jevify.suites.given_options import Options, given_options
-from jevify.tables.names import is_known
-from jevify.tables.table import open_table
+from jevify.jobs.labelling.job import LabelJob
+from jevify.jobs.labelling.plan import Plan, named_columns
+from jevify.pipeline.inputs import Inputs
+from jevify.pipeline.runner import Runner
+from jevify.pipeline.stores.readings import ReadingStore
+from jevify.recipe.storage import RecipeName
+from jevify.suites.settings import SuiteKeywords
+from jevify.tables.names import plain
+from jevify.tables.opening import open_table
 
 
 class Labeller:
@@ -45,39 +36,24 @@ class Labeller:
         *,
         recipe: RecipeName = None,
         url: str | Sequence[str] | None = None,
-        questions: Folder | Mapping[str, Any] | None = None,
-        question: str | Question | None = None,
-        options: Options = (),
-        levels: Sequence[str] = (),
-        prompt: PromptSource | None = None,
-        set: Mapping[str, str] | None = None,
-        name: str | None = None,
-        columns: Mapping[str, str] | None = None,
         concurrency: int | None = None,
         rotations: int | None = None,
         tuned: bool = True,
+        **asking: Unpack[SuiteKeywords],
     ) -> None:
-        self._progress = log = _Log()
-        settings = load_recipe(recipe).with_concurrency(concurrency)
-        settings.proven()
-        self._settings = SessionSettings(settings, other_urls(url), tuned, rotations, Examples())
-        described = given_options(options, None, log.warn)
-        asked = given_questions(questions, question, prompt, name, described, levels, log.warn)
-        has_prompt = any(isinstance(one, Question) and one.prompt for one in asked.values())
-        shown = {} if has_prompt else {"state": "" if columns else "text"}
-        self._chosen = LabelOptions(
-            questions=asked,
-            columns={**shown, "images": "", **(columns or {})},
-            constants=set or {},
-            examples=None,
-            shots=1,
-            nearest=False,
-            gold=None,
-            seed=None,
+        inputs = Inputs(
+            {**asking, "recipe": recipe, "url": url, "concurrency": concurrency}, _Log()
         )
+        inputs.recipe.proven()
+        settings = inputs.settings
+        if not (settings.prompt or settings.columns):
+            settings = settings.but(columns={"state": "text"})
+        inputs.settings = settings
+        self._inputs = inputs
+        self._settings = inputs.runner_settings(tuned=tuned, rotations=rotations)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_session"}
+        return {name: value for name, value in vars(self).items() if name != "_runner"}
 
     def __call__(self, batch: Any) -> Any:
         """A batch of the same kind: a dict of arrays, or a pandas or Arrow table."""
@@ -91,28 +67,23 @@ class Labeller:
 
     def close(self) -> None:
         """Close the connections. An actor's end with its process."""
-        if session := vars(self).pop("_session", None):
-            blocking.wait(session.close())
+        if runner := vars(self).pop("_runner", None):
+            runner.close()
 
     @cached_property
-    def _session(self) -> Session:
-        return self._settings.open(self._progress)
+    def _runner(self) -> Runner:
+        return self._settings.open(self._inputs.progress)
 
     def _labelled(self, rows: Any) -> Any:
-        session, progress = self._session, self._progress
-        plan = _BatchPlan(open_table(rows, None, is_known), None, self._chosen, progress)
-        job = LabelJob(plan, Recipes([session], [""], agree=1), progress)
-        prompter = RowPrompter(plan.questions, session.setups, plan.shown, {}, plan.scan.digests)
-        with closing(Store(None)) as store:
-            job.answer(Answerer(session, prompter, store, progress))
+        inputs, runner = copy(self._inputs), self._runner
+        table = open_table(rows, None, inputs.settings.knows)
+        named = named_columns(inputs.settings)
+        others = [name for name in table.columns if plain(name) not in named]
+        inputs.settings = inputs.settings.but(ignore=others)
+        job = LabelJob(Plan(table, None, inputs), [runner])
+        with closing(ReadingStore(None, runner.session, inputs.progress.warn)) as store:
+            job.answer(partial(job.ask_here, [store]))
         return job.result().table
-
-
-class _BatchPlan(Plan):
-    """A batch has no golds, and may have nothing to ask."""
-
-    def _take_survey(self, readers: Mapping[str, GoldReader]) -> TableScan:
-        return TableScan(self.table, self.shown, {}, lambda *_: None)
 
 
 class _Log(Progress):

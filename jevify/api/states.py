@@ -7,16 +7,18 @@ from typing import Any
 
 from jevify.core.errors import InputError
 from jevify.core.images import MAX_IMAGE_PIXELS, ImageSource
-from jevify.core.questions import as_text
+from jevify.core.questions import State
 
 _MISSING: Any = object()
 
 
-def state_text(state: Any) -> str:
-    text = as_text(state)
-    if _holds_nan(state):
+def as_state(data: Any) -> State:
+    if isinstance(data, State):
+        return data
+    state = State.of(data)
+    if _holds_nan(data):
         raise InputError("A state holds NaN, as a table's empty cell is. Fill it, or leave it out.")
-    return text
+    return state
 
 
 def _holds_nan(data: Any) -> bool:
@@ -27,7 +29,7 @@ def _holds_nan(data: Any) -> bool:
 
 def paired(
     states: Iterable[Any] | None, images: Iterable[Sequence[ImageSource]] | None
-) -> Iterator[tuple[str, list[ImageSource]]]:
+) -> Iterator[tuple[State, list[ImageSource]]]:
     """Each state with its images, copied: a generator may change one object and yield it again."""
     if isinstance(states, str | bytes | Mapping) or (states is None and images is None):
         raise InputError("ask_many takes a list of states, of image lists, or of both.")
@@ -49,7 +51,7 @@ def paired(
             )
         if state is None and not listed(own):
             warnings.warn("A state is None, so the question is asked about nothing.", stacklevel=2)
-        yield state_text(state), [_as_it_is_now(image) for image in listed(own)]
+        yield as_state(state), [_as_it_is_now(image) for image in listed(own)]
 
 
 def listed(images: Sequence[ImageSource]) -> Sequence[ImageSource]:

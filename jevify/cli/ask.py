@@ -1,4 +1,3 @@
-import re
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -12,10 +11,8 @@ from jevify.core.errors import InputError
 
 if TYPE_CHECKING:
     from jevify.core.answers import Response
-    from jevify.core.questions import Question
+    from jevify.core.questions import Question, State
     from jevify.session import Outcome
-
-_OPEN_QUESTION = re.compile(r"\W*(which|what|who|whom|whose|where|when|why|how)\b", re.IGNORECASE)
 
 
 def ask(
@@ -58,6 +55,7 @@ def ask(
     import asyncio
 
     from jevify.cli import answer_view, explain_view
+    from jevify.core.questions import State
     from jevify.recipe.storage import load_recipe, other_url
     from jevify.session import Session
 
@@ -65,11 +63,11 @@ def ask(
     if prompt is None:
         if values:
             raise InputError("--set gives a value to a --prompt. Add one, or use --state.")
-        asked = _questions(question, option, level, questions)
+        asked, about = _questions(question, option, level, questions), State.of(text)
     elif question is not None or option or level or questions or pack or (rotations or 1) > 1:
         raise InputError("A --prompt is sent as it is. Give it only --set, --state and --image.")
     else:
-        asked, text = _custom_prompt(prompt, options.by_name("--set", values), text)
+        asked, about = _custom_prompt(prompt, options.by_name("--set", values), text)
     session = Session(
         load_recipe(recipe), url=other_url(url), tuned=not no_tuning, rotations=rotations
     )
@@ -78,7 +76,7 @@ def ask(
 
     async def run() -> "tuple[Response, list[Outcome]]":
         async with session:
-            return await session.ask(asked, text, image or (), pack=pack)
+            return await session.ask(asked, about, image or (), pack=pack)
 
     response, outcomes = asyncio.run(run())
     data = response.to_json()
@@ -102,7 +100,7 @@ def ask(
 def _questions(
     text: str | None, choices: list[str] | None, levels: list[str] | None, file: Path | None
 ) -> "dict[str, Question]":
-    from jevify.core.questions import Question, read_questions
+    from jevify.core.questions import Question, is_open_question, read_questions
 
     if file:
         if text is not None or choices or levels:
@@ -114,27 +112,28 @@ def _questions(
         raise InputError("Give --option for a choice or --level for a score, not both.")
     if choices:
         return {"answer": Question.choice(text, choices)}
-    if not levels and _OPEN_QUESTION.match(text):
+    if not levels and is_open_question(text):
         warn("This is asked as yes or no, since it has no options. Give each with -o.")
     return {"answer": Question.score(text, levels) if levels else Question.noul(text)}
 
 
 def _custom_prompt(
     file: str, values: dict[str, str], state: str | None
-) -> "tuple[dict[str, Question], str]":
+) -> "tuple[dict[str, Question], State]":
     """The state fills the one name that --set does not."""
     from jevify.core.prompt_files import read_prompt_file
-    from jevify.core.questions import as_text
+    from jevify.core.questions import State
 
     question = read_prompt_file(file, warn)
     assert question.prompt
     names = question.prompt.names
-    for name in values.keys() - names.keys():
-        raise question.prompt.error("", f"it has no {{{name}}}. Its names are: {', '.join(names)}")
+    if strays := [name for name in values if name not in names]:
+        problem = f"it has no {{{strays[0]}}}. Its names are: {', '.join(names)}"
+        raise question.prompt.error("", problem)
     unset = [name for name in names if name not in values]
     if state is not None and len(unset) != 1:
         raise question.prompt.error("", f"a state fills one name, and --set leaves {len(unset)}")
-    return {"answer": question}, as_text(values if state is None else values | {unset[0]: state})
+    return {"answer": question}, State.of(values if state is None else values | {unset[0]: state})
 
 
 def _is_piped_in() -> bool:

@@ -1,46 +1,31 @@
 import re
-from itertools import chain, takewhile
+from itertools import chain
 from json import dumps
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Argument, Context, Exit, Option
+from typer import Argument, Exit, Option
 
 from jevify.cli import options, report
 from jevify.cli.command import describe
-from jevify.cli.output import emit_json, say, suggest, warn
+from jevify.cli.inputs import with_inputs
+from jevify.cli.output import emit_json, say, suggest
 from jevify.core.display import counted, printable
 from jevify.core.errors import InputError, JevifyError
 
 
+@with_inputs
 def evaluate(
-    context: Context,
     files: Annotated[list[Path], Argument(metavar="FILE...", show_default=False)],
+    inputs: dict[str, Any],
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The run's folder. Name it again to resume.")
     ] = None,
-    recipe: options.Recipe = None,
-    url: options.Urls = None,
     method: Annotated[
         Literal["labels", "cloze"], Option(help="Read one row, or sum each option's own tokens.")
     ] = "labels",
-    prompt: options.Prompt = None,
-    values: options.Values = None,
-    question: options.Question = None,
-    option: options.Classes = None,
-    options_file: options.OptionsFile = None,
-    template: options.Template = None,
-    column: options.Columns = None,
-    ignore: options.Ignore = None,
-    sheet: options.Sheet = None,
     group: options.Group = None,
-    examples: options.Examples = None,
-    shots: options.Shots = 5,
-    nearest: options.Nearest = False,
-    limit: options.Limit = None,
-    seed: options.Seed = None,
     shard: Annotated[str | None, Option(metavar="I/N", help="Ask part I of N, from 1.")] = None,
-    concurrency: options.Concurrency = None,
     ray: options.Ray = None,
     actors: options.Actors = None,
     rotations: options.Rotations = None,
@@ -63,33 +48,15 @@ def evaluate(
 
     if out is None and not dry_run:
         raise InputError("Missing option '--out'. Name the run's folder, or add --dry-run.")
-    refuse_a_glob_of_examples(context.meta["typed"], files)
     stop = None
     try:
         with in_the_foreground():
             result = jevify.evaluate(
                 files,
-                recipe=recipe,
                 out=out,
-                url=url,
                 method=method,
-                prompt=prompt,
-                set=options.by_name("--set", values),
-                question=question,
-                options=option or (),
-                options_file=options_file,
-                ignore=ignore or (),
-                sheet=sheet,
-                template=template,
-                columns=options.by_name("--column", column),
                 group=group,
-                examples=examples or None,
-                shots=shots,
-                nearest=nearest,
-                limit=limit,
-                seed=seed,
                 shard=_parse_shard(shard),
-                concurrency=concurrency,
                 ray=ray,
                 actors=actors,
                 rotations=rotations,
@@ -97,6 +64,7 @@ def evaluate(
                 tuned=not no_tuning,
                 fail_under=fail_under,
                 dry_run=dry_run,
+                **inputs,
             )
     except JevifyError as error:
         if not (error.result and error.result.results):
@@ -130,26 +98,6 @@ def show_dry_run(plan: dict[str, Any]) -> None:
         )
         print(printable("\n".join(["", f"--- Item {prompt['id']}", text, *rest])))
     suggest("run it without --dry-run.")
-
-
-def refuse_a_glob_of_examples(typed: list[str], files: list[Path]) -> None:
-    """The shell hands --examples only the first file of a glob, and the rest pass for FILEs."""
-    for at in (at for at, word in enumerate(typed[:-1]) if word == "--examples"):
-        first, *after = map(Path, typed[at + 1 :])
-        siblings = [
-            one for one in files if (one.parent, one.suffix) == (first.parent, first.suffix)
-        ]
-        strays = list(takewhile(siblings.__contains__, after))
-        # Where all the test files follow it, they are meant as such, unless one is named like it.
-        if strays and (
-            len(strays) < len(files) or (strays[1:] and strays[0].name[:3] == first.name[:3])
-        ):
-            raise InputError(
-                f"--examples takes one file, so {strays[0]} would be scored as a test file. "
-                "Repeat --examples, name their folder, or put the test files before it."
-            )
-        if strays[1:]:
-            warn(f"--examples takes one file. {strays[0]} and those after it are test files.")
 
 
 def _parse_shard(text: str | None) -> tuple[int, int] | None:

@@ -6,6 +6,7 @@ import shlex
 import textwrap
 from typing import Any
 
+from jevify.core.content import parts_of
 from jevify.core.display import printable
 from jevify.core.prompt import Prompt
 from jevify.recipe.schema import Recipe
@@ -51,8 +52,11 @@ def show(explanation: dict[str, Any]) -> None:
 def _transcript(prompt: Prompt, recipe: Recipe) -> str:
     if recipe.proven().mode == "raw":
         return prompt.raw()
-    marked = prompt.but(text="[image]\n" * len(prompt.images) + prompt.text, images=())
-    return "\n".join(f"[{turn['role']}]\n{turn['content']}" for turn in marked.messages())
+    return "\n".join(
+        f"[{role}]\n"
+        + "".join(one if isinstance(one, str) else "[image]\n" for one in parts_of(said))
+        for role, said in prompt.turns()
+    )
 
 
 def _curl(url: str, body: dict[str, Any], recipe: Recipe) -> str:

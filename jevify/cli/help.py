@@ -17,11 +17,11 @@ FLAGS = {
     "--template --method --name --state --state-file --image --text --context --window",
     "What to compare with": "--against --save --texts",
     "Reading the files": "--column --ignore --sheet --group --limit --shard",
-    "Solved examples": "--examples --shots --nearest",
+    "Few-shot examples": "--examples --shots --nearest",
     "True shares": "--review --gold",
     "A larger model where needed": "--escalate --agree",
     "Gates and limits": "--fail-under --max-drop --min-agreement --max-kl --max-error",
-    "The model": "--recipe --url --model --from --dialect --fault",
+    "The model": "--recipe --url --same-model --model --from --dialect --fault",
     "How to read it": "--mode --rung --allow-estimate --think-tokens --rotations --no-tuning "
     "--prefer-speed --pack --seed",
     "Access": "--host --port --api-key-env --allow-no-key --allow-host",

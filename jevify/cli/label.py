@@ -1,39 +1,24 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Context, Exit, Option
+from typer import Argument, Exit, Option
 
 from jevify.cli import options
-from jevify.cli.evaluate import refuse_a_glob_of_examples, show_dry_run
+from jevify.cli.evaluate import show_dry_run
+from jevify.cli.inputs import with_inputs
 from jevify.cli.output import emit_json, say, suggest
 
 
+@with_inputs
 def label(
-    context: Context,
     files: Annotated[list[Path], Argument(metavar="FILE...", show_default=False)],
+    inputs: dict[str, Any],
     out: Annotated[
         Path | None, Option(metavar="FILE", help="The result: .csv, .xlsx, .parquet or .jsonl.")
     ] = None,
     in_place: Annotated[
         bool, Option("--in-place", help="FILE is an earlier result: answer its new rows.")
     ] = False,
-    recipe: options.Recipe = None,
-    url: options.Urls = None,
-    questions: options.Questions = None,
-    question: options.Question = None,
-    option: options.Classes = None,
-    options_file: options.OptionsFile = None,
-    level: options.Levels = None,
-    prompt: options.Prompt = None,
-    values: options.Values = None,
-    name: Annotated[
-        str | None, Option(metavar="ID", help="The new column's name. Default: answer.")
-    ] = None,
-    column: options.Columns = None,
-    sheet: options.Sheet = None,
-    examples: options.Examples = None,
-    shots: options.Shots = 5,
-    nearest: options.Nearest = False,
     escalate: Annotated[
         str | None, Option(metavar="RECIPE", help="A larger model, for the rows that need it.")
     ] = None,
@@ -46,11 +31,9 @@ def label(
     gold: Annotated[
         Path | None, Option(metavar="FILE", help="That sample, filled in, for true shares.")
     ] = None,
-    seed: Annotated[int | None, Option(metavar="N", help="Draw other random rows.")] = None,
     store: Annotated[
         Path | None, Option(metavar="FILE", help="Where answers are kept. Default: beside --out.")
     ] = None,
-    concurrency: options.Concurrency = None,
     ray: options.Ray = None,
     actors: options.Actors = None,
     rotations: options.Rotations = None,
@@ -68,39 +51,22 @@ def label(
     from jevify.cli.label_view import show_labelling
     from jevify.cli.progress import in_the_foreground
 
-    refuse_a_glob_of_examples(context.meta["typed"], files)
     with in_the_foreground():
         result = jevify.label(
             files,
             out=out,
             in_place=in_place,
-            recipe=recipe,
-            url=url,
-            questions=questions,
-            question=question,
-            options=option or (),
-            options_file=options_file,
-            levels=level or (),
-            prompt=prompt,
-            set=options.by_name("--set", values),
-            name=name,
-            columns=options.by_name("--column", column),
-            sheet=sheet,
-            examples=examples or None,
-            shots=shots,
-            nearest=nearest,
             escalate=escalate,
             agree=agree,
             review=review,
             gold=gold,
-            seed=seed,
             store=store,
-            concurrency=concurrency,
             ray=ray,
             actors=actors,
             rotations=rotations,
             tuned=not no_tuning,
             dry_run=dry_run,
+            **inputs,
         )
     if result.dry_run:
         (emit_json if json else show_dry_run)(result.to_json())

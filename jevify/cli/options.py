@@ -21,13 +21,9 @@ Url = Annotated[
     str | None,
     Option("--url", metavar="URL", help="The same model at another address. Default: $JEVIFY_URL."),
 ]
-Urls = Annotated[
-    list[str] | None,
-    Option(
-        "--url",
-        metavar="URL",
-        help="The same model at another address. Repeat for replicas. Default: $JEVIFY_URL.",
-    ),
+SameModel = Annotated[
+    bool,
+    Option("--same-model", help="Reuse an earlier probe's answers where noise hides the weights."),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")]
 NoTuning = Annotated[bool, Option("--no-tuning", help="Leave the recipe's tuning off.")]
@@ -50,36 +46,8 @@ Actors = Annotated[
     int | None,
     Option(min=1, metavar="N", help="With --ray, how many ask. Default: one a replica, 2 or more."),
 ]
-Limit = Annotated[int | None, Option(min=1, metavar="N", help="Use only N items.")]
-Seed = Annotated[
-    int | None, Option(metavar="N", help="With --limit, take a random sample, not the first.")
-]
-
-Question = Annotated[
-    str | None, Option(metavar="TEXT", help="What to ask about each row's text or image.")
-]
-Template = Annotated[
-    str | None,
-    Option(metavar="TEXT", help="Each item's prompt, such as 'Question: {question}\\nAnswer:'."),
-]
-Columns = Annotated[
-    list[str] | None, Option("--column", metavar="FIELD=COLUMN", help="Where a field is. Repeat.")
-]
-Classes = Annotated[
-    list[str] | None,
-    Option("--option", "-o", metavar="TEXT", help="An option of --question. Repeat."),
-]
-OptionsFile = Annotated[
-    Path | None, Option(metavar="FILE", help="The options of --question, with descriptions.")
-]
-Ignore = Annotated[
-    list[str] | None, Option(metavar="COLUMN", help="A column to set aside. Repeat.")
-]
-Sheet = Annotated[
-    str | None, Option(metavar="NAME", help="Which sheet of a workbook, or list of a JSON file.")
-]
 Prompt = Annotated[
-    str | None, Option(metavar="FILE", help="Your own prompt, or a shipped one's name.")
+    str | None, Option(metavar="FILE", help="A prompt file, or a shipped one's name.")
 ]
 Values = Annotated[
     list[str] | None, Option("--set", metavar="NAME=TEXT", help="A value for --prompt. Repeat.")
@@ -93,13 +61,6 @@ Questions = Annotated[
 ]
 Levels = Annotated[
     list[str] | None, Option(metavar="TEXT", help="A score's level, lowest first. Repeat.")
-]
-Examples = Annotated[
-    list[Path] | None, Option(metavar="FILE", help="Solved examples, or their folder. Repeat.")
-]
-Shots = Annotated[int, Option(min=1, metavar="N", help="How many examples to show.")]
-Nearest = Annotated[
-    bool, Option("--nearest", help="Show each row its nearest examples, and count their vote.")
 ]
 DryRun = Annotated[
     bool, Option("--dry-run", help="Show the first prompts and the cost; ask nothing.")

@@ -16,6 +16,7 @@ def report(
         Path | None,
         Option(metavar="DIR", help="Where report.html and results.csv go. Default: the first DIR."),
     ] = None,
+    same_model: options.SameModel = False,
     json: options.Json = False,
 ) -> None:
     """Show a run's figures again, or merge its shards.
@@ -24,10 +25,10 @@ def report(
     jevify report runs/quiz
     jevify report runs/part1 runs/part2 --out runs/whole
     """
-    from jevify.runs import publish
+    from jevify.runs import load_runs, publish
 
     out = out or folders[0]
-    show(publish(folders, out, warn), out, json=json)
+    show(publish(load_runs(folders, same_model=same_model), out, warn), out, json=json)
 
 
 def show(result: "Evaluation", out: Path, *, json: bool, **more_json: Any) -> None:

@@ -30,6 +30,7 @@ def show_metrics(figures: Metrics) -> None:
     # With many options a position says little about bias; the report has them all.
     elif len(figures.by_position) <= _MAX_ROWS:
         _show_positions(figures.by_position)
+    _show_slices("Question", figures.question_slices)
     _show_slices("File", figures.by_file)
     _show_slices("Group", figures.by_group)
     screen.paragraph(*phrases.cautions(figures), style="yellow")

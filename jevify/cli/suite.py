@@ -1,22 +1,18 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
 from jevify.cli import options
+from jevify.cli.inputs import about_the_table, with_flags_of
 from jevify.cli.output import emit_json_text, say, suggest, warn
 from jevify.core.display import counted
 
 
+@with_flags_of(about_the_table)
 def suite(
     files: Annotated[list[Path], Argument(metavar="FILE...", show_default=False)],
-    question: options.Question = None,
-    option: options.Classes = None,
-    options_file: options.OptionsFile = None,
-    template: options.Template = None,
-    column: options.Columns = None,
-    ignore: options.Ignore = None,
-    sheet: options.Sheet = None,
+    inputs: dict[str, Any],
     group: options.Group = None,
 ) -> None:
     """Show how a file is understood, as one JSON item a line.
@@ -28,17 +24,7 @@ def suite(
     from jevify.suites import load_suite
     from jevify.suites.column_usage import table_text
 
-    loaded = load_suite(
-        files,
-        question=question,
-        template=template,
-        columns=options.by_name("--column", column),
-        group=group,
-        options=option or (),
-        options_file=options_file,
-        ignore=ignore or (),
-        sheet=sheet,
-    )
+    loaded = load_suite(files, group=group, **inputs)
     say(f"Read {counted(len(loaded.items), 'item')} from {', '.join(map(str, files))}.")
     for warning in loaded.warnings:
         warn(warning)

@@ -1,16 +1,17 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from jevify.cli import options
+from jevify.cli.inputs import with_inputs
 from jevify.cli.output import emit_json, say
 
 
+@with_inputs
 def tune(
     files: Annotated[list[Path], Argument(metavar="FILE...", show_default=False)],
-    recipe: options.Recipe = None,
-    url: options.Url = None,
+    inputs: dict[str, Any],
     max_error: Annotated[
         float | None,
         Option(metavar="X", help="Find a threshold above which at most this fraction is wrong."),
@@ -18,24 +19,12 @@ def tune(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Keep the readings. Name it again to resume.")
     ] = None,
-    prompt: options.Prompt = None,
-    values: options.Values = None,
-    question: options.Question = None,
-    option: options.Classes = None,
-    options_file: options.OptionsFile = None,
-    template: options.Template = None,
-    column: options.Columns = None,
-    ignore: options.Ignore = None,
-    sheet: options.Sheet = None,
-    limit: options.Limit = None,
-    seed: options.Seed = None,
     think_tokens: Annotated[
         int, Option(min=0, metavar="N", help="Also try thinking for up to N tokens first.")
     ] = 0,
     prefer_speed: Annotated[
         bool, Option("--prefer-speed", help="If the layouts tie, take the one a cache serves best.")
     ] = False,
-    concurrency: options.Concurrency = None,
     json: options.Json = False,
 ) -> None:
     """Calibrate the probabilities, and find a safe threshold.
@@ -53,24 +42,11 @@ def tune(
     with in_the_foreground():
         result = jevify.tune(
             files,
-            recipe=recipe,
             out=out,
-            url=url,
             max_error=max_error,
-            prompt=prompt,
-            set=options.by_name("--set", values),
-            question=question,
-            options=option or (),
-            options_file=options_file,
-            ignore=ignore or (),
-            sheet=sheet,
-            template=template,
-            columns=options.by_name("--column", column),
-            limit=limit,
-            seed=seed,
             think_tokens=think_tokens,
             prefer_speed=prefer_speed,
-            concurrency=concurrency,
+            **inputs,
         )
     if json:
         emit_json(result.to_json())

@@ -2,55 +2,81 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
+from jevify.core.content import Content, Part, Picture, padded, parts_of, text_in
 from jevify.core.images import Image
 from jevify.core.questions import Question
 
 
+class Message(NamedTuple):
+    """One turn of a conversation."""
+
+    role: str
+    content: Content
+
+
 @dataclass(frozen=True)
 class Prompt:
-    """Everything that precedes the answer row."""
+    """Everything that precedes the answer row. `content` is the message that asks."""
 
-    text: str
-    images: tuple[Image, ...] = ()
+    content: Content
     system: str | None = None
     prefill: str = ""
     begun: str = ""  # the beginning of a label, to read on after
     later_turns: tuple[tuple[str, str], ...] = ()  # a reply, then the next question
-    question: Question | None = None  # for the server to word; `text` is then the state
-    # Only in a user's own prompt:
+    question: Question | None = None  # for the server to word; `content` is then the state
+    # Only in a custom prompt:
     is_verbatim: bool = False
-    earlier_turns: tuple[tuple[str, str], ...] = ()  # role and content, before `text`
-    role: str = "user"  # of `text`
-    images_at: tuple[int, bool] | None = None  # their turn, and whether they follow its text
+    earlier_turns: tuple[Message, ...] = ()
+    role: str = "user"  # of `content`
     template_args: Mapping[str, Any] | None = None
 
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)
 
     @property
+    def text(self) -> str:
+        return text_in(self.content)
+
+    @property
+    def whole_text(self) -> str:
+        return "\n".join([*(text_in(turn.content) for turn in self.earlier_turns), self.text])
+
+    @property
+    def images(self) -> tuple[Image, ...]:
+        """Those of every message, in order."""
+        contents = (*(turn.content for turn in self.earlier_turns), self.content)
+        return tuple(part for own in contents for part in parts_of(own) if isinstance(part, Image))
+
+    @property
     def reply(self) -> str:
         """What the assistant has said so far."""
         return self.prefill + self.begun
 
-    @property
-    def whole_text(self) -> str:
-        return "\n".join([*(content for _, content in self.earlier_turns), self.text])
+    def with_images(self, *images: Picture) -> Self:
+        """These pictures, before the text that asks."""
+        return self.but(content=(*images, *parts_of(self.content))) if images else self
+
+    def without_images(self) -> Self:
+        earlier = tuple(Message(role, text_in(content)) for role, content in self.earlier_turns)
+        return self.but(content=self.text, earlier_turns=earlier)
+
+    def turns(self, answer: str = "") -> list[Message]:
+        turns = [Message("system", self.system)] if self.system else []
+        turns += [*self.earlier_turns, Message(self.role, self.content)]
+        for reply, question in self.later_turns:
+            turns += [Message("assistant", reply), Message("user", question)]
+        if self.reply + answer:
+            turns.append(Message("assistant", self.reply + answer))
+        return turns
 
     def messages(self, answer: str = "") -> list[dict[str, Any]]:
-        turns: list[tuple[str, Any]] = [("system", self.system)] if self.system else []
-        turns += [*self.earlier_turns, (self.role, self.text)]
-        if self.images:
-            at, follow = self.images_at or (-1, False)
-            parts = [{"type": "image_url", "image_url": {"url": i.data_url}} for i in self.images]
-            text = {"type": "text", "text": turns[at][1]}
-            turns[at] = (turns[at][0], [text, *parts] if follow else [*parts, text])
-        for reply, question in self.later_turns:
-            turns += [("assistant", reply), ("user", question)]
-        if self.reply + answer:
-            turns.append(("assistant", self.reply + answer))
-        return [{"role": role, "content": said} for role, said in turns]
+        """The turns as a chat request holds them."""
+        return [
+            {"role": role, "content": said if isinstance(said, str) else list(map(_as_json, said))}
+            for role, said in self.turns(answer)
+        ]
 
     def raw(self, answer: str = "") -> str:
         opening = f"{self.system}\n\n" if self.system else ""
@@ -58,8 +84,15 @@ class Prompt:
         return opening + self.text + prefill + self.begun + answer
 
     def padded(self, dots: int) -> Self:
-        return self.but(text=f"{self.text}\n{' .' * dots}") if dots else self
+        return self.but(content=padded(self.content, after=f"\n{' .' * dots}")) if dots else self
 
     def spaced(self, answer: str) -> str:
         """An answer as it is written after this prompt's prefill."""
         return f" {answer}" if self.prefill[-1:].strip() else answer
+
+
+def _as_json(part: Part) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    assert isinstance(part, Image), "The session loads each picture before it is sent."
+    return {"type": "image_url", "image_url": {"url": part.data_url}}

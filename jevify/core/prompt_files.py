@@ -3,13 +3,16 @@
 import json
 import os
 import re
+from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from jevify.core.custom_prompt import BRACES, EXAMPLES, Check, CustomPrompt
+from jevify.core import keys
+from jevify.core.content import Values
+from jevify.core.custom_prompt import EXAMPLES, Check, CustomPrompt, has_a_stray_brace
 from jevify.core.documents import parse_json_or_yaml
 from jevify.core.errors import InputError
 from jevify.core.files import Warn, read_text
@@ -84,13 +87,14 @@ def read_prompt_file(name: str | Path, warn: Warn | None = None) -> Question:
         examples_by=file.examples_by,
         checks=tuple(
             Check(
-                as_text(check.set),
+                Values({name: as_text(one) for name, one in check.set.items() if one is not None}),
                 names.index(check.answer) if check.answer in names else -1,
                 tuple(path.parent / image for image in check.images),
             )
             for check in file.checks
         ),
     )
+    prompt = replace(prompt, digest=keys.of_prompt_file(prompt))
     _check_shape(prompt, file, len(marked))
     _check_answers(prompt, names)
     for key, text in prompt.texts():
@@ -100,9 +104,9 @@ def read_prompt_file(name: str | Path, warn: Warn | None = None) -> Question:
                 f"to stand there, write {{{found[1]}}}."
             )
     try:
-        return Question(file.type, f"prompt {prompt.digest}", tuple(map(Option, names)), prompt)
+        return Question(file.type, "", tuple(map(Option, names)), prompt)
     except InputError as error:
-        raise InputError(f"{path}, answers: {error}") from None
+        raise error.within(f"{path}, answers:") from None
 
 
 def as_question(prompt: PromptSource, warn: Warn | None = None) -> Question:
@@ -140,13 +144,14 @@ def _check_shape(prompt: CustomPrompt, file: _File, turns_with_images: int) -> N
     if file.example and EXAMPLES not in prompt.names:
         raise prompt.error("example", f"the prompt has no {{{EXAMPLES}}} to put examples in")
     for key, text in (*prompt.texts(), ("example", prompt.example)):
-        if any(len(found[0]) == 1 for found in BRACES.finditer(text)):
+        if has_a_stray_brace(text):
             raise prompt.error(key, "a brace stands alone. Write a brace itself as {{ or }}")
 
 
 def _check_answers(prompt: CustomPrompt, names: list[str]) -> None:
     for (name, own), (other, theirs) in permutations(zip(names, prompt.spellings, strict=True), 2):
-        for text, longer in ((a, b) for a in own for b in theirs if b.startswith(a)):
+        if clashes := [(a, b) for a in own for b in theirs if b.startswith(a)]:
+            text, longer = clashes[0]
             problem = "is also a spelling" if text == longer else f"begins {longer!r}, a spelling"
             raise prompt.error(
                 f"answers.{name}",
@@ -155,5 +160,5 @@ def _check_answers(prompt: CustomPrompt, names: list[str]) -> None:
     for at, check in enumerate(prompt.checks):
         if check.gold < 0:
             raise prompt.error(f"checks[{at}].answer", f"it must be one of {', '.join(names)}")
-        for name in prompt.names.keys() - json.loads(check.state).keys():
-            raise prompt.error(f"checks[{at}].set", f"{{{name}}} has no value. Give it one")
+        if unset := [name for name in prompt.names if name not in check.values]:
+            raise prompt.error(f"checks[{at}].set", f"{{{unset[0]}}} has no value. Give it one")

@@ -1,38 +1,61 @@
 """States and questions: plain data, checked when they are made."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from jevify.core.content import Content, Picture, Values, text_in
 from jevify.core.custom_prompt import CustomPrompt
 from jevify.core.documents import Written, parse_json_or_yaml
 from jevify.core.errors import InputError
 from jevify.core.files import Warn, read_text
-from jevify.core.images import Image
 
 MAX_OPTIONS = 255
 MAX_LEVELS = 10
 
 QuestionType = Literal["choice", "noul", "score"]
 
+_OPEN_QUESTION = re.compile(r"\W*(which|what|who|whom|whose|where|when|why|how)\b", re.IGNORECASE)
+
 
 @dataclass(frozen=True, slots=True)
 class State:
-    """What the questions are about."""
+    """What the questions are about. A custom prompt is filled from `values`."""
 
-    text: str = ""
-    images: tuple[Image, ...] = ()
+    content: Content = ""
+    images: tuple[Picture, ...] = ()  # those that have no place of their own in the content
+    values: Values | None = None
+
+    @classmethod
+    def of(cls, data: Any) -> Self:
+        """From text or JSON data. The entries of a mapping are its values too."""
+        if not isinstance(data, Mapping):
+            return cls(as_text(data))
+        given = {str(name): as_text(one) for name, one in data.items() if one is not None}
+        return cls(as_text(data), (), Values(given))
+
+    @property
+    def text(self) -> str:
+        """As results show it and keys hold it. Values are written as JSON."""
+        if self.values is None or self.content:
+            return text_in(self.content)
+        return as_text(self.values.texts())
 
 
 @dataclass(frozen=True, slots=True)
 class Option:
     """A choice's option, a score's level, or one side of a noul."""
 
-    name: str
+    content: Content
     description: str = ""
+
+    @property
+    def name(self) -> str:
+        return text_in(self.content)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +63,7 @@ class Question:
     """Make one with `Question.choice`, `.noul` or `.score`, or with `load_prompt`."""
 
     type: QuestionType
-    instructions: str
+    instructions: Content
     options: tuple[Option, ...]
     prompt: CustomPrompt | None = field(default=None, repr=False)  # in place of jevify's wording
 
@@ -82,15 +105,39 @@ class Question:
         return cls("score", as_text(instructions), made)
 
     @property
+    def text(self) -> str:
+        """As results and tunings name it: by its words, or by its custom prompt's digest."""
+        return f"prompt {self.prompt.digest}" if self.prompt else text_in(self.instructions)
+
+    @property
     def names(self) -> tuple[str, ...]:
         """The options' names, in order."""
         return tuple(option.name for option in self.options)
+
+    @property
+    def sides(self) -> list[int]:
+        """The places of a pairwise judge's answers, apart from a tie."""
+        names = self.names
+        return [at for at, name in enumerate(names) if name.casefold() != "tie" or len(names) == 2]
 
     @property
     def descriptions(self) -> list[str]:
         """One for each option, or none where no option has one."""
         texts = [option.description for option in self.options]
         return texts if any(texts) else []
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A few-shot example: a question with its answer, shown before the one that is asked."""
+
+    state: State
+    question: Question
+    gold: int
+
+    @property
+    def answer(self) -> str:
+        return self.question.options[self.gold].name
 
 
 def as_text(content: Any) -> str:
@@ -110,11 +157,13 @@ def as_text(content: Any) -> str:
 
 
 def parse_question(data: Any) -> Question:
-    """A question in System One's shape: `type`, `instructions` and `criteria`."""
+    """From `question`, with any `options` or `levels`; or from System One's shape."""
     if isinstance(data, Question):
         return data
     if not isinstance(data, Mapping):
-        raise InputError("Expected a mapping with type, instructions and criteria.")
+        raise InputError("Expected a mapping with a question, and any options or levels.")
+    if "question" in data and "type" not in data:
+        return _in_plain_words(data)
     kind, instructions, criteria = data.get("type"), data.get("instructions"), data.get("criteria")
     if kind == "choice":
         if not isinstance(criteria, Mapping | list):
@@ -140,7 +189,7 @@ def parse_questions(data: Any, *, strict: bool = True) -> dict[str, Question]:
                 _refuse_unknown_keys(entry)
             questions[str(key)] = parse_question(entry)
         except InputError as error:
-            raise InputError(f"Question {key!r}: {error}") from None
+            raise error.within(f"Question {key!r}:") from None
     return questions
 
 
@@ -149,13 +198,49 @@ def read_questions(file: Path, warn: Warn) -> dict[str, Question]:
     try:
         return parse_questions(data)
     except InputError as error:
-        raise InputError(f"{file}: {error}") from None
+        raise error.within(f"{file}:") from None
+
+
+def _in_plain_words(entry: Mapping[Any, Any]) -> Question:
+    if not as_text(text := entry["question"]).strip():
+        raise InputError("The question is empty. Write it out.")
+    if "options" in entry and "levels" in entry:
+        raise InputError("It has both options and levels. Keep one.")
+    if "levels" in entry:
+        if not isinstance(entry["levels"], list):
+            raise InputError("The levels are a list, lowest first.")
+        return Question.score(text, entry["levels"])
+    if "options" in entry:
+        if not isinstance(entry["options"], Mapping | list):
+            raise InputError("The options are a list, or a map of option to description.")
+        return as_yes_or_no(Question.choice(text, entry["options"]))
+    return Question.noul(text)
+
+
+def as_yes_or_no(choice: Question) -> Question:
+    """A choice between yes and no, or between true and false, is asked as a noul."""
+    about = {one.name.strip().casefold(): one.description for one in choice.options}
+    for yes, no in (("yes", "no"), ("true", "false")):
+        if len(choice.options) == 2 and about.keys() == {yes, no}:
+            sides = (Option("yes", about[yes]), Option("no", about[no]))
+            return Question("noul", choice.instructions, sides)
+    return choice
+
+
+def is_open_question(text: str) -> bool:
+    """Whether it asks for something other than yes or no, as far as its first word tells."""
+    return bool(_OPEN_QUESTION.match(text))
 
 
 def _refuse_unknown_keys(entry: Mapping[Any, Any]) -> None:
+    is_plain = "question" in entry and "type" not in entry
+    known = ("question", "options", "levels") if is_plain else ("type", "instructions", "criteria")
     for key in entry:
-        if key not in ("type", "instructions", "criteria") and not str(key).startswith("x_"):
-            raise InputError(f"Unknown key {key!r}. The keys are type, instructions and criteria.")
+        if key not in known and not str(key).startswith("x_"):
+            raise InputError(
+                f"Unknown key {key!r}. The keys are question, options and levels; or, as System "
+                "One has them, type, instructions and criteria."
+            )
 
 
 def _sides(criteria: Any) -> tuple[Any, Any]:

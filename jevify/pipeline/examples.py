@@ -1,96 +1,153 @@
-"""Solved rows, read like the table itself, and which of them each row is shown."""
+"""Which few-shot examples each item is shown. None may give its answer away."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 
+from jevify.core import keys
+from jevify.core.content import text_in
 from jevify.core.errors import InputError
-from jevify.core.progress import Progress
-from jevify.core.questions import Question
-from jevify.jobs.evaluation.own_examples import example_settings, with_examples
-from jevify.jobs.labelling.gold import GoldReader, gold_columns, gold_name
-from jevify.jobs.labelling.shown import ShownColumns, Subject
-from jevify.pipeline.nearest import Neighbours, Shortlist
-from jevify.pipeline.stores.manifests import choose_examples
-from jevify.prompting.examples import Examples
+from jevify.core.questions import Example, Question, State
+from jevify.pipeline.nearest import Neighbours
+from jevify.pipeline.shortlist import Shortlist, plain
 from jevify.suites import Item
-from jevify.suites.layouts.columns import Columns
-from jevify.tables import names
-from jevify.tables.source import listed, located, quoted
-from jevify.tables.table import Table
+from jevify.suites.selection import chosen_places
 
 
 class FixedExamples:
-    """The same few for every row, unless one of them is the row itself."""
+    """The same few for every item, or for every item of a kind. The rest are stand-ins."""
 
-    def __init__(self, pool: Sequence[Item], shots: int, seed: int | None) -> None:
-        self._items, self._shots, self._seed = pool, shots, seed
-        is_own = pool[0].question.prompt
-        self._examples = (
-            Examples() if is_own else choose_examples(pool, (), shots, seed, Progress())
-        )
-        self.pool = self._examples.pool
+    def __init__(self, pool: Sequence[Example], shots: int, seed: int | None) -> None:
+        self._shots = shots
+        self._prompt = pool[0].question.prompt
+        kinds: dict[str, list[Example]] = {}
+        for example in pool:
+            kinds.setdefault(self._kind(example.state), []).append(example)
+        self._by_kind = {kind: _shown_first(own, shots, seed) for kind, own in kinds.items()}
+        self._by_subject: dict[object, list[Example]] = {}
+        for example in pool:
+            subject = self._subject(example.state, example.question)
+            self._by_subject.setdefault(subject, []).append(example)
 
     def shortlists(self, items: Sequence[Item]) -> list[Shortlist]:
-        if items and not self.pool:
-            items = with_examples(items, self._items, self._shots, self._seed, Progress())
-        return [
-            replace(as_it_is(item), examples=self._examples.before(item.state, [item.question]))
-            for item in items
+        return [Shortlist(item.about, item.question).showing(self._before(item)) for item in items]
+
+    def holds(self, item: Item) -> bool:
+        return bool(self._giving_away(item))
+
+    def is_short_for(self, item: Item) -> bool:
+        return bool(self._prompt) and len(self._before(item)) < self._shots
+
+    def run_digest(self, items: Iterable[Item]) -> str | None:
+        """As a run folder holds it. A custom prompt's examples count among its items' values."""
+        if self._prompt:
+            return None
+        (pool,) = self._by_kind.values()
+        shown = tuple(pool[: self._shots])
+        return keys.of_examples(shown if all(self._before(i) == shown for i in items) else pool)
+
+    def _before(self, item: Item) -> tuple[Example, ...]:
+        if (pool := self._by_kind.get(kind := self._kind(item.about))) is None:
+            assert self._prompt
+            problem = f"no example has the {self._prompt.examples_by} {kind!r}"
+            raise self._prompt.error("examples_by", problem)
+        unfair = self._giving_away(item)
+        return tuple(islice((one for one in pool if one not in unfair), self._shots))
+
+    def _giving_away(self, item: Item) -> list[Example]:
+        """Those that are this item, in whatever order of the options, spacing or case."""
+        alike = self._by_subject.get(self._subject(item.about, item.question), ())
+        return [one for one in alike if plain(one.answer) in map(plain, item.question.names)]
+
+    def _subject(self, state: State, question: Question) -> object:
+        if not (prompt := self._prompt):
+            return plain(f"{state.text} {question.text}")
+        shared = (name for name in prompt.example_names if name in prompt.names)
+        return tuple(plain(text_in((state.values or {})[name])) for name in shared)
+
+    def _kind(self, state: State) -> str:
+        name = self._prompt and self._prompt.examples_by
+        return text_in((state.values or {})[name]) if name else ""
+
+
+class FewShot:
+    """A job's examples: one pool for each of the questions `ids`, or one for all items."""
+
+    def __init__(
+        self, items: Sequence[Item], ids: Sequence[str], shots: int, nearest: bool, seed: int | None
+    ) -> None:
+        self.is_nearest = nearest
+        self.pools = {id: _pool(items, id) for id in (ids if ids[1:] else [""])}
+        self._choosers: Mapping[str, FixedExamples | Neighbours] = {
+            id: Neighbours(pool, shots) if nearest else FixedExamples(pool, shots, seed)
+            for id, pool in self.pools.items()
+        }
+        self._shots = shots
+        pools = [keys.of_examples(pool) for pool in self.pools.values()]
+        self.digest = keys.short_digest([pools, shots, nearest, seed])
+
+    def pool_of(self, question_id: str) -> Sequence[Example]:
+        return self.pools[self._id(question_id)]
+
+    def shortlists(self, items: Sequence[Item]) -> list[Shortlist]:
+        """Each pool is searched for all of its items at once."""
+        found: dict[int, Shortlist] = {}
+        for id, chooser in self._choosers.items():
+            places = [at for at, item in enumerate(items) if self._id(item.question_id) == id]
+            found.update(zip(places, chooser.shortlists([items[at] for at in places]), strict=True))
+        return [found[at] for at in range(len(items))]
+
+    def run_digest(self, items: Sequence[Item]) -> str | None:
+        digests = [
+            chooser.run_digest(item for item in items if self._id(item.question_id) == id)
+            for id, chooser in self._choosers.items()
         ]
+        return keys.short_digest(digests) if digests[1:] else digests[0]
 
+    def review(self, items: Iterable[Item]) -> Counter[str]:
+        """Counts for `warnings`. An item that no example suits is refused."""
+        counts: Counter[str] = Counter()
+        for item in items:
+            if self.is_nearest and item.images and not item.about.text.strip():
+                raise InputError("`nearest` compares texts, and some items have only an image.")
+            chooser = self._choosers[self._id(item.question_id)]
+            counts["items"] += 1
+            counts["held"] += chooser.holds(item)
+            counts["short"] += isinstance(chooser, FixedExamples) and chooser.is_short_for(item)
+        return counts
 
-Chooser = FixedExamples | Neighbours
-
-
-def as_it_is(item: Item) -> Shortlist:
-    width = len(item.question.options)
-    return Shortlist(item.state, item.question, (), tuple(range(width)), width)
-
-
-def answer_columns(table: Table, ids: Sequence[str], mapping: Mapping[str, str]) -> dict[str, str]:
-    """Where the examples hold each question's answers."""
-    columns = Columns(table.columns, {})
-    present = {field: name for field, name in mapping.items() if columns.find_nested(name)}
-    found = gold_columns(table.columns, ids, present)
-    for id in ids:
-        column = found.get(id) or columns.find(id)
-        if not column and len(ids) == 1:
-            column = columns.take_one("answer", names.CLASS)
-        if not column:
-            raise InputError(
-                f"{table.name} has no answers to {quoted(id)}. Its columns are "
-                f"{listed(table.columns)}. Name theirs {quoted(id)} or {quoted(gold_name(id))}."
+    def warnings(self, counts: Counter[str]) -> Iterator[str]:
+        if counts["held"]:
+            yield (
+                f"{counts['held']:,} of the {counts['items']:,} items are also among the examples. "
+                "None is shown as its own example, but the two should be separate sets."
             )
-        found[id] = column
-    return found
+        if counts["short"]:
+            yield f"{counts['short']:,} items have fewer than {self._shots} examples to show."
+
+    def _id(self, question_id: str) -> str:
+        return "" if "" in self.pools else question_id
 
 
-def read_examples(
-    table: Table,
-    question: Question,
-    column: str,
-    shown: ShownColumns,
-    mapping: Mapping[str, str],
-    constants: Mapping[str, str],
-) -> list[Item]:
-    """The rows that have both a state and an answer."""
-    if own := question.prompt:
-        if not own.example:
-            raise own.error("example", "it is missing, so the file cannot take `examples`")
-        how = example_settings(question, mapping, constants)
-        question, constants = how["prompt"], how["set"]
-        mapping = {name: mapping[name] for name in own.names if name in how["columns"]}
-    elif set(shown.state) <= set(table.columns) or "state" in mapping:
-        mapping = {"state": ",".join(shown.state)}
-    else:
-        mapping = {}
-    with located(table.name):
-        shown = ShownColumns(table, {**mapping, "images": ""}, [column], question.prompt, constants)
-    reader, pool = GoldReader(column, question.names), []
-    for source, row in table.rows():
-        subject, gold = shown.subject(source, row), reader.read(source, row)
-        if isinstance(subject, Subject) and gold is not None:
-            pool.append(Item(str(row.number), question, gold, subject.state, (), str(source.path)))
+def _pool(items: Sequence[Item], question_id: str) -> list[Example]:
+    pool = []
+    for item in items:
+        if item.images:
+            raise InputError(
+                f"The example {item.id} in {item.file} has an image. Leave it out, or set its "
+                "column aside with `ignore`."
+            )
+        if item.gold is not None and question_id in ("", item.question_id):
+            pool.append(Example(item.about, item.question, item.gold))
     if not pool:
-        raise InputError(f"{table.name} has no row with both a text and an answer in {column!r}.")
+        to, name = (f" to {question_id!r}", question_id) if question_id else ("", "answer")
+        raise InputError(
+            f"No example in {items[0].file} has an answer{to}. Put the answers in a column named "
+            f"{name!r}."
+        )
     return pool
+
+
+def _shown_first(pool: Sequence[Example], shots: int, seed: int | None) -> list[Example]:
+    places = dict.fromkeys([*chosen_places(len(pool), shots, seed), *range(len(pool))])
+    return [pool[at] for at in places]

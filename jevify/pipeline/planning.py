@@ -1,147 +1,136 @@
-"""A row and a question become readings to make, each with its key; and those become an answer."""
+"""An item becomes the prompts to read, each with its key; and their readouts become its answer."""
 
-import json
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import lru_cache
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
-from jevify.core.questions import Option, Question, as_text
-from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
-from jevify.jobs.labelling.answers import Mark
-from jevify.jobs.labelling.scan import Digests, digest_of
-from jevify.jobs.labelling.shown import ShownColumns, Subject
-from jevify.pipeline.examples import Chooser, as_it_is
-from jevify.pipeline.nearest import Neighbours, Shortlist
-from jevify.pipeline.stores.readings import StoredReading
+from jevify.core import keys
+from jevify.core.answers import Answer
+from jevify.core.errors import JevifyError
+from jevify.core.questions import State
+from jevify.pipeline.examples import FewShot
+from jevify.pipeline.shortlist import Shortlist
 from jevify.prompting.labels import choose_labels
 from jevify.prompting.rotations import rotated, shifts
 from jevify.prompting.wording import Style
-from jevify.reading import adjusting
+from jevify.reading.adjusting import Readout, answer_from
+from jevify.reading.estimate import Estimate
 from jevify.recipe.tunings import Tuning
-from jevify.session.setups import Setups
+from jevify.session import Method, ReadRequest, Session
 from jevify.suites import Item
 
 
-class Ask(NamedTuple):
-    """One order of the options. The item's id is its key in the store, in hex."""
+class Reply(NamedTuple):
+    """What came of one request."""
 
-    key: bytes
-    shift: int
+    outcome: Readout | JevifyError
+    thumbnails: tuple[str, ...] = ()
+
+
+class Answered(NamedTuple):
+    """An item's answer, over all of its options."""
+
+    answer: Answer
+    estimate: Estimate
+    # With nearest examples, the two opinions whose product it is.
+    model: tuple[float, ...] | None = None
+    vote: tuple[float, ...] | None = None
+
+
+@dataclass(slots=True, eq=False)
+class PlannedItem:
+    """An item, with a request for each order of its options. The runner fills in the rest."""
+
     item: Item
-    style: Style
-
-
-class RowQuestion(NamedTuple):
-    """One question about one row, with a reading for each order of its options."""
-
-    id: str
-    place: int
     shortlist: Shortlist
+    requests: dict[int, ReadRequest]  # by the shift of the options
     tuning: Tuning | None
-    asks: list[Ask]
+    imprecision: float
+    replies: dict[bytes, Reply] = field(default_factory=dict)  # by key
+    unverified: int = 0  # how many of them still wait for a check
+    was_asked: bool = False  # whether a request was sent for it, and not for its twin
+    requests_sent: int = 0
+    input_tokens: int = 0
 
-    def settle(
-        self, readings: Sequence[StoredReading]
-    ) -> tuple[Sequence[float], Sequence[float], int]:
-        """The answer with today's tuning, the model's own part in it, and the row's marks."""
-        short = self.shortlist
-        turns = [_turn(ask, one) for ask, one in zip(self.asks, readings, strict=True)]
-        model = adjusting.adjust(short.question, turns, self.tuning)
-        answer = short.with_vote(model)
-        masses = (one.label_mass for one in readings if one.label_mass is not None)
-        found = (
-            (Mark.ABSTAINED, adjusting.abstains(short.question, answer, self.tuning)),
-            (Mark.FLIPPED, len(turns) > 1 and adjusting.flips(turns)),
-            (Mark.LOW_MASS, min(masses, default=1) < LOW_LABEL_MASS),
-            (Mark.LOOSE_BOUND, answer.bound > BOUND_THAT_MATTERS),
-        )
-        marks = sum(mark.value for mark, holds in found if holds)
-        return short.widened(answer.probabilities), model.probabilities, marks
+    @property
+    def is_read(self) -> bool:
+        return all(request.key in self.replies for request in self.requests.values())
+
+    @property
+    def failure(self) -> JevifyError | None:
+        outcomes = (reply.outcome for reply in self.replies.values())
+        return next((one for one in outcomes if isinstance(one, JevifyError)), None)
+
+    def readouts(self) -> list[tuple[int, Readout]]:
+        """For each request, the shift that its readout is in, and the readout."""
+        question, found = self.shortlist.question, []
+        for shift, request in self.requests.items():
+            readout = self.replies[request.key].outcome
+            assert isinstance(readout, Readout)
+            if shift and question.prompt and question.options[2:]:
+                # A tie is one in either order, so only the two sides change places.
+                swapped = readout.estimate.swapped(*question.sides)
+                shift, readout = 0, readout._replace(estimate=swapped)
+            found.append((shift, readout))
+        return found
+
+    def answered(self) -> Answered:
+        """With today's tuning. Every request must have a readout."""
+        short, whole = self.shortlist, self.item.question
+        answer, model = answer_from(short.question, self.readouts(), self.tuning, self.imprecision)
+        if not short.offered:
+            return Answered(answer, model)
+        opinions = (model.probabilities, short.vote) if short.vote else ()
+        widened = (short.widened(opinion, len(whole.options)) for opinion in opinions)
+        return Answered(*short.with_vote(answer, model, whole), *widened)
 
 
-def sides_of(question: Question) -> list[int]:
-    """The places of a pairwise judge's answers, apart from a tie."""
-    names = question.names
-    return [at for at, name in enumerate(names) if name.casefold() != "tie" or len(names) == 2]
+@dataclass(frozen=True)
+class Planner:
+    """Decides what is sent for an item. No reply has a say."""
 
+    session: Session
+    method: Method
+    examples: FewShot | None
+    constants: Mapping[str, Any]  # the values that the user set for a custom prompt
 
-def _turn(ask: Ask, reading: StoredReading) -> adjusting.RotatedReading:
-    question, estimate = ask.item.question, reading.estimate
-    if question.prompt and ask.shift and question.names[2:]:
-        # A tie is one in either order.
-        return adjusting.RotatedReading(
-            0, estimate.swapped(*sides_of(question)), reading.by_letters
-        )
-    return adjusting.RotatedReading(ask.shift, estimate, reading.by_letters)
+    def plan(
+        self, items: Sequence[Item], style: Style | None = None, rotations: int | None = None
+    ) -> list[PlannedItem]:
+        """In each question's own style and rotations, unless others are given."""
+        if self.examples:
+            shortlists = self.examples.shortlists(items)
+        else:
+            shortlists = [Shortlist(item.about, item.question) for item in items]
+        pairs = zip(items, shortlists, strict=True)
+        return [self._planned(item, short, style, rotations) for item, short in pairs]
 
-
-class RowPrompter:
-    """Words each row's questions, and gives each reading its key in the store."""
-
-    def __init__(
-        self,
-        questions: Mapping[str, Question],
-        setups: Setups,
-        shown: ShownColumns,
-        choosers: Mapping[str, Chooser],
-        digests: Digests,
-    ) -> None:
-        self._questions, self._setups, self._shown = questions, setups, shown
-        self._choosers, self._digests = choosers, digests
-
-    def pose(self, id: str, rows: Sequence[tuple[int, Subject]]) -> list[RowQuestion]:
-        items = [Item("", self._question(id, subject), None, subject.state) for _, subject in rows]
-        chooser = self._choosers.get(id)
-        shortlists = chooser.shortlists(items) if chooser else map(as_it_is, items)
-        return [
-            self._posed(id, place, subject, short)
-            for (place, subject), short in zip(rows, shortlists, strict=True)
-        ]
-
-    def orders(self, id: str) -> int:
-        question = self._questions[id]
-        rotations = self._setups.of(question).rotations
-        return 2 if self._shown.pair else len(shifts(question, rotations))
-
-    def _question(self, id: str, subject: Subject) -> Question:
-        """A pair's texts are the options. Their columns' names could sway the model."""
-        question = self._questions[id]
-        if subject.pair and not question.prompt:
-            return replace(question, options=tuple(map(Option, subject.pair)))
-        return question
-
-    def _posed(self, id: str, place: int, subject: Subject, short: Shortlist) -> RowQuestion:
-        style, rotations, tuning = self._setups.of(short.question)
-        if short.examples and not short.question.prompt:
-            is_nearest = isinstance(self._choosers[id], Neighbours)
-            style = style.but(examples=short.examples, nearest=is_nearest)
-        asks = []
-        for shift in (0, 1) if subject.pair else shifts(short.question, rotations):
-            question, state = short.question, short.state
+    def _planned(
+        self, item: Item, short: Shortlist, style: Style | None, rotations: int | None
+    ) -> PlannedItem:
+        setup = self.session.setups.of(short.question)
+        style, method = style or setup.style, self.method
+        if short.examples:
+            style = style.but(examples=short.examples, nearest=bool(short.offered))
+        orders = shifts(short.question, rotations or setup.rotations)
+        if item.pair and method != "cloze":
+            orders = [0, 1]
+        if method == "packed" and (orders[1:] or style.think_tokens):
+            method = "labels"
+        requests = {}
+        for shift in orders:
+            state, question = short.state, short.question
             if not question.prompt:
                 question = rotated(question, shift)
             elif shift:
-                state = self._swapped(state)
-            about = self._digests.of(Subject(state, subject.images))
-            key = digest_of(_wording(question, style), about.hex())
-            item = Item(key.hex(), question, None, state, subject.images)
-            asks.append(Ask(key, shift, item, style))
-        return RowQuestion(id, place, short, tuning, asks)
-
-    def _swapped(self, state: str) -> str:
-        """A prompt file's values, with the pair's two changing places."""
-        values, names = json.loads(state), {c: name for name, c in self._shown.values.items()}
-        first, second = (names[column] for column in self._shown.pair)
-        return as_text(values | {first: values[second], second: values[first]})
+                state = _swapped(state, *item.pair)
+            labels = choose_labels(question, style.labels).kind
+            key = keys.of_reading(keys.of_row(state, self.constants), question, labels, style)
+            requests[shift] = ReadRequest(key, state, question, style, method)
+        return PlannedItem(item, short, requests, setup.tuning, self.session.record.imprecision)
 
 
-@lru_cache(maxsize=256)
-def _wording(question: Question, style: Style) -> str:
-    """All that decides a prompt, apart from the state and the model's own settings."""
-    examples = [(one.state, one.question.names[one.gold]) for one in style.examples]
-    return digest_of(
-        [question.type, question.instructions, question.names, question.descriptions],
-        [choose_labels(question, style.labels).kind, style.prefill, style.layout],
-        [style.think_tokens, style.special_tokens, style.nearest, examples],
-    ).hex()
+def _swapped(state: State, first: str, second: str) -> State:
+    values = state.values
+    assert values is not None
+    return replace(state, values=values | {first: values[second], second: values[first]})

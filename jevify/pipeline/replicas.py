@@ -4,21 +4,17 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
-from copy import copy
 from math import inf
 from time import monotonic
-from typing import TYPE_CHECKING, Any, Generic, Self
+from typing import Any, Generic, Self
 
 from jevify.core.errors import InputError, JevifyError, QuotaError, ServerError
+from jevify.core.flags import flag
 from jevify.core.progress import Progress
-from jevify.prompting.wording import Style
 from jevify.recipe.schema import Recipe
-from jevify.session.run import CheckedRun, Done, Kept, Method, by_state
+from jevify.session.run import CheckedRun, Done, Kept, ReadRequest, by_state
 from jevify.session.session import Session
 from jevify.wire.http import backoff
-
-if TYPE_CHECKING:
-    from jevify.suites import Item
 
 _SECONDS_FOR_A_LATE_FIRST_CHECK = 3.0
 _WEIGHT_OF_THE_LATEST = 0.1
@@ -31,8 +27,11 @@ class Replicas(Session):
         self, recipe: Recipe, urls: Sequence[str], progress: Progress, **settings: Any
     ) -> None:
         addresses = [recipe.at(url).endpoint.url for url in urls]
-        for url in (url for url in addresses if addresses.count(url) > 1):
-            raise InputError(f"`url` names {url} twice. Name it once, and raise `concurrency`.")
+        if repeated := [url for url in addresses if addresses.count(url) > 1]:
+            raise InputError(
+                f"{flag('url')} names {repeated[0]} twice. "
+                f"Name it once, and raise {flag('concurrency')}."
+            )
         super().__init__(recipe, url=urls[0], **settings)
         self.servers = len(urls)
         self._replicas = [_Replica(Session(recipe, url=url, **settings), progress) for url in urls]
@@ -44,8 +43,15 @@ class Replicas(Session):
             await replica.session.close()
 
     def run(self, commit: Callable[[list[Kept]], None], *, images: bool) -> Any:
-        """A `SharedRun`, which a job uses as it does a `Run`."""
+        """A `SharedRun`, which a job uses as it does a `CheckedRun`."""
         return SharedRun(self._replicas, commit).checked(images=images)
+
+    async def check(self, *, images: bool) -> None:
+        if not any(replica.session.watch.has_passed for replica in self._replicas):
+            async with SharedRun[None](self._replicas, lambda _: None).checked(
+                images=images
+            ) as run:
+                await run.wait_for_a_replica()
 
     def unchecked_origins(self) -> list[str]:
         sessions = (one.session for one in self._replicas if not one.failure)
@@ -64,7 +70,7 @@ class _Replica:
 
     @property
     def lag(self) -> float:
-        """The seconds from taking an item until a check can vouch for it."""
+        """The seconds from taking an item until a check can verify it."""
         return self.seconds_an_item + self.session.watch.last_seconds
 
     def note_passed(self) -> None:
@@ -88,20 +94,20 @@ class _Replica:
 
 
 class SharedRun(Generic[Kept]):
-    """A `Run` on each replica, and one queue. What no check vouches for goes back into it."""
+    """A `CheckedRun` on each replica, and one queue. What no check verifies goes back into it."""
 
     def __init__(self, replicas: Sequence[_Replica], commit: Callable[[list[Kept]], None]) -> None:
         self._replicas, self._commit = replicas, commit
-        self._runs: list[CheckedRun[tuple[str, Kept]]] = []
-        self._waiting: deque[list[Item]] = deque()
-        # What each replica that has passed its check holds, by id, with when it was taken.
-        self._taken: dict[_Replica, dict[str, tuple[Item, float]]] = {}
+        self._runs: list[CheckedRun[tuple[bytes, Kept]]] = []
+        self._waiting: deque[list[ReadRequest]] = deque()
+        # What each replica that has passed its check holds, by key, with when it was taken.
+        self._taken: dict[_Replica, dict[bytes, tuple[ReadRequest, float]]] = {}
         self._failed = {replica for replica in replicas if replica.is_shut_out}
         self._stop: BaseException | None = None
         self._is_over = False
         self._changed = asyncio.Event()
         self._answered, self._began = 0, monotonic()
-        self._ask: Callable[[_Replica, CheckedRun[tuple[str, Kept]]], Awaitable[None]]
+        self._ask: Callable[[_Replica, CheckedRun[tuple[bytes, Kept]]], Awaitable[None]]
 
     @property
     def item_requests(self) -> int:
@@ -122,41 +128,39 @@ class SharedRun(Generic[Kept]):
 
     async def map(
         self,
-        items: Sequence["Item"],
+        requests: Sequence[ReadRequest],
         convert: Callable[[Done], Awaitable[Kept]],
         *,
-        method: Method = "labels",
-        pack: bool = False,
-        style_of: Callable[["Item"], Style | None] = lambda _: None,
         patience: float = inf,
     ) -> None:
-        """As `Run.map`, but it ends only once all are committed.
+        """As `CheckedRun.map`, but it ends only once all are committed.
 
-        An item that is handed back is converted again, and only the last result is committed.
+        A request that is handed back is converted again, and only the last result is committed.
         """
 
-        async def ask(replica: _Replica, run: CheckedRun[tuple[str, Kept]]) -> None:
-            async def timed(done: Done) -> tuple[str, Kept]:
-                seconds = monotonic() - self._taken[replica][done.item.id][1]
+        async def ask(replica: _Replica, run: CheckedRun[tuple[bytes, Kept]]) -> None:
+            async def timed(done: Done) -> tuple[bytes, Kept]:
+                seconds = monotonic() - self._taken[replica][done.request.key][1]
                 usual = replica.seconds_an_item or seconds
                 replica.seconds_an_item = usual + _WEIGHT_OF_THE_LATEST * (seconds - usual)
                 self._answered += 1
-                return done.item.id, await convert(done)
+                return done.request.key, await convert(done)
 
-            await run.map(
-                items,
-                timed,
-                method=method,
-                pack=pack,
-                style_of=style_of,
-                patience=patience,
-                share=self._share(replica, waiting),
-            )
+            await run.map(requests, timed, patience=patience, share=self._share(replica, waiting))
 
-        waiting = deque(by_state(items))
+        waiting = deque(by_state(requests))
         self._ask, self._waiting = ask, waiting
         self._changed.set()
-        await self._until(lambda: bool(self._stop) or not self._has_work())
+        await self._unless_stopped(lambda: not self._has_work())
+
+    async def finish(self) -> None:
+        """Nothing is held once `map` has ended."""
+
+    async def wait_for_a_replica(self) -> None:
+        await self._unless_stopped(lambda: self._has_work() or bool(self._taken))
+
+    async def _unless_stopped(self, holds: Callable[[], bool]) -> None:
+        await self._until(lambda: bool(self._stop) or holds())
         if self._stop:
             raise self._stop
 
@@ -176,7 +180,7 @@ class SharedRun(Generic[Kept]):
                     self._failed.add(replica)
                 else:
                     self._stop = error
-            unchecked = (item for item, _ in self._taken.pop(replica, {}).values())
+            unchecked = (request for request, _ in self._taken.pop(replica, {}).values())
             self._waiting.extendleft(reversed(by_state(unchecked)))
             self._changed.set()
             if self._is_over:
@@ -184,10 +188,10 @@ class SharedRun(Generic[Kept]):
             await asyncio.sleep(backoff(tries := min(tries + 1, 10)))
 
     async def _work(self, replica: _Replica, images: bool) -> None:
-        def commit(results: list[tuple[str, Kept]]) -> None:
+        def commit(results: list[tuple[bytes, Kept]]) -> None:
             self._commit([kept for _, kept in results])
-            for id, _ in results:
-                del self._taken[replica][id]
+            for key, _ in results:
+                del self._taken[replica][key]
             self._changed.set()
 
         async with replica.session.run(commit, images=images) as run:
@@ -201,10 +205,12 @@ class SharedRun(Generic[Kept]):
                 await self._ask(replica, run)
                 await run.finish()
 
-    def _share(self, replica: _Replica, waiting: deque[list["Item"]]) -> Iterator[list["Item"]]:
+    def _share(
+        self, replica: _Replica, waiting: deque[list[ReadRequest]]
+    ) -> Iterator[list[ReadRequest]]:
         while waiting and self._is_wanted(replica):
             group, now = waiting.popleft(), monotonic()
-            self._taken[replica] |= {item.id: (item, now) for item in group}
+            self._taken[replica] |= {request.key: (request, now) for request in group}
             yield group
 
     def _is_wanted(self, replica: _Replica) -> bool:
@@ -232,6 +238,5 @@ class SharedRun(Generic[Kept]):
 
 def _none_left(replicas: Sequence[_Replica]) -> JevifyError:
     failures = (replica.failure for replica in replicas if replica.failure)
-    worst = copy(max(failures, key=lambda failure: failure.exit_code))
-    worst.args = (f"None of the {len(replicas)} replicas is left. {worst}",)
-    return worst
+    worst = max(failures, key=lambda failure: failure.exit_code)
+    return worst.within(f"None of the {len(replicas)} replicas is left.")

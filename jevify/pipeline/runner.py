@@ -1,187 +1,256 @@
-"""One recipe's answers to a table's rows: from the store where it has them, else by asking."""
+"""The one loop under every job: ask what the store lacks, once, and store what a check verifies."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager
+from functools import lru_cache
 from math import inf
+from typing import Protocol
 
 from jevify.core import blocking
-from jevify.core.errors import JevifyError
+from jevify.core.content import Picture
+from jevify.core.errors import InputError, JevifyError, UnavailableError
 from jevify.core.files import MIB
+from jevify.core.flags import flag
+from jevify.core.images import Image
 from jevify.core.progress import Advance, Progress
-from jevify.jobs.labelling.answers import Answers, Failure
-from jevify.jobs.labelling.shown import Subject
-from jevify.pipeline.planning import Ask, RowPrompter, RowQuestion
-from jevify.pipeline.stores.readings import Store, StoredReading
-from jevify.runs.votes import VotedRow
-from jevify.session import CheckedRun, Done, Outcome, Session
-from jevify.session.cost_of_words import CostOfWords
+from jevify.core.questions import Question
+from jevify.pipeline.cost import CostOfWords
+from jevify.pipeline.planning import PlannedItem, Planner, Reply
+from jevify.reading.adjusting import Readout, near_misses
+from jevify.runs.metrics import credit
+from jevify.session import CheckedRun, Done, ReadRequest
 from jevify.session.run import LITTLE_PATIENCE, MUCH_PATIENCE
+from jevify.suites import Item
 
 _ROWS_AT_ONCE = 1000
 _BYTES_AT_ONCE = 32 * MIB
+_BATCHES_BETWEEN_CHECKS = 4  # at most, so that rows which only repeat one another do not pile up
 
-Entry = tuple[bytes, StoredReading | Failure]
+# Items that are about the same, and so are asked together.
+Row = Sequence[Item]
+Take = Callable[[PlannedItem], None]
+
+FAILED_BEFORE = Reply(JevifyError("It failed in an earlier run."))
 
 
-class Task:
-    """Rows to answer. `subjects` starts again on each call, and `wants` picks among them."""
+class Store(Protocol):
+    """Where a job keeps its answers."""
+
+    def find(self, batch: Sequence[PlannedItem]) -> dict[bytes, Reply]:
+        """By key, what it holds of their requests. A failure is given as `FAILED_BEFORE`."""
+
+    def keep(self, verified: Sequence[PlannedItem]) -> None:
+        """Each has a reply to all of its requests, and a later check has passed."""
+
+
+class Runner:
+    """Asks one model. It knows nothing of any job."""
+
+    def __init__(self, planner: Planner, progress: Progress) -> None:
+        self.planner, self.session, self.progress = planner, planner.session, progress
+        self.requests = 0  # without the checks
+        self.patience: float = LITTLE_PATIENCE
+        self.cost_of_words = CostOfWords(progress.warn)
+
+    def close(self) -> None:
+        blocking.wait(self.session.close())
+
+    def require(self, questions: Iterable[Question], most_images: int) -> None:
+        """Refuse what cannot work, and warn of what will surprise."""
+        setups, method = self.session.setups, self.planner.method
+        if method == "cloze" and (setups.rotations or 1) > 1:
+            raise InputError(f"{flag('rotations')} belongs to {flag('method', 'labels')}. Drop it.")
+        misses: set[str] = set()
+        for at, question in enumerate(questions):
+            if not at:
+                self.session.require(question, most_images, method)
+            if not setups.fits:
+                break
+            tuning = setups.of(question).tuning
+            misses.update(near_misses(question, tuning, setups.fits, method == "packed"))
+        self.progress.warn(*setups.notices, *sorted(misses))
+
+    def recall(self, store: Store, rows: Iterable[Row], take: Take) -> Iterator[PlannedItem]:
+        """`take` the items that the store can answer, and give the others."""
+        for batch in self.batches(rows):
+            stored = store.find(batch)
+            for planned in batch:
+                found = {one.key: stored.get(one.key) for one in planned.requests.values()}
+                planned.replies = {
+                    k: one for k, one in found.items() if one and one != FAILED_BEFORE
+                }
+                if planned.is_read:
+                    self.patience = MUCH_PATIENCE
+                    take(planned)
+                else:
+                    yield planned
+
+    def run(
+        self,
+        store: Store,
+        rows: Iterable[Row],
+        advance: Advance,
+        *,
+        images: bool,
+        take: Take = lambda _: None,
+        thumbnail: Callable[[Image], str] | None = None,
+    ) -> None:
+        """What `take` is given counts only if this returns. The store gets only what counts."""
+
+        async def work() -> None:
+            async with self.asking(store, images=images, thumbnail=thumbnail) as asking:
+                for batch in self.batches(rows):
+                    await asking.ask(batch, advance)
+                    for planned in batch:
+                        take(planned)
+                    await asyncio.sleep(0)  # so that an interrupt is noticed
+
+        blocking.wait(work(), self.progress.say_interrupted)
+
+    @asynccontextmanager
+    async def asking(
+        self,
+        store: Store,
+        *,
+        images: bool,
+        thumbnail: Callable[[Image], str] | None = None,
+        stops_at: Callable[[JevifyError], bool] | None = None,
+    ) -> AsyncIterator["Asking"]:
+        """For a job that chooses what to ask from the answers so far.
+
+        With `stops_at`, the run ends at any such failure, and never for a streak of others.
+        """
+        asking = Asking(self, store, thumbnail, stops_at)
+        async with self.session.run(asking.commit, images=images) as asking.run:
+            yield asking
+        self.requests += asking.run.item_requests
+        self.progress.warn(*self.session.unchecked_origins())
+
+    def verify(self, *, images: bool, insist: bool = False) -> None:
+        """Before stored answers are used with nothing left to ask: is this still their model?
+
+        A server that is off cannot be another model. It must be on if the user named an address,
+        or if a gate is to speak for it and so `insist`s.
+        """
+        try:
+            blocking.wait(self.session.check(images=images))
+        except UnavailableError:
+            if insist or self.session.has_moved:
+                raise
+            self.progress.say(
+                f"{self.session.recipe.endpoint.url} does not answer, so these are only the stored "
+                f"answers of the model that was probed on {self.session.record.date}. They say "
+                "nothing of that server as it is now."
+            )
+
+    def batches(self, rows: Iterable[Row]) -> Iterator[list[PlannedItem]]:
+        items: list[Item] = []
+        count = size = 0
+        for row in filter(None, rows):
+            items += row
+            count += 1
+            size += len(row[0].about.text) + sum(map(_size, row[0].images))
+            if count >= _ROWS_AT_ONCE * self.session.servers or size >= _BYTES_AT_ONCE:
+                yield self.planner.plan(items)
+                items, count, size = [], 0, 0
+        if items:
+            yield self.planner.plan(items)
+
+
+class Asking:
+    """One checked run. Open it with `Runner.asking`."""
+
+    run: CheckedRun[tuple[bytes, Reply]]
 
     def __init__(
         self,
-        subjects: Callable[[], Iterable[Subject | Failure]],
-        answers: Mapping[str, Answers],
-        golds: Mapping[str, Mapping[int, int]],
-        wants: Callable[[str, int], bool] = lambda *_: True,
+        runner: Runner,
+        store: Store,
+        thumbnail: Callable[[Image], str] | None,
+        stops_at: Callable[[JevifyError], bool] | None,
     ) -> None:
-        self.subjects, self.answers, self.golds, self.wants = subjects, answers, golds, wants
-        self.asked = self.reused = 0  # questions, however many orders each took
+        self._runner, self._store, self._stops_at = runner, store, stops_at
+        # The items of one state come together, and share its thumbnails.
+        self._thumbnail = thumbnail and lru_cache(maxsize=16)(thumbnail)
+        # By key, the items that want a reply which is not yet read, or not yet verified.
+        self._waiting: dict[bytes, list[PlannedItem]] = {}
+        self._failures: dict[bytes, Reply] = {}
+        self._batches_held = 0
+
+    async def ask(self, batch: Sequence[PlannedItem], advance: Advance) -> None:
+        """Give each item a reply to each of its requests."""
+        stored = self._store.find(batch)
+        waves: dict[tuple[bool, int], list[ReadRequest]] = {}
+        for planned in batch:
+            for shift, request in planned.requests.items():
+                if self._is_to_be_sent(planned, request.key, stored):
+                    # Prompts that begin alike go together, so that a prefix cache serves them.
+                    order = shift if request.style.layout == "question_first" else 0
+                    waves.setdefault((request.key in stored, order), []).append(request)
+            if planned.is_read:
+                advance(_credit(planned))
+        self._store.keep([one for one in batch if not one.unverified and one.failure])
+        for (failed_before, _), requests in sorted(waves.items()):
+            # What failed in an earlier run may all fail again, and must not stop this one.
+            patience = inf if failed_before or self._stops_at else self._runner.patience
+            await self.run.map(requests, lambda done: self._note(done, advance), patience=patience)
+        self._batches_held += 1
+        if self._batches_held >= _BATCHES_BETWEEN_CHECKS:
+            await self.run.finish()
+
+    def commit(self, verified: list[tuple[bytes, Reply]]) -> None:
+        finished = []
+        for key, reply in verified:
+            if isinstance(reply.outcome, JevifyError):
+                self._failures[key] = reply
+            for planned in self._waiting.pop(key):
+                planned.replies[key] = reply
+                planned.unverified -= 1
+                if not planned.unverified:
+                    finished.append(planned)
+        self._store.keep(finished)
+        self._batches_held = 0
+
+    def _is_to_be_sent(self, planned: PlannedItem, key: bytes, stored: dict[bytes, Reply]) -> bool:
+        """If not, the item gets the reply that there is, or waits for its twin's."""
+        twins = self._waiting.get(key)
+        reply = twins[0].replies.get(key) if twins else self._failures.get(key) or stored.get(key)
+        if reply and reply is not FAILED_BEFORE:
+            planned.replies[key] = reply
+        if twins or key not in planned.replies:
+            self._waiting.setdefault(key, []).append(planned)
+            planned.unverified += 1
+        return not twins and key not in planned.replies
+
+    async def _note(self, done: Done, advance: Advance) -> tuple[bytes, Reply]:
+        """A replica may hand a request back, which is then noted again."""
+        key, outcome = done.request.key, done.outcome
+        if isinstance(outcome, Readout):
+            self._runner.patience = MUCH_PATIENCE
+        elif self._stops_at and self._stops_at(outcome):
+            raise outcome
+        self._runner.cost_of_words.note(done)
+        names = []
+        if save := self._thumbnail:
+            names = [await asyncio.to_thread(save, image) for image in done.state.images]
+        reply, asker = Reply(outcome, tuple(names)), self._waiting[key][0]
+        asker.was_asked = True
+        asker.requests_sent += done.cost.requests
+        asker.input_tokens += done.cost.input_tokens
+        for planned in self._waiting[key]:
+            is_new = key not in planned.replies
+            planned.replies[key] = reply
+            if is_new and planned.is_read:
+                advance(_credit(planned))
+        return key, reply
 
 
-class Answerer:
-    """Answers rows with one recipe, and asks only what the store lacks."""
-
-    def __init__(
-        self, session: Session, prompter: RowPrompter, store: Store, progress: Progress
-    ) -> None:
-        self.session, self.prompter = session, prompter
-        self.requests = 0  # without the checks
-        self._store, self._model = store, store.model(session.recipe)
-        self._progress, self._cost = progress, CostOfWords(progress.warn)
-        # Used at once: nothing is written unless the run's last check passes.
-        self._unchecked: dict[bytes, StoredReading | Failure] = {}
-        self._failures: dict[bytes, Failure] = {}
-        self._patience: float = LITTLE_PATIENCE
-
-    def answer(self, task: Task, *, images: bool) -> None:
-        """Where the store has everything, no server is needed."""
-        if missing := sum(1 for _ in self.recall(task)):
-            with self._progress.counting(missing) as advance:
-                blocking.wait(self._ask_all(task, images, advance), self._progress.say_interrupted)
-
-    def recall(self, task: Task) -> Iterator[Ask]:
-        """Fill in what the store has, and give each reading that it lacks, once."""
-        seen: set[bytes] = set()
-        for batch in self._batches(task):
-            known = self._known(batch)
-            for posed in batch:
-                lacking = [
-                    one for one in posed.asks if not isinstance(known.get(one.key), StoredReading)
-                ]
-                if not lacking:
-                    self._settle(task, posed, known)
-                    task.reused += 1
-                for ask in lacking:
-                    if ask.key not in seen:
-                        seen.add(ask.key)
-                        yield ask
-
-    async def _ask_all(self, task: Task, images: bool, advance: Advance) -> None:
-        async with self.session.run(self._commit, images=images) as run:
-            for batch in self._batches(task):
-                await self._ask_batch(run, task, batch, advance)
-                await asyncio.sleep(0)  # so that an interrupt is noticed
-        self.requests += run.item_requests
-
-    async def _ask_batch(
-        self, run: CheckedRun[Entry], task: Task, batch: Sequence[RowQuestion], advance: Advance
-    ) -> None:
-        known = self._known(batch)
-        asks: dict[str, Ask] = {}
-        askers = set()
-        for posed in batch:
-            for ask in posed.asks:
-                is_done = isinstance(known.get(ask.key), StoredReading) or ask.key in self._failures
-                if not is_done and asks.setdefault(ask.item.id, ask) is ask:
-                    askers.add((posed.id, posed.place))
-
-        async def convert(done: Done) -> Entry:
-            key, entry = asks[done.item.id].key, _as_entry(done)
-            self._cost.note(done)
-            if key not in self._unchecked:  # A replica may have handed it back.
-                advance(None)
-            known[key] = self._unchecked[key] = entry
-            if isinstance(entry, Failure):
-                self._failures[key] = entry
-            else:
-                self._failures.pop(key, None)
-                self._patience = MUCH_PATIENCE
-            return key, entry
-
-        # Rows that failed in an earlier run may all fail again, and must not stop this one.
-        new = [ask.item for ask in asks.values() if ask.key not in known]
-        again = [ask.item for ask in asks.values() if ask.key in known]
-        for items, patience in ((new, self._patience), (again, inf)):
-            await run.map(items, convert, style_of=lambda i: asks[i.id].style, patience=patience)
-        for posed in batch:
-            is_answered = self._settle(task, posed, known)
-            if (posed.id, posed.place) in askers:
-                task.asked += 1
-            elif is_answered:
-                task.reused += 1
-
-    def _commit(self, entries: list[Entry]) -> None:
-        self._store.keep(self._model, entries)
-        for key, _ in entries:
-            self._unchecked.pop(key, None)
-
-    def _known(self, batch: Sequence[RowQuestion]) -> dict[bytes, StoredReading | Failure]:
-        keys = {ask.key for posed in batch for ask in posed.asks}
-        known = self._store.find(self._model, keys)
-        if any(isinstance(entry, StoredReading) for entry in known.values()):
-            self._patience = MUCH_PATIENCE
-        for recent in (self._unchecked, self._failures):
-            known |= {key: recent[key] for key in keys & recent.keys()}
-        return known
-
-    def _settle(
-        self, task: Task, posed: RowQuestion, known: Mapping[bytes, StoredReading | Failure]
-    ) -> bool:
-        answers, readings = task.answers[posed.id], []
-        for ask in posed.asks:
-            if isinstance(entry := known[ask.key], Failure):
-                answers.failures[posed.place] = entry
-                return False
-            readings.append(entry)
-        values, model, marks = posed.settle(readings)
-        answers.put(posed.place, values, marks)
-        short, gold = posed.shortlist, task.golds.get(posed.id, {}).get(posed.place)
-        if short.vote and gold is not None:
-            opinions = short.widened(model), short.widened(short.vote)
-            answers.trials[posed.place] = VotedRow(values, *opinions, gold)
-        return True
-
-    def _batches(self, task: Task) -> Iterator[list[RowQuestion]]:
-        """The questions that are still open, each row's together."""
-        rows: dict[str, list[tuple[int, Subject]]] = {id: [] for id in task.answers}
-        count = size = 0
-
-        def posed() -> list[RowQuestion]:
-            batch = [one for id, own in rows.items() for one in self.prompter.pose(id, own)]
-            return sorted(batch, key=lambda one: one.place)
-
-        for place, subject in enumerate(task.subjects()):
-            ids = [
-                i for i, own in task.answers.items() if own.is_open(place) and task.wants(i, place)
-            ]
-            for id in ids:
-                if isinstance(subject, Failure):  # such as an image that has gone since the survey
-                    task.answers[id].failures[place] = subject
-                else:
-                    rows[id].append((place, subject))
-            if ids and isinstance(subject, Subject):
-                count += 1
-                size += len(subject.state) + sum(len(i) for i in subject.images if type(i) is bytes)
-            if count >= _ROWS_AT_ONCE * self.session.servers or size >= _BYTES_AT_ONCE:
-                yield posed()
-                rows, count, size = {id: [] for id in rows}, 0, 0
-        yield posed()
+def _credit(planned: PlannedItem) -> float | None:
+    if planned.item.gold is None or planned.failure:
+        return None
+    return credit(planned.answered().answer.values, planned.item.gold)
 
 
-def _as_entry(done: Done) -> StoredReading | Failure:
-    outcome = done.outcome
-    if isinstance(outcome, JevifyError):
-        return Failure(str(outcome), outcome.exit_code)
-    assert isinstance(outcome, Outcome)
-    return StoredReading(
-        outcome.estimate, outcome.answer.labels == "letters", outcome.answer.label_mass
-    )
+def _size(picture: Picture) -> int:
+    return len(picture) if isinstance(picture, bytes) else 0

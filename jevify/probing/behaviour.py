@@ -49,7 +49,7 @@ async def measure_cache_noise(rung: Rung, readings: Sequence[Reading]) -> float:
     noise, rows = 0.0, [[reading.row] for reading in readings]
     for share in _SHARES_CACHED:
         for prompt, earlier in zip((one.prompt for one in readings), rows, strict=True):
-            beginning = prompt.but(text=prompt.text[: int(share * len(prompt.text))])
+            beginning = prompt.but(content=prompt.text[: int(share * len(prompt.text))])
             with suppress(VerificationError):
                 await one_request(rung, beginning)
             row = await one_request(rung, prompt)
@@ -68,7 +68,7 @@ async def measure_cache(rung: Rung, template: Prompt) -> tuple[bool, bool]:
         text = f"{state}\n\nDid the shop sell {subject}?\nAnswer yes or no."
         start = time.perf_counter()
         with counting() as ledger:
-            await one_request(rung, template.but(text=text))
+            await one_request(rung, template.but(content=text))
         cached, read = ledger.cached_tokens, ledger.input_tokens
         return RequestCost(
             time.perf_counter() - start, cached / read if read and cached is not None else None

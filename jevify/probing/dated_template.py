@@ -25,7 +25,7 @@ async def measure_date_noise(rungs: Sequence[Rung], canaries: Sequence[Reading])
     for day in _OTHER_DAYS:
         readings = [
             await read_labels(
-                rungs, one.prompt.but(text=f"{day}\n\n{one.prompt.text}"), one.tally.labels
+                rungs, one.prompt.but(content=f"{day}\n\n{one.prompt.text}"), one.tally.labels
             )
             for one in canaries
         ]

@@ -13,7 +13,7 @@ async def try_local_logits(trial: Trial, proof: Proof) -> Proof:
     rung, prompt = trial.rung(LocalLogits, proof), trial.prompt(proof.mode)
     row = await rung.read(prompt, LABELS.spellings)
     row.refuse_thinking()
-    require_different(row, await rung.read(prompt.but(text=OTHER_TEXT), LABELS.spellings))
+    require_different(row, await rung.read(prompt.but(content=OTHER_TEXT), LABELS.spellings))
     return proof.but(continues=True, shares_prefix=await can_share(trial, proof, prompt))
 
 
@@ -22,7 +22,7 @@ async def can_share(trial: Trial, proof: Proof, prompt: Prompt) -> bool:
     plain, sharing = (trial.rung(LocalLogits, proof.but(shares_prefix=on)) for on in (False, True))
     expected = await plain.score(prompt, _BRANCHES[1:2])
     try:
-        await sharing.score(prompt.but(text=prompt.text + " Be brief."), _BRANCHES)
+        await sharing.score(prompt.but(content=prompt.text + " Be brief."), _BRANCHES)
         shared = await sharing.score(prompt, _BRANCHES)
     except RefusedError:
         return False

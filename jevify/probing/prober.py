@@ -96,7 +96,7 @@ async def check_record(recipe: Recipe, progress: Progress) -> Record:
             progress(f"Checking {rung.name}")
             try:
                 if rung.proof.frame:
-                    repeated = template.but(text=long_state())
+                    repeated = template.but(content=long_state())
                     for _ in range(2):
                         await behaviour.one_request(rung, repeated)
                 if rung.proof.images:

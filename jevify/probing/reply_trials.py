@@ -62,7 +62,7 @@ async def _finish(trial: Trial, kind: type[ReplyRowRung], proof: Proof, row: Row
     if len(row.tokens) < 2:
         raise VerificationError("One token holds the whole row, so the sampler has cut it.")
     rung = trial.rung(kind, proof)
-    require_different(row, await rung.read(prompt.but(text=OTHER_TEXT), LABELS.spellings))
+    require_different(row, await rung.read(prompt.but(content=OTHER_TEXT), LABELS.spellings))
     return await find_continuation(trial, kind, proof)
 
 

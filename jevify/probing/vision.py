@@ -24,7 +24,7 @@ async def prove_images(
     async def one(proof: Proof) -> Proof:
         await check_colours(trial.source.rung(name, proof), prompt, bool(trial.own_question))
         if proof.shares_prefix:
-            shares = await can_share(trial, proof, prompt.but(images=(solid("blue"),)))
+            shares = await can_share(trial, proof, prompt.with_images(solid("blue")))
             proof = proof.but(shares_prefix=shares)
         return proof.but(images=True)
 
@@ -44,7 +44,7 @@ async def _check_count(rung: Rung, prompt: Prompt) -> None:
     sizes = []
     for colours in ((), ("blue",), ("blue", "red")):
         with counting() as ledger:
-            await one_request(rung, prompt.but(images=tuple(map(solid, colours))))
+            await one_request(rung, prompt.with_images(*map(solid, colours)))
         sizes.append(ledger.input_tokens)
     if sizes[2] - sizes[1] <= (sizes[1] - sizes[0]) / 2:
         raise VerificationError("A second image adds no tokens, so the server may be dropping it.")

@@ -2,12 +2,21 @@
 
 import json
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
+from jevify.core.content import (
+    Content,
+    each_text,
+    is_blank,
+    joined,
+    parts_of,
+    right_stripped,
+    text_in,
+)
 from jevify.core.custom_prompt import CustomPrompt, fill
-from jevify.core.prompt import Prompt
-from jevify.core.questions import Option, Question, State, as_text
-from jevify.prompting.examples import Example
+from jevify.core.prompt import Message, Prompt
+from jevify.core.questions import Example, Option, Question, State
 from jevify.prompting.labels import LabelRule, Labels, choose_labels
 from jevify.prompting.markers import as_plain_text
 from jevify.recipe.record import Layout, Mode
@@ -32,6 +41,11 @@ class Style:
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)
 
+    @property
+    def shares_a_prefix(self) -> bool:
+        """Whether prompts about different states begin alike."""
+        return not self.nearest and (bool(self.examples) or self.layout == "question_first")
+
 
 def ask_for_label(
     state: State, question: Question, labels: Labels, style: Style, reasoning: str = ""
@@ -40,108 +54,118 @@ def ask_for_label(
         return fill_custom(question.prompt, state, style)
     shots = [_shot(example, question, labels, style) for example in style.examples]
     reasoned = " ".join(reasoning.split())
-    told = _paragraphs(state.text, reasoned and f"Your reasoning so far: {reasoned}")
-    text = _paragraphs(*shots, _question_text(told, question, labels, style))
-    return open_prompt(text, state, style)
+    told = _paragraphs(state.content, reasoned and f"Your reasoning so far: {reasoned}")
+    return open_prompt(_paragraphs(*shots, _asking(told, question, labels, style)), state, style)
 
 
-def fill_custom(own: CustomPrompt, state: State, style: Style) -> Prompt:
+def fill_custom(custom: CustomPrompt, state: State, style: Style) -> Prompt:
     """The file's own text stays as it is. Only the values are kept from passing for a template."""
-    given = own.values_in(state.text)
-    values = {name: as_plain_text(as_text(given[name]), style.special_tokens) for name in own.names}
-    *earlier, (role, text) = ((role, fill(content, values)) for role, content in own.turns)
-    prefill = fill(own.prefill, values)
-    if not own.is_chat:
-        return Prompt(text + prefill, is_verbatim=True)
+    given = custom.checked(state.values)
+    escape = partial(as_plain_text, special_tokens=style.special_tokens)
+    values = {name: each_text(given[name], escape) for name in custom.names}
+    turns = [Message(role, fill(template, values)) for role, template in custom.turns]
+    prefill = text_in(fill(custom.prefill, values))
+    if not custom.is_chat:
+        return Prompt(joined("", [turns[0].content, prefill]), is_verbatim=True)
+    if state.images:
+        at, follow = custom.images_at
+        parts = parts_of(turns[at].content)
+        parts = (*parts, *state.images) if follow else (*state.images, *parts)
+        turns[at] = Message(turns[at].role, parts)
     return Prompt(
-        text,
-        state.images,
+        turns[-1].content,
         prefill=prefill,
         is_verbatim=True,
-        earlier_turns=tuple(earlier),
-        role=role,
-        images_at=own.images_at,
-        template_args=json.loads(own.template_args),
+        earlier_turns=tuple(turns[:-1]),
+        role=turns[-1].role,
+        template_args=json.loads(custom.template_args),
     )
 
 
 def ask_to_reason(state: State, question: Question, labels: Labels, style: Style) -> Prompt:
     asked = _lines(question.instructions, _options(question, labels), "Think step by step.")
-    return open_prompt(_paragraphs(state.text, asked), state, style.but(prefill=""))
+    return open_prompt(_paragraphs(state.content, asked), state, style.but(prefill=""))
 
 
 def ask_for_cloze(state: State, question: Question, style: Style) -> tuple[Prompt, list[str]]:
     """A prompt with no instruction of ours, and each option as its continuation."""
     shots = [
-        f"{_paragraphs(told, asked.instructions)} {asked.names[gold]}"
-        for told, asked, gold in style.examples
+        joined(" ", [_paragraphs(one.state.content, one.question.instructions), one.answer])
+        for one in style.examples
     ]
-    text = _paragraphs(*shots, state.text, question.instructions)
-    prompt = open_prompt(text, state, style.but(prefill=""))
+    content = _paragraphs(*shots, state.content, question.instructions)
+    prompt = open_prompt(content, state, style.but(prefill=""))
     if style.mode == "raw":
         return prompt, [f" {name}" for name in question.names]
     # The template sets the reply apart, and may trim it.
     return prompt, [as_plain_text(name.strip(), style.special_tokens) for name in question.names]
 
 
-def open_prompt(text: str, state: State, style: Style) -> Prompt:
+def open_prompt(content: Content, state: State, style: Style) -> Prompt:
     if style.mode == "chat":
-        text = as_plain_text(text, style.special_tokens)
+        content = each_text(content, partial(as_plain_text, special_tokens=style.special_tokens))
     # A final space belongs to the answer: left here, it becomes a token of its own.
-    return Prompt(text.rstrip(" "), state.images, style.system, style.prefill.rstrip(" "))
+    prompt = Prompt(right_stripped(content, " "), style.system, style.prefill.rstrip(" "))
+    return prompt.with_images(*state.images)
 
 
-def _shot(example: Example, question: Question, labels: Labels, style: Style) -> str:
-    name = example.question.names[example.gold]
-    is_alike = example.question.instructions == question.instructions and name in question.names
+def _shot(example: Example, question: Question, labels: Labels, style: Style) -> Content:
+    answer, state = example.answer, example.state.content
+    is_alike = example.question.instructions == question.instructions and answer in question.names
     if style.nearest and is_alike:
         # They are computed again for every row, so they do not repeat the question.
-        letter = f"{labels.names[question.names.index(name)]}. " * labels.are_letters
-        return f"{example.state.rstrip()}\nAnswer: {letter}{name}"
+        if labels.are_letters:
+            answer = f"{labels.names[question.names.index(answer)]}. {answer}"
+        return joined("\n", [right_stripped(state), f"Answer: {answer}"])
     shown = choose_labels(example.question, "letters" if labels.are_letters else style.labels)
-    text = _question_text(example.state, example.question, shown, style)
-    return f"{text}\nAnswer: {shown.names[example.gold]}"
+    asked = _asking(state, example.question, shown, style)
+    return joined("\n", [asked, f"Answer: {shown.names[example.gold]}"])
 
 
-def _question_text(state: str, question: Question, labels: Labels, style: Style) -> str:
+def _asking(state: Content, question: Question, labels: Labels, style: Style) -> Content:
     asked = _lines(question.instructions, _options(question, labels))
     if question.type == "noul":
         closing = "Answer yes or no."
     elif labels.are_letters:
-        closing = f"Answer with the letter{'s' * (len(labels.names[0]) > 1)}."
+        closing = f"Answer with the {'letters' if len(labels.names[0]) > 1 else 'letter'}."
     else:
         closing = "Answer with one option."
-    question_first = style.layout == "question_first" and state.strip()
+    question_first = style.layout == "question_first" and not is_blank(state)
     if style.mode == "raw":
         # Without a template, a model takes a final instruction for the end of the document.
-        asked = f"{closing}\nQuestion: {asked}"
+        asked = joined("", [f"{closing}\nQuestion: ", asked])
         return _paragraphs(asked, state) if question_first else _paragraphs(state, asked)
     if question_first:
         return _paragraphs(asked, state, closing)
     return _paragraphs(state, _lines(asked, closing))
 
 
-def _options(question: Question, labels: Labels) -> str:
+def _options(question: Question, labels: Labels) -> Content:
     options = question.options
     if question.type == "noul":
-        return _lines(*(_describe(option) for option in options if option.description))
+        return _lines(*(_listed("", option) for option in options if option.description))
     if labels.are_letters:
         pairs = zip(labels.names, options, strict=True)
-        return _lines(*(f"{label}. {_describe(option)}" for label, option in pairs))
+        return _lines(*(_listed(f"{label}. ", option) for label, option in pairs))
     if any(option.description or "," in option.name for option in options):
-        return _lines("Options:", *(f"- {_describe(option)}" for option in options))
+        return _lines("Options:", *(_listed("- ", option) for option in options))
     return "Options: " + ", ".join(question.names)
 
 
-def _describe(option: Option) -> str:
-    text = ": ".join(part.strip() for part in (option.name, option.description) if part.strip())
+def _listed(mark: str, option: Option) -> Content:
+    given = (each_text(option.content, str.strip), option.description.strip())
     # Indented, a further line cannot pass for the next option.
-    return text.replace("\n", "\n  ")
+    content = each_text(_separated(": ", given), lambda text: text.replace("\n", "\n  "))
+    return mark + content if isinstance(content, str) else joined("", [mark, content])
 
 
-def _lines(*parts: str) -> str:
-    return "\n".join(part.rstrip() for part in parts if part.strip())
+def _lines(*contents: Content) -> Content:
+    return _separated("\n", contents)
 
 
-def _paragraphs(*parts: str) -> str:
-    return "\n\n".join(part.rstrip() for part in parts if part.strip())
+def _paragraphs(*contents: Content) -> Content:
+    return _separated("\n\n", contents)
+
+
+def _separated(separator: str, contents: tuple[Content, ...]) -> Content:
+    return joined(separator, [right_stripped(one) for one in contents if not is_blank(one)])

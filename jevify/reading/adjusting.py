@@ -1,11 +1,12 @@
-"""Tuning's arithmetic, applied to readings. `jevify tune` fits with this same code."""
+"""Readings become an answer, with any tuning applied. `jevify tune` fits with this same code."""
 
 from collections.abc import Sequence
 from math import exp
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from jevify.core.answers import Answer
 from jevify.core.questions import Question
-from jevify.reading.estimate import Estimate
+from jevify.reading.estimate import Estimate, moved_by
 from jevify.recipe.tunings import Bias, Threshold, Tuning
 
 _ANOTHER_QUESTION = (
@@ -14,12 +15,60 @@ _ANOTHER_QUESTION = (
 )
 
 
+_NATS_THAT_MATTER = 0.002
+
+
+class Readout(NamedTuple):
+    """What one prompt gave each option, in the order shown and before any tuning."""
+
+    estimate: Estimate
+    labels: Literal["words", "letters", "own"]
+    label_mass: float | None
+    rung: str = ""
+    packed: bool = False
+    logprobs: tuple[float, ...] = ()  # cloze: each option's sum
+
+    def rotated_by(self, shift: int) -> "RotatedReading":
+        return RotatedReading(shift, self.estimate, self.labels == "letters")
+
+
 class RotatedReading(NamedTuple):
     """One reading of a question whose options were rotated by `shift`, in the order shown."""
 
     shift: int
     estimate: Estimate
     by_letters: bool
+
+
+def answer_from(
+    question: Question,
+    readouts: Sequence[tuple[int, Readout]],
+    tuning: Tuning | None,
+    imprecision: float = 0.0,
+) -> tuple[Answer, Estimate]:
+    """`readouts` come with their shifts. `imprecision` is the server's, in nats."""
+    turns, first = [readout.rotated_by(shift) for shift, readout in readouts], readouts[0][1]
+    estimate = adjust(question, turns, tuning)
+    masses = [readout.label_mass for _, readout in readouts if readout.label_mass is not None]
+    noise = 0.0
+    if imprecision >= _NATS_THAT_MATTER:
+        temperature = tuning.temperature.get(question.type, 1.0) if tuning else 1.0
+        noise = moved_by(estimate.probabilities, imprecision / temperature)
+    answer = Answer(
+        question=question,
+        values=estimate.probabilities,
+        raw_values=first.estimate.probabilities if tuning or len(turns) > 1 else None,
+        rung=first.rung,
+        labels=first.labels,
+        label_mass=min(masses, default=None),
+        error_bound=estimate.bound,
+        noise=noise,
+        unseen=tuple(at for at, value in enumerate(estimate.probabilities) if not value),
+        abstained=None if first.packed else abstains(question, estimate, tuning),
+        flipped=flips(turns) if len(turns) > 1 else None,
+        packed=first.packed,
+    )
+    return answer, estimate
 
 
 def adjust(question: Question, turns: Sequence[RotatedReading], tuning: Tuning | None) -> Estimate:
@@ -48,7 +97,7 @@ def near_misses(
     """Warnings for a question so like a tuned one that its asker will expect the tuning."""
     scopes = (scope for fit in fits for scope in fit.applies_to or ())
     if tuning is None:
-        return (_ANOTHER_QUESTION,) * any(scope.resembles(question) for scope in scopes)
+        return (_ANOTHER_QUESTION,) if any(one.resembles(question) for one in scopes) else ()
     found, names, threshold = [], question.names, tuning.threshold
     if question.type == "choice" and any(
         bias.options.keys() == set(names) and not _is_for(bias, question) for bias in tuning.bias
@@ -60,9 +109,10 @@ def near_misses(
     ):
         found.append("The tuning seems made for another question. Give it an applies_to.")
     if threshold and _covers(threshold, question):
-        found += ["The threshold was set without packing, and is not applied."] * packed
+        if packed:
+            found.append("The threshold was set without packing, and is not applied.")
     elif threshold and (
-        question.instructions.strip() in threshold.questions
+        question.text.strip() in threshold.questions
         or (question.type != "noul" and set(names) in map(set, threshold.option_lists))
     ):
         found.append(
@@ -92,14 +142,14 @@ def _is_for(bias: Bias, question: Question) -> bool:
         bias.type == question.type
         and tuple(bias.options) == question.names
         and bias.descriptions in (None, question.descriptions)
-        and bias.question in (None, question.instructions.strip())
+        and bias.question in (None, question.text.strip())
     )
 
 
 def _covers(threshold: Threshold, question: Question) -> bool:
     return (
         question.type in threshold.types
-        and (not threshold.questions or question.instructions.strip() in threshold.questions)
+        and (not threshold.questions or question.text.strip() in threshold.questions)
         and (not threshold.option_lists or list(question.names) in threshold.option_lists)
         and (not threshold.descriptions or question.descriptions in threshold.descriptions)
     )

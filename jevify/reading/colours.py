@@ -18,9 +18,7 @@ _LABELS = words((*_COLOURS, "green"))
 async def check_colours(rung: Rung, prompt: Prompt, names_none: bool = False) -> None:
     """A model that `names_none`, such as a guard, must still tell the two apart."""
     if names_none:
-        rows = [
-            await rung.read(prompt.but(images=(solid(c),)), _LABELS.spellings) for c in _COLOURS
-        ]
+        rows = [await rung.read(prompt.with_images(solid(c)), _LABELS.spellings) for c in _COLOURS]
         pairs = zip(rows[0].tokens[:5], rows[1].tokens[:5], strict=False)
         if not any(
             one.text != other.text or abs(one.logprob - other.logprob) > 0.05
@@ -31,7 +29,7 @@ async def check_colours(rung: Rung, prompt: Prompt, names_none: bool = False) ->
             )
         return
     for at, colour in enumerate(_COLOURS):
-        reading = await read_labels([rung], prompt.but(images=(solid(colour),)), _LABELS)
+        reading = await read_labels([rung], prompt.with_images(solid(colour)), _LABELS)
         if not reading.has_an_answer or reading.estimate.probabilities[at] < 0.6:
             raise VerificationError(
                 f"The answer does not follow the picture (a {colour} image gives "

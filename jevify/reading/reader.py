@@ -2,21 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import exp
 
 from jevify.core.errors import EmptyReplyError, MissingRowsError, VerificationError
 from jevify.core.intervals import wilson
 from jevify.core.prompt import Prompt
 from jevify.core.questions import Question, State
-from jevify.core.rows import Row, most_mass
+from jevify.core.rows import FLOOR, Row, most_mass
 from jevify.prompting import wording
 from jevify.prompting.labels import Labels, choose_labels, custom_labels
 from jevify.prompting.wording import Style
+from jevify.reading.adjusting import Readout
 from jevify.reading.estimate import Estimate
 from jevify.reading.follow_up import LEAST_LABEL_MASS, FollowUp
 from jevify.reading.tally import Tally
 from jevify.recipe.record import RungName
 from jevify.rungs.forced import for_split_characters
-from jevify.rungs.protocol import Rung
+from jevify.rungs.protocol import ExactRung, Rung
 from jevify.wire.ledger import Ledger, counting
 
 
@@ -45,6 +47,10 @@ class Reading:
             tuple(value * (1 - hidden) for value in low),
             tuple(value + (1 - value) * hidden for value in high),
         )
+
+    def readout(self, *, packed: bool = False) -> Readout:
+        mass = None if self.row.is_normalised else min(self.tally.mass, 1.0)
+        return Readout(self.estimate, self.tally.labels.kind, mass, self.rung, packed)
 
     @property
     def has_an_answer(self) -> bool:
@@ -87,11 +93,24 @@ async def read_question(
     return reading
 
 
+async def read_cloze(rung: ExactRung, state: State, question: Question, style: Style) -> Readout:
+    """Each option's own tokens, summed over verified rows."""
+    prompt, continuations = wording.ask_for_cloze(state, question, style)
+    gap = await rung.reply_gap(prompt)
+    sums = [one.logprob for one in await rung.score(prompt, [gap + text for text in continuations])]
+    if (top := max(sums)) <= FLOOR:
+        raise VerificationError("The server gave every option its floor value", "Check its log.")
+    total = sum(weights := [exp(logprob - top) for logprob in sums])
+    values = tuple(weight / total for weight in weights)
+    return Readout(Estimate(values, values, values), "own", None, rung.name, logprobs=tuple(sums))
+
+
 async def _read_natively(
     rungs: Sequence[Rung], state: State, question: Question, style: Style
 ) -> Reading:
     places = tuple((str(at),) for at in range(len(question.options)))
-    prompt = Prompt(state.text, state.images, style.system, style.prefill, question=question)
+    prompt = Prompt(state.content, style.system, style.prefill, question=question)
+    prompt = prompt.with_images(*state.images)
     reading = await read_labels(rungs, prompt, custom_labels(question.names, places))
     if not reading.has_an_answer:
         raise VerificationError(

@@ -1,10 +1,12 @@
 """A recipe's `probe` block: what was proven, and how."""
 
-from math import exp, inf
+from math import exp
 from statistics import fmean
 from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from jevify.recipe.weights import Weights, flattened
 
 RungName = Literal[
     "local_logits",
@@ -207,16 +209,9 @@ class Record(Block):
             return None
         return f"the canary {name!r} had logprob {was:.2f} and now has {now:.2f}"
 
-    def has_the_weights_of(self, others: Canaries) -> bool:
-        """Far stricter than a check, which must not stop a run for noise.
-
-        Two close quantisations pass for each other in a check, and must not share answers.
-        """
-        if self.moved_canary(others):
-            return False
-        room = inf if self.rung == "sampled" else 0.01 + 2 * self.noise + self.date_noise
-        pairs = (zip(own, others[name], strict=True) for name, own in self.canaries.items())
-        return all(abs(was - now) <= room for pair in pairs for was, now in pair)
+    @property
+    def weights(self) -> Weights:
+        return Weights.of(flattened(self.canaries), dict(self))
 
     def _move(self, was: float, now: float) -> float:
         """As a share of what noise can explain."""

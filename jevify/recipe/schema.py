@@ -1,17 +1,17 @@
 """The recipe's schema, and which of its settings a proof depends on."""
 
-import hashlib
-import json
 import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from jevify.core.errors import DriftError, InputError
+from jevify.core.keys import short_digest
 from jevify.recipe import secrets
 from jevify.recipe.address import LOCAL, normalise_url
 from jevify.recipe.record import RECORD_VERSION, Block, LabelKind, Layout, Mode, Precision, Record
 from jevify.recipe.tunings import Tuning, Tunings
+from jevify.recipe.weights import flattened
 
 VERSION = 1
 # Raise this with any change to the words in prompting/, since that changes answers.
@@ -117,7 +117,7 @@ class Recipe(Block):
             "prompt.system": self.prompt.system,
             "prompt.think_tokens": self.prompt.think_tokens,
         }
-        return {name: digest(value) for name, value in values.items() if value or value == ""}
+        return {name: short_digest(value) for name, value in values.items() if value or value == ""}
 
     def proven(self) -> Record:
         """The record, if it holds for the settings as they are now."""
@@ -164,10 +164,10 @@ class Recipe(Block):
             "probe.thinking_switch": record.thinking_switch,
         }
 
-    def is_current(self, tuning: Tuning) -> bool:
+    def is_current(self, tuning: Tuning, same_model: bool = False) -> bool:
         """Whether a tuning was made for these settings and these weights."""
-        is_alike = tuning.identity == digest(self.identity())
-        return is_alike and not self.proven().moved_canary(tuning.canaries)
+        is_alike = tuning.identity == short_digest(self.identity())
+        return is_alike and self.proven().weights.match(flattened(tuning.canaries), same_model)
 
     def public(self) -> dict[str, Any]:
         """The recipe as data that may be written anywhere."""
@@ -183,9 +183,3 @@ class Recipe(Block):
         return [
             name for name in now | record.settings if now.get(name) != record.settings.get(name)
         ]
-
-
-def digest(value: Any) -> str:
-    text = json.dumps(value, sort_keys=True, default=str)
-    # The letter keeps YAML from reading a digest as a number.
-    return "h" + hashlib.sha256(text.encode()).hexdigest()[:11]

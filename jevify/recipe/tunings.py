@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from jevify.core import keys
 from jevify.core.questions import Question, QuestionType
 from jevify.recipe.record import Block, Canaries, LabelKind, Layout
 
@@ -24,7 +25,7 @@ class Scope(Block):
     def of(cls, question: Question) -> Self:
         return cls(
             type=question.type,
-            question=question.instructions.strip(),
+            question=question.text.strip(),
             options=list(question.names),
             descriptions=question.descriptions,
         )
@@ -34,14 +35,14 @@ class Scope(Block):
             tuple(self.options) == question.names and self.descriptions == question.descriptions
         )
         # A fit for a whole type was made in jevify's wording, and says nothing of another prompt.
-        has_wording = self.question == question.instructions.strip() or not (
+        has_wording = self.question == question.text.strip() or not (
             self.question is not None or question.prompt
         )
         return self.type == question.type and has_wording and has_options
 
     def resembles(self, question: Question) -> bool:
         has_names = question.type != "noul" and set(self.options or ()) == set(question.names)
-        return has_names or self.question == question.instructions.strip()
+        return has_names or self.question == question.text.strip()
 
 
 def scopes_of(questions: Iterable[Question]) -> list[Scope]:
@@ -97,6 +98,7 @@ class Tuning(Block):
     phrases: bool = False  # it was fitted when `labels: auto` also took options of several words
     identity: str
     canaries: Canaries
+    examples: str | None = None  # the digest of the few-shot examples that its prompts held
     prompt: TunedPrompt | None = None
     rotations: int = Field(default=1, ge=1)
     # By the number of options: how much the model favours each position, with letters and words.
@@ -115,17 +117,15 @@ class Tuning(Block):
             raise ValueError("a position prior needs one value for each option")
         return self
 
-    def values(self) -> dict[str, Any]:
-        """What changes an answer that it applies to. Runs hold a digest of this, so it is fixed."""
-        added = {"descriptions"}
-        unread: Any = dict.fromkeys(("applies_to", "phrases", "canaries", "date"), True)
-        return self.model_dump(exclude=unread | {"bias": {"__all__": added}, "threshold": added})
+    @property
+    def digest(self) -> str:
+        return keys.of_tuning(self.model_dump())
 
 
 class Tunings(Block):
     """A recipe's `tuning` block."""
 
-    version: Literal[2]
+    version: Literal[2, 3]  # 3 where a fit has `examples`
     fits: list[Tuning] = []
 
     @model_validator(mode="before")
@@ -139,9 +139,11 @@ class Tunings(Block):
         fits = []
         for fit in self.fits:
             left = [scope for scope in fit.applies_to or () if scope not in (new.applies_to or ())]
-            if left or fit.applies_to is None:
+            if fit.examples != new.examples:
+                fits.append(fit)
+            elif left or fit.applies_to is None:
                 fits.append(fit.but(applies_to=left or None))
-        return self.but(fits=[*fits, new])
+        return self.but(version=3 if new.examples else self.version, fits=[*fits, new])
 
 
 def fit_for(question: Question, fits: Sequence[Tuning]) -> Tuning | None:

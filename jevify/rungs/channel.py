@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from jevify.core import reasoning
+from jevify.core import content, reasoning
 from jevify.core.display import counted
 from jevify.core.errors import CutPromptError, DriftError, RefusedError, VerificationError
-from jevify.core.prompt import Prompt
+from jevify.core.prompt import Message, Prompt
 from jevify.core.rows import Position, Row, top_row
 from jevify.recipe.record import Proof
 from jevify.rungs.protocol import Rung
@@ -134,7 +134,7 @@ class HttpRung(Rung):
         if count < max(len(text.split()), len(text) / 8):
             padded = _padded_in_front(prompt)
         elif count > 100 and (count % 128 == 0 or count % 500 == 0 or (count + 4) % 512 <= 8):
-            padded = prompt.but(text=f"{prompt.text}\n\n{_PADDING}")
+            padded = prompt.but(content=content.padded(prompt.content, after=f"\n\n{_PADDING}"))
         else:
             return
         try:
@@ -153,11 +153,11 @@ class HttpRung(Rung):
 def _padded_in_front(prompt: Prompt) -> Prompt:
     """In front, in case the count leaves out what a cache held, or the oldest turn is dropped."""
     turns = list(prompt.earlier_turns)
-    for at, (role, content) in enumerate(turns):
+    for at, (role, said) in enumerate(turns):
         if role != "system":
-            turns[at] = (role, f"{_PADDING}\n\n{content}")
+            turns[at] = Message(role, content.padded(said, f"{_PADDING}\n\n"))
             return prompt.but(earlier_turns=tuple(turns))
-    return prompt.but(text=f"{_PADDING}\n\n{prompt.text}")
+    return prompt.but(content=content.padded(prompt.content, f"{_PADDING}\n\n"))
 
 
 def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

@@ -117,8 +117,8 @@ class PromptRowRung(HttpRung, ExactRung):
 
     async def with_frame_of(self, prompt: Prompt) -> Self:
         """This rung for a prompt whose roles and template arguments the probe never sent."""
-        plain = prompt.but(
-            text="Which one is it?", images=(), prefill="Answer:" * bool(prompt.prefill)
+        plain = prompt.without_images().but(
+            content="Which one is it?", prefill="Answer:" if prompt.prefill else ""
         )
         first, second = [(await self.fetch(plain, plain.spaced(one), 0)).tokens for one in ANSWERS]
         frame = framing.measure_frame(plain, ANSWERS, first, second)
@@ -145,7 +145,7 @@ class PromptRowRung(HttpRung, ExactRung):
         rows, span, _ = await self._append(
             packed(first, PLACEHOLDERS[0]), first.spaced(PLACEHOLDERS[0]), k
         )
-        bare = packed(first.but(text=first.text[-1:], images=()), PLACEHOLDERS[1])
+        bare = packed(first.but(content=first.text[-1:]), PLACEHOLDERS[1])
         twin = (await self.fetch(bare, first.spaced(PLACEHOLDERS[1]), 0)).tokens
         size = min(len(twin), len(rows.tokens))
         offset = len(rows.tokens) - size

@@ -1,6 +1,6 @@
 """The folder that a job writes to: held by one job at a time, and never another's."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +23,11 @@ SPREADSHEET_FILE = "results.csv"
 
 @contextmanager
 def resume(
-    journal: Journal[Entry], manifest: Manifest, recall: Callable[[Entry], None], *others: str
+    journal: Journal[Entry],
+    manifest: Manifest,
+    recall: Callable[[Entry], None],
+    *others: str,
+    same_model: bool,
 ) -> Iterator[None]:
     """Hold a journal's folder, and `recall` its entries. The job will also write `others`."""
     folder = journal.path.parent
@@ -32,7 +36,7 @@ def resume(
             _refuse_foreign(folder, journal.path.name, *others)
             folder.mkdir(parents=True, exist_ok=True)
             stack.enter_context(FileLock(folder / ".lock", blocking=False))
-            _claim(folder, manifest)
+            _claim(folder, manifest, same_model)
             for entry in journal.recover():
                 recall(entry)
         except Timeout:
@@ -57,22 +61,24 @@ class RunFolder:
 
     @classmethod
     @contextmanager
-    def open(cls, path: Path, manifest: Manifest) -> Iterator[Self]:
+    def open(cls, path: Path, manifest: Manifest, same_model: bool = False) -> Iterator[Self]:
         """Create a run or resume it, and keep other runs out meanwhile."""
         folder = cls(path)
-        with resume(folder._journal, manifest, folder._note, REPORT_FILE, SPREADSHEET_FILE):
+        derived = (REPORT_FILE, SPREADSHEET_FILE)
+        with resume(folder._journal, manifest, folder._note, *derived, same_model=same_model):
             yield folder
 
-    def append(self, *results: Result) -> None:
+    def append(self, results: Sequence[Result]) -> None:
         self._journal.append(results)
         for result in results:
             self._note(result)
 
     def save_thumbnail(self, image: Image) -> str:
         """Keep a small copy of an image, and return its name for `Result.thumbnails`."""
-        name, data = make_thumbnail(image.pixels(THUMBNAIL_EDGE))
-        path = self.path / THUMBNAILS_FOLDER / name
-        if not path.exists():
+        return self.keep_thumbnail(*make_thumbnail(image.pixels(THUMBNAIL_EDGE)))
+
+    def keep_thumbnail(self, name: str, data: bytes) -> str:
+        if not (path := self.path / THUMBNAILS_FOLDER / name).exists():
             replace_store(path, [data])
         return name
 
@@ -98,7 +104,9 @@ class RunFolder:
 def _refuse_foreign(folder: Path, *names: str) -> None:
     if folder.is_file():
         raise InputError(f"{folder} is a file. Name a folder as `out`.")
-    for path in () if (folder / MANIFEST_FILE).exists() else map(folder.joinpath, names):
+    if (folder / MANIFEST_FILE).exists():
+        return
+    for path in map(folder.joinpath, names):
         if path.exists() and path.stat().st_size:
             raise InputError(
                 f"{folder} holds {path.name} but no {MANIFEST_FILE}, so that file is not this "
@@ -106,12 +114,12 @@ def _refuse_foreign(folder: Path, *names: str) -> None:
             )
 
 
-def _claim(folder: Path, manifest: Manifest) -> None:
+def _claim(folder: Path, manifest: Manifest, same_model: bool) -> None:
     if not (folder / MANIFEST_FILE).exists():
         write_manifest(folder, manifest)
         return
     recorded = read_manifest(folder)
-    differences = recorded.differences(manifest)
+    differences = recorded.differences(manifest, same_model)
     if recorded.place != manifest.place:
         differences.append("shard")
     if not differences and recorded.items != manifest.items:
@@ -131,6 +139,11 @@ def _claim(folder: Path, manifest: Manifest) -> None:
         raise InputError(
             f"{folder} holds another run; it differs in: {', '.join(differences)}. "
             "Choose another `out`, or delete the folder to start again."
+            + recorded.doubt_about(manifest)
         )
-    if recorded.omissions != manifest.omissions:
-        write_manifest(folder, replace(recorded, omissions=manifest.omissions))
+    updated = replace(recorded, omissions=manifest.omissions)
+    if recorded.doubt_about(manifest):
+        # The user's word that two probes saw one model holds for later runs too.
+        updated = replace(updated, canaries=manifest.canaries)
+    if updated != recorded:
+        write_manifest(folder, updated)

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
+from math import log
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,11 @@ from jevify.core.documents import parse_json
 from jevify.core.errors import InputError
 from jevify.core.files import read_text
 from jevify.core.writing import replace_store
+from jevify.recipe.weights import Weights, too_noisy_to_tell
 from jevify.runs.journal import describe
 
 MANIFEST_FILE = "run.json"
 VERSION = 1
-CANARY_TOLERANCE = 0.05
 
 
 @with_config(ConfigDict(strict=True))
@@ -26,7 +27,7 @@ class Manifest:
     model: str
     method: str
     prompt_version: int
-    recipe: dict[str, Any]  # for the record only
+    recipe: dict[str, Any]  # for the record, and for the noise that its probe measured
     identity: dict[str, Any]  # named parts that must be equal to resume or merge
     canaries: tuple[float, ...]  # probabilities that stand for the weights
     suite_files: tuple[str, ...]
@@ -46,16 +47,23 @@ class Manifest:
         """The shard. A whole run is the first of one."""
         return self.shard or (1, 1)
 
-    def differences(self, other: "Manifest") -> list[str]:
+    def differences(self, other: "Manifest", same_model: bool = False) -> list[str]:
         """The names of the parts that keep two runs' results from being mixed."""
         ours, theirs = self._parts(), other._parts()
         names = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
-        if len(self.canaries) != len(other.canaries) or any(
-            abs(a - b) > CANARY_TOLERANCE
-            for a, b in zip(self.canaries, other.canaries, strict=True)
-        ):
+        if not other._weights.match(self._weights.logprobs, same_model):
             names.append("model weights")
         return names
+
+    def doubt_about(self, other: "Manifest") -> str:
+        """A sentence to add, where the weights differ only for all that is known."""
+        is_unknown = other._weights.compare(self._weights.logprobs) == "unknown"
+        return f" {too_noisy_to_tell()}" if is_unknown else ""
+
+    @property
+    def _weights(self) -> Weights:
+        logprobs = [log(max(value, 1e-300)) for value in self.canaries]
+        return Weights.of(logprobs, self.recipe.get("probe", {}))
 
     def _parts(self) -> dict[str, Any]:
         own = {

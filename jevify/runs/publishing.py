@@ -12,7 +12,7 @@ from jevify.runs.folder import REPORT_FILE, SPREADSHEET_FILE
 from jevify.runs.manifest import MANIFEST_FILE
 from jevify.runs.report import write_report
 from jevify.runs.results import Result
-from jevify.runs.run import Run, load_runs
+from jevify.runs.run import Run
 from jevify.runs.spreadsheet import write_csv
 from jevify.runs.summary import Metrics, as_json, summarize
 
@@ -47,12 +47,8 @@ class Evaluation(Metrics):
         )
 
 
-def publish(folders: Sequence[Path], out: Path | None, warn: Warn) -> Evaluation:
-    """Read a run or its shards and, given `out`, write the report and the spreadsheet there."""
-    return publish_run(load_runs(folders), out, warn)
-
-
-def publish_run(run: Run, out: Path | None, warn: Warn) -> Evaluation:
+def publish(run: Run, out: Path | None, warn: Warn) -> Evaluation:
+    """Given `out`, the report and the spreadsheet are written there."""
     figures = summarize(run)
     if out:
         if not (out.exists() and any(map(out.samefile, run.folders))):

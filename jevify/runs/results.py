@@ -33,6 +33,7 @@ class Result:
     gold: int | None
     type: str = "choice"
     question: str = ""
+    question_id: str = ""  # where a row is asked several
     state: str = ""
     options: tuple[str, ...] = ()
     file: str = ""

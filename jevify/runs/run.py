@@ -17,6 +17,7 @@ from jevify.runs.thumbnails import find_thumbnail
 
 _OFTEN_EQUAL = (
     "question",
+    "question_id",
     "state",
     "options",
     "file",
@@ -95,14 +96,17 @@ def _whole_results(folder: Path) -> Iterator[Result]:
 
 
 def load_runs(
-    paths: Sequence[Path], read: Callable[[Path], Iterable[Result]] = _whole_results
+    paths: Sequence[Path],
+    read: Callable[[Path], Iterable[Result]] = _whole_results,
+    *,
+    same_model: bool = False,
 ) -> Run:
     """Read one run from its folder, or from those of its shards in any order."""
     if not paths:
         raise InputError("Name the folder of a run.")
     shards = sorted(map(_find_shard, paths), key=lambda shard: shard.manifest.place)
     for one, other in combinations(shards, 2):
-        _check_mergeable(one, other)
+        _check_mergeable(one, other, same_model)
 
     results: dict[str, Result] = {}
     unfinished = 0
@@ -158,18 +162,18 @@ def _find_shard(folder: Path) -> _Shard:
     return _Shard(folder, read_manifest(folder))
 
 
-def _check_mergeable(one: _Shard, other: _Shard) -> None:
+def _check_mergeable(one: _Shard, other: _Shard, same_model: bool) -> None:
     if one.folder.samefile(other.folder):
         raise InputError(f"{one.folder} is given twice. Name each folder once.")
     both = f"{one.folder} and {other.folder}"
     (index, count), (other_index, other_count) = one.manifest.place, other.manifest.place
-    differences = one.manifest.differences(other.manifest)
+    differences = one.manifest.differences(other.manifest, same_model)
     if count != other_count:
         differences.append("number of shards")
     if differences:
         raise InputError(
             f"{both} are not shards of one run; they differ in: {', '.join(differences)}. "
-            "Report each alone, or use `jevify compare`."
+            "Report each alone, or use `jevify compare`." + one.manifest.doubt_about(other.manifest)
         )
     if index == other_index:
         part = f"shard {index}/{count}" if count > 1 else "the whole run"

@@ -3,15 +3,14 @@
 import codecs
 import csv
 import io
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from jevify.core.display import printable
 from jevify.core.files import Warn
 from jevify.core.writing import write_file
 from jevify.runs.results import Result
 from jevify.runs.run import Run
+from jevify.tables.cells import inert
 
 _Cell = str | float | None
 
@@ -19,11 +18,6 @@ _COLUMNS = (
     *("id", "file", "group", "type", "state", "question", "gold", "gold_option", "answer"),
     *("probability", "correct", "label_mass", "error_bound", "abstained", "flipped", "error"),
 )
-MAX_CELL_CHARACTERS = 32_767
-# Where Excel expects semicolons or tabs, it starts a cell after each, and after a line break.
-_FORMULA_START = re.compile(r'(^|[;\t\n])(?=(?:[^\S\t\n]|")*+[=+\-@＝＋－＠])')
-_PLAIN_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
-_NUMBER_OR_DASH = re.compile(r"\s*[+-][$€£]?[0-9.,]*([eE][+-]?[0-9]+)? ?[%€]?\s*")
 
 
 def write_csv(run: Run, path: Path, warn: Warn) -> None:
@@ -68,16 +62,3 @@ def _line(cells: Iterable[_Cell]) -> bytes:
     buffer = io.StringIO()
     csv.writer(buffer).writerow(inert(cell) if isinstance(cell, str) else cell for cell in cells)
     return buffer.getvalue().encode()
-
-
-def begins_a_formula(text: str) -> bool:
-    return bool(_FORMULA_START.match(text)) and not _NUMBER_OR_DASH.fullmatch(text)
-
-
-def inert(text: str) -> str:
-    """Text in which no spreadsheet finds a formula, whatever separator it expects."""
-    if _PLAIN_NUMBER.fullmatch(text):
-        return text
-    marked = _FORMULA_START.sub(lambda match: match.group() + "'", printable(text))
-    is_long = len(marked) > MAX_CELL_CHARACTERS
-    return marked[: MAX_CELL_CHARACTERS - 1] + "…" if is_long else marked

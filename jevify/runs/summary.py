@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from math import fsum
 from statistics import fmean
 from typing import Any
@@ -15,6 +15,9 @@ from jevify.runs.metrics import Bin
 from jevify.runs.results import Result
 from jevify.runs.run import Run, ScoredItem
 from jevify.runs.votes import VotedRow, VoteMetrics, vote_metrics
+
+# With more, each row has questions of its own, and one question's metrics say nothing.
+_MOST_QUESTIONS = 100
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,16 @@ class Metrics(Quality):
     by_class: dict[str, ClassMetrics] | None
     by_file: tuple[Slice, ...]
     by_group: tuple[Slice, ...]
+    by_question: "dict[str, Metrics] | None" = None  # where each row is asked several
     omissions: tuple[str, ...] = ()  # what the files hold, and the items do not
+
+    @property
+    def question_slices(self) -> tuple[Slice, ...]:
+        return tuple(
+            Slice(id, own.scored, own.accuracy, own.accuracy_interval)
+            for id, own in (self.by_question or {}).items()
+            if own.accuracy is not None and own.accuracy_interval
+        )
 
     def to_json(self) -> dict[str, Any]:
         return as_json(self)
@@ -176,7 +188,18 @@ def summarize(run: Run) -> Metrics:
         by_class=dict(zip(distinct_names(classes), per_class, strict=True)) if classes else None,
         by_file=_slices(scored, lambda result: result.file),
         by_group=_slices(scored, lambda result: result.group),
+        by_question=_by_question(run),
     )
+
+
+def _by_question(run: Run) -> dict[str, Metrics] | None:
+    results = defaultdict(list)
+    for result in run.results:
+        results[result.question_id].append(result)
+    if not 1 < len(results) <= _MOST_QUESTIONS:
+        return None
+    whole = replace(run, unfinished=0)
+    return {id: summarize(replace(whole, results=tuple(own))) for id, own in results.items()}
 
 
 def _quality(

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from jevify.core.answers import Answer, Response
-from jevify.core.questions import Question, as_text
+from jevify.core.questions import Question, State, as_text
 from jevify.serve.bodies import Body
 from jevify.serve.fields import check_question_count, checked, one_of, optional, required
 from jevify.serve.inquiry import Asked, Inquiry
@@ -32,7 +32,7 @@ def read(body: Body) -> Inquiry:
         str(at): _question(entry, ("questions", at), scene.branch())
         for at, entry in enumerate(entries)
     }
-    return Inquiry(state, questions, partial(_reply, entries))
+    return Inquiry(State(state), questions, partial(_reply, entries))
 
 
 def _state(given: str | list[Any], scene: Scene) -> str:

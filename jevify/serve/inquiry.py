@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from jevify.core.answers import Answer, Response
-from jevify.core.questions import Question
+from jevify.core.questions import Question, State
 from jevify.session import Session
 
 
@@ -20,7 +20,7 @@ class Asked(NamedTuple):
 class Inquiry:
     """A request to either API, in one shape."""
 
-    state: str
+    state: State
     questions: dict[str, Asked]
     to_reply: Callable[[Response], dict[str, Any]]
 

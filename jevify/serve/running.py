@@ -12,7 +12,7 @@ import uvicorn
 
 from jevify.core.errors import InputError, VerificationError
 from jevify.core.files import os_reason
-from jevify.core.questions import Question
+from jevify.core.questions import Question, State
 from jevify.recipe.address import is_loopback
 from jevify.serve.access import Access
 from jevify.serve.gateway import Gateway
@@ -91,7 +91,7 @@ async def _try_packing(session: Session) -> None:
     """A recipe that cannot pack is the operator's error, and must not be blamed on callers."""
     questions = {word: Question.noul(f"Is the sky {word}?") for word in ("blue", "green")}
     with suppress(VerificationError):
-        await session.ask(questions, pack=True)
+        await session.ask(questions, State(), pack=True)
 
 
 def _server(

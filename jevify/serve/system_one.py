@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from jevify.core.answers import Response
-from jevify.core.questions import Option, Question, as_text, parse_question
+from jevify.core.questions import Option, Question, State, as_text, parse_question
 from jevify.serve.bodies import Body
 from jevify.serve.fields import CONTENT, check_question_count, checked, one_of, optional, required
 from jevify.serve.inquiry import Asked, Inquiry
@@ -30,14 +30,14 @@ def read(body: Body, prompts: Mapping[str, Question] = {}) -> Inquiry:
         scene.add(inline_image(image, ("images", at)), ("images", at))
     for name, image in files.items():
         scene.add(image, (name,))
-    text = as_text(scene.without_images(state, ("state",)))
+    about = State.of(scene.without_images(state, ("state",)))
     questions = {
         key: _question(entry, ("questions", key), scene.branch(), prompts)
         for key, entry in entries.items()
     }
     for name in gallery.unused:
         raise Invalid(("assets", name), "Nothing refers to this asset. Use it or leave it out.")
-    return Inquiry(text, questions, partial(_reply, entries))
+    return Inquiry(about, questions, partial(_reply, entries))
 
 
 def _take_assets(entries: dict[str, Any], files: dict[str, bytes]) -> dict[str, bytes]:

@@ -2,39 +2,36 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from jevify.core.answers import Answer
 from jevify.core.custom_prompt import CustomPrompt
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 from jevify.core.images import ImageSource, load_image
 from jevify.core.pdf import with_pdf_pages
-from jevify.core.questions import Question, State, as_text
+from jevify.core.questions import Question, State
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
 from jevify.core.tasks import each
 from jevify.prompting import rotations
 from jevify.prompting.wording import Style
 from jevify.reading import adjusting
-from jevify.reading.adjusting import RotatedReading
-from jevify.reading.cloze import read_cloze
-from jevify.reading.estimate import Estimate, moved_by
+from jevify.reading.adjusting import Readout
 from jevify.reading.packing import read_packed
-from jevify.reading.reader import Reading, read_question
-from jevify.recipe.record import RungName
+from jevify.reading.reader import Reading, read_cloze, read_question
 from jevify.recipe.schema import Recipe
-from jevify.recipe.tunings import Tuning
 from jevify.rungs import native
 from jevify.rungs.protocol import ExactRung, Rung
 from jevify.rungs.source import RungSource
 from jevify.session.custom_prompts import prove_custom, rungs_for
-from jevify.session.setups import Setup, Setups
+from jevify.session.setups import Setups
 
 MAX_IMAGES = 16
 
 # Reading a shorter state again costs less than waiting for the cache.
 _STATE_WORTH_CACHING = 200
-_NATS_THAT_MATTER = 0.002
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -44,15 +41,7 @@ class Outcome(NamedTuple):
     """An answer, and the readings that it was made from."""
 
     answer: Answer
-    estimate: Estimate
     readings: Sequence[Reading]
-
-
-class Cloze(NamedTuple):
-    """The summed logprob of each option's own text."""
-
-    rung: RungName
-    logprobs: list[float]
 
 
 class Asker:
@@ -62,7 +51,7 @@ class Asker:
         self.recipe = recipe
         self.record = recipe.proven()
         self.setups = setups
-        if self.record.rung == "native" and (setups.examples.pool or recipe.prompt.think_tokens):
+        if self.record.rung == "native" and (setups.examples or recipe.prompt.think_tokens):
             raise native.refusal("`examples` or think_tokens")
         self.source = RungSource(recipe, self.record)
         self.width = 1 if recipe.endpoint.is_local else recipe.endpoint.concurrency
@@ -88,7 +77,7 @@ class Asker:
         )
 
     def rungs_of(self, own: CustomPrompt, images: int = 0) -> list[Rung]:
-        """Those that an own prompt is read on, before it is proven."""
+        """Those that a custom prompt is read on, before it is proven."""
         if self.record.rung == "native":
             raise native.refusal("a prompt file")
         if images and not own.is_chat:
@@ -101,30 +90,33 @@ class Asker:
             raise own.error(
                 "messages" if own.is_chat else "text",
                 f"this needs {mode} mode, which the recipe has not proven. "
-                f"Probe with `mode={mode!r}`",
+                f"Probe with {flag('mode', mode)}",
             )
         return rungs
 
     async def prove(self, question: Question, samples: Sequence[State]) -> None:
-        """Once for each own prompt. jevify's wording was proven by the probe."""
+        """Once for each custom prompt. jevify's wording was proven by the probe."""
         own = question.prompt
         if own is None:
             return
         rungs = self.rungs_of(own, max((len(state.images) for state in samples), default=0))
         async with self._proving:
             if own not in self._custom_rungs:
-                checks = [await self.state(check.state, check.images) for check in own.checks]
+                checks = [
+                    await self.load(State(values=one.values), one.images) for one in own.checks
+                ]
                 style = self.setups.style
                 self._custom_rungs[own] = await prove_custom(
                     rungs, question, style, checks, samples
                 )
 
-    async def state(self, content: object, images: Sequence[ImageSource] = ()) -> State:
+    async def load(self, state: State, images: Sequence[ImageSource]) -> State:
+        """The state with these images, checked and ready to be sent."""
         images = images and await asyncio.to_thread(with_pdf_pages, images, MAX_IMAGES)
         self.require_images(len(images))
         edge = self.recipe.prompt.max_image_edge
         loaded = [await asyncio.to_thread(load_image, image, edge) for image in images]
-        return State(as_text(content), tuple(loaded))
+        return replace(state, images=tuple(loaded)) if loaded else state
 
     def require_images(self, count: int) -> None:
         if count > MAX_IMAGES:
@@ -144,35 +136,56 @@ class Asker:
     async def answer_all(
         self, state: State, questions: Sequence[Question], *, pack: bool = False
     ) -> list[Outcome]:
-        packed = await self._read_packed(state, questions) if pack else {}
+        """Each in its own style and rotations, with its tuning."""
+        setups = list(map(self.setups.of, questions))
+        packed: dict[int, Reading] = {}
+        if pack:
+            worded = [one for one, asked in zip(setups, questions, strict=True) if not asked.prompt]
+            if any(one.rotations > 1 or one.style.think_tokens for one in worded):
+                raise InputError(
+                    f"{flag('pack')} does not go with rotations or think_tokens. Drop one."
+                )
+            packed = await self.read_packed(state, questions, [one.style for one in setups])
 
-        async def finish(at: int) -> Outcome:
-            question = questions[at]
-            if reading := packed.get(at):
-                return self._outcome(question, self.setups.of(question), {0: reading}, packed=True)
-            return await self.answer(state, question)
+        async def answer(at: int) -> Outcome:
+            question, (style, count, tuning) = questions[at], setups[at]
+            shifts = rotations.shifts(question, count)
 
-        return await self.on_one_state(finish, range(len(questions)), state)
+            async def read(shift: int) -> Reading:
+                turned = rotations.rotated(question, shift)
+                return packed.get(at) or await self.read(state, turned, style)
 
-    async def answer(self, state: State, question: Question, style: Style | None = None) -> Outcome:
-        """In the question's own manner or, given a `style`, once and untuned."""
-        setup = Setup(style) if style else self.setups.of(question)
-        shown = self.setups.with_examples(setup.style, state.text, [question])
-        shifts, rungs = (
-            rotations.shifts(question, setup.rotations),
-            self._rungs_for(state, question.prompt),
-        )
+            readings = await self.on_one_state(read, shifts, state)
+            readouts = [reading.readout(packed=at in packed) for reading in readings]
+            found, _ = adjusting.answer_from(
+                question, list(zip(shifts, readouts, strict=True)), tuning, self.record.imprecision
+            )
+            misses = adjusting.near_misses(question, tuning, self.setups.fits, at in packed)
+            return Outcome(replace(found, warnings=_warnings(found, readings) + misses), readings)
 
-        async def read(shift: int) -> Reading:
-            return await read_question(rungs, state, rotations.rotated(question, shift), shown)
+        return await self.on_one_state(answer, range(len(questions)), state)
 
-        readings = await self.on_one_state(read, shifts, state)
-        return self._outcome(question, setup, dict(zip(shifts, readings, strict=True)))
+    async def read(self, state: State, question: Question, style: Style) -> Reading:
+        return await read_question(self._rungs_for(state, question.prompt), state, question, style)
 
-    async def cloze(self, state: State, question: Question) -> Cloze:
+    async def read_packed(
+        self, state: State, questions: Sequence[Question], styles: Sequence[Style]
+    ) -> dict[int, Reading]:
+        """By place, those that one conversation could answer. It has one style."""
+        by_style: dict[Style, list[int]] = {}
+        for at, style in enumerate(styles):
+            if not questions[at].prompt:
+                by_style.setdefault(style, []).append(at)
+        readings: dict[int, Reading] = {}
+        for style, places in by_style.items():
+            own = [questions[at] for at in places]
+            found = await read_packed(self._rungs_for(state), state, own, style)
+            readings |= {at: one for at, one in zip(places, found, strict=True) if one}
+        return readings
+
+    async def cloze(self, state: State, question: Question, style: Style) -> Readout:
         rung = self._exact_rung(self._rungs_for(state)) if state.images else self.cloze_rung
-        style = self.setups.with_examples(self.setups.style, state.text, [question])
-        return Cloze(rung.name, await read_cloze(rung, state, question, style))
+        return await read_cloze(rung, state, question, style)
 
     @cached_property
     def cloze_rung(self) -> ExactRung:
@@ -203,32 +216,13 @@ class Asker:
         first = await work(jobs[0])
         return [first, *await each(work, jobs[1:], self.width if self.record.fan_out else 1)]
 
-    async def _read_packed(
-        self, state: State, questions: Sequence[Question]
-    ) -> dict[int, Reading | None]:
-        """One conversation has one style, so questions are packed with those that share theirs."""
-        by_style: dict[Style, list[int]] = {}
-        for at, setup in enumerate(map(self.setups.of, questions)):
-            if questions[at].prompt:
-                continue
-            if setup.rotations > 1 or setup.style.think_tokens:
-                raise InputError("`pack` does not go with rotations or think_tokens. Drop one.")
-            by_style.setdefault(setup.style, []).append(at)
-        readings: dict[int, Reading | None] = {}
-        for style, places in by_style.items():
-            own = [questions[at] for at in places]
-            shown = self.setups.with_examples(style, state.text, own)
-            found = await read_packed(self._rungs_for(state), state, own, shown)
-            readings.update(zip(places, found, strict=True))
-        return readings
-
     def _rungs_for(self, state: State, own: CustomPrompt | None = None) -> list[Rung]:
         return rungs_for(self._custom_rungs[own] if own else self.rungs, len(state.images))
 
     def _advice_on_probing(self) -> str:
-        return "It was probed before forced was tried: re-run the probe." * (
-            "forced" not in self.record.rungs
-        )
+        if "forced" in self.record.rungs:
+            return ""
+        return "It was probed before forced was tried: re-run the probe."
 
     def _exact_rung(self, among: Sequence[Rung]) -> ExactRung:
         for rung in among:
@@ -236,61 +230,27 @@ class Asker:
                 return rung
         proofs = self.record.rungs.values()
         in_raw_mode = any(p.proven and p.frame and p.mode != self.record.mode for p in proofs)
-        advice = 'Probe with `mode="raw"`, or use' if in_raw_mode else "Use"
+        advice = f"Probe with {flag('mode', 'raw')}, or use" if in_raw_mode else "Use"
         raise InputError(
             "cloze needs prompt_logprobs, echo, forced or the embedded engine, and this recipe has "
-            f'none of them proven. {advice} `method="labels"`. {self._advice_on_probing()}'.rstrip()
+            f"none of them proven. {advice} {flag('method', 'labels')}. "
+            f"{self._advice_on_probing()}".rstrip()
         )
 
-    def _outcome(
-        self, question: Question, setup: Setup, by_shift: dict[int, Reading], packed: bool = False
-    ) -> Outcome:
-        tuning, readings = setup.tuning, list(by_shift.values())
-        labels = readings[0].tally.labels
-        turns = [
-            RotatedReading(shift, one.estimate, labels.are_letters)
-            for shift, one in by_shift.items()
-        ]
-        estimate = adjusting.adjust(question, turns, tuning)
-        mass = min(1.0, *(reading.tally.mass for reading in readings))
-        answer = Answer(
-            question=question,
-            values=estimate.probabilities,
-            raw_values=turns[0].estimate.probabilities if tuning or len(turns) > 1 else None,
-            rung=readings[0].rung,
-            labels=labels.kind,
-            label_mass=None if readings[0].row.is_normalised else mass,
-            error_bound=estimate.bound,
-            noise=self._noise(question, estimate, tuning),
-            unseen=tuple(at for at, value in enumerate(estimate.probabilities) if not value),
-            abstained=None if packed else adjusting.abstains(question, estimate, tuning),
-            flipped=adjusting.flips(turns) if len(turns) > 1 else None,
-            packed=packed,
-            warnings=_warnings(question, readings[0], mass, estimate.bound)
-            + adjusting.near_misses(question, tuning, self.setups.fits, packed),
-        )
-        return Outcome(answer, estimate, readings)
 
-    def _noise(self, question: Question, estimate: Estimate, tuning: Tuning | None) -> float:
-        if (nats := self.record.imprecision) < _NATS_THAT_MATTER:
-            return 0.0
-        temperature = tuning.temperature.get(question.type, 1.0) if tuning else 1.0
-        return moved_by(estimate.probabilities, nats / temperature)
-
-
-def _warnings(question: Question, reading: Reading, mass: float, bound: float) -> tuple[str, ...]:
-    found = [native.UNSEEN] * (reading.rung == "native")
-    if mass < LOW_LABEL_MASS:
+def _warnings(answer: Answer, readings: Sequence[Reading]) -> tuple[str, ...]:
+    reading, bound, found = readings[0], answer.error_bound, []
+    if reading.rung == "native":
+        found.append(native.UNSEEN)
+    if answer.label_mass is not None and answer.label_mass < LOW_LABEL_MASS:
         found.append(
-            f"Low label mass ({mass:.2g}): the model would rather say something else, such as "
-            f"{reading.row.describe(3, without=reading.tally.labels.spellings)}."
+            f"Low label mass ({answer.label_mass:.2g}): the model would rather say something else, "
+            f"such as {reading.row.describe(3, without=reading.tally.labels.spellings)}."
         )
     if reading.row.samples:
         found.append(f"An estimate from {reading.row.samples} replies: within {bound:.2f} at 95%.")
     elif bound > BOUND_THAT_MATTERS:
-        has_choice = question.type != "noul" and reading.tally.labels.kind == "words"
-        found.append(
-            f"Some spellings were not returned: a probability may be off by {bound:.2g}."
-            + " Letters may do better: set prompt.labels: letters." * has_choice
-        )
+        found.append(f"Some spellings were not returned: a probability may be off by {bound:.2g}.")
+        if answer.type != "noul" and answer.labels == "words":
+            found[-1] += " Letters may do better: set prompt.labels: letters."
     return tuple(found)

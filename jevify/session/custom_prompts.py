@@ -1,18 +1,17 @@
 """A prompt that the probe never sent is proven on its first use."""
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
+from jevify.core.content import Values, padded
 from jevify.core.custom_prompt import CustomPrompt
 from jevify.core.errors import (
     BoundaryError,
     CutPromptError,
     TooLongError,
     VerificationError,
-    first_sentence,
 )
-from jevify.core.prompt import Prompt
+from jevify.core.prompt import Message, Prompt
 from jevify.core.questions import Question, State
 from jevify.core.rows import BOUND_THAT_MATTERS
 from jevify.prompting.labels import choose_labels
@@ -37,7 +36,7 @@ async def prove_custom(
     """The rungs as they must be for this prompt. `samples` are states that it will be asked on."""
     own = question.prompt
     assert own
-    placeholders = State(json.dumps(dict.fromkeys(own.names, "x")))
+    placeholders = State(values=Values(dict.fromkeys(own.names, "x")))
     prompts = [fill_custom(own, state, style) for state in (*checks, *samples)]
     bare = fill_custom(own, placeholders, style)
     if bare.prefill and not rungs[0].proof.continues:
@@ -53,7 +52,7 @@ async def prove_custom(
     readings = []
     for at, one in enumerate(prompts):
         # A sample that is too long fails by itself when it is asked.
-        with suppress(*(TooLongError, CutPromptError) * (at >= len(checks))):
+        with suppress(TooLongError, CutPromptError) if at >= len(checks) else nullcontext():
             readings.append(
                 await read_labels(rungs_for(fitted, len(one.images)), one, labels, may_draw=True)
             )
@@ -97,12 +96,16 @@ async def _check_rendering(rung: HttpRung, own: CustomPrompt, prompt: Prompt) ->
         return
     turns = list(plain.earlier_turns)
     for at in {role: at for at, (role, _) in reversed(list(enumerate(turns)))}.values():
-        longer = [*turns[:at], (turns[at][0], turns[at][1] + _MORE), *turns[at + 1 :]]
+        longer = [
+            *turns[:at],
+            Message(turns[at].role, padded(turns[at].content, after=_MORE)),
+            *turns[at + 1 :],
+        ]
         if await count(plain.but(earlier_turns=tuple(longer))) <= base:
             raise own.error(
-                f"messages[{at}]", f"the server's template drops a {turns[at][0]} message"
+                f"messages[{at}]", f"the server's template drops a {turns[at].role} message"
             )
-    if await count(plain.but(text=plain.text + _MORE)) <= base:
+    if await count(plain.but(content=padded(plain.content, after=_MORE))) <= base:
         raise own.error(
             f"messages[{len(turns)}]", f"the server's template drops a {plain.role} message"
         )
@@ -123,7 +126,7 @@ async def _check_boundaries(rungs: Sequence[Rung], question: Question, prompt: P
             if appended := [text for text in texts if rung.can_append(prompt, text)]:
                 await rung.score(prompt, appended)
         except BoundaryError as error:
-            raise own.error(f"answers.{name}", first_sentence(error)) from None
+            raise own.error(f"answers.{name}", error.cause) from None
 
 
 def _check_spellings(own: CustomPrompt, reading: Reading) -> None:

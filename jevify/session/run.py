@@ -1,26 +1,24 @@
-"""Many items, in an order that a cache can serve. A result is held until a later check passes."""
+"""Many prompts, in an order that a cache can serve. A result is held until a later check passes."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from itertools import islice
 from math import inf
-from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, Self, TypeVar
+from typing import Generic, Literal, NamedTuple, Protocol, Self, TypeVar
 
 from jevify.core.errors import InputError, JevifyError, QuotaError, TimedOutError, UnavailableError
 from jevify.core.questions import Question, State
 from jevify.core.tasks import drain
 from jevify.prompting.wording import Style
-from jevify.session.asker import Asker, Cloze, Outcome
+from jevify.reading.adjusting import Readout
+from jevify.session.asker import Asker
 from jevify.session.watch import DriftWatch
 from jevify.wire.failures import LONGEST_WAIT
 from jevify.wire.http import backoff
 from jevify.wire.ledger import Ledger, counting
 
-if TYPE_CHECKING:
-    from jevify.suites import Item
-
-Method = Literal["labels", "cloze"]
+Method = Literal["labels", "packed", "cloze"]
 Kept = TypeVar("Kept")
 
 # So many times a check's cost is spent between two checks, which leaves room in 2% for the first
@@ -31,23 +29,48 @@ _SECONDS_BETWEEN_CHECKS = 60
 _LEAST_TOKENS = 10  # what a request counts for if it was cached, or the server does not say
 _FAILURES_BEFORE_A_CHECK = 10
 _SAMPLES = 3
+NO_STATE = State()
 WAITING_FOR_A_BATCH = 32
 
 # How many items may fail alike in a row: while none has been answered, and after that.
 LITTLE_PATIENCE, MUCH_PATIENCE = 20, 100
 
 
-class Done(NamedTuple):
-    """An item that was asked, with its outcome or its failure."""
+class ReadRequest(NamedTuple):
+    """One prompt to read, once and untuned. Requests with one key are the same request."""
 
-    item: "Item"
+    key: bytes
     state: State
-    outcome: Outcome | Cloze | JevifyError
+    question: Question
+    style: Style
+    method: Method = "labels"
+
+    @property
+    def subject(self) -> object:
+        return self.key if self.state == NO_STATE else self.state
+
+
+class HasSubject(Protocol):
+    """A request or an item. Those with equal subjects are about the same."""
+
+    @property
+    def subject(self) -> object: ...
+
+
+Asked = TypeVar("Asked", bound=HasSubject)
+
+
+class Done(NamedTuple):
+    """A request, its state with the images loaded, and its readout or its failure."""
+
+    request: ReadRequest
+    state: State
+    outcome: Readout | JevifyError
     cost: Ledger
 
 
 class CheckedRun(Generic[Kept]):
-    """Open one with `Session.run`. `commit` gets the results that a check has vouched for."""
+    """Open one with `Session.run`. `commit` gets the results that a later check has verified."""
 
     def __init__(
         self, asker: Asker, watch: DriftWatch, commit: Callable[[list[Kept]], None]
@@ -78,117 +101,103 @@ class CheckedRun(Generic[Kept]):
         await self._watch.check(images=images)
         try:
             with counting() as self._spent:
-                yield self
+                try:
+                    yield self
+                except JevifyError as error:
+                    if not (self._failure or isinstance(error, QuotaError)):
+                        await self.finish()
+                    raise
+                await self.finish()
         except asyncio.CancelledError:
+            # Also in the middle of the last check, which is then made again.
             with suppress(JevifyError):
                 await self.finish()
             raise
-        except JevifyError as error:
-            if not (self._failure or isinstance(error, QuotaError)):
-                await self.finish()
-            raise
-        await self.finish()
 
     async def map(
         self,
-        items: Sequence["Item"],
+        requests: Sequence[ReadRequest],
         convert: Callable[[Done], Awaitable[Kept]],
         *,
-        method: Method = "labels",
-        pack: bool = False,
-        style_of: Callable[["Item"], Style | None] = lambda _: None,
         patience: float = inf,
-        share: Iterator[list["Item"]] | None = None,
+        share: Iterator[list[ReadRequest]] | None = None,
     ) -> None:
-        """Ask each item, and hold what `convert` makes of its outcome or its own failure.
+        """Read each, and hold what `convert` makes of its readout or its own failure.
 
-        An item that `style_of` gives a style is asked in it, once and untuned. The run gives up
-        once `patience` items in a row have failed alike. Given a `share` of the items, it asks
-        only those, and takes each state's as it has room.
+        The run gives up once `patience` in a row have failed alike. Given a `share` of the
+        requests, it reads only those, and takes each state's as it has room.
         """
-        asker, groups, streak = self._asker, by_state(items), _Streak(patience)
+        asker, groups, streak = self._asker, by_state(requests), _Streak(patience)
 
         async def hold(done: Done) -> None:
-            kept = await convert(done)
-            self._held.append(kept)
+            self._held.append(await convert(done))
             self._holds_images |= bool(done.state.images)
             # The canaries tell items that fail from a server that does.
             is_suspect = streak.add(done.outcome)
             if not self._checking.locked() and (is_suspect or self._is_due()):
                 await self._check()
 
-        async def ask_group(group: Sequence["Item"]) -> None:
+        async def read_group(group: Sequence[ReadRequest]) -> None:
             try:
-                state = await asker.state(group[0].state, group[0].images)
+                state = await asker.load(group[0].state, group[0].state.images)
             except InputError as error:
-                for item in group:
-                    await hold(Done(item, State(), error, Ledger()))
+                for request in group:
+                    await hold(Done(request, State(), error, Ledger()))
                 return
 
-            async def ask(item: "Item") -> None:
-                await hold(await self._ask(state, item, method, style_of(item)))
+            async def read(request: ReadRequest) -> None:
+                await hold(await self._read(state, request))
 
-            packed = await self._ask_packed(state, group) if pack and len(group) > 1 else []
-            for done in packed:
+            packed = await self._read_packed(state, group)
+            for done in packed.values():
                 await hold(done)
-            if not packed:
-                await asker.on_one_state(ask, group, state, in_bulk=True)
+            if rest := [request for request in group if request.key not in packed]:
+                await asker.on_one_state(read, rest, state, in_bulk=True)
 
         if not groups:
             return
-        await self._prove(items)
-        shares_a_prefix = self._shares_a_prefix(items[0], style_of(items[0]))
-        width = self._width(groups, method, shares_a_prefix)
+        await self._prove(requests)
+        shares_a_prefix = requests[0].style.shares_a_prefix
         queue = share or iter(groups)
         if asker.record.cache and shares_a_prefix:
-            await drain(ask_group, islice(queue, 1), 1)
-        await drain(ask_group, queue, min(width, len(groups)))
+            await drain(read_group, islice(queue, 1), 1)
+        await drain(read_group, queue, min(self._width(groups, shares_a_prefix), len(groups)))
 
     async def finish(self) -> None:
         """Commit all that is held, once a check has passed."""
         if self._held:
             await self._check()
 
-    async def _prove(self, items: Sequence["Item"]) -> None:
-        """Each own prompt, on its first few items."""
+    async def _prove(self, requests: Sequence[ReadRequest]) -> None:
+        """Each custom prompt, on its first few states."""
         samples: dict[Question, list[State]] = {}
-        for item in items:
-            if (
-                item.question.prompt
-                and len(own := samples.setdefault(item.question, [])) < _SAMPLES
-            ):
+        for _, state, question, _, _ in requests:
+            if question.prompt and len(own := samples.setdefault(question, [])) < _SAMPLES:
                 with suppress(InputError):
-                    own.append(await self._asker.state(item.state, item.images))
+                    own.append(await self._asker.load(state, state.images))
         for question, states in samples.items():
             await self._asker.prove(question, states)
 
-    def _shares_a_prefix(self, item: "Item", style: Style | None) -> bool:
-        setups = self._asker.setups
-        style = style or setups.of(item.question).style
-        style = setups.with_examples(style, item.state, [item.question])
-        return not style.nearest and (bool(style.examples) or style.layout == "question_first")
-
-    def _width(self, groups: list[list["Item"]], method: Method, shares_a_prefix: bool) -> int:
+    def _width(self, groups: list[list[ReadRequest]], shares_a_prefix: bool) -> int:
         """How many states to ask about at once."""
         asker = self._asker
         reuses = shares_a_prefix or any(len(group) > 1 for group in groups)
         if reuses and asker.record.cache and not asker.record.fan_out:
             # Each slot has its own cache: side by side, all compute the prefix or evict it.
             return 1
-        if asker.recipe.endpoint.is_local and method == "cloze":
-            return 1 if any(group[0].images for group in groups) else WAITING_FOR_A_BATCH
+        if asker.recipe.endpoint.is_local and groups[0][0].method == "cloze":
+            return 1 if any(group[0].state.images for group in groups) else WAITING_FOR_A_BATCH
         return asker.width
 
-    async def _ask(
-        self, state: State, item: "Item", method: Method, style: Style | None, again: bool = False
-    ) -> Done:
-        outcome: Outcome | Cloze | JevifyError
+    async def _read(self, state: State, request: ReadRequest, again: bool = False) -> Done:
+        outcome: Readout | JevifyError
+        asker, question, style = self._asker, request.question, request.style
         with counting() as cost:
             try:
-                if method == "cloze":
-                    outcome = await self._asker.cloze(state, item.question)
+                if request.method == "cloze":
+                    outcome = await asker.cloze(state, question, style)
                 else:
-                    outcome = await self._asker.answer(state, item.question, style)
+                    outcome = (await asker.read(state, question, style)).readout()
             except QuotaError:
                 raise
             except JevifyError as error:
@@ -197,25 +206,27 @@ class CheckedRun(Generic[Kept]):
         if isinstance(outcome, UnavailableError):
             await self._check(if_needed=True)
             if not (again or isinstance(outcome, TimedOutError)):
-                return await self._ask(state, item, method, style, again=True)
-        return Done(item, state, outcome, cost)
+                return await self._read(state, request, again=True)
+        return Done(request, state, outcome, cost)
 
-    async def _ask_packed(self, state: State, items: Sequence["Item"]) -> list[Done]:
-        """Nothing if it failed. Asked one by one, only the items at fault will."""
+    async def _read_packed(self, state: State, group: Sequence[ReadRequest]) -> dict[bytes, Done]:
+        """Nothing if it failed. Asked one by one, only the questions at fault will."""
+        if len(packs := [request for request in group if request.method == "packed"]) < 2:
+            return {}
+        questions, styles = [one.question for one in packs], [one.style for one in packs]
         try:
             with counting() as cost:
-                outcomes = await self._asker.answer_all(
-                    state, [i.question for i in items], pack=True
-                )
+                readings = await self._asker.read_packed(state, questions, styles)
         except QuotaError:
             raise
         except JevifyError as error:
             self._watch.note_failure(error)
-            return []
-        pairs = zip(items, outcomes, strict=True)
-        return [
-            Done(i, state, outcome, cost if i is items[0] else Ledger()) for i, outcome in pairs
-        ]
+            return {}
+        found = {}
+        for at, reading in readings.items():
+            found[packs[at].key] = Done(packs[at], state, reading.readout(packed=True), cost)
+            cost = Ledger()  # The first bears it all.
+        return found
 
     def _is_due(self) -> bool:
         watch = self._watch
@@ -235,7 +246,7 @@ class CheckedRun(Generic[Kept]):
         return max(computed, _LEAST_TOKENS * spent.requests), spent.requests
 
     async def _check(self, *, if_needed: bool = False) -> None:
-        """Other items go on meanwhile. The check vouches only for what was read before it."""
+        """Other items go on meanwhile. The check verifies only what was read before it."""
         async with self._checking:
             if self._failure:
                 raise self._failure
@@ -285,15 +296,13 @@ class _Streak:
             self._patience = max(self._patience, MUCH_PATIENCE)
             return False
         if self._length >= self._patience:
-            outcome.args = (f"{self._length} items in a row failed alike. The last: {outcome}",)
-            raise outcome
+            raise outcome.within(f"{self._length} items in a row failed alike. The last:")
         return self._length % _FAILURES_BEFORE_A_CHECK == 0
 
 
-def by_state(items: Iterable["Item"]) -> list[list["Item"]]:
-    """Items that share a state stay together, so that the server's cache still holds it."""
-    groups: dict[object, list[Item]] = {}
-    for item in items:
-        shared = (item.state, item.images) if item.state or item.images else item.id
-        groups.setdefault(shared, []).append(item)
+def by_state(asked: Iterable[Asked]) -> list[list[Asked]]:
+    """What shares a state stays together, so that the server's cache still holds it."""
+    groups: dict[object, list[Asked]] = {}
+    for one in asked:
+        groups.setdefault(one.subject, []).append(one)
     return list(groups.values())

@@ -3,15 +3,15 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from math import inf
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from jevify.core.answers import Response
 from jevify.core.errors import InputError, VerificationError
+from jevify.core.flags import flag
 from jevify.core.images import ImageSource
 from jevify.core.progress import Advance
-from jevify.core.questions import Question
+from jevify.core.questions import Question, State
 from jevify.core.tasks import each
-from jevify.prompting.examples import Examples
 from jevify.prompting.wording import Style
 from jevify.reading import canaries
 from jevify.reading.likelihood import read_texts
@@ -26,9 +26,6 @@ from jevify.session.watch import DriftWatch
 from jevify.session.whole_rows import WholeRows
 from jevify.wire.ledger import counting
 from jevify.wire.signs import Signs
-
-if TYPE_CHECKING:
-    from jevify.suites import Item
 
 CHECK_EVERY = 60.0
 
@@ -46,7 +43,8 @@ class Session:
         url: str | None = None,
         tuned: bool = True,
         rotations: int | None = None,
-        examples: Examples = Examples(),  # noqa: B008 (immutable)
+        examples: str | None = None,
+        same_model: bool = False,
         max_age: float = CHECK_EVERY,
         trusts_probe: bool = True,
     ) -> None:
@@ -54,7 +52,11 @@ class Session:
             raise InputError("`check_every` is a number of seconds above 0.")
         self.recipe = recipe = recipe if url is None else recipe.at(url)
         self.record = recipe.proven()
-        self.setups = Setups(recipe, tuned=tuned, rotations=rotations, examples=examples)
+        self.setups = Setups(
+            recipe, tuned=tuned, rotations=rotations, examples=examples, same_model=same_model
+        )
+        self.same_model = same_model
+        self.has_moved = bool(url) or recipe.has_moved
         self._asker = Asker(recipe, self.setups)
         source = self._asker.source
         self.model = source.recipe.endpoint.model or ""
@@ -66,7 +68,7 @@ class Session:
         self.watch = DriftWatch(
             self._prove,
             source.channel.http.signs if source.channel else Signs(),
-            trusts_probe=trusts_probe and not (url or recipe.has_moved),
+            trusts_probe=trusts_probe and not self.has_moved,
         )
 
     async def __aenter__(self) -> Self:
@@ -82,15 +84,15 @@ class Session:
     async def ask(
         self,
         questions: Mapping[str, Question],
-        state: object = None,
+        state: State,
         images: Sequence[ImageSource] = (),
         *,
         pack: bool = False,
     ) -> tuple[Response, list[Outcome]]:
         """Answer questions about one state."""
-        seen = await self._asker.state(state, images)
+        seen = await self._asker.load(state, images)
         for own in filter(None, (question.prompt for question in questions.values())):
-            own.values_in(seen.text)
+            own.checked(seen.values)
         async with self.watch.guarding(self._max_age, images=bool(images)):
             for question in questions.values():
                 await self._asker.prove(question, [seen])
@@ -113,8 +115,13 @@ class Session:
         """Ask many items, with a check at the start, at intervals, at any sign and at the end."""
         return CheckedRun(self._asker, self.watch, commit).checked(images=images)
 
+    async def check(self, *, images: bool) -> None:
+        """Pass a check, unless one has passed already."""
+        if not self.watch.has_passed:
+            await self.watch.check(images=images)
+
     async def prove(self, question: Question) -> None:
-        """Prove an own prompt now, on its checks alone, and not on its first use."""
+        """Prove a custom prompt now, on its checks alone, and not on its first use."""
         await self._asker.prove(question, [])
 
     async def likelihoods(
@@ -175,21 +182,20 @@ class Session:
         """The rung that scores plain text. Raises if there is none."""
         return self._asker.text_rung.name
 
-    def require(
-        self, items: Sequence["Item"], *, method: Method = "labels", pack: bool = False
-    ) -> None:
+    def require(self, question: Question, images: int, method: Method) -> None:
         """Refuse up front what the recipe has not proven."""
-        images = max(len(item.images) for item in items)
         self._asker.require_images(images)
-        if own := items[0].question.prompt:
-            if method == "cloze" or pack or (self.setups.rotations or 1) > 1:
+        is_rotated = (self.setups.rotations or 1) > 1
+        if question.prompt:
+            if method != "labels" or is_rotated:
                 raise InputError(
-                    "A `prompt` is sent as it is. Drop `method`, `pack` and `rotations`."
+                    f"A {flag('prompt')} is sent as it is. "
+                    f"Drop {flag('method')}, {flag('pack')} and {flag('rotations')}."
                 )
-            self._asker.rungs_of(own, images)
+            self._asker.rungs_of(question.prompt, images)
         elif method == "cloze":
             _ = self._asker.cloze_rung
-        elif pack:
+        elif method == "packed":
             packing_rung(self._asker.rungs)
 
     async def fault_of(self, style: Style) -> str | None:

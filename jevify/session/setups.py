@@ -1,12 +1,11 @@
 """How each question is asked: a function of the question and the recipe, and of no reply."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 from jevify.core.questions import Question
-from jevify.prompting.examples import Examples
 from jevify.prompting.labels import share_a_first_word
 from jevify.prompting.wording import Style
 from jevify.recipe.schema import Recipe
@@ -22,16 +21,24 @@ class Setup(NamedTuple):
 
 
 class Setups:
-    """`fits` are the tunings in force, and `notices` say why others are not."""
+    """`fits` are the tunings in force, and `notices` say why others are not.
+
+    `examples` is the digest of the few-shot examples that prompts will hold, if any.
+    """
 
     def __init__(
-        self, recipe: Recipe, *, tuned: bool, rotations: int | None, examples: Examples
+        self,
+        recipe: Recipe,
+        *,
+        tuned: bool,
+        rotations: int | None,
+        examples: str | None,
+        same_model: bool,
     ) -> None:
         if rotations is not None and rotations < 1:
-            raise InputError("`rotations` must be 1 or more.")
+            raise InputError(f"{flag('rotations')} must be 1 or more.")
         record, prompt = recipe.proven(), recipe.prompt
-        self.rotations = rotations
-        self.examples = examples
+        self.rotations, self.examples = rotations, examples
         self.style = Style(
             record.mode,
             prompt.labels,
@@ -42,15 +49,23 @@ class Setups:
             special_tokens=tuple(record.special_tokens),
         )
         saved = recipe.tuning.fits if tuned and recipe.tuning else []
-        current = list(filter(recipe.is_current, saved))
-        self.fits = [f for f in current if not examples.pool and rotations in (None, f.rotations)]
-        self.notices = [
-            "A tuning in the recipe was made for other settings or weights, and is not applied. "
-            "Tune again, or delete it."
-        ] * (len(current) < len(saved))
+        current = [fit for fit in saved if recipe.is_current(fit, same_model)]
+        self.fits = [
+            fit
+            for fit in current
+            if fit.examples == examples and rotations in (None, fit.rotations)
+        ]
+        self.notices = []
+        if len(current) < len(saved):
+            self.notices.append(
+                "A tuning in the recipe was made for other settings or weights, or for a probe "
+                "that is not known to be of these weights. It is not applied. Tune again, or "
+                "delete it."
+            )
         if len(self.fits) < len(current):
             self.notices.append(
-                "A tuning was fitted without these examples or rotations, and is not applied."
+                "A tuning was fitted without these examples or rotations, or with others, and is "
+                "not applied."
             )
         if record.outdated:
             self.notices.append(
@@ -62,12 +77,6 @@ class Setups:
 
     def of(self, question: Question) -> Setup:
         return self._tuned(question) if self.fits else self._untuned
-
-    def with_examples(self, style: Style, state: str, questions: Sequence[Question]) -> Style:
-        examples = self.examples
-        if style.examples or not examples.pool:
-            return style
-        return style.but(examples=examples.before(state, questions), nearest=bool(examples.nearest))
 
     def _find_tuned(self, question: Question) -> Setup:
         fit = fit_for(question, self.fits)

@@ -51,6 +51,11 @@ class DriftWatch:
         return passed is None or passed.signs < self.signs.count
 
     @property
+    def has_passed(self) -> bool:
+        """Whether the server has been checked, and passed the last time."""
+        return bool(self._checks) and not (self.failure or self.needs_a_check)
+
+    @property
     def age(self) -> float:
         """The seconds since the last check ended."""
         return monotonic() - self._ended
@@ -106,7 +111,7 @@ class DriftWatch:
 
     async def _run(self) -> None:
         images, self._wants_images = self._wants_images, False
-        had_no_sign = bool(self._checks) and not (self.failure or self.needs_a_check)
+        had_no_sign = self.has_passed
         self._checks += 1
         began, signs = monotonic(), self.signs.count
         failure = await self._try(images)

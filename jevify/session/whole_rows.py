@@ -80,9 +80,7 @@ class WholeRows:
 
 def _no_rows(asker: Asker, why: str) -> InputError:
     model, url = asker.source.recipe.endpoint.model, asker.recipe.endpoint.url
-    return InputError(
-        f"{model} at {url} {why}. RotatedReading logprobs on in the server, and probe again."
-    )
+    return InputError(f"{model} at {url} {why}. Turn logprobs on in the server, and probe again.")
 
 
 def _listing(rungs: Sequence[Rung]) -> list[Rung]:

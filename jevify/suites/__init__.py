@@ -1,7 +1,6 @@
 """Files of questions, with or without gold answers, read into items."""
 
-from jevify.suites.column_usage import ColumnUse
-from jevify.suites.items import Item, Suite
+from jevify.suites.items import ColumnUse, Item, Suite
 from jevify.suites.loading import SuiteSource, load_suite
 from jevify.suites.selection import select
 

@@ -12,12 +12,15 @@ from typing import Literal
 
 from jevify.core.errors import InputError
 from jevify.suites.parsed_rows import ParsedRow
-from jevify.suites.settings import columns_keyword
+from jevify.suites.settings import column_flag
 from jevify.tables.source import TableSource, listed, quoted
 
 Reading = Literal["label", "text", "letter", "index", "number", "truth", "amount"]
 
 ANY_READING: tuple[Reading, ...] = ("label", "text", "letter", "index", "number")
+# Groups of readings, in order. The first group in which any fits every row decides.
+Readings = Sequence[tuple[Reading, ...]]
+BY_NAME_FIRST: Readings = (("text",), ("truth",), ANY_READING)
 FIELD_OF: dict[Reading, str] = {
     "text": "answer_text",
     "letter": "answer_letter",
@@ -59,16 +62,19 @@ def truth(text: str) -> bool | None:
 
 
 def settle_answers(
-    rows: Sequence[ParsedRow], readings: Sequence[Reading], column: str, source: TableSource
+    rows: Sequence[ParsedRow], groups: Readings, column: str, source: TableSource
 ) -> str | None:
     """Set each row's gold, and say what the answers were taken for."""
     answered = [row for row in rows if row.answer is not None]
     if not answered:
         return None
-    golds = {reading: _golds(answered, reading) for reading in readings}
-    fitting = [reading for reading in readings if len(golds[reading]) == len(answered)]
+    golds: dict[Reading, list[int]] = {}
+    for readings in groups:
+        golds |= {reading: _golds(answered, reading) for reading in readings}
+        if fitting := [reading for reading in readings if len(golds[reading]) == len(answered)]:
+            break
     # 2.5 and $2.50 are one value in two styles. Last, so that it makes nothing ambiguous.
-    amounts = _golds(answered, "amount") if "text" in readings and not fitting else []
+    amounts = _golds(answered, "amount") if "text" in golds and not fitting else []
     if len(amounts) == len(answered):
         golds["amount"], fitting = amounts, ["amount"]
     if not fitting:
@@ -159,7 +165,8 @@ def _by_number(answer: str, row: ParsedRow) -> int | None:
 def _by_truth(answer: str, row: ParsedRow) -> int | None:
     number = whole_number(answer)
     is_yes = bool(number) if number in (0, 1) else truth(answer)
-    return None if is_yes is None else 0 if is_yes else 1
+    sides = [truth(option.name) for option in row.options]
+    return sides.index(is_yes) if is_yes is not None and set(sides) == {True, False} else None
 
 
 _READERS: dict[Reading, Callable[[str, ParsedRow], int | None]] = {
@@ -202,7 +209,7 @@ def _ambiguity(
         f"{_MEANINGS[reading]} ({quoted(row.options[gold].name)})"
         for reading, gold in golds.items()
     )
-    choices = " or ".join(columns_keyword(FIELD_OF[reading], column) for reading in golds)
+    choices = " or ".join(column_flag(FIELD_OF[reading], column) for reading in golds)
     return InputError(
         f"{source.where(row.line)}: the answer {quoted(row.answer or '')} is ambiguous. "
         f"It can be {meanings}, and every row fits each. Say which with {choices}."

@@ -2,27 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from pathlib import Path
 
-from jevify.core.questions import Option, Question
+from jevify.core.flags import flag
 from jevify.suites.classes import doubtful_warnings, found_classes, lookalike_warnings
-from jevify.suites.column_usage import IGNORED, ColumnUse
-from jevify.suites.items import Item, Suite
+from jevify.suites.column_usage import IGNORED
+from jevify.suites.items import ColumnUse, Item, Suite
 from jevify.suites.parsed_file import FileSummary
 from jevify.suites.parsed_rows import ParsedRow
-from jevify.suites.settings import SuiteSettings
+from jevify.suites.settings import SuiteSettings, column_flag
 from jevify.tables.names import plain
 from jevify.tables.source import listed, located, quoted
 
 WARNINGS_OF_A_KIND = 20
-
-_shared_question = lru_cache(maxsize=1024)(Question)
-
-
-def as_item(row: ParsedRow, id: str, file: str, prompt: Question | None) -> Item:
-    question = prompt or _shared_question(row.type, row.instructions, row.options)
-    return Item(id, question, row.gold, row.state, row.images, file, row.group)
 
 
 class SuiteBuilder:
@@ -40,7 +32,6 @@ class SuiteBuilder:
         self._uses_of_id: dict[str, int] = {}
         self._oddities: Counter[str] = Counter()
         self._warnings: list[str] = []
-        self._is_bare_yes_or_no = True
 
     def file_name(self, file: FileSummary) -> str:
         path = file.source.path
@@ -69,17 +60,20 @@ class SuiteBuilder:
             )
         columns = _all_columns(files)
         warnings += _idle_ignores(columns, settings)
-        warnings += lookalike_warnings(list(map(Option, settings.options)) or self.classes)
+        given = [*settings.questions.values(), *filter(None, [settings.options])]
+        for options in [question.options for question in given] or [self.classes]:
+            warnings += lookalike_warnings(options)
         warnings += doubtful_warnings(self._answers.elements()) + self._warnings
         warnings += [
             f"{count - WARNINGS_OF_A_KIND} more items have {kind}."
             for kind, count in self._oddities.items()
             if count > WARNINGS_OF_A_KIND
         ]
-        if settings.question and "answer" not in settings.columns and self._is_bare_yes_or_no:
+        is_bare = not (self._answers or any(file.has_own_options for file in files))
+        if settings.wording and settings.guesses and is_bare and "answer" not in settings.columns:
             warnings.append(
                 "No classes were found, so the question is asked as yes or no. For a choice, give "
-                '`options`, or the column of classes with `columns={"answer": "NAME"}`.'
+                f"{flag('options')}, or the column of classes with {column_flag('answer')}."
             )
         layouts = tuple(file.layout for file in files)
         return Suite(items, tuple(warnings), layouts, columns, tuple(omissions))
@@ -89,7 +83,7 @@ class SuiteBuilder:
         wanted = (row.id or str(self._rows)) + (f"/{row.part}" if row.part else "")
         id = self._unique(wanted)
         with located(where):
-            item = as_item(row, id, file, self._settings.prompt)
+            item = row.as_item(id, file)
         options = item.question.options
         if id != wanted:
             self._note(where, id, "a repeated id", "It was renamed.")
@@ -97,11 +91,8 @@ class SuiteBuilder:
             self._note(where, id, "two options with the same text", "Both are kept.")
         if any(not (o.name.strip() or o.description) for o in options):
             self._note(where, id, "an empty option", "It is kept.")
-        if not (row.instructions.strip() or row.state.strip() or row.images):
+        if not (row.instructions.strip() or row.state.strip() or row.images or row.values):
             self._note(where, id, "an empty question", "It is kept.")
-        for name in row.blanks:
-            self._note(where, id, f"an empty {{{name}}}", "It is kept.")
-        self._is_bare_yes_or_no &= item.question.type == "noul" and item.gold is None
         return item
 
     def _unique(self, wanted: str) -> str:

@@ -1,7 +1,7 @@
-"""Options for rows that have none of their own: those given, or the classes in the answers."""
+"""The classes in a column of answers, as options for rows that have none of their own."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 
 from jevify.core.errors import InputError
 from jevify.core.questions import MAX_OPTIONS, Option
@@ -9,17 +9,7 @@ from jevify.suites.answers import folded, truth, whole_number
 from jevify.suites.parsed_rows import YES_NO
 from jevify.tables.source import listed
 
-_NOUL_NAMES = ({"yes", "no"}, {"true", "false"})
 _GAPS = ("", "na", "nan", "null", "none", "nil", "tbd", "total", "subtotal", "grandtotal", "sum")
-
-
-def given_classes(names: Sequence[str], descriptions: Mapping[str, str]) -> tuple[Option, ...]:
-    """For a noul they are yes and no, in that order."""
-    options = tuple(Option(name, descriptions.get(name, "")) for name in names)
-    if len(names) != 2 or {folded(name) for name in names} not in _NOUL_NAMES:
-        return options
-    about = {truth(option.name): option.description for option in options}
-    return Option("yes", about[True]), Option("no", about[False])
 
 
 def found_classes(answers: Iterable[str]) -> tuple[Option, ...]:

@@ -9,9 +9,11 @@ from typing import Any
 
 from jevify.core.display import shorten
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
+from jevify.suites.items import ColumnUse
 from jevify.suites.layouts.columns import is_filled
 from jevify.suites.layouts.roles import ColumnRoles
-from jevify.suites.settings import SuiteSettings, columns_keyword, keyword
+from jevify.suites.settings import SuiteSettings, column_flag
 from jevify.tables import names
 from jevify.tables.source import Fields, listed, quoted
 
@@ -23,15 +25,6 @@ _EXAMPLE_CHARACTERS = 50
 _MOST_ROWS = 40
 _LEADING_LETTER = re.compile(r"\(?[A-Za-z][ .:)(]")
 _LETTER = re.compile(r"[^\W\d_]")
-
-
-@dataclass(frozen=True)
-class ColumnUse:
-    """A column, what it was used as, and its first value."""
-
-    name: str
-    use: str
-    example: str
 
 
 @dataclass
@@ -101,13 +94,13 @@ class ColumnUsage:
 
     def _stop(self, strays: list[str], kind: str, field: str, used: list[str]) -> None:
         together = [name for name in self._tallies if name in (*used, *strays)]
-        use = f"Use it with {columns_keyword(field, ','.join(together))}"
+        use = f"Use it with {column_flag(field, ','.join(together))}"
         raise InputError(
             f"the column {quoted(strays[0])} looks like {kind}, and would not be shown to the "
             f"model: {quoted(self._tallies[strays[0]].example)}."
             + (f" Nor would {listed(strays[1:])}." if strays[1:] else "")
             + f" {'Name it in the prompt' if self._settings.prompt else use}, "
-            f"or set it aside with {keyword('ignore', strays)}."
+            f"or set it aside with {flag('ignore', strays)}."
         )
 
     def _use(self, name: str) -> str:
@@ -120,7 +113,7 @@ class ColumnUsage:
 
     def _is_like_an_option(self, name: str) -> bool:
         run = self._roles.option_columns or names.option_columns(self._roles.values.values())
-        if not run or "options" in self._settings.columns:
+        if not (run and self._settings.guesses) or "options" in self._settings.columns:
             return False
         order = list(self._tallies)
         places = [order.index(column) for column in run if column in order]

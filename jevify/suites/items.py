@@ -1,19 +1,18 @@
 """An item, a suite of them, and the forms in which they are printed and hashed."""
 
 import base64
-import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from jevify.core import keys
+from jevify.core.content import Content, Values
 from jevify.core.display import printable_json
 from jevify.core.errors import InputError
-from jevify.core.files import reading
-from jevify.core.questions import Question
-from jevify.suites.column_usage import ColumnUse
+from jevify.core.questions import Question, State
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,17 +22,44 @@ class Item:
     id: str
     question: Question
     gold: int | None = None
-    state: str = ""
+    state: Content = ""
     images: tuple[Path | bytes, ...] = ()
     file: str = field(default="", compare=False)
     group: str | None = None
+    values: Values | None = None  # in place of a state, for a custom prompt
+    question_id: str = field(default="", compare=False)  # where a row is asked several
+    # The two columns, or the two of the prompt's names, that are also asked the other way round.
+    pair: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def about(self) -> State:
+        return State(self.state, self.images, self.values)
+
+    @property
+    def subject(self) -> object:
+        """Equal for items that are about the same."""
+        if self.state or self.images or self.values:
+            return self.state, self.images, self.values
+        return self.question
 
     def to_json(self) -> str:
         """One line, without its newline, that loads as this item from any folder."""
-        fields = _text_fields(self)
+        fields = self._fields()
         if self.images:
             fields["images"] = [_image_reference(image) for image in self.images]
         return printable_json(json.dumps(fields, ensure_ascii=False))
+
+    def _fields(self) -> dict[str, Any]:
+        return keys.item_fields(self.id, self.question, self.gold, self.about, self.group)
+
+
+@dataclass(frozen=True)
+class ColumnUse:
+    """A column, what it was used as, and its first value."""
+
+    name: str
+    use: str
+    example: str
 
 
 @dataclass(frozen=True)
@@ -57,12 +83,7 @@ class Suite:
 
 
 def digest_of_items(items: Iterable[Item]) -> str:
-    digest = hashlib.sha256()
-    hash_once = lru_cache(maxsize=1024)(hash_image)
-    for item in items:
-        content = [_text_fields(item), [hash_once(image) for image in item.images]]
-        digest.update(json.dumps(content).encode())
-    return digest.hexdigest()
+    return keys.of_suite((item._fields(), item.images) for item in items)
 
 
 def check_items(items: Iterable[Item]) -> None:
@@ -89,33 +110,7 @@ def _fault(item: Item, earlier_ids: set[str]) -> str | None:
     return None
 
 
-def _text_fields(item: Item) -> dict[str, Any]:
-    question = item.question
-    fields: dict[str, Any] = {
-        "id": item.id,
-        "question": question.instructions,
-        "options": question.names,
-        "gold": item.gold,
-    }
-    if question.type != "choice":
-        fields["type"] = question.type
-    if any(option.description for option in question.options):
-        fields["descriptions"] = [option.description for option in question.options]
-    if item.state:
-        fields["state"] = item.state
-    if item.group is not None:
-        fields["group"] = item.group
-    return fields
-
-
 def _image_reference(image: Path | bytes) -> str:
     if isinstance(image, Path):
         return str(image.absolute())
     return "data:application/octet-stream;base64," + base64.b64encode(image).decode()
-
-
-def hash_image(image: Path | bytes) -> str:
-    if isinstance(image, bytes):
-        return hashlib.sha256(image).hexdigest()
-    with reading(image), image.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -2,46 +2,27 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias, Unpack
 
 from jevify.core.errors import InputError
-from jevify.core.files import reading
-from jevify.core.prompt_files import PromptSource, as_question
-from jevify.core.questions import as_text
+from jevify.core.flags import flag
+from jevify.suites.answers import folded
 from jevify.suites.building import SuiteBuilder
-from jevify.suites.given_options import Options, OptionsFile, given_options
+from jevify.suites.formats import suite_sources
 from jevify.suites.items import Item, Suite, check_items
 from jevify.suites.parsed_file import ParsedFile
-from jevify.suites.settings import SuiteSettings
-from jevify.suites.template import ItemTemplate
-from jevify.tables.content import MAX_FILE_BYTES
-from jevify.tables.objects import frame_rows, read_rows
-from jevify.tables.opening import open_source
-from jevify.tables.source import TableSource
+from jevify.suites.settings import SuiteKeywords, SuiteSettings
 
 # Raise it when some file comes to give other items, so that a run which cannot resume says why.
-READER_VERSION = 2
+READER_VERSION = 3
 
 SuiteSource: TypeAlias = str | os.PathLike[str] | Suite | Iterable[Any]
 
 
 def load_suite(
-    paths: SuiteSource,
-    *,
-    question: str | None = None,
-    template: str | None = None,
-    columns: Mapping[str, str] | None = None,
-    group: str | None = None,
-    options: Options = (),
-    prompt: PromptSource | None = None,
-    set: Mapping[str, Any] | None = None,
-    options_file: OptionsFile = None,
-    ignore: str | Sequence[str] = (),
-    sheet: str | None = None,
+    paths: SuiteSource, *, group: str | None = None, **keywords: Unpack[SuiteKeywords]
 ) -> Suite:
     """One suite from files or folders, from mappings or a data frame, or from items.
 
@@ -49,69 +30,62 @@ def load_suite(
     Any fault is an InputError.
     """
     warnings: list[str] = []
-    settings = suite_settings(
-        question=question,
-        template=template,
-        columns=columns,
-        group=group,
-        options=given_options(options, options_file, warnings.append),
-        prompt=prompt,
-        set=set,
-        ignore=ignore,
-        sheet=sheet,
-    )
-    entries = _entries(paths)
-    if all(isinstance(entry, str | os.PathLike) for entry in entries):
-        return _read(_opened([Path(entry) for entry in entries], settings), settings, warnings)
-    if sheet is not None:
-        raise InputError("Only a file has sheets. Leave out `sheet`.")
-    if all(isinstance(entry, Mapping) for entry in entries):
-        return _read([read_rows(entries)], settings, warnings)
-    if not all(isinstance(entry, Item) for entry in entries):
-        kinds = " and ".join(dict.fromkeys(type(entry).__name__ for entry in entries))
-        raise InputError(f"A suite is all paths, all mappings or all Items, but this has {kinds}.")
-    if question or template or settings.columns or settings.options or prompt or ignore:
-        raise InputError(
-            "Items are complete as they are. "
-            "Leave out `question`, `template`, `columns`, `group`, "
-            "`options`, `ignore` and `prompt`."
-        )
-    check_items(entries)
-    return paths if isinstance(paths, Suite) else Suite(tuple(entries))
+    parsed = ParsedSuite(paths, grouped_by(SuiteSettings.of(keywords, warnings.append), group))
+    suite = parsed.build(parsed.answers)
+    return replace(suite, warnings=(*warnings, *suite.warnings)) if warnings else suite
 
 
-def suite_settings(
-    *,
-    question: str | None,
-    template: str | None,
-    columns: Mapping[str, str] | None,
-    group: str | None,
-    options: Mapping[str, str],
-    prompt: PromptSource | None,
-    set: Mapping[str, Any] | None,
-    ignore: str | Sequence[str],
-    sheet: str | None,
-) -> SuiteSettings:
-    return SuiteSettings(
-        question=None if question is None else as_text(question),
-        template=None if template is None else ItemTemplate(as_text(template)),
-        columns={**(columns or {}), **({} if group is None else {"group": group})},
-        options=list(options),
-        prompt=None if prompt is None else as_question(prompt),
-        constants=set,
-        descriptions=options,
-        ignore=[ignore] if isinstance(ignore, str) else ignore,
-        sheet=sheet,
-    )
+def grouped_by(settings: SuiteSettings, column: str | None) -> SuiteSettings:
+    if column is None:
+        return settings
+    return settings.but(columns={**settings.columns, "group": column})
 
 
-def _entries(given: Any) -> list[Any]:
+class UnbuiltSuite(Protocol):
+    """A `ParsedSuite`, or its like on a cluster."""
+
+    answers: Counter[str]
+
+    def build(self, answers: Counter[str]) -> Suite: ...
+
+
+class ParsedSuite:
+    """A suite whose files are read. Its classes may yet come from other files too."""
+
+    def __init__(self, given: SuiteSource, settings: SuiteSettings) -> None:
+        self._settings = settings
+        entries = _entries(given)
+        self._complete = _as_suite(given, entries, settings)
+        sources = () if self._complete else suite_sources(entries, settings)
+        self.files = [ParsedFile.read(source, settings) for source in sources]
+        self.answers = sum((file.class_answers for file in self.files), Counter[str]())
+
+    def build(self, answers: Counter[str]) -> Suite:
+        """`answers` are those from which the classes are drawn."""
+        if self._complete:
+            return self._complete
+        builder = SuiteBuilder(self._settings, [file.source.path for file in self.files], answers)
+        summaries = [file.settle(builder.classes) for file in self.files]
+        pairs = zip(self.files, summaries, strict=True)
+        items = tuple(item for file, summary in pairs for item in builder.items(file.rows, summary))
+        return builder.suite(summaries, items)
+
+
+def with_classes_of_examples(answers: Counter[str], examples: Counter[str]) -> Counter[str]:
+    """A class that only the examples have is offered too, unless they write theirs another way."""
+    if answers and set(map(folded, answers)).isdisjoint(map(folded, examples)):
+        return answers
+    return answers + examples
+
+
+def _entries(given: Any) -> Any:
+    """A list, or a data frame as it is."""
+    if hasattr(given, "columns") and not isinstance(given, Suite):
+        return given
     if isinstance(given, Suite):
         given = given.items
     elif isinstance(given, str | os.PathLike):
         given = [given]
-    elif hasattr(given, "columns") and hasattr(given, "to_dict"):
-        given = frame_rows(given)
     # A mapping's keys would pass for paths.
     if isinstance(given, Mapping | bytes) or not isinstance(given, Iterable):
         raise InputError(
@@ -120,30 +94,20 @@ def _entries(given: Any) -> list[Any]:
         )
     if not (entries := list(given)):
         raise InputError("The suite is empty. Give at least one file, row or item.")
-    return entries
+    for kind in (str | os.PathLike, Mapping, Item):
+        if all(isinstance(entry, kind) for entry in entries):
+            return entries
+    kinds = " and ".join(dict.fromkeys(type(entry).__name__ for entry in entries))
+    raise InputError(f"A suite is all paths, all mappings or all Items, but this has {kinds}.")
 
 
-def _opened(paths: Sequence[Path], settings: SuiteSettings) -> Iterable[TableSource]:
-    """One at a time, so that only one file's bytes are held."""
-    for path, count in Counter(path.absolute() for path in paths).items():
-        if count > 1:
-            raise InputError(f"{path} is named {count} times. Name it once.")
-    for path in paths:
-        with reading(path):
-            if path.is_dir() and not (settings.question or settings.template or settings.prompt):
-                raise InputError(
-                    f"{path} is a folder. Name the files in it, or give `question` to ask about "
-                    "its images or texts."
-                )
-        yield open_source(path, sheet=settings.sheet, knows=settings.knows, limit=MAX_FILE_BYTES)
-
-
-def _read(sources: Iterable[TableSource], settings: SuiteSettings, warnings: list[str]) -> Suite:
-    files = list(map(partial(ParsedFile.read, given=settings), sources))
-    answers = Counter(answer for file in files for answer in file.class_answers())
-    builder = SuiteBuilder(settings, [file.source.path for file in files], answers)
-    summaries = [file.settle(builder.classes) for file in files]
-    pairs = zip(files, summaries, strict=True)
-    items = tuple(item for file, summary in pairs for item in builder.items(file.rows, summary))
-    suite = builder.suite(summaries, items)
-    return replace(suite, warnings=(*warnings, *suite.warnings))
+def _as_suite(given: SuiteSource, entries: Any, settings: SuiteSettings) -> Suite | None:
+    if not (isinstance(entries, list) and isinstance(entries[0], Item)):
+        return None
+    if settings != SuiteSettings() and not settings.holds_examples:
+        raise InputError(
+            "Items are complete as they are. Leave out what says how to read a file, such as "
+            f"{flag('question')}, {flag('columns')} and {flag('sheet')}."
+        )
+    check_items(entries)
+    return given if isinstance(given, Suite) else Suite(tuple(entries))

@@ -1,26 +1,64 @@
 """One file between reading and its items: the decisions that need all of its rows."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 from jevify.core.questions import Option
-from jevify.suites.answers import ANY_READING, Reading, settle_answers, truth, whole_number
-from jevify.suites.classes import given_classes
+from jevify.suites.answers import (
+    ANY_READING,
+    BY_NAME_FIRST,
+    Readings,
+    settle_answers,
+    truth,
+    whole_number,
+)
 from jevify.suites.column_usage import ColumnUsage, ColumnUse
-from jevify.suites.layouts.lettering import remove_letters
+from jevify.suites.formats import check_length
+from jevify.suites.layouts.columns import Columns, is_filled, value_at
+from jevify.suites.layouts.lettering import remove_letters, without_letters
 from jevify.suites.layouts.published import recognise
-from jevify.suites.layouts.roles import ColumnRoles, find_roles, unused_columns
+from jevify.suites.layouts.roles import find_roles, unused_columns
 from jevify.suites.layouts.rows import NO_STATE, NO_VALUE, SAVE_AGAIN, RowParser
-from jevify.suites.parsed_rows import YES_NO, ParsedRow, is_yes_no
-from jevify.suites.sampling import check_paths, sample_columns
-from jevify.suites.settings import SuiteSettings, columns_keyword
+from jevify.suites.parsed_rows import YES_NO, ParsedRow
+from jevify.suites.settings import SuiteSettings, column_flag
 from jevify.tables.names import OPTIONAL_STATE, plain
-from jevify.tables.source import TableSource, listed, located, quoted
+from jevify.tables.source import (
+    MAX_ITEMS,
+    Fields,
+    Record,
+    TableSource,
+    listed,
+    located,
+    quoted,
+    too_many,
+)
 
 _INDEX_COLUMNS = ("gold", "answerindex", "answeridx")
+_RESULT_COLUMNS = {"gold_option", "label_mass", "error_bound"}
+_ROWS_SAMPLED = 1000
 _PLACES_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What holds for every row of a file, and no one row can tell."""
+
+    classes: tuple[Option, ...]  # for the rows that have no options
+    has_letters: bool  # whether options begin with their own letters
+    may_lack_state: bool
+
+    def apply(self, row: ParsedRow) -> None:
+        if self.may_lack_state and row.fault == NO_STATE:
+            row.fault = ""
+        if self.has_letters:
+            remove_letters(row)
+        if not row.options:
+            row.options = self.classes
+            row.type = "noul" if self.classes == YES_NO else row.type
 
 
 @dataclass(frozen=True)
@@ -31,204 +69,286 @@ class FileSummary:
     layout: str
     columns: list[ColumnUse]
     unused_text: list[str]
+    conventions: Conventions
+    has_own_options: bool
 
 
-@dataclass
+def parser_for(
+    sources: Sequence[TableSource], given: SuiteSettings, columns: Sequence[str] | None
+) -> RowParser:
+    """For files that are one table, from a first look at what their columns hold."""
+    samples = _first_values((record for one in sources for record in one.records()), columns)
+    kept = {name: value for name, value in samples.items() if not given.ignores(name)}
+    published = recognise(list(samples))
+    settings = published.completed(given, list(kept))
+    if settings.holds_examples:
+        settings = without_absent_golds(settings, list(kept))
+    with located(sources[0].path):
+        if samples.keys() >= _RESULT_COLUMNS and not (given.prompt or "state" in given.columns):
+            raise InputError(
+                "it holds a run's results, which lack the options. Name the file that the run "
+                f"read. To ask something new, give {flag('question')} and "
+                f"{column_flag('state', 'state')}."
+            )
+        roles = find_roles(kept, published, settings)
+        _check_paths(sources, roles.columns, kept, settings)
+        parser = RowParser(roles, settings, list(samples))
+    if settings.wording and not given.wording:
+        sources[0].warn(
+            f"{sources[0].path} has no question, so {quoted(settings.wording)} is asked. "
+            f"Give your own with {flag('question')}."
+        )
+    return parser
+
+
+def without_absent_golds(settings: SuiteSettings, names: Sequence[str]) -> SuiteSettings:
+    """One mapping serves a table and its examples, and only one of them need have golds."""
+    find = Columns(names, {}).find_nested
+    absent = [one for one in settings.gold_fields if not find(settings.columns.get(one, ""))]
+    columns = {one: name for one, name in settings.columns.items() if one not in absent or not name}
+    return settings.but(columns=columns)
+
+
 class ParsedFile:
-    """One file's rows as rows of items, whose golds are not yet settled."""
+    """Takes a file's records one by one, and then settles their options and golds."""
 
-    source: TableSource
-    roles: ColumnRoles
-    settings: SuiteSettings
-    usage: ColumnUsage
-    rows: list[ParsedRow]
+    def __init__(self, source: TableSource, parser: RowParser, given: SuiteSettings) -> None:
+        """`given` are the user's own settings, without what a published layout adds."""
+        # Dropping the reader frees what it holds.
+        self.source = replace(source, rows=list, skim=None, every_row=None, top=list)
+        self.rows: list[ParsedRow] = []
+        self.class_answers: Counter[str] = Counter()  # from which the classes are drawn
+        self._parser, self._roles, self._settings = parser, parser.roles, parser.settings
+        self._usage = ColumnUsage(parser.roles, parser.all_columns, given)
+        self._with_options = self._with_letters = 0
+        self._blanks: dict[str, tuple[int, int]] = {}  # for each name: the first line, the count
 
     @classmethod
     def read(cls, source: TableSource, given: SuiteSettings) -> Self:
-        samples = sample_columns(source, given)
-        kept = {name: value for name, value in samples.items() if not given.ignores(name)}
-        published = recognise(list(samples))
-        settings = published.completed(given, list(kept))
-        with located(source.path):
-            roles = find_roles(kept, published, settings)
-            check_paths(source, roles.columns, kept, settings)
-        if settings.question and not given.question:
-            source.warn(
-                f"{source.path} has no question, so {quoted(settings.question)} is asked. "
-                "Give your own with `question`."
-            )
-        drafter = RowParser(source, roles, settings)
-        usage = ColumnUsage(roles, list(samples), given)
-        rows = drafter.read(usage.add)
-        # Dropping the reader frees what it holds.
-        rowless = replace(source, rows=list, skim=None, every_row=None, top=list)
-        file = cls(rowless, roles, settings, usage, rows)
-        file._leave_out_faulty()
-        if not settings.prompt:
-            remove_letters(file.asked)
+        check_length(source)
+        file = cls(source, parser_for([source], given, source.columns), given)
+        for line, fields in source.records():
+            with located(source.where(line)):
+                file.rows += file.parse(line, fields)
+            if len(file.rows) > MAX_ITEMS:
+                raise too_many(source.path)
         return file
 
-    @property
-    def asked(self) -> list[ParsedRow]:
-        return [row for row in self.rows if not row.fault]
+    def parse(self, line: int, fields: Fields) -> list[ParsedRow]:
+        """A record's rows. Those that need a gold or an option are for the caller to keep."""
+        self._usage.add(fields := self._parser.cleaned(fields))
+        rows = self._parser.parse(self.source, line, fields)
+        for row in rows:
+            if row.options and not (self._settings.questions or self._settings.options):
+                self._with_options += 1
+                self._with_letters += bool(without_letters(row))
+            elif row.answer and not (row.options or row.fault or self._roles.question):
+                self.class_answers[row.answer] += 1
+        for name in () if rows[0].fault else rows[0].blanks:
+            first, count = self._blanks.get(name, (line, 0))
+            self._blanks[name] = first, count + 1
+        return rows
 
-    @property
-    def asks_each_row_its_own_question(self) -> bool:
-        return self.roles.question is not None and not self.settings.options
-
-    def class_answers(self) -> Iterator[str]:
-        """The answers from which the suite's classes are drawn."""
-        if not (self.asks_each_row_its_own_question or self.settings.options):
-            yield from (d.answer for d in self.asked if d.answer and not d.options)
-
-    def settle(self, classes: tuple[Option, ...]) -> FileSummary:
-        """Give every row its options and gold, and say how the file was understood."""
-        if self.settings.options:
-            classes = given_classes(self.settings.options, self.settings.descriptions or {})
-        if bare := [row for row in self.asked if not row.options]:
-            self._give_options(bare, classes)
+    def settle(self, classes: tuple[Option, ...], *, is_whole: bool = True) -> FileSummary:
+        """Give every row its options and gold. Unless `is_whole`, `rows` are only a sample."""
+        conventions = Conventions(
+            classes=YES_NO if self._roles.question else classes,
+            # Only where most rows have them: in a single row, `A. thaliana, B. subtilis` are names.
+            has_letters=2 * self._with_letters > self._with_options,
+            may_lack_state=self._may_lack_state(),
+        )
+        if is_whole:
+            self._report_faults(conventions)
+        faults = ("", NO_STATE) if conventions.may_lack_state else ("",)
+        asked = [row for row in self.rows if row.fault in faults]
+        if bare := [row for row in asked if not row.options]:
+            self._check_bare(bare, classes)
         with located(self.source.path):
-            self.usage.check()
+            self._usage.check()
         kinds: dict[tuple[str, str, bool], list[ParsedRow]] = {}
-        for row in self.asked:
+        for row in asked:
+            conventions.apply(row)
             kinds.setdefault((row.part, row.type, bool(row.labels)), []).append(row)
-        column = self.roles.answer or "gold"
-        meanings = [
-            settle_answers(rows, self._readings(rows), column, self.source)
-            for rows in kinds.values()
-        ]
-        meaning = " or ".join(dict.fromkeys(filter(None, meanings)))
-        self._warn_if_unscored()
-        format = ", ".join(filter(None, (self.source.format, self.roles.published.name)))
-        layout = f"{self.source.path}: {format}; {self.roles.describe()}"
-        layout += f", as {meaning}" if meaning and self.roles.answer else ""
-        return FileSummary(self.source, layout, self.usage.table(), self.usage.unused_text())
-
-    def _leave_out_faulty(self) -> None:
-        faulty: dict[str, list[ParsedRow]] = {}
-        for row in self.rows:
-            if row.fault:
-                faulty.setdefault(row.fault, []).append(row)
-        stateless = faulty.get(NO_STATE, [])
-        is_own_question = self.roles.question or self.roles.requests
-        is_optional = set(map(plain, self.roles.state)) <= set(OPTIONAL_STATE)
-        is_usual = self._often_lacks_state()
-        if stateless and is_own_question and (is_usual or is_optional or not self.asked):
-            for row in faulty.pop(NO_STATE):
-                row.fault = ""
-            if not is_usual:
-                self.source.warn(
-                    f"{self.source.where(stateless[0].line)}: {listed(self.roles.state)} is empty. "
-                    f"{len(stateless):,} of the {len(self.rows):,} items are asked with no state."
-                )
-        for fault, rows in faulty.items():
-            advice = SAVE_AGAIN if fault == NO_VALUE else "Fill in what is missing."
-            if fault == NO_STATE and is_own_question:
-                advice += " If a row may go without, name the column 'context'."
-            if len(rows) == len(self.rows):
-                raise InputError(f"{self.source.path}: every row has {fault}. {advice}")
-            count = f"{len(rows):,} of the {len(self.rows):,} items"
-            places = ", ".join(str(row.line) for row in rows[:_PLACES_NAMED])
-            more = " and on" if rows[_PLACES_NAMED:] else ""
-            self.source.omit(
-                f"not asked, for having {fault}: {count} ({self.source.unit} {places}{more}).",
-                advice,
+        meanings = dict.fromkeys(map(self._settle_golds, kinds.values()))
+        if is_whole and not self._settings.holds_examples:
+            self._warn_if_unscored(asked)
+        for name, (line, count) in self._blanks.items():
+            self.source.warn(
+                f"{self.source.where(line)}: an empty {{{name}}}. The rows that have one are asked "
+                f"as they are: {count:,} in all."
             )
-        if not self.asked:
-            raise InputError(f"{self.source.path}: every row has {' or '.join(faulty)}. Mend them.")
+        usage, has_own_options = self._usage, self._roles.has_own_options
+        layout = self._layout(" or ".join(filter(None, meanings)))
+        return FileSummary(
+            self.source, layout, usage.table(), usage.unused_text(), conventions, has_own_options
+        )
+
+    def _layout(self, meaning: str) -> str:
+        format = ", ".join(filter(None, (self.source.format, self._roles.published.name)))
+        layout = f"{self.source.path}: {format}; {self._roles.describe()}"
+        return f"{layout}, as {meaning}" if meaning and self._roles.answer else layout
+
+    def _may_lack_state(self) -> bool:
+        roles = self._roles
+        is_optional = set(map(plain, roles.state)) <= set(OPTIONAL_STATE)
+        is_never_there = all(row.fault for row in self.rows)
+        has_own_question = bool(roles.question or roles.requests)
+        return has_own_question and (self._often_lacks_state() or is_optional or is_never_there)
 
     def _often_lacks_state(self) -> bool:
         # Rows that name their own fields, as `jevify suite` prints them, may differ in kind.
         usual = {"hint", "state"} if self.source.columns is None else {"hint"}
-        return (
-            self.roles.published.has_optional_passage or set(map(plain, self.roles.state)) <= usual
-        )
+        roles = self._roles
+        return roles.published.has_optional_passage or set(map(plain, roles.state)) <= usual
 
-    def _give_options(self, bare: list[ParsedRow], classes: tuple[Option, ...]) -> None:
-        if self.roles.has_own_options:
-            raise InputError(f"{self.source.where(bare[0].line)}: no options. List at least two.")
-        if self.asks_each_row_its_own_question:
-            self._check_is_yes_or_no(bare)
-            classes = YES_NO
-        elif all(whole_number(option.name) is not None for option in classes):
-            self._warn_of_bare_numbers(classes)
-        for row in bare:
-            row.options = classes
-            if is_yes_no(classes):
-                row.type = "noul"
-
-    def _check_is_yes_or_no(self, bare: list[ParsedRow]) -> None:
-        answers = [row.answer for row in bare if row.answer not in (None, "-1")]
-        unused = unused_columns(self.roles)
-        if answers:
-            fits = sum(truth(a or "") is not None or a in ("0", "1") for a in answers)
-            # A few misfits are reported with their lines later.
-            is_noul = fits > len(answers) / 2 and not (
-                len(unused) > 1 and self._may_be_indexes(bare)
+    def _report_faults(self, conventions: Conventions) -> None:
+        source, faulty = self.source, dict[str, list[ParsedRow]]()
+        for row in self.rows:
+            if row.fault:
+                faulty.setdefault(row.fault, []).append(row)
+        stateless = faulty.pop(NO_STATE, []) if conventions.may_lack_state else []
+        if stateless and not self._often_lacks_state():
+            source.warn(
+                f"{source.where(stateless[0].line)}: {listed(self._roles.state)} is empty. "
+                f"{len(stateless):,} of the {len(self.rows):,} items are asked with no state."
             )
-        else:
-            is_noul = bool(self.roles.state or self.roles.images) or not unused
-        if not is_noul:
+        for fault, rows in faulty.items():
+            advice = SAVE_AGAIN if fault == NO_VALUE else "Fill in what is missing."
+            if fault == NO_STATE and (self._roles.question or self._roles.requests):
+                advice += " If a row may go without, name the column 'context'."
+            if len(rows) == len(self.rows):
+                raise InputError(f"{source.path}: every row has {fault}. {advice}")
+            count = f"{len(rows):,} of the {len(self.rows):,} items"
+            lines = list(dict.fromkeys(str(row.line) for row in rows))
+            places = ", ".join(lines[:_PLACES_NAMED]) + (" and on" if lines[_PLACES_NAMED:] else "")
+            source.omit(f"not asked, for having {fault}: {count} ({source.unit} {places}).", advice)
+        if sum(map(len, faulty.values())) == len(self.rows):
+            raise InputError(f"{source.path}: every row has {' or '.join(faulty)}. Mend them.")
+
+    def _check_bare(self, bare: list[ParsedRow], classes: tuple[Option, ...]) -> None:
+        """Rows with no options get the classes, or yes and no."""
+        where = self.source.where(bare[0].line)
+        if self._roles.has_own_options:
+            raise InputError(f"{where}: no options. List at least two.")
+        if self._roles.question and not self._is_yes_or_no(bare):
             raise InputError(
-                f"{self.source.where(bare[0].line)}: no options were found, and this is not a "
-                f"yes/no file; the columns are {listed(self.roles.columns.names)}. Name the "
-                'options with `columns={"options": "NAME,NAME"}` or `options`, or give '
-                "`question` if the answers are classes."
+                f"{where}: no options were found, and this is not a yes/no file; the columns are "
+                f"{listed(self._roles.columns.names)}. Name the options with "
+                f"{column_flag('options', 'NAME,NAME')} or {flag('options')}, or give "
+                f"{flag('question')} if the answers are classes."
             )
-
-    def _may_be_indexes(self, rows: list[ParsedRow]) -> bool:
-        """Whether the answers are 0 and 1 with no passage, as they are for two unknown options."""
-        return not self.roles.state and _all_numbers(rows)
-
-    def _readings(self, rows: list[ParsedRow]) -> tuple[Reading, ...]:
-        roles, kind = self.roles, rows[0].type
-        if roles.reading:
-            return (roles.reading,)
-        if self.settings.prompt:
-            is_yes_or_no = [truth(name) for name in self.settings.prompt.names] == [True, False]
-            return ("text", "truth") if is_yes_or_no else ("text",)
-        if roles.requests:
-            readings: dict[str, tuple[Reading, ...]] = {"noul": ("truth",)}
-            return readings.get(kind, ("text", "index"))
-        is_index = plain(roles.answer or "") in _INDEX_COLUMNS and _all_numbers(rows)
-        if is_index and (roles.has_own_options or roles.type or self.settings.options):
-            return ("index",)
-        if kind == "noul":
-            if is_index and any(row.answer for row in rows):
-                raise InputError(
-                    f"{self.source.path}: 0 and 1 in {quoted(roles.answer or '')} are ambiguous: "
-                    "yes is option 0, but 1 means true. Write true and false, or give "
-                    f"{columns_keyword('gold', roles.answer or '')} if 0 is yes."
-                )
-            return ("truth",)
-        if not (roles.has_own_options or self.settings.options or roles.question):
-            return ("text",)
-        return ANY_READING
-
-    def _warn_of_bare_numbers(self, classes: tuple[Option, ...]) -> None:
-        if not self.settings.options:
-            self.source.warnings.append(
+        if not self._roles.question and all(whole_number(one.name) is not None for one in classes):
+            self.source.warn(
                 f"{self.source.path}: the classes are bare numbers "
-                f"({listed([option.name for option in classes], 4)}). Unless `question` explains "
-                'them, name each in order, as in `options=["no", "yes"]`.'
+                f"({listed([option.name for option in classes], 4)}). Unless {flag('question')} "
+                f"explains them, name each in order, as in {flag('options', ['no', 'yes'])}."
             )
 
-    def _warn_if_unscored(self) -> None:
-        asked = self.asked
-        unscored = [row for row in asked if row.gold is None]
-        unused = unused_columns(self.roles)
-        declined = "answer" in self.settings.columns
+    def _is_yes_or_no(self, bare: list[ParsedRow]) -> bool:
+        roles = self._roles
+        unused = unused_columns(roles)
+        if not (answers := [row.answer for row in bare if row.answer not in (None, "-1")]):
+            return bool(roles.state or roles.images) or not unused
+        # With no passage, 0 and 1 may as well be the indexes of two unknown options.
+        if len(unused) > 1 and not roles.state and _all_numbers(bare):
+            return False
+        # A few misfits are reported with their lines later.
+        fits = sum(truth(answer or "") is not None or answer in ("0", "1") for answer in answers)
+        return fits > len(answers) / 2
+
+    def _settle_golds(self, rows: list[ParsedRow]) -> str | None:
+        column = self._roles.answers.get(rows[0].part) or self._roles.answer or "gold"
+        return settle_answers(rows, self._readings(rows, column), column, self.source)
+
+    def _readings(self, rows: list[ParsedRow], column: str) -> Readings:
+        roles, settings, kind = self._roles, self._settings, rows[0].type
+        if roles.reading and roles.reading != "index":
+            return [(roles.reading,)]
+        if roles.requests and not roles.reading:
+            return [("truth",) if kind == "noul" else ("text", "index")]
+        is_index = roles.reading or (plain(column) in _INDEX_COLUMNS and not settings.prompt)
+        if kind == "noul" and "answer" in settings.columns and not roles.has_own_options:
+            is_index = False
+        has_numbers = any(row.answer for row in rows) and _all_numbers(rows)
+        if is_index and has_numbers and (found := self._readings_of_an_index(kind, column)):
+            return found
+        if settings.prompt or kind == "noul":
+            return [("text",), ("truth",)]
+        if not (roles.has_own_options or roles.question or settings.options or settings.questions):
+            # The classes were drawn from these very answers, unless those are the examples'.
+            return BY_NAME_FIRST if settings.holds_examples else [("text",)]
+        is_by_name = settings.golds_are_names and not roles.has_own_options
+        return BY_NAME_FIRST if is_by_name else [ANY_READING]
+
+    def _readings_of_an_index(self, kind: str, column: str) -> Readings:
+        """For whole numbers in a column that is called, or said to be, an index."""
+        roles, settings = self._roles, self._settings
+        if roles.has_own_options or roles.type:
+            return [("index",)]
+        if kind == "noul" and (settings.golds_are_names or not roles.reading):
+            raise InputError(
+                f"{self.source.path}: 0 and 1 in {quoted(column)} are ambiguous: yes is option 0, "
+                "but 1 means true. Write true and false, or give "
+                f"{column_flag('answer', column)} if 1 is yes."
+            )
+        if settings.golds_are_names:
+            return [("text",), ("index",)]
+        if roles.reading or settings.options or settings.questions:
+            return [("index",), ("text",)]
+        return []
+
+    def _warn_if_unscored(self, asked: list[ParsedRow]) -> None:
+        roles, path = self._roles, self.source.path
+        unscored, unused = [row for row in asked if row.gold is None], unused_columns(roles)
+        declined = "answer" in self._settings.columns
+        field = self._settings.gold_fields[0] if self._settings.ids[1:] else "answer"
         if 0 < len(unscored) < len(asked):
-            self.source.warnings.append(
+            self.source.warn(
                 f"{self.source.where(unscored[0].line)}: no answer. {len(unscored)} of the "
                 f"{len(asked)} items have none, and will be asked but not scored."
             )
-        elif unscored and not (self.roles.answer or self.roles.requests or declined) and unused:
-            self.source.warnings.append(
-                f"{self.source.path}: no column is known to hold answers, so nothing will be "
-                f"scored. If one of {listed(unused)} does, give {columns_keyword('answer')}."
+        elif unscored and not (roles.answer or roles.requests or declined) and unused:
+            self.source.warn(
+                f"{path}: no column is known to hold answers, so nothing will be scored. If one "
+                f"of {listed(unused)} does, give {column_flag(field)}."
             )
 
 
-def _all_numbers(rows: list[ParsedRow]) -> bool:
-    return all(whole_number(d.answer.lstrip("-")) is not None for d in rows if d.answer)
+def _all_numbers(rows: Iterable[ParsedRow]) -> bool:
+    return all(whole_number(row.answer.lstrip("-")) is not None for row in rows if row.answer)
+
+
+def _first_values(records: Iterable[Record], columns: Sequence[str] | None) -> Fields:
+    """Every column with its first value, or None. Unless they are known, every record is read."""
+    samples: Fields = dict.fromkeys(columns or ())
+    for count, (_, fields) in enumerate(records, 1):
+        for name, value in fields.items():
+            if samples.get(name) is None:
+                samples[name] = value if is_filled(value) else None
+        if columns and (count >= _ROWS_SAMPLED or None not in samples.values()):
+            break
+    return samples
+
+
+def _check_paths(
+    sources: Sequence[TableSource], columns: Columns, samples: Fields, settings: SuiteSettings
+) -> None:
+    """A path such as `doc.text` must reach a value in some row."""
+    for field in settings.columns:
+        for path in columns.mapped(field):
+            values = (value_at(fields, path) for one in sources for _, fields in one.records())
+            if path not in samples and all(value is None for value in values):
+                raise InputError(
+                    f"{column_flag(field, path)} reaches nothing in any row. "
+                    f"{_what_is_there(samples, path)}"
+                )
+
+
+def _what_is_there(samples: Fields, path: str) -> str:
+    while "." in path and value_at(samples, path) is None:
+        path = path.rpartition(".")[0]
+    found = value_at(samples, path)
+    if not isinstance(found, dict | list):
+        return f"{quoted(path)} holds no object or list."
+    keys = found if isinstance(found, dict) else range(len(found))
+    return f"Choose from {listed([f'{path}.{key}' for key in keys])}."

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from jevify.core.questions import Option, QuestionType
+from jevify.core.content import Values
+from jevify.core.questions import Option, Question, QuestionType
+from jevify.suites.items import Item
 
 YES_NO = (Option("yes"), Option("no"))
 
@@ -24,18 +26,20 @@ class ParsedRow:
     state: str = ""
     images: tuple[Path | bytes, ...] = ()
     group: str | None = None
-    part: str = ""
-    """The question's id, where one row asks several."""
+    part: str = ""  # the question's id, where one row asks several
     starts_row: bool = True
-    blanks: tuple[str, ...] = ()
-    """The names of a prompt whose cells are empty."""
-    fault: str = ""
-    """What the row has that keeps it from being asked, such as "no state"."""
+    question: Question | None = None  # the user's own, where the row changes nothing in it
+    values: Values | None = None  # for the names of a prompt
+    blanks: tuple[str, ...] = ()  # those of the names whose cells are empty
+    pair: tuple[str, ...] = ()
+    fault: str = ""  # what the row has that keeps it from being asked, such as "no state"
+
+    def as_item(self, id: str, file: str = "") -> Item:
+        question = self.question or _shared_question(self.type, self.instructions, self.options)
+        about = (self.state, self.images, file, self.group, self.values)
+        return Item(id, question, self.gold, *about, self.part, self.pair)
 
 
-def is_yes_no(options: tuple[Option, ...]) -> bool:
-    return [option.name for option in options] == ["yes", "no"]
-
-
+_shared_question = lru_cache(maxsize=1024)(Question)
 # Bounded: in a suite whose options never repeat, a full table would only add to the memory.
 shared_option = lru_cache(maxsize=4096)(Option)

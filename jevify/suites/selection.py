@@ -29,8 +29,6 @@ def select(
     shard: tuple[int, int] | None = None,
 ) -> Sequence[Item]:
     """The first `limit` items, or a seeded sample in file order; then shard I of N, from 1."""
-    if limit is not None and limit < 1:
-        raise InputError(f"`limit` must be at least 1, not {limit}.")
     if shard is not None and [type(part) for part in shard] != [int, int]:
         raise InputError(f"`shard` is two numbers, such as (2, 4), not {shard!r}.")
     number, count = shard or (1, 1)
@@ -38,10 +36,15 @@ def select(
         raise InputError(
             f"`shard` {number}/{count} does not exist. Give part I of N, with I from 1 to N."
         )
-    places: Sequence[int] = range(len(items))
-    if limit is not None and seed is not None:
-        places = sorted(heapq.nsmallest(limit, places, key=lambda place: _lot(seed, place)))
-    return take(items, places[:limit][number - 1 :: count])
+    return take(items, chosen_places(len(items), limit, seed)[number - 1 :: count])
+
+
+def chosen_places(count: int, limit: int | None, seed: int | None) -> Sequence[int]:
+    if limit is not None and limit < 1:
+        raise InputError(f"`limit` must be at least 1, not {limit}.")
+    if limit is None or seed is None:
+        return range(count)[:limit]
+    return sorted(heapq.nsmallest(limit, range(count), key=lambda place: _lot(seed, place)))
 
 
 def _lot(seed: int, place: int) -> bytes:

@@ -1,72 +1,170 @@
-"""What the user said about a suite's files."""
+"""What the user said about a table: what to ask, and which column holds what."""
 
-import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypedDict
 
+from jevify.core.custom_prompt import EXAMPLES, CustomPrompt, names_in
 from jevify.core.errors import InputError
-from jevify.core.questions import Question
-from jevify.suites.template import ItemTemplate
-from jevify.tables.names import ANSWER_FIELDS, FIELDS, is_known, plain
+from jevify.core.files import Warn
+from jevify.core.flags import flag
+from jevify.core.prompt_files import PromptSource
+from jevify.core.questions import Question, as_text
+from jevify.suites.questions import (
+    Options,
+    OptionsFile,
+    QuestionsSource,
+    complete_questions,
+    given_options,
+)
+from jevify.tables.names import is_known, plain
+
+ANSWER_FIELDS = ("answer", "gold", "answer_text", "answer_letter", "answer_number")
+FIELDS = ("id", "question", "options", *ANSWER_FIELDS, "state", "images", "group")
 
 
-@dataclass(frozen=True)
+class SuiteKeywords(TypedDict, total=False):
+    """The keywords that say what is asked about a table, and how it is read."""
+
+    questions: QuestionsSource | None
+    question: str | Question | None
+    options: Options
+    options_file: OptionsFile
+    levels: Sequence[str]
+    prompt: PromptSource | None
+    set: Mapping[str, Any] | None
+    name: str | None
+    template: str | None
+    columns: Mapping[str, str] | None
+    ignore: str | Sequence[str]
+    sheet: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class SuiteSettings:
-    """What the user said of how a suite is to be read."""
+    """Make one with `of`. With no `questions`, the table supplies a part of the question."""
 
-    question: str | None
-    template: ItemTemplate | None
-    columns: Mapping[str, str]
-    options: Sequence[str]
-    prompt: Question | None = None
-    constants: Mapping[str, Any] | None = None  # values of its names that no column holds
-    descriptions: Mapping[str, str] | None = None  # of the options
+    questions: Mapping[str, Question] = field(default_factory=dict)  # complete, and by id
+    name: str = "answer"  # the id of a question that the table completes
+    wording: str | None = None  # of that question, if the user gave it
+    options: Question | None = None  # or its type and options, if the user gave those
+    template: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    constants: Mapping[str, Any] = field(default_factory=dict)  # for names of the prompt
     ignore: Sequence[str] = ()
     sheet: str | None = None
+    guesses: bool = True  # whether a column may be taken for options or golds by its name alone
+    golds_are_names: bool = False  # whether a gold of 2 is above all the option that is named 2
+    holds_examples: bool = False
 
-    def __post_init__(self) -> None:
-        if self.prompt and (self.question or self.template or self.options):
-            raise InputError(
-                "A `prompt` is complete. Leave out `question`, `template` and `options`."
-            )
-        for name in set(self.constants or ()) - set(self.names):
-            raise InputError(f"`set` gives {name!r}, but no `prompt` has {{{name}}}.")
-        for field in self.columns:
-            if field not in (*FIELDS, *self.names):
-                raise InputError(
-                    f"`columns` names {field!r}: no such field. The fields are {', '.join(FIELDS)}."
-                )
-        if len(answers := [field for field in ANSWER_FIELDS if field in self.columns]) > 1:
-            raise InputError(f"`columns` names both {answers[0]} and {answers[1]}. Keep one.")
-        if self.question is not None and not self.question.strip():
-            raise InputError("`question` is empty. Write the question to ask about each row.")
+    @classmethod
+    def of(cls, given: SuiteKeywords, warn: Warn) -> Self:
+        if unknown := sorted(given.keys() - SuiteKeywords.__optional_keys__):
+            raise TypeError(f"There is no keyword {unknown[0]!r}.")
+        question, levels, name = given.get("question"), given.get("levels"), given.get("name")
+        options = given_options(given.get("options"), given.get("options_file"), levels, warn)
+        questions = complete_questions(
+            given.get("questions"), question, given.get("prompt"), name, options, warn
+        )
+        template, ignore = given.get("template"), given.get("ignore") or ()
+        columns = dict(given.get("columns") or {})
+        settings = cls(
+            questions=questions,
+            name=name or "answer",
+            wording=None if questions or question is None else as_text(question),
+            options=None if questions else options,
+            template=None if template is None else as_text(template),
+            columns=columns,
+            constants=dict(given.get("set") or {}),
+            ignore=[ignore] if isinstance(ignore, str) else ignore,
+            sheet=given.get("sheet"),
+            golds_are_names=bool(levels or given.get("questions")),
+        )
+        if "text" in columns and not settings.prompt:
+            columns["state"] = ",".join(filter(None, [columns.get("state"), columns.pop("text")]))
+        settings._check()
+        return settings
+
+    def but(self, **changes: Any) -> Self:
+        return replace(self, **changes)
 
     @property
-    def names(self) -> list[str]:
-        """Those that the prompt has in braces."""
-        return list(self.prompt.prompt.names) if self.prompt and self.prompt.prompt else []
+    def ids(self) -> list[str]:
+        return list(self.questions) or [self.name]
 
-    def ignores(self, column: str) -> bool:
-        return any(plain(column) == plain(name) for name in self.ignored)
+    @property
+    def is_asked(self) -> bool:
+        """Whether the user gave the question, so that a row is only what it is about."""
+        return bool(self.questions) or self.wording is not None
+
+    @property
+    def prompt(self) -> CustomPrompt | None:
+        return next((question.prompt for question in self.questions.values()), None)
+
+    @property
+    def names(self) -> Mapping[str, str]:
+        """Those that a row must fill, each with the key of the prompt file that uses it."""
+        if not (prompt := self.prompt):
+            return {}
+        return prompt.example_names if self.holds_examples else prompt.names
+
+    @property
+    def gold_fields(self) -> list[str]:
+        """The fields of `columns` that name a column of golds."""
+        named = list(map(gold_name, self.ids))
+        return [*named, *ANSWER_FIELDS] if len(named) == 1 else named
 
     @property
     def ignored(self) -> list[str]:
         return [part for names in self.ignore for part in (names, *names.split(","))]
 
+    def ignores(self, column: str) -> bool:
+        return any(plain(column) == plain(name) for name in self.ignored)
+
     def knows(self, column: str) -> bool:
         """Whether a cell with this text is a column's name, and so a sign of the header."""
         named = [part for value in self.columns.values() for part in (value, *value.split(","))]
-        named += self.template.names if self.template else self.names
+        named += [*names_in(self.template or ""), *self.names, *map(gold_name, self.ids)]
         return bool(column) and (is_known(column) or plain(column) in map(plain, named))
 
+    def with_room_for_examples(self) -> Self:
+        if not (prompt := self.prompt):
+            return self
+        if not prompt.example:
+            problem = f"it is missing, so the file cannot take {flag('examples')}"
+            raise prompt.error("example", problem)
+        return self.but(constants={**self.constants, EXAMPLES: ""})
 
-def keyword(name: str, value: object) -> str:
-    """How a message tells the user to give a setting."""
-    # A backtick in the value would end the quotation.
-    literal = json.dumps(value, ensure_ascii=False).replace("`", "\\u0060")
-    return f"`{name}={literal}`"
+    def for_examples(self) -> Self:
+        """The same, for the rows of few-shot examples."""
+        settings = self.but(holds_examples=True, guesses=True, sheet=None)
+        unused = {"group", *self.names} - settings.names.keys() - set(self.gold_fields)
+        columns = {name: one for name, one in self.columns.items() if name not in unused}
+        return settings.but(columns=columns)
+
+    def _check(self) -> None:
+        if self.prompt and self.template:
+            raise InputError(f"A {flag('prompt')} is complete. Leave out {flag('template')}.")
+        if strays := [name for name in self.constants if name not in self.names]:
+            raise InputError(
+                f"{flag('set')} gives {strays[0]!r}, but no {flag('prompt')} has {{{strays[0]}}}."
+            )
+        fields = [name for name in FIELDS if name not in ANSWER_FIELDS]
+        fields += [*self.gold_fields, *self.names]
+        if strays := [name for name in self.columns if name not in fields]:
+            raise InputError(
+                f"{flag('columns')} names {strays[0]!r}: no such field. "
+                f"The fields are {', '.join(fields)}."
+            )
+        golds = [name for name in self.gold_fields if name in self.columns]
+        if len(self.ids) == 1 and len(golds) > 1:
+            raise InputError(f"{flag('columns')} names both {golds[0]} and {golds[1]}. Keep one.")
 
 
-def columns_keyword(field: str, column: str = "NAME") -> str:
-    return keyword("group", column) if field == "group" else keyword("columns", {field: column})
+def gold_name(id: str) -> str:
+    return f"{id}_gold"
+
+
+def column_flag(field: str, column: str = "NAME") -> str:
+    """How a message tells the user to say where a field is."""
+    return flag("group", column) if field == "group" else flag("columns", {field: column})

@@ -1,4 +1,4 @@
-"""Lists and maps that a table holds as text in one cell."""
+"""A cell as text: the lists and maps that it may hold, and what a spreadsheet would run."""
 
 import ast
 import re
@@ -6,6 +6,7 @@ import warnings
 from contextlib import suppress
 from typing import Any
 
+from jevify.core.display import printable
 from jevify.core.documents import parse_json
 from jevify.core.errors import InputError
 from jevify.core.questions import as_text
@@ -13,6 +14,11 @@ from jevify.core.questions import as_text
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _STRINGS_WITHOUT_COMMAS = re.compile(rf"\[(?:\s*(?:{_STRING}))+\s*\]")
 _LONGEST_LITERAL = 100_000
+MAX_CELL_CHARACTERS = 32_767
+# Where Excel expects semicolons or tabs, it starts a cell after each, and after a line break.
+_FORMULA_START = re.compile(r'(^|[;\t\n])(?=(?:[^\S\t\n]|")*+[=+\-@＝＋－＠])')
+_PLAIN_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+_NUMBER_OR_DASH = re.compile(r"\s*[+-][$€£]?[0-9.,]*([eE][+-]?[0-9]+)? ?[%€]?\s*")
 
 
 def text_of(value: Any) -> str:
@@ -47,3 +53,16 @@ def _python_literal(text: str) -> Any:
         text = f"[{','.join(re.findall(_STRING, text))}]"
     with warnings.catch_warnings(action="ignore"):
         return ast.literal_eval(text)
+
+
+def begins_a_formula(text: str) -> bool:
+    return bool(_FORMULA_START.match(text)) and not _NUMBER_OR_DASH.fullmatch(text)
+
+
+def inert(text: str) -> str:
+    """Text in which no spreadsheet finds a formula, whatever separator it expects."""
+    if _PLAIN_NUMBER.fullmatch(text):
+        return text
+    marked = _FORMULA_START.sub(lambda match: match.group() + "'", printable(text))
+    is_long = len(marked) > MAX_CELL_CHARACTERS
+    return marked[: MAX_CELL_CHARACTERS - 1] + "…" if is_long else marked

@@ -1,5 +1,6 @@
 """Files and folders on any file system that Arrow opens."""
 
+import hashlib
 import os
 import posixpath
 import re
@@ -95,6 +96,10 @@ class Location:
         with self.reporting("read"), self.system.open_input_file(self.path) as file:
             return bytes(file.read())
 
+    def digest(self) -> str:
+        with self.reporting("read"), self.system.open_input_file(self.path) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
     def write(self, data: bytes) -> None:
         """All or nothing, as an object store's upload is by itself."""
         if not self.uri:
@@ -110,9 +115,9 @@ class Location:
             if self.is_visible():
                 (self.system.delete_file if self.is_file else self.system.delete_dir)(self.path)
 
-    def move_folder(self, target: Self) -> None:
+    def move(self, target: Self) -> None:
         with target.reporting("written"):
-            if not self.uri:
+            if not self.uri or self.is_file:
                 self.system.move(self.path, target.path)
                 return
             # An object store moves only files.

@@ -4,9 +4,6 @@ import re
 from collections.abc import Iterable
 from string import ascii_lowercase
 
-ANSWER_FIELDS = ("answer", "gold", "answer_text", "answer_letter", "answer_number")
-FIELDS = ("id", "question", "options", *ANSWER_FIELDS, "state", "images", "group")
-
 
 def _names(text: str) -> tuple[str, ...]:
     return tuple(text.split())

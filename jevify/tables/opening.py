@@ -1,6 +1,10 @@
-"""The table reader. Each format turns a file into a `Source`, and knows nothing of questions."""
+"""Opening a table. Each format turns a file into a `TableSource`."""
 
+import os
+from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from jevify.core.errors import InputError
 from jevify.core.files import reading
@@ -9,24 +13,49 @@ from jevify.tables.delimited import read_delimited
 from jevify.tables.folder import read_folder, read_pdf
 from jevify.tables.grid import Knows
 from jevify.tables.json_text import read_json
-from jevify.tables.names import is_known
+from jevify.tables.objects import frame_source, read_rows
 from jevify.tables.parquet import read_parquet
 from jevify.tables.source import TableSource
+from jevify.tables.table import Table
 from jevify.tables.text import Text
 from jevify.tables.workbook import read_workbook
 from jevify.tables.yaml_text import read_yaml
 
 _REFUSALS = {
     (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9", b"\x1f\x8b"): "is compressed. Unpack it first",
-    (b"\x89PNG", b"\xff\xd8\xff"): "is an image. Name its folder, with `question`",
+    (b"\x89PNG", b"\xff\xd8\xff"): "is an image. Name its folder, and give a question",
     (b"version https://git-lfs",): "is a Git LFS pointer, not the data. Run: git lfs pull",
 }
 _MARKUP = ("<!doctype", "<html", "<?xml", "<table")
 
 
-def open_source(
-    path: Path, *, sheet: str | None = None, knows: Knows = is_known, limit: int | None = None
-) -> TableSource:
+def paths_in(given: Any) -> list[Path]:
+    """The files or folders that are given, or none if it is rows."""
+    names = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(name, str | os.PathLike) for name in names):
+        return []
+    for path, count in Counter(Path(name).absolute() for name in names).items():
+        if count > 1:
+            raise InputError(f"{path} is named {count} times. Name it once.")
+    return list(map(Path, names))
+
+
+def open_table(given: Any, sheet: str | None, knows: Knows, *, in_place: bool = False) -> Table:
+    """From a path or several, a list of mappings, or a data frame."""
+    if paths := paths_in(given):
+        return Table([open_file(path, sheet, knows) for path in paths], in_place=in_place)
+    return Table([open_rows(given, sheet)], given)
+
+
+def open_rows(given: Any, sheet: str | None) -> TableSource:
+    if sheet is not None:
+        raise InputError("Only a file has sheets. Leave out `sheet`.")
+    if isinstance(given, list | tuple) and all(isinstance(row, Mapping) for row in given):
+        return read_rows(given)
+    return frame_source(given)
+
+
+def open_file(path: Path, sheet: str | None, knows: Knows, limit: int | None = None) -> TableSource:
     """Open a file or a folder as a table, going by its content, since files are often misnamed.
 
     CSV, JSON Lines and Parquet are streamed, and may be of any size unless `limit` gives the most

@@ -31,6 +31,14 @@ class TableRow(NamedTuple):
     shown: Fields  # as a person sees them. Empty cells at the end of a row may be left out.
 
 
+class NewColumn(NamedTuple):
+    """A column that is added to a table as it is written."""
+
+    name: str
+    kind: type
+    value: Callable[[int], Any]  # from a row's place
+
+
 @dataclass(frozen=True)
 class SaveFormat:
     """What it takes to write a file of the same kind. Each format fills in what it has."""

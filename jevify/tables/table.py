@@ -1,17 +1,11 @@
 """The user's table, with every row and column of its files, read as often as needed."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from jevify.core.errors import InputError
-from jevify.runs.spreadsheet import begins_a_formula
-from jevify.tables.frames import frame_source
-from jevify.tables.grid import Knows
-from jevify.tables.objects import read_rows
-from jevify.tables.opening import open_source
+from jevify.tables.cells import begins_a_formula
 from jevify.tables.source import TableRow, TableSource
 
 
@@ -65,20 +59,3 @@ def _unguarded(row: TableRow) -> TableRow:
     texts = {name: row.values[name][1:] for name in guarded if name in row.shown}
     found = {name: text.strip() for name, text in texts.items() if begins_a_formula(text)}
     return row._replace(shown=row.shown | found)
-
-
-def open_table(given: Any, sheet: str | None, knows: Knows, *, in_place: bool = False) -> Table:
-    """From a path or several, a list of mappings, or a data frame."""
-    given = [given] if isinstance(given, str | os.PathLike) else given
-    is_list = isinstance(given, list | tuple)
-    if is_list and given and all(isinstance(one, str | os.PathLike) for one in given):
-        paths = list(map(Path, given))
-        if len({path.absolute() for path in paths}) < len(paths):
-            raise InputError("A file is named twice. Name it once.")
-        sources = [open_source(path, sheet=sheet, knows=knows) for path in paths]
-        return Table(sources, in_place=in_place)
-    if sheet is not None:
-        raise InputError("Only a file has sheets. Leave out `sheet`.")
-    if is_list and all(isinstance(one, Mapping) for one in given):
-        return Table([read_rows(given)], given)
-    return Table([frame_source(given)], given)

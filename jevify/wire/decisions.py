@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from jevify.core.errors import InputError
+from jevify.core.images import Image
 from jevify.core.prompt import Prompt
 from jevify.core.questions import Question, State
 from jevify.recipe.record import FormName
@@ -62,7 +63,7 @@ class SystemOne(DecisionForm):
     route = "systemone"
 
     def _body(self, state: State, question: Question) -> Fields:
-        asked: Fields = {"type": question.type, "instructions": question.instructions}
+        asked: Fields = {"type": question.type, "instructions": question.text}
         if question.type == "score":
             asked["criteria"] = list(question.names)
         elif question.type == "choice":
@@ -85,7 +86,7 @@ class Decisions(DecisionForm):
     route = "decisions"
 
     def _body(self, state: State, question: Question) -> Fields:
-        asked: Fields = {"type": question.type, "instructions": question.instructions}
+        asked: Fields = {"type": question.type, "instructions": question.text}
         if question.type == "score":
             asked["levels"] = [{"label": name} for name in question.names]
         elif question.type == "choice":
@@ -97,9 +98,9 @@ class Decisions(DecisionForm):
             )
             asked = {
                 "type": "predicate",
-                "instructions": "\n".join([question.instructions, *sides]),
+                "instructions": "\n".join([question.text, *sides]),
             }
-        (turn,) = Prompt(state.text, state.images).messages()
+        (turn,) = Prompt(state.content).with_images(*state.images).messages()
         seen = [turn | {"content": as_input(turn["content"])}] if state.images else state.text
         return {"input": seen, "questions": [asked]}
 
@@ -117,7 +118,7 @@ class DecisionsById(DecisionForm):
     route = "decisions"
 
     def _body(self, state: State, question: Question) -> Fields:
-        asked: Fields = {"id": _ID, "type": question.type, "question": question.instructions}
+        asked: Fields = {"id": _ID, "type": question.type, "question": question.text}
         if question.type == "score":
             asked["levels"] = list(question.names)
         elif question.type == "choice":
@@ -155,7 +156,8 @@ def _described(keys: tuple[str, ...], question: Question) -> dict[str, str]:
 
 
 def _images(state: State) -> Fields:
-    return {"images": [image.data_url for image in state.images]} if state.images else {}
+    urls = [image.data_url for image in state.images if isinstance(image, Image)]
+    return {"images": urls} if urls else {}
 
 
 def _sides(yes: Any) -> dict[str, float]:

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from jevify.core.keys import short_digest
 from jevify.fake import ToyModel
-from jevify.recipe.schema import digest
 from jevify.recipe.storage import load_recipe
 from tests.labelling.tables import (
     QUESTIONS,
@@ -108,7 +108,7 @@ def test_a_new_calibration_and_threshold_ask_nothing(cli, probed):
     cli(*command())
     before, recipe = read_rows(), load_recipe(None)
     fit = {
-        "identity": digest(recipe.identity()),
+        "identity": short_digest(recipe.identity()),
         "canaries": recipe.probe.canaries,
         "temperature": {"noul": 2},
         "applies_to": [{"type": "noul"}],
@@ -367,7 +367,7 @@ def test_a_full_disk_loses_no_checked_answer(cli, probed, out, room):
     earlier = Path(out).read_bytes()
     tickets(
         range(300 if room > 55_000 else 700),
-        note=lambda n: "".join(digest([n, part]) for part in range(60)),
+        note=lambda n: "".join(short_digest([n, part]) for part in range(60)),
     )
 
     def limit():

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from jevify.cli import main
-from jevify.recipe.schema import digest
+from jevify.core.keys import short_digest
 from jevify.recipe.storage import RecipeFile
 from jevify.recipe.tunings import Tuning
 from tests.serve.served import JEVIFY, KEY, error_type, serving, wait_until
@@ -75,7 +75,7 @@ def test_tuning_applies_and_sigterm_lets_a_request_finish(
     file = RecipeFile.read(served_recipe)
     recipe = file.parse()
     tuning = Tuning(
-        identity=digest(recipe.identity()),
+        identity=short_digest(recipe.identity()),
         canaries=recipe.probe.canaries,
         temperature={"noul": 2.0},
     )

@@ -5,7 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from jevify.core.images import load_image
-from jevify.core.prompt import Prompt
+from jevify.core.prompt import Message, Prompt
 
 if TYPE_CHECKING:
     import PIL.Image
@@ -74,7 +74,10 @@ CONVERSATIONS = (
     Prompt(
         "Where can I find a book on bees?", system=f"{_SYSTEM} Always answer in one short line."
     ),
-    Prompt("And on wasps?", earlier_turns=(("user", "Any books on bees?"), ("assistant", "Yes."))),
+    Prompt(
+        "And on wasps?",
+        earlier_turns=(Message("user", "Any books on bees?"), Message("assistant", "Yes.")),
+    ),
     Prompt("Name a colour, a number and a day of the week, in that order, with commas between."),
 )
 SHORT_SYSTEM, LONG_SYSTEM = 1, 2
@@ -101,7 +104,7 @@ def of_kind(kind: str) -> Sequence[Prompt]:
     if kind == "long message":
         return list(map(Prompt, long_texts()))
     asked = Prompt("Describe this picture.")
-    return asked, asked.but(images=(load_image(_picture()),))
+    return asked, asked.with_images(load_image(_picture()))
 
 
 def _picture() -> "PIL.Image.Image":

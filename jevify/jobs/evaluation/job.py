@@ -1,159 +1,200 @@
-"""The job: ask what a run folder lacks."""
+"""`eval`: ask what a run folder lacks, and score it."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
 
-from jevify.core import blocking
+from jevify import runs
 from jevify.core.errors import InputError, JevifyError
-from jevify.core.files import Warn
-from jevify.core.progress import Advance, Progress
-from jevify.core.questions import Question
-from jevify.jobs.evaluation.nearest_items import NearestItems
+from jevify.core.flags import flag
+from jevify.jobs.evaluation.on_ray import ask_on_ray, parse_on_ray
+from jevify.pipeline.cluster.connecting import check_actors
+from jevify.pipeline.cluster.executor import Cluster
+from jevify.pipeline.cost import dry_run
+from jevify.pipeline.inputs import Inputs, RunnerSettings
+from jevify.pipeline.runner import Runner
 from jevify.pipeline.stores.manifests import make_manifest
-from jevify.pipeline.stores.results import as_result
+from jevify.pipeline.stores.run_folder import ResultStore
 from jevify.prompting.labels import choose_labels, once_had_phrases
-from jevify.reading.adjusting import near_misses
-from jevify.runs import Result, RunFolder
-from jevify.session import Done, Method, Session
-from jevify.session.cost_of_words import CostOfWords
-from jevify.session.run import LITTLE_PATIENCE, MUCH_PATIENCE
+from jevify.runs import Evaluation, RunFolder
+from jevify.runs.manifest import MANIFEST_FILE, read_manifest
+from jevify.runs.run import load_without_texts
+from jevify.session.run import MUCH_PATIENCE, by_state
 from jevify.suites import Item, select
+from jevify.suites.loading import ParsedSuite, SuiteSource, grouped_by
 from jevify.suites.selection import take
 
 
-@dataclass(frozen=True)
-class ItemAsking:
-    """How a run's items are asked and scored."""
+@dataclass(frozen=True, kw_only=True)
+class EvalOptions:
+    """What is particular to `eval`, among its keywords."""
 
-    method: Method
+    out: Path | None
+    method: Literal["labels", "cloze"]
+    group: str | None
+    shard: tuple[int, int] | None
+    ray: str | None
+    actors: int | None
+    rotations: int | None
     pack: bool
-    nearest: NearestItems | None
+    tuned: bool
+    fail_under: float | None
+    dry_run: bool
 
-    async def ask(
-        self,
-        session: Session,
-        items: Sequence[Item],
-        folder: RunFolder,
-        advance: Advance,
-        warn: Warn,
-        has_answers: bool,
-    ) -> None:
-        # The items of one state come together, and share its thumbnails.
-        thumbnail = lru_cache(maxsize=16)(folder.save_thumbnail)
-        counted: set[str] = set()
-        cost = CostOfWords(warn)
-
-        async def convert(done: Done) -> Result:
-            cost.note(done)
-            thumbnails = [await asyncio.to_thread(thumbnail, image) for image in done.state.images]
-            result = as_result(done, tuple(thumbnails))
-            result = self.nearest.completed(result, done) if self.nearest else result
-            if result.id not in counted:  # A replica may have handed it back.
-                counted.add(result.id)
-                advance(result.correct)
-            return result
-
-        def commit(results: list[Result]) -> None:
-            folder.append(*results)
-
-        patience = MUCH_PATIENCE if has_answers else LITTLE_PATIENCE
-        async with session.run(commit, images=any(item.images for item in items)) as run:
-            await run.map(items, convert, method=self.method, pack=self.pack, patience=patience)
+    def __post_init__(self) -> None:
+        if self.fail_under is not None and not 0 <= self.fail_under <= 1:
+            raise InputError(f"{flag('fail_under')} is a fraction from 0 to 1, such as 0.8.")
+        if self.method not in ("labels", "cloze"):
+            raise InputError(f"{flag('method')} is labels or cloze, not {self.method!r}.")
+        if self.method == "cloze" and self.pack:
+            raise InputError(f"{flag('pack')} belongs to {flag('method', 'labels')}. Drop it.")
+        check_actors(self.ray, self.actors)
 
 
-AskElsewhere = Callable[[ItemAsking, Sequence[Item], RunFolder, Advance], None]
-
-
-def check_plan(
-    session: Session, items: Sequence[Item], progress: Progress, method: Method, pack: bool
-) -> None:
-    """Refuse what cannot work, and warn of what will surprise."""
-    setups = session.setups
-    if method not in ("labels", "cloze"):
-        raise InputError(f"`method` is labels or cloze, not {method!r}.")
-    if method == "cloze" and (pack or (setups.rotations or 1) > 1):
-        raise InputError('`pack` and `rotations` belong to `method="labels"`. Drop them.')
-    session.require(items, method=method, pack=pack)
-
-    @lru_cache(maxsize=1024)
-    def misses_of(one: Question) -> tuple[str, ...]:
-        return near_misses(one, setups.of(one).tuning, setups.fits, pack)
-
-    misses = (misses_of(item.question) for item in (items if setups.fits else ()))
-    progress.warn(*setups.notices, *sorted({miss for own in misses for miss in own}))
-
-
-def run_suite(
-    session: Session,
-    items: Sequence[Item],
-    out: Path,
-    progress: Progress,
-    *,
-    method: Method,
-    shard: tuple[int, int] | None,
-    pack: bool,
-    omissions: tuple[str, ...] = (),
-    nearest: NearestItems | None = None,
-    elsewhere: AskElsewhere | None = None,
-) -> JevifyError | None:
-    """Returns the server's failure that stopped the run early, if one did."""
-    own = select(nearest.items if nearest else items, shard=shard)
-    manifest = make_manifest(session, items, method, shard=shard, pack=pack)
-    with RunFolder.open(out, replace(manifest, omissions=omissions)) as folder:
-        if method == "labels" and folder.finished:
-            _forget_other_labels(session, own, folder, progress)
-        ids = [item.id for item in own]
-        places = (place for place, id in enumerate(ids) if id not in folder.finished)
-        # Items that failed before come last, so that they cannot stop the run ahead of the rest.
-        left = take(own, sorted(places, key=lambda place: ids[place] in folder.failed))
-        if own and not left:
-            progress.say(f"These are the answers that {out} held. No server was asked or checked.")
-        try:
-            with progress.counting(len(own), len(own) - len(left)) as advance:
-                asking = ItemAsking(method, pack, nearest)
-                if left and elsewhere:
-                    elsewhere(asking, left, folder, advance)
-                elif left:
-                    has_answers = bool(folder.finished)
-                    work = asking.ask(session, left, folder, advance, progress.warn, has_answers)
-                    blocking.wait(_then_close(work, session), progress.say_interrupted)
-        except (KeyboardInterrupt, JevifyError) as stop:
-            if isinstance(stop, KeyboardInterrupt) and session.watch.failure:
-                progress.warn(f"The last check failed: {session.watch.failure}")
-            progress.say(
-                f"The run stopped early. {len(folder.finished):,} items are kept; any that were "
-                "read after the last good check are not. Run it again to ask the rest."
-            )
-            if isinstance(stop, KeyboardInterrupt | InputError):
-                raise
-            return stop
-        folder.tidy(ids)
-    progress.warn(*session.unchecked_origins())
-    return None
-
-
-async def _then_close(work: Awaitable[None], session: Session) -> None:
-    async with session:
-        await work
-
-
-def _forget_other_labels(
-    session: Session, items: Sequence[Item], folder: RunFolder, progress: Progress
-) -> None:
-    """Results that were asked with other labels than they would be now."""
-
-    def differs(item: Item) -> bool:
-        rule, recorded = session.setups.of(item.question).style.labels, folder.finished[item.id]
-        if recorded is None:
-            return rule == "auto" and once_had_phrases(item.question)
-        return recorded != choose_labels(item.question, rule).kind
-
-    if ids := {item.id for item in items if item.id in folder.finished and differs(item)}:
-        folder.forget(ids)
-        progress.warn(
-            f"{len(ids):,} finished items may have been asked with other labels than they get "
-            "now. They are asked again, so that the run has one prompt."
+def evaluate(suite: SuiteSource, inputs: Inputs, chosen: EvalOptions) -> Evaluation:
+    if inputs.is_nearest and chosen.pack:
+        raise InputError(
+            f"With {flag('nearest')} each question has its own examples. Drop {flag('pack')}."
         )
+    progress, settings = inputs.progress, grouped_by(inputs.settings, chosen.group)
+    with ExitStack() as stack:
+        out = chosen.out or Path(stack.enter_context(TemporaryDirectory()))
+        cluster = remote = None
+        if chosen.ray is not None:
+            cluster = Cluster(chosen.ray, chosen.actors, [inputs.recipe], progress)
+            remote = parse_on_ray(stack.enter_context(cluster), suite, settings, out, progress)
+        stays_on_disk = bool(remote and chosen.out)
+        whole, items = inputs.read_suite(remote or ParsedSuite(suite, settings))
+        opening = inputs.runner_settings(
+            method="packed" if chosen.pack else chosen.method,
+            tuned=chosen.tuned,
+            rotations=chosen.rotations,
+        )
+        runner = stack.enter_context(closing(opening.open(progress)))
+        job = _Run(runner, opening, cluster, _in_the_orders_of(out, items, runner), chosen)
+        if chosen.dry_run:
+            return job.dry_run()
+        stop = job.fill(out, whole.omissions)
+        del whole, items, job  # The metrics need as much memory again.
+        run = load_without_texts(out) if stays_on_disk else runs.load_runs([out])
+        result = runs.publish(run, chosen.out, progress.warn)
+    result = replace(result, warnings=tuple(progress.warnings))
+    if stop:
+        stop.result = result
+        raise stop
+    if chosen.fail_under is None:
+        return result
+    return replace(result, passed=(result.accuracy or 0) >= chosen.fail_under - 1e-12)
+
+
+class _Run:
+    """`items` are those of all shards. Making one refuses what cannot work."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        opening: RunnerSettings,
+        cluster: Cluster | None,
+        items: Sequence[Item],
+        chosen: EvalOptions,
+    ) -> None:
+        self._runner, self._opening, self._cluster = runner, opening, cluster
+        self._has_gate = chosen.fail_under is not None
+        if self._has_gate and all(item.gold is None for item in items):
+            raise InputError(f"{flag('fail_under')} needs gold answers, and this suite has none.")
+        self._most_images = max(len(item.images) for item in items)
+        runner.require((item.question for item in items), self._most_images)
+        self._items = select(items, shard=chosen.shard)
+        self._manifest = make_manifest(runner.planner, items, chosen.method, chosen.shard)
+
+    def dry_run(self) -> Evaluation:
+        runner, rows = self._runner, ([item] for item in self._items)
+        plan = dry_run(runner.session, chain.from_iterable(runner.batches(rows)))
+        nothing = vars(runs.summarize(runs.Run(self._manifest, ())))
+        return Evaluation(
+            **nothing, results=(), warnings=tuple(runner.progress.warnings), dry_run=plan
+        )
+
+    def fill(self, out: Path, omissions: tuple[str, ...]) -> JevifyError | None:
+        """Returns the server's failure that stopped the run early, if one did."""
+        runner, progress, ids = self._runner, self._runner.progress, [i.id for i in self._items]
+        manifest = replace(self._manifest, omissions=omissions)
+        with RunFolder.open(out, manifest, runner.session.same_model) as folder:
+            self._forget_other_labels(folder)
+            places = (place for place, id in enumerate(ids) if id not in folder.finished)
+            # Items that failed before come last, so that they cannot stop the run ahead of others.
+            left = take(self._items, sorted(places, key=lambda place: ids[place] in folder.failed))
+            if not left:
+                runner.verify(images=bool(self._most_images), insist=self._has_gate)
+                progress.say(f"These are the answers that {out} held. Nothing was asked again.")
+            try:
+                if left:
+                    self._ask(left, folder)
+            except (KeyboardInterrupt, JevifyError) as stop:
+                if isinstance(stop, KeyboardInterrupt) and runner.session.watch.failure:
+                    progress.warn(f"The last check failed: {runner.session.watch.failure}")
+                progress.say(
+                    f"The run stopped early. {len(folder.finished):,} items are kept; any that "
+                    "were read after the last good check are not. Run it again to ask the rest."
+                )
+                if isinstance(stop, KeyboardInterrupt | InputError):
+                    raise
+                return stop
+            folder.tidy(ids)
+        return None
+
+    def _ask(self, items: Sequence[Item], folder: RunFolder) -> None:
+        runner, total = self._runner, len(self._items)
+        with runner.progress.counting(total, total - len(items)) as advance:
+            if self._cluster:
+                ask_on_ray(self._cluster, self._opening, items, folder, advance)
+                return
+            if folder.finished:
+                runner.patience = MUCH_PATIENCE
+            runner.run(
+                ResultStore(folder.append, folder.failed),
+                by_state(items),
+                advance,
+                images=any(item.images for item in items),
+                thumbnail=folder.save_thumbnail,
+            )
+
+    def _forget_other_labels(self, folder: RunFolder) -> None:
+        """Results that were asked with other labels than they would be now."""
+        runner = self._runner
+        examples = runner.planner.examples
+        # Nearest examples may leave an item fewer options, and so other labels.
+        if not folder.finished or (examples and examples.is_nearest):
+            return
+        has_labels = runner.planner.method != "cloze"
+
+        def differs(item: Item) -> bool:
+            rule = runner.session.setups.of(item.question).style.labels
+            if (recorded := folder.finished[item.id]) is None:
+                return rule == "auto" and has_labels and once_had_phrases(item.question)
+            return recorded not in ("own", choose_labels(item.question, rule).kind)
+
+        if ids := {item.id for item in self._items if item.id in folder.finished and differs(item)}:
+            folder.forget(ids)
+            runner.progress.warn(
+                f"{len(ids):,} finished items may have been asked with other labels than they get "
+                "now. They are asked again, so that the run has one prompt."
+            )
+
+
+def _in_the_orders_of(out: Path, items: Sequence[Item], runner: Runner) -> Sequence[Item]:
+    """A run of pairs that an earlier release began in one order ends in that order."""
+    if not (items[0].pair and (out / MANIFEST_FILE).exists()):
+        return items
+    recorded = read_manifest(out)
+    if recorded.reader_version > 2 or recorded.method != "labels":
+        return items
+    runner.progress.warn(
+        f"{out} was begun with each pair in one order, and goes on so. For both orders, choose "
+        f"another {flag('out')}."
+    )
+    return [replace(item, pair=()) for item in items]

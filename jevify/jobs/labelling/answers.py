@@ -1,6 +1,7 @@
 """One question's answers for every row, held as compactly as numbers can be."""
 
 from array import array
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntFlag
 from math import fsum
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple, Self
 from jevify.core.questions import mean_grade
 from jevify.runs.metrics import top_options
 from jevify.runs.votes import VotedRow
+from jevify.tables.source import NewColumn
 
 # What follows a question's id in the names of its columns.
 ALWAYS_ADDED = ("", "_probability", "_error")
@@ -34,14 +36,6 @@ class Failure(NamedTuple):
     exit_code: int = 0
 
 
-class NewColumn(NamedTuple):
-    """A column that is added to the user's table."""
-
-    name: str
-    kind: type
-    value: Callable[[int], Any]  # from a row's place
-
-
 class Answers:
     """One question's probabilities, marks and failures, by each row's place."""
 
@@ -53,7 +47,8 @@ class Answers:
         self._values = array("d", [0.0]) * (rows * len(names))
 
     def put(self, place: int, probabilities: Sequence[float], marks: int = 0) -> None:
-        self._values[self._span(place)] = array("d", probabilities)
+        start = place * len(self.names)  # A row may have fewer options than others.
+        self._values[start : start + len(probabilities)] = array("d", probabilities)
         self._marks[place] = marks | Mark.ANSWERED.value
 
     def escalate(self, place: int, second: Self) -> None:
@@ -91,6 +86,17 @@ class Answers:
         answered = self.count(Mark.ANSWERED) or 1
         return [fsum(self.option(at)) / answered for at in range(len(self.names))]
 
+    def counted(self) -> list[Sequence[float]]:
+        """For each option, 1 in the rows that have it as their answer. A tie is split."""
+        counted = [array("f", [0.0]) * len(self._marks) for _ in self.names]
+        for place in self.marked(Mark.ANSWERED):
+            for option in (top := self.top(place)):
+                counted[option][place] = 1 / len(top)
+        return list(counted)
+
+    def rows_with_each(self) -> list[float]:
+        return list(map(fsum, self.counted()))
+
     def is_open(self, place: int) -> bool:
         return not self._marks[place] and place not in self.failures
 
@@ -125,20 +131,54 @@ class Answers:
         def error(place: int) -> str | None:
             return self.failures[place].message if place in self.failures else None
 
-        def flag(mark: Mark) -> NewColumn:
+        def marked(mark: Mark) -> NewColumn:
             name = f"{id}_{str(mark.name).lower()}"
             return NewColumn(name, bool, if_answered(lambda place: self.has(place, mark)))
 
         by = if_answered(lambda place: recipes[self.has(place, Mark.ESCALATED)])
         score = if_answered(lambda place: mean_grade(grades, self.probabilities(place)))
-        return [
+        columns = [
             NewColumn(id, str, if_answered(answer)),
             NewColumn(f"{id}_probability", float, if_answered(self.confidence)),
             NewColumn(f"{id}_error", str, error),
-            *[NewColumn(f"{id}_score", float, score)] * bool(grades),
-            *[NewColumn(f"{id}_by", str, by)] * bool(recipes),
-            *map(flag, marks),
         ]
+        if grades:
+            columns.append(NewColumn(f"{id}_score", float, score))
+        if recipes:
+            columns.append(NewColumn(f"{id}_by", str, by))
+        return [*columns, *map(marked, marks)]
 
     def _span(self, place: int) -> slice:
         return slice(place * len(self.names), (place + 1) * len(self.names))
+
+
+class Totals(Answers):
+    """Sums over a table's parts, where nothing needs the single rows."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__(names, 0)
+        self._counts: Counter[Mark] = Counter()
+        self._firsts: dict[Mark, int] = {}
+        self._rows_with, self._sums = [0.0] * len(names), [0.0] * len(names)
+
+    def absorb(self, start: int, part: Answers) -> None:
+        self.failures |= {start + at: why for at, why in part.failures.items() if why.exit_code}
+        self._counts.update({mark: part.count(mark) for mark in Mark})
+        for mark in Mark:
+            if (first := part.first(mark)) is not None:
+                self._firsts[mark] = min(start + first, self._firsts.get(mark, start + first))
+        for option, rows in enumerate(part.rows_with_each()):
+            self._rows_with[option] += rows
+            self._sums[option] += fsum(part.option(option))
+
+    def count(self, mark: Mark) -> int:
+        return self._counts[mark]
+
+    def first(self, mark: Mark) -> int | None:
+        return self._firsts.get(mark)
+
+    def mean_probabilities(self) -> list[float]:
+        return [total / (self.count(Mark.ANSWERED) or 1) for total in self._sums]
+
+    def rows_with_each(self) -> list[float]:
+        return self._rows_with

@@ -1,15 +1,29 @@
-"""The answers that an earlier run left in a table, which `in_place` writes again."""
+"""The answers that an earlier run left in a table, and what becomes of them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from math import isclose
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+from jevify.core.display import counted
 from jevify.core.errors import InputError
-from jevify.jobs.labelling.answers import ALWAYS_ADDED, NOT_ASKED, SOMETIMES_ADDED, NewColumn
+from jevify.core.files import Warn
+from jevify.core.flags import flag
+from jevify.core.writing import keep_copy, last_written
+from jevify.jobs.labelling.answers import ALWAYS_ADDED, SOMETIMES_ADDED
+from jevify.suites.layouts.columns import value_at
 from jevify.tables.cells import text_of
-from jevify.tables.source import UNSAVED, TableRow, listed, quoted
+from jevify.tables.content import Content
+from jevify.tables.grid import Knows
+from jevify.tables.opening import open_table
+from jevify.tables.source import Fields, NewColumn, listed, quoted
 from jevify.tables.table import Table
+from jevify.tables.workbook import read_sheets
+from jevify.tables.writing import Output
+
+RowAnswers = dict[int, list[str]]
 
 
 def earlier_columns(table: Table, ids: Iterable[str]) -> list[str]:
@@ -23,8 +37,8 @@ def earlier_columns(table: Table, ids: Iterable[str]) -> list[str]:
 def columns_to_rewrite(table: Table, ids: Sequence[str], shown: Sequence[str]) -> list[str]:
     if not earlier_columns(table, table.columns):
         raise InputError(
-            f"{table.name} holds no answers, and `in_place` is for a table that `label` wrote. "
-            "Give `out` the first time."
+            f"{table.name} holds no answers, and {flag('in_place')} is for a table that `label` "
+            f"wrote. Give {flag('out')} the first time."
         )
     columns = earlier_columns(table, ids)
     if both := [name for name in columns if name in shown]:
@@ -40,37 +54,100 @@ def check_none_stale(rewritten: Sequence[str], added: Sequence[str]) -> None:
         )
 
 
-def replaced_cells(table: Table, added: Sequence[NewColumn]) -> Iterator[str]:
-    """Each is named. It may hold a person's correction or note, or another model's answer."""
-    return (
-        f"{quoted(name)} in {source.where(row.number)}"
-        for place, (source, row) in enumerate(table.rows())
-        for name, _, value in added
-        if _is_lost(row, name, value(place))
-    )
-
-
 def in_place_warnings(table: Table, ids: Sequence[str], store: Path) -> Iterator[str]:
     """What a user who expects only the new rows to be asked should hear first."""
     if not earlier_columns(table, ids):
         yield (
             f"{table.name} has no answers named {listed(ids)}, so every row gets new columns. To "
-            "go on with an earlier question, give its `name`."
+            f"go on with an earlier question, give its {flag('name')}."
         )
     elif not store.exists():
         yield (
             f"There is no {store}, so every row is asked again. If the table was renamed or moved, "
-            "give the .answers.sqlite file of its old name as `store`."
+            f"give the .answers.sqlite file of its old name as {flag('store')}."
         )
 
 
-def _is_lost(row: TableRow, name: str, new: object) -> bool:
-    if (cell := row.shown.get(name)) is UNSAVED:
-        return True
-    if not (old := text_of(cell).strip()) or old.startswith(NOT_ASKED):
-        return False
-    if isinstance(new, float):
-        # A spreadsheet saves fewer digits, and some save a decimal comma.
-        with suppress(ValueError):
-            return not isclose(float(str(row.values[name]).replace(",", ".")), new, abs_tol=1e-6)
-    return new is None or old.casefold() != str(new).strip().casefold()
+@dataclass(frozen=True)
+class AnswerComparison:
+    """Counts the answers that a new output changes. Rows are matched by what the model saw."""
+
+    ids: Sequence[str]
+    shown: Sequence[str]
+    knows: Knows
+    digest: str  # of all that decides a row's answer: where it is the same, none can change
+
+    def answers_in(self, table: Table) -> RowAnswers:
+        return dict(self._rows(table)) if earlier_columns(table, self.ids) else {}
+
+    def warnings(self, before: RowAnswers, table: Table, name: object) -> Iterator[str]:
+        held = changed = 0
+        for row, answers in self._rows(table):
+            for old, new in zip(before.get(row, ()), answers, strict=False):
+                held += bool(old)
+                changed += bool(old) and old != new
+        if changed:
+            yield f"This run changed {changed:,} of the {counted(held, 'answer')} that {name} held."
+
+    def _rows(self, table: Table) -> Iterator[tuple[int, list[str]]]:
+        for _, row in table.rows():
+            yield _row_key(row.shown, self.shown), [text_of(row.shown.get(id)) for id in self.ids]
+
+
+def write_over_earlier(
+    output: Output,
+    added: Sequence[NewColumn],
+    comparison: AnswerComparison,
+    known: Collection[str],
+    warn: Warn,
+) -> None:
+    """Another sheet's answers are kept, and the answers that change are counted."""
+    path, table, notes = output.path, output.table, last_written(output.path).notes
+    sheet = table.sources[0].saved.sheet
+    reopen = partial(open_table, path, sheet if output.keeps_sheets else None, comparison.knows)
+    before: RowAnswers = {}
+    if path.is_file() and (table.in_place or notes.get("asked") != comparison.digest):
+        with suppress(InputError):
+            before = comparison.answers_in(reopen())
+    others = []
+    if path.is_file() and output.keeps_sheets and not table.in_place:
+        others = list(_answers_on_other_sheets(table, path, comparison.knows))
+    carried = {other.sources[0].saved.sheet for other, _ in others if output.extends_its_input}
+    if path.is_file() and notes.get("sheet", "") not in ("", sheet, *carried):
+        warn(
+            f"{path} held the answers for the sheet {quoted(notes['sheet'])}. "
+            f"The file as it was is kept as {keep_copy(path)}."
+        )
+    noted = {"asked": comparison.digest, "sheet": sheet or ""}
+    output.write(added, warn, notes=noted, known=known, other_sheets=others)
+    if before:
+        for warning in comparison.warnings(before, reopen(), path):
+            warn(warning)
+
+
+def _answers_on_other_sheets(
+    table: Table, out: Path, knows: Knows
+) -> Iterator[tuple[Table, list[NewColumn]]]:
+    """Each of the input's other sheets that the output has answers for, with those columns."""
+    source = table.sources[0]
+    for name in (one.name for one in read_sheets(Content(source.path))[1]):
+        if name == source.saved.sheet:
+            continue
+        with suppress(InputError):
+            old = open_table(out, name, knows)
+            if not (columns := earlier_columns(old, old.columns)):
+                continue
+            own = open_table(source.path, name, knows)
+            cells = {_row_key(row.shown, own.columns): row.values for _, row in old.rows()}
+            rows = [cells.get(_row_key(row.shown, own.columns), {}) for _, row in own.rows()]
+            missing = (column for column in columns if column not in own.columns)
+            yield own, [NewColumn(one, object, partial(_cell, rows, one)) for one in missing]
+
+
+def _cell(rows: Sequence[Fields], column: str, place: int) -> Any:
+    return rows[place].get(column)
+
+
+def _row_key(cells: Fields, columns: Sequence[str]) -> int:
+    values = (value_at(cells, name) for name in columns)
+    return hash(tuple(str(value or "") for value in values))

@@ -7,9 +7,8 @@ from math import isfinite
 from jevify.core.progress import Progress
 from jevify.jobs.labelling import cascade
 from jevify.jobs.labelling.answers import Answers, Mark
+from jevify.jobs.labelling.asking import Wants
 from jevify.jobs.labelling.scan import TableScan
-
-Wants = Callable[[str, int], bool]
 
 
 @dataclass(frozen=True)

@@ -1,150 +1,266 @@
-"""The job: answer what the store lacks, escalate, and give the table back."""
+"""`label`: answer what the store lacks, escalate, and give the table back."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import partial
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
-from jevify.core import blocking
+from jevify.core import keys
+from jevify.core.content import Values
 from jevify.core.display import counted
-from jevify.core.errors import JevifyError
-from jevify.core.progress import Progress
-from jevify.core.questions import grades_of, mean_grade
+from jevify.core.errors import InputError, JevifyError
+from jevify.core.flags import flag
+from jevify.core.questions import Example, grades_of, mean_grade
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
-from jevify.jobs.evaluation.job import check_plan
 from jevify.jobs.labelling import shares
-from jevify.jobs.labelling.answers import Answers, Mark, NewColumn
-from jevify.jobs.labelling.earlier import check_none_stale
-from jevify.jobs.labelling.escalating import Escalation, Wants, escalate
-from jevify.jobs.labelling.plan import Plan, check_new_names
+from jevify.jobs.labelling.answers import Answers, Failure, Mark, Totals
+from jevify.jobs.labelling.asking import Task
+from jevify.jobs.labelling.earlier import (
+    AnswerComparison,
+    check_none_stale,
+    earlier_columns,
+    in_place_warnings,
+    write_over_earlier,
+)
+from jevify.jobs.labelling.escalating import Escalation, escalate
+from jevify.jobs.labelling.plan import Plan
 from jevify.jobs.labelling.result import Findings, Labelling
-from jevify.jobs.labelling.review import write_review
-from jevify.jobs.labelling.shown import Subject
-from jevify.pipeline.dry_run import PROMPTS_SHOWN, requests_a_reading, shown_prompt
-from jevify.pipeline.nearest import Neighbours
-from jevify.pipeline.planning import RowPrompter
-from jevify.pipeline.runner import Answerer, Task
-from jevify.pipeline.stores.readings import Store
+from jevify.jobs.labelling.review import read_review, review_paths, write_review
+from jevify.pipeline.cluster.connecting import check_actors
+from jevify.pipeline.cost import dry_run, requests_a_reading
+from jevify.pipeline.inputs import Inputs, RunnerSettings
+from jevify.pipeline.runner import Runner
+from jevify.pipeline.stores.readings import ReadingStore
 from jevify.prompting.rotations import shifts
+from jevify.recipe.storage import RecipeName, locate
 from jevify.runs.metrics import credit
 from jevify.runs.phrases import vote_caution
-from jevify.runs.publishing import DryRun
 from jevify.runs.votes import VoteMetrics, vote_metrics
-from jevify.session import Session
-from jevify.suites import Item, select
-from jevify.tables.frames import with_columns
+from jevify.suites import Item
+from jevify.suites.selection import chosen_places
+from jevify.tables.cells import text_of
+from jevify.tables.objects import with_columns
+from jevify.tables.opening import open_table, paths_in
+from jevify.tables.source import listed, quoted
+from jevify.tables.writing import Output
 
+_STORE_SUFFIX = ".answers.sqlite"
 # The fewest and the most, where no gold rows show what the vote is worth.
 _EXAMPLES_TRIED = (20, 100)
 
-
-@dataclass(frozen=True)
-class Recipes:
-    """The first answers every row. A second is for the rows that are escalated."""
-
-    sessions: Sequence[Session]
-    names: Sequence[str]
-    agree: float
+Ask = Callable[[int, Task], None]  # with the first recipe, or the second
 
 
-def label_table(
-    plan: Plan,
-    recipes: Recipes,
-    store: Path | None,
-    progress: Progress,
-    *,
-    review: int | None,
-    dry_run: bool,
-) -> Labelling:
-    job = LabelJob(plan, recipes, progress)
-    with ExitStack() as stack:
-        opened = stack.enter_context(closing(Store(store, read_only=dry_run)))
-        answerers = []
-        for session in recipes.sessions:
-            stack.callback(lambda one: blocking.wait(one.close()), session)
-            scan = plan.scan
-            prompter = RowPrompter(
-                plan.questions, session.setups, plan.shown, plan.choosers, scan.digests
+@dataclass(frozen=True, kw_only=True)
+class LabelOptions:
+    """What is particular to `label`, among its keywords."""
+
+    out: Path | None = None
+    in_place: bool = False
+    escalate: RecipeName = None
+    agree: float | None = None
+    review: int | None = None
+    gold: Path | None = None
+    store: Path | None = None
+    ray: str | None = None
+    actors: int | None = None
+    rotations: int | None = None
+    tuned: bool = True
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        check_actors(self.ray, self.actors)
+        if self.agree is not None and self.escalate is None:
+            raise InputError(
+                f"{flag('agree')} is how far to agree with a second recipe. "
+                f"Name it in {flag('escalate')}."
             )
-            answerers.append(Answerer(session, prompter, opened, progress))
-        if dry_run:
-            return job.dry_run(answerers[0])
+        if self.agree is not None and not 0 < self.agree <= 1:
+            raise InputError(f"{flag('agree')} is a fraction above 0 and up to 1, such as 0.95.")
+        is_count = type(self.review) is int and self.review >= 1
+        if self.review is not None and not (is_count and (self.out or self.in_place)):
+            raise InputError(
+                f"{flag('review')} is a number of rows, which are written beside {flag('out')}."
+            )
+
+    def runner_settings(self, inputs: Inputs) -> list[RunnerSettings]:
+        """The first answers every row. A second is for the rows that are escalated."""
+        first = inputs.runner_settings(tuned=self.tuned, rotations=self.rotations)
+        if self.escalate is None:
+            return [first]
+        return [first, replace(first, recipe=inputs.load(self.escalate), urls=[])]
+
+    def also_read(self, inputs: Inputs) -> list[Path]:
+        return [*inputs.paths, *([] if self.escalate is None else [locate(self.escalate)])]
+
+
+def label(given: Any, inputs: Inputs, chosen: LabelOptions) -> Labelling:
+    """In this process."""
+    out, progress = _out(given, chosen), inputs.progress
+    table = open_table(
+        given, inputs.settings.sheet, inputs.settings.knows, in_place=chosen.in_place
+    )
+    if out is None and table.frame is None and not chosen.dry_run:
+        hint = f" To label rows that were added to this one, give {flag('in_place')}."
+        has_answers = earlier_columns(table, table.columns)
+        raise InputError(f"Name the file to write as {flag('out')}.{hint if has_answers else ''}")
+    output = None if out is None else Output(out, table)
+    kept = chosen.store or (out and Path(f"{out}{_STORE_SUFFIX}"))
+    written, read = list(filter(None, (out, kept))), chosen.also_read(inputs)
+    reviews = review_paths(out) if out and chosen.review else ()
+    check_not_read([*written, *reviews], read if chosen.in_place else [*table.paths, *read])
+    check_not_read(written, [chosen.gold] if chosen.gold else [])
+    plan = Plan(table, output, inputs)
+    if chosen.in_place and kept:
+        progress.warn(*in_place_warnings(table, list(plan.questions), kept))
+    with ExitStack() as stack:
+        job = stack.enter_context(closing(LabelJob.open(plan, inputs, chosen)))
+        stores = []
+        for runner in job.runners:
+            store = ReadingStore(kept, runner.session, progress.warn, read_only=chosen.dry_run)
+            stores.append(stack.enter_context(closing(store)))
+        if chosen.dry_run:
+            return job.dry_run(stores[0])
         try:
-            job.answer(*answerers)
+            job.answer(partial(job.ask_here, stores))
         except (KeyboardInterrupt, JevifyError):
-            if store and any(session.watch.requests for session in recipes.sessions):
-                progress.say(
-                    f"The run stopped early, and no table was written. {store} keeps every answer "
-                    "up to the last good check. Run it again to ask the rest."
-                )
+            if kept and any(runner.session.watch.requests for runner in job.runners):
+                progress.say(stopped_early(kept))
             raise
-        result = replace(job.result(), requests=sum(one.requests for one in answerers))
-        files = job.write(review)
+        result = job.result()
+        files = job.write(chosen.review, out and stores[0].digest_of_output(out.name))
     return replace(result, files=files, warnings=tuple(progress.warnings))
+
+
+def stopped_early(store: object) -> str:
+    return (
+        f"The run stopped early, and no table was written. {store} keeps every answer up to the "
+        "last good check. Run it again to ask the rest."
+    )
+
+
+def check_not_read(written: Sequence[Path], read: Sequence[Path]) -> None:
+    for at, path in enumerate(written):
+        for other in (*read, *written[:at]):
+            is_there = os.path.exists(path) and os.path.exists(other)  # noqa: PTH110 (never raises)
+            if path.samefile(other) if is_there else path.absolute() == other.absolute():
+                raise InputError(
+                    f"Writing {path} would overwrite {other}. Choose another {flag('out')}. To "
+                    f"label rows that were added to an earlier output, give {flag('in_place')} "
+                    f"and no {flag('out')}."
+                )
+
+
+def _out(given: Any, chosen: LabelOptions) -> Path | None:
+    if not chosen.in_place:
+        return chosen.out
+    if len(paths := paths_in(given)) != 1 or chosen.out or chosen.ray:
+        raise InputError(
+            f"{flag('in_place')} takes one file, and neither {flag('out')} nor {flag('ray')}."
+        )
+    return paths[0]
 
 
 class LabelJob:
     """The steps of one run: `answer`, then `result` and `write`."""
 
-    def __init__(self, plan: Plan, recipes: Recipes, progress: Progress) -> None:
-        self._plan, self._recipes, self._progress = plan, recipes, progress
-        self._scan = scan = plan.scan
-        self._answers = self._blank_answers(scan.rows)
+    def __init__(
+        self,
+        plan: Plan,
+        runners: Sequence[Runner],
+        names: Sequence[str] = (),
+        agree: float = 0.95,
+    ) -> None:
+        """`names` are the two recipes', as the user typed them, if rows are escalated."""
+        self.plan, self.runners, self._agree = plan, runners, agree
+        self._scan, self._progress = plan.scan, runners[0].progress
+        self._answers = self._blank_answers()
         for own in self._answers.values():
-            own.failures |= scan.unasked
+            own.failures |= plan.scan.unasked
         self._tasks: list[Task] = []
         self._escalations: dict[str, Escalation] = {}
         self._votes: dict[str, VoteMetrics | None] = {}
-        self._marks = {id: self._marks_shown(id) for id in plan.questions}
-        by = recipes.names if recipes.sessions[1:] else ()
-        self._added: list[NewColumn] = [
-            one
+        self._requests_for_votes = 0
+        self.marks = {id: self._marks_shown(id) for id in plan.questions}
+        self.added = [
+            column
             for id, own in self._answers.items()
-            for one in own.columns(id, self._marks[id], by, grades_of(plan.questions[id]))
+            for column in own.columns(id, self.marks[id], names, grades_of(plan.questions[id]))
         ]
-        names = [column.name for column in self._added]
-        check_new_names(plan.table, names, plan.rewritten)
-        check_none_stale(plan.rewritten, names)
+        self.check_new_names([column.name for column in self.added])
         if plan.output:
-            plan.output.check_size(scan.rows, len(names) - len(plan.rewritten))
-        items = [Item(id, one, None, "", scan.most_images) for id, one in plan.questions.items()]
-        for session in recipes.sessions:
-            check_plan(session, items, progress, "labels", pack=False)
+            plan.output.check_size(plan.scan.rows, len(self.added) - len(plan.rewritten))
+        for runner in runners:
+            runner.require(plan.questions.values(), plan.scan.most_images)
 
-    def dry_run(self, first: Answerer) -> Labelling:
-        session, task = first.session, self._task(self._answers)
-        missing = first.recall(task)
-        asks = list(islice(missing, PROMPTS_SHOWN))
-        count = len(asks) + sum(1 for _ in missing)
-        prompts = tuple(
-            shown_prompt(session, replace(ask.item, id=str(at)), "labels", ask.style)
-            for at, ask in enumerate(asks, 1)
-        )
+    @classmethod
+    def open(cls, plan: Plan, inputs: Inputs, chosen: LabelOptions) -> "LabelJob":
+        plan.check_something_is_asked()
+        if chosen.gold:
+            read_review(chosen.gold, plan, inputs.progress.warn)
+        inputs.progress.say(f"The model is shown {listed(plan.roles.shown)}.")
+        runners = [one.open(inputs.progress) for one in chosen.runner_settings(inputs)]
+        names = [] if chosen.escalate is None else [inputs.recipe_name, os.fspath(chosen.escalate)]
+        return cls(plan, runners, names, chosen.agree or 0.95)
+
+    def close(self) -> None:
+        for runner in self.runners:
+            runner.close()
+
+    def check_new_names(self, names: Sequence[str]) -> None:
+        kept = (name for name in self.plan.table.columns if name not in self.plan.rewritten)
+        if taken := [name for name, count in Counter([*kept, *names]).items() if count > 1]:
+            raise InputError(
+                f"The answers need a column {quoted(taken[0])}, and that name is taken. If this "
+                f"table is an earlier output, give {flag('in_place')} and no {flag('out')}: only "
+                f"new rows are asked. Else choose another {flag('name')}, or another id in "
+                f"{flag('questions')}."
+            )
+        check_none_stale(self.plan.rewritten, names)
+
+    def ask_here(self, stores: Sequence[ReadingStore], recipe: int, task: Task) -> None:
+        runner, store = self.runners[recipe], stores[recipe]
+        if (own_rows := task.own_rows) is None:
+            task.ask(runner, store, self._rows, images=bool(self._scan.most_images))
+        else:
+            task.ask(runner, store, lambda: own_rows, images=False)
+
+    def dry_run(self, store: ReadingStore) -> Labelling:
+        runner, task = self.runners[0], Task(self._answers, {})
+        found = dry_run(runner.session, task.recall(runner, store, self._rows))
+        numbered = tuple(one | {"id": str(at)} for at, one in enumerate(found.prompts, 1))
         return Labelling(
-            model=session.model,
+            model=runner.session.model,
             rows=self._scan.rows,
             reused=task.reused,
-            dry_run=DryRun(count, count * requests_a_reading(session), prompts),
+            dry_run=replace(found, prompts=numbered),
             warnings=tuple(self._progress.warnings),
         )
 
-    def answer(self, first: Answerer, second: Answerer | None = None) -> None:
-        images = bool(self._scan.most_images)
-        first.answer(self._task(self._answers), images=images)
-        self._votes = {id: self._try_the_vote(id, first) for id in self._answers}
-        if second is None:
+    def answer(self, ask: Ask) -> None:
+        def ask_about_the_table(recipe: int, task: Task) -> None:
+            self._tasks.append(task)
+            ask(recipe, task)
+
+        golds = self._scan.golds
+        ask_about_the_table(0, Task(self._answers, golds))
+        self._votes = {id: self._try_the_vote(id, ask) for id in self._answers}
+        if not self.runners[1:]:
             return
-        theirs = self._blank_answers(self._scan.rows)
+        theirs, second = self._blank_answers(), self.runners[1]
         self._escalations = escalate(
             self._answers,
             theirs,
-            lambda wants: second.answer(self._task(theirs, wants), images=images),
-            lambda id: second.prompter.orders(id) * requests_a_reading(second.session),
+            lambda wants: ask_about_the_table(1, Task(theirs, golds, wants)),
+            lambda id: self._orders(id, second) * requests_a_reading(second.session),
             self._scan,
-            self._recipes.agree,
-            self._plan.seed,
+            self._agree,
+            self.plan.seed,
             self._progress,
         )
 
@@ -156,70 +272,110 @@ class LabelJob:
                 f"{counted(len(failures), 'question')} failed, and the same job will try again. "
                 f"The first: {failures[0].message}"
             )
-        for session in self._recipes.sessions:
-            self._progress.warn(*session.unchecked_origins())
         for id, own in answers.items():
             self._progress.warn(*(f"{id}: {caution}" for caution in self._cautions(id, own)))
-        frame = self._plan.table.frame
+        frame = self.plan.table.frame
         return Labelling(
-            model=self._recipes.sessions[0].model,
+            model=self.runners[0].session.model,
             rows=self._scan.rows,
             asked=sum(task.asked for task in self._tasks),
             reused=sum(task.reused for task in self._tasks),
             failed=len(failures),
-            empty=sum(not one.exit_code for one in self._scan.unasked.values()),
+            empty=self._scan.empty,
             escalated=len({p for own in answers.values() for p in own.marked(Mark.ESCALATED)}),
+            requests=sum(task.requests for task in self._tasks) + self._requests_for_votes,
             requests_saved=sum(one.requests_saved for one in escalations) if escalations else None,
-            shown=tuple(self._plan.shown.names),
+            shown=tuple(self.plan.roles.shown),
             shares={id: self._shares(id, own) for id, own in answers.items()},
             questions={id: self._findings(id, own) for id, own in answers.items()},
             exit_code=max((one.exit_code for one in failures), default=0),
-            table=None if frame is None else with_columns(frame, self._added),
+            table=None if frame is None else with_columns(frame, self.added),
         )
 
-    def write(self, review: int | None) -> tuple[str, ...]:
-        if (output := self._plan.output) is None:
+    def write(self, review: int | None, known: str | None = None) -> tuple[str, ...]:
+        """`known` is the digest that an older store has for the output."""
+        if (output := self.plan.output) is None:
             return ()
         # These read the table, which the output may replace.
-        samples = tuple(self._write_review(output.path, review))
-        output.write(self._added, self._progress.warn)
+        samples = self.write_review(output.path, review)
+        write_over_earlier(
+            output, self.added, self.comparison(), [known] if known else [], self._progress.warn
+        )
         return (str(output.path), *samples)
 
-    def _write_review(self, out: Path, count: int | None) -> Iterator[str]:
-        plan, warn = self._plan, self._progress.warn
-        if count:
-            about = plan.shown, plan.scan, plan.questions, self._answers, self._added
-            yield from map(str, write_review(out, count, plan.seed, *about, warn))
+    def write_review(self, out: Path, count: int | None) -> list[str]:
+        if not count:
+            return []
+        warn = self._progress.warn
+        return list(map(str, write_review(out, count, self.plan, self._answers, self.added, warn)))
 
-    def _blank_answers(self, rows: int) -> dict[str, Answers]:
-        return {id: Answers(names, rows) for id, names in self._plan.options.items()}
+    def comparison(self) -> AnswerComparison:
+        plan = self.plan
+        how = [
+            [one.recipe.identity(), one.record.canaries, [fit.digest for fit in one.setups.fits]]
+            for one in (runner.session for runner in self.runners)
+        ]
+        what = [[id, one.text, one.names, one.descriptions] for id, one in plan.questions.items()]
+        setups, settings = self.runners[0].session.setups, plan.settings
+        more = [
+            setups.rotations,
+            setups.examples,
+            self._agree,
+            settings.constants,
+            settings.template,
+        ]
+        digest = keys.short_digest([how, what, more, plan.roles.shown])
+        return AnswerComparison(list(plan.questions), plan.roles.shown, settings.knows, digest)
 
-    def _task(self, answers: Mapping[str, Answers], wants: Wants = lambda *_: True) -> Task:
-        self._tasks.append(Task(self._plan.shown.subjects, answers, self._scan.golds, wants))
-        return self._tasks[-1]
+    def _rows(self) -> Iterator[list[Item] | Failure]:
+        return self.plan.reader.rows(self.plan.table)
+
+    def _blank_answers(self) -> dict[str, Answers]:
+        rows = self._scan.rows if self.plan.by_row else None
+        options = self.plan.options.items()
+        return {
+            id: Totals(names) if rows is None else Answers(names, rows) for id, names in options
+        }
+
+    def _orders(self, id: str, runner: Runner) -> int:
+        question = self.plan.questions[id]
+        rotations = runner.session.setups.of(question).rotations
+        return 2 if self.plan.roles.pair else len(shifts(question, rotations))
 
     def _marks_shown(self, id: str) -> list[Mark]:
-        question, sessions = self._plan.questions[id], self._recipes.sessions
-        setups = [session.setups.of(question) for session in sessions]
-        has_threshold = any(one.tuning and one.tuning.threshold for one in setups)
-        is_rotated = any(len(shifts(question, one.rotations)) > 1 for one in setups)
-        has_orders = is_rotated or bool(self._plan.shown.pair)
-        return [Mark.ABSTAINED] * has_threshold + [Mark.FLIPPED] * has_orders
+        tunings = (one.session.setups.of(self.plan.questions[id]).tuning for one in self.runners)
+        marks = [Mark.ABSTAINED] if any(one and one.threshold for one in tunings) else []
+        is_rotated = any(self._orders(id, runner) > 1 for runner in self.runners)
+        return [*marks, Mark.FLIPPED] if is_rotated else marks
 
-    def _try_the_vote(self, id: str, answerer: Answerer) -> VoteMetrics | None:
+    def _try_the_vote(self, id: str, ask: Ask) -> VoteMetrics | None:
         """On the gold rows. With too few, on some examples, none of which is shown itself."""
-        if not isinstance(self._plan.choosers.get(id), Neighbours):
+        examples, own = self.plan.examples, self._answers[id]
+        if not (examples and examples.is_nearest):
             return None
-        own = self._answers[id]
         if len(own.trials) < shares.FEWEST_GOLDS:
-            fewest, most = _EXAMPLES_TRIED
-            limit = min(max(self._scan.rows, fewest), most)
-            tried = select(self._plan.pools[id], limit=limit, seed=self._plan.seed)
-            golds = {place: item.gold or 0 for place, item in enumerate(tried)}
-            subjects = [Subject(self._plan.shown.completed(item.state)) for item in tried]
+            (fewest, most), pool = _EXAMPLES_TRIED, examples.pool_of(id)
+            places = chosen_places(
+                len(pool), min(max(self._scan.rows, fewest), most), self.plan.seed
+            )
+            tried = [pool[at] for at in places if pool[at].question == self.plan.questions[id]]
+            rows = [[self._as_item(one, str(at), id)] for at, one in enumerate(tried)]
+            golds = {id: {at: one.gold for at, one in enumerate(tried)}}
             own = Answers(own.names, len(tried))
-            answerer.answer(Task(lambda: subjects, {id: own}, {id: golds}), images=False)
+            ask(0, task := Task({id: own}, golds, own_rows=rows))
+            self._requests_for_votes += task.requests
         return vote_metrics(own.trials.values())
+
+    def _as_item(self, example: Example, id: str, question_id: str) -> Item:
+        """A prompt file may have names that its example lacks."""
+        state, settings = example.state, self.plan.settings
+        values = None
+        if state.values is not None:
+            constants = {name: text_of(one) for name, one in settings.constants.items()}
+            values = Values(dict.fromkeys(settings.names, "")) | state.values | constants
+        return Item(
+            id, example.question, None, state.content, values=values, question_id=question_id
+        )
 
     def _golds(self, id: str) -> Mapping[int, int]:
         golds = self._scan.golds.get(id, {})
@@ -233,8 +389,8 @@ class LabelJob:
     def _findings(self, id: str, own: Answers) -> Findings:
         golds, answered = self._scan.golds.get(id, {}), own.count(Mark.ANSWERED)
         credits = [credit(own.probabilities(p), gold) for p, gold in golds.items() if own.top(p)]
-        counts = {mark: own.count(mark) for mark in self._marks[id]}
-        grades = grades_of(self._plan.questions[id])
+        counts = {mark: own.count(mark) for mark in self.marks[id]}
+        grades = grades_of(self.plan.questions[id])
         score = mean_grade(grades, own.mean_probabilities()) if grades else None
         return Findings(
             shares_of="truth" if self._golds(id) else "model",
@@ -258,13 +414,13 @@ class LabelJob:
             )
         if count := own.count(Mark.LOOSE_BOUND):
             yield f"{counted(count, 'answer')} could be off by more than {BOUND_THAT_MATTERS}."
-        if any(session.record.rung == "native" for session in self._recipes.sessions):
+        if any(runner.session.record.rung == "native" for runner in self.runners):
             yield "The server worded the prompts itself, and no row was verified."
         if golds := self._golds(id):
             if shares.looks_chosen(own, self._scan.askable, golds):
                 yield (
                     "The gold rows do not look like a random sample, and the shares hold only if "
-                    "they are one. `review` draws one."
+                    f"they are one. {flag('review')} draws one."
                 )
         elif self._scan.golds.get(id):
             yield f"True shares need {shares.FEWEST_GOLDS} gold rows, so these are the model's."

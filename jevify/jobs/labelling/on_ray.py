@@ -1,179 +1,329 @@
-"""`label` on Ray: the same job, in which each pass over the table is spread over the actors."""
+"""`label` on Ray: the same job, in which each pass over the table is spread over the cluster.
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+The driver holds no row. Each part of the table has a store of its own.
+"""
+
+import os
+import posixpath
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+from uuid import uuid4
 
-from jevify.core.errors import InputError
-from jevify.core.progress import Progress
-from jevify.jobs.labelling import shares
-from jevify.jobs.labelling.answers import Answers, Mark
-from jevify.jobs.labelling.job import LabelJob, Recipes
-from jevify.jobs.labelling.plan import check_new_names
-from jevify.jobs.labelling.ray_scan import CorpusPlan, on_table
-from jevify.jobs.labelling.ray_workers import AnsweredPart, Assignment, PartAnswerer, write_part
+from filelock import FileLock, Timeout
+
+from jevify.core import keys
+from jevify.core.errors import InputError, JevifyError
+from jevify.core.flags import flag
+from jevify.core.questions import grades_of
+from jevify.jobs.labelling.answers import Answers, Failure, Mark
+from jevify.jobs.labelling.asking import Task
+from jevify.jobs.labelling.job import LabelJob, LabelOptions, check_not_read, stopped_early
+from jevify.jobs.labelling.plan import Plan
 from jevify.jobs.labelling.result import Labelling
-from jevify.pipeline.cluster.pool import pool_size, spread
-from jevify.pipeline.planning import RowPrompter
-from jevify.pipeline.runner import Answerer, Task
-from jevify.pipeline.settings import SessionSettings
-from jevify.session import Session
-from jevify.tables import parts as corpus
+from jevify.jobs.labelling.review import review_paths
+from jevify.jobs.labelling.scan import RowReader
+from jevify.pipeline.cluster.executor import Cluster
+from jevify.pipeline.cluster.pool import each_in_a_task
+from jevify.pipeline.inputs import Inputs, RunnerSettings
+from jevify.pipeline.planning import PlannedItem
+from jevify.pipeline.runner import Runner
+from jevify.pipeline.stores.readings import ReadingStore
+from jevify.suites import Item
 from jevify.tables.locations import Location
-from jevify.tables.parts import TableFile
+from jevify.tables.parts import FEWEST_ROWS, TableFile, TablePart
+from jevify.tables.remote_files import find_files
+from jevify.tables.source import NewColumn
 from jevify.tables.table import Table
+from jevify.tables.writing import Output, parts_folder
+from jevify.tables.writing.parquet import shared_schema
 from jevify.tables.writing.parts_folder import PartsFolder
 
+VERSION = 1  # of how the stores are named, and so of how files are cut into parts
 
-class CorpusJob(LabelJob):
-    """The driver holds no row. It holds each row's numbers only if `plan.by_row`."""
+
+def label_on_ray(given: Any, inputs: Inputs, chosen: LabelOptions) -> Labelling:
+    assert chosen.ray is not None
+    progress, recipes = inputs.progress, [one.recipe for one in chosen.runner_settings(inputs)]
+    cluster = Cluster(chosen.ray, chosen.actors, recipes, progress)
+    named, out, stores = _checked_locations(given, inputs, chosen)
+    locations, writes_parts = find_files(named, progress.warn, progress.warn), _is_parquet(out)
+    with cluster, _holding(stores, out.beside(".answers")):
+        if writes_parts:
+            parts_folder.unfinished(out).delete()
+        with _marked([stores, parts_folder.unfinished(out)] if writes_parts else [stores]) as marks:
+            cluster.join([*named, *marks])
+        files = each_in_a_task(partial(TableFile.open, knows=inputs.settings.knows), locations)
+        table = Table([file.source() for file in files])
+        output = None if writes_parts else Output(Path(out.path), table)
+        # These need each row's numbers together, and the others only their sums.
+        by_row = bool(output or chosen.escalate or chosen.gold or chosen.review)
+        plan = Plan(table, output, inputs, each_part=partial(_on_each_file, files), by_row=by_row)
+        files = [replace(one, start=plan.scan.starts[one.source().path]) for one in files]
+        with closing(LabelJob.open(plan, inputs, chosen)) as job:
+            folder = _parts_folder(out, files, job, inputs) if writes_parts else None
+            spread = _Spread(cluster, job, chosen.runner_settings(inputs), files, stores, folder)
+            try:
+                job.answer(spread.ask)
+                result = job.result()
+                written = spread.write(chosen.review) if folder else job.write(chosen.review)
+            except (KeyboardInterrupt, JevifyError):
+                progress.say(stopped_early(stores))
+                raise
+    return replace(result, files=written, warnings=tuple(progress.warnings))
+
+
+class _AnsweredPart(NamedTuple):
+    """What an actor sends back. `start` is the part's first place in the whole table."""
+
+    start: int
+    rows: int
+    task: Task | None = None
+
+
+@dataclass(frozen=True)
+class _PartWork:
+    """What an actor does with each part. `wanted` marks each question's rows, or is empty."""
+
+    reader: RowReader
+    options: Mapping[str, Sequence[str]]
+    golds: Mapping[str, Mapping[int, int]]
+    wanted: Mapping[str, bytes]
+    stores: Location
+    # Where each part is written as soon as it is answered, with each question's marks and grades.
+    output: PartsFolder | None
+    extras: Mapping[str, tuple[Sequence[Mark], Sequence[int]]]
+
+    def __call__(self, runner: Runner, part: TablePart | Sequence[list[Item]]) -> _AnsweredPart:
+        if not isinstance(part, TablePart):
+            return self._answer(runner, part, 0, self.stores / f"v{VERSION}-examples.sqlite")
+        rows, start = list(self.reader.rows(part.table())), part.file.start + part.start
+        done = self._answer(runner, rows, start, store_of(self.stores, part))
+        if self.output and done.task:
+            added: list[NewColumn] = []
+            for id, answers in done.task.answers.items():
+                added += answers.columns(id, self.extras[id][0], (), self.extras[id][1])
+            self.output.write(part, added, 0)
+        return done
+
+    def _answer(
+        self, runner: Runner, rows: Sequence[list[Item] | Failure], start: int, kept: Location
+    ) -> _AnsweredPart:
+        places = range(len(rows))
+        answers = {id: Answers(names, len(rows)) for id, names in self.options.items()}
+        golds = {
+            id: {place: own[start + place] for place in places if start + place in own}
+            for id, own in self.golds.items()
+        }
+        task = Task(
+            answers, golds, lambda id, at: not self.wanted or self.wanted[id][start + at] > 0
+        )
+        images = any(row[0].images for row in rows if not isinstance(row, Failure))
+        with TemporaryDirectory() as scratch:
+            with closing(_CopiedStore(kept, Path(scratch, kept.name), runner)) as store:
+                task.ask(runner, store, lambda: rows, images=images)
+        counts = {"asked": task.asked, "reused": task.reused, "requests": task.requests}
+        return _AnsweredPart(start, len(rows), Task(answers, {}, **counts))
+
+
+class _CopiedStore(ReadingStore):
+    """SQLite needs a local disk, so it works on a copy."""
+
+    def __init__(self, kept: Location, copy: Path, runner: Runner) -> None:
+        self._kept, self._copy = kept, copy
+        if kept.is_file:
+            copy.write_bytes(kept.read())
+        super().__init__(copy, runner.session, runner.progress.warn, name=kept)
+        if runner.session.same_model and kept.is_file:
+            kept.write(copy.read_bytes())
+
+    def keep(self, verified: Sequence[PlannedItem]) -> None:
+        if verified:
+            super().keep(verified)
+            self._kept.write(self._copy.read_bytes())
+
+
+def store_of(stores: Location, part: TablePart) -> Location:
+    """The name only finds the store. What is in it goes by what was asked, as in any other."""
+    file = part.file.location
+    is_beside = not (file.uri or stores.uri)  # so that the two can be moved together
+    name = posixpath.relpath(file.path, stores.path) if is_beside else str(file)
+    return stores / f"v{VERSION}-{keys.of_part_store(name)}-{part.start}.sqlite"
+
+
+class _Spread:
+    """The job's passes over the table, each on the cluster."""
 
     def __init__(
         self,
-        plan: CorpusPlan,
-        recipes: Recipes,
+        cluster: Cluster,
+        job: LabelJob,
+        settings: Sequence[RunnerSettings],
+        files: Sequence[TableFile],
         stores: Location,
         folder: PartsFolder | None,
-        actors: int | None,
-        progress: Progress,
     ) -> None:
-        self._corpus, self._stores, self._folder, self._actors = plan, stores, folder, actors
-        self._most_parts = len(plan.files) - 1 + ceil(plan.scan.rows / corpus.FEWEST_ROWS)
+        self._cluster, self._job, self._plan, self._settings = cluster, job, job.plan, settings
+        self._files, self._stores, self._folder = files, stores, folder
+        self._most_parts = len(files) - 1 + ceil(job.plan.scan.rows / FEWEST_ROWS)
+        self._progress = job.runners[0].progress
         self._starts: list[int] = []
-        super().__init__(plan, recipes, progress)
-        if folder:
-            check_new_names(plan.table, [*(one.name for one in self._added), folder.place_column])
 
-    def run(self, settings: Sequence[SessionSettings], review: int | None) -> Labelling:
-        pairs = zip(self._recipes.sessions, settings, strict=True)
-        answerers = [_PoolAnswerer(self, self._corpus, *pair) for pair in pairs]
-        self.answer(*answerers)
-        requests = sum(one.requests for one in answerers)
-        result = replace(self.result(), requests=requests, empty=self._corpus.empty)
-        return replace(result, files=self.write(review), warnings=tuple(self._progress.warnings))
-
-    def spread_task(self, task: Task, settings: SessionSettings) -> int:
-        """Fill in the task's answers. Returns the requests that it took."""
-        plan, is_table = self._corpus, task in self._tasks
-        subjects = [] if is_table else list(task.subjects())
-        rows = self._scan.rows if is_table else len(subjects)
-        wanted = {
-            id: bytes(own.is_open(place) and task.wants(id, place) for place in range(rows))
-            for id, own in task.answers.items()
-            if plan.by_row
-        }
-        job = Assignment(
-            questions=plan.questions,
+    def ask(self, recipe: int, task: Task) -> None:
+        plan, own_rows = self._plan, task.own_rows
+        rows = range(plan.scan.rows if own_rows is None else len(own_rows))
+        work = _PartWork(
+            reader=plan.reader,
             options={id: own.names for id, own in task.answers.items()},
-            shown=on_table(plan.shown, Table([])),
-            choosers=plan.choosers,
-            marks=self._marks,
             golds=task.golds,
-            wanted=wanted,
+            wanted={
+                id: bytes(own.is_open(place) and task.wants(id, place) for place in rows)
+                for id, own in task.answers.items()
+                if plan.by_row
+            },
             stores=self._stores,
-            output=self._folder if is_table and not plan.by_row else None,
+            output=None if plan.by_row else self._folder,
+            extras={id: (self._job.marks[id], grades_of(q)) for id, q in plan.questions.items()},
         )
-        worker, requests = partial(PartAnswerer, settings, job), 0
-        size = pool_size(settings, self._actors, self._most_parts if is_table else 1)
-        if is_table:
-            parts = spread(plan.files, TableFile.parts, worker, size, self._progress)
-            parts = self._each_row_once(parts)
+        ask = partial(self._cluster.ask, self._settings[recipe], work)
+        if own_rows is None:
+            parts = self._each_row_once(ask(self._files, TableFile.parts, self._most_parts))
         else:
-            parts = spread([[subjects]], iter, worker, size, self._progress)
-        for part in parts:
-            for id, own in part.answers.items():
-                task.answers[id].absorb(part.start, own)
-            task.asked += part.asked
-            task.reused += part.reused
-            requests += part.requests
-        return requests
+            parts = ask([[own_rows]], iter, 1)
+        for start, _, done in parts:
+            assert done
+            for id, own in done.answers.items():
+                task.answers[id].absorb(start, own)
+            task.asked += done.asked
+            task.reused += done.reused
+            task.requests += done.requests
 
     def write(self, review: int | None) -> tuple[str, ...]:
-        plan, folder = self._corpus, self._folder
-        if folder is None:
-            return super().write(review)
-        if plan.by_row:
-            write = partial(write_part, folder, self._added)
-            size = pool_size(None, self._actors, self._most_parts)
-            parts = spread(plan.files, TableFile.parts, lambda _: write, size, self._progress)
+        folder, warn, comparison = self._folder, self._progress.warn, self._job.comparison()
+        assert folder
+        if self._plan.by_row:
+            write = partial(_write_part, folder, self._job.added)
+            parts = self._cluster.map(write, self._files, TableFile.parts, self._most_parts)
             list(self._each_row_once(parts))
-        folder.publish(self._starts)
-        return (str(folder.out), *self._write_review(Path(folder.out.path), review))
+        before = {}
+        if folder.last_written().notes.get("asked") != comparison.digest:
+            before = comparison.answers_in(folder.table(comparison.knows))
+        folder.publish(self._starts, {"asked": comparison.digest}, each_in_a_task, warn)
+        if before:
+            warn(*comparison.warnings(before, folder.table(comparison.knows), folder.out))
+        return (str(folder.out), *self._job.write_review(Path(folder.out.path), review))
 
-    def _each_row_once(self, parts: Iterable[AnsweredPart]) -> Iterator[AnsweredPart]:
+    def _each_row_once(self, parts: Iterable[_AnsweredPart]) -> Iterator[_AnsweredPart]:
         ends: dict[int, int] = {}
-        with self._progress.counting(self._scan.rows) as advance:
+        with self._progress.counting(self._plan.scan.rows) as advance:
             for part in (part for part in parts if part.start not in ends):
                 ends[part.start] = part.start + part.rows
                 for _ in range(part.rows):
                     advance(None)
                 yield part
         self._starts = sorted(ends)
-        if [*self._starts, self._scan.rows] != [0, *map(ends.get, self._starts)]:
+        if [*self._starts, self._plan.scan.rows] != [0, *map(ends.get, self._starts)]:
             raise InputError(
                 "The files changed while they were being labelled, so nothing was written. "
                 "Run it again: the answers are kept."
             )
 
-    def _blank_answers(self, rows: int) -> dict[str, Answers]:
-        if self._corpus.by_row:
-            return super()._blank_answers(rows)
-        return {id: _Totals(names) for id, names in self._plan.options.items()}
 
-    def _shares(self, id: str, own: Answers) -> dict[str, shares.Share]:
-        return own.model_shares() if isinstance(own, _Totals) else super()._shares(id, own)
+def _write_part(output: PartsFolder, added: Sequence[NewColumn], part: TablePart) -> _AnsweredPart:
+    """For answers that were settled only once all rows had one."""
+    start = part.file.start + part.start
+    output.write(part, added, start)
+    return _AnsweredPart(start, part.rows)
 
 
-class _PoolAnswerer(Answerer):
-    """Its own session says how questions are asked, and asks none."""
+def _on_each_file(files: Sequence[TableFile], work: Callable[[Table], Any]) -> list[Any]:
+    return each_in_a_task(lambda file: work(Table([file.source()])), files)
 
-    def __init__(
-        self, job: CorpusJob, plan: CorpusPlan, session: Session, settings: SessionSettings
-    ) -> None:
-        self.session, self.requests = session, 0
-        self.prompter = RowPrompter(
-            plan.questions, session.setups, plan.shown, plan.choosers, plan.scan.digests
+
+def _is_parquet(out: Location) -> bool:
+    return out.name.lower().endswith(".parquet")
+
+
+def _checked_locations(
+    given: Any, inputs: Inputs, chosen: LabelOptions
+) -> tuple[list[Location], Location, Location]:
+    """The tables as they are named, the output, and the folder of stores."""
+    ray, names = flag("ray"), given if isinstance(given, list | tuple) else [given]
+    if chosen.dry_run or inputs.settings.sheet is not None:
+        raise InputError(
+            f"{flag('dry_run')} and {flag('sheet')} do not go with {ray}. Drop {ray} for them."
         )
-        self._job, self._settings = job, settings
+    if not (names and all(isinstance(one, str | os.PathLike) for one in names)):
+        raise InputError(f"{ray} reads files. Drop it, or map jevify.Labeller over a Dataset.")
+    if chosen.out is None:
+        raise InputError(f"Name the file to write as {flag('out')}.")
+    named, out = list(map(Location.of, names)), Location.of(chosen.out)
+    stores = Location.of(chosen.store) if chosen.store else out.beside(".answers")
+    read = [*named, *map(Location.of, chosen.also_read(inputs))]
+    if out.uri and (chosen.review or not _is_parquet(out)):
+        raise InputError(
+            f"To write to {out}, end {flag('out')} in .parquet, and leave out {flag('review')}."
+        )
+    if stores.is_file:
+        raise InputError(f"With {ray}, {flag('store')} is a folder, and {stores} is a file.")
+    gold = [Location.of(chosen.gold)] if chosen.gold else []
+    for written, others in ((out, [*read, stores, *gold]), (stores, [*read, *gold])):
+        for other in others:
+            if written.is_within(other) or other.is_within(written):
+                raise InputError(
+                    f"Writing {written} would change {other}. "
+                    f"Choose another {flag('out')} or {flag('store')}."
+                )
+    if chosen.review:
+        check_not_read(review_paths(Path(out.path)), [Path(one.path) for one in read])
+    if _is_parquet(out):
+        parts_folder.check_replaceable(out)
+    else:
+        Output(Path(out.path), Table([]))
+    return named, out, stores
 
-    def answer(self, task: Task, *, images: bool) -> None:
-        self.requests += self._job.spread_task(task, self._settings)
+
+def _parts_folder(
+    out: Location, files: Sequence[TableFile], job: LabelJob, inputs: Inputs
+) -> PartsFolder:
+    place_column = f"{next(iter(job.plan.questions))}_row"
+    job.check_new_names([*(column.name for column in job.added), place_column])
+    schema = shared = shared_schema([file.saved for file in files])
+    if shared is None:
+        types = each_in_a_task(parts_folder.column_types, files)
+        schema = parts_folder.joined_schema(types, inputs.progress.warn)
+    return PartsFolder(out, schema, shared is not None, place_column)
 
 
-class _Totals(Answers):
-    """Sums over the parts, where no figure needs the single rows."""
+@contextmanager
+def _holding(*folders: Location) -> Iterator[None]:
+    """The stores, and the usual place of the output's, which stands for the output itself."""
+    with ExitStack() as stack:
+        for stores in {str(one): one for one in folders if not one.uri}.values():
+            with stores.reporting("written"):
+                try:
+                    stack.enter_context(FileLock((stores / ".lock").path, blocking=False))
+                except Timeout:
+                    raise InputError(
+                        f"Another run is writing to {stores}. Wait for it, or choose another "
+                        f"{flag('out')} and {flag('store')}."
+                    ) from None
+        yield
 
-    def __init__(self, names: Sequence[str]) -> None:
-        super().__init__(names, 0)
-        self._counts: Counter[Mark] = Counter()
-        self._firsts: dict[Mark, int] = {}
-        self._rows_with, self._sums = [0.0] * len(names), [0.0] * len(names)
 
-    def absorb(self, start: int, part: Answers) -> None:
-        self.failures |= {start + at: why for at, why in part.failures.items() if why.exit_code}
-        counts = {mark: part.count(mark) for mark in Mark}
-        self._counts.update(counts)
-        for mark in Mark:
-            if (first := part.first(mark)) is not None:
-                self._firsts[mark] = min(start + first, self._firsts.get(mark, start + first))
-        for option, mean in enumerate(part.mean_probabilities()):
-            self._sums[option] += mean * counts[Mark.ANSWERED]
-        for option, own in enumerate(shares.model_shares(part)):
-            self._rows_with[option] += round((own.share or 0) * counts[Mark.ANSWERED], 9)
-
-    def count(self, mark: Mark) -> int:
-        return self._counts[mark]
-
-    def first(self, mark: Mark) -> int | None:
-        return self._firsts.get(mark)
-
-    def mean_probabilities(self) -> list[float]:
-        return [total / (self.count(Mark.ANSWERED) or 1) for total in self._sums]
-
-    def model_shares(self) -> dict[str, shares.Share]:
-        answered = self.count(Mark.ANSWERED)
-        found = (shares.Share(rows / answered if answered else None) for rows in self._rows_with)
-        return dict(zip(self.names, found, strict=True))
+@contextmanager
+def _marked(folders: Sequence[Location]) -> Iterator[list[Location]]:
+    """A node may have a folder of the same name that is another. It lacks a file made just now."""
+    marks = [folder / f".jevify-{uuid4().hex}" for folder in folders]
+    try:
+        for mark in marks:
+            mark.write(b"")
+        yield marks
+    finally:
+        for mark in marks:
+            mark.delete()

@@ -4,18 +4,21 @@ import heapq
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from jevify.core import keys
 from jevify.core.errors import InputError
 from jevify.core.files import Warn
-from jevify.core.questions import Question
-from jevify.jobs.labelling.answers import Answers, Mark, NewColumn
-from jevify.jobs.labelling.gold import GoldReader, gold_name
-from jevify.jobs.labelling.scan import TableScan, digest_of
-from jevify.jobs.labelling.shown import ShownColumns
+from jevify.core.questions import Option
+from jevify.jobs.labelling.answers import Answers, Mark
+from jevify.jobs.labelling.plan import Plan
+from jevify.suites.answers import BY_NAME_FIRST, settle_answers
 from jevify.suites.layouts.columns import Columns, is_filled, value_at
+from jevify.suites.parsed_rows import ParsedRow
+from jevify.suites.settings import gold_name
+from jevify.tables.cells import text_of
 from jevify.tables.names import plain
 from jevify.tables.objects import read_rows
-from jevify.tables.opening import open_source
-from jevify.tables.source import Fields, TableSource, listed
+from jevify.tables.opening import open_file
+from jevify.tables.source import Fields, NewColumn, TableSource, listed
 from jevify.tables.table import Table
 from jevify.tables.writing import Output
 
@@ -32,29 +35,26 @@ def review_paths(out: Path) -> tuple[Path, Path]:
 def write_review(
     out: Path,
     count: int,
-    seed: int,
-    shown: ShownColumns,
-    scan: TableScan,
-    questions: Mapping[str, Question],
+    plan: Plan,
     answers: Mapping[str, Answers],
     added: Sequence[NewColumn],
     warn: Warn,
 ) -> list[Path]:
     """The sample shows no answers, which would sway whoever fills it in."""
     review, unsure = review_paths(out)
-    sample, keys = scan.draw(count, "review", seed), scan.keys()
-
-    asked = ".".join(map(_digest, questions.values()))
+    scan = plan.scan
+    sample, names = scan.draw(count, "review", plan.seed), scan.keys()
+    asked = ".".join(_digest(plan, id) for id in plan.questions)
 
     def sureness(place: int) -> float:
         return min(own.confidence(place) for own in answers.values())
 
-    answered = (p for p in keys if all(own.has(p, Mark.ANSWERED) for own in answers.values()))
+    answered = (p for p in names if all(own.has(p, Mark.ANSWERED) for own in answers.values()))
     least_sure = heapq.nsmallest(count, answered, key=sureness)
     wanted = {*sample, *least_sure}
     cells = {
-        place: {name: value_at(row.shown, name) for name in shown.names}
-        for place, (_, row) in enumerate(shown.table.rows())
+        place: {name: value_at(row.shown, name) for name in plan.roles.shown}
+        for place, (_, row) in enumerate(plan.table.rows())
         if place in wanted
     }
 
@@ -65,7 +65,7 @@ def write_review(
             else None
             for id, own in answers.items()
         }
-        return cells[place] | golds | {KEY: f"{_VERSION}:{keys[place]}:{len(keys)}:{asked}"}
+        return cells[place] | golds | {KEY: f"{_VERSION}:{names[place]}:{len(names)}:{asked}"}
 
     files = {
         review: list(map(to_fill, sample)),
@@ -81,14 +81,9 @@ def write_review(
     return list(files)
 
 
-def read_review(
-    path: Path,
-    scan: TableScan,
-    questions: Mapping[str, Question],
-    options: Mapping[str, Sequence[str]],
-    warn: Warn,
-) -> None:
+def read_review(path: Path, plan: Plan, warn: Warn) -> None:
     """Add a filled-in sample's golds to the scan's."""
+    scan, options = plan.scan, plan.options
     source = _open(path)
     find = Columns(source.find_columns(), {}).find
     columns = {id: column for id in options if (column := find(gold_name(id)))}
@@ -97,20 +92,24 @@ def read_review(
             f"{path} needs the columns {listed([KEY, *map(gold_name, options)])}. "
             "Give `gold` the sample that `review` wrote."
         )
-    readers = {id: GoldReader(column, options[id]) for id, column in columns.items()}
+    cells: dict[str, dict[int, ParsedRow]] = {id: {} for id in columns}
     places = {key: place for place, key in scan.keys().items()}
-    lost, filled, sizes, asked = 0, 0, set(), ""
+    lost, sizes, asked = 0, set(), ""
     for row in source.rows():
         version, key, size, asked = [*str(row.shown.get(key_column)).split(":"), "", "", ""][:4]
         if version != _VERSION:
             raise InputError(f"{source.where(row.number)}: its {KEY} has changed. Restore it.")
         sizes.add(size)
         lost += key not in places
-        for id, reader in readers.items():
-            if (gold := reader.read(source, row)) is not None and key in places:
-                scan.golds.setdefault(id, {})[places[key]] = gold
-                filled += 1
-    if asked and (others := [id for id in columns if _digest(questions[id]) not in asked]):
+        for id, column in columns.items():
+            if (text := text_of(row.shown.get(column)).strip()) and key in places:
+                offered = tuple(map(Option, options[id]))
+                cells[id][places[key]] = ParsedRow(row.number, options=offered, answer=text)
+    for id, own in cells.items():
+        settle_answers(list(own.values()), BY_NAME_FIRST, columns[id], source)
+        golds = {place: one.gold for place, one in own.items() if one.gold is not None}
+        scan.golds.setdefault(id, {}).update(golds)
+    if asked and (others := [id for id in columns if _digest(plan, id) not in asked]):
         warn(
             f"{path} was drawn for another question than {listed(others)} is now. Its golds hold "
             "only if that is a rewording: else draw again with `review`."
@@ -120,16 +119,16 @@ def read_review(
             f"The table has changed since {path} was drawn, and {lost:,} of its rows are gone. "
             "It says nothing of new rows, so the shares may be biased: draw again with `review`."
         )
-    elif not filled:
+    elif not any(cells.values()):
         warn(f"{path} has not been filled in. Write options in {listed([*columns.values()])}.")
 
 
-def _digest(question: Question) -> str:
-    return digest_of(question.instructions, sorted(question.names)).hex()[:6]
+def _digest(plan: Plan, id: str) -> str:
+    return keys.of_reviewed_question(plan.questions[id].text, plan.options[id])
 
 
 def _open(path: Path) -> TableSource:
-    return open_source(path, knows=lambda name: plain(name).endswith((plain(KEY), "gold")))
+    return open_file(path, None, lambda name: plain(name).endswith((plain(KEY), "gold")))
 
 
 def _is_blank(path: Path) -> bool:

@@ -1,97 +1,212 @@
-"""One pass over the table before anything is asked, so that a fault in it costs nothing."""
+"""A table's rows as items. They are never held: each pass reads them again.
 
-import hashlib
-import json
+The first pass, the scan, is made before anything is asked, so that a fault costs nothing.
+"""
+
 from array import array
 from collections import Counter
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
+from jevify.core import keys
 from jevify.core.errors import InputError
-from jevify.jobs.labelling.answers import Failure
-from jevify.jobs.labelling.gold import GoldReader
-from jevify.jobs.labelling.shown import ShownColumns, Subject
-from jevify.suites.items import hash_image
-from jevify.tables.source import TableRow, TableSource, listed
+from jevify.core.flags import flag
+from jevify.core.questions import Option, State
+from jevify.jobs.labelling.answers import NOT_ASKED, Failure
+from jevify.suites import Item
+from jevify.suites.layouts.columns import is_filled
+from jevify.suites.layouts.rows import NO_STATE, NO_VALUE, SAVE_AGAIN, RowParser
+from jevify.suites.parsed_file import Conventions, ParsedFile
+from jevify.suites.parsed_rows import ParsedRow
+from jevify.suites.selection import chosen_places
+from jevify.suites.settings import SuiteSettings
+from jevify.tables.source import Fields, TableRow, TableSource
 from jevify.tables.table import Table
 
+_EMPTY = Failure(f"{NOT_ASKED} the row has no text and no image.")
 
-class Digests:
-    """Of what a row is about. An image counts by its bytes, and its file is hashed once."""
 
-    def __init__(self) -> None:
-        self._hash_file = cache(hash_image)
+@dataclass(frozen=True)
+class RowReader:
+    """For the passes after the scan. An item's id is its row's place."""
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Digests, ()  # Another process hashes its own files.
+    parser: RowParser
+    conventions: Mapping[Path, Conventions]  # of each file
 
-    def of(self, subject: Subject) -> bytes:
-        images = [
-            self._hash_file(one) if isinstance(one, Path) else hash_image(one)
-            for one in subject.images
-        ]
-        return digest_of(subject.state, images, subject.pair)
+    def rows(self, table: Table) -> Iterator[list[Item] | Failure]:
+        for place, (source, row) in enumerate(table.rows()):
+            parsed = _parsed(partial(self._parse, source), row)
+            if isinstance(parsed, Failure):
+                yield parsed
+            else:
+                yield _unasked(parsed) or [one.as_item(str(place)) for one in parsed]
+
+    def _parse(self, source: TableSource, line: int, fields: Fields) -> list[ParsedRow]:
+        parsed = self.parser.parse(source, line, self.parser.cleaned(fields))
+        for one in parsed:
+            self.conventions[source.path].apply(one)
+            one.gold = None  # Only the scan can settle it.
+        return parsed
+
+
+@dataclass
+class FileScan:
+    """What one file holds, by each row's place in it."""
+
+    file: ParsedFile
+    # One row for each gold that is written, without its text. These are `file.rows`.
+    kinds: dict[object, ParsedRow] = field(default_factory=dict)
+    subjects: "array[int]" = field(default_factory=lambda: array("Q"))  # equal for equal rows
+    rows: int = 0
+    empty: int = 0
+    unasked: dict[int, Failure] = field(default_factory=dict)
+    stateless: list[int] = field(default_factory=list)  # which the file may yet turn out to allow
+    golds: dict[str, dict[int, ParsedRow]] = field(default_factory=dict)  # each is one of `kinds`
+    # For each question: one list of the rows' own options, or two if they differ; and the longest.
+    option_lists: dict[str, set[tuple[Option, ...]]] = field(default_factory=dict)
+    widths: Counter[str] = field(default_factory=Counter)
+    most_images: int = 0
+
+
+@dataclass(frozen=True)
+class Scanner:
+    """Unless `by_row`, a scan holds nothing for a row but its failure."""
+
+    parser: RowParser
+    settings: SuiteSettings
+    check: Callable[[TableSource, TableRow], None]
+    by_row: bool
+
+    def __call__(self, table: Table) -> list[FileScan]:
+        files = (ParsedFile(source, self.parser, self.settings) for source in table.sources)
+        scans = {file.source.path: FileScan(file) for file in files}
+        for source, row in table.rows():
+            self.check(source, row)
+            self._add(scans[source.path], row)
+        for scan in scans.values():
+            scan.file.rows = list(scan.kinds.values())
+        return list(scans.values())
+
+    def _add(self, scan: FileScan, row: TableRow) -> None:
+        place, parsed = scan.rows, _parsed(scan.file.parse, row)
+        scan.rows += 1
+        failure = parsed if isinstance(parsed, Failure) else _unasked(parsed)
+        if not isinstance(parsed, Failure) and (not failure or parsed[0].fault == NO_STATE):
+            for one in parsed:
+                self._note(scan, place, one)
+            if failure:
+                scan.stateless.append(place)
+        elif failure:
+            scan.empty += not failure.exit_code
+            if self.by_row or failure.exit_code:
+                scan.unasked[place] = failure
+        if self.by_row:
+            scan.subjects.append(0 if isinstance(parsed, Failure) else self._subject(parsed[0]))
+
+    def _note(self, scan: FileScan, place: int, row: ParsedRow) -> None:
+        id, roles = row.part or self.settings.ids[0], self.parser.roles
+        has_gold = row.answer is not None or row.gold is not None
+        gold = (row.answer, row.gold, row.options, row.labels) if has_gold else bool(row.options)
+        if (kind := (id, row.type, row.fault, gold)) not in scan.kinds:
+            scan.kinds[kind] = replace(row, state="", images=(), values=None)
+        if has_gold and (id in roles.declared or (roles.requests and roles.declared)):
+            scan.golds.setdefault(id, {})[place] = scan.kinds[kind]
+        scan.most_images = max(scan.most_images, len(row.images))
+        if not row.question and not row.fault:
+            scan.widths[id] = max(scan.widths[id], len(row.options))
+            if len(lists := scan.option_lists.setdefault(id, set())) < 2:
+                lists.add(row.options)
+
+    def _subject(self, row: ParsedRow) -> int:
+        roles, texts = self.parser.roles, []
+        if roles.question or roles.requests or roles.in_template:
+            texts.append(row.instructions)
+        if row.values is not None:
+            texts += [row.values.texts()[name] for name in row.pair]
+        elif roles.has_own_options or roles.question:
+            texts += [option.name for option in row.options]
+        state = State(row.state, row.images, row.values)
+        return int.from_bytes(keys.of_row(state, self.settings.constants, texts)[:8])
 
 
 class TableScan:
-    """Which rows can be asked, which repeat one another, and their golds."""
+    """Which rows can be asked, which repeat one another, and their golds. `files` are settled."""
 
     def __init__(
-        self,
-        table: Table,
-        shown: ShownColumns,
-        golds: Mapping[str, GoldReader],
-        check: Callable[[TableSource, TableRow], None],
+        self, files: Sequence[FileScan], conventions: Mapping[Path, Conventions], by_row: bool
     ) -> None:
-        self.digests = Digests()
+        self.rows = self.empty = 0
+        self.most_images = max((file.most_images for file in files), default=0)
+        self.subjects = array("Q")
         self.unasked: dict[int, Failure] = {}
-        self.golds: dict[str, dict[int, int]] = {id: {} for id in golds}
-        self.subjects = array("Q")  # equal for rows that are about the same
-        self.most_images: tuple[Path | bytes, ...] = ()
-        for place, (source, row) in enumerate(table.rows()):
-            check(source, row)
-            self.subjects.append(self._note(place, shown.subject(source, row)))
-            for id, reader in golds.items():
-                if place not in self.unasked and (gold := reader.read(source, row)) is not None:
-                    self.golds[id][place] = gold
-        self.rows = len(self.subjects)
-        self.askable = array("L", (at for at in range(self.rows) if at not in self.unasked))
-
-    def nothing_to_ask(self, shown: ShownColumns) -> InputError:
-        worst = max(self.unasked.values(), key=lambda one: one.exit_code, default=None)
-        return InputError(
-            f"{shown.table.name} has no row to ask about in {listed(shown.names)}. "
-            + (worst.message if worst and worst.exit_code else "Choose others with `columns`.")
+        self.golds: dict[str, dict[int, int]] = {}
+        self.starts: dict[Path, int] = {}  # the place of each file's first row
+        for file in files:
+            path, start = file.file.source.path, self.rows
+            self.starts[path] = start
+            stateless = () if conventions[path].may_lack_state else file.stateless
+            self.rows += file.rows
+            self.empty += file.empty + len(stateless)
+            self.subjects += file.subjects
+            self.unasked |= {start + place: why for place, why in file.unasked.items()}
+            self.unasked |= {start + place: _EMPTY for place in stateless if by_row}
+            for id, rows in file.golds.items():
+                found = {start + at: row.gold for at, row in rows.items() if row.gold is not None}
+                self.golds.setdefault(id, {}).update(found)
+        self.failed = sum(bool(why.exit_code) for why in self.unasked.values())
+        self.askable = array(
+            "L", (at for at in range(len(self.subjects)) if at not in self.unasked)
         )
+        self._forget_unasked_golds()
+
+    def limit_to(self, limit: int, seed: int | None) -> None:
+        chosen = {self.askable[at] for at in chosen_places(len(self.askable), limit, seed)}
+        left_out = Failure(f"{NOT_ASKED} the row is outside {flag('limit')}.")
+        self.unasked |= {place: left_out for place in self.askable if place not in chosen}
+        self.askable = array("L", sorted(chosen))
+        self._forget_unasked_golds()
 
     def keys(self) -> dict[int, str]:
         """A name for each askable row that survives sorting, and rows being added."""
         seen: Counter[int] = Counter()
-        keys = {}
+        names = {}
         for place in self.askable:
             seen[subject := self.subjects[place]] += 1
-            keys[place] = f"{subject:016x}.{seen[subject]}"
-        return keys
+            names[place] = f"{subject:016x}.{seen[subject]}"
+        return names
 
     def draw(self, count: int, purpose: str, seed: int) -> list[int]:
         """A random sample, in random order. After rows are added, most of it is drawn again."""
-        keys = self.keys()
-        return sorted(keys, key=lambda place: digest_of(purpose, seed, keys[place]))[:count]
+        names = self.keys()
+        return sorted(names, key=lambda at: keys.binary_digest(purpose, seed, names[at]))[:count]
 
-    def _note(self, place: int, subject: Subject | Failure) -> int:
-        if isinstance(subject, Subject):
-            try:
-                digest = self.digests.of(subject)
-            except InputError as error:
-                subject = Failure(f"Not asked: {error}", error.exit_code)
-            else:
-                self.most_images = max(self.most_images, subject.images, key=len)
-                return int.from_bytes(digest[:8])
-        self.unasked[place] = subject
-        return 0
+    def _forget_unasked_golds(self) -> None:
+        for id, golds in self.golds.items():
+            self.golds[id] = {at: gold for at, gold in golds.items() if at not in self.unasked}
 
 
-def digest_of(*parts: object) -> bytes:
-    """The store's keys are made of these, so a change here is a new version of its format."""
-    return hashlib.blake2b(json.dumps(parts).encode(), digest_size=16).digest()
+def _parsed(
+    parse: Callable[[int, Fields], list[ParsedRow]], row: TableRow
+) -> list[ParsedRow] | Failure:
+    """A row that cannot be read fails by itself, since the table is given back with it."""
+    if not row.shown:
+        is_header = any(map(is_filled, row.values.values()))
+        return Failure(f"{NOT_ASKED} the row repeats the header.") if is_header else _EMPTY
+    try:
+        parsed = parse(row.number, row.shown)
+        for image in parsed[0].images:
+            if isinstance(image, Path):
+                keys.of_picture(image)
+    except InputError as error:
+        return Failure(f"{NOT_ASKED} {error}", error.exit_code)
+    return parsed
+
+
+def _unasked(parsed: Sequence[ParsedRow]) -> Failure | None:
+    if not (fault := parsed[0].fault):
+        return None
+    if fault == NO_VALUE:
+        return Failure(f"{NOT_ASKED} a cell holds {NO_VALUE}. {SAVE_AGAIN}")
+    return _EMPTY if fault == NO_STATE else Failure(f"{NOT_ASKED} the row has {fault}.")

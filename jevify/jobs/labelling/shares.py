@@ -34,13 +34,13 @@ class _Fit(NamedTuple):
 
 def model_shares(answers: Answers) -> list[Share]:
     answered = answers.count(Mark.ANSWERED)
-    return [Share(fsum(own) / answered if answered else None) for own in _counted(answers)]
+    return [Share(rows / answered if answered else None) for rows in answers.rows_with_each()]
 
 
 def true_shares(answers: Answers, rows: int, golds: Mapping[int, int]) -> list[Share]:
     """`golds` are a random part of the `rows`. One that failed counts as no option."""
     fits = []
-    for option, counted in enumerate(_counted(answers)):
+    for option, counted in enumerate(answers.counted()):
         truths = [float(gold == option) for gold in golds.values()]
         # A model's probabilities may say more than its answers do, or less.
         fits.append(
@@ -68,15 +68,6 @@ def looks_chosen(answers: Answers, places: Sequence[int], golds: Mapping[int, in
         if abs(fmean(map(measure, golds)) - mean) > _SUSPICIOUS * error + 1e-9:
             return True
     return False
-
-
-def _counted(answers: Answers) -> list[Sequence[float]]:
-    """For each option, 1 in the rows that have it as their answer. A tie is split."""
-    counted = [array("f", [0.0]) * len(answers.option(0)) for _ in answers.names]
-    for place in answers.marked(Mark.ANSWERED):
-        for option in (top := answers.top(place)):
-            counted[option][place] = 1 / len(top)
-    return list(counted)
 
 
 def _fit(truths: Sequence[float], said: Sequence[float], said_by_all: float, rows: int) -> _Fit:

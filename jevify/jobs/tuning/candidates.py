@@ -1,10 +1,10 @@
 """The prompts that are worth trying on some rows."""
 
-import json
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
 
+from jevify.core import keys
 from jevify.jobs.tuning.splitting import Case
 from jevify.prompting.labels import MAX_WORD_OPTIONS, LabelRule, choose_labels
 from jevify.prompting.wording import RAW_PREFILL, Style
@@ -19,7 +19,7 @@ def rivals(session: Session, cases: Sequence[Case], think_tokens: int) -> list[S
     if cases[0].item.question.prompt or session.record.rung == "native":
         return []
     layouts: list[Layout] = [own.layout]
-    if any(case.item.state.strip() for case in cases):
+    if any(case.item.about.text.strip() for case in cases):
         layouts += ["state_first", "question_first"]
     prefills = [own.prefill]
     if all(proof.continues for proof in session.record.in_use.values()):
@@ -37,7 +37,7 @@ def faster_layout(session: Session, style: Style, cases: Sequence[Case]) -> Styl
     """The same prompt with the question first, where a cache would then hold it for every row."""
     shares_question = len({case.item.question for case in cases}) == 1
     is_text = not cases[0].item.question.prompt and all(
-        case.item.state.strip() and not case.item.images for case in cases
+        case.item.about.text.strip() and not case.item.images for case in cases
     )
     if session.record.cache and shares_question and is_text and style.layout == "state_first":
         return style.but(layout="question_first")
@@ -50,10 +50,8 @@ def as_tuned(style: Style) -> TunedPrompt:
 
 @lru_cache(maxsize=64)
 def describe(style: Style) -> str:
-    """A prompt's name, for people and for the journal."""
-    prefill = f"prefill {json.dumps(style.prefill)}" if style.prefill else "no prefill"
-    thinking = f", {style.think_tokens} tokens of thought" * bool(style.think_tokens)
-    return f"labels {style.labels}, {prefill}, {style.layout}{thinking}"
+    """A prompt's name for people, which is its name in the journal."""
+    return keys.of_rival_prompt(style)
 
 
 def _label_kinds(own: LabelRule, cases: Sequence[Case]) -> list[LabelRule]:

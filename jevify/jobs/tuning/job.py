@@ -1,84 +1,94 @@
 """The job: tune on labelled items, and save the fit beside the recipe's others."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
 from jevify.core import blocking
-from jevify.core.errors import JevifyError
-from jevify.core.progress import Progress
+from jevify.core.errors import InputError, JevifyError, blames_the_server
+from jevify.core.flags import flag
 from jevify.jobs.tuning.readings import Readings
 from jevify.jobs.tuning.result import TuningResult
 from jevify.jobs.tuning.tuner import TuneOptions, Tuner
+from jevify.pipeline.inputs import Inputs
+from jevify.pipeline.runner import Runner
 from jevify.pipeline.stores.manifests import make_manifest
-from jevify.pipeline.stores.tuning_journal import KeptReading, Key, readings_in
+from jevify.pipeline.stores.tuning_journal import TuningStore
 from jevify.recipe.schema import Recipe
 from jevify.recipe.storage import RecipeFile
 from jevify.recipe.tunings import Tunings, fit_for
 from jevify.runs.folder import resume
-from jevify.session import Session
 from jevify.suites import Item
+from jevify.suites.loading import ParsedSuite, SuiteSource
 
 
-def run_tuning(
-    session: Session,
-    items: Sequence[Item],
-    chosen: TuneOptions,
-    recipe: Path,
-    out: Path | None,
-    progress: Progress,
+def tune(suite: SuiteSource, inputs: Inputs, chosen: TuneOptions, out: Path | None) -> TuningResult:
+    """With `out`, the readings outlive the process."""
+    if inputs.is_nearest:
+        raise InputError(
+            f"No tuning applies with {flag('nearest')}, whose vote is fitted by itself. Drop it."
+        )
+    RecipeFile.read(inputs.recipe_path).require_writable()
+    whole, items = inputs.read_suite(ParsedSuite(suite, inputs.settings))
+    if len(items) < len(whole.items) and inputs.seed is None:
+        inputs.progress.warn(
+            f"{flag('limit')} takes the first rows. If they are sorted, add {flag('seed')} for a "
+            "fair sample."
+        )
+    with closing(inputs.runner_settings(tuned=False).open(inputs.progress)) as runner:
+        found = _fit(runner, items, chosen, out)
+    if found.saved:
+        # Read again, so that an edit or another fit made meanwhile is not lost.
+        file = RecipeFile.read(inputs.recipe_path)
+        tunings = file.parse().tuning or Tunings(version=2)
+        file.with_block("tuning", tunings.with_fit(found.tuning)).save(inputs.progress.warn)
+    found.notes.extend(_about_older_fits(inputs.recipe, items, found))
+    return replace(found, recipe=inputs.recipe_path, warnings=tuple(inputs.progress.warnings))
+
+
+def _fit(
+    runner: Runner, items: Sequence[Item], chosen: TuneOptions, out: Path | None
 ) -> TuningResult:
-    """`session` must be untuned. With `out`, the readings outlive the process."""
-    tuner = Tuner(session, items, chosen)
-    session.require(items)
-    journal = readings_in(out) if out else None
-    kept: dict[Key, KeptReading] = {}
-
-    def recall(entry: KeptReading) -> None:
-        kept[entry.key] = entry
-
-    def commit(held: list[KeptReading | None]) -> None:
-        entries = [entry for entry in held if entry]
-        if journal:
-            journal.append(entries)
-        kept.update((entry.key, entry) for entry in entries)
+    session, progress, store = runner.session, runner.progress, TuningStore(out)
+    tuner, most_images = Tuner(session, items, chosen), max(len(item.images) for item in items)
+    runner.require([items[0].question], most_images)
 
     async def work() -> TuningResult:
-        async with session, session.run(commit, images=any(i.images for i in items)) as run:
-            found = await tuner.run(Readings(session, run, kept, progress))
-        return replace(found, requests=run.requests, recipe=recipe)
+        # The server's failure says nothing about a row or a prompt, and must not choose one.
+        asking = runner.asking(store, images=bool(most_images), stops_at=blames_the_server)
+        async with asking as opened:
+            found = await tuner.run(Readings(runner, opened, store))
+        return replace(found, requests=runner.requests + session.watch.requests)
 
-    with (
-        resume(journal, make_manifest(session, items, "tune"), recall) if journal else nullcontext()
-    ):
+    with ExitStack() as stack:
+        if store.journal:
+            manifest = make_manifest(runner.planner, items, "tune")
+            stack.enter_context(
+                resume(store.journal, manifest, store.recall, same_model=session.same_model)
+            )
         least, most = tuner.cost
         unit = "rounds of sampling" if session.record.rung == "sampled" else "requests"
         progress.say(
-            f"Tuning takes {least:,}{f' to {most:,}' * (most > least)} {unit}, plus a few checks "
+            f"Tuning takes {least:,}{f' to {most:,}' if most > least else ''} {unit}, plus a few checks "
             f"and any second looks at a label. One eval takes {len(items):,}."
-            + f" {len(kept):,} are already done."
-            * bool(kept)
+            + (f" {len(store.readouts):,} are already done." if store.readouts else "")
         )
         try:
-            found = blocking.wait(work(), progress.say_interrupted)
+            return blocking.wait(work(), progress.say_interrupted)
         except (KeyboardInterrupt, JevifyError):
-            if kept:
-                goes_on = f"{len(kept):,} readings are kept; run it again to go on."
-                progress.say(f"Stopped. {goes_on if out else 'With `out`, tuning can be resumed.'}")
+            if store.readouts and out:
+                progress.say(
+                    f"Stopped. {len(store.readouts):,} readings are kept; run it again to go on."
+                )
+            elif store.readouts:
+                progress.say(f"Stopped. With {flag('out')}, tuning can be resumed.")
             raise
-    if found.saved:
-        # Read again, so that an edit or another fit made meanwhile is not lost.
-        file = RecipeFile.read(recipe)
-        tunings = file.parse().tuning or Tunings(version=2)
-        file.with_block("tuning", tunings.with_fit(found.tuning)).save(progress.warn)
-    found.notes.extend(_about_older_fits(session.recipe, items, found))
-    progress.warn(*session.unchecked_origins())
-    return replace(found, warnings=tuple(progress.warnings))
 
 
 def _about_older_fits(recipe: Recipe, items: Sequence[Item], found: TuningResult) -> Iterator[str]:
-    fits = recipe.tuning.fits if recipe.tuning else []
+    saved = recipe.tuning.fits if recipe.tuning else []
+    fits = [fit for fit in saved if fit.examples == found.tuning.examples]
     older = fit_for(items[0].question, fits)
     if older and not found.saved:
         effect = "is still applied" if recipe.is_current(older) else "is stale and not applied"

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist
 
-from jevify.core.errors import first_sentence
 from jevify.jobs.tuning.candidates import describe, faster_layout
 from jevify.jobs.tuning.readings import Readings
 from jevify.jobs.tuning.splitting import Case
@@ -104,7 +103,7 @@ class PromptRace:
         readings = self.readings
         for case in cases:
             if error := readings.failure(rival, case):
-                return f"item {case.item.id} failed: {first_sentence(error)}"
+                return f"item {case.item.id} failed: {error.cause}"
         mass = readings.label_mass(rival, cases)
         if mass < enough_mass(readings.label_mass(readings.session.setups.style, cases)):
             return f"the labels hold only {mass:.2g}"

@@ -60,7 +60,7 @@ class TuningResult:
     def to_json(self) -> dict[str, Any]:
         """As `jevify tune` prints it for programs."""
         fitted = self.tuning.model_dump(
-            mode="json", exclude={"identity", "canaries", "rows", "date"}
+            mode="json", exclude={"identity", "canaries", "examples", "rows", "date"}
         )
         if fitted["threshold"]:
             fitted["threshold"] |= {"confidence": CONFIDENCE, "assumes": ASSUMPTION}

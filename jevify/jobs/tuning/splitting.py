@@ -35,7 +35,7 @@ def split(items: Sequence[Item], max_error: float | None) -> Split:
     labelled = [(item, item.gold) for item in items if item.gold is not None]
     to_judge = max(FEWEST_TO_JUDGE, fewest_rows(max_error) if max_error else 0)
     needed = FEWEST_TO_FIT + to_judge
-    units = _units(labelled, _subject)
+    units = _units(labelled, lambda item: item.subject)
     if len(units) < needed:
         # Many questions about a few states: the question is what varies from row to row.
         units = _units(labelled, _whole_row)
@@ -61,12 +61,8 @@ def _units(
     return sorted(units.values(), key=lambda unit: _lot(f"unit {unit[0][0].id}"))
 
 
-def _subject(item: Item) -> object:
-    return (item.state, item.images) if item.state or item.images else item.question
-
-
 def _whole_row(item: Item) -> object:
-    return item.state, item.images, item.question
+    return item.subject, item.question
 
 
 def _lot(text: str) -> bytes:

@@ -6,6 +6,7 @@ from datetime import date
 from typing import NamedTuple, TypeVar
 
 from jevify.core.errors import InputError
+from jevify.core.keys import short_digest
 from jevify.jobs.tuning import candidates, judging
 from jevify.jobs.tuning.prompt_race import ROUNDS, PromptRace
 from jevify.jobs.tuning.readings import Readings
@@ -16,7 +17,6 @@ from jevify.jobs.tuning.threshold import Verdict, find_threshold
 from jevify.jobs.tuning.validation import UNTUNED, Validator
 from jevify.prompting.rotations import shifts
 from jevify.prompting.wording import Style
-from jevify.recipe.schema import digest
 from jevify.recipe.tunings import MOST_FIXED, Threshold, Tuning, scopes_of
 from jevify.session import Session
 from jevify.suites import Item
@@ -98,8 +98,9 @@ class Tuner:
         return TuningResult(
             tuning=tuning.but(
                 applies_to=scopes_of(self._questions),
-                identity=digest(session.recipe.identity()),
+                identity=short_digest(session.recipe.identity()),
                 canaries=session.record.canaries,
+                examples=session.setups.examples,
                 prompt=None if style == session.setups.style else candidates.as_tuned(style),
                 threshold=self._threshold(tuned, tuning, fitting, answered),
                 rows=len(fitting),
@@ -147,8 +148,7 @@ class Tuner:
             if error := readings.failure(style, case, rotations):
                 count = f"{failed} of {len(cases)} rows failed"
                 if failed > _MOST_FAILED * len(cases):
-                    error.args = (f"{count}, too many to tune. Item {case.item.id}: {error}",)
-                    raise error
+                    raise error.within(f"{count}, too many to tune. Item {case.item.id}:")
                 self._notes.append(f"{count} and are left out. Item {case.item.id}: {error}")
                 break
         self._failed += failed
@@ -184,7 +184,7 @@ class Tuner:
             answered=cut.answered,
             wrong=cut.wrong,
             types=sorted({case.item.question.type for case in rows}),
-            questions=_if_few({question.instructions.strip() for question in asked}),
+            questions=_if_few({question.text.strip() for question in asked}),
             option_lists=list(map(list, lists)),
             descriptions=list(map(list, descriptions)),
         )

@@ -171,7 +171,7 @@ def shared_options(cases: Sequence[Case]) -> tuple[str, ...] | None:
 
 
 def shared_instructions(cases: Sequence[Case]) -> str | None:
-    first, *others = {case.item.question.instructions.strip() for case in cases}
+    first, *others = {case.item.question.text.strip() for case in cases}
     return None if others else first
 
 

@@ -12,9 +12,10 @@ from uuid import UUID, uuid4
 
 from jevify.core.display import shorten
 from jevify.core.errors import InputError, JevifyError, ServerError
+from jevify.core.flags import is_command_line, on_command_line
 from jevify.core.progress import Progress
 from jevify.pipeline.cluster.nodes import own_version, require_version
-from jevify.pipeline.settings import SessionSettings
+from jevify.pipeline.inputs import RunnerSettings
 
 Given = TypeVar("Given")
 Part = TypeVar("Part")
@@ -31,7 +32,32 @@ class PoolSize(NamedTuple):
     gpus: int = 0
 
 
-def pool_size(settings: SessionSettings | None, actors: int | None, parts: int) -> PoolSize:
+class _Driver(NamedTuple):
+    """What a worker must share with the process that started the job."""
+
+    version: str
+    is_command_line: bool
+
+    @classmethod
+    def this(cls) -> "_Driver":
+        return cls(own_version(), is_command_line())
+
+    @contextmanager
+    def imitated(self) -> Iterator[None]:
+        with on_command_line(self.is_command_line):
+            require_version(self.version)
+            yield
+
+    def run(self, work: Callable[[Any], Any], item: Any) -> Any:
+        """A failure travels as a value, so that it keeps its kind and Ray prints no traceback."""
+        try:
+            with self.imitated():
+                return work(item)
+        except JevifyError as error:
+            return error
+
+
+def pool_size(settings: RunnerSettings | None, actors: int | None, parts: int) -> PoolSize:
     """With no `settings`, for work that asks no model."""
     import ray
 
@@ -64,7 +90,8 @@ def pool_size(settings: SessionSettings | None, actors: int | None, parts: int) 
 def each_in_a_task(work: Callable[[Given], Result], items: Sequence[Given]) -> list[Result]:
     import ray
 
-    task = ray.remote(lambda item: _or_failure(work, item))
+    driver = _Driver.this()
+    task = ray.remote(lambda item: driver.run(work, item))
     with _as_our_errors():
         return [_raised(ray.get(one)) for one in [task.remote(item) for item in items]]
 
@@ -75,9 +102,12 @@ def stored_by_tasks(
     """For each item, references to what `work` yields. It stays on the nodes until `fetch`ed."""
     import ray
 
+    driver = _Driver.this()
+
     def yielded(item: Given) -> Iterator[Any]:
         try:
-            yield from work(item)
+            with driver.imitated():
+                yield from work(item)
         except JevifyError as error:
             yield error
 
@@ -115,14 +145,14 @@ def spread(
         dataset.context.target_max_block_size = 1
         dataset.context.enable_progress_bars = False
         dataset = dataset.map_batches(
-            partial(_read, own_version(), read),
+            partial(_read, _Driver.this(), read),
             batch_size=1,
             batch_format="pyarrow",
             num_cpus=0,  # The actors may hold every CPU.
             compute=ray.data.TaskPoolStrategy(size=size.actors),
         ).map_batches(
             _Actor,
-            fn_constructor_args=[own_version(), open_worker, _Tries.beside_the_driver()],
+            fn_constructor_args=[_Driver.this(), open_worker, _Tries.beside_the_driver()],
             compute=ray.data.ActorPoolStrategy(size=size.actors, max_tasks_in_flight_per_actor=1),
             num_cpus=size.cpus,
             num_gpus=size.gpus,
@@ -138,11 +168,11 @@ def spread(
                 yield _raised(result)
 
 
-def _read(version: str, read: Callable[[Any], Iterable[Any]], batch: Any) -> Iterator[Any]:
+def _read(driver: _Driver, read: Callable[[Any], Iterable[Any]], batch: Any) -> Iterator[Any]:
     try:
-        require_version(version)
-        for source in _unpacked(batch):
-            yield from (_packed((uuid4(), part)) for part in read(source))
+        with driver.imitated():
+            for source in _unpacked(batch):
+                yield from (_packed((uuid4(), part)) for part in read(source))
     except JevifyError as error:
         yield _packed((uuid4(), error))
 
@@ -172,30 +202,19 @@ class _Tries:
 
 
 class _Actor:
-    """A failure travels as a value, so that it keeps its kind and Ray prints no traceback."""
-
     def __init__(
-        self, version: str, open_worker: Callable[[Progress], Callable[[Any], Any]], tries: Any
+        self, driver: _Driver, open_worker: Callable[[Progress], Callable[[Any], Any]], tries: Any
     ) -> None:
-        self._progress, self._tries = Progress(), tries
-        self._work = _or_failure(require_version, version) or _or_failure(
-            open_worker, self._progress
-        )
+        self._driver, self._progress, self._tries = driver, Progress(), tries
+        self._work = driver.run(open_worker, self._progress)
 
     def __call__(self, batch: Any) -> Any:
         ((part_id, part),) = _unpacked(batch)
-        refusal = _or_failure(fetch, self._tries.refusal.remote(part_id))
+        refusal = self._driver.run(fetch, self._tries.refusal.remote(part_id))
         failures = [one for one in (part, self._work, refusal) if isinstance(one, JevifyError)]
-        result = failures[0] if failures else _or_failure(self._work, part)
+        result = failures[0] if failures else self._driver.run(self._work, part)
         warned, self._progress.warnings = self._progress.warnings, []
         return _packed((result, warned))
-
-
-def _or_failure(work: Callable[[Any], Any], item: Any) -> Any:
-    try:
-        return work(item)
-    except JevifyError as error:
-        return error
 
 
 def _raised(result: Any) -> Any:

@@ -10,10 +10,10 @@ from itertools import accumulate, chain, groupby
 from pathlib import Path
 from typing import Any, cast
 
-from jevify.core.questions import Option, Question
+from jevify.core.questions import Option
 from jevify.pipeline.cluster.pool import each_in_a_task, fetch, stored_by_tasks
 from jevify.suites import Item, Suite
-from jevify.suites.building import SuiteBuilder, as_item
+from jevify.suites.building import SuiteBuilder
 from jevify.suites.parsed_file import ParsedFile
 from jevify.suites.selection import RemoteItems
 from jevify.suites.settings import SuiteSettings
@@ -31,12 +31,11 @@ class _Block:
     places: Sequence[int]
     ids: Sequence[str]
     file: str
-    prompt: Question | None
 
     def items(self) -> Iterator[Item]:
         rows = fetch(self.rows)
         for place, id in zip(self.places, self.ids, strict=True):
-            yield as_item(rows[place], id, self.file, self.prompt)
+            yield rows[place].as_item(id, self.file)
 
     def take(self, wanted: Sequence[int]) -> "_Block":
         if len(wanted) == len(self.ids) and wanted == sorted(wanted):
@@ -69,23 +68,34 @@ class StoredItems(RemoteItems):
         )
 
 
-def read_on_ray(named: Mapping[Location, Path], settings: SuiteSettings) -> Suite:
-    """As `load_suite` would read the files under these names, but with `StoredItems`."""
-    files = list(named)
-    answers = sum(each_in_a_task(partial(_class_answers, settings), files), Counter[str]())
-    builder = SuiteBuilder(settings, list(named.values()), answers)
-    summaries, blocks = [], []
-    tasks = stored_by_tasks(partial(_summary_and_rows, settings, builder.classes), files)
-    for path, stored in zip(named.values(), tasks, strict=True):
-        summary = fetch(next(stored))
-        summaries.append(summary := replace(summary, source=replace(summary.source, path=path)))
-        name = builder.file_name(summary)
-        for reference in stored:
-            rows = fetch(reference)
-            places = array("H", (place for place, row in enumerate(rows) if not row.fault))
-            ids = [item.id for item in builder.items(rows, summary)]
-            blocks.append(_Block(reference, places, ids, name, settings.prompt))
-    return builder.suite(summaries, cast(tuple[Item, ...], StoredItems(blocks)))
+class SuiteOnRay:
+    """As a `ParsedSuite` of the files under these names, but one that builds `StoredItems`."""
+
+    def __init__(
+        self, named: Mapping[Location, Path], settings: SuiteSettings, left_out: Sequence[str]
+    ) -> None:
+        self._named, self._settings, self._left_out = named, settings, left_out
+        each = each_in_a_task(partial(_class_answers, settings), list(named))
+        self.answers = sum(each, Counter[str]())
+
+    def build(self, answers: Counter[str]) -> Suite:
+        paths = list(self._named.values())
+        builder, summaries, blocks = SuiteBuilder(self._settings, paths, answers), [], []
+        work = partial(_summary_and_rows, self._settings, builder.classes)
+        for path, stored in zip(paths, stored_by_tasks(work, list(self._named)), strict=True):
+            summary = fetch(next(stored))
+            summaries.append(summary := replace(summary, source=replace(summary.source, path=path)))
+            for reference in stored:
+                rows = fetch(reference)
+                places = array("H", (place for place, row in enumerate(rows) if not row.fault))
+                ids = [item.id for item in builder.items(rows, summary)]
+                blocks.append(_Block(reference, places, ids, builder.file_name(summary)))
+        suite = builder.suite(summaries, cast(tuple[Item, ...], StoredItems(blocks)))
+        warnings, omissions = (
+            (*self._left_out, *suite.warnings),
+            (*self._left_out, *suite.omissions),
+        )
+        return replace(suite, warnings=warnings, omissions=omissions)
 
 
 def _parsed(settings: SuiteSettings, file: Location) -> ParsedFile:
@@ -93,7 +103,7 @@ def _parsed(settings: SuiteSettings, file: Location) -> ParsedFile:
 
 
 def _class_answers(settings: SuiteSettings, file: Location) -> Counter[str]:
-    return Counter(_parsed(settings, file).class_answers())
+    return _parsed(settings, file).class_answers
 
 
 def _summary_and_rows(

@@ -1,18 +1,20 @@
-"""What was read, kept in SQLite by what was asked and of which model. It holds no row's text."""
+"""`label`'s store: readouts in SQLite, by model and by what was asked. It holds no row's text."""
 
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
-from jevify.core.errors import InputError
-from jevify.core.files import os_reason
-from jevify.jobs.labelling.answers import Failure
+from jevify.core.errors import InputError, JevifyError
+from jevify.core.files import Warn, os_reason
+from jevify.pipeline.planning import PlannedItem, Reply
+from jevify.pipeline.runner import FAILED_BEFORE
+from jevify.reading.adjusting import Readout
 from jevify.reading.estimate import Estimate
-from jevify.recipe.schema import Recipe
+from jevify.recipe.weights import flattened, too_noisy_to_tell
+from jevify.session import Session
 
 VERSION = 1
 
@@ -31,20 +33,20 @@ COMMIT;
 _SECONDS_OF_PATIENCE = 60  # with another run that is writing to it
 
 
-class StoredReading(NamedTuple):
-    """One order of one question's options, before any tuning."""
+class ReadingStore:
+    """The session's model's part of a file. With no path, it lasts as long as this process."""
 
-    estimate: Estimate
-    by_letters: bool
-    label_mass: float | None
-
-
-class Store:
-    """With no path, it lasts as long as this process."""
-
-    def __init__(self, path: Path | None, *, read_only: bool = False) -> None:
-        self._path = path
-        self._read_only = read_only
+    def __init__(
+        self,
+        path: Path | None,
+        session: Session,
+        warn: Warn,
+        *,
+        read_only: bool = False,
+        name: object = None,
+    ) -> None:
+        """`name` is what messages call it, if that is not its path."""
+        self._name = name or path
         is_on_disk = path is not None and (os.path.exists(path) or not read_only)  # noqa: PTH110
         with self._guarded():
             if path and is_on_disk:
@@ -55,6 +57,7 @@ class Store:
             )
         try:
             self._check_format()
+            self._model = self._find_model(session, warn, read_only)
         except InputError:
             self.close()
             raise
@@ -62,42 +65,59 @@ class Store:
     def close(self) -> None:
         self._db.close()
 
-    def model(self, recipe: Recipe) -> int:
-        """The number for these settings and weights, whatever their address and tuning."""
-        identity, record = json.dumps(recipe.identity(), sort_keys=True), recipe.proven()
-        with self._guarded(), self._db:
-            alike = "SELECT id, canaries FROM models WHERE identity = ? ORDER BY id DESC"
-            for id, canaries in self._db.execute(alike, [identity]).fetchall():
-                if record.has_the_weights_of(json.loads(canaries)):
-                    return int(id)
-            if self._read_only:
-                return 0
-            added = "INSERT INTO models VALUES (NULL, ?, ?)"
-            return self._db.execute(added, [identity, json.dumps(record.canaries)]).lastrowid or 0
-
-    def find(self, model: int, keys: Iterable[bytes]) -> dict[bytes, StoredReading | Failure]:
+    def find(self, batch: Sequence[PlannedItem]) -> dict[bytes, Reply]:
         query, found = "SELECT reading FROM readings WHERE model = ? AND asked = ?", {}
         with self._guarded(), self._db:
             self._db.execute("BEGIN")  # One lock for all, not one each.
-            for key in keys:
-                if row := self._db.execute(query, (model, key)).fetchone():
+            for key in {request.key for one in batch for request in one.requests.values()}:
+                if row := self._db.execute(query, (self._model, key)).fetchone():
                     found[key] = _decoded(row[0])
         return found
 
-    def keep(self, model: int, entries: Iterable[tuple[bytes, StoredReading | Failure]]) -> None:
+    def keep(self, verified: Sequence[PlannedItem]) -> None:
         """All of them or none. A failure never replaces what another run has read meanwhile."""
         upsert = (
             "INSERT INTO readings VALUES (?, ?, ?) ON CONFLICT (model, asked) DO UPDATE "
             """SET reading = excluded.reading WHERE reading LIKE '{"failed"%'"""
         )
+        replies = {key: reply for planned in verified for key, reply in planned.replies.items()}
+        rows = ((self._model, key, _encoded(reply.outcome)) for key, reply in replies.items())
         with self._guarded(), self._db:
-            self._db.executemany(upsert, ((model, key, _encoded(one)) for key, one in entries))
+            self._db.executemany(upsert, rows)
 
     def digest_of_output(self, name: str) -> str | None:
-        """Of the file of this name, as it was last written."""
+        """Of the file of this name, if a release that noted its outputs here wrote it."""
         with self._guarded():
             query = "SELECT digest FROM outputs WHERE name = ?"
             return next((row[0] for row in self._db.execute(query, [os.fsencode(name)])), None)
+
+    def _find_model(self, session: Session, warn: Warn, read_only: bool) -> int:
+        """The number for these settings and weights, whatever their address and tuning."""
+        identity = json.dumps(session.recipe.identity(), sort_keys=True)
+        canaries, likeness = json.dumps(session.record.canaries), {}
+        with self._guarded(), self._db:
+            alike = "SELECT id, canaries FROM models WHERE identity = ? ORDER BY id"
+            for id, theirs in self._db.execute(alike, [identity]).fetchall():
+                likeness[session.record.weights.compare(flattened(json.loads(theirs)))] = int(id)
+            if "unknown" in likeness and session.same_model:
+                if not read_only:
+                    self._merge(likeness["unknown"], likeness.get("same"), canaries)
+                return likeness["unknown"]
+            if "same" in likeness:
+                return likeness["same"]
+            if "unknown" in likeness:
+                warn(f"Answers from an earlier probe are not reused. {too_noisy_to_tell()}")
+            if read_only:
+                return 0
+            added = "INSERT INTO models VALUES (NULL, ?, ?)"
+            return self._db.execute(added, [identity, canaries]).lastrowid or 0
+
+    def _merge(self, earlier: int, present: int | None, canaries: str) -> None:
+        """The user's word that two probes saw one model holds for later runs too."""
+        moved = "UPDATE OR REPLACE readings SET model = ? WHERE model = ?"
+        self._db.execute(moved, [earlier, present])
+        self._db.execute("DELETE FROM models WHERE id = ?", [present])
+        self._db.execute("UPDATE models SET canaries = ? WHERE id = ?", [canaries, earlier])
 
     def _check_format(self) -> None:
         with self._guarded():
@@ -108,10 +128,10 @@ class Store:
             if not pages:
                 self._db.executescript(_SCHEMA)
             elif application != _APPLICATION:
-                raise InputError(f"{self._path} is another program's. Choose another `store`.")
+                raise InputError(f"{self._name} is another program's. Choose another `store`.")
             elif version > VERSION:
                 raise InputError(
-                    f"{self._path} is in format version {version}, and this jevify reads version "
+                    f"{self._name} is in format version {version}, and this jevify reads version "
                     f"{VERSION}. Upgrade jevify."
                 )
 
@@ -121,30 +141,30 @@ class Store:
             yield
         except (sqlite3.OperationalError, OSError) as error:
             raise InputError(
-                f"{self._path} cannot be written: {os_reason(error)}. What it holds is kept: "
+                f"{self._name} cannot be written: {os_reason(error)}. What it holds is kept: "
                 "make room or choose another `store`, then run the same job again."
             ) from None
         except (sqlite3.DatabaseError, ValueError, KeyError, TypeError) as error:
             raise InputError(
-                f"{self._path} is damaged, or holds no answers ({error}). Choose another `store`, "
+                f"{self._name} is damaged, or holds no answers ({error}). Choose another `store`, "
                 "or delete it to ask everything again."
             ) from None
 
 
-def _encoded(entry: StoredReading | Failure) -> str:
-    if isinstance(entry, Failure):
+def _encoded(outcome: Readout | JevifyError) -> str:
+    if isinstance(outcome, JevifyError):
         # A server's words may quote the row, and the next run gets its own.
-        return json.dumps({"failed": entry.exit_code})
-    values, low, high = entry.estimate.probabilities, entry.estimate.low, entry.estimate.high
-    data = {"p": values, "letters": entry.by_letters, "mass": entry.label_mass}
+        return json.dumps({"failed": outcome.exit_code})
+    values, low, high = outcome.estimate.probabilities, outcome.estimate.low, outcome.estimate.high
+    data = {"p": values, "letters": outcome.labels == "letters", "mass": outcome.label_mass}
     bounds = {} if low == high == values else {"low": low, "high": high}
     return json.dumps(data | bounds, separators=(",", ":"))
 
 
-def _decoded(text: str) -> StoredReading | Failure:
+def _decoded(text: str) -> Reply:
     data = json.loads(text)
     if "failed" in data:
-        return Failure("", data["failed"])
+        return FAILED_BEFORE
     values = tuple(data["p"])
     estimate = Estimate(values, tuple(data.get("low", values)), tuple(data.get("high", values)))
-    return StoredReading(estimate, data["letters"], data["mass"])
+    return Reply(Readout(estimate, "letters" if data["letters"] else "words", data["mass"]))

@@ -74,7 +74,12 @@ def _cards(run: Run, figures: Metrics) -> Iterator[Markup]:
         yield breakdowns.classes_card(figures)
     elif figures.scored:
         yield breakdowns.positions_card(figures)
-    for kind, slices in (("file", figures.by_file), ("group", figures.by_group)):
+    kinds = {
+        "question": figures.question_slices,
+        "file": figures.by_file,
+        "group": figures.by_group,
+    }
+    for kind, slices in kinds.items():
         if len(slices) > 1:
             yield breakdowns.slices_card(kind, slices)
     if figures.failed:

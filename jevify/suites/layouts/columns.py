@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jevify.core.errors import InputError
-from jevify.suites.settings import columns_keyword
+from jevify.suites.settings import column_flag
+from jevify.tables.cells import text_of
 from jevify.tables.names import plain
 from jevify.tables.source import Fields, listed
 
@@ -48,7 +49,7 @@ class Columns:
             if len(matches) > 1:
                 raise InputError(
                     f"the columns {listed(matches)} could each be the {field}. "
-                    f"Spell them alike, or choose with {columns_keyword(field)}."
+                    f"Spell them alike, or choose with {column_flag(field)}."
                 )
             if matches:
                 self._taken.update(matches)
@@ -71,7 +72,7 @@ class Columns:
         if column := self.find_nested(name):
             return column
         raise InputError(
-            f"{columns_keyword(field, name)} names no column. Choose from {listed(self.names)}."
+            f"{column_flag(field, name)} names no column. Choose from {listed(self.names)}."
         )
 
 
@@ -91,3 +92,13 @@ def value_at(fields: Fields, column: str | None) -> Any:
     if isinstance(nested, list):
         nested = {str(at): entry for at, entry in enumerate(nested)}
     return value_at(nested, inner) if isinstance(nested, dict) else None
+
+
+def paragraphs_of(fields: Fields, columns: list[str]) -> str:
+    """Several columns as one text, a paragraph each."""
+    paragraphs: list[str] = []
+    for column in columns:
+        value = value_at(fields, column)
+        is_split = isinstance(value, list) and plain(column).endswith("contexts")
+        paragraphs += map(text_of, value) if is_split else [text_of(value)]
+    return "\n\n".join(filter(None, paragraphs))

@@ -1,7 +1,6 @@
 """Options that are written out for a reader: with their own letters, or inside the question."""
 
 import re
-from collections.abc import Sequence
 from string import ascii_uppercase
 
 from jevify.suites.parsed_rows import ParsedRow, shared_option
@@ -22,23 +21,19 @@ def split_question(row: ParsedRow) -> None:
         row.options = tuple(shared_option(text, "") for text in texts)
 
 
-def remove_letters(rows: Sequence[ParsedRow]) -> None:
-    """Only where most rows have them: in a single row, `A. thaliana, B. subtilis` are names."""
-    lettered = [(row, texts) for row in rows if (texts := _without_letters(row))]
-    if 2 * len(lettered) <= sum(bool(row.options) for row in rows):
+def remove_letters(row: ParsedRow) -> None:
+    if not (texts := without_letters(row)):
         return
-    for row, texts in lettered:
-        names = [option.name for option in row.options]
-        if row.answer in names:
-            row.gold, row.answer = names.index(row.answer), None
-        row.labels = row.labels or tuple(ascii_uppercase[: len(texts)])
-        row.options = tuple(
-            shared_option(text, option.description)
-            for text, option in zip(texts, row.options, strict=True)
-        )
+    names = [option.name for option in row.options]
+    if row.answer in names:
+        row.gold, row.answer = names.index(row.answer), None
+    row.labels = row.labels or tuple(ascii_uppercase[: len(texts)])
+    pairs = zip(texts, row.options, strict=True)
+    row.options = tuple(shared_option(text, option.description) for text, option in pairs)
 
 
-def _without_letters(row: ParsedRow) -> list[str]:
+def without_letters(row: ParsedRow) -> list[str]:
+    """The options' texts, if each begins with its own letter."""
     texts = []
     for letter, option in zip(ascii_uppercase, row.options, strict=False):
         match = _LETTERED.fullmatch(option.name)

@@ -68,9 +68,9 @@ def _read_objects(row: ParsedRow, entries: list[Fields]) -> None:
     labels = [entry["label"] for entry in entries if "label" in entry]
     _set_options(row, [entry[key] for entry in entries], labels)
     read_descriptions(row, [entry.get("description") for entry in entries])
-    for flag in _FLAG_KEYS:
-        if any(flag in entry for entry in entries):
-            _set_gold(row, [entry.get(flag) or 0 for entry in entries])
+    for mark in _FLAG_KEYS:
+        if any(mark in entry for entry in entries):
+            _set_gold(row, [entry.get(mark) or 0 for entry in entries])
 
 
 def _read_map(row: ParsedRow, value: Fields, column: str) -> None:
@@ -128,8 +128,8 @@ def _set_gold(row: ParsedRow, scores: Sequence[Any]) -> None:
 
 
 def _score(text: str) -> float:
-    if (flag := truth(text)) is not None:
-        return flag
+    if (is_right := truth(text)) is not None:
+        return is_right
     try:
         return float(text)
     except ValueError:

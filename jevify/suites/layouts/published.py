@@ -1,8 +1,9 @@
 """What is true of a published data set, and cannot be told from its columns or a few rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
+from jevify.core.questions import Question
 from jevify.suites.answers import Reading
 from jevify.suites.settings import SuiteSettings
 from jevify.tables.names import plain
@@ -29,14 +30,13 @@ class Published:
         """The user's own words win."""
         if settings.prompt:
             return settings
-        unasked = not (settings.question or settings.template or "question" in settings.columns)
         own = {part: at for part, at in self.columns.items() if at.split(".")[0] in columns}
-        return replace(
-            settings,
-            columns={**own, **settings.columns},
-            options=settings.options or self.options,
-            question=self.question if unasked else settings.question,
-        )
+        settings = settings.but(columns={**own, **settings.columns})
+        if not (settings.is_asked or settings.template or "question" in settings.columns):
+            settings = settings.but(wording=self.question)
+        if self.options and settings.guesses and not (settings.options or settings.questions):
+            settings = settings.but(options=Question.choice("", self.options))
+        return settings
 
 
 _DECISIONS = ("yes", "no", "maybe")

@@ -1,16 +1,20 @@
-"""Which column plays which part, decided once for a file."""
+"""Which column plays which part, decided once for a table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from jevify.core.custom_prompt import no_value
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 from jevify.suites.answers import FIELD_OF, Reading
 from jevify.suites.layouts.columns import Columns
 from jevify.suites.layouts.pictures import is_picture
 from jevify.suites.layouts.published import Published
-from jevify.suites.settings import SuiteSettings
+from jevify.suites.settings import ANSWER_FIELDS, SuiteSettings, column_flag, gold_name
 from jevify.tables import names
-from jevify.tables.source import Fields, listed
+from jevify.tables.source import Fields, listed, quoted
+
+SUBJECT = "subject"  # a prompt's name that, without such a column, stands for the file's name
 
 _GOLD_OF_REQUESTS = ("gold", "answers", "expected", "labels", "answer", "label")
 _ROW_NUMBERS = ("index", "unnamed0", "indexlevel0")
@@ -30,14 +34,36 @@ class ColumnRoles:
     options: str | None = None
     option_columns: dict[str, str] = field(default_factory=dict)
     descriptions: str | None = None
-    answer: str | None = None
+    answers: dict[str, str] = field(default_factory=dict)  # by the question's id
+    declared: set[str] = field(default_factory=set)  # the ids whose column is said to hold golds
     reading: Reading | None = None
     state: list[str] = field(default_factory=list)
     images: list[str] = field(default_factory=list)
     has_own_options: bool = False
     values: dict[str, str] = field(default_factory=dict)  # for the names of a prompt
+    pair_columns: tuple[str, ...] = ()  # two that are judged, in both orders
     in_template: list[str] = field(default_factory=list)
     idle: set[str] = field(default_factory=set)  # have a part's name, but no effect
+
+    @property
+    def answer(self) -> str | None:
+        """The column of golds, where there is one question."""
+        return next(iter(self.answers.values()), None)
+
+    @property
+    def pair(self) -> tuple[str, ...]:
+        """The pair's columns, or the names that a prompt has for them."""
+        if not (self.pair_columns and self.values):
+            return self.pair_columns
+        name_of = {column: name for name, column in self.values.items()}
+        return tuple(name_of[column] for column in self.pair_columns)
+
+    @property
+    def shown(self) -> list[str]:
+        """The columns that the model sees."""
+        columns = [*self.state, self.question, self.requests, *self.values.values()]
+        columns += [*self.in_template, self.options, *self.option_columns, *self.images]
+        return [name for name in dict.fromkeys(columns) if name and name not in self.idle]
 
     def uses(self) -> dict[str, str]:
         """What each column is used as."""
@@ -69,60 +95,120 @@ class ColumnRoles:
             "prompt": list(self.values.values()),
             "images": self.images,
             "group": [self.group],
-            "answer": [self.answer],
+            "answer": list(self.answers.values()),
         }
 
 
 def find_roles(samples: Fields, published: Published, settings: SuiteSettings) -> ColumnRoles:
-    """Plan a file from its columns, each with its first value, or None where it has none."""
+    """From a table's columns, each with its first value, or None where it has none."""
     columns = Columns(list(samples), settings.columns)
     roles = ColumnRoles(columns, published)
     roles.id, roles.group = columns.take_one("id", names.ID), columns.take_one("group", ["group"])
     roles.images = columns.take("images", names.IMAGES)
     if "images" not in settings.columns:
         roles.images = roles.images or names.numbered_images(columns.free())
-        roles.images = roles.images or [
-            name for name in columns.free() if is_picture(samples[name])
-        ]
+        roles.images = roles.images or [one for one in columns.free() if is_picture(samples[one])]
         columns.reserve(roles.images)
     if settings.prompt:
-        _plan_values(roles, settings)
-        _plan_answer(roles, settings, names.CLASS, samples)
-    elif isinstance(samples.get("questions"), dict):
+        _find_values(roles, settings)
+        _find_golds(roles, settings, names.CLASS, samples)
+    elif isinstance(samples.get("questions"), dict) and settings.guesses:
+        if settings.is_asked or settings.options:
+            raise InputError(
+                f"the file has its own questions. Leave out {flag('question')} and "
+                f"{flag('options')}."
+            )
         roles.requests, roles.has_own_options = "questions", True
         roles.state = columns.take("state", ["state"])
-        _plan_answer(roles, settings, _GOLD_OF_REQUESTS, samples)
+        _find_golds(roles, settings, _GOLD_OF_REQUESTS, samples)
     else:
-        roles.question = columns.take_one("question", names.QUESTION)
-        roles.type = columns.take_one("type", ["type"])
-        _plan_options(roles, samples.get(roles.question or ""))
-        is_class_table = not roles.has_own_options and (settings.question or not roles.question)
-        _plan_answer(roles, settings, names.CLASS if is_class_table else names.ANSWER, samples)
-        roles.state = columns.take("state", names.STATE if roles.has_own_options else names.TEXT)
-        _plan_question(roles, settings)
-        if roles.question and not roles.group:
-            roles.group = columns.take_one("group", names.GROUP)
-        if roles.type and samples.get(roles.type) not in ("choice", "noul", "score"):
-            roles.idle.add(roles.type)
-    if settings.options and roles.has_own_options:
-        raise InputError("the file has its own options. Leave out `options`.")
-    if settings.question and roles.requests:
-        raise InputError("the file has its own questions. Leave out `question`.")
+        _find_parts_of_the_question(roles, settings, samples)
+    _find_pair(roles, settings)
     return roles
 
 
-def _plan_values(roles: ColumnRoles, settings: SuiteSettings) -> None:
+def _find_parts_of_the_question(
+    roles: ColumnRoles, settings: SuiteSettings, samples: Fields
+) -> None:
     columns = roles.columns
-    for name in settings.names:
+    roles.question = columns.take_one("question", names.QUESTION)
+    if settings.guesses or "options" in settings.columns:
+        _find_options(roles, samples.get(roles.question or ""))
+    if roles.has_own_options and (settings.options or settings.questions):
+        raise InputError(
+            f"the file has its own options. Leave out {flag('options')}, {flag('levels')} and "
+            f"{flag('questions')}, or set its own aside with {flag('ignore')}."
+        )
+    if settings.guesses and not settings.questions:
+        roles.type = columns.take_one("type", ["type"])
+        if roles.type and samples.get(roles.type) not in ("choice", "noul", "score"):
+            roles.idle.add(roles.type)
+    is_class_table = not roles.has_own_options and (settings.is_asked or not roles.question)
+    _find_golds(roles, settings, names.CLASS if is_class_table else names.ANSWER, samples)
+    # Beside options, a column such as `text` is the question, unless another column is.
+    may_be_text = not roles.has_own_options or (settings.is_asked and roles.question)
+    roles.state = columns.take("state", names.TEXT if may_be_text else names.STATE)
+    if roles.has_own_options and not roles.question:
+        roles.question = columns.take_one("question", names.TEXT)
+    if settings.is_asked:
+        _find_state(roles, settings, samples)
+    elif not (roles.question or settings.template):
+        raise InputError(
+            f"no column holds a question; the columns are {listed(columns.names)}. Name it with "
+            f"{column_flag('question')} or, for a table of texts, give {flag('question')}."
+        )
+    if roles.question and not roles.group:
+        roles.group = columns.take_one("group", names.GROUP)
+
+
+def _find_state(roles: ColumnRoles, settings: SuiteSettings, samples: Fields) -> None:
+    """Where the user gives the question, a column that holds one is a part of the state."""
+    own, roles.question = roles.question, None
+    is_named = "state" in settings.columns and "question" not in settings.columns
+    if own and (not is_named or "state" in roles.published.columns):
+        roles.state = [*roles.state, own]
+    elif own and settings.guesses:
+        raise InputError(
+            f"the column {quoted(own)} looks like a part of the question. Show it with "
+            f"{column_flag('state', ','.join([*roles.state, own]))}, or set it aside with "
+            f"{flag('ignore', own)}."
+        )
+    if roles.state or roles.images or roles.has_own_options or settings.template:
+        return
+    unused = unused_columns(roles)
+    roles.state = unused if len(unused) == 1 else [n for n in unused if _is_prose(samples[n])]
+    roles.columns.reserve(roles.state)
+    if len(roles.state) != 1:
+        raise InputError(
+            f"no column is clearly the text to ask about; the columns are "
+            f"{listed(roles.columns.names)}. Name them in a header row, and choose with "
+            f"{column_flag('state')}."
+        )
+
+
+def _is_prose(value: object) -> bool:
+    """Several words, unlike an id, a date or a class."""
+    return isinstance(value, str) and sum(any(map(str.isalpha, w)) for w in value.split()) > 1
+
+
+def _find_values(roles: ColumnRoles, settings: SuiteSettings) -> None:
+    columns, prompt = roles.columns, settings.prompt
+    assert prompt
+    for name, key in settings.names.items():
+        if name in settings.constants:
+            continue
         # In `columns`, `answer` is always the gold.
-        is_mapped = name in settings.columns and name not in names.ANSWER_FIELDS
-        column = columns.take_one(name, ()) if is_mapped else columns.find_nested(name)
-        if column and name not in (settings.constants or ()):
+        is_mapped = name in settings.columns and name not in ANSWER_FIELDS
+        if column := columns.take_one(name, ()) if is_mapped else columns.find_nested(name):
             roles.values[name] = column
+        elif name != SUBJECT:
+            raise prompt.error(key, f"{no_value(name)}. The columns are {listed(columns.names)}")
+    if not (roles.values or roles.images):
+        raise prompt.error("", "it shows nothing of a row. Put a column's name in {braces}")
     columns.reserve(list(roles.values.values()))
 
 
-def _plan_options(roles: ColumnRoles, first_question: object) -> None:
+def _find_options(roles: ColumnRoles, first_question: object) -> None:
     columns = roles.columns
     found = columns.take("options", names.OPTIONS)
     if len(found) > 1:
@@ -138,23 +224,50 @@ def _plan_options(roles: ColumnRoles, first_question: object) -> None:
     roles.has_own_options = bool(roles.options or roles.option_columns)
 
 
-def _plan_answer(
+def _find_pair(roles: ColumnRoles, settings: SuiteSettings) -> None:
+    """Two columns that the user names as the options of their own question."""
+    sides, prompt = roles.columns.mapped("options"), settings.prompt
+    if not settings.is_asked or not sides or "options" in settings.names:
+        return
+    if len(set(sides)) < len(sides) or (prompt and len(sides) != 2):
+        raise InputError(f"a pair is two columns, as in {column_flag('options', 'first,second')}.")
+    if prompt and not settings.holds_examples:
+        if not set(sides) <= set(roles.values.values()):
+            raise prompt.error("", f"it does not show both of {listed(sides)}")
+        (question,) = settings.questions.values()
+        if len(question.sides) != 2:
+            raise InputError(
+                "To be asked in both orders, a prompt has two answers, and perhaps one more "
+                f"that is named 'tie'. This has {listed(question.names)}. Change them, or take "
+                f"the pair out of {flag('columns')}."
+            )
+    if len(sides) == 2 and not (prompt and settings.holds_examples):
+        roles.pair_columns = tuple(sides)
+
+
+def _find_golds(
     roles: ColumnRoles, settings: SuiteSettings, usual_names: tuple[str, ...], samples: Fields
 ) -> None:
-    for reading, field_name in FIELD_OF.items():
-        if field_name in settings.columns:
-            roles.answer, roles.reading = roles.columns.take_one(field_name, ()), reading
-            return
-    roles.answer = roles.columns.take_one("answer", usual_names)
-    if roles.has_own_options and roles.answer and "answer" not in settings.columns:
-        # An empty column gives way, but not to a worked solution.
-        filled = [names.plain(name) for name in roles.columns.free() if samples[name] is not None]
-        others = [name for name in usual_names if name in filled and name != "solution"]
-        if others and samples[roles.answer] is None:
-            roles.answer = roles.columns.take_one("answer", others)
-    if roles.answer in roles.published.signature:
+    columns, is_alone = roles.columns, len(settings.ids) == 1
+    for id in settings.ids:
+        fields = settings.gold_fields if is_alone else [gold_name(id)]
+        if given := next((name for name in fields if name in settings.columns), None):
+            column = columns.take_one(given, ())
+            roles.reading = next((one for one, name in FIELD_OF.items() if name == given), None)
+        else:
+            guesses = [names.plain(gold_name(id))]
+            if settings.guesses and id != "answer":
+                guesses.append(names.plain(id))
+            if is_alone:
+                guesses += usual_names if settings.guesses else ["gold"]
+            column = _first_filled(roles, guesses, samples)
+        if column:
+            roles.answers[id] = column
+            if given or names.plain(column) in ("gold", names.plain(gold_name(id))):
+                roles.declared.add(id)
+    if roles.answer in roles.published.signature and not roles.reading:
         roles.reading = roles.published.reading
-    if names.plain(roles.answer or "") == "label":
+    if names.plain(roles.answer or "") == "label" and not roles.reading:
         # Data sets count `label` from 0 even where their columns are choice1 and choice2.
         roles.option_columns = {
             column: label if label.isalpha() else ""
@@ -162,28 +275,14 @@ def _plan_answer(
         }
 
 
-def _plan_question(roles: ColumnRoles, settings: SuiteSettings) -> None:
-    columns = roles.columns
-    if roles.has_own_options and not roles.question:
-        roles.question = columns.take_one("question", names.TEXT)
-    if settings.question and roles.question:
-        roles.state, roles.question = [*roles.state, roles.question], None
-    if roles.question or settings.template:
-        return
-    if settings.question is None:
-        raise InputError(
-            f"no column holds a question; the columns are {listed(columns.names)}. "
-            'Name it with `columns={"question": "NAME"}` or, for a table of texts, give `question`.'
-        )
-    if not (roles.state or roles.images or roles.has_own_options):
-        roles.state = unused_columns(roles)
-        columns.reserve(roles.state)
-        if len(roles.state) != 1:
-            raise InputError(
-                f"no column is clearly the text to ask about; the columns are "
-                f"{listed(columns.names)}. Name them in a header row, and choose with "
-                '`columns={"state": "NAME", "answer": "NAME"}`.'
-            )
+def _first_filled(roles: ColumnRoles, guesses: list[str], samples: Fields) -> str | None:
+    column = roles.columns.take_one("answer", guesses)
+    if column and roles.has_own_options and samples[column] is None:
+        # An empty column gives way, but not to a worked solution.
+        filled = [names.plain(name) for name in roles.columns.free() if samples[name] is not None]
+        others = [name for name in guesses if name in filled and name != "solution"]
+        return roles.columns.take_one("answer", others) or column
+    return column
 
 
 def unused_columns(roles: ColumnRoles) -> list[str]:

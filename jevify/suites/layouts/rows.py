@@ -1,84 +1,88 @@
-"""A file's records become rows, following its roles."""
+"""A table's records become parsed rows, by the roles of its columns."""
 
-from collections.abc import Callable
+import re
+from dataclasses import replace
 from pathlib import Path
 from sys import intern
 from typing import Any
 
+from jevify.core.content import Values
+from jevify.core.custom_prompt import no_value
 from jevify.core.errors import InputError
-from jevify.core.questions import QuestionType, as_text
+from jevify.core.flags import flag
+from jevify.core.questions import Question, QuestionType, as_text
 from jevify.suites.answers import folded, mark_of
-from jevify.suites.layouts.columns import is_filled, value_at
+from jevify.suites.layouts.columns import is_filled, paragraphs_of, value_at
 from jevify.suites.layouts.lettering import split_question
 from jevify.suites.layouts.options import read_descriptions, read_option_columns, read_options
 from jevify.suites.layouts.pictures import read_images
-from jevify.suites.layouts.prompts import Prompter, joined
-from jevify.suites.layouts.roles import ColumnRoles
+from jevify.suites.layouts.roles import SUBJECT, ColumnRoles
 from jevify.suites.layouts.system_one import read_question, split_request
-from jevify.suites.layouts.values import read_values
+from jevify.suites.layouts.template import ItemTemplate
 from jevify.suites.parsed_rows import ParsedRow
 from jevify.suites.settings import SuiteSettings
-from jevify.tables.source import MAX_ITEMS, UNSAVED, Fields, TableSource, located, quoted, too_many
+from jevify.tables.cells import text_of
+from jevify.tables.source import UNSAVED, Fields, TableSource, listed, quoted
 
 NO_STATE = "no state"
 NO_VALUE = "a formula with no saved value"
 SAVE_AGAIN = "Open the workbook in a spreadsheet program, and save it."
 
 _TYPES: dict[str, QuestionType] = {"choice": "choice", "noul": "noul", "score": "score"}
+_SPLIT = re.compile(r"[_-](test|dev|val|validation|train)$")
 
 
 class RowParser:
-    """Makes rows of items from rows, by a layout."""
+    """Gives a parsed row for each question that a record is asked."""
 
-    def __init__(self, source: TableSource, roles: ColumnRoles, settings: SuiteSettings) -> None:
-        self._source, self._roles, self._settings = source, roles, settings
+    def __init__(self, roles: ColumnRoles, settings: SuiteSettings, all_columns: list[str]) -> None:
+        self.roles, self.settings, self.all_columns = roles, settings, all_columns
         self._images_by_id: dict[str, tuple[Path | bytes, ...]] = {}
-        with located(source.path):
-            self._prompter = settings.template and Prompter(settings.template, roles, settings)
-        if self._prompter:
-            roles.in_template = self._prompter.used_columns
+        self._template = None
+        if settings.template is not None:
+            self._template = ItemTemplate(settings.template, roles, settings)
+            roles.in_template = self._template.used_columns
             roles.columns.reserve(roles.in_template)
-            if roles.question and not self._prompter.shows_question:
+            if roles.question and not self._template.shows_question:
                 roles.idle.add(roles.question)
-        for setting, used in (("template", roles.in_template), ("prompt", roles.values.values())):
-            if roles.answer in used:
-                source.warn(f"{source.path}: `{setting}` puts the answer in the prompt.")
+        if shown := [column for column in roles.answers.values() if column in roles.shown]:
+            raise InputError(
+                f"{quoted(shown[0])} holds the gold, so the model cannot be shown it. Take it out "
+                f"of the prompt, or name other golds with {flag('columns', {'answer': 'NAME'})}."
+            )
         self._used = roles.uses()
         # The columns that say what a row is about.
         self._about = [*roles.state, *roles.values.values()]
         if not roles.question:
             self._about += roles.in_template
 
-    def read(self, tally: Callable[[Fields], None]) -> list[ParsedRow]:
-        rows: list[ParsedRow] = []
-        for line, fields in self._source.records():
-            if gap := self._roles.published.gap:
-                fields = {name: value for name, value in fields.items() if value != gap}
-            tally(fields)
-            with located(self._source.where(line)):
-                rows += self._parse(line, fields)
-            if len(rows) > MAX_ITEMS:
-                raise too_many(self._source.path)
-        return rows
+    def cleaned(self, fields: Fields) -> Fields:
+        """Without what a data set's authors wrote for an empty cell."""
+        gap = self.roles.published.gap
+        return {name: value for name, value in fields.items() if value != gap} if gap else fields
 
-    def _parse(self, line: int, fields: Fields) -> list[ParsedRow]:
-        roles = self._roles
-        row = ParsedRow(
-            line, as_text(value_at(fields, roles.id)), state=joined(fields, roles.state)
-        )
+    def parse(self, source: TableSource, line: int, fields: Fields) -> list[ParsedRow]:
+        roles = self.roles
+        id, state = as_text(value_at(fields, roles.id)), paragraphs_of(fields, roles.state)
+        row = ParsedRow(line, id, state=state, pair=roles.pair)
         row.group = intern(as_text(value_at(fields, roles.group))) or None
-        row.images = self._images(row.id, fields)
+        row.images = self._images(id, fields, source.folder)
         row.fault = self._fault(row, fields)
-        rows = _rows_of(row, fields, self._source, roles, self._settings)
-        if self._prompter:
+        if self.settings.prompt:
+            self._read_values(row, fields, source)
+        if self.settings.questions:
+            rows = self._with_given_questions(row, fields)
+        else:
+            rows = self._with_own_questions(row, fields, source)
+        if self._template:
             for row in rows:
-                self._prompter.apply(row, fields)
+                self._template.apply(row, fields)
         return rows
 
-    def _images(self, id: str, fields: Fields) -> tuple[Path | bytes, ...]:
-        published, top = self._roles.published, self._source.folder
+    def _images(self, id: str, fields: Fields, top: Path) -> tuple[Path | bytes, ...]:
+        published = self.roles.published
         images: tuple[Path | bytes, ...] = ()
-        for column in self._roles.images:
+        for column in self.roles.images:
             value, split = value_at(fields, column), fields.get("split")
             folders = [top / own.format(id=id, split=split) for own in published.image_folders]
             earlier = self._images_by_id.get(value) if isinstance(value, str) else None
@@ -88,43 +92,85 @@ class RowParser:
         return images
 
     def _fault(self, row: ParsedRow, fields: Fields) -> str:
-        unsaved = [name for name, value in fields.items() if value is UNSAVED]
-        for name in unsaved:
-            if name in self._used and name not in self._about:
-                raise InputError(f"{quoted(name)} holds {NO_VALUE}. {SAVE_AGAIN}")
-        if set(unsaved).intersection(self._about):
-            return NO_VALUE
+        roles = self.roles
+        if unsaved := [name for name, value in fields.items() if value is UNSAVED]:
+            if needed := [one for one in unsaved if one in self._used and one not in self._about]:
+                raise InputError(f"{quoted(needed[0])} holds {NO_VALUE}. {SAVE_AGAIN}")
+            if set(unsaved).intersection(self._about):
+                return NO_VALUE
+        sides = [is_filled(value_at(fields, column)) for column in roles.pair_columns]
+        if not all(sides):
+            return "an empty side of the pair" if any(sides) else NO_STATE
         if row.images or any(is_filled(value_at(fields, name)) for name in self._about):
             return ""
-        if self._roles.values:
-            return "an empty " + " and ".join(f"{{{name}}}" for name in self._roles.values)
-        return NO_STATE if self._about or (self._roles.images and not self._roles.question) else ""
+        if roles.values:
+            return "an empty " + " and ".join(f"{{{name}}}" for name in roles.values)
+        return NO_STATE if self._about or (roles.images and not roles.question) else ""
+
+    def _read_values(self, row: ParsedRow, fields: Fields, source: TableSource) -> None:
+        columns, constants, prompt = (
+            self.roles.values,
+            self.settings.constants,
+            self.settings.prompt,
+        )
+        assert prompt
+        values = {}
+        for name, key in self.settings.names.items():
+            if name in columns:
+                values[name] = text_of(value_at(fields, columns[name]))
+            elif constants.get(name) is not None:
+                values[name] = text_of(constants[name])
+            elif name == SUBJECT and source.path.is_file():
+                stem = Path(source.path.name.removesuffix(".gz")).stem
+                values[name] = _SPLIT.sub("", stem).replace("_", " ")
+            else:
+                names = listed(self.roles.columns.names)
+                raise prompt.error(key, f"{no_value(name)}. The columns are {names}")
+        row.values = Values(values)
+        row.blanks = tuple(name for name in columns if not values[name].strip())
+
+    def _with_given_questions(self, row: ParsedRow, fields: Fields) -> list[ParsedRow]:
+        questions, rows = self.settings.questions, []
+        for id, question in questions.items():
+            own = row if len(questions) == 1 else replace(row, part=id, starts_row=not rows)
+            own.answer = _answer_text(value_at(fields, self.roles.answers.get(id)))
+            own.question = None if self._template else question
+            own.type, own.instructions, own.options = question.type, question.text, question.options
+            rows.append(own)
+        return rows
+
+    def _with_own_questions(
+        self, row: ParsedRow, fields: Fields, source: TableSource
+    ) -> list[ParsedRow]:
+        roles, answer = self.roles, value_at(fields, self.roles.answer)
+        if roles.requests:
+            if isinstance(assets := fields.get("assets"), dict):
+                row.images += read_images(list(assets.values()), [source.folder])
+            return list(split_request(row, fields.get(roles.requests), answer, roles.answer or ""))
+        row.answer = _answer_text(answer)
+        row.type = _TYPES.get(str(value_at(fields, roles.type)), "choice")
+        question = value_at(fields, roles.question)
+        if isinstance(question, dict) and "type" in question:
+            read_question(row, question)
+            return [row]
+        row.instructions = self.settings.wording or as_text(question)
+        if not (roles.pair and row.fault):
+            _read_own_options(row, fields, source, roles)
+        if roles.pair and folded(row.answer or "") in (sides := [*map(folded, roles.pair)]):
+            row.gold, row.answer = sides.index(folded(row.answer or "")), None
+        if given := self.settings.options:
+            _give_options(row, given)
+        elif roles.question and not row.options:
+            split_question(row)
+            if row.options and roles.published.has_broken_rows and not _is_answerable(row):
+                row.fault = "a list of options without its answer"
+        return [row]
 
 
-def _rows_of(
-    row: ParsedRow, fields: Fields, source: TableSource, roles: ColumnRoles, settings: SuiteSettings
-) -> list[ParsedRow]:
-    answer = value_at(fields, roles.answer)
-    if roles.requests:
-        if isinstance(assets := fields.get("assets"), dict):
-            row.images += read_images(list(assets.values()), [source.folder])
-        return list(split_request(row, fields.get(roles.requests), answer, roles.answer or ""))
-    row.answer = _answer_text(answer)
-    if settings.prompt:
-        read_values(row, fields, source, roles, settings)
-        return [row]
-    row.type = _TYPES.get(str(value_at(fields, roles.type)), "choice")
-    question = value_at(fields, roles.question)
-    if isinstance(question, dict) and "type" in question:
-        read_question(row, question)
-        return [row]
-    row.instructions = settings.question or as_text(question)
-    _read_own_options(row, fields, source, roles)
-    if roles.question and not (row.options or settings.options):
-        split_question(row)
-        if row.options and roles.published.has_broken_rows and not _is_answerable(row):
-            row.fault = "a list of options without its answer"
-    return [row]
+def _give_options(row: ParsedRow, given: Question) -> None:
+    if not row.options:
+        row.options = given.options
+        row.type = row.type if given.type == "choice" else given.type
 
 
 def _is_answerable(row: ParsedRow) -> bool:
@@ -157,6 +203,6 @@ def _read_own_options(
         # With no header, every row has the same columns, and all are options.
         keep_empty = source.format.endswith("no header")
         read_option_columns(row, fields, roles.option_columns, keep_empty=keep_empty)
-    if row.type == "noul" and [o.name.lower() for o in row.options] != ["yes", "no"]:
+    if row.type == "noul" and [one.name.lower() for one in row.options] != ["yes", "no"]:
         raise InputError("a noul's options are yes and no, in that order. Leave them out.")
     read_descriptions(row, value_at(fields, roles.descriptions))

@@ -38,7 +38,7 @@ def split_request(
 
 def read_question(row: ParsedRow, entry: Any) -> None:
     question = parse_question(entry)
-    row.type, row.instructions = question.type, question.instructions
+    row.type, row.instructions = question.type, question.text
     row.options = tuple(shared_option(o.name, o.description) for o in question.options)
 
 

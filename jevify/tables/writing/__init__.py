@@ -1,17 +1,17 @@
 """The table with its new columns, in the format of the file's name, whole or not at all."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
 from jevify.core.errors import InputError, UnwritableError, missing_extra
 from jevify.core.files import Warn
 from jevify.core.writing import writing
-from jevify.jobs.labelling.answers import NewColumn
-from jevify.tables.source import TableRow, TableSource
+from jevify.tables.source import NewColumn, TableRow, TableSource
 from jevify.tables.table import Table
 from jevify.tables.writing import parquet, text, workbook
+from jevify.tables.writing.sheet_xml import can_extend, extend_workbook
 
 # Each with the library that it needs.
 _WRITERS = {
@@ -28,7 +28,7 @@ class Output:
     """The file that a labelled table goes to."""
 
     def __init__(self, path: Path, table: Table) -> None:
-        self.path, self._table = path, table
+        self.path, self.table = path, table
         suffix = path.suffix.lower()
         if suffix not in _WRITERS or os.path.isdir(path):  # noqa: PTH112 (never raises)
             raise InputError(f"An output is a file that ends in {', '.join(_WRITERS)}, not {path}.")
@@ -37,6 +37,16 @@ class Output:
             raise missing_extra("tables", f"Writing {path}")
         self._is_workbook = suffix == ".xlsx"
 
+    @property
+    def keeps_sheets(self) -> bool:
+        """Whether it is a workbook with all the sheets of its input."""
+        return self._is_workbook and workbook.is_one_book(self.table)
+
+    @property
+    def extends_its_input(self) -> bool:
+        """Whether it can also hold new columns on those other sheets."""
+        return self.keeps_sheets and can_extend(self.table)
+
     def check(self, source: TableSource, row: TableRow) -> None:
         """Refuse a row that could not be written as it is."""
         if self._is_workbook:
@@ -44,10 +54,23 @@ class Output:
 
     def check_size(self, rows: int, new_columns: int) -> None:
         if self._is_workbook:
-            workbook.check_size(rows, len(self._table.columns) + new_columns)
+            workbook.check_size(rows, len(self.table.columns) + new_columns)
 
-    def write(self, added: Sequence[NewColumn], warn: Warn, known: Collection[str] = ()) -> None:
-        path = self.path
+    def write(
+        self,
+        added: Sequence[NewColumn],
+        warn: Warn,
+        *,
+        notes: Mapping[str, str] = {},
+        known: Collection[str] = (),
+        other_sheets: Sequence[tuple[Table, Sequence[NewColumn]]] = (),
+    ) -> None:
+        """`notes` and `known` are the writer's."""
+        path, table = self.path, self.table
+
+        def warn_of_the_file(message: str) -> None:
+            warn(f"{path}: {message}")
+
         advice = "then run the same job again: it writes the answers that are kept."
         # Only Windows refuses by itself. Elsewhere the program would later save over the answers.
         for lock in map(path.with_name, (f"~${path.name}", f".~lock.{path.name}#")):
@@ -57,9 +80,12 @@ class Output:
                     f"closed), {advice}"
                 )
         try:
-            with writing(
-                path, warn, notes=None if self._table.in_place else {}, known=known
-            ) as file:
-                self._write(file, self._table, added, lambda message: warn(f"{path}: {message}"))
+            with writing(path, warn, notes=None if table.in_place else notes, known=known) as file:
+                if self.extends_its_input:
+                    extend_workbook(file, [(table, added), *other_sheets], warn_of_the_file)
+                else:
+                    self._write(file, table, added, warn_of_the_file)
         except UnwritableError as error:
-            raise InputError(f"{error} Close it if it is open, or make room, {advice}") from None
+            raise InputError(
+                str(error), f"Close it if it is open, or make room, {advice}"
+            ) from None

@@ -5,10 +5,9 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jevify.jobs.labelling.answers import NewColumn
 from jevify.tables.cells import text_of
 from jevify.tables.objects import plain_value
-from jevify.tables.source import Fields
+from jevify.tables.source import Fields, NewColumn
 from jevify.tables.table import Table
 
 

@@ -7,11 +7,10 @@ from typing import Any, BinaryIO
 
 from jevify.core.errors import InputError
 from jevify.core.files import MIB, Warn
-from jevify.jobs.labelling.answers import NewColumn
 from jevify.tables.content import Content
 from jevify.tables.objects import plain_value
 from jevify.tables.parquet import read_batches
-from jevify.tables.source import Fields, SaveFormat, listed
+from jevify.tables.source import Fields, NewColumn, SaveFormat, listed
 from jevify.tables.table import Table
 from jevify.tables.writing.cells import as_cell_text
 
@@ -102,7 +101,8 @@ def _groups(batches: Iterator[Any]) -> Iterator[list[Any]]:
         if (size := size + batch.nbytes) >= _BYTES_A_GROUP:
             yield group
             group, size = [], 0
-    yield from [group] * bool(group)
+    if group:
+        yield group
 
 
 def _as_arrow(table: Table, warn: Warn) -> tuple[Any, Iterator[Any]]:

@@ -1,22 +1,30 @@
 """The output as a folder of Parquet parts, which appears only once every row is in it."""
 
+import hashlib
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
 from typing import Any
 from uuid import uuid4
 
 from jevify.core.errors import InputError
 from jevify.core.files import Warn
-from jevify.jobs.labelling.answers import NewColumn
+from jevify.core.writing import WriteRecord, copy_paths, kept_as, record_path
+from jevify.tables.grid import Knows
 from jevify.tables.locations import Location
 from jevify.tables.parts import TableFile, TablePart
+from jevify.tables.source import NewColumn
 from jevify.tables.table import Table
 from jevify.tables.writing import parquet
 
 VERSION = 1
 
 _OURS = re.compile(r"([\da-f]{32}/)?(part-\d{12}\.parquet|\.jevify-.*)")
+
+# Does some work on each file, wherever that is quickest.
+EachFile = Callable[[Callable[[Location], str], Sequence[Location]], list[str]]
 
 
 def check_replaceable(out: Location) -> None:
@@ -73,7 +81,19 @@ class PartsFolder:
         write_table(table.replace_schema_metadata(metadata), sink)
         (unfinished(self.out) / self.run / _name(start)).write(sink.getvalue())
 
-    def publish(self, starts: Sequence[int]) -> None:
+    def last_written(self) -> WriteRecord:
+        return WriteRecord.parse(self._record.read()) if self._record.is_file else WriteRecord()
+
+    def table(self, knows: Knows) -> Table:
+        """What is at `out` now. It has no rows if that is no table."""
+        with suppress(InputError):
+            return Table([TableFile.open(one, knows).source() for one in _files(self.out)])
+        return Table([])
+
+    def publish(
+        self, starts: Sequence[int], notes: Mapping[str, str], each: EachFile, warn: Warn
+    ) -> None:
+        """As the writer of files does, it keeps what is not as jevify last wrote it."""
         folder = unfinished(self.out) / self.run
         # A worker that was killed may have left a draft.
         for draft in (file for file in folder.files() if "/.jevify-" in file.path):
@@ -84,14 +104,38 @@ class PartsFolder:
                 "node has mounted and no other run writes to, then run the same job again."
             )
         check_replaceable(self.out)
+        digest = _digest(folder, each)
+        if _files(self.out) and _digest(self.out, each) not in (digest, self.last_written().digest):
+            names = (str(one) for one in copy_paths(PurePosixPath(self.out.path)))
+            copies = (replace(self.out, path=name) for name in names)
+            self.out.move(copy := next(one for one in copies if not one.is_visible()))
+            warn(kept_as(self.out, copy))
         self.out.delete()
-        folder.move_folder(self.out)
+        folder.move(self.out)
+        self._record.write(WriteRecord(digest, notes).encoded())
         unfinished(self.out).delete()
+
+    @property
+    def _record(self) -> Location:
+        return replace(self.out, path=str(record_path(PurePosixPath(self.out.path))))
 
     def _batches(self, part: TablePart) -> Any:
         if self.passes_through:
             return part.content
         return [parquet.as_batch([row.values for _, row in part.table().rows()], self.schema)]
+
+
+def _files(out: Location) -> list[Location]:
+    return [out] if out.is_file else out.files()
+
+
+def _digest(out: Location, each: EachFile) -> str:
+    """A single file's own, so that one which a run without Ray wrote is known."""
+    digests = each(Location.digest, files := _files(out))
+    if out.is_file:
+        return digests[0]
+    listing = (f"{file.name} {digest}\n" for file, digest in zip(files, digests, strict=True))
+    return hashlib.sha256("".join(listing).encode()).hexdigest()
 
 
 def _name(start: int) -> str:

@@ -1,4 +1,4 @@
-"""New cells in one sheet of an xlsx file, with every other byte of it kept.
+"""New cells in the sheets of an xlsx file, with every other byte of it kept.
 
 openpyxl would save the workbook without its formulas' values, its slicers and most of its charts.
 """
@@ -15,10 +15,9 @@ from typing import Any, BinaryIO
 
 from jevify.core.errors import InputError
 from jevify.core.files import Warn
-from jevify.jobs.labelling.answers import NewColumn
-from jevify.runs.spreadsheet import MAX_CELL_CHARACTERS
+from jevify.tables.cells import MAX_CELL_CHARACTERS
 from jevify.tables.content import Content
-from jevify.tables.source import listed
+from jevify.tables.source import NewColumn, listed
 from jevify.tables.table import Table
 
 _ROW, _CELL = (
@@ -38,48 +37,57 @@ def escaped(text: str) -> str:
     return _NOT_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
 
 
-def extend_workbook(file: BinaryIO, table: Table, added: Sequence[NewColumn], warn: Warn) -> bool:
-    """False, with nothing written, if the table is not from a plain xlsx with a header."""
+def can_extend(table: Table) -> bool:
+    """Whether the table is from a plain xlsx, and has a header."""
+    source = table.sources[0]
+    if source.format != "xlsx" or not source.saved.header_row:
+        return False
+    with zipfile.ZipFile(io.BytesIO(Content(source.path).whole())) as book:
+        # One with macros is of another type, which Excel refuses under this name.
+        return b"spreadsheetml.sheet.main" in book.read("[Content_Types].xml")
+
+
+def extend_workbook(
+    file: BinaryIO, sheets: Sequence[tuple[Table, Sequence[NewColumn]]], warn: Warn
+) -> None:
+    """The tables are sheets of one workbook."""
     import openpyxl
 
-    source = table.sources[0]
-    if source.format != "xlsx" or not (header := source.saved.header_row):
-        return False
-    data = io.BytesIO(Content(source.path).whole())
-    with zipfile.ZipFile(data) as old:
-        # One with macros is of another type, which Excel refuses under this name.
-        if b"spreadsheetml.sheet.main" not in old.read("[Content_Types].xml"):
-            return False
-        with warnings.catch_warnings(action="ignore"):
-            read_sheet = openpyxl.load_workbook(data, read_only=True)[source.saved.sheet]
-            read_sheet.reset_dimensions()  # They may be wrong.
-            (titles,) = read_sheet.iter_rows(header, header, 1, values_only=True)
-        part = read_sheet._worksheet_path
-        # Of two with one title, the table reader gives the first that name.
-        columns = {str(title).strip(): at for at, title in reversed([*enumerate(titles, 1)])}
-        rewritten = {
-            one.name: columns.get(one.name, 0) for one in added if one.name in table.columns
-        }
-        if not all(rewritten.values()):
-            raise InputError(
-                f"{source.where(header)} must name {listed([*rewritten])}, a cell each."
-            )
-        places = {row.number: place for place, (_, row) in enumerate(table.rows())}
-        xml = old.read(part)
-        sheet = _Sheet(xml, header, places, added, rewritten, len(table.columns))
-        for cells in filter(sheet.sorts_without_answers, _sorted_ranges(old, part, xml)):
-            warn(
-                f"the table or filter on {cells} does not take in the answers, so sorting it would "
-                "part them from their rows. Widen it first."
-            )
+    data = io.BytesIO(Content(sheets[0][0].sources[0].path).whole())
+    with zipfile.ZipFile(data) as old, warnings.catch_warnings(action="ignore"):
+        book = openpyxl.load_workbook(data, read_only=True)
+        changed = dict(_extended(old, book, table, added, warn) for table, added in sheets)
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as new:
             for name in old.namelist():
                 with old.open(name) as read, new.open(name, "w") as written:
-                    if name == part:
-                        written.writelines(sheet.pieces())
+                    if name in changed:
+                        written.writelines(changed[name].pieces())
                     else:
                         shutil.copyfileobj(read, written)
-    return True
+
+
+def _extended(
+    old: zipfile.ZipFile, book: Any, table: Table, added: Sequence[NewColumn], warn: Warn
+) -> "tuple[str, _Sheet]":
+    """The name of the table's part in the zip file, and its new content."""
+    source = table.sources[0]
+    header, read_sheet = source.saved.header_row or 1, book[source.saved.sheet]
+    read_sheet.reset_dimensions()  # They may be wrong.
+    (titles,) = read_sheet.iter_rows(header, header, 1, values_only=True)
+    # Of two with one title, the table reader gives the first that name.
+    columns = {str(title).strip(): at for at, title in reversed([*enumerate(titles, 1)])}
+    rewritten = {one.name: columns.get(one.name, 0) for one in added if one.name in table.columns}
+    if not all(rewritten.values()):
+        raise InputError(f"{source.where(header)} must name {listed([*rewritten])}, a cell each.")
+    places = {row.number: place for place, (_, row) in enumerate(table.rows())}
+    xml = old.read(part := read_sheet._worksheet_path)
+    sheet = _Sheet(xml, header, places, added, rewritten, len(table.columns))
+    for cells in filter(sheet.sorts_without_answers, _sorted_ranges(old, part, xml)):
+        warn(
+            f"the table or filter on {cells} does not take in the answers, so sorting it would "
+            "part them from their rows. Widen it first."
+        )
+    return part, sheet
 
 
 def _sorted_ranges(book: zipfile.ZipFile, part: str, xml: bytes) -> list[str]:
@@ -165,8 +173,8 @@ def _cell(x: str, attributes: str, value: Any) -> str:
     """`x` is the prefix that the sheet gives its tags."""
     if value is None:
         return f"<{x}c {attributes}/>"
-    if isinstance(value, str):
-        text = escape(escaped(value[:MAX_CELL_CHARACTERS]))
+    if not isinstance(value, int | float):
+        text = escape(escaped(str(value)[:MAX_CELL_CHARACTERS]))
         kind, content = "inlineStr", f'<{x}is><{x}t xml:space="preserve">{text}</{x}t></{x}is>'
     else:
         kind, content = "b" if isinstance(value, bool) else "n", f"<{x}v>{value + 0!r}</{x}v>"

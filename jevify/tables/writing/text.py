@@ -8,10 +8,8 @@ from typing import Any, BinaryIO
 
 from jevify.core.display import counted, printable_json
 from jevify.core.files import Warn
-from jevify.jobs.labelling.answers import NewColumn
-from jevify.runs.spreadsheet import begins_a_formula, inert
-from jevify.tables.cells import text_of
-from jevify.tables.source import SaveFormat
+from jevify.tables.cells import begins_a_formula, inert, text_of
+from jevify.tables.source import NewColumn, SaveFormat
 from jevify.tables.table import Table
 from jevify.tables.writing.cells import all_columns, as_cell_text, as_json_value, filled_rows
 
@@ -28,7 +26,7 @@ def write_tsv(file: BinaryIO, table: Table, added: Sequence[NewColumn], warn: Wa
 def write_csv(
     file: BinaryIO, table: Table, added: Sequence[NewColumn], warn: Warn, separator: str = ""
 ) -> None:
-    first, saved = table.sources[0], _how_to_save(table)
+    first, saved = table.sources[0], _how_to_save(table, added)
     lines = _Lines(file, saved)
     writer = csv.writer(lines, delimiter=separator or saved.separator or ",")
     names, new = all_columns(table, added), {one.name for one in added}
@@ -60,12 +58,20 @@ def write_csv(
         )
 
 
-def _how_to_save(table: Table) -> SaveFormat:
+def _how_to_save(table: Table, added: Sequence[NewColumn]) -> SaveFormat:
     saved = table.sources[0].saved
+    # The file may truly be in another code page. Written back in this one, it keeps its bytes.
+    if table.in_place and saved.encoding == "cp1252" and _is_ascii(table, added):
+        return saved
     # Windows-1252 may lack an option's letters. Without the mark, Excel misreads UTF-8.
     if saved.encoding == "cp1252" or (saved.header and not saved.separator):
         return replace(saved, encoding="utf_8", mark=codecs.BOM_UTF8)
     return saved if saved.separator else SaveFormat()
+
+
+def _is_ascii(table: Table, added: Sequence[NewColumn]) -> bool:
+    places = range(sum(1 for _ in table.rows()))
+    return all(f"{one.name}{one.value(place)}".isascii() for one in added for place in places)
 
 
 class _Lines:

@@ -1,4 +1,4 @@
-"""xlsx. An xlsx input is extended in place; any other table gets a new workbook."""
+"""A new xlsx workbook, for a table that is not from one which can be extended."""
 
 import datetime
 import decimal
@@ -9,28 +9,27 @@ from typing import Any, BinaryIO
 
 from jevify.core.errors import InputError
 from jevify.core.files import Warn
-from jevify.jobs.labelling.answers import NewColumn
-from jevify.runs.spreadsheet import MAX_CELL_CHARACTERS
+from jevify.core.flags import flag
+from jevify.tables.cells import MAX_CELL_CHARACTERS
 from jevify.tables.content import Content
 from jevify.tables.objects import plain_value
 from jevify.tables.sheets import Sheet
-from jevify.tables.source import TableRow, TableSource, quoted
+from jevify.tables.source import NewColumn, TableRow, TableSource, quoted
 from jevify.tables.table import Table
 from jevify.tables.workbook import read_sheets
 from jevify.tables.writing.cells import all_columns, as_cell_text, filled_rows
-from jevify.tables.writing.sheet_xml import escaped, extend_workbook
+from jevify.tables.writing.sheet_xml import escaped
 
 MAX_ROWS, MAX_COLUMNS = 1_048_576, 16_384
 
 _EXACT_INTEGERS = 10**15
-_OTHER_FORMAT = "Choose an `out` that ends in .csv, .parquet or .jsonl."
 
 
 def check_size(rows: int, columns: int) -> None:
     if rows >= MAX_ROWS or columns > MAX_COLUMNS:
         raise InputError(
             f"A workbook holds {MAX_ROWS - 1:,} rows and {MAX_COLUMNS:,} columns, and this table "
-            f"would have {rows:,} and {columns:,}. {_OTHER_FORMAT}"
+            f"would have {rows:,} and {columns:,}. {_other_format()}"
         )
 
 
@@ -39,19 +38,20 @@ def check_cells(source: TableSource, row: TableRow) -> None:
         if len(as_cell_text(value)) > MAX_CELL_CHARACTERS:
             raise InputError(
                 f"{source.where(row.number)}: {quoted(name)} is longer than the "
-                f"{MAX_CELL_CHARACTERS:,} characters of a workbook's cell. {_OTHER_FORMAT}"
+                f"{MAX_CELL_CHARACTERS:,} characters of a workbook's cell. {_other_format()}"
             )
+
+
+def is_one_book(table: Table) -> bool:
+    return len(table.sources) == 1 and table.sources[0].format.startswith(("xls", "ods"))
 
 
 def write_workbook(file: BinaryIO, table: Table, added: Sequence[NewColumn], warn: Warn) -> None:
     first = table.sources[0]
-    is_one_book = len(table.sources) == 1 and first.format.startswith(("xls", "ods"))
-    if is_one_book and extend_workbook(file, table, added, warn):
-        return
     names = all_columns(table, added)
     rows = ([row.get(name) for name in names] for row in filled_rows(table, added))
     with _new_workbook(file) as book:
-        if not is_one_book:
+        if not is_one_book(table):
             _fill(book.create_sheet(), [names], rows)
             return
         warn(f"it has the values of every sheet of {first.path}, but no styles and no formulas.")
@@ -112,3 +112,7 @@ def _keeps_its_type(value: Any) -> bool:
     if isinstance(value, int | decimal.Decimal):
         return -_EXACT_INTEGERS < value < _EXACT_INTEGERS if value == value else False
     return math.isfinite(value) if isinstance(value, float) else type(value) is datetime.timedelta
+
+
+def _other_format() -> str:
+    return f"Choose an {flag('out')} that ends in .csv, .parquet or .jsonl."

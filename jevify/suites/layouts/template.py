@@ -1,31 +1,45 @@
-"""Filling a template from a file's records."""
+"""A template: an item's whole question, with {name} in place of a column or field."""
 
+import re
+
+from jevify.core.content import text_in
+from jevify.core.custom_prompt import fill, has_a_stray_brace, names_in
 from jevify.core.errors import InputError
-from jevify.suites.layouts.columns import value_at
+from jevify.core.flags import flag
+from jevify.suites.layouts.columns import paragraphs_of, value_at
 from jevify.suites.layouts.roles import ColumnRoles
 from jevify.suites.parsed_rows import ParsedRow
 from jevify.suites.settings import SuiteSettings
-from jevify.suites.template import ItemTemplate
 from jevify.tables.cells import text_of
-from jevify.tables.names import plain
 from jevify.tables.source import Fields, listed
 
+_ESCAPES = {"\\n": "\n", "\\\\": "\\"}
 
-class Prompter:
+
+class ItemTemplate:
     """A name means the file's own column, or else the item's field."""
 
-    def __init__(self, template: ItemTemplate, roles: ColumnRoles, settings: SuiteSettings) -> None:
-        self._template = template
-        self._given_options = settings.options
+    def __init__(self, typed: str, roles: ColumnRoles, settings: SuiteSettings) -> None:
+        self._text = re.sub(r"\\[n\\]", lambda found: _ESCAPES[found[0]], typed)
+        if has_a_stray_brace(self._text):
+            raise InputError(
+                f"{flag('template')} has a stray brace. Write a column as {{name}}, "
+                "and a brace itself as {{ or }}."
+            )
+        if not names_in(self._text):
+            raise InputError(
+                f"{flag('template')} names no column, so every prompt would be the same. "
+                "Name one, as in 'Question: {question}\\nAnswer:'."
+            )
         offered = {
-            "question": roles.question or roles.requests or settings.question,
+            "question": roles.question or roles.requests or settings.is_asked,
             "state": roles.state,
-            "options": roles.has_own_options or settings.options,
+            "options": roles.has_own_options or settings.options or settings.questions,
             "id": roles.id,
             "group": roles.group,
         }
         self._fields = [name for name, source in offered.items() if source]
-        self._columns = {name: roles.columns.find(name) for name in template.names}
+        self._columns = {name: roles.columns.find(name) for name in names_in(self._text)}
         for name, column in self._columns.items():
             if column is None and name not in self._fields:
                 known = list(dict.fromkeys([*self._fields, *roles.columns.names]))
@@ -43,29 +57,18 @@ class Prompter:
 
     def apply(self, row: ParsedRow, fields: Fields) -> None:
         values = {name: self._value(name, row, fields) for name in self._columns}
-        row.instructions = self._template.render(values)
-        row.state = joined(fields, self._state_left)
+        row.instructions = text_in(fill(self._text, values))
+        row.state = paragraphs_of(fields, self._state_left)
 
     def _value(self, name: str, row: ParsedRow, fields: Fields) -> str:
         value = value_at(fields, self._columns[name])
         # A nested `question` and a list of `options` read better as the item has them.
         if name not in self._fields or (isinstance(value, str) and name not in self._whole_fields):
             return text_of(value)
-        names = [option.name for option in row.options] or self._given_options
         return {
             "question": row.instructions,
             "state": row.state,
-            "options": "\n".join(names),
+            "options": "\n".join(option.name for option in row.options),
             "id": row.id,
             "group": row.group or "",
         }[name]
-
-
-def joined(fields: Fields, columns: list[str]) -> str:
-    """Several columns as one text, a paragraph each."""
-    paragraphs: list[str] = []
-    for column in columns:
-        value = value_at(fields, column)
-        is_split = isinstance(value, list) and plain(column).endswith("contexts")
-        paragraphs += map(text_of, value) if is_split else [text_of(value)]
-    return "\n\n".join(filter(None, paragraphs))

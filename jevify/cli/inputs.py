@@ -1,0 +1,161 @@
+"""The flags that say what is asked, of which rows and of which model. Each is declared once."""
+
+import inspect
+from collections.abc import Callable, Collection
+from functools import wraps
+from itertools import takewhile
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Context, Option
+
+from jevify.cli import options
+from jevify.cli.output import warn
+from jevify.core.errors import InputError
+
+Command = Callable[..., None]
+
+
+def about_the_table(
+    questions: options.Questions = None,
+    question: Annotated[
+        str | None, Option(metavar="TEXT", help="What to ask about each row's text or image.")
+    ] = None,
+    option: Annotated[
+        list[str] | None,
+        Option("--option", "-o", metavar="TEXT", help="An option of --question. Repeat."),
+    ] = None,
+    options_file: Annotated[
+        Path | None, Option(metavar="FILE", help="The options of --question, with descriptions.")
+    ] = None,
+    level: options.Levels = None,
+    prompt: options.Prompt = None,
+    values: options.Values = None,
+    template: Annotated[
+        str | None,
+        Option(
+            metavar="TEXT", help="Each item's prompt, such as 'Question: {question}\\nAnswer:'."
+        ),
+    ] = None,
+    name: Annotated[
+        str | None,
+        Option(metavar="ID", help="The question's id, for its columns. Default: answer."),
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        Option("--column", metavar="FIELD=COLUMN", help="Where a field is. Repeat."),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A column to set aside. Repeat.")
+    ] = None,
+    sheet: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Which sheet of a workbook, or list of a JSON file."),
+    ] = None,
+) -> dict[str, Any]:
+    """As `SuiteKeywords`."""
+    return {
+        "questions": questions,
+        "question": question,
+        "options": option or (),
+        "options_file": options_file,
+        "levels": level or (),
+        "prompt": prompt,
+        "set": options.by_name("--set", values),
+        "template": template,
+        "name": name,
+        "columns": options.by_name("--column", column),
+        "ignore": ignore or (),
+        "sheet": sheet,
+    }
+
+
+def about_the_run(
+    recipe: options.Recipe = None,
+    url: Annotated[
+        list[str] | None,
+        Option(
+            "--url",
+            metavar="URL",
+            help="The same model at another address. Repeat for replicas. Default: $JEVIFY_URL.",
+        ),
+    ] = None,
+    same_model: options.SameModel = False,
+    concurrency: options.Concurrency = None,
+    examples: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Few-shot examples, or their folder. Repeat."),
+    ] = None,
+    shots: Annotated[int, Option(min=1, metavar="N", help="How many examples to show.")] = 5,
+    nearest: Annotated[
+        bool, Option("--nearest", help="Show each row its nearest examples, and count their vote.")
+    ] = False,
+    limit: Annotated[int | None, Option(min=1, metavar="N", help="Use only N rows.")] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="Draw --limit's rows and other samples at random.")
+    ] = None,
+) -> dict[str, Any]:
+    """As the rest of `InputKeywords`."""
+    return {
+        "recipe": recipe,
+        "url": url,
+        "same_model": same_model,
+        "concurrency": concurrency,
+        "examples": examples or None,
+        "shots": shots,
+        "nearest": nearest,
+        "limit": limit,
+        "seed": seed,
+    }
+
+
+def with_flags_of(*groups: Callable[..., dict[str, Any]]) -> Callable[[Command], Command]:
+    """Give a command these groups' flags. It gets them as one dict of keywords, `inputs`."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(context: Context, **given: Any) -> None:
+            inputs: dict[str, Any] = {}
+            for group in groups:
+                inputs |= group(**{one.name: given.pop(one.name) for one in _parameters(group)})
+            _refuse_a_glob_of_examples(context.meta["typed"], given["files"])
+            command(inputs=inputs, **given)
+
+        context = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=Context)
+        shared = [one for group in groups for one in _parameters(group)]
+        parameters = [context, *_parameters(command, without=["inputs"]), *shared]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {one.name: one.annotation for one in parameters}
+        return run
+
+    return decorate
+
+
+with_inputs = with_flags_of(about_the_table, about_the_run)
+
+
+def _parameters(
+    function: Callable[..., Any], without: Collection[str] = ()
+) -> list[inspect.Parameter]:
+    found = inspect.signature(function).parameters.values()
+    return [one.replace(kind=one.KEYWORD_ONLY) for one in found if one.name not in without]
+
+
+def _refuse_a_glob_of_examples(typed: list[str], files: list[Path]) -> None:
+    """The shell hands --examples only the first file of a glob, and the rest pass for FILEs."""
+    for at in (at for at, word in enumerate(typed[:-1]) if word == "--examples"):
+        first, *after = map(Path, typed[at + 1 :])
+        siblings = [
+            one for one in files if (one.parent, one.suffix) == (first.parent, first.suffix)
+        ]
+        strays = list(takewhile(siblings.__contains__, after))
+        # Where all the test files follow it, they are meant as such, unless one is named like it.
+        if strays and (
+            len(strays) < len(files) or (strays[1:] and strays[0].name[:3] == first.name[:3])
+        ):
+            raise InputError(
+                f"--examples takes one file, so {strays[0]} would be scored as a test file. "
+                "Repeat --examples, name their folder, or put the test files before it."
+            )
+        if strays[1:]:
+            warn(f"--examples takes one file. {strays[0]} and those after it are test files.")

@@ -1,0 +1,181 @@
+"""Every key and digest that is stored.
+
+Each is made from the fields that it lists, so a class can change without changing one. Stores in
+users' hands hold these bytes: a change here is a new version of that store's format.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Protocol
+
+from jevify.core.content import Picture
+from jevify.core.custom_prompt import EXAMPLES, CustomPrompt
+from jevify.core.files import reading
+from jevify.core.images import Image
+from jevify.core.questions import Example, Question, State, as_text
+
+
+class Wording(Protocol):
+    """The parts of a prompt's style that keys are made of."""
+
+    @property
+    def labels(self) -> str: ...
+    @property
+    def prefill(self) -> str: ...
+    @property
+    def layout(self) -> str: ...
+    @property
+    def think_tokens(self) -> int: ...
+    @property
+    def special_tokens(self) -> tuple[str, ...]: ...
+    @property
+    def examples(self) -> tuple[Example, ...]: ...
+    @property
+    def nearest(self) -> bool: ...
+
+
+def short_digest(value: Any) -> str:
+    """Of JSON data, as recipes and run folders hold it."""
+    text = json.dumps(value, sort_keys=True, default=str)
+    # The letter keeps YAML from reading a digest as a number.
+    return "h" + hashlib.sha256(text.encode()).hexdigest()[:11]
+
+
+def binary_digest(*parts: object) -> bytes:
+    """Of JSON data, as `label`'s store holds it."""
+    return hashlib.blake2b(json.dumps(parts).encode(), digest_size=16).digest()
+
+
+def of_prompt_file(prompt: CustomPrompt) -> str:
+    """Of all in it that decides an answer."""
+    parts = (prompt.turns, prompt.spellings, prompt.prefill, prompt.template_args, prompt.images_at)
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]
+
+
+def of_picture(picture: Picture) -> str:
+    if isinstance(picture, Path):
+        with reading(picture):
+            status = picture.stat()
+            return _of_file(picture.absolute(), status.st_size, status.st_mtime_ns)
+    return hashlib.sha256(picture.data if isinstance(picture, Image) else picture).hexdigest()
+
+
+@lru_cache(maxsize=65_536)
+def _of_file(path: Path, size: int, changed: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def of_row(state: State, constants: Mapping[str, Any], texts: Sequence[str] = ()) -> bytes:
+    """Of what a row is about. `texts` are its own question and options, if it has any."""
+    text = state.text
+    if state.values is not None:
+        # The values of columns come first, and then those that the user set, as they were set.
+        values = state.values.texts()
+        given = {name: values[name] if name == EXAMPLES else one for name, one in constants.items()}
+        text = as_text({name: one for name, one in values.items() if name not in given} | given)
+    return binary_digest(text, list(map(of_picture, state.images)), texts)
+
+
+def of_reading(row: bytes, question: Question, labels: str, style: Wording) -> bytes:
+    """Of all that decides a prompt, apart from the model's own settings."""
+    return binary_digest(_of_wording(question, labels, style), row.hex())
+
+
+@lru_cache(maxsize=256)
+def _of_wording(question: Question, labels: str, style: Wording) -> str:
+    examples: list[list[Any]] = []
+    for one in style.examples:
+        examples.append([one.state.text, one.answer])
+        if one.question.text != question.text or set(question.names) - set(one.question.names):
+            examples[-1] += [_question_fields(one.question), one.gold]
+    return binary_digest(
+        _question_fields(question),
+        [labels, style.prefill, style.layout],
+        [style.think_tokens, style.special_tokens, style.nearest, examples],
+    ).hex()
+
+
+def _question_fields(question: Question) -> list[Any]:
+    return [question.type, question.text, question.names, question.descriptions]
+
+
+def of_reviewed_question(text: str, options: Sequence[str]) -> str:
+    return binary_digest(text, sorted(options)).hex()[:6]
+
+
+def of_part_store(file_name: str) -> str:
+    return binary_digest(file_name).hex()[:16]
+
+
+def of_rival_prompt(style: Wording) -> str:
+    """A prompt's name in `tune`'s journal."""
+    prefill = f"prefill {json.dumps(style.prefill)}" if style.prefill else "no prefill"
+    thinking = f", {style.think_tokens} tokens of thought" if style.think_tokens else ""
+    return f"labels {style.labels}, {prefill}, {style.layout}{thinking}"
+
+
+def item_fields(
+    id: str, question: Question, gold: int | None, state: State, group: str | None
+) -> dict[str, Any]:
+    """An item without its pictures, as a suite is hashed and printed."""
+    fields = {"id": id, "question": question.text, "options": question.names, "gold": gold}
+    if question.type != "choice":
+        fields["type"] = question.type
+    if descriptions := question.descriptions:
+        fields["descriptions"] = tuple(descriptions)
+    if text := state.text:
+        fields["state"] = text
+    if group is not None:
+        fields["group"] = group
+    return fields
+
+
+def of_suite(items: Iterable[tuple[Mapping[str, Any], Sequence[Picture]]]) -> str:
+    """From each item's `item_fields` and pictures."""
+    digest = hashlib.sha256()
+    for fields, pictures in items:
+        digest.update(json.dumps([fields, list(map(of_picture, pictures))]).encode())
+    return digest.hexdigest()
+
+
+def of_examples(examples: Sequence[Example], nearest: int | None = None) -> str:
+    """`nearest` is how many of the nearest are shown, if they are chosen in that way."""
+    listed = _as_tuple(list(map(_example_text, examples)))
+    return short_digest(listed if nearest is None else f"('nearest', {nearest}, {listed})")
+
+
+def _example_text(example: Example) -> str:
+    question = example.question
+    options = [
+        f"Option(name={one.name!r}, description={one.description!r})" for one in question.options
+    ]
+    return (
+        f"Example(state={example.state.text!r}, question=Question(type={question.type!r}, "
+        f"instructions={question.text!r}, options={_as_tuple(options)}), gold={example.gold})"
+    )
+
+
+def _as_tuple(texts: Sequence[str]) -> str:
+    return f"({texts[0]},)" if len(texts) == 1 else f"({', '.join(texts)})"
+
+
+def of_tuning(fit: Mapping[str, Any]) -> str:
+    """From a fit as data. It covers what changes an answer to which the fit applies."""
+    threshold = "probability max_error coverage rows answered wrong types questions option_lists"
+    plain = "identity rotations position_prior word_position_prior temperature rows"
+    return short_digest(
+        {name: fit[name] for name in plain.split()}
+        | {
+            "prompt": _only(fit["prompt"], "labels prefill layout think_tokens"),
+            "bias": [_only(bias, "type options question") for bias in fit["bias"]],
+            "threshold": _only(fit["threshold"], threshold),
+        }
+    )
+
+
+def _only(block: Mapping[str, Any] | None, names: str) -> dict[str, Any] | None:
+    return None if block is None else {name: block[name] for name in names.split()}

@@ -1,0 +1,165 @@
+"""What `eval`, `label` and `tune` are all given: a model, what to ask, and which rows.
+
+A new input goes into `InputKeywords`, or into the `SuiteKeywords` that it extends, and gets its
+flag in `cli/inputs.py`. All three jobs then have it.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
+
+from jevify.core.errors import InputError
+from jevify.core.flags import flag
+from jevify.core.progress import Progress
+from jevify.pipeline.examples import FewShot
+from jevify.pipeline.planning import Planner
+from jevify.pipeline.replicas import Replicas
+from jevify.pipeline.runner import Runner
+from jevify.recipe.schema import Recipe
+from jevify.recipe.storage import RecipeName, load_recipe, locate, other_urls
+from jevify.session import Method, Session
+from jevify.suites import Item, Suite
+from jevify.suites.column_usage import table_text
+from jevify.suites.loading import ParsedSuite, SuiteSource, UnbuiltSuite, with_classes_of_examples
+from jevify.suites.selection import chosen_places, take
+from jevify.suites.settings import SuiteKeywords, SuiteSettings
+from jevify.tables.opening import paths_in
+
+
+class InputKeywords(SuiteKeywords, total=False):
+    """The keywords that `evaluate`, `label` and `tune` share."""
+
+    recipe: RecipeName
+    url: str | Sequence[str] | None
+    concurrency: int | None
+    same_model: bool
+    examples: SuiteSource | None
+    shots: int
+    nearest: bool
+    limit: int | None
+    seed: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunnerSettings:
+    """What a runner is opened with. Unlike a runner, it can be sent to another process."""
+
+    recipe: Recipe
+    urls: Sequence[str]  # none for the recipe's own address, and several for replicas
+    same_model: bool
+    constants: Mapping[str, Any]
+    examples: FewShot | None
+    method: Method = "labels"
+    tuned: bool = True
+    rotations: int | None = None
+
+    def open(self, progress: Progress) -> Runner:
+        setup: dict[str, Any] = {
+            "tuned": self.tuned and self.method != "cloze",
+            "rotations": self.rotations,
+            "examples": self.examples and self.examples.digest,
+            "same_model": self.same_model,
+        }
+        if len(self.urls) > 1:
+            session: Session = Replicas(self.recipe, self.urls, progress, **setup)
+        else:
+            session = Session(self.recipe, url=self.urls[0] if self.urls else None, **setup)
+        return Runner(Planner(session, self.method, self.examples, self.constants), progress)
+
+
+class Inputs:
+    """The shared keywords, checked, with the recipe and the small files that they name read."""
+
+    def __init__(self, given: InputKeywords, progress: Progress) -> None:
+        self.progress, self._given = progress, given
+        self.limit, self.seed = given.get("limit"), given.get("seed")
+        self.examples: FewShot | None = None  # once `read_examples` has been called
+        self._parsed_examples: ParsedSuite | None = None
+        if given.get("shots", 1) < 1:
+            raise InputError(f"{flag('shots')} must be 1 or more.")
+        if given.get("nearest") and not self.has_examples:
+            raise InputError(
+                f"{flag('nearest')} chooses among few-shot examples. Give them as "
+                f"{flag('examples')}."
+            )
+        own = InputKeywords.__optional_keys__ - SuiteKeywords.__optional_keys__
+        about_the_table = {name: value for name, value in given.items() if name not in own}
+        self.recipe_path = locate(given.get("recipe"))
+        self.recipe_name = os.fspath(given.get("recipe") or self.recipe_path)
+        self.recipe = self.load(self.recipe_path)
+        self.settings = SuiteSettings.of(cast(SuiteKeywords, about_the_table), progress.warn)
+        if self.has_examples:
+            self.settings = self.settings.with_room_for_examples()
+
+    @property
+    def has_examples(self) -> bool:
+        return self._given.get("examples") is not None
+
+    @property
+    def is_nearest(self) -> bool:
+        return bool(self._given.get("nearest"))
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files that are read, apart from the table."""
+        named = (self._given.get(name) for name in ("questions", "prompt", "options_file"))
+        own = (Path(name) for name in named if isinstance(name, str | os.PathLike))
+        return [self.recipe_path, *own, *paths_in(self._example_files())]
+
+    def load(self, recipe: RecipeName) -> Recipe:
+        return load_recipe(recipe).with_concurrency(self._given.get("concurrency"))
+
+    def runner_settings(self, **changes: Any) -> RunnerSettings:
+        settings = RunnerSettings(
+            recipe=self.recipe,
+            urls=other_urls(self._given.get("url")),
+            same_model=bool(self._given.get("same_model")),
+            constants=self.settings.constants,
+            examples=self.examples,
+        )
+        return replace(settings, **changes)
+
+    def class_answers(self, of_the_table: Counter[str]) -> Counter[str]:
+        """Those from which a question's classes are drawn: the table's and the examples'."""
+        if not self.has_examples:
+            return of_the_table
+        self._parsed_examples = ParsedSuite(self._example_files(), self.settings.for_examples())
+        return with_classes_of_examples(of_the_table, self._parsed_examples.answers)
+
+    def read_examples(self, class_answers: Counter[str]) -> Suite | None:
+        """After `class_answers`, and with what that gave."""
+        if not self._parsed_examples:
+            return None
+        suite = self.reported(self._parsed_examples.build(class_answers))
+        shots, ids = self._given.get("shots", 5), self.settings.ids
+        self.examples = FewShot(suite.items, ids, shots, self.is_nearest, self.seed)
+        return suite
+
+    def read_suite(self, parsed: UnbuiltSuite) -> tuple[Suite, Sequence[Item]]:
+        """The whole suite, and the items to ask."""
+        answers = self.class_answers(parsed.answers)
+        suite = self.reported(parsed.build(answers))
+        # A row's questions are taken or left together.
+        each = len(self.settings.ids)
+        rows = chosen_places(len(suite.items) // each, self.limit, self.seed)
+        items = take(suite.items, (row * each + at for row in rows for at in range(each)))
+        self.read_examples(answers)
+        if self.examples:
+            self.progress.warn(*self.examples.warnings(self.examples.review(items)))
+        return suite, items
+
+    def reported(self, suite: Suite) -> Suite:
+        self.progress.warn(*suite.warnings)
+        if suite.columns:
+            self.progress.say(table_text(suite.columns))
+        return suite
+
+    def _example_files(self) -> Any:
+        """An example has no image, so a folder stands for the files in it."""
+        given = self._given.get("examples")
+        paths = paths_in(given)
+        files = [one for p in paths for one in (sorted(p.glob("[!.]*")) if p.is_dir() else [p])]
+        return files if paths else given

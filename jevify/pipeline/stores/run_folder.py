@@ -1,0 +1,72 @@
+"""`eval`'s store: a line for each item, in the run's folder."""
+
+from collections.abc import Callable, Collection, Sequence
+from math import inf
+from typing import Any
+
+from jevify.pipeline.planning import PlannedItem, Reply
+from jevify.pipeline.runner import FAILED_BEFORE
+from jevify.runs import Result
+
+
+class ResultStore:
+    """It holds whole answers and no readouts, so the job leaves out the items that it has."""
+
+    def __init__(self, append: Callable[[list[Result]], None], failed: Collection[str]) -> None:
+        self._append, self._failed = append, failed
+
+    def find(self, batch: Sequence[PlannedItem]) -> dict[bytes, Reply]:
+        again = (planned for planned in batch if planned.item.id in self._failed)
+        return {one.key: FAILED_BEFORE for planned in again for one in planned.requests.values()}
+
+    def keep(self, verified: Sequence[PlannedItem]) -> None:
+        if verified:
+            self._append(list(map(_as_result, verified)))
+
+
+def _as_result(planned: PlannedItem) -> Result:
+    item, short, failure = planned.item, planned.shortlist, planned.failure
+    outcome = (
+        {"error": str(failure), "exit_code": failure.exit_code} if failure else _answer(planned)
+    )
+    return Result(
+        id=item.id,
+        gold=item.gold,
+        type=item.question.type,
+        question=item.question.text,
+        question_id=item.question_id,
+        state=(item.about if short.offered else short.state).text,
+        options=item.question.names,
+        file=item.file,
+        group=item.group,
+        thumbnails=planned.replies[planned.requests[0].key].thumbnails,
+        input_tokens=planned.input_tokens,
+        requests=planned.requests_sent,
+        **outcome,
+    )
+
+
+def _answer(planned: PlannedItem) -> dict[str, Any]:
+    (answer, estimate, model, vote), gold = planned.answered(), planned.item.gold
+    fields: dict[str, Any] = {
+        "probabilities": answer.values,
+        "raw_probabilities": answer.raw_values,
+        "model_probabilities": model,
+        "vote": vote,
+        "labels": answer.labels,
+        "rung": answer.rung,
+    }
+    if sums := planned.readouts()[0][1].logprobs:
+        names = answer.question.names
+        sums = planned.shortlist.widened(sums, len(names), -inf)
+        return fields | {"logprobs": sums, "lengths": tuple(map(len, names))}
+    return fields | {
+        "label_mass": answer.label_mass,
+        "error_bound": answer.error_bound,
+        "noise": answer.noise,
+        "unseen": answer.unseen,
+        "gold_upper": estimate.high[gold] if gold is not None and gold in answer.unseen else None,
+        "abstained": answer.abstained,
+        "flipped": answer.flipped,
+        "packed": answer.packed,
+    }

@@ -1,0 +1,45 @@
+"""A suite's files as tables: within a suite's limits, and with the columns that suites have."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from jevify.core.errors import InputError
+from jevify.core.files import reading
+from jevify.core.flags import flag
+from jevify.suites.settings import SuiteSettings
+from jevify.tables.content import MAX_FILE_BYTES
+from jevify.tables.opening import open_file, open_rows, paths_in
+from jevify.tables.source import MAX_ITEMS, TableSource, too_many
+
+
+def open_source(
+    path: str | Path,
+    sheet: str | None = None,
+    *,
+    settings: SuiteSettings = SuiteSettings(),  # noqa: B008 (immutable)
+    limit: int | None = None,
+) -> TableSource:
+    """Open a file or a folder as a table. Its header is the row that names a suite's columns."""
+    return open_file(Path(path), sheet, settings.knows, limit)
+
+
+def suite_sources(given: object, settings: SuiteSettings) -> Iterator[TableSource]:
+    """One at a time, so that only one file's bytes are held."""
+    if not (paths := paths_in(given)):
+        yield open_rows(given, settings.sheet)
+    for path in paths:
+        with reading(path):
+            if path.is_dir() and not (settings.is_asked or settings.template):
+                raise InputError(
+                    f"{path} is a folder. Name the files in it, or give {flag('question')} to ask "
+                    "about its images or texts."
+                )
+        yield open_source(path, settings.sheet, settings=settings, limit=MAX_FILE_BYTES)
+
+
+def check_length(source: TableSource) -> None:
+    if any(True for _ in islice((source.skim or source.rows)(), MAX_ITEMS, None)):
+        raise too_many(source.path)
+    if next(iter(source.rows()), None) is None:
+        raise InputError(f"{source.path} has no items. Add at least one, below any header.")

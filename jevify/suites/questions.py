@@ -1,0 +1,126 @@
+"""The questions and options that the user gives, for rows that have none of their own."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from jevify.core.documents import parse_json_or_yaml
+from jevify.core.errors import InputError
+from jevify.core.files import Warn, read_text
+from jevify.core.flags import flag
+from jevify.core.prompt_files import PromptSource, as_question
+from jevify.core.questions import Question, as_text, as_yes_or_no, parse_questions, read_questions
+from jevify.tables.names import plain
+from jevify.tables.opening import open_file
+from jevify.tables.source import Fields, listed, located
+
+Options: TypeAlias = Sequence[str] | Mapping[str, str]
+OptionsFile: TypeAlias = str | os.PathLike[str] | None
+QuestionsSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+
+_NAMES = ("name", "option", "label", "class", "category", "intent")
+_DESCRIPTIONS = ("description", "definition", "meaning")
+
+
+def complete_questions(
+    many: QuestionsSource | None,
+    one: str | Question | None,
+    prompt: PromptSource | None,
+    name: str | None,
+    options: Question | None,
+    warn: Warn,
+) -> dict[str, Question]:
+    """By id, those that need nothing from the table. Words with no options are not yet one."""
+    is_wording = one is not None and not isinstance(one, Question)
+    given = [source for source in (many, one, prompt) if source is not None]
+    if len(given) > 1:
+        raise InputError(
+            f"Give one of {flag('question')}, {flag('questions')} and {flag('prompt')}."
+        )
+    if given and options and not is_wording:
+        raise InputError(
+            f"That question is complete. Give {flag('options')} or {flag('levels')} only with a "
+            f"{flag('question')} in words."
+        )
+    if name is not None and (many is not None or not name.strip()):
+        raise InputError(
+            f"{flag('name')} is the id of one question. In {flag('questions')}, each has its own."
+        )
+    if is_wording and not as_text(one).strip():
+        raise InputError(f"{flag('question')} is empty. Write the question to ask about each row.")
+    if many is not None:
+        return _several(many, warn)
+    if prompt is not None:
+        one = as_question(prompt, warn)
+    elif is_wording and options:
+        one = replace(options, instructions=as_text(one))
+    return {name or "answer": one} if isinstance(one, Question) else {}
+
+
+def _several(given: QuestionsSource, warn: Warn) -> dict[str, Question]:
+    if isinstance(given, str | os.PathLike):
+        return read_questions(Path(given), warn)
+    questions = parse_questions(given)
+    if len(questions) > 1 and any(question.prompt for question in questions.values()):
+        raise InputError(
+            f"A prompt file has a state of its own. Give it alone, as {flag('prompt')}."
+        )
+    return questions
+
+
+def given_options(
+    options: Options | None, file: OptionsFile, levels: Sequence[str] | None, warn: Warn
+) -> Question | None:
+    """As a question that has no words yet."""
+    if sum(map(bool, (options, file is not None, levels))) > 1:
+        raise InputError(
+            f"Give either {flag('options')}, {flag('options_file')} or {flag('levels')}."
+        )
+    if levels:
+        with located(flag("levels")):
+            return Question.score("", levels)
+    if file is not None:
+        pairs = _read(Path(file), warn)
+        with located(file):
+            Question.choice("", [name for name, _ in pairs])  # refuses a repeat
+            return as_yes_or_no(Question.choice("", dict(pairs)))
+    with located(flag("options")):
+        return as_yes_or_no(Question.choice("", options)) if options else None
+
+
+def _read(path: Path, warn: Warn) -> list[tuple[str, str]]:
+    if path.suffix.lower() == ".txt":
+        lines = [line.strip() for line in read_text(path, warn).split("\n") if line.strip()]
+        # A colon in only some lines may be part of a name.
+        mark = "\t" if any("\t" in line for line in lines) else ": "
+        if mark == ": " and not all(mark in line for line in lines):
+            return [(line, "") for line in lines]
+        return [(a.strip(), b.strip()) for a, _, b in (line.partition(mark) for line in lines)]
+    if path.suffix.lower() in (".json", ".yaml", ".yml"):
+        entries = parse_json_or_yaml(read_text(path, warn), str(path))
+        if isinstance(entries, dict):
+            return [(name, as_text(description)) for name, description in entries.items()]
+        return [_pair(entry, path) for entry in (entries if isinstance(entries, list) else [])]
+    source = open_file(path, None, lambda name: plain(name) in (*_NAMES, *_DESCRIPTIONS))
+    rows = [_pair(fields, path) for _, fields in source.records()]
+    for warning in source.warnings:
+        warn(warning)
+    return rows
+
+
+def _pair(entry: Any, path: Path) -> tuple[str, str]:
+    if not isinstance(entry, dict):
+        return as_text(entry), ""
+    fields: Fields = {plain(key): value for key, value in entry.items() if as_text(value)}
+    name, description = (
+        next((as_text(fields.pop(key)) for key in keys if key in fields), "")
+        for keys in (_NAMES, _DESCRIPTIONS)
+    )
+    if not name or fields.keys() - {"id"}:
+        raise InputError(
+            f"{path} has the columns {listed(list(entry))}. Give it a header row with 'name' and, "
+            "if you like, 'description', and fill in every name."
+        )
+    return name, description
