@@ -1,0 +1,1 @@
+[water, card, name, refund, city, order, message, picture, account, review, shipping, spam]

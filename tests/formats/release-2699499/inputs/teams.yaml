@@ -1,0 +1,3 @@
+billing: Money, in € or £
+support: What is broken
+sales: New tenants
