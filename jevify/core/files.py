@@ -19,7 +19,7 @@ _MOST_CHAOS = 0.2  # charset_normalizer's own default
 
 @contextmanager
 def reading(path: object) -> Iterator[None]:
-    """RotatedReading the system's refusal to read `path` into an InputError."""
+    """Turn the system's refusal to read `path` into an InputError."""
     try:
         yield
     except FileNotFoundError:

@@ -353,7 +353,7 @@ class _Prober:
             lines.append("No token budget gets round the lost batch. Upgrade the server.")
         elif channel and not (self._options.allow_estimate or self._had_rows):
             lines.append(
-                "RotatedReading logprobs on in the server, or accept estimates: `allow_estimate=True`."
+                "Turn logprobs on in the server, or accept estimates: `allow_estimate=True`."
             )
         if any(p.proven and p.mode == "raw" != wanted for p in proofs.values()):
             lines.append('To prompt without the chat template, use `mode="raw"`.')

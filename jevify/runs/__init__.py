@@ -13,8 +13,8 @@ from jevify.runs.summary import Metrics, summarize
 __all__ = [
     "Comparison",
     "Evaluation",
-    "Metrics",
     "Manifest",
+    "Metrics",
     "Result",
     "Run",
     "RunFolder",
