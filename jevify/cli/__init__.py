@@ -27,6 +27,7 @@ from jevify.cli.command import Command
 from jevify.cli.help import Commands
 from jevify.cli.output import prepare_streams, say
 from jevify.core.errors import JevifyError
+from jevify.core.flags import on_command_line
 
 app = typer.Typer(
     name="jevify",
@@ -86,7 +87,8 @@ def main(arguments: list[str] | None = None) -> None:
     # Pillow warns of oversized and odd files, which end in our own error or do no harm.
     warnings.filterwarnings("ignore", module="PIL")
     try:
-        _command()(arguments, prog_name="jevify")
+        with on_command_line():
+            _command()(arguments, prog_name="jevify")
     except JevifyError as error:
         say(f"Error: {error}")
         sys.exit(error.exit_code)

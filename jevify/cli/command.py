@@ -8,11 +8,11 @@ from typing import Any
 from typer.core import TyperCommand
 
 import jevify
-from jevify.cli.flags import with_flags
 from jevify.cli.help import write_flags
 from jevify.cli.output import emit_json, say, warn
 from jevify.cli.progress import Terminal
 from jevify.core.errors import InputError, JevifyError
+from jevify.core.flags import on_command_line
 from jevify.core.progress import PROGRESS
 
 
@@ -41,7 +41,8 @@ class Command(TyperCommand):
     def invoke(self, ctx: Any) -> Any:
         token = PROGRESS.set(Terminal)
         try:
-            return super().invoke(ctx)
+            with on_command_line():
+                return super().invoke(ctx)
         except JevifyError as error:
             say(f"Error: {error}")
             if ctx.params.get("json"):
@@ -55,4 +56,4 @@ class Command(TyperCommand):
 def describe(error: JevifyError) -> dict[str, Any]:
     """An error as JSON. Its type is the nearest public class, so that scripts can rely on it."""
     kind = next(kind for kind in type(error).__mro__ if kind.__name__ in jevify.__all__)
-    return {"type": kind.__name__, "message": with_flags(str(error)), "exit_code": error.exit_code}
+    return {"type": kind.__name__, "message": str(error), "exit_code": error.exit_code}

@@ -11,7 +11,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jevify.cli.flags import with_flags
 from jevify.core.display import printable, printable_json
 from jevify.core.errors import InputError
 
@@ -60,7 +59,7 @@ def prepare_streams() -> None:
 def say(message: str) -> None:
     # A closed log must not cost anybody their results.
     with suppress(OSError):
-        print(printable(with_flags(message)), file=sys.stderr, flush=True)
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:

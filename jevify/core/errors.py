@@ -17,7 +17,7 @@ JevifyError
     ├── MissingRowsError    the logprobs that were asked for are not there
     └── BoundaryError       one token spans the prompt and the answer
 
-A message names a setting by its Python keyword, in backticks. The command line shows its flag.
+A message names a setting with `flag()`, which suits it to the command line or to Python.
 """
 
 import copyreg

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, TypeAlias, cast
 
 from jevify.core.errors import InputError, missing_extra
 from jevify.core.files import MIB, read_bytes
+from jevify.core.flags import flag
 
 if TYPE_CHECKING:
     import PIL.Image
@@ -153,7 +154,7 @@ def _within_limits(source: "bytes | PIL.Image.Image", max_edge: int | None, name
         raise InputError(f"{name} {error}") from None
     except MemoryError:
         raise InputError(
-            f"{name} does not fit in memory. Scale it down, or lower `concurrency`."
+            f"{name} does not fit in memory. Scale it down, or lower {flag('concurrency')}."
         ) from None
     except Exception as error:  # Pillow's decoders raise many kinds on a damaged file.
         raise InputError(f"{name} is damaged ({error}). Save it again.") from None

@@ -7,6 +7,7 @@ from typing import Any
 
 from jevify.core import blocking
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 from jevify.core.progress import Progress
 from jevify.session import Scored, Session
 
@@ -59,7 +60,7 @@ def score_texts(
     session: Session, texts: Mapping[str, str], context: str, window: int, progress: Progress
 ) -> Likelihood:
     if window < 2:
-        raise InputError("`window` must be 2 or more.")
+        raise InputError(f"{flag('window')} must be 2 or more.")
     for name, text in texts.items():
         if not text.strip():
             raise InputError(f"{name} is empty, so there is nothing to score.")

@@ -4,6 +4,7 @@ from contextlib import suppress
 from itertools import combinations
 
 from jevify.core.errors import RefusedError, VerificationError
+from jevify.core.flags import flag
 from jevify.core.rows import FRAGMENT, Row, Token
 from jevify.probing.trial import AGREEMENT, LABELS, Trial, gap
 from jevify.recipe.record import Mode, Proof, RungName
@@ -44,8 +45,11 @@ async def cross_check(
                 else:
                     standing[name] = _disproved(
                         f"it differs from {rival} by {apart:.2f} nats on one prompt; check the "
-                        "server's logprob settings, or choose with `rung='NAME'`"
+                        "server's logprob settings"
                     )
+            trial.advice.append(
+                f"Choose between the rungs that differ with {flag('rung', 'NAME')}."
+            )
     return standing, agreeing
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from jevify.core.display import shorten
 from jevify.core.errors import InputError, RefusedError, ServerError, VerificationError
+from jevify.core.flags import flag
 from jevify.recipe.address import route_url
 from jevify.recipe.schema import Endpoint
 from jevify.wire.http import Http
@@ -55,7 +56,7 @@ async def _find_model(http: Http) -> tuple[str, list[str], object]:
         forbidden = isinstance(error, RefusedError) and error.status == 403
         raise ServerError(
             f"{http.url('models')} lists no models ({error}). "
-            + (http.key_advice if forbidden else 'Check the URL, or give `model="NAME"`.')
+            + (http.key_advice if forbidden else f"Check the URL, or give {flag('model', 'NAME')}.")
         ) from None
     listed = shorten(", ".join(names), 300) or "none"
     if wanted is None and (loaded := await _unlisted_default(http, names)):
@@ -63,13 +64,14 @@ async def _find_model(http: Http) -> tuple[str, list[str], object]:
     if wanted is None:
         if len(names) != 1:
             raise InputError(
-                f'The server has {len(names)} models ({listed}). Pick one with `model="NAME"`.'
+                f"The server has {len(names)} models ({listed}). Pick one with "
+                f"{flag('model', 'NAME')}."
             )
         return names[0], names, listing
     if names and wanted not in names and not await _answers_as(http, wanted, names):
         raise ServerError(
-            f"The server has no model {wanted!r}. Choose one of: {listed}. "
-            'To change a recipe\'s, probe with `model="NAME"` and `force`.'
+            f"The server has no model {wanted!r}. Choose one of: {listed}. To change a recipe's, "
+            f"probe with {flag('model', 'NAME')} and {flag('force')}."
         )
     return wanted, names, listing
 

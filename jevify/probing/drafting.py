@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from jevify.core.errors import InputError
 from jevify.core.files import Warn
+from jevify.core.flags import flag
 from jevify.probing.discovery import discover
 from jevify.probing.prober import ProbeOptions, Progress, run_probe
 from jevify.prompting.markers import unknown_markers
@@ -87,7 +88,8 @@ def _draft(
     if target.start_from:
         if before and not target.force:
             raise InputError(
-                f"{path} exists. Drop `start_from`, name another `recipe`, or add `force=True`."
+                f"{path} exists. Drop {flag('start_from')}, name another {flag('recipe')}, or add "
+                f"{flag('force', True)}."
             )
         file = _starting_point(target.start_from, path, options)
     elif before and before.text.strip():
@@ -102,7 +104,11 @@ def _draft(
     # One server's key is not sent to another.
     elsewhere = url is not None and urlsplit(url)[:2] != urlsplit(now.endpoint.url)[:2]
     if elsewhere and now.endpoint.keys and target.start_from not in shipped_names():
-        fix = "start from a copy without it" if target.start_from else "name another `recipe`"
+        fix = (
+            "start from a copy without it"
+            if target.start_from
+            else f"name another {flag('recipe')}"
+        )
         raise InputError(
             f"{target.start_from or path} holds another server's key. Remove it, or {fix}."
         )
@@ -125,8 +131,8 @@ def _draft(
             continue
         if before and before.text.strip() and old and not target.force:
             raise InputError(
-                f"{path} has {block}.{name}: {old}. To change it, add `force=True`; "
-                "to keep it, name another `recipe`."
+                f"{path} has {block}.{name}: {old}. To change it, add {flag('force', True)}; to "
+                f"keep it, name another {flag('recipe')}."
             )
         file = file.with_setting(block, name, new)
     return file
@@ -154,7 +160,8 @@ def _as_before(before: RecipeFile, options: ProbeOptions) -> ProbeOptions:
         record = None
     if record and record.canary_tokens and not options.prompt:
         raise InputError(
-            f"{before.path} was probed for one prompt. Give `prompt` again, or add `force=True`."
+            f"{before.path} was probed for one prompt. Give {flag('prompt')} again, or add "
+            f"{flag('force', True)}."
         )
     if record and record.rung == "sampled":
         options = replace(options, allow_estimate=True)

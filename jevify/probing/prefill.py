@@ -15,6 +15,10 @@ _USABLE_MASS = 0.05
 _LEAD_IN_TOKENS = 6
 
 
+class NoLabelError(VerificationError):
+    """The model answers no test question with a label."""
+
+
 class PrefillResult(NamedTuple):
     """A prefill, and how the test questions read with it."""
 
@@ -85,8 +89,7 @@ async def _lead_in(rung: Rung, reading: Reading) -> str | None:
 
 def _usable(finding: PrefillResult) -> PrefillResult:
     if max(reading.tally.mass for reading in finding.readings) < _USABLE_MASS:
-        raise VerificationError(
-            f"The model gives no label; it wants to say {finding.worst.row.describe(4)}; "
-            "if it answers only a prompt of its own, probe with `prompt='FILE'`"
+        raise NoLabelError(
+            f"The model gives no label; it wants to say {finding.worst.row.describe(4)}."
         )
     return finding

@@ -16,12 +16,13 @@ from jevify.core.errors import (
     ThinkingError,
     VerificationError,
 )
+from jevify.core.flags import flag
 from jevify.core.prompt import Prompt
 from jevify.core.questions import Question
 from jevify.probing import agreement, behaviour, dated_template, system_message, vision
 from jevify.probing.ladder import prove, reason_for
 from jevify.probing.precision import step_of_logits
-from jevify.probing.prefill import PrefillResult, find_prefill, without_prefill
+from jevify.probing.prefill import NoLabelError, PrefillResult, find_prefill, without_prefill
 from jevify.probing.remedies import SWITCH_NAMES
 from jevify.probing.trial import Trial, long_state
 from jevify.prompting.markers import unknown_markers
@@ -57,7 +58,8 @@ class ProbeOptions:
             raise InputError(f"No rung is named {self.rung!r}. Use one of: {', '.join(LADDER)}.")
         if self.rung == "sampled" and not self.allow_estimate:
             raise InputError(
-                "The sampled rung gives estimates. Accept them with `allow_estimate=True`."
+                "The sampled rung gives estimates. Accept them with "
+                f"{flag('allow_estimate', True)}."
             )
 
 
@@ -178,6 +180,11 @@ class _Prober:
                     return name, await find_prefill(rung, self._recipe.prompt)
                 except (RefusedError, VerificationError) as symptom:
                     self._proofs[name] = Proof(proven=False, reason=reason_for(symptom))
+                    if isinstance(symptom, NoLabelError):
+                        self._trial.advice.append(
+                            "If it answers only a prompt of its own, probe with "
+                            f"{flag('prompt', 'FILE')}."
+                        )
         return None
 
     async def _record(self, name: RungName, finding: PrefillResult) -> Record:
@@ -341,11 +348,12 @@ class _Prober:
         lines = [f"{insisted} could not be proven." if insisted else "No rung could be proven."]
         for name, proof in proofs.items():
             lines.append(f"  {name}: {proof.reason or f'proven in {proof.mode} mode'}")
+        lines += dict.fromkeys(self._trial.advice)
         channel, symptoms = self._trial.source.channel, self._trial.symptoms
         if self._trial.has_seen(ThinkingError):
             lines.append(
-                "No known switch stops its thinking. Put its switch in endpoint.extra_body, "
-                "or give it room to think: `think_tokens=2048` (prompt.think_tokens)."
+                "No known switch stops its thinking. Put its switch in endpoint.extra_body, or "
+                f"give it room to think: {flag('think_tokens', 2048)} (prompt.think_tokens)."
             )
         elif channel and symptoms and all(getattr(one, "status", None) == 403 for one in symptoms):
             lines.append(channel.http.key_advice)
@@ -353,8 +361,9 @@ class _Prober:
             lines.append("No token budget gets round the lost batch. Upgrade the server.")
         elif channel and not (self._options.allow_estimate or self._had_rows):
             lines.append(
-                "Turn logprobs on in the server, or accept estimates: `allow_estimate=True`."
+                "Turn logprobs on in the server, or accept estimates: "
+                f"{flag('allow_estimate', True)}."
             )
         if any(p.proven and p.mode == "raw" != wanted for p in proofs.values()):
-            lines.append('To prompt without the chat template, use `mode="raw"`.')
+            lines.append(f"To prompt without the chat template, use {flag('mode', 'raw')}.")
         return "\n".join(lines)

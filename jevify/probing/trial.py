@@ -31,6 +31,8 @@ class Trial:
 
     source: RungSource
     notes: list[str] = field(default_factory=list)
+    # Shown if no rung is proven. It may name flags, so it is never stored in the record.
+    advice: list[str] = field(default_factory=list)
     own_question: Question | None = None  # all that the model is expected to answer
     other_models: Sequence[str] = ()  # that the server lists
     proofs: dict[RungName, Proof] = field(default_factory=dict)  # so far

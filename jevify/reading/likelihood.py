@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from sys import maxsize
 
 from jevify.core.errors import InputError, VerificationError
+from jevify.core.flags import flag
 from jevify.core.rows import FLOOR
 from jevify.core.tasks import each
 from jevify.rungs.protocol import ExactRung, Pieces, Scored
@@ -68,14 +69,16 @@ async def _split(
     if not before and own and own[0].id is not None:
         before, own, skipped = own[:1], own[1:], own[0].text
     if not own:
-        raise InputError("The text has no token that another precedes. Give more, or a `context`.")
+        raise InputError(
+            f"The text has no token that another precedes. Give more, or a {flag('context')}."
+        )
     return before, own, skipped
 
 
 async def _in_windows(rung: ExactRung, before: Pieces, own: Pieces, size: int) -> Scored:
     if len(before) > size:
         raise InputError(
-            f"The context alone fills the window of {size}. Shorten it, or raise `window`."
+            f"The context alone fills the window of {size}. Shorten it, or raise {flag('window')}."
         )
     pieces = [*before, *own]
 

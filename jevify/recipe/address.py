@@ -4,6 +4,7 @@ import ipaddress
 import re
 from urllib.parse import parse_qsl, urlsplit, urlunsplit
 
+from jevify.core.flags import flag
 from jevify.recipe.secrets import SECRET_NAME
 
 LOCAL = "local:"
@@ -24,7 +25,8 @@ def normalise_url(typed: str) -> str:
     names = [name for name, _ in parse_qsl(parts.query)]
     if "@" in parts.netloc or any(SECRET_NAME.match(n) or n in ("sig", "code") for n in names):
         raise ValueError(
-            'the URL holds credentials; put the key in a variable and give `api_key_env="VAR"`'
+            "the URL holds credentials; put the key in a variable and give "
+            f"{flag('api_key_env', 'VAR')}"
         )
     host = parts.hostname
     if not host or parts.scheme not in ("", "http", "https") or re.search(r"[\x00-\x20]", typed):

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from jevify.core.errors import DriftError, InputError
+from jevify.core.flags import flag
 from jevify.recipe import secrets
 from jevify.recipe.address import LOCAL, normalise_url
 from jevify.recipe.record import RECORD_VERSION, Block, LabelKind, Layout, Mode, Precision, Record
@@ -88,7 +89,7 @@ class Recipe(Block):
 
     def with_concurrency(self, most: int | None) -> Self:
         if most is not None and (type(most) is not int or not 1 <= most <= MAX_CONCURRENCY):
-            raise InputError(f"`concurrency` goes from 1 to {MAX_CONCURRENCY}, not {most}.")
+            raise InputError(f"{flag('concurrency')} goes from 1 to {MAX_CONCURRENCY}, not {most}.")
         return self.but(endpoint=self.endpoint.but(concurrency=most)) if most else self
 
     def at(self, url: str) -> Self:
@@ -96,11 +97,11 @@ class Recipe(Block):
         try:
             moved = self.endpoint.but(url=normalise_url(url))
         except ValueError as error:
-            raise InputError(f"`url` or ${URL_VARIABLE}: {error}.") from None
+            raise InputError(f"{flag('url')} or ${URL_VARIABLE}: {error}.") from None
         if moved.is_local or self.endpoint.is_local:
             raise InputError(
-                f"`url` or ${URL_VARIABLE} moves a recipe from one server to another, and the "
-                "embedded engine is none. Unset it, or probe a recipe of its own."
+                f"{flag('url')} or ${URL_VARIABLE} moves a recipe from one server to another, and "
+                "the embedded engine is none. Unset it, or probe a recipe of its own."
             )
         return self.but(endpoint=moved)
 

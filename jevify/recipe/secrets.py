@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 
 HIDDEN = "***"
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
@@ -32,7 +33,7 @@ def read_key(variable: str, *, may_hold_spaces: bool = False) -> str:
         # First, since the errors below would repeat a key that was typed in place of its name.
         check_variable_name(variable)
     except ValueError as error:
-        raise InputError(f"`api_key_env`: {error}.") from None
+        raise InputError(f"{flag('api_key_env')}: {error}.") from None
     key = os.environ.get(variable, "").strip()
     if not key:
         raise InputError(f"The variable {variable} holds no key. Set it: export {variable}=...")

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from jevify.core.documents import parse_json_or_yaml
 from jevify.core.errors import InputError
 from jevify.core.files import MIB, Warn, decode_text, encoding_of, read_bytes
+from jevify.core.flags import flag
 from jevify.core.shipped import shipped_folder
 from jevify.core.writing import writing
 from jevify.recipe import editing
@@ -81,8 +82,8 @@ class RecipeFile:
     def read(cls, path: Path) -> Self:
         if not os.path.lexists(path):
             raise InputError(
-                f"There is no recipe at {path}. Make one with `jevify probe URL`, "
-                "or try the embedded engine with `recipe='local'`."
+                f"There is no recipe at {path}. Make one with `jevify probe URL`, or try the "
+                f"embedded engine with {flag('recipe', 'local')}."
             )
         data = read_bytes(path, MIB)
         decode_text(data, str(path))
@@ -115,8 +116,8 @@ class RecipeFile:
     def require_writable(self) -> None:
         if self.path.resolve().parent == _SHIPPED:
             raise InputError(
-                "Shipped recipes are read-only. To make your own, "
-                f"probe with `start_from={self.path.stem!r}`."
+                "Shipped recipes are read-only. To make your own, probe with "
+                f"{flag('start_from', self.path.stem)}."
             )
 
     def save(self, warn: Warn) -> None:

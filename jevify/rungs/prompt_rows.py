@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 from jevify.core import reasoning
 from jevify.core.errors import DriftError, InputError, ThinkingError
+from jevify.core.flags import flag
 from jevify.core.prompt import Prompt
 from jevify.core.rows import Position, Row, Token, check_value, leads_each_row
 from jevify.core.tasks import each
@@ -154,7 +155,9 @@ class PromptRowRung(HttpRung, ExactRung):
             (rows.tokens[offset + at].text.strip(), twin[at - size].text.strip()) for at in places
         ]
         if held != [PLACEHOLDERS] * len(prompts) or offset + places[-1] != span.start:
-            raise DriftError("The packed answers' rows cannot be told apart; ask without `pack`")
+            raise DriftError(
+                f"The packed answers' rows cannot be told apart; ask without {flag('pack')}"
+            )
         for at in places:
             before = "".join(token.text for token in rows.tokens[: offset + at][-200:])
             framing.check_bridge(before, first, self._frame)

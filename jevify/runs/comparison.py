@@ -8,6 +8,7 @@ from typing import Any
 
 from jevify.core.display import counted
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 from jevify.core.intervals import Interval
 from jevify.core.rows import LOW_LABEL_MASS
 from jevify.runs.metrics import mcnemar, paired_interval, top_options
@@ -93,7 +94,7 @@ class Gates:
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if value is not None and not 0 <= value <= 1:
-                raise InputError(f"`{name}` is a fraction from 0 to 1, such as 0.02.")
+                raise InputError(f"{flag(name)} is a fraction from 0 to 1, such as 0.02.")
 
     def missed_by(
         self, run: Run, difference: float | None, agreement: float, dropped: int
@@ -101,7 +102,9 @@ class Gates:
         """`dropped` items have an answer in the first run, and none in this one."""
         if self.max_drop is not None:
             if difference is None:
-                raise InputError("`max_drop` needs gold answers, and these runs have none.")
+                raise InputError(
+                    f"{flag('max_drop')} needs gold answers, and these runs have none."
+                )
             if -difference > self.max_drop + _ROUNDING:
                 yield f"Accuracy fell by {-difference:.3f}, which is more than {self.max_drop:g}."
         if self.min_agreement is not None and agreement < self.min_agreement - _ROUNDING:
@@ -185,7 +188,8 @@ def _answered_pairs(a: Run, b: Run) -> list[tuple[Result, Result]]:
     pairs = [pair for pair in pairs if all(one.probabilities and not one.error for one in pair)]
     if not pairs:
         raise InputError(
-            f"{both} have no scored item in common. Both need the same `shard` and `limit`."
+            f"{both} have no scored item in common. Both need the same {flag('shard')} and "
+            f"{flag('limit')}."
         )
     for before, after in pairs:
         shapes = {(one.gold, one.options, len(one.probabilities or ())) for one in (before, after)}

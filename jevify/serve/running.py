@@ -12,6 +12,7 @@ import uvicorn
 
 from jevify.core.errors import InputError, VerificationError
 from jevify.core.files import os_reason
+from jevify.core.flags import flag, on_command_line
 from jevify.core.questions import Question
 from jevify.recipe.address import is_loopback
 from jevify.serve.access import Access
@@ -65,7 +66,9 @@ async def run(
             host = f"[{settings.host}]" if ":" in settings.host else settings.host
             announce(f"http://{host}:{listener.getsockname()[1]}")
             try:
-                await server.serve([listener])
+                # Callers have no command line, so replies name no flags.
+                with on_command_line(False):
+                    await server.serve([listener])
                 if cancelled := server.server_state.tasks:
                     await asyncio.wait(cancelled, timeout=1)
             finally:
@@ -79,8 +82,8 @@ def _listen(host: str, port: int) -> socket.socket:
     except (OSError, TypeError) as error:
         reason = os_reason(error) if isinstance(error, OSError) else str(error)
         raise InputError(
-            f"Cannot listen on {host}, port {port}: {reason.partition(' (while')[0]}. "
-            "Choose another `port` or `host`."
+            f"Cannot listen on {host}, port {port}: {reason.partition(' (while')[0]}. Choose "
+            f"another {flag('port')} or {flag('host')}."
         ) from None
     # Connections inherit it. Otherwise each reply's body waits 40 ms after its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

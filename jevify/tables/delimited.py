@@ -10,6 +10,7 @@ from typing import Any
 
 from jevify.core.errors import InputError
 from jevify.core.files import MAX_TEXT_BYTES
+from jevify.core.flags import flag
 from jevify.tables.grid import (
     ROWS_SEARCHED,
     Header,
@@ -105,7 +106,7 @@ def read_delimited(text: Text, knows: Knows) -> TableSource:
     if not header.evidence and len(header.names) == 1:
         text.warnings.append(
             f"{text.path}: {quoted(header.names[0])} was taken for an item. If it is the header, "
-            'name it with `columns={"state": "NAME"}`.'
+            f"name it with {flag('columns', {'state': 'NAME'})}."
         )
         header = Header(["text"], header.first_row - 1, 0, is_implied=True)
     if table.delimiter == "\t" and _quotes_are_text(table):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 from jevify.tables.names import OPTIONS, STATE, is_known, plain
 from jevify.tables.source import Fields, TableRow, TableSource, listed, sheet_named
 
@@ -14,7 +15,7 @@ def list_keys(source: TableSource, document: Any) -> list[str]:
     """The keys of the lists to read, in a document that wraps its items. Each list is a sheet."""
     wanted, keys = source.saved.sheet, _lists(document)
     if wanted is not None and not keys:
-        raise InputError(f"{source.path} has no lists to choose from. Leave out `sheet`.")
+        raise InputError(f"{source.path} has no lists to choose from. Leave out {flag('sheet')}.")
     if wanted is not None:
         chosen = [sheet_named(source.path, wanted, keys)]
     elif "test" in keys and _is_pair(document["test"][0]):
@@ -23,7 +24,7 @@ def list_keys(source: TableSource, document: Any) -> list[str]:
         chosen = [key for key in keys if plain(key) in _LIST_NAMES] or keys
     if len(chosen) > 1:
         raise InputError(
-            f"{source.path} holds several lists: {listed(chosen)}. Choose one with `sheet`."
+            f"{source.path} holds several lists: {listed(chosen)}. Choose one with {flag('sheet')}."
         )
     if not chosen:
         return []
@@ -31,7 +32,7 @@ def list_keys(source: TableSource, document: Any) -> list[str]:
     chosen += [key for key in keys if key == f"oos_{chosen[0]}"]
     read = [*chosen, *_shared_keys(document)]
     if rest := [k for k, v in document.items() if k not in read and v and not isinstance(v, int)]:
-        advice = "Choose another list with `sheet`." if set(rest) & set(keys) else ""
+        advice = f"Choose another list with {flag('sheet')}." if set(rest) & set(keys) else ""
         source.omit(f"only {listed(read)} was read, not {listed(rest)}.", advice)
     return chosen
 

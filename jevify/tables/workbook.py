@@ -9,6 +9,7 @@ from pathlib import Path
 
 from jevify.core.errors import InputError, missing_extra
 from jevify.core.files import MIB
+from jevify.core.flags import flag
 from jevify.tables.content import Content
 from jevify.tables.grid import ROWS_SEARCHED, Knows, Line, find_header, grid_source, tidy
 from jevify.tables.ods import ods_sheets
@@ -51,7 +52,8 @@ def read_workbook(content: Content, wanted: str | None, knows: Knows) -> TableSo
     )
     if others := [other for other in headers if other != name]:
         source.omit(
-            f"only the sheet {quoted(name)} was read, not {listed(others)}.", "Choose with `sheet`."
+            f"only the sheet {quoted(name)} was read, not {listed(others)}.",
+            f"Choose with {flag('sheet')}.",
         )
     return replace(source, skim=tuple)  # Its rows were counted as it was opened.
 

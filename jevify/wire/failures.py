@@ -33,8 +33,7 @@ class PassingFailure(Exception):
 
 
 def failure(status: int, words: str, body: Any, headers: Mapping[str, str]) -> Exception:
-    # In a message, backticks mark a setting of ours.
-    cause = f"{status}: {shorten(words, 300) or 'no message'}".replace("`", "'")
+    cause = f"{status}: {shorten(words, 300) or 'no message'}"
     error = _error_in(body)
     said = f"{words} {error.get('code')} {error.get('type')}"
     if status == 402 or _NO_QUOTA.search(said):

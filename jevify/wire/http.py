@@ -17,6 +17,7 @@ from jevify.core.errors import (
     TimedOutError,
     UnavailableError,
 )
+from jevify.core.flags import flag
 from jevify.core.progress import PROGRESS
 from jevify.recipe import secrets
 from jevify.recipe.address import route_url
@@ -221,4 +222,4 @@ class Http:
     def key_advice(self) -> str:
         if name := self.endpoint.api_key_env:
             return f"Check the value of ${name}."
-        return 'Put the key in a variable, and give `api_key_env="VAR"`.'
+        return f"Put the key in a variable, and give {flag('api_key_env', 'VAR')}."

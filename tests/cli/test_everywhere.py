@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 import respx
 
-from jevify.cli.flags import with_flags
 from jevify.fake import ToyModel
 from tests.evaluation.suites import RUN, write_suite
 
@@ -134,16 +133,3 @@ def test_piped_text_that_is_not_read_gets_a_warning_and_stays_in_the_pipe(probed
     script = f"echo It rains | ({sys.executable} -m jevify ask 'Wet?' > /dev/null; cat)"
     done = subprocess.run(script, shell=True, capture_output=True, text=True)
     assert ("--state-file -" in done.stderr, done.stdout) == (True, "It rains\n")
-
-
-@pytest.mark.parametrize(
-    ("message", "shown"),
-    [
-        ("Drop `think_tokens`, or add `force=True`.", "Drop --think-tokens, or add --force."),
-        ('Give `columns={"answer": "a b"}`.', "Give --column 'answer=a b'."),
-        ('As `options=["no", "yes"]`.', "As --option no --option yes."),
-        ("400: `model` and `x=1` and `seed=(` are wrong", None),
-    ],
-)
-def test_keywords_become_flags(message, shown):
-    assert with_flags(message) == (shown or message)

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from jevify.core.errors import InputError
 from jevify.core.files import MIB, Warn, read_bytes, reading
+from jevify.core.flags import flag
 from jevify.core.writing import write_file
 from jevify.jobs.auditing.observations import LISTED
 from jevify.jobs.auditing.sides import SavedSide, counts
@@ -80,4 +81,4 @@ def _rows(data: Any) -> Iterator[dict[str, Any]]:
 
 
 def _damaged(path: Path, cause: str) -> InputError:
-    return InputError(f"{path} is damaged ({cause}). Make it again with `save`.")
+    return InputError(f"{path} is damaged ({cause}). Make it again with {flag('save')}.")

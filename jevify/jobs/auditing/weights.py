@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 from jevify.core.intervals import Interval
 from jevify.jobs.auditing.divergence import Gap, ShownToken, gap, mean_and_interval
 from jevify.jobs.auditing.observations import Observation
@@ -130,7 +131,7 @@ async def measure(
             else:
                 pairs.append(pair)
         if len(unread) > len(pairs):
-            raise InputError(f"Most texts give no row: {unread[0]}. Choose other `texts`.")
+            raise InputError(f"Most texts give no row: {unread[0]}. Choose other {flag('texts')}.")
         equal = [pair for pair in pairs if pair.has_equal_tokens]
         is_equal = 2 * len(equal) > len(pairs)
         gaps = [pair.gaps(rounding) for pair in (equal if is_equal else pairs)]
