@@ -20,9 +20,9 @@ JevifyError
 A message names a setting with `flag()`, which suits it to the command line or to Python.
 """
 
+import copy
 import copyreg
-import re
-from typing import Any
+from typing import Any, Self
 
 
 class JevifyError(Exception):
@@ -30,6 +30,18 @@ class JevifyError(Exception):
 
     exit_code = 2
     result: Any = None  # what a job that stopped early had finished
+
+    def __init__(self, cause: str, advice: str = "") -> None:
+        """With `advice`, which is in whole sentences, `cause` needs no full stop of its own."""
+        self.cause = cause.removesuffix(".")
+        self.advice = advice
+        super().__init__(f"{self.cause}. {advice}" if advice else cause)
+
+    def within(self, context: str) -> Self:
+        """A copy whose message begins with `context`, such as the file and line."""
+        error = copy.copy(self)
+        error.args = (f"{context} {self}",)
+        return error
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The default would pass the finished message through __init__ again.
@@ -53,9 +65,10 @@ class ServerError(JevifyError):
 class RefusedError(ServerError):
     """The server will not serve this request."""
 
-    def __init__(self, message: str, status: int = 400) -> None:
-        super().__init__(message)
+    def __init__(self, cause: str, advice: str = "", *, status: int = 400, words: str = "") -> None:
+        super().__init__(cause, advice)
         self.status = status
+        self.words = words  # the server's own, if it gave any
 
 
 class TooLongError(RefusedError):
@@ -70,12 +83,18 @@ class UnavailableError(ServerError):
     """The server is down or overloaded, and the retries are spent."""
 
     def __init__(
-        self, message: str, status: int | None = None, cause: str = "", wait: float = 0
+        self,
+        cause: str,
+        advice: str = "",
+        *,
+        status: int | None = None,
+        words: str = "",
+        wait: float = 0,
     ) -> None:
-        super().__init__(message)
-        self.wait = wait  # the seconds that the server asked for
-        self.cause = cause
+        super().__init__(cause, advice)
         self.status = status
+        self.words = words  # the server's own, if it gave any
+        self.wait = wait  # the seconds that the server asked for
 
 
 class TimedOutError(UnavailableError):
@@ -93,26 +112,25 @@ class DriftError(VerificationError):
 
     def __init__(self, cause: str) -> None:
         super().__init__(
-            f"{cause}. The server no longer matches the record: re-run the probe (jevify probe)."
+            cause, "The server no longer matches the record: re-run the probe (jevify probe)."
         )
-        self.cause = cause
 
 
 class CutPromptError(VerificationError):
     """The server read only a part of the prompt."""
 
-    def __init__(self, sign: str) -> None:
-        super().__init__(f"{sign}. Shorten the state, or start the server with a longer context.")
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause, "Shorten the state, or start the server with a longer context.")
 
 
 class ThinkingError(VerificationError):
     """The model reasons where the answer should stand."""
 
-    def __init__(self, sign: str) -> None:
+    def __init__(self, evidence: str) -> None:
         super().__init__(
-            f"The model reasons before it answers ({sign}). Switch thinking off in "
-            "endpoint.extra_body, or give it room in prompt.think_tokens; "
-            "then re-run the probe."
+            f"The model reasons before it answers ({evidence})",
+            "Switch thinking off in endpoint.extra_body, or give it room in prompt.think_tokens; "
+            "then re-run the probe.",
         )
 
 
@@ -121,8 +139,8 @@ class EmptyReplyError(VerificationError):
 
     def __init__(self) -> None:
         super().__init__(
-            "The reply holds no token, as when a server drops the last batch of a reply. "
-            "If this keeps happening, re-run the probe."
+            "The reply holds no token, as when a server drops the last batch of a reply",
+            "If this keeps happening, re-run the probe.",
         )
 
 
@@ -136,8 +154,8 @@ class BoundaryError(VerificationError):
     def __init__(self, answer: str, token: str = "") -> None:
         super().__init__(
             f"{f'The token {token!r}' if token else 'One token'} spans the prompt and the answer "
-            f"{answer[:40]!r}, so the answer has no row of its own. End the prompt or the prefill "
-            "differently."
+            f"{answer[:40]!r}, so the answer has no row of its own",
+            "End the prompt or the prefill differently.",
         )
 
 
@@ -153,12 +171,5 @@ def missing_extra(extra: str, purpose: str) -> InputError:
     )
 
 
-def first_sentence(error: Exception) -> str:
-    """An error's cause without its advice. A server's own words are kept whole."""
-    if isinstance(error, DriftError):
-        return error.cause
-    return (
-        re.split(r"(?<!')\. (?=[A-Z])", str(error))[0].rstrip(".")
-        if isinstance(error, VerificationError)
-        else str(error)
-    )
+def first_sentence(error: JevifyError) -> str:
+    return error.cause

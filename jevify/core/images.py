@@ -151,7 +151,7 @@ def _within_limits(source: "bytes | PIL.Image.Image", max_edge: int | None, name
             f"{name} is not an image in a known format. Save it as one of {', '.join(FORMATS)}."
         ) from None
     except InputError as error:
-        raise InputError(f"{name} {error}") from None
+        raise error.within(name) from None
     except MemoryError:
         raise InputError(
             f"{name} does not fit in memory. Scale it down, or lower {flag('concurrency')}."

@@ -122,8 +122,8 @@ def checked(tokens: Iterable[Token], rounding: float = 0.0) -> tuple[Token, ...]
     mass = sum(token.probability for token in unique.values())
     if mass > most_mass(rounding):
         raise VerificationError(
-            f"The answer row adds up to {mass:.3g}, so its values are not logprobs. "
-            "Check the server's logprob settings."
+            f"The answer row adds up to {mass:.3g}, so its values are not logprobs",
+            "Check the server's logprob settings.",
         )
     return tuple(sorted(unique.values(), key=lambda token: -token.logprob))
 
@@ -131,12 +131,13 @@ def checked(tokens: Iterable[Token], rounding: float = 0.0) -> tuple[Token, ...]
 def check_value(token: Token) -> None:
     if isnan(token.logprob):
         raise VerificationError(
-            f"The server gave NaN or null as the logprob of {token.text!r}. Check its log."
+            f"The server gave NaN or null as the logprob of {token.text!r}", "Check its log."
         )
     if token.logprob > MAX_MASS - 1:
         raise VerificationError(
             f"The server gave {token.logprob:.3g} as the logprob of {token.text!r}, which is above "
-            "0 and so may be a logit. Check the server's logprob settings."
+            "0 and so may be a logit",
+            "Check the server's logprob settings.",
         )
 
 

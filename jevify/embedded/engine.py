@@ -182,11 +182,12 @@ class Engine:
 
     def _check_length(self, tokens: int, room: int) -> None:
         if not tokens:
-            raise RefusedError("The prompt is empty, so no row follows it. Give it text.")
+            raise RefusedError("The prompt is empty, so no row follows it", "Give it text.")
         if self.context_length and tokens + room > self.context_length:
             raise TooLongError(
                 f"The prompt has {tokens} tokens, and the model's context length is "
-                f"{self.context_length}. Shorten the state."
+                f"{self.context_length}",
+                "Shorten the state.",
             )
 
     def _branches(self, text: str, endings: Sequence[str], *, strict: bool) -> list[list[int]]:

@@ -99,7 +99,7 @@ async def _knows(http: Http, name: str) -> bool:
     try:
         await _greet(http, name)
     except RefusedError as error:
-        return error.status != 404 and name.rpartition(":")[2] not in str(error)
+        return error.status != 404 and name.rpartition(":")[2] not in error.words
     return True
 
 

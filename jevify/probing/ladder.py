@@ -10,7 +10,6 @@ from jevify.core.errors import (
     ThinkingError,
     UnavailableError,
     VerificationError,
-    first_sentence,
 )
 from jevify.probing import reply_trials
 from jevify.probing.id_trials import try_forced, try_late_rows
@@ -31,6 +30,7 @@ from jevify.probing.trial import CONTINUE, Trial
 from jevify.recipe.record import FormName, Mode, Proof, RungName
 from jevify.rungs.echo import Echo
 from jevify.rungs.prompt_logprobs import PromptLogprobs
+from jevify.wire import failures
 
 TRIALS: dict[RungName, Callable[[Trial, Proof], Awaitable[Proof]]] = {
     "local_logits": try_local_logits,
@@ -103,8 +103,7 @@ def _guesses(trial: Trial, name: RungName, mode: Mode) -> Iterator[Proof]:
 
 
 def reason_for(symptom: Symptom) -> str:
-    reason = first_sentence(symptom)
-    return reason[:1].lower() + reason[1:]
+    return symptom.cause[:1].lower() + symptom.cause[1:]
 
 
 async def _search(trial: Trial, name: RungName, guess: Proof) -> Proof:
@@ -145,7 +144,7 @@ async def patiently(trial: Trial, attempt: Attempt, proof: Proof) -> Proof:
             if error.status != 500 or not await _is_healthy(trial):
                 raise
             if last:
-                raise RefusedError(error.cause, 500) from None
+                raise failures.refusal(500, error.words) from None
     raise AssertionError
 
 

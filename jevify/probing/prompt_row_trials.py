@@ -2,7 +2,7 @@
 
 import re
 
-from jevify.core.errors import RefusedError, ThinkingError, VerificationError, first_sentence
+from jevify.core.errors import RefusedError, ThinkingError, VerificationError
 from jevify.core.reasoning import is_left_open
 from jevify.core.rows import NAMELESS, Token, check_value
 from jevify.probing.remedies import SWITCH_NAMES, THINKING_SWITCHES, with_fields
@@ -29,7 +29,7 @@ async def try_prompt_rows(kind: type[PromptRowRung], trial: Trial, proof: Proof)
         await rung.score(prompt, [prompt.spaced(ANSWERS[0])])
     except VerificationError as error:
         raise VerificationError(
-            f"A repeated prompt comes back without its cached rows ({first_sentence(error)})."
+            f"A repeated prompt comes back without its cached rows ({error.cause})."
         ) from None
     return proof
 

@@ -102,8 +102,8 @@ class Search:
                 yield with_fields(proof, _ROW_SWITCHES[self._rung])
             if self._rung == "reply_logprobs" and proof.temperature == 0:
                 yield proof.but(temperature=1.0)
-        elif kind == "cap":
-            stated = [int(number) for number in re.findall(r"\d+", str(symptom).partition(":")[2])]
+        elif kind == "cap" and isinstance(symptom, RefusedError):
+            stated = [int(number) for number in re.findall(r"\d+", symptom.words)]
             caps = [*sorted(stated, reverse=True)[:3], *_USUAL_CAPS]
             yield from (proof.but(top_k=k) for k in dict.fromkeys(caps) if 1 < k < proof.top_k)
         elif kind in _CHANGES:
@@ -124,7 +124,7 @@ def _diagnose(symptom: Symptom, proof: Proof) -> str:
     if isinstance(symptom, VerificationError):
         kinds = {ThinkingError: "thinking", EmptyReplyError: "empty", MissingRowsError: "no rows"}
         return kinds.get(type(symptom), "")
-    words = str(symptom).lower()
+    words = symptom.words.lower()
     thinking_is_unset = not SWITCH_NAMES & proof.fields.keys()
     signs = {
         "least budget": proof.budget == 1 and _NAMES_A_SMALL_BUDGET.search(words),
@@ -133,7 +133,7 @@ def _diagnose(symptom: Symptom, proof: Proof) -> str:
         "thinking": thinking_is_unset and re.search("reasoning|thinking", words),
         "top_p": proof.top_p and "top_p" in words,
         "temperature": "temperature" in words,
-        "cap": _NAMES_A_COUNT.search(words) and _NAMES_A_CAP.search(words.partition(":")[2]),
+        "cap": _NAMES_A_COUNT.search(words) and _NAMES_A_CAP.search(words),
         # A reasoning model may give rows only while it does not reason.
         "rows withheld": thinking_is_unset and proof.mode == "chat" and _WITHHELD.search(words),
     }

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from math import exp, log
 
-from jevify.core.errors import DriftError, RefusedError, VerificationError, first_sentence
+from jevify.core.errors import DriftError, RefusedError, VerificationError
 from jevify.core.prompt import Prompt
 from jevify.core.rows import FRAGMENT, LOW_LABEL_MASS
 from jevify.prompting.labels import Labels, custom_labels, letters, words
@@ -82,7 +82,7 @@ async def check_canaries(
         is_shut_out = isinstance(error, RefusedError) and error.status in (403, 429)
         if is_shut_out or isinstance(error, DriftError):
             raise
-        raise DriftError(f"A read that was proven now fails ({first_sentence(error)})") from None
+        raise DriftError(f"A read that was proven now fails ({error.cause})") from None
     if moved := record.moved_canary(as_logprobs(readings)):
         raise DriftError(f"Other weights or another template answer under this name: {moved}")
 
@@ -106,5 +106,5 @@ async def fault_of(
     except DriftError:
         raise
     except (RefusedError, VerificationError) as error:
-        return first_sentence(error)
+        return error.cause
     return None

@@ -15,5 +15,5 @@ async def read_cloze(
     gap = await rung.reply_gap(prompt)
     sums = [one.logprob for one in await rung.score(prompt, [gap + text for text in continuations])]
     if max(sums) <= FLOOR:
-        raise VerificationError("The server gave every option its floor value. Check its log.")
+        raise VerificationError("The server gave every option its floor value", "Check its log.")
     return sums

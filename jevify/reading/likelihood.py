@@ -37,7 +37,7 @@ async def read_texts(
         found = [await _in_windows(rung, other, own, size) for other, own, _ in splits]
     if any(token.logprob <= FLOOR for one in found for token in one.tokens):
         raise VerificationError(
-            "The server gave a token its floor, not its logprob. Check its log."
+            "The server gave a token its floor, not its logprob", "Check its log."
         )
     return [
         one._replace(text=text, skipped=(one.skipped or skipped) * bool(skipped or not before))

@@ -81,8 +81,8 @@ async def read_question(
         if question.prompt:
             advice = f"Change the answers or the prefill in {question.prompt.source}"
         raise VerificationError(
-            f"The model did not answer with a label: they hold {reading.tally.mass:.2g} of the "
-            f"row. It wanted to say {reading.row.describe()}. {advice}."
+            f"The model did not answer with a label: they hold {reading.tally.mass:.2g} of the row",
+            f"It wanted to say {reading.row.describe()}. {advice}.",
         )
     return reading
 
@@ -95,8 +95,8 @@ async def _read_natively(
     reading = await read_labels(rungs, prompt, custom_labels(question.names, places))
     if not reading.has_an_answer:
         raise VerificationError(
-            f"The server says that the labels hold {reading.tally.mass:.2g} of the row. "
-            "Reword the question."
+            f"The server says that the labels hold {reading.tally.mass:.2g} of the row",
+            "Reword the question.",
         )
     return reading
 
@@ -115,7 +115,8 @@ async def read_labels(
     if tally.mass > most_mass(row.rounding) + 0.03:
         raise VerificationError(
             f"The labels add up to {tally.mass:.3g} over several reads, so those were not of one "
-            "row. If this keeps happening, re-run the probe."
+            "row",
+            "If this keeps happening, re-run the probe.",
         )
     helper = follow_up.helped_by.name if follow_up.helped_by not in (None, rungs[0]) else None
     return Reading(prompt, row, tally, rungs[0].name, ledger, helper)

@@ -102,14 +102,15 @@ class HttpRung(Rung):
         if len(reply.choices) != request.choices:
             raise VerificationError(
                 f"The request was for {counted(request.choices, 'choice')}, and "
-                f"{len(reply.choices)} came back. Remove `n` from endpoint.extra_body, or check "
-                "the server."
+                f"{len(reply.choices)} came back",
+                "Remove `n` from endpoint.extra_body, or check the server.",
             )
         for choice in reply.choices:
             if choice.finish_reason in ("error", "abort", "content_filter", "failed"):
                 raise VerificationError(
                     f"The server ended the reply with {choice.finish_reason!r} and said "
-                    f"{self.quote(choice)}. Check its log."
+                    f"{self.quote(choice)}",
+                    "Check its log.",
                 )
         expected = self.channel.served_model
         if expected and (model := reply.origin.get("model", expected)) != expected:

@@ -113,13 +113,14 @@ class Forced(HttpRung, ExactRung):
         if [position.token.id for position in reply.positions] != ids:
             raise MissingRowsError(
                 f"{len(ids)} tokens were forced, and the {len(reply.positions)} rows that came "
-                "back are not theirs. If this keeps happening, re-run the probe."
+                "back are not theirs",
+                "If this keeps happening, re-run the probe.",
             )
         for position in reply.positions:
             if not position.rivals:
                 raise MissingRowsError(
-                    "A forced token came with no alternatives, as a drafted one does. "
-                    "Switch speculative decoding off."
+                    "A forced token came with no alternatives, as a drafted one does",
+                    "Switch speculative decoding off.",
                 )
             self.row_at(position, k, None)
         return list(reply.positions)
@@ -209,7 +210,8 @@ class Forced(HttpRung, ExactRung):
         if tokens >= context:
             raise TooLongError(
                 f"The prompt and its continuation have {tokens} tokens, and the server's context "
-                f"holds {context}. Shorten them, or give the server a longer context."
+                f"holds {context}",
+                "Shorten them, or give the server a longer context.",
             )
         taken = []
         try:

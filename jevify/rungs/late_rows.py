@@ -89,8 +89,8 @@ class LateRows(HttpRung, ExactRung):
             raise CutPromptError(f"The server read {reply.prompt_tokens} of {len(ids)} tokens")
         if [position.token.id for position in reply.positions] != ids[len(context) - 1 :]:
             raise MissingRowsError(
-                "The prompt rows that came back are not those of the tokens that were sent. "
-                "If this keeps happening, re-run the probe."
+                "The prompt rows that came back are not those of the tokens that were sent",
+                "If this keeps happening, re-run the probe.",
             )
         for position in reply.positions[1:]:
             check_value(position.token)

@@ -43,7 +43,8 @@ class Native(HttpRung):
             abs(total - 1) <= _ROUNDED and min(values) >= 0 and 0 <= (mass or 0) <= 1 + _ROUNDED
         ):
             raise VerificationError(
-                f"The server's answer is no distribution: it adds up to {total:.3g}. Check its log."
+                f"The server's answer is no distribution: it adds up to {total:.3g}",
+                "Check its log.",
             )
         if 0 < (reply.prompt_tokens or 0) < len(state.split()):
             raise CutPromptError(f"The server read only {reply.prompt_tokens} tokens of the state")

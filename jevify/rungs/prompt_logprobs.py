@@ -16,8 +16,8 @@ class PromptLogprobs(PromptRowRung):
         rows = reply.prompt_rows
         if len(rows) < 2:
             raise MissingRowsError(
-                "prompt_logprobs is accepted, but no rows come back. "
-                "If this keeps happening, re-run the probe."
+                "prompt_logprobs is accepted, but no rows come back",
+                "If this keeps happening, re-run the probe.",
             )
         # Only the first token has no row of its own. Any other gap is a row that was lost.
         check_count(1 + sum(map(bool, rows[1:])), reply.prompt_tokens or len(rows))

@@ -43,6 +43,7 @@ class ReplyLogprobs(ReplyRowRung):
         if len(position.rivals) < min(k, 2):
             raise MissingRowsError(
                 f"The server listed no alternatives to {position.token.text!r}, as it may for a "
-                "drafted token. That is not certainty. Switch speculative decoding off."
+                "drafted token",
+                "That is not certainty. Switch speculative decoding off.",
             )
         return self.row_at(position, k, None if self.proof.thinks else reply.prompt_tokens)

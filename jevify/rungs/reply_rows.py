@@ -60,8 +60,8 @@ class ReplyRowRung(HttpRung):
         positions = self._after_reasoning(reply) if self.proof.thinks else reply.positions
         if not positions:
             raise MissingRowsError(
-                f"The reply ({self.quote(reply)}) came without logprobs. "
-                "If this keeps happening, re-run the probe."
+                f"The reply ({self.quote(reply)}) came without logprobs",
+                "If this keeps happening, re-run the probe.",
             )
         return positions[0]
 
@@ -90,7 +90,8 @@ class ReplyRowRung(HttpRung):
                 if not (after.startswith(answer) or answer.startswith(after)):
                     raise VerificationError(
                         "The end of the reasoning cannot be found among the reply's rows, so the "
-                        "answer row is unknown. Switch thinking off, or probe another rung."
+                        "answer row is unknown",
+                        "Switch thinking off, or probe another rung.",
                     )
                 return positions[at:]
             offset += len(position.token.text)

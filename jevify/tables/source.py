@@ -106,7 +106,7 @@ def located(where: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{where}: {error}") from None
+        raise error.within(f"{where}:") from None
 
 
 @contextmanager

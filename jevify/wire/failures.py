@@ -26,28 +26,38 @@ _TOO_LONG = re.compile(
 class PassingFailure(Exception):
     """One try failed in a way that the next may not."""
 
-    def __init__(self, cause: str, status: int | None = None, wait: float | None = None) -> None:
-        super().__init__(cause)
+    def __init__(self, words: str, status: int | None = None, wait: float | None = None) -> None:
+        super().__init__(_with_status(status, words) if status else words)
+        self.words = words
         self.status = status
         self.wait = wait
 
 
 def failure(status: int, words: str, body: Any, headers: Mapping[str, str]) -> Exception:
-    cause = f"{status}: {shorten(words, 300) or 'no message'}"
     error = _error_in(body)
     said = f"{words} {error.get('code')} {error.get('type')}"
+    is_permanent = _PERMANENT.search(words)
+    words = shorten(words, 300)
     if status == 402 or _NO_QUOTA.search(said):
         return QuotaError(
-            f"The account has no quota or credit left ({cause}). Waiting will not help: "
-            "add credit, or raise its limit."
+            f"The account has no quota or credit left ({_with_status(status, words)})",
+            "Waiting will not help: add credit, or raise its limit.",
         )
     if status == 413 or (status != 429 and _TOO_LONG.search(said)):
         advice = "Shorten the state, or give the server a longer context."
-        return TooLongError(f"{cause.rstrip('.')}. {advice}", status)
+        return TooLongError(_with_status(status, words), advice, status=status, words=words)
     may_pass = status in (408, 429) or (status >= 500 and status not in (501, 505))
-    if may_pass and not _PERMANENT.search(words):
-        return PassingFailure(cause, status, _retry_after(headers))
-    return RefusedError(cause, status)
+    if may_pass and not is_permanent:
+        return PassingFailure(words, status, _retry_after(headers))
+    return refusal(status, words)
+
+
+def refusal(status: int, words: str) -> RefusedError:
+    return RefusedError(_with_status(status, words), status=status, words=words)
+
+
+def _with_status(status: int, words: str) -> str:
+    return f"{status}: {words or 'no message'}"
 
 
 def error_words(body: Any) -> str:

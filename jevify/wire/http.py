@@ -9,7 +9,7 @@ from time import monotonic
 from typing import Any
 from urllib.parse import urljoin
 
-from jevify.core.display import shorten
+from jevify.core.display import counted, shorten
 from jevify.core.errors import (
     QuotaError,
     RefusedError,
@@ -115,7 +115,7 @@ class Http:
         except (QuotaError, RefusedError, UnavailableError):
             raise
         except ServerError as error:
-            raise RefusedError(f"{route} is closed: {error}") from None
+            raise RefusedError(f"{route} is closed: {error.cause}", error.advice) from None
 
     async def aclose(self) -> None:
         await self._connections.close()
@@ -134,11 +134,11 @@ class Http:
             if failure.status in failures.OVERLOADED:
                 fix = f"It is busy: try again {f'in {asked:.0f} s' if asked > 1 else 'later'}"
             raise UnavailableError(
-                f"The server at {self.endpoint.url} failed {tries} time{'s' * (tries > 1)} "
-                f"({failure}). {fix}.",
-                failure.status,
-                str(failure),
-                asked,
+                f"The server at {self.endpoint.url} failed {counted(tries, 'time')} ({failure})",
+                f"{fix}.",
+                status=failure.status,
+                words=failure.words,
+                wait=asked,
             ) from None
         wait, now = asked + backoff(tries), monotonic()
         if failure.status == 429 and asked:
@@ -197,8 +197,9 @@ class Http:
         except (ValueError, RecursionError):
             if status is None:
                 raise RefusedError(
-                    f"The reply is not JSON: {shorten(self.redact(text), 80)!r}. Check the URL.",
-                    200,
+                    f"The reply is not JSON: {shorten(self.redact(text), 80)!r}",
+                    "Check the URL.",
+                    status=200,
                 ) from None
             body = text
         status = status or failures.error_status(body)
@@ -208,7 +209,7 @@ class Http:
         words = self.redact(failures.error_words(body))
         if status == 401:
             raise ServerError(
-                f"The server refuses the key (401: {shorten(words, 200)}). {self.key_advice}"
+                f"The server refuses the key (401: {shorten(words, 200)})", self.key_advice
             )
         raise failures.failure(status, words, body, response.headers)
 

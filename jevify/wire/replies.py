@@ -141,8 +141,8 @@ def known_shape(data: Any) -> Iterator[None]:
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
         seen = f"keys {', '.join(data)}" if isinstance(data, dict) else f"a {type(data).__name__}"
         raise VerificationError(
-            f"The reply has a shape that jevify does not know ({shorten(seen, 160)}). "
-            "Check that the URL is that of an OpenAI-style server."
+            f"The reply has a shape that jevify does not know ({shorten(seen, 160)})",
+            "Check that the URL is that of an OpenAI-style server.",
         ) from None
 
 

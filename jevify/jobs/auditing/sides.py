@@ -10,7 +10,6 @@ from jevify.core.errors import (
     EmptyReplyError,
     MissingRowsError,
     RefusedError,
-    first_sentence,
 )
 from jevify.core.prompt import Prompt
 from jevify.core.tasks import each
@@ -60,7 +59,7 @@ class LiveSide:
                 return await self._experiment(kind, at)
             except (RefusedError, CutPromptError) as error:
                 is_cut = isinstance(error, CutPromptError)
-                return Observation(refusal=first_sentence(error), is_cut=is_cut)
+                return Observation(refusal=error.cause, is_cut=is_cut)
 
     async def _of_text(self, text: str, kind: Kind) -> Observation:
         try:
@@ -71,7 +70,7 @@ class LiveSide:
             if text.isascii():
                 raise
             # Some servers give no row where the likeliest token is part of a character.
-            return Observation(refusal=first_sentence(error))
+            return Observation(refusal=error.cause)
         return Observation.of(found, tokens)
 
     async def _experiment(self, kind: Kind, at: int) -> Observation:
