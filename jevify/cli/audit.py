@@ -87,7 +87,7 @@ def _show(result: "Audit") -> None:
         for cause, (outcome, evidence) in result.findings.items()
     )
     screen.table([Column(no_wrap=True), Column(no_wrap=True), ""], causes)
-    screen.paragraph(result.figure)
+    screen.paragraph(result.kl_summary)
     scale = (
         (
             screen.verbatim(f"> {name}", "bold") if is_ours else screen.verbatim(f"  {name}"),

@@ -15,7 +15,7 @@ from jevify.jobs.tuning.threshold import CONFIDENCE, fewest_rows
 from jevify.recipe.tunings import Scope, Threshold, Tuning
 from jevify.runs.phrases import span
 
-_FIGURES = {
+_METRICS = {
     "accuracy": "Accuracy",
     "log_loss": "Log loss",
     "ece": "Calibration error",
@@ -27,7 +27,7 @@ _MOST_OPTIONS_SHOWN = 8
 def show(findings: TuningResult) -> None:
     screen.sentence(_result(findings), "bold")
     screen.table([Column(no_wrap=True), ""], _steps(findings))
-    _show_figures(findings)
+    _show_metrics(findings)
     if threshold := findings.tuning.threshold:
         screen.paragraph(*(_guarantee(threshold) if findings.saved else ()))
     elif findings.max_error:
@@ -97,7 +97,7 @@ def _positions(tuning: Tuning) -> str:
     return "; ".join(priors) or "left alone"
 
 
-def _show_figures(findings: TuningResult) -> None:
+def _show_metrics(findings: TuningResult) -> None:
     screen.paragraph(
         f"Chosen on {findings.fitted_on:,} rows. "
         f"On {findings.judged_on:,} others, with 95% intervals:"
@@ -109,7 +109,7 @@ def _show_figures(findings: TuningResult) -> None:
             label,
             *(f"{side[name]:.3f} ({span(side[f'{name}_interval'])})" for side in sides.values()),
         )
-        for name, label in _FIGURES.items()
+        for name, label in _METRICS.items()
     ]
     screen.table(["", *sides], rows)
     if findings.log_loss_change and findings.log_loss_change[0]:

@@ -11,7 +11,7 @@ from jevify.core.flags import flag
 from jevify.core.progress import Progress
 from jevify.session import Scored, Session
 
-# A longer window takes the embedded engine gigabytes, and seldom changes the figure much.
+# A longer window takes the embedded engine gigabytes, and seldom changes the perplexity much.
 WINDOW = 2048
 
 

@@ -17,7 +17,9 @@ from jevify.probing.local_trial import try_local_logits
 from jevify.probing.native_trial import try_native
 from jevify.probing.precision import COARSEST, with_measured_rounding
 from jevify.probing.prompt_row_trials import try_prompt_rows
-from jevify.probing.remedies import (
+from jevify.probing.sampled_trial import try_sampled
+from jevify.probing.trial import CONTINUE, Trial
+from jevify.probing.workarounds import (
     SWITCH_NAMES,
     THINKING_SWITCHES,
     Attempt,
@@ -25,8 +27,6 @@ from jevify.probing.remedies import (
     Symptom,
     with_fields,
 )
-from jevify.probing.sampled_trial import try_sampled
-from jevify.probing.trial import CONTINUE, Trial
 from jevify.recipe.record import FormName, Mode, Proof, RungName
 from jevify.rungs.echo import Echo
 from jevify.rungs.prompt_logprobs import PromptLogprobs
@@ -110,7 +110,7 @@ async def _search(trial: Trial, name: RungName, guess: Proof) -> Proof:
     is_late = name == "prompt_logprobs" and guess.scores_by_id
     attempt = partial(patiently, trial, partial(try_late_rows if is_late else TRIALS[name], trial))
     if is_late or name in ("forced", "native"):
-        # It takes its settings from its witness, or has none, so no remedy applies.
+        # It takes its settings from its witness, or has none, so no workaround applies.
         return await attempt(guess)
     if name in ("local_logits", "sampled"):
         return await _mend(trial, name, attempt, guess)

@@ -23,7 +23,7 @@ _QUESTIONS = (
 
 async def try_native(trial: Trial, proof: Proof) -> Proof:
     settings = trial.source.recipe.prompt
-    if settings.system or settings.prefill or settings.think_tokens or trial.own_question:
+    if settings.system or settings.prefill or settings.think_tokens or trial.custom_question:
         raise VerificationError(
             "The server would word the prompt, which does not go with a system message, a "
             "prefill, think_tokens or a prompt file."

@@ -23,8 +23,8 @@ from jevify.probing import agreement, behaviour, dated_template, system_message,
 from jevify.probing.ladder import prove, reason_for
 from jevify.probing.precision import step_of_logits
 from jevify.probing.prefill import NoLabelError, PrefillResult, find_prefill, without_prefill
-from jevify.probing.remedies import SWITCH_NAMES
 from jevify.probing.trial import Trial, long_state
+from jevify.probing.workarounds import SWITCH_NAMES
 from jevify.prompting.markers import unknown_markers
 from jevify.reading import canaries
 from jevify.reading.colours import check_colours, colour_prompt
@@ -71,7 +71,7 @@ async def run_probe(
     try:
         with counting() as ledger:
             record = await _Prober(
-                Trial(source, own_question=options.prompt, other_models=other_models),
+                Trial(source, custom_question=options.prompt, other_models=other_models),
                 options,
                 progress,
             ).run()
@@ -189,7 +189,7 @@ class _Prober:
 
     async def _record(self, name: RungName, finding: PrefillResult) -> Record:
         trial, proofs, prefill = self._trial, self._proofs, finding.prefill
-        if proofs[name].frame and not trial.own_question:
+        if proofs[name].frame and not trial.custom_question:
             proofs[name] = proofs[name].but(lean_k=behaviour.lean_k(finding.readings))
         mode = proofs[name].mode
         others = agreement.stand_ins(name, proofs, self._agreeing, prefill, mode)
@@ -223,13 +223,13 @@ class _Prober:
 
         rungs = [trial.source.rung(used, proofs[used]) for used in in_use]
         readings = finding.readings
-        own = trial.own_question and trial.own_question.prompt
+        custom = trial.custom_question and trial.custom_question.prompt
         tokens = (
-            canaries.likeliest_tokens(readings, [texts[0] for texts in own.spellings])
-            if own
+            canaries.likeliest_tokens(readings, [texts[0] for texts in custom.spellings])
+            if custom
             else {}
         )
-        if len(rungs) > 1 or proofs[name].lean_k or own:
+        if len(rungs) > 1 or proofs[name].lean_k or custom:
             system = self._recipe.prompt.system
             readings = await canaries.read_canaries(rungs, prefill, system, tokens)
         proof, date_noise = proofs[name], await self._date_noise(rungs, readings)

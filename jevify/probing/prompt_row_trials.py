@@ -5,8 +5,8 @@ import re
 from jevify.core.errors import RefusedError, ThinkingError, VerificationError
 from jevify.core.reasoning import is_left_open
 from jevify.core.rows import NAMELESS, Token, check_value
-from jevify.probing.remedies import SWITCH_NAMES, THINKING_SWITCHES, with_fields
 from jevify.probing.trial import AGREEMENT, LABELS, TEXT, Trial, gap, long_state
+from jevify.probing.workarounds import SWITCH_NAMES, THINKING_SWITCHES, with_fields
 from jevify.recipe.record import Frame, Proof
 from jevify.rungs import framing
 from jevify.rungs.prompt_rows import ANSWERS, PromptRowRung

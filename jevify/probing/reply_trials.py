@@ -4,7 +4,6 @@ from contextlib import suppress
 
 from jevify.core.errors import RefusedError, VerificationError
 from jevify.core.rows import Row
-from jevify.probing.remedies import SWITCH_NAMES, THINKING_SWITCHES, with_fields
 from jevify.probing.routing import require_the_named_model
 from jevify.probing.trial import (
     CONTINUE,
@@ -14,6 +13,7 @@ from jevify.probing.trial import (
     gap,
     require_different,
 )
+from jevify.probing.workarounds import SWITCH_NAMES, THINKING_SWITCHES, with_fields
 from jevify.reading.follow_up import LEAST_LABEL_MASS
 from jevify.reading.tally import Tally
 from jevify.recipe.record import Proof

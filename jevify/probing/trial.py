@@ -33,7 +33,7 @@ class Trial:
     notes: list[str] = field(default_factory=list)
     # Shown if no rung is proven. It may name flags, so it is never stored in the record.
     advice: list[str] = field(default_factory=list)
-    own_question: Question | None = None  # all that the model is expected to answer
+    custom_question: Question | None = None  # all that the model is expected to answer
     other_models: Sequence[str] = ()  # that the server lists
     proofs: dict[RungName, Proof] = field(default_factory=dict)  # so far
     symptoms: list[Exception] = field(default_factory=list)  # why each form of a rung failed

@@ -22,7 +22,7 @@ async def prove_images(
     prompt = colour_prompt(trial.source.recipe.prompt.system, prefill)
 
     async def one(proof: Proof) -> Proof:
-        await check_colours(trial.source.rung(name, proof), prompt, bool(trial.own_question))
+        await check_colours(trial.source.rung(name, proof), prompt, bool(trial.custom_question))
         if proof.shares_prefix:
             shares = await can_share(trial, proof, prompt.but(images=(solid("blue"),)))
             proof = proof.but(shares_prefix=shares)

@@ -87,9 +87,9 @@ async def check_canaries(
         raise DriftError(f"Other weights or another template answer under this name: {moved}")
 
 
-def enough_mass(own: float) -> float:
-    """The label mass that a new prompt needs, where the recipe's own prompt has `own`."""
-    return min(LOW_LABEL_MASS, 0.9 * own)
+def enough_mass(probed: float) -> float:
+    """The label mass that a new prompt needs, where the probe's prompt has `probed`."""
+    return min(LOW_LABEL_MASS, 0.9 * probed)
 
 
 async def fault_of(

@@ -125,7 +125,7 @@ def compare(a: Run, b: Run, gates: Gates = Gates()) -> Comparison:
     differences = [after.credit - before.credit for before, after in pairs]
     gained = _flips(pair for pair in pairs if pair[1].credit > pair[0].credit)
     lost = _flips(pair for pair in pairs if pair[1].credit < pair[0].credit)
-    # Where some items have a gold, every figure is of those.
+    # Where some items have a gold, every metric is of those.
     compared = [(before.result, after.result) for before, after in pairs] or answered
     changed = sum(_top(before) != _top(after) for before, after in compared)
     difference, agreement = fmean(differences) if pairs else None, 1 - changed / len(compared)

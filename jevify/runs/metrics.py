@@ -1,4 +1,4 @@
-"""The arithmetic behind the figures: pure functions, with no knowledge of runs."""
+"""The arithmetic behind the metrics: pure functions, with no knowledge of runs."""
 
 import math
 import sys

@@ -16,7 +16,7 @@ _NOTABLE_SHARE = 0.1
 
 
 class Stat(NamedTuple):
-    """One figure, in words."""
+    """One metric, in words."""
 
     label: str
     value: str
@@ -31,48 +31,48 @@ def span(interval: Interval) -> str:
     return f"{interval[0]:.3f} to {interval[1]:.3f}"
 
 
-def tally(figures: Metrics) -> str:
+def tally(metrics: Metrics) -> str:
     """What became of the items, such as `10 items: 9 scored, 1 failed`."""
-    parts = [f"{figures.scored:,} scored", f"{figures.failed:,} failed"]
-    if figures.unlabelled:
-        parts.append(f"{figures.unlabelled:,} answered with no gold")
-    if figures.unfinished:
-        parts.append(f"{figures.unfinished:,} not asked")
-    return f"{counted(figures.items, 'item')}: {', '.join(parts)}"
+    parts = [f"{metrics.scored:,} scored", f"{metrics.failed:,} failed"]
+    if metrics.unlabelled:
+        parts.append(f"{metrics.unlabelled:,} answered with no gold")
+    if metrics.unfinished:
+        parts.append(f"{metrics.unfinished:,} not asked")
+    return f"{counted(metrics.items, 'item')}: {', '.join(parts)}"
 
 
-def headline(figures: Metrics) -> Iterator[Stat]:
+def headline(metrics: Metrics) -> Iterator[Stat]:
     """How good the answers are. Nothing, where no item is scored."""
-    raw = figures.raw or Quality()
+    raw = metrics.raw or Quality()
 
     def before(value: float | None, otherwise: str) -> str:
         return otherwise if value is None else f"{fraction(value)} before tuning"
 
-    if figures.accuracy_interval is None:
+    if metrics.accuracy_interval is None:
         return
-    yield Stat("Accuracy", fraction(figures.accuracy), _interval(figures.accuracy_interval))
-    if figures.nearest:
-        yield from vote_stats(figures.nearest)
-    if figures.accuracy_norm_interval:
+    yield Stat("Accuracy", fraction(metrics.accuracy), _interval(metrics.accuracy_interval))
+    if metrics.nearest:
+        yield from vote_stats(metrics.nearest)
+    if metrics.accuracy_norm_interval:
         yield Stat(
             "Accuracy per character",
-            fraction(figures.accuracy_norm),
-            _interval(figures.accuracy_norm_interval),
+            fraction(metrics.accuracy_norm),
+            _interval(metrics.accuracy_norm_interval),
         )
-    yield Stat("Calibration error", fraction(figures.ece), before(raw.ece, "0 is best"))
-    yield Stat("Log loss", fraction(figures.log_loss), before(raw.log_loss, "in nats"))
-    yield Stat("Brier score", fraction(figures.brier), before(raw.brier, "from 0 to 2"))
-    if figures.mean_absolute_error is not None:
-        yield Stat("Mean absolute error", fraction(figures.mean_absolute_error), "in levels")
-    if figures.macro_f1 is not None:
-        yield Stat("Macro F1", fraction(figures.macro_f1), "each class counts alike")
-    if figures.auroc is not None:
-        yield Stat("AUROC", fraction(figures.auroc), "0.5 is chance")
-    if figures.ranked_groups:
-        groups = f"over {counted(figures.ranked_groups, 'group')}"
-        yield Stat("nDCG", fraction(figures.ndcg), groups)
-        yield Stat("nDCG@10", fraction(figures.ndcg_at_10), groups)
-        yield Stat("MRR", fraction(figures.mrr), groups)
+    yield Stat("Calibration error", fraction(metrics.ece), before(raw.ece, "0 is best"))
+    yield Stat("Log loss", fraction(metrics.log_loss), before(raw.log_loss, "in nats"))
+    yield Stat("Brier score", fraction(metrics.brier), before(raw.brier, "from 0 to 2"))
+    if metrics.mean_absolute_error is not None:
+        yield Stat("Mean absolute error", fraction(metrics.mean_absolute_error), "in levels")
+    if metrics.macro_f1 is not None:
+        yield Stat("Macro F1", fraction(metrics.macro_f1), "each class counts alike")
+    if metrics.auroc is not None:
+        yield Stat("AUROC", fraction(metrics.auroc), "0.5 is chance")
+    if metrics.ranked_groups:
+        groups = f"over {counted(metrics.ranked_groups, 'group')}"
+        yield Stat("nDCG", fraction(metrics.ndcg), groups)
+        yield Stat("nDCG@10", fraction(metrics.ndcg_at_10), groups)
+        yield Stat("MRR", fraction(metrics.mrr), groups)
 
 
 def vote_stats(nearest: VoteMetrics) -> Iterator[Stat]:
@@ -89,46 +89,46 @@ def vote_caution(nearest: VoteMetrics | None) -> Iterator[str]:
         )
 
 
-def details(figures: Metrics) -> Iterator[Stat]:
+def details(metrics: Metrics) -> Iterator[Stat]:
     """The baselines, and how the answers were read."""
-    if figures.scored:
-        yield Stat("Chance", fraction(figures.chance), "guessing at random")
-        yield Stat("Majority", fraction(figures.majority), "always the commonest gold position")
-        yield Stat("Ties", f"{figures.ties:,}", "a tie of t with the gold earns 1/t")
-    if figures.raw:
-        yield Stat("Accuracy before tuning", fraction(figures.raw.accuracy))
-    if figures.coverage is not None:
-        yield Stat("Coverage", fraction(figures.coverage), "the rest abstained")
-    if figures.error_among_answered is not None:
-        yield Stat("Error among answered", fraction(figures.error_among_answered))
-    if figures.flip_rate is not None:
-        yield Stat("Flip rate", fraction(figures.flip_rate), "changed with the options' order")
-    if figures.label_mass is not None:
-        lowest = f"lowest {fraction(figures.label_mass_min)}"
-        yield Stat("Label mass", fraction(figures.label_mass), lowest)
-    if figures.packed:
-        yield Stat("Packed", f"{figures.packed:,}", "shared a request with other questions")
-    if figures.requests:
+    if metrics.scored:
+        yield Stat("Chance", fraction(metrics.chance), "guessing at random")
+        yield Stat("Majority", fraction(metrics.majority), "always the commonest gold position")
+        yield Stat("Ties", f"{metrics.ties:,}", "a tie of t with the gold earns 1/t")
+    if metrics.raw:
+        yield Stat("Accuracy before tuning", fraction(metrics.raw.accuracy))
+    if metrics.coverage is not None:
+        yield Stat("Coverage", fraction(metrics.coverage), "the rest abstained")
+    if metrics.error_among_answered is not None:
+        yield Stat("Error among answered", fraction(metrics.error_among_answered))
+    if metrics.flip_rate is not None:
+        yield Stat("Flip rate", fraction(metrics.flip_rate), "changed with the options' order")
+    if metrics.label_mass is not None:
+        lowest = f"lowest {fraction(metrics.label_mass_min)}"
+        yield Stat("Label mass", fraction(metrics.label_mass), lowest)
+    if metrics.packed:
+        yield Stat("Packed", f"{metrics.packed:,}", "shared a request with other questions")
+    if metrics.requests:
         yield Stat(
-            "Requests", f"{figures.requests:,}", counted(figures.input_tokens, "input token")
+            "Requests", f"{metrics.requests:,}", counted(metrics.input_tokens, "input token")
         )
 
 
-def class_rows(figures: Metrics) -> list[tuple[str, ...]]:
+def class_rows(metrics: Metrics) -> list[tuple[str, ...]]:
     """The lowest F1 first, and last the classes that are no item's gold."""
-    classes = zip((figures.by_class or {}).items(), figures.by_position, strict=False)
+    classes = zip((metrics.by_class or {}).items(), metrics.by_position, strict=False)
     return [
         (name, f"{own.golds:,}", *map(fraction, (own.precision, own.recall, own.f1, at.chosen)))
         for (name, own), at in sorted(classes, key=lambda row: (not row[1].golds, row[0][1].f1))
     ]
 
 
-def low_mass_warning(figures: Metrics) -> str:
-    return low_mass_words(figures.label_mass, figures.low_mass_share or 0.0)
+def low_mass_warning(metrics: Metrics) -> str:
+    return low_mass_words(metrics.label_mass, metrics.low_mass_share or 0.0)
 
 
 def low_mass_words(mean: float | None, share: float) -> str:
-    """Empty unless the model often meant to say something else, which undermines every figure."""
+    """Empty unless the model often meant to say something else, which undermines every metric."""
     if mean is None or (mean >= LOW_LABEL_MASS and share < _NOTABLE_SHARE):
         return ""
     return (
@@ -138,44 +138,44 @@ def low_mass_words(mean: float | None, share: float) -> str:
     )
 
 
-def cautions(figures: Metrics) -> Iterator[str]:
-    """What a reader must know before quoting the figures."""
-    yield from figures.omissions
-    yield from vote_caution(figures.nearest)
-    if missing := figures.missing_shards:
-        named = ", ".join(f"{index}/{figures.shards}" for index in missing[:_MAX_SHARDS_NAMED])
+def cautions(metrics: Metrics) -> Iterator[str]:
+    """What a reader must know before quoting the metrics."""
+    yield from metrics.omissions
+    yield from vote_caution(metrics.nearest)
+    if missing := metrics.missing_shards:
+        named = ", ".join(f"{index}/{metrics.shards}" for index in missing[:_MAX_SHARDS_NAMED])
         rest = len(missing) - _MAX_SHARDS_NAMED
         more = f" and {rest:,} more" if rest > 0 else ""
         yield f"Missing shards: {named}{more}. The figures cover only the shards given."
-    if figures.unfinished:
-        yield f"{counted(figures.unfinished, 'item')} not asked yet. Run the same eval to finish."
-    if figures.failed:
-        yield f"{counted(figures.failed, 'item')} failed, not scored. Run the same eval to retry."
-    if figures.groups_with_failures:
-        groups = counted(figures.groups_with_failures, "group")
+    if metrics.unfinished:
+        yield f"{counted(metrics.unfinished, 'item')} not asked yet. Run the same eval to finish."
+    if metrics.failed:
+        yield f"{counted(metrics.failed, 'item')} failed, not scored. Run the same eval to retry."
+    if metrics.groups_with_failures:
+        groups = counted(metrics.groups_with_failures, "group")
         yield f"{groups} had a failed item: ranked on fewer candidates, or left out."
-    if figures.ranked_groups and (figures.missing_shards or figures.unfinished):
+    if metrics.ranked_groups and (metrics.missing_shards or metrics.unfinished):
         yield "Until the run is whole, a group may be ranked on fewer candidates."
-    if figures.unlabelled and not figures.scored:
+    if metrics.unlabelled and not metrics.scored:
         yield "No answered item has a gold, so nothing is scored."
-    if figures.unseen_golds:
+    if metrics.unseen_golds:
         yield (
             f"The server did not return the gold's label for "
-            f"{counted(figures.unseen_golds, 'item')}; log loss takes its upper bound."
+            f"{counted(metrics.unseen_golds, 'item')}; log loss takes its upper bound."
         )
-    if "native" in figures.rungs:
+    if "native" in metrics.rungs:
         yield "The server worded the prompts on its own decision route, and no row was verified."
-    if figures.loose_bounds:
+    if metrics.loose_bounds:
         yield (
-            f"The probabilities of {counted(figures.loose_bounds, 'item')} "
+            f"The probabilities of {counted(metrics.loose_bounds, 'item')} "
             f"could be off by more than {BOUND_THAT_MATTERS}."
         )
 
 
-def provenance(figures: Metrics) -> str:
+def provenance(metrics: Metrics) -> str:
     """How the answers were obtained, such as `labels, read from echo`."""
-    rungs = f", read from {' and '.join(figures.rungs)}" if figures.rungs else ""
-    return figures.method + rungs
+    rungs = f", read from {' and '.join(metrics.rungs)}" if metrics.rungs else ""
+    return metrics.method + rungs
 
 
 def _interval(interval: Interval) -> str:

@@ -129,7 +129,7 @@ def _reply(entries: list[dict[str, Any]], response: Response) -> dict[str, Any]:
         "model": response.model,
         "answers": [
             {"type": entry["type"], "name": entry.get("name")}
-            | _figures(entry, answer)
+            | _outcome(entry, answer)
             | answer.extras()
             for entry, answer in pairs
         ],
@@ -145,7 +145,7 @@ def _reply(entries: list[dict[str, Any]], response: Response) -> dict[str, Any]:
     }
 
 
-def _figures(entry: dict[str, Any], answer: Answer) -> dict[str, Any]:
+def _outcome(entry: dict[str, Any], answer: Answer) -> dict[str, Any]:
     if answer.type == "noul":
         return {"probability": answer.noul}
     if answer.type == "choice":

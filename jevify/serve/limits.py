@@ -1,4 +1,4 @@
-"""What one request may hold. docs/serve.md states the same figures."""
+"""What one request may hold. docs/serve.md states the same limits."""
 
 from jevify.core.files import MIB
 

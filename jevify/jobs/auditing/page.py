@@ -34,7 +34,7 @@ def write_page(audit: Audit, path: Path, warn: Warn) -> None:
     header = (
         tag("p", "jevify audit", class_="brand"),
         tag("h1", audit.headline),
-        tag("p", audit.figure),
+        tag("p", audit.kl_summary),
     )
     page = plain_page(
         f"{audit.model}: {audit.verdict}",

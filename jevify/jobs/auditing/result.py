@@ -89,7 +89,7 @@ class Audit:
         return f"{self.model} {shown} the same as {self.reference}."
 
     @property
-    def figure(self) -> str:
+    def kl_summary(self) -> str:
         """The KL divergence and what it covers, in sentences."""
         low, high = self.kl_interval
         return (

@@ -18,9 +18,9 @@ from jevify.jobs.auditing.sides import Kind, Side
 
 _FIRST_LOOK = 12  # texts; each later look has twice as many
 _ALPHA = 0.05
-# With less, the lists have too little in common for a small figure to mean anything.
+# With less, the lists have too little in common for a small divergence to mean anything.
 _LEAST_COVERED = 0.1
-# For figures from few rows or few tokens, which vary far more than the mean of hundreds.
+# For divergences from few rows or few tokens, which vary far more than the mean of hundreds.
 TIMES_THE_LIMIT = 15
 _ROWS_SHOWN, _TOKENS_SHOWN = 5, 5
 

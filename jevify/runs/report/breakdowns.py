@@ -33,12 +33,12 @@ def slices_card(kind: str, slices: Sequence[Slice]) -> Markup:
     )
 
 
-def classes_card(figures: Metrics) -> Markup:
-    rows = [(shorten(name, _MAX_NAME), *cells) for name, *cells in phrases.class_rows(figures)]
+def classes_card(metrics: Metrics) -> Markup:
+    rows = [(shorten(name, _MAX_NAME), *cells) for name, *cells in phrases.class_rows(metrics)]
     return card("Metrics by class", _BIAS, table(phrases.CLASS_COLUMNS, rows))
 
 
-def positions_card(figures: Metrics) -> Markup:
+def positions_card(metrics: Metrics) -> Markup:
     rows = [
         (
             f"option {each.position}",
@@ -46,7 +46,7 @@ def positions_card(figures: Metrics) -> Markup:
             "-" if each.recall is None else _meter(each.recall),
             fraction(each.chosen),
         )
-        for each in figures.by_position
+        for each in metrics.by_position
     ]
     return card("Recall by position", _BIAS, table(("Option", "Golds", "Recall", "Chosen"), rows))
 
@@ -77,14 +77,14 @@ def failures_card(run: Run) -> Markup:
     )
 
 
-def details_card(figures: Metrics) -> Markup:
+def details_card(metrics: Metrics) -> Markup:
     rows = [
         (tag("span", stat.label, " ", tag("small", stat.remark)), stat.value)
-        for stat in phrases.details(figures)
+        for stat in phrases.details(metrics)
     ]
     if not rows:
         return Markup()
-    caption = f"Method: {phrases.provenance(figures)}."
+    caption = f"Method: {phrases.provenance(metrics)}."
     return card("Details", caption, table(("Figure", "Value"), rows))
 
 

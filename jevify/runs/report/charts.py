@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from jevify.core.display import counted
-from jevify.runs import metrics
-from jevify.runs.metrics import Bin
+from jevify.runs.metrics import BINS, Bin, accuracy_by_coverage, credit, reliability
 from jevify.runs.phrases import fraction
 from jevify.runs.report.markup import Markup, card, tag
 from jevify.runs.run import Run
@@ -15,13 +14,13 @@ _TICKS = (0, 0.2, 0.4, 0.6, 0.8, 1)
 _CURVE_POINTS = 200
 
 
-def reliability_card(run: Run, figures: Metrics) -> Markup:
-    marks = [*_bars(figures.reliability, figures.scored), _line([(0, 0), (1, 1)], "guide")]
+def reliability_card(run: Run, metrics: Metrics) -> Markup:
+    marks = [*_bars(metrics.reliability, metrics.scored), _line([(0, 0), (1, 1)], "guide")]
     keys = [("series", "accuracy"), ("guide", "calibrated"), ("bar", "share of items")]
-    if figures.raw:
+    if metrics.raw:
         marks += _calibration(_bins_before_tuning(run), "before")
         keys.insert(1, ("before", "before tuning"))
-    marks += _calibration(figures.reliability, "series")
+    marks += _calibration(metrics.reliability, "series")
     return card(
         "Reliability",
         "Points below the diagonal are overconfident.",
@@ -30,11 +29,11 @@ def reliability_card(run: Run, figures: Metrics) -> Markup:
     )
 
 
-def coverage_card(run: Run, figures: Metrics) -> Markup:
-    curve = metrics.accuracy_by_coverage(
+def coverage_card(run: Run, metrics: Metrics) -> Markup:
+    curve = accuracy_by_coverage(
         ((max(item.probabilities), item.credit) for item in run.scored()), _CURVE_POINTS
     )
-    chance = figures.chance or 0.0
+    chance = metrics.chance or 0.0
     points = [(0.0, curve[0].accuracy), *((cut.coverage, cut.accuracy) for cut in curve)]
     marks = [_line([(0, chance), (1, chance)], "guide"), _line(points, "series")]
     marks += [
@@ -47,8 +46,8 @@ def coverage_card(run: Run, figures: Metrics) -> Markup:
         for cut in curve
     ]
     keys = [("series", "accuracy"), ("guide", "chance")]
-    if figures.coverage is not None and figures.error_among_answered is not None:
-        threshold = (figures.coverage, 1 - figures.error_among_answered)
+    if metrics.coverage is not None and metrics.error_among_answered is not None:
+        threshold = (metrics.coverage, 1 - metrics.error_among_answered)
         marks.append(_dot(threshold, "chosen", "The recipe's threshold"))
         keys.append(("chosen", "the recipe's threshold"))
     return card(
@@ -62,7 +61,7 @@ def coverage_card(run: Run, figures: Metrics) -> Markup:
 def confidence_card(run: Run) -> Markup:
     """What can be drawn of a run that has no gold."""
     confidences = [max(probabilities) for _, probabilities in run.answered()]
-    bins = metrics.reliability(confidences, [0.0] * len(confidences))
+    bins = reliability(confidences, [0.0] * len(confidences))
     return card(
         "Confidence",
         "The probability of each item's top answer.",
@@ -71,9 +70,9 @@ def confidence_card(run: Run) -> Markup:
 
 
 def _bins_before_tuning(run: Run) -> list[Bin]:
-    return metrics.reliability(
+    return reliability(
         (max(item.before_tuning) for item in run.scored()),
-        (metrics.credit(item.before_tuning, item.gold) for item in run.scored()),
+        (credit(item.before_tuning, item.gold) for item in run.scored()),
     )
 
 
@@ -97,7 +96,7 @@ def _bars(bins: Iterable[Bin], total: int) -> list[Markup]:
             tag("title", f"{each.low:.1f} to {each.high:.1f}: {counted(each.items, 'item')}"),
             x=_x(each.low) + 2,
             y=_y(each.items / total),
-            width=_WIDTH / metrics.BINS - 4,
+            width=_WIDTH / BINS - 4,
             height=_HEIGHT * each.items / total,
             rx=2,
             class_="bar",

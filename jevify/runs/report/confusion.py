@@ -14,11 +14,11 @@ _MAX_NAME = 26
 _COMMONEST = 20
 
 
-def confusion_card(run: Run, figures: Metrics) -> Markup:
+def confusion_card(run: Run, metrics: Metrics) -> Markup:
     classes = run.shared_options()
-    names = classes or [f"option {each.position}" for each in figures.by_position]
+    names = classes or [f"option {each.position}" for each in metrics.by_position]
     counts = count_confusions(run.scored())
-    golds = [each.golds for each in figures.by_position]
+    golds = [each.golds for each in metrics.by_position]
     dense = len(names) > _MAX_CLASSES_WITH_COUNTS
     matrix = tag("div", _matrix(names, counts, golds, dense), class_="scroll-across")
     return card(

@@ -21,8 +21,8 @@ from jevify.runs.summary import Metrics
 _MAX_FILES_NAMED = 3
 
 
-def write_report(run: Run, figures: Metrics, path: Path, warn: Warn) -> None:
-    write_file(path, (piece.encode(errors="replace") for piece in _pieces(run, figures)), warn)
+def write_report(run: Run, metrics: Metrics, path: Path, warn: Warn) -> None:
+    write_file(path, (piece.encode(errors="replace") for piece in _pieces(run, metrics)), warn)
 
 
 def plain_page(title: str, *body: Markup) -> str:
@@ -37,7 +37,7 @@ def plain_page(title: str, *body: Markup) -> str:
     return f'<!doctype html>\n<html lang="en"><head>{head}</head>{tag("body", *body)}</html>\n'
 
 
-def _pieces(run: Run, figures: Metrics) -> Iterator[str]:
+def _pieces(run: Run, metrics: Metrics) -> Iterator[str]:
     style, script = _asset("page.css"), _asset("items.js")
     manifest = run.manifest
     parts = {
@@ -45,13 +45,13 @@ def _pieces(run: Run, figures: Metrics) -> Iterator[str]:
         "script": script,
         "style_hash": _hash(style),
         "script_hash": _hash(script),
-        "model": join([figures.model]),
+        "model": join([metrics.model]),
         "suite": join([_suite_name(manifest.suite_files)]),
-        "tally": join([phrases.tally(figures)]),
-        "low_mass": join([phrases.low_mass_warning(figures)]),
-        "cautions": join(tag("li", caution) for caution in phrases.cautions(figures)),
-        "headline": join(map(_tile, phrases.headline(figures))),
-        "cards": join(_cards(run, figures)),
+        "tally": join([phrases.tally(metrics)]),
+        "low_mass": join([phrases.low_mass_warning(metrics)]),
+        "cautions": join(tag("li", caution) for caution in phrases.cautions(metrics)),
+        "headline": join(map(_tile, phrases.headline(metrics))),
+        "cards": join(_cards(run, metrics)),
         "digest": join([manifest.suite_digest]),
         "prompt_version": manifest.prompt_version,
     }
@@ -61,23 +61,23 @@ def _pieces(run: Run, figures: Metrics) -> Iterator[str]:
     yield Template(after).substitute(parts)
 
 
-def _cards(run: Run, figures: Metrics) -> Iterator[Markup]:
-    if figures.scored:
-        yield charts.reliability_card(run, figures)
-        yield charts.coverage_card(run, figures)
-        yield confusion_card(run, figures)
-    elif figures.unlabelled:
+def _cards(run: Run, metrics: Metrics) -> Iterator[Markup]:
+    if metrics.scored:
+        yield charts.reliability_card(run, metrics)
+        yield charts.coverage_card(run, metrics)
+        yield confusion_card(run, metrics)
+    elif metrics.unlabelled:
         yield charts.confidence_card(run)
         yield breakdowns.answers_card(run)
-    yield breakdowns.details_card(figures)
-    if figures.by_class:
-        yield breakdowns.classes_card(figures)
-    elif figures.scored:
-        yield breakdowns.positions_card(figures)
-    for kind, slices in (("file", figures.by_file), ("group", figures.by_group)):
+    yield breakdowns.details_card(metrics)
+    if metrics.by_class:
+        yield breakdowns.classes_card(metrics)
+    elif metrics.scored:
+        yield breakdowns.positions_card(metrics)
+    for kind, slices in (("file", metrics.by_file), ("group", metrics.by_group)):
         if len(slices) > 1:
             yield breakdowns.slices_card(kind, slices)
-    if figures.failed:
+    if metrics.failed:
         yield breakdowns.failures_card(run)
 
 

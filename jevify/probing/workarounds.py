@@ -54,7 +54,7 @@ _ROW_SWITCHES: dict[str, dict[str, Any]] = {
 
 
 class Search:
-    """Tries remedies depth first, each kind once on a path, within a bound on attempts."""
+    """Tries workarounds depth first, each kind once on a path, within a bound on attempts."""
 
     def __init__(self, rung: str, attempt: Attempt, may_think: bool) -> None:
         self._rung = rung
@@ -71,23 +71,23 @@ class Search:
             symptom: Symptom = error
         kind = _diagnose(symptom, proof)
         self.met_an_empty_reply |= kind == "empty"
-        for remedy in () if kind in used else self._remedies(kind, symptom, proof):
+        for workaround in () if kind in used else self._workarounds(kind, symptom, proof):
             if self._attempts >= _MAX_ATTEMPTS or (
                 kind == "cap" and _diagnose(symptom, proof) != kind
             ):
                 break
             try:
-                return await self.run(remedy, used | {kind})
+                return await self.run(workaround, used | {kind})
             except (RefusedError, VerificationError) as later:
                 if isinstance(later, ThinkingError) and isinstance(symptom, MissingRowsError):
                     continue  # An earlier path got past the thinking, and this one ran out first.
-                # A new complaint, other than one about the remedy, is nearer to the truth.
+                # A new complaint, other than one about the workaround, is nearer to the truth.
                 is_new = isinstance(later, VerificationError) and _diagnose(later, proof) != kind
-                if is_new or remedy.thinks > proof.thinks or kind == "cap" or kind in _CHANGES:
+                if is_new or workaround.thinks > proof.thinks or kind == "cap" or kind in _CHANGES:
                     symptom = later
         raise symptom
 
-    def _remedies(self, kind: str, symptom: Symptom, proof: Proof) -> Iterator[Proof]:
+    def _workarounds(self, kind: str, symptom: Symptom, proof: Proof) -> Iterator[Proof]:
         if kind == "thinking":
             yield from self._without_thinking(proof)
         elif kind == "rows withheld":
@@ -126,7 +126,7 @@ def _diagnose(symptom: Symptom, proof: Proof) -> str:
         return kinds.get(type(symptom), "")
     words = symptom.words.lower()
     thinking_is_unset = not SWITCH_NAMES & proof.fields.keys()
-    signs = {
+    matches = {
         "least budget": proof.budget == 1 and _NAMES_A_SMALL_BUDGET.search(words),
         "budget field": proof.budget_field == "max_tokens" and "max_completion_tokens" in words,
         "prefill fields": any(name in words for name in proof.prefill_fields),
@@ -137,7 +137,7 @@ def _diagnose(symptom: Symptom, proof: Proof) -> str:
         # A reasoning model may give rows only while it does not reason.
         "rows withheld": thinking_is_unset and proof.mode == "chat" and _WITHHELD.search(words),
     }
-    if kind := next((kind for kind, is_seen in signs.items() if is_seen), None):
+    if kind := next((kind for kind, is_seen in matches.items() if is_seen), None):
         return kind
     # Dynamo says only that 1000 is no byte, and some gateways say nothing at all.
     is_vague = symptom.status in (400, 422) and not _NAMES_A_LACK.search(words)
