@@ -98,7 +98,7 @@ class HttpRung(Rung):
         reply = request.parse(await http.call(request.route, request.body))
         read, written = reply.prompt_tokens or 0, reply.completion_tokens or 0
         ledger.note_usage(read, written, reply.cached_tokens, reply.origin.items())
-        http.signs.note_origin(reply.origin)
+        http.restart_signals.note_origin(reply.origin)
         if len(reply.choices) != request.choices:
             raise VerificationError(
                 f"The request was for {counted(request.choices, 'choice')}, and "

@@ -25,7 +25,7 @@ from jevify.session.setups import Setups
 from jevify.session.watch import DriftWatch
 from jevify.session.whole_rows import WholeRows
 from jevify.wire.ledger import counting
-from jevify.wire.signs import Signs
+from jevify.wire.restart_signals import RestartSignals
 
 if TYPE_CHECKING:
     from jevify.suites import Item
@@ -65,7 +65,7 @@ class Session:
         self._read_whole = 0
         self.watch = DriftWatch(
             self._prove,
-            source.channel.http.signs if source.channel else Signs(),
+            source.channel.http.restart_signals if source.channel else RestartSignals(),
             trusts_probe=trusts_probe and not (url or recipe.has_moved),
         )
 
@@ -201,7 +201,9 @@ class Session:
         return [
             f"Some replies name the {field} {value!r}, which answered no check. If the address "
             "spreads requests over several servers, pin one."
-            for field, value in sorted(self.watch.signs.origins - self.watch.signs.checked_origins)
+            for field, value in sorted(
+                self.watch.restart_signals.origins - self.watch.restart_signals.checked_origins
+            )
         ]
 
     async def _each_checked(

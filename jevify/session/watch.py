@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from jevify.core.errors import DriftError, JevifyError, blames_the_server
 from jevify.wire.ledger import Ledger, counting
-from jevify.wire.signs import Signs
+from jevify.wire.restart_signals import RestartSignals
 
 # The seconds for which a failed check answers for the next.
 _REST = 1.0
@@ -21,7 +21,7 @@ class Passed(NamedTuple):
     """A check that passed."""
 
     number: int  # counted from 1; 0 stands for the probe
-    signs: int  # how many had been seen when it began
+    restart_signals: int  # how many had been seen when it began
     ended: float
 
 
@@ -29,9 +29,13 @@ class DriftWatch:
     """`prove` reads the canaries, with images or without, and raises if they have moved."""
 
     def __init__(
-        self, prove: Callable[[bool], Awaitable[None]], signs: Signs, *, trusts_probe: bool
+        self,
+        prove: Callable[[bool], Awaitable[None]],
+        restart_signals: RestartSignals,
+        *,
+        trusts_probe: bool,
     ) -> None:
-        self.signs = signs
+        self.restart_signals = restart_signals
         self.failure: JevifyError | None = None
         self.on_change: Callable[[JevifyError | None], None] = lambda _: None
         self.requests = 0
@@ -48,7 +52,7 @@ class DriftWatch:
     @property
     def needs_a_check(self) -> bool:
         passed = self._passed.get(False)
-        return passed is None or passed.signs < self.signs.count
+        return passed is None or passed.restart_signals < self.restart_signals.count
 
     @property
     def age(self) -> float:
@@ -57,12 +61,12 @@ class DriftWatch:
 
     def distrust_the_probe(self) -> None:
         if not self._checks:
-            self.signs.note()
+            self.restart_signals.note()
 
     def note_failure(self, error: JevifyError) -> None:
         """A server that fails may come back as another."""
         if blames_the_server(error):
-            self.signs.note()
+            self.restart_signals.note()
 
     async def check(self, *, images: bool = False) -> None:
         """Pass a check that begins after this call, or raise."""
@@ -70,11 +74,13 @@ class DriftWatch:
         await self._check_until(lambda passed: passed.number > begun, images)
 
     async def ensure(self, max_age: float, *, images: bool = False) -> None:
-        """Check, unless one has passed since the last sign and within `max_age` seconds."""
+        """Check, unless one has passed since the last signal and within `max_age` seconds."""
         if self.failure and self.age < min(_REST, max_age):
             raise copy(self.failure)
-        signs, oldest = self.signs.count, monotonic() - max_age
-        await self._check_until(lambda p: p.signs >= signs and p.ended >= oldest, images)
+        restart_signals, oldest = self.restart_signals.count, monotonic() - max_age
+        await self._check_until(
+            lambda p: p.restart_signals >= restart_signals and p.ended >= oldest, images
+        )
 
     @asynccontextmanager
     async def guarding(self, max_age: float, *, images: bool) -> AsyncIterator[None]:
@@ -106,22 +112,28 @@ class DriftWatch:
 
     async def _run(self) -> None:
         images, self._wants_images = self._wants_images, False
-        had_no_sign = bool(self._checks) and not (self.failure or self.needs_a_check)
+        had_no_signal = bool(self._checks) and not (self.failure or self.needs_a_check)
         self._checks += 1
-        began, signs = monotonic(), self.signs.count
+        began, restart_signals = monotonic(), self.restart_signals.count
         failure = await self._try(images)
-        if isinstance(failure, DriftError) and had_no_sign and signs == self.signs.count:
+        if (
+            isinstance(failure, DriftError)
+            and had_no_signal
+            and restart_signals == self.restart_signals.count
+        ):
             # Batching under load can move one reading. Other weights move every one.
             again = await self._try(images)
-            failure = again if signs == self.signs.count else failure
+            failure = again if restart_signals == self.restart_signals.count else failure
         self._ended = monotonic()
         self.last_seconds = self._ended - began
         if failure:
             self._wants_images |= images
             self._last_drift = failure if isinstance(failure, DriftError) else self._last_drift
         else:
-            self._passed |= dict.fromkeys((False, images), Passed(self._checks, signs, self._ended))
-            self.signs.checked_origins |= self.last_cost.origins
+            self._passed |= dict.fromkeys(
+                (False, images), Passed(self._checks, restart_signals, self._ended)
+            )
+            self.restart_signals.checked_origins |= self.last_cost.origins
         has_changed, self.failure = type(failure) is not type(self.failure), failure
         if has_changed:
             self.on_change(failure)

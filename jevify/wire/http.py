@@ -27,7 +27,7 @@ from jevify.wire.connections import open_connections
 from jevify.wire.exchange import Exchange
 from jevify.wire.failures import PassingFailure
 from jevify.wire.limiter import Limiter
-from jevify.wire.signs import Signs
+from jevify.wire.restart_signals import RestartSignals
 
 FIRST_BACKOFF = 0.2
 
@@ -56,7 +56,7 @@ class Http:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self.limiter = Limiter(endpoint.concurrency)
-        self.signs = Signs()
+        self.restart_signals = RestartSignals()
         self._progress = PROGRESS.get()()
         self._replies = 0
         self._paused_until = self._told_until = 0.0
@@ -96,7 +96,7 @@ class Http:
                 return reply
             except PassingFailure as failure:
                 if failure.status != 429:
-                    self.signs.note()
+                    self.restart_signals.note()
                 elif replies != self._replies and attempts < _MOST_ATTEMPTS:
                     # Under a rate limit, its turn will come as long as others have theirs.
                     tries, replies = 0, self._replies
@@ -167,7 +167,7 @@ class Http:
     async def _exchange(self, url: str, content: bytes | None) -> Exchange:
         ledger.note_request()
         exchange = None
-        self.signs.sending()
+        self.restart_signals.sending()
         try:
             async with asyncio.timeout(self.endpoint.timeout):
                 exchange = await self._connections.send(url, content)
@@ -184,7 +184,7 @@ class Http:
                 ) from None
             raise PassingFailure(shorten(self.redact(str(error)), 200)) from None
         finally:
-            self.signs.received(exchange)
+            self.restart_signals.received(exchange)
         return exchange
 
     def _decode(self, response: Exchange) -> Any:
@@ -217,7 +217,7 @@ class Http:
         names = filter(_NAMES_AN_ORIGIN.fullmatch, headers)
         if origin := {name.lower(): self.redact(headers[name]) for name in names}:
             ledger.note_usage(0, 0, None, origin.items())
-            self.signs.note_origin(origin)
+            self.restart_signals.note_origin(origin)
 
     @property
     def key_advice(self) -> str:

@@ -12,7 +12,7 @@ from jevify.serve import health
 from jevify.serve.admission import Admission
 from jevify.serve.problems import Problem
 from jevify.session.watch import DriftWatch
-from jevify.wire.signs import Signs
+from jevify.wire.restart_signals import RestartSignals
 from tests.serve.served import WET, body, data_url, error_type, prompts, serving, wait_until
 from tests.session.fault_table import VARIANTS, WITH_ROWS
 
@@ -77,7 +77,7 @@ def test_health_calls_do_not_multiply_upstream_load(open_server, upstream):
 
 def test_health_does_not_wait_for_a_hung_upstream(monkeypatch):
     async def report():
-        watch = DriftWatch(lambda _: asyncio.Event().wait(), Signs(), trusts_probe=False)
+        watch = DriftWatch(lambda _: asyncio.Event().wait(), RestartSignals(), trusts_probe=False)
         failure = await health.Health(SimpleNamespace(watch=watch), 0.001).report()
         await watch.close()
         return failure

@@ -27,7 +27,7 @@ from jevify.wire.http import Http
 from jevify.wire.ledger import counting
 from jevify.wire.limiter import Limiter
 from jevify.wire.replies import parse_reply, prompt_position
-from jevify.wire.signs import Signs
+from jevify.wire.restart_signals import RestartSignals
 
 RECORDINGS = Path(__file__).parents[1] / "recordings"
 URL = "http://127.0.0.1:1/v1"
@@ -205,12 +205,12 @@ def test_a_failure_is_told_by_its_code_too_and_not_retried(status, error, kind):
     [("-----", {}, 2), ("--+--", {}, 4), ("+++++", {}, 0), ("-----", {"connection": "close"}, 0)],
 )
 def test_a_lost_connection_is_a_sign_unless_it_is_a_habit(kept, header, expected):
-    signs = Signs()
-    signs.sending()
+    restart_signals = RestartSignals()
+    restart_signals.sending()
     for mark in kept:
-        signs.received(Exchange(200, header, b"", partial(eq, mark, "+")))
-        signs.sending()
-    assert signs.count == expected
+        restart_signals.received(Exchange(200, header, b"", partial(eq, mark, "+")))
+        restart_signals.sending()
+    assert restart_signals.count == expected
 
 
 def test_replies_have_a_size_limit(monkeypatch):

@@ -1,4 +1,4 @@
-"""Signs that another server may now stand behind the address."""
+"""Signals that another server may now stand behind the address."""
 
 from collections.abc import Callable, Mapping
 from time import monotonic
@@ -9,10 +9,10 @@ Origin = tuple[str, str]  # a field in which a reply says who wrote it, and its 
 
 # uvicorn and llama-server close a connection that has been idle for 5 s.
 _SHORT_PAUSE = 4.0
-_LOSSES_BEFORE_A_HABIT = 2
+_MOST_LOSSES_COUNTED = 2
 
 
-class Signs:
+class RestartSignals:
     """`count` rises with each outage, broken connection or new origin."""
 
     def __init__(self) -> None:
@@ -44,8 +44,9 @@ class Signs:
             lost = self._lost_in_a_row[is_long] = (
                 0 if is_open() else self._lost_in_a_row[is_long] + 1
             )
-            # Some servers close every connection, and most an idle one. A habit is no sign.
-            self.count += 0 < lost <= _LOSSES_BEFORE_A_HABIT
+            # Some servers close every connection, and most close an idle one. After this happens
+            # twice in a row, a closed connection no longer counts as a possible restart.
+            self.count += 0 < lost <= _MOST_LOSSES_COUNTED
 
     def received(self, exchange: Exchange | None) -> None:
         self._in_flight -= 1
