@@ -13,11 +13,12 @@ def show_answers(response: Response, *, with_ids: bool) -> None:
     for number, (key, answer) in enumerate(response.answers.items()):
         if number:
             print()
+        prefix = f"{key}: " if with_ids else ""
         if sys.stdout.isatty():
-            _draw(f"{key}: " * with_ids + _in_a_sentence(answer), answer)
+            _draw(prefix + _in_a_sentence(answer), answer)
         else:
             # Bare, since scripts take this line as the answer.
-            _print(_line(f"{key}: " * with_ids + _verdict(answer), 200), answer)
+            _print(_line(prefix + _verdict(answer), 200), answer)
 
 
 def _print(headline: str, answer: Answer) -> None:
@@ -77,7 +78,7 @@ def _name(answer: Answer, at: int, width: int) -> str:
     name = _line(answer.question.names[at], width)
     if answer.rung == "sampled":
         name += f" (±{answer.error_bound:.2f})"
-    return name + " (unseen)" * (at in answer.unseen)
+    return f"{name} (unseen)" if at in answer.unseen else name
 
 
 def _footer(answer: Answer) -> str:
@@ -88,8 +89,10 @@ def _footer(answer: Answer) -> str:
         parts.append(f"error bound {answer.error_bound:.2g}")
     if answer.noise:
         parts.append(f"the server's noise ±{answer.noise:.2g}")
-    parts += ["packed"] * answer.packed
-    parts += ["the top option changes with the order"] * bool(answer.flipped)
+    if answer.packed:
+        parts.append("packed")
+    if answer.flipped:
+        parts.append("the top option changes with the order")
     if answer.raw_values:
         parts.append(f"raw {answer.raw_values[answer.values.index(max(answer.values))]:.4f}")
     return ", ".join(parts)

@@ -54,7 +54,7 @@ def likelihood(
         emit_json(result.to_json())
         return
     for one in (result, *result.texts):
-        screen.sentence(_summary(one, named=bool(files)), "bold" * (one is result))
+        screen.sentence(_summary(one, named=bool(files)), "bold" if one is result else "")
         if sys.stdout.isatty() and not one.texts:
             _draw(one)
 
@@ -69,7 +69,7 @@ def _draw(result: "Likelihood") -> None:
     for token, logprob in result.by_token[:_MOST_TOKENS_SHOWN]:
         style = next(style for most, style in _COLOURS if -logprob / log(2) <= most)
         line.append(Text(printable(token), f"not italic {style}"))
-    line.append("…" * (result.tokens > _MOST_TOKENS_SHOWN) + "\n")
+    line.append("…\n" if result.tokens > _MOST_TOKENS_SHOWN else "\n")
     legend = [(f"≤{most}" if most < 99 else "more", style) for most, style in _COLOURS]
     console().print(
         line, Text("Bits of surprise: ") + Text(" ").join(Text(*key) for key in legend), sep="\n"
@@ -79,9 +79,10 @@ def _draw(result: "Likelihood") -> None:
 def _summary(result: "Likelihood", *, named: bool) -> str:
     tokens = counted(result.tokens, "token")
     name = f"The whole of {result.name}" if result.texts else result.name if named else "The text"
-    return (
+    summary = (
         f"{name} has perplexity {result.perplexity:.2f}: "
         f"logprob {result.logprob:.4f} over {tokens}, {result.bits_per_byte:.4f} bits per byte."
-        + f" The first token, {result.skipped!r}, is not scored."
-        * bool(result.skipped)
     )
+    if result.skipped:
+        summary += f" The first token, {result.skipped!r}, is not scored."
+    return summary

@@ -51,18 +51,19 @@ def _abilities(record: Record) -> Iterator[tuple[str, bool, str]]:
     if record.canary_tokens:
         yield "Choices, yes/no and scores", False, "it was probed for one prompt file"
     else:
-        strays = "it often wants to say something else" * (record.label_mass < LOW_LABEL_MASS)
-        yield "Choices, yes/no and scores", True, strays
+        strays = record.label_mass < LOW_LABEL_MASS
+        remark = "it often wants to say something else" if strays else ""
+        yield "Choices, yes/no and scores", True, remark
     if record.rung == "native":
         yield "Your own prompts", False, "the server words the prompt"
     else:
-        yield "Your own prompts", True, "with no prefill" * (not record.proof.continues)
-    limit = "one a question; " * record.images + "--explain says why"
+        yield "Your own prompts", True, "" if record.proof.continues else "with no prefill"
+    limit = "one a question; --explain says why" if record.images else "--explain says why"
     yield "Images", record.images, limit if record.images_reason else ""
-    lack = "it gives no logprobs of a text that it is sent" * (not record.scores_text)
+    lack = "" if record.scores_text else "it gives no logprobs of a text that it is sent"
     yield "Likelihoods and perplexity", record.scores_text, lack
-    yield "Audits", has_rows, "they need logprobs" * (not has_rows)
-    yield "Prefix cache", record.cache, "each question reads its text anew" * (not record.cache)
+    yield "Audits", has_rows, "" if has_rows else "they need logprobs"
+    yield "Prefix cache", record.cache, "" if record.cache else "each question reads its text anew"
 
 
 def _ladder(record: Record) -> Iterator[tuple[str, Text, str]]:
@@ -76,39 +77,46 @@ def _detail(name: str, proof: Proof) -> str:
     if not proof.proven:
         return proof.reason or ""
     parts = [f"{proof.mode} mode" if name == "local_logits" else form_named(proof.form).description]
-    parts += [f"top {proof.top_k}"] * bool(proof.top_k)
-    parts += [f"{proof.choices} replies a request"] * (proof.choices > 1)
-    parts += ["completes rows"] * proof.backup
+    if proof.top_k:
+        parts.append(f"top {proof.top_k}")
+    if proof.choices > 1:
+        parts.append(f"{proof.choices} replies a request")
+    if proof.backup:
+        parts.append("completes rows")
     return ", ".join(parts)
 
 
-def _findings(record: Record) -> list[tuple[str, str]]:
-    proof = record.proof
+def _findings(record: Record) -> Iterator[tuple[str, str]]:
+    yield "Model", record.model or ""
     thinking = "none seen"
-    if proof.thinks:
+    if record.proof.thinks:
         thinking = "on; the row is read after it"
     elif record.thinking_switch:
         thinking = f"off, by {json.dumps(record.thinking_switch)}"
+    yield "Thinking", thinking
+    yield "Prefill", repr(record.prefill) if record.prefill else "none"
+    if record.proof.frame:
+        yield "Rows after answer", str(record.prompt_rows_after_answer)
+    yield "Label mass", _label_mass(record)
+    yield "Noise", f"{record.noise:g} nats between repeats"
+    if record.rounding:
+        yield "Precision", f"logits in steps of {record.rounding:g}"
+    if record.device:
+        yield "Runs on", f"{record.device}, in {record.dtype}"
     cache = "none on this route"
     if record.cache:
         cache = "yes; questions on one state " + ("fan out" if record.fan_out else "go in turn")
+    yield "Prefix cache", cache
     images = "yes" if record.images else "no"
     if record.images_reason:
         images = f"{'one a question' if record.images else 'no'}: {record.images_reason}"
-    mass = f"{record.label_mass:.3f} or more on the test questions"
-    if record.canary_tokens or record.rung == "native":
-        mass = "not measured" + ": the probe was for one prompt" * bool(record.canary_tokens)
-    rows = [("Rows after answer", str(record.prompt_rows_after_answer))] * bool(proof.frame)
-    return [
-        ("Model", record.model or ""),
-        ("Thinking", thinking),
-        ("Prefill", repr(record.prefill) if record.prefill else "none"),
-        *rows,
-        ("Label mass", mass),
-        ("Noise", f"{record.noise:g} nats between repeats"),
-        *[("Precision", f"logits in steps of {record.rounding:g}")] * bool(record.rounding),
-        *[("Runs on", f"{record.device}, in {record.dtype}")] * bool(record.device),
-        ("Prefix cache", cache),
-        ("Images", images),
-        ("Requests", str(record.requests)),
-    ]
+    yield "Images", images
+    yield "Requests", str(record.requests)
+
+
+def _label_mass(record: Record) -> str:
+    if record.canary_tokens:
+        return "not measured: the probe was for one prompt"
+    if record.rung == "native":
+        return "not measured"
+    return f"{record.label_mass:.3f} or more on the test questions"

@@ -22,7 +22,8 @@ def sentence(text: str, style: str = "") -> None:
 
 
 def paragraph(*texts: str, style: str = "") -> None:
-    print(end="\n" * bool(texts))
+    if texts:
+        print()
     for text in texts:
         sentence(text, style)
 

@@ -64,8 +64,7 @@ def _scope(scopes: Sequence[Scope], is_own: bool) -> str:
 def _steps(findings: TuningResult) -> Iterator[tuple[str, str]]:
     tuning, tried = findings.tuning, len(findings.standings)
     outcome = "changed" if tuning.prompt else "unchanged"
-    others = f"{tried} other{'s' * (tried != 1)} tried"
-    prompt = f"{describe(findings.style)} ({outcome}; {others})"
+    prompt = f"{describe(findings.style)} ({outcome}; {counted(tried, 'other')} tried)"
     yield "Prompt", "your own" if findings.has_custom_prompt else prompt
     if findings.flip_rate is not None:
         flips = f"untuned, {findings.flip_rate:.0%} of a sample flipped with the order"
@@ -78,7 +77,7 @@ def _steps(findings: TuningResult) -> Iterator[tuple[str, str]]:
         largest = sorted(bias.options, key=lambda name: -abs(bias.options[name]))
         shown = [f"{name} {bias.options[name]:+.2f}" for name in largest[:_MOST_OPTIONS_SHOWN]]
         rest = len(largest) - len(shown)
-        yield "Bias", ", ".join(shown) + f" and {rest} more" * bool(rest)
+        yield "Bias", ", ".join(shown) + (f" and {rest} more" if rest else "")
     if not tuning.bias:
         yield "Bias", "none"
 

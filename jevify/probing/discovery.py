@@ -91,7 +91,8 @@ async def _answers_as(http: Http, wanted: str, names: list[str]) -> bool:
     if f"{wanted}:latest" in names:
         return True
     # An adapter's name may follow its base's.
-    nobody = f"{names[0]}:" * wanted.startswith(f"{names[0]}:") + _NO_MODEL
+    base = f"{names[0]}:"
+    nobody = base + _NO_MODEL if wanted.startswith(base) else _NO_MODEL
     return await _knows(http, wanted) and not (len(names) == 1 and await _knows(http, nobody))
 
 

@@ -70,7 +70,8 @@ async def prove(trial: Trial, name: RungName, mode: Mode) -> Proof:
         except (RefusedError, VerificationError) as symptom:
             failed[guess.form] = reason_for(symptom)
             trial.notes = notes
-            trial.symptoms += [symptom] * (name not in ("forced", "native"))
+            if name not in ("forced", "native"):
+                trial.symptoms.append(symptom)
             if isinstance(symptom, ThinkingError) and name == "reply_logprobs":
                 break  # The model's habit is the same on every route.
     # These are long shots, whose refusal says nothing that the first form's does not.
@@ -93,7 +94,8 @@ def _guesses(trial: Trial, name: RungName, mode: Mode) -> Iterator[Proof]:
             if reply and reply is proven.get(form) and not reply.thinks:
                 yield reply.but(top_k=min(reply.top_k, guess.top_k), failed_forms={})
         elif name == "prompt_logprobs" and guess.scores_by_id:
-            yield from [guess] * (form in proven)
+            if form in proven:
+                yield guess
         elif (name, form) == ("prompt_logprobs", "chat"):
             yield guess.but(prefill_fields=CONTINUE)
         elif form == "responses":

@@ -143,7 +143,7 @@ class _Prober:
             if excuse := self._excuse(name, resort):
                 self._proofs[name] = known or Proof(proven=False, reason=excuse)
             elif not (known and name == "echo" and not (known.proven and known.mode == "chat")):
-                self._progress(f"Trying {name}" + " on a raw prompt" * (mode == "raw"))
+                self._progress(f"Trying {name}" + (" on a raw prompt" if mode == "raw" else ""))
                 self._trial.proofs = self._proofs
                 proof = await prove(self._trial, name, mode)
                 wished_for = self._options.rung in (None, name)
@@ -193,8 +193,9 @@ class _Prober:
             proofs[name] = proofs[name].but(lean_k=behaviour.lean_k(finding.readings))
         mode = proofs[name].mode
         others = agreement.stand_ins(name, proofs, self._agreeing, prefill, mode)
-        for other in () if self._options.rung else others:
-            proofs[other] = proofs[other].but(backup=True)
+        if not self._options.rung:
+            for other in others:
+                proofs[other] = proofs[other].but(backup=True)
         in_use = [name, *(other for other in others if proofs[other].backup)]
 
         self._progress("Measuring noise, the prefix cache and fan-out")
@@ -249,7 +250,7 @@ class _Prober:
             label_mass=round(min(1.0, finding.worst.tally.mass), 4),
             noise=noise,
             date_noise=date_noise,
-            rounding=step_of_logits(reading.row for reading in readings) * (name != "native"),
+            rounding=0.0 if name == "native" else step_of_logits(one.row for one in readings),
             **self._engine_settings(),
             cache=cache,
             fan_out=fan_out,

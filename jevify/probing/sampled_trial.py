@@ -205,4 +205,4 @@ def _mentioning(trial: Trial, proof: Proof, *names: str) -> Prompt:
     """The test question, after the spellings of some labels."""
     lines = (f"{name}\n{name.title()} {name} {name.title()}" for name in names)
     text = "\n".join(lines) + "\n\n" + worded(TEXT, proof.mode)
-    return trial.prompt(proof.mode, text).but(prefill=RAW_PREFILL * proof.continues)
+    return trial.prompt(proof.mode, text).but(prefill=RAW_PREFILL if proof.continues else "")

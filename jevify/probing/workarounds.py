@@ -71,7 +71,9 @@ class Search:
             symptom: Symptom = error
         kind = _diagnose(symptom, proof)
         self.met_an_empty_reply |= kind == "empty"
-        for workaround in () if kind in used else self._workarounds(kind, symptom, proof):
+        if kind in used:
+            raise symptom
+        for workaround in self._workarounds(kind, symptom, proof):
             if self._attempts >= _MAX_ATTEMPTS or (
                 kind == "cap" and _diagnose(symptom, proof) != kind
             ):

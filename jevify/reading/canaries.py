@@ -74,9 +74,9 @@ async def check_canaries(
 ) -> None:
     try:
         readings = await read_canaries(rungs, record.prefill, system, record.canary_tokens)
-        for rung in [rung for rung in rungs if rung.proof.images][:1] if images else ():
+        if images and (seeing := [rung for rung in rungs if rung.proof.images]):
             await check_colours(
-                rung, colour_prompt(system, record.prefill), bool(record.canary_tokens)
+                seeing[0], colour_prompt(system, record.prefill), bool(record.canary_tokens)
             )
     except (RefusedError, VerificationError) as error:
         is_shut_out = isinstance(error, RefusedError) and error.status in (403, 429)

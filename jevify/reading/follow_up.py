@@ -71,7 +71,8 @@ class FollowUp:
             self._check_continued(begun, row.index)
             self._tally.add_row_after(part, row)
         elif self._exact:
-            others = within_reach * (len(self._tally.labels.names) >= self._exact.batches_from)
+            is_batched = len(self._tally.labels.names) >= self._exact.batches_from
+            others = within_reach if is_batched else []
             queue = [text for one in (part, *others) for text in self._to_score(one)]
             await self._score(self._exact, list(dict.fromkeys(queue))[: self._exact.batch])
 

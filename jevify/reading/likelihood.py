@@ -40,7 +40,7 @@ async def read_texts(
             "The server gave a token its floor, not its logprob", "Check its log."
         )
     return [
-        one._replace(text=text, skipped=(one.skipped or skipped) * bool(skipped or not before))
+        one._replace(text=text, skipped=(one.skipped or skipped) if skipped or not before else "")
         for one, text, (before, _, skipped) in zip(found, texts, splits, strict=True)
     ]
 

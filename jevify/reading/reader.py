@@ -72,9 +72,8 @@ async def read_question(
     if reading.tally.most_mass > 1.1 * reading.tally.mass:
         reading.row.refuse_nameless()
     if not reading.has_an_answer:
-        letters = "try prompt.labels: letters, " * (
-            question.type != "noul" and not labels.are_letters
-        )
+        may_use_letters = question.type != "noul" and not labels.are_letters
+        letters = "try prompt.labels: letters, " if may_use_letters else ""
         advice = (
             f"Reword the question, {letters}or set prompt.prefill to its lead-in and probe again"
         )

@@ -144,7 +144,7 @@ class Forced(HttpRung, ExactRung):
                     if not run and look >= len(_WIDTHS) + len(paths):
                         raise MissingRowsError("The server does not list a token that is needed.")
                     is_wide = not run or len(ends) >= _WORTH_A_WIDER_ROW
-                    k = _WIDTHS[min(look * is_wide, len(_WIDTHS) - 1)]
+                    k = _WIDTHS[min(look, len(_WIDTHS) - 1) if is_wide else 0]
                 # A token that cannot be forced is looked up in the row of one that can.
                 forced = run or [(await self._learn())[1]]
                 positions = await self.force([*context, *branch[:at]], forced, k, slot)

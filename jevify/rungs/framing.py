@@ -145,7 +145,8 @@ def _check_whole(before: str, prompt: Prompt, frame: Frame) -> None:
             for part in (frame.opening, prompt.text, before)
         )
         # The text's first letters show that nothing has come between.
-        if not seen.startswith(opening + text[:8] * prompt.text.isascii()):
+        first_letters = text[:8] if prompt.text.isascii() else ""
+        if not seen.startswith(opening + first_letters):
             head = before[: len(frame.opening) + 40]
             raise DriftError(f"The prompt opens with {head!r}, not {frame.opening!r}")
 

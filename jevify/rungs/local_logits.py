@@ -104,7 +104,7 @@ class LocalLogits(ExactRung):
         bare, begun = await in_turn(
             lambda: (self._render(prompt), self._render(prompt.but(prefill="A")))
         )
-        return " " * (begun == f"{bare} A")
+        return " " if begun == f"{bare} A" else ""
 
     async def reason(self, prompt: Prompt, tokens: int) -> str:
         text = await in_turn(lambda: self._write(self._render(prompt), prompt, tokens))

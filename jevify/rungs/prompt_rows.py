@@ -107,7 +107,8 @@ class PromptRowRung(HttpRung, ExactRung):
                 check_value(token)
             # A row that lists no rival, although one was asked for, is led by its own token.
             listed = (
-                p._replace(rivals=p.rivals or (p.token,) * k) for p in map(rows.position, span)
+                p._replace(rivals=(p.token,)) if k and not p.rivals else p
+                for p in map(rows.position, span)
             )
             return Scored(text, tokens, leads_each_row(listed), text[:skipped])
 
@@ -119,7 +120,7 @@ class PromptRowRung(HttpRung, ExactRung):
     async def with_frame_of(self, prompt: Prompt) -> Self:
         """This rung for a prompt whose roles and template arguments the probe never sent."""
         plain = prompt.but(
-            text="Which one is it?", images=(), prefill="Answer:" * bool(prompt.prefill)
+            text="Which one is it?", images=(), prefill="Answer:" if prompt.prefill else ""
         )
         first, second = [(await self.fetch(plain, plain.spaced(one), 0)).tokens for one in ANSWERS]
         frame = framing.measure_frame(plain, ANSWERS, first, second)

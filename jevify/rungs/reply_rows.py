@@ -41,7 +41,9 @@ class ReplyRowRung(HttpRung):
         budget = {self.proof.budget_field: max(tokens, self.proof.budget)}
         reply = await self.send(prompt, "", asked | budget)
         await self.refuse_cut_prompt(prompt, "", reply.prompt_tokens)
-        for choice in () if self.proof.thinks else reply.choices:
+        if self.proof.thinks:
+            return reply
+        for choice in reply.choices:
             said = choice.text.removeprefix(prompt.reply)
             if choice.has_reasoned or reasoning.OPENS.search(said):
                 began = choice.reasoning or said

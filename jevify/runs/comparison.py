@@ -180,8 +180,9 @@ def _asked_differently(a: Run, b: Run, results: list[tuple[Result, Result]]) -> 
 
 def _answered_pairs(a: Run, b: Run) -> list[tuple[Result, Result]]:
     both = f"{_name(a)} and {_name(b)}"
-    for run in (run for run in (a, b) if not run.results):
-        raise InputError(f"{_name(run)} holds no answers. Run its eval again.")
+    for run in (a, b):
+        if not run.results:
+            raise InputError(f"{_name(run)} holds no answers. Run its eval again.")
     pairs = pair_items(a, b)
     if not pairs and a.manifest.suite_digest != b.manifest.suite_digest:
         raise InputError(f"{both} are runs of different suites. Run both on the same files.")

@@ -35,8 +35,9 @@ def read(body: Body, prompts: Mapping[str, Question] = {}) -> Inquiry:
         key: _question(entry, ("questions", key), scene.branch(), prompts)
         for key, entry in entries.items()
     }
-    for name in gallery.unused:
-        raise Invalid(("assets", name), "Nothing refers to this asset. Use it or leave it out.")
+    if gallery.unused:
+        place = ("assets", next(iter(gallery.unused)))
+        raise Invalid(place, "Nothing refers to this asset. Use it or leave it out.")
     return Inquiry(text, questions, partial(_reply, entries))
 
 

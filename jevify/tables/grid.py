@@ -137,7 +137,8 @@ def grid_source(
 
     def written_top() -> list[Sequence[Any]]:
         before = takewhile(lambda line: line.number < header.first_row, every_line())
-        return [line.values for line in before] + [names] * header.is_implied
+        titles = [line.values for line in before]
+        return [*titles, names] if header.is_implied else titles
 
     top = header.first_row
     if header.is_implied:

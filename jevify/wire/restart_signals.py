@@ -29,8 +29,9 @@ class RestartSignals:
 
     def note_origin(self, origin: Mapping[str, str]) -> None:
         for field, value in origin.items():
-            if self._last_origin.get(field, value) != value:
-                self.count += (field, value) not in self.checked_origins
+            has_changed = self._last_origin.get(field, value) != value
+            if has_changed and (field, value) not in self.checked_origins:
+                self.note()
             self._last_origin[field] = value
             self.origins.add((field, value))
 
@@ -46,7 +47,8 @@ class RestartSignals:
             )
             # Some servers close every connection, and most close an idle one. After this happens
             # twice in a row, a closed connection no longer counts as a possible restart.
-            self.count += 0 < lost <= _MOST_LOSSES_COUNTED
+            if 0 < lost <= _MOST_LOSSES_COUNTED:
+                self.note()
 
     def received(self, exchange: Exchange | None) -> None:
         self._in_flight -= 1

@@ -89,8 +89,9 @@ def _closing_last(turn: str) -> str:
     if not found:
         return turn
     state, asked = turn[: found[-1].start()], turn[found[-1].end() :].rstrip()
-    question_first = not state and "\n\n" in asked
-    return f"{state}{asked}\n{chr(10) * question_first}{found[-1][1]}"
+    is_question_first = not state and "\n\n" in asked
+    gap = "\n\n" if is_question_first else "\n"
+    return f"{state}{asked}{gap}{found[-1][1]}"
 
 
 def _find_words(body: str, question_first: bool) -> _Block | None:

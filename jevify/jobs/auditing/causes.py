@@ -117,7 +117,7 @@ class Experiments:
                     "differs",
                     f"Only late, after {reached:,} tokens, rows differ by {kl:.2g} nats.",
                 )
-        also = ", and the rows after it agree" * rows_tell
+        also = ", and the rows after it agree" if rows_tell else ""
         return Finding("same", f"A prompt of {reached:,} tokens is not cut{also}.")
 
     async def _images(self, rows_tell: bool) -> Finding:

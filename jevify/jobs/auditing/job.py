@@ -64,7 +64,7 @@ async def judge(
         )
     progress.say("Testing the template, the tokenizer, a long prompt and images")
     findings = await Experiments(reference, audited, found, max_kl).run()
-    date = f" of {reference.traits.date}" * isinstance(reference, SavedSide)
+    date = f" of {reference.traits.date}" if isinstance(reference, SavedSide) else ""
     return Audit(
         model=audited.traits.model,
         reference=f"the reference {reference.traits.model}{date}",

@@ -98,11 +98,11 @@ def counts(traits: Traits, texts: Sequence[str]) -> dict[Kind, int]:
     """How many prompts of each kind a side can be read on."""
     plain, chat, long = traits.reads_plain_text, traits.reads_chat, len(prompts.long_texts())
     return {
-        "text": len(texts) * plain,
-        "long text": long * plain,
-        "message": len(texts) * chat,
-        "conversation": len(prompts.CONVERSATIONS) * chat,
-        "long message": long * chat,
+        "text": len(texts) if plain else 0,
+        "long text": long if plain else 0,
+        "message": len(texts) if chat else 0,
+        "conversation": len(prompts.CONVERSATIONS) if chat else 0,
+        "long message": long if chat else 0,
         "picture": 2 * traits.reads_images,
     }
 
