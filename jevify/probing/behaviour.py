@@ -1,17 +1,21 @@
-"""How the chosen route behaves: its noise, its prefix cache, and the top k that it needs."""
+"""How the chosen route behaves: its noise, its prefix cache, the top k that it needs, and how
+coarse its numbers are. In 16 bits, they lie on a grid of a power of two.
+"""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from jevify.core.errors import VerificationError
 from jevify.core.prompt import Prompt
-from jevify.core.rows import BOUND_THAT_MATTERS, Row
+from jevify.core.rows import BOUND_THAT_MATTERS, Row, checked
 from jevify.core.tasks import each
-from jevify.probing.trial import LABELS, OTHER_LABELS, gap, long_state
+from jevify.probing.trial import LABELS, OTHER_LABELS, Trial, gap, long_state
+from jevify.reading.canaries import QUESTIONS
 from jevify.reading.reader import Reading
 from jevify.reading.tally import Tally
+from jevify.recipe.record import Proof, RungName
 from jevify.rungs.prompt_rows import PromptRowRung
 from jevify.rungs.protocol import Rung
 from jevify.rungs.sampled import Sampled
@@ -22,6 +26,11 @@ _SUBJECTS = ("bread", "milk", "tea", "soap", "rice", "salt")
 _MEASURABLE_SECONDS = 0.15
 _SHARES_CACHED = (0.5, 0.1, 0.9, 0.3, 0.7)
 _NOISE_WORTH_A_SECOND_LOOK = 0.01
+
+COARSEST = 0.25  # bfloat16's step, for a logit from 32 to 64
+_STEPS = [COARSEST / 2**halvings for halvings in range(6)]
+_LEAST_VALUES = 4  # fewer may lie on a grid by chance
+_EXACT = 2e-5
 
 
 class RequestCost(NamedTuple):
@@ -105,3 +114,34 @@ async def one_request(rung: Rung, prompt: Prompt) -> Row:
     if isinstance(rung, PromptRowRung):
         return await rung.top(prompt, rung.proof.top_k)
     return await rung.read(prompt, [*OTHER_LABELS.spellings, *LABELS.spellings])
+
+
+async def with_measured_rounding(trial: Trial, name: RungName, proof: Proof) -> Proof:
+    """The trial allowed for the coarsest rounding. Its rows must stand with the one they show."""
+    rung, rows = trial.source.rung(name, proof), []
+    for text, _ in QUESTIONS.values():
+        rows.append(await one_request(rung, trial.prompt(proof.mode, text)))
+        step = max(_step(_likeliest(row)) for row in rows)
+        if not step:
+            break
+    for row in rows:
+        checked(row.tokens, step)
+    return proof.but(rounding=step)
+
+
+def step_of_logits(rows: Iterable[Row]) -> float:
+    """Logits show in the differences, even where the softmax is taken in 32 bits."""
+    values = map(_likeliest, rows)
+    return max((_step([own[0] - value for value in own[1:]]) for own in values), default=0.0)
+
+
+def _likeliest(row: Row) -> list[float]:
+    # Further down, logits are smaller and their grid is finer.
+    return [] if row.samples else [token.logprob for token in row.tokens[: 2 * _LEAST_VALUES + 1]]
+
+
+def _step(values: Sequence[float]) -> float:
+    if len(values) < _LEAST_VALUES or len(set(values)) < 2:
+        return 0.0
+    fits = (s for s in _STEPS if all(abs(v - round(v / s) * s) <= _EXACT for v in values))
+    return next(fits, 0.0)

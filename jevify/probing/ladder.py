@@ -12,10 +12,10 @@ from jevify.core.errors import (
     VerificationError,
 )
 from jevify.probing import reply_trials
+from jevify.probing.behaviour import COARSEST, with_measured_rounding
 from jevify.probing.id_trials import try_forced, try_late_rows
 from jevify.probing.local_trial import try_local_logits
 from jevify.probing.native_trial import try_native
-from jevify.probing.precision import COARSEST, with_measured_rounding
 from jevify.probing.prompt_row_trials import try_prompt_rows
 from jevify.probing.sampled_trial import try_sampled
 from jevify.probing.trial import CONTINUE, Trial

@@ -19,9 +19,9 @@ from jevify.core.errors import (
 from jevify.core.flags import flag
 from jevify.core.prompt import Prompt
 from jevify.core.questions import Question
-from jevify.probing import agreement, behaviour, dated_template, system_message, vision
+from jevify.probing import agreement, behaviour, chat_template, vision
+from jevify.probing.behaviour import step_of_logits
 from jevify.probing.ladder import prove, reason_for
-from jevify.probing.precision import step_of_logits
 from jevify.probing.prefill import NoLabelError, PrefillResult, find_prefill, without_prefill
 from jevify.probing.trial import Trial, long_state
 from jevify.probing.workarounds import SWITCH_NAMES
@@ -90,7 +90,7 @@ async def check_record(recipe: Recipe, progress: Progress) -> Record:
         await canaries.check_canaries(rungs, record, system)
         template = colour_prompt(system, record.prefill)
         has_system = system and record.mode == "chat"
-        if has_system and not await system_message.reaches_the_model(
+        if has_system and not await chat_template.keeps_the_system_message(
             rungs[0], template, record.noise
         ):
             raise DriftError("prompt.system does not reach the model")
@@ -265,9 +265,9 @@ class _Prober:
         )
 
     async def _prove_the_system_message(self, rung: Rung, prompt: Prompt, noise: float) -> None:
-        if not await system_message.reaches_the_model(rung, prompt, noise):
+        if not await chat_template.keeps_the_system_message(rung, prompt, noise):
             if prompt.system:
-                raise system_message.dropped()
+                raise chat_template.system_message_dropped()
             self._trial.note("A system message was not seen to reach the model.")
 
     async def _date_noise(self, rungs: Sequence[Rung], readings: Sequence[Reading]) -> float:
@@ -276,12 +276,12 @@ class _Prober:
         if rungs[0].proof.mode != "chat" or rungs[0].name == "sampled" or not exact:
             return 0.0
         with suppress(RefusedError, VerificationError):
-            if await dated_template.states_the_date(exact[0], readings[0]):
+            if await chat_template.states_the_date(exact[0], readings[0]):
                 self._trial.note(
                     "The chat template states today's date, so answers move a little from day to "
                     "day. Checks allow for that."
                 )
-                return await dated_template.measure_date_noise(rungs, readings)
+                return await chat_template.measure_date_noise(rungs, readings)
         return 0.0
 
     async def _raw_rungs(self) -> dict[RungName, Proof]:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from jevify.core.errors import RefusedError, VerificationError
-from jevify.probing.precision import step_of_logits
+from jevify.probing.behaviour import step_of_logits
 from jevify.probing.trial import Trial, gap
 from jevify.reading.canaries import QUESTIONS
 from jevify.rungs.channel import HttpRung

@@ -20,7 +20,7 @@ from jevify.core.errors import (
     UnavailableError,
 )
 from jevify.core.rows import top_row
-from jevify.probing.precision import COARSEST, step_of_logits
+from jevify.probing.behaviour import COARSEST, step_of_logits
 from jevify.recipe.schema import Endpoint
 from jevify.wire.exchange import Exchange
 from jevify.wire.http import Http
