@@ -1,22 +1,22 @@
-"""A request's bytes become JSON and image files, within the limits."""
+"""A request's bytes become image files and JSON, within the limits, and the JSON typed values."""
 
 import asyncio
 import gzip
 import io
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any, NamedTuple
 
+from python_multipart.multipart import Field, File, FormParser, parse_options_header
 from starlette.requests import Request
 
 from jevify.core.documents import parse_json
 from jevify.core.errors import InputError
 from jevify.core.files import MIB
-from jevify.serve.fields import checked
-from jevify.serve.limits import MAX_BODY_BYTES, MAX_VALUES, UPLOAD_SECONDS
-from jevify.serve.multipart import split_parts
-from jevify.serve.problems import Invalid, Problem
+from jevify.serve.limits import MAX_BODY_BYTES, MAX_QUESTIONS, MAX_VALUES, UPLOAD_SECONDS
+from jevify.serve.problems import Invalid, Place, Problem
+from jevify.session import MAX_IMAGES
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -24,6 +24,11 @@ else:
     from backports import zstd
 
 _UNPACKERS: dict[str, Callable[[io.BytesIO], Any]] = {"gzip": gzip.open, "zstd": zstd.open}
+
+
+CONTENT = (str, dict, list)
+
+_NOUNS = {str: "a string", dict: "an object", list: "an array", bool: "a boolean"}
 
 
 class Body(NamedTuple):
@@ -97,3 +102,65 @@ def _json_object(content: bytes) -> dict[str, Any]:
 
 def _too_large(fact: str) -> Problem:
     return Problem(413, "request_too_large", f"The body {fact}. Send less at once.")
+
+
+def split_parts(content: bytes, content_type: str) -> dict[str, bytes]:
+    """Each part's bytes by its name, in order. Starlette's own parser spools them to disk."""
+    parts: dict[str, bytes] = {}
+    ends: list[bool] = []
+
+    def keep(part: Field | File) -> None:
+        name = (part.field_name or b"").decode(errors="replace")
+        if not name or name in parts:
+            raise Invalid((), "Each part of a multipart body needs a name of its own.")
+        if len(parts) > MAX_IMAGES:
+            raise Invalid((), f"The body has more than the limit of {MAX_IMAGES} images.")
+        if isinstance(part, File):
+            part.file_object.seek(0)
+        parts[name] = part.file_object.read() if isinstance(part, File) else part.value or b""
+
+    limits = dict.fromkeys(("MAX_MEMORY_FILE_SIZE", "MAX_FIELD_SIZE"), len(content))
+    try:
+        boundary = parse_options_header(content_type)[1].get(b"boundary")
+        if not boundary:
+            raise Invalid((), "The multipart Content-Type names no boundary.")
+        FormParser(
+            "multipart/form-data", keep, keep, lambda: ends.append(True), boundary, config=limits
+        ).write(content)
+    except ValueError:
+        raise Invalid((), "The multipart body is malformed, or a part has no name.") from None
+    if not ends:
+        raise Invalid((), "The multipart body ends before its last boundary.")
+    return parts
+
+
+def checked(value: Any, place: Place, *kinds: type) -> Any:
+    if not isinstance(value, kinds):
+        expected = " or ".join(_NOUNS[kind] for kind in kinds)
+        raise Invalid(place, f"Expected {expected}.", "type_error")
+    return value
+
+
+def required(parent: dict[str, Any], name: str, place: Place, *kinds: type) -> Any:
+    if name not in parent:
+        raise Invalid((*place, name), f"The field {name} is required.", "missing")
+    return checked(parent[name], (*place, name), *kinds)
+
+
+def optional(parent: dict[str, Any], name: str, place: Place, *kinds: type) -> Any:
+    return None if parent.get(name) is None else required(parent, name, place, *kinds)
+
+
+def one_of(parent: dict[str, Any], name: str, place: Place, *allowed: str) -> str:
+    value: str = required(parent, name, place, str)
+    if value not in allowed:
+        raise Invalid((*place, name), f"The {name} must be one of: {', '.join(allowed)}.", "enum")
+    return value
+
+
+def check_question_count(questions: Sized) -> None:
+    if not questions:
+        raise Invalid(("questions",), "Give at least one question.", "too_short")
+    if len(questions) > MAX_QUESTIONS:
+        message = f"{len(questions)} questions are more than the limit of {MAX_QUESTIONS}."
+        raise Invalid(("questions",), message, "too_long")

@@ -6,8 +6,7 @@ from typing import Any
 
 from jevify.core.answers import Answer, Response
 from jevify.core.questions import Question, as_text
-from jevify.serve.bodies import Body
-from jevify.serve.fields import check_question_count, checked, one_of, optional, required
+from jevify.serve.bodies import Body, check_question_count, checked, one_of, optional, required
 from jevify.serve.inquiry import Asked, Inquiry
 from jevify.serve.pictures import Gallery, Scene, inline_image, refuse_stray_images
 from jevify.serve.problems import Invalid, Place, blaming

@@ -7,8 +7,15 @@ from typing import Any
 
 from jevify.core.answers import Response
 from jevify.core.questions import Option, Question, as_text, parse_question
-from jevify.serve.bodies import Body
-from jevify.serve.fields import CONTENT, check_question_count, checked, one_of, optional, required
+from jevify.serve.bodies import (
+    CONTENT,
+    Body,
+    check_question_count,
+    checked,
+    one_of,
+    optional,
+    required,
+)
 from jevify.serve.inquiry import Asked, Inquiry
 from jevify.serve.limits import MAX_PLACEHOLDER_CHARACTERS
 from jevify.serve.pictures import Gallery, Scene, inline_image, refuse_stray_images

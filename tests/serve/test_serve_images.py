@@ -5,7 +5,7 @@ import pytest
 
 from jevify.core.images import load_image
 from jevify.serve import admission
-from jevify.serve.multipart import split_parts
+from jevify.serve.bodies import split_parts
 from jevify.serve.problems import Problem
 from tests.serve.served import (
     WET,
