@@ -1,7 +1,8 @@
-"""The faults that can be switched on, by name."""
+"""The faults that can be switched on, and those that take rows or choices out of any reply."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from types import MappingProxyType
+from typing import Any, TypeVar
 
 from jevify.core.errors import InputError
 
@@ -75,9 +76,37 @@ FAULTS: Mapping[str, str] = MappingProxyType(
     }
 )
 
+Choice = TypeVar("Choice")
+
+_NULLING = ("null-logprobs", "finish-error")
+
 
 def checked_faults(names: Iterable[str]) -> set[str]:
     faults = {names} if isinstance(names, str) else set(names)
     if unknown := sorted(faults - FAULTS.keys()):
         raise InputError(f"Unknown fault {unknown[0]!r}. Choose from: {', '.join(FAULTS)}.")
     return faults
+
+
+def omit_rows(reply: Any, faults: Collection[str]) -> Any:
+    if not any(name in faults for name in (*_NULLING, "absent-logprobs", "empty-logprobs")):
+        return reply
+    if isinstance(reply, list):
+        return [omit_rows(item, faults) for item in reply]
+    if not isinstance(reply, dict):
+        return reply
+    kept = {}
+    for key, value in reply.items():
+        if not key.endswith(("logprobs", "completion_probabilities")):
+            kept[key] = omit_rows(value, faults)
+        elif "empty-logprobs" in faults:
+            kept[key] = {name: [] for name in value} if isinstance(value, dict) else value and []
+        elif "absent-logprobs" not in faults:
+            kept[key] = None
+    return kept
+
+
+def spoil_batch(choices: list[Choice], faults: Collection[str]) -> list[Choice]:
+    if "batch-short" in faults and len(choices) > 1:
+        choices = choices[:-1]
+    return choices[::-1] if "batch-reordered" in faults else choices

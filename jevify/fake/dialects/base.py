@@ -7,12 +7,11 @@ from typing import Any, ClassVar, Literal
 from jevify.fake import shapes
 from jevify.fake.engine import FakeEngine
 from jevify.fake.exchange import HttpRequest, HttpResponse, Json, RejectionError, json_response
-from jevify.fake.fields import Fields
+from jevify.fake.faults import omit_rows, spoil_batch
+from jevify.fake.fields import Fields, read_messages
 from jevify.fake.job import Completion, Generation, ScoredToken
-from jevify.fake.messages import read_messages
 from jevify.fake.model import Conversation, EncodedPrompt, Message
-from jevify.fake.omissions import omit_rows, spoil_batch
-from jevify.fake.streams import STREAM_FAULTS, event_stream, in_batches
+from jevify.fake.shapes import STREAM_FAULTS, event_stream, in_batches
 
 Route = Callable[[Fields, FakeEngine], Json | list[Json] | HttpResponse]
 FinalTurn = Literal["continued", "closed", "as-user"]

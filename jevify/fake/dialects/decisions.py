@@ -9,8 +9,7 @@ from typing import NamedTuple
 from jevify.fake.dialects.base import Dialect
 from jevify.fake.engine import FakeEngine
 from jevify.fake.exchange import Json, RejectionError
-from jevify.fake.fields import Fields
-from jevify.fake.messages import decode_picture
+from jevify.fake.fields import Fields, decode_picture
 from jevify.fake.model import Conversation, EncodedPrompt, Message
 from jevify.fake.pictures import Picture
 

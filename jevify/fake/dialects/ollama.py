@@ -3,9 +3,8 @@
 from jevify.fake.dialects.base import Dialect, Route
 from jevify.fake.engine import FakeEngine, truncated
 from jevify.fake.exchange import HttpResponse, Json, RejectionError, json_response
-from jevify.fake.fields import Fields
+from jevify.fake.fields import Fields, decode_picture
 from jevify.fake.job import Completion, Generation, ScoredToken
-from jevify.fake.messages import decode_picture
 from jevify.fake.model import Conversation, EncodedPrompt, Message
 
 _CREATED_AT = "2023-11-14T22:13:20Z"

@@ -9,9 +9,9 @@ from jevify.fake.dialects.token_routes import tokenize
 from jevify.fake.distortions import each_entry
 from jevify.fake.engine import FakeEngine
 from jevify.fake.exchange import HttpResponse, Json, RejectionError, json_response
+from jevify.fake.faults import spoil_batch
 from jevify.fake.fields import Fields
 from jevify.fake.job import Completion, Generation, ListedToken, ScoredToken
-from jevify.fake.omissions import spoil_batch
 
 _ADAPTER = "lora"
 _PER_ITEM = ("return_logprob", "top_logprobs_num", "logprob_start_len", "sampling_params")

@@ -11,7 +11,7 @@ from jevify.fake.exchange import HttpResponse, Json, RejectionError, json_respon
 from jevify.fake.fields import Fields
 from jevify.fake.job import Completion, Generation, ListedToken, ScoredToken
 from jevify.fake.model import Conversation
-from jevify.fake.streams import event_stream
+from jevify.fake.shapes import event_stream
 
 _VERSION = "0.32.0"
 _MOST_NAMED_IDS = 128
