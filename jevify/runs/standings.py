@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from jevify.core.errors import InputError
-from jevify.runs.comparison import Comparison, Gates, compare
-from jevify.runs.pairing import pair_items
+from jevify.runs.comparison import Comparison, Gates, compare, pair_items
 from jevify.runs.run import Run
 from jevify.runs.summary import as_json
 
