@@ -103,7 +103,7 @@ def counts(traits: Traits, texts: Sequence[str]) -> dict[Kind, int]:
         "message": len(texts) if chat else 0,
         "conversation": len(prompts.CONVERSATIONS) if chat else 0,
         "long message": long if chat else 0,
-        "picture": 2 * traits.reads_images,
+        "picture": 2 if traits.reads_images else 0,
     }
 
 
