@@ -30,7 +30,11 @@ def flag(keyword: str, value: object = None) -> str:
     if not _is_command_line:
         if value is None:
             return f"`{keyword}`"
-        return f"`{keyword}={value if value is True else json.dumps(value, ensure_ascii=False)}`"
+        if value is True:
+            return f"`{keyword}=True`"
+        # A backtick in the value would end the quotation.
+        literal = json.dumps(value, ensure_ascii=False).replace("`", "\\u0060")
+        return f"`{keyword}={literal}`"
     name = "--" + _FLAG_OF.get(keyword, keyword).replace("_", "-")
     if value is None or value is True:
         return name

@@ -25,9 +25,7 @@ else:
 
 _UNPACKERS: dict[str, Callable[[io.BytesIO], Any]] = {"gzip": gzip.open, "zstd": zstd.open}
 
-
 CONTENT = (str, dict, list)
-
 _NOUNS = {str: "a string", dict: "an object", list: "an array", bool: "a boolean"}
 
 

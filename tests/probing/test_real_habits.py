@@ -162,7 +162,7 @@ def test_azure_from_its_recipe(cli, start, monkeypatch):
 
 
 def test_a_servers_own_words_are_not_taken_for_a_flag(cli, start):
-    assert cli("probe", start("dynamo-lost-batch").url).failed(3, "missing field 'prompt'")
+    assert cli("probe", start("dynamo-lost-batch").url).failed(3, "missing field `prompt`")
 
 
 @pytest.mark.parametrize("dialect", ["llama-server", "tensorfold"])
