@@ -10,15 +10,16 @@ from jevify.core.errors import (
     ThinkingError,
     UnavailableError,
     VerificationError,
-    first_sentence,
 )
 from jevify.probing import reply_trials
+from jevify.probing.behaviour import COARSEST, with_measured_rounding
 from jevify.probing.id_trials import try_forced, try_late_rows
 from jevify.probing.local_trial import try_local_logits
 from jevify.probing.native_trial import try_native
-from jevify.probing.precision import COARSEST, with_measured_rounding
 from jevify.probing.prompt_row_trials import try_prompt_rows
-from jevify.probing.remedies import (
+from jevify.probing.sampled_trial import try_sampled
+from jevify.probing.trial import CONTINUE, Trial
+from jevify.probing.workarounds import (
     SWITCH_NAMES,
     THINKING_SWITCHES,
     Attempt,
@@ -26,11 +27,10 @@ from jevify.probing.remedies import (
     Symptom,
     with_fields,
 )
-from jevify.probing.sampled_trial import try_sampled
-from jevify.probing.trial import CONTINUE, Trial
 from jevify.recipe.record import FormName, Mode, Proof, RungName
 from jevify.rungs.echo import Echo
 from jevify.rungs.prompt_logprobs import PromptLogprobs
+from jevify.wire import failures
 
 TRIALS: dict[RungName, Callable[[Trial, Proof], Awaitable[Proof]]] = {
     "local_logits": try_local_logits,
@@ -70,7 +70,8 @@ async def prove(trial: Trial, name: RungName, mode: Mode) -> Proof:
         except (RefusedError, VerificationError) as symptom:
             failed[guess.form] = reason_for(symptom)
             trial.notes = notes
-            trial.symptoms += [symptom] * (name not in ("forced", "native"))
+            if name not in ("forced", "native"):
+                trial.symptoms.append(symptom)
             if isinstance(symptom, ThinkingError) and name == "reply_logprobs":
                 break  # The model's habit is the same on every route.
     # These are long shots, whose refusal says nothing that the first form's does not.
@@ -93,7 +94,8 @@ def _guesses(trial: Trial, name: RungName, mode: Mode) -> Iterator[Proof]:
             if reply and reply is proven.get(form) and not reply.thinks:
                 yield reply.but(top_k=min(reply.top_k, guess.top_k), failed_forms={})
         elif name == "prompt_logprobs" and guess.scores_by_id:
-            yield from [guess] * (form in proven)
+            if form in proven:
+                yield guess
         elif (name, form) == ("prompt_logprobs", "chat"):
             yield guess.but(prefill_fields=CONTINUE)
         elif form == "responses":
@@ -103,15 +105,14 @@ def _guesses(trial: Trial, name: RungName, mode: Mode) -> Iterator[Proof]:
 
 
 def reason_for(symptom: Symptom) -> str:
-    reason = first_sentence(symptom)
-    return reason[:1].lower() + reason[1:]
+    return symptom.cause[:1].lower() + symptom.cause[1:]
 
 
 async def _search(trial: Trial, name: RungName, guess: Proof) -> Proof:
     is_late = name == "prompt_logprobs" and guess.scores_by_id
     attempt = partial(patiently, trial, partial(try_late_rows if is_late else TRIALS[name], trial))
     if is_late or name in ("forced", "native"):
-        # It takes its settings from its witness, or has none, so no remedy applies.
+        # It takes its settings from its witness, or has none, so no workaround applies.
         return await attempt(guess)
     if name in ("local_logits", "sampled"):
         return await _mend(trial, name, attempt, guess)
@@ -145,7 +146,7 @@ async def patiently(trial: Trial, attempt: Attempt, proof: Proof) -> Proof:
             if error.status != 500 or not await _is_healthy(trial):
                 raise
             if last:
-                raise RefusedError(error.cause, 500) from None
+                raise failures.refusal(500, error.words) from None
     raise AssertionError
 
 

@@ -16,14 +16,15 @@ from jevify.core.errors import (
     ThinkingError,
     VerificationError,
 )
+from jevify.core.flags import flag
 from jevify.core.prompt import Prompt
 from jevify.core.questions import Question
-from jevify.probing import agreement, behaviour, dated_template, system_message, vision
+from jevify.probing import agreement, behaviour, chat_template, vision
+from jevify.probing.behaviour import step_of_logits
 from jevify.probing.ladder import prove, reason_for
-from jevify.probing.precision import step_of_logits
-from jevify.probing.prefill import PrefillResult, find_prefill, without_prefill
-from jevify.probing.remedies import SWITCH_NAMES
+from jevify.probing.prefill import NoLabelError, PrefillResult, find_prefill, without_prefill
 from jevify.probing.trial import Trial, long_state
+from jevify.probing.workarounds import SWITCH_NAMES
 from jevify.prompting.markers import unknown_markers
 from jevify.reading import canaries
 from jevify.reading.colours import check_colours, colour_prompt
@@ -57,7 +58,8 @@ class ProbeOptions:
             raise InputError(f"No rung is named {self.rung!r}. Use one of: {', '.join(LADDER)}.")
         if self.rung == "sampled" and not self.allow_estimate:
             raise InputError(
-                "The sampled rung gives estimates. Accept them with `allow_estimate=True`."
+                "The sampled rung gives estimates. Accept them with "
+                f"{flag('allow_estimate', True)}."
             )
 
 
@@ -69,7 +71,7 @@ async def run_probe(
     try:
         with counting() as ledger:
             record = await _Prober(
-                Trial(source, own_question=options.prompt, other_models=other_models),
+                Trial(source, custom_question=options.prompt, other_models=other_models),
                 options,
                 progress,
             ).run()
@@ -88,7 +90,7 @@ async def check_record(recipe: Recipe, progress: Progress) -> Record:
         await canaries.check_canaries(rungs, record, system)
         template = colour_prompt(system, record.prefill)
         has_system = system and record.mode == "chat"
-        if has_system and not await system_message.reaches_the_model(
+        if has_system and not await chat_template.keeps_the_system_message(
             rungs[0], template, record.noise
         ):
             raise DriftError("prompt.system does not reach the model")
@@ -141,7 +143,7 @@ class _Prober:
             if excuse := self._excuse(name, resort):
                 self._proofs[name] = known or Proof(proven=False, reason=excuse)
             elif not (known and name == "echo" and not (known.proven and known.mode == "chat")):
-                self._progress(f"Trying {name}" + " on a raw prompt" * (mode == "raw"))
+                self._progress(f"Trying {name}" + (" on a raw prompt" if mode == "raw" else ""))
                 self._trial.proofs = self._proofs
                 proof = await prove(self._trial, name, mode)
                 wished_for = self._options.rung in (None, name)
@@ -178,16 +180,22 @@ class _Prober:
                     return name, await find_prefill(rung, self._recipe.prompt)
                 except (RefusedError, VerificationError) as symptom:
                     self._proofs[name] = Proof(proven=False, reason=reason_for(symptom))
+                    if isinstance(symptom, NoLabelError):
+                        self._trial.advice.append(
+                            "If it answers only a prompt of its own, probe with "
+                            f"{flag('prompt', 'FILE')}."
+                        )
         return None
 
     async def _record(self, name: RungName, finding: PrefillResult) -> Record:
         trial, proofs, prefill = self._trial, self._proofs, finding.prefill
-        if proofs[name].frame and not trial.own_question:
+        if proofs[name].frame and not trial.custom_question:
             proofs[name] = proofs[name].but(lean_k=behaviour.lean_k(finding.readings))
         mode = proofs[name].mode
         others = agreement.stand_ins(name, proofs, self._agreeing, prefill, mode)
-        for other in () if self._options.rung else others:
-            proofs[other] = proofs[other].but(backup=True)
+        if not self._options.rung:
+            for other in others:
+                proofs[other] = proofs[other].but(backup=True)
         in_use = [name, *(other for other in others if proofs[other].backup)]
 
         self._progress("Measuring noise, the prefix cache and fan-out")
@@ -216,13 +224,13 @@ class _Prober:
 
         rungs = [trial.source.rung(used, proofs[used]) for used in in_use]
         readings = finding.readings
-        own = trial.own_question and trial.own_question.prompt
+        custom = trial.custom_question and trial.custom_question.prompt
         tokens = (
-            canaries.likeliest_tokens(readings, [texts[0] for texts in own.spellings])
-            if own
+            canaries.likeliest_tokens(readings, [texts[0] for texts in custom.spellings])
+            if custom
             else {}
         )
-        if len(rungs) > 1 or proofs[name].lean_k or own:
+        if len(rungs) > 1 or proofs[name].lean_k or custom:
             system = self._recipe.prompt.system
             readings = await canaries.read_canaries(rungs, prefill, system, tokens)
         proof, date_noise = proofs[name], await self._date_noise(rungs, readings)
@@ -242,7 +250,7 @@ class _Prober:
             label_mass=round(min(1.0, finding.worst.tally.mass), 4),
             noise=noise,
             date_noise=date_noise,
-            rounding=step_of_logits(reading.row for reading in readings) * (name != "native"),
+            rounding=0.0 if name == "native" else step_of_logits(one.row for one in readings),
             **self._engine_settings(),
             cache=cache,
             fan_out=fan_out,
@@ -257,9 +265,9 @@ class _Prober:
         )
 
     async def _prove_the_system_message(self, rung: Rung, prompt: Prompt, noise: float) -> None:
-        if not await system_message.reaches_the_model(rung, prompt, noise):
+        if not await chat_template.keeps_the_system_message(rung, prompt, noise):
             if prompt.system:
-                raise system_message.dropped()
+                raise chat_template.system_message_dropped()
             self._trial.note("A system message was not seen to reach the model.")
 
     async def _date_noise(self, rungs: Sequence[Rung], readings: Sequence[Reading]) -> float:
@@ -268,12 +276,12 @@ class _Prober:
         if rungs[0].proof.mode != "chat" or rungs[0].name == "sampled" or not exact:
             return 0.0
         with suppress(RefusedError, VerificationError):
-            if await dated_template.states_the_date(exact[0], readings[0]):
+            if await chat_template.states_the_date(exact[0], readings[0]):
                 self._trial.note(
                     "The chat template states today's date, so answers move a little from day to "
                     "day. Checks allow for that."
                 )
-                return await dated_template.measure_date_noise(rungs, readings)
+                return await chat_template.measure_date_noise(rungs, readings)
         return 0.0
 
     async def _raw_rungs(self) -> dict[RungName, Proof]:
@@ -341,11 +349,12 @@ class _Prober:
         lines = [f"{insisted} could not be proven." if insisted else "No rung could be proven."]
         for name, proof in proofs.items():
             lines.append(f"  {name}: {proof.reason or f'proven in {proof.mode} mode'}")
+        lines += dict.fromkeys(self._trial.advice)
         channel, symptoms = self._trial.source.channel, self._trial.symptoms
         if self._trial.has_seen(ThinkingError):
             lines.append(
-                "No known switch stops its thinking. Put its switch in endpoint.extra_body, "
-                "or give it room to think: `think_tokens=2048` (prompt.think_tokens)."
+                "No known switch stops its thinking. Put its switch in endpoint.extra_body, or "
+                f"give it room to think: {flag('think_tokens', 2048)} (prompt.think_tokens)."
             )
         elif channel and symptoms and all(getattr(one, "status", None) == 403 for one in symptoms):
             lines.append(channel.http.key_advice)
@@ -353,8 +362,9 @@ class _Prober:
             lines.append("No token budget gets round the lost batch. Upgrade the server.")
         elif channel and not (self._options.allow_estimate or self._had_rows):
             lines.append(
-                "RotatedReading logprobs on in the server, or accept estimates: `allow_estimate=True`."
+                "Turn logprobs on in the server, or accept estimates: "
+                f"{flag('allow_estimate', True)}."
             )
         if any(p.proven and p.mode == "raw" != wanted for p in proofs.values()):
-            lines.append('To prompt without the chat template, use `mode="raw"`.')
+            lines.append(f"To prompt without the chat template, use {flag('mode', 'raw')}.")
         return "\n".join(lines)

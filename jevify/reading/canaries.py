@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from math import exp, log
 
-from jevify.core.errors import DriftError, RefusedError, VerificationError, first_sentence
+from jevify.core.errors import DriftError, RefusedError, VerificationError
 from jevify.core.prompt import Prompt
 from jevify.core.rows import FRAGMENT, LOW_LABEL_MASS
 from jevify.prompting.labels import Labels, custom_labels, letters, words
@@ -74,22 +74,22 @@ async def check_canaries(
 ) -> None:
     try:
         readings = await read_canaries(rungs, record.prefill, system, record.canary_tokens)
-        for rung in [rung for rung in rungs if rung.proof.images][:1] if images else ():
+        if images and (seeing := [rung for rung in rungs if rung.proof.images]):
             await check_colours(
-                rung, colour_prompt(system, record.prefill), bool(record.canary_tokens)
+                seeing[0], colour_prompt(system, record.prefill), bool(record.canary_tokens)
             )
     except (RefusedError, VerificationError) as error:
         is_shut_out = isinstance(error, RefusedError) and error.status in (403, 429)
         if is_shut_out or isinstance(error, DriftError):
             raise
-        raise DriftError(f"A read that was proven now fails ({first_sentence(error)})") from None
+        raise DriftError(f"A read that was proven now fails ({error.cause})") from None
     if moved := record.moved_canary(as_logprobs(readings)):
         raise DriftError(f"Other weights or another template answer under this name: {moved}")
 
 
-def enough_mass(own: float) -> float:
-    """The label mass that a new prompt needs, where the recipe's own prompt has `own`."""
-    return min(LOW_LABEL_MASS, 0.9 * own)
+def enough_mass(probed: float) -> float:
+    """The label mass that a new prompt needs, where the probe's prompt has `probed`."""
+    return min(LOW_LABEL_MASS, 0.9 * probed)
 
 
 async def fault_of(
@@ -106,5 +106,5 @@ async def fault_of(
     except DriftError:
         raise
     except (RefusedError, VerificationError) as error:
-        return first_sentence(error)
+        return error.cause
     return None

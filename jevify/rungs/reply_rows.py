@@ -41,7 +41,9 @@ class ReplyRowRung(HttpRung):
         budget = {self.proof.budget_field: max(tokens, self.proof.budget)}
         reply = await self.send(prompt, "", asked | budget)
         await self.refuse_cut_prompt(prompt, "", reply.prompt_tokens)
-        for choice in () if self.proof.thinks else reply.choices:
+        if self.proof.thinks:
+            return reply
+        for choice in reply.choices:
             said = choice.text.removeprefix(prompt.reply)
             if choice.has_reasoned or reasoning.OPENS.search(said):
                 began = choice.reasoning or said
@@ -60,8 +62,8 @@ class ReplyRowRung(HttpRung):
         positions = self._after_reasoning(reply) if self.proof.thinks else reply.positions
         if not positions:
             raise MissingRowsError(
-                f"The reply ({self.quote(reply)}) came without logprobs. "
-                "If this keeps happening, re-run the probe."
+                f"The reply ({self.quote(reply)}) came without logprobs",
+                "If this keeps happening, re-run the probe.",
             )
         return positions[0]
 
@@ -90,7 +92,8 @@ class ReplyRowRung(HttpRung):
                 if not (after.startswith(answer) or answer.startswith(after)):
                     raise VerificationError(
                         "The end of the reasoning cannot be found among the reply's rows, so the "
-                        "answer row is unknown. Switch thinking off, or probe another rung."
+                        "answer row is unknown",
+                        "Switch thinking off, or probe another rung.",
                     )
                 return positions[at:]
             offset += len(position.token.text)

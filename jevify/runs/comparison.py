@@ -1,5 +1,9 @@
-"""Two runs of one suite, item by item."""
+"""Two runs of one suite, item by item.
 
+Items are paired by content, since a row's number says nothing.
+"""
+
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,10 +12,10 @@ from typing import Any
 
 from jevify.core.display import counted
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 from jevify.core.intervals import Interval
 from jevify.core.rows import LOW_LABEL_MASS
 from jevify.runs.metrics import mcnemar, paired_interval, top_options
-from jevify.runs.pairing import pair_items
 from jevify.runs.phrases import low_mass_words
 from jevify.runs.results import Result
 from jevify.runs.run import Run, ScoredItem
@@ -93,7 +97,7 @@ class Gates:
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if value is not None and not 0 <= value <= 1:
-                raise InputError(f"`{name}` is a fraction from 0 to 1, such as 0.02.")
+                raise InputError(f"{flag(name)} is a fraction from 0 to 1, such as 0.02.")
 
     def missed_by(
         self, run: Run, difference: float | None, agreement: float, dropped: int
@@ -101,7 +105,9 @@ class Gates:
         """`dropped` items have an answer in the first run, and none in this one."""
         if self.max_drop is not None:
             if difference is None:
-                raise InputError("`max_drop` needs gold answers, and these runs have none.")
+                raise InputError(
+                    f"{flag('max_drop')} needs gold answers, and these runs have none."
+                )
             if -difference > self.max_drop + _ROUNDING:
                 yield f"Accuracy fell by {-difference:.3f}, which is more than {self.max_drop:g}."
         if self.min_agreement is not None and agreement < self.min_agreement - _ROUNDING:
@@ -122,7 +128,7 @@ def compare(a: Run, b: Run, gates: Gates = Gates()) -> Comparison:
     differences = [after.credit - before.credit for before, after in pairs]
     gained = _flips(pair for pair in pairs if pair[1].credit > pair[0].credit)
     lost = _flips(pair for pair in pairs if pair[1].credit < pair[0].credit)
-    # Where some items have a gold, every figure is of those.
+    # Where some items have a gold, every metric is of those.
     compared = [(before.result, after.result) for before, after in pairs] or answered
     changed = sum(_top(before) != _top(after) for before, after in compared)
     difference, agreement = fmean(differences) if pairs else None, 1 - changed / len(compared)
@@ -177,15 +183,17 @@ def _asked_differently(a: Run, b: Run, results: list[tuple[Result, Result]]) -> 
 
 def _answered_pairs(a: Run, b: Run) -> list[tuple[Result, Result]]:
     both = f"{_name(a)} and {_name(b)}"
-    for run in (run for run in (a, b) if not run.results):
-        raise InputError(f"{_name(run)} holds no answers. Run its eval again.")
+    for run in (a, b):
+        if not run.results:
+            raise InputError(f"{_name(run)} holds no answers. Run its eval again.")
     pairs = pair_items(a, b)
     if not pairs and a.manifest.suite_digest != b.manifest.suite_digest:
         raise InputError(f"{both} are runs of different suites. Run both on the same files.")
     pairs = [pair for pair in pairs if all(one.probabilities and not one.error for one in pair)]
     if not pairs:
         raise InputError(
-            f"{both} have no scored item in common. Both need the same `shard` and `limit`."
+            f"{both} have no scored item in common. Both need the same {flag('shard')} and "
+            f"{flag('limit')}."
         )
     for before, after in pairs:
         shapes = {(one.gold, one.options, len(one.probabilities or ())) for one in (before, after)}
@@ -243,3 +251,43 @@ def _flips(pairs: Iterable[_Pair]) -> tuple[Flip, ...]:
         )
         for before, after in sorted(pairs, key=_gold_shift, reverse=True)
     )
+
+
+def pair_items(a: Run, b: Run) -> list[tuple[Result, Result]]:
+    left = {result.id: result for result in b.results}
+    if a.manifest.suite_digest == b.manifest.suite_digest:
+        return [(one, left[one.id]) for one in a.results if one.id in left]
+    ours, theirs = _words_of_each(a.results), _words_of_each(b.results)
+    # What stands in all of a run's items is its template or its question.
+    fixed = _in_all(ours) | _in_all(theirs)
+    alike: dict[object, list[Result]] = {}
+    for other in b.results:
+        alike.setdefault(_content(other), []).append(other)
+    pairs = {}
+    for one in a.results:
+        if twins := alike.get(_content(one)):
+            pairs[one.id] = left.pop(twins.pop(0).id)
+    for one in (one for one in a.results if one.id not in pairs and one.id in left):
+        # Another template may leave a field out, or add one.
+        fewer, more = sorted((ours[one.id] - fixed, theirs[one.id] - fixed), key=len)
+        if fewer <= more and bool(fewer) == bool(more) and _offer(one) == _offer(left[one.id]):
+            pairs[one.id] = left.pop(one.id)
+    return [(one, pairs[one.id]) for one in a.results if one.id in pairs]
+
+
+def _offer(result: Result) -> tuple[object, ...]:
+    return result.options, result.thumbnails
+
+
+def _content(result: Result) -> tuple[object, ...]:
+    return result.state, result.question, *_offer(result)
+
+
+def _words_of_each(results: Sequence[Result]) -> dict[str, set[str]]:
+    # The earliest runs cut a long text, perhaps within a word.
+    texts = (re.sub(r"\w*…(?=\n|$)", "", f"{one.state}\n{one.question}") for one in results)
+    return {one.id: set(re.findall(r"\w+", text)) for one, text in zip(results, texts, strict=True)}
+
+
+def _in_all(words: dict[str, set[str]]) -> set[str]:
+    return set.intersection(*words.values()) if len(words) > 1 else set()

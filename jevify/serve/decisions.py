@@ -6,8 +6,7 @@ from typing import Any
 
 from jevify.core.answers import Answer, Response
 from jevify.core.questions import Question, State, as_text
-from jevify.serve.bodies import Body
-from jevify.serve.fields import check_question_count, checked, one_of, optional, required
+from jevify.serve.bodies import Body, check_question_count, checked, one_of, optional, required
 from jevify.serve.inquiry import Asked, Inquiry
 from jevify.serve.pictures import Gallery, Scene, inline_image, refuse_stray_images
 from jevify.serve.problems import Invalid, Place, blaming
@@ -129,7 +128,7 @@ def _reply(entries: list[dict[str, Any]], response: Response) -> dict[str, Any]:
         "model": response.model,
         "answers": [
             {"type": entry["type"], "name": entry.get("name")}
-            | _figures(entry, answer)
+            | _outcome(entry, answer)
             | answer.extras()
             for entry, answer in pairs
         ],
@@ -145,7 +144,7 @@ def _reply(entries: list[dict[str, Any]], response: Response) -> dict[str, Any]:
     }
 
 
-def _figures(entry: dict[str, Any], answer: Answer) -> dict[str, Any]:
+def _outcome(entry: dict[str, Any], answer: Answer) -> dict[str, Any]:
     if answer.type == "noul":
         return {"probability": answer.noul}
     if answer.type == "choice":

@@ -7,8 +7,15 @@ from typing import Any
 
 from jevify.core.answers import Response
 from jevify.core.questions import Option, Question, State, as_text, parse_question
-from jevify.serve.bodies import Body
-from jevify.serve.fields import CONTENT, check_question_count, checked, one_of, optional, required
+from jevify.serve.bodies import (
+    CONTENT,
+    Body,
+    check_question_count,
+    checked,
+    one_of,
+    optional,
+    required,
+)
 from jevify.serve.inquiry import Asked, Inquiry
 from jevify.serve.limits import MAX_PLACEHOLDER_CHARACTERS
 from jevify.serve.pictures import Gallery, Scene, inline_image, refuse_stray_images
@@ -35,8 +42,9 @@ def read(body: Body, prompts: Mapping[str, Question] = {}) -> Inquiry:
         key: _question(entry, ("questions", key), scene.branch(), prompts)
         for key, entry in entries.items()
     }
-    for name in gallery.unused:
-        raise Invalid(("assets", name), "Nothing refers to this asset. Use it or leave it out.")
+    if gallery.unused:
+        place = ("assets", next(iter(gallery.unused)))
+        raise Invalid(place, "Nothing refers to this asset. Use it or leave it out.")
     return Inquiry(about, questions, partial(_reply, entries))
 
 

@@ -9,7 +9,7 @@ from time import monotonic
 from typing import Any
 from urllib.parse import urljoin
 
-from jevify.core.display import shorten
+from jevify.core.display import counted, shorten
 from jevify.core.errors import (
     QuotaError,
     RefusedError,
@@ -17,6 +17,7 @@ from jevify.core.errors import (
     TimedOutError,
     UnavailableError,
 )
+from jevify.core.flags import flag
 from jevify.core.progress import PROGRESS
 from jevify.recipe import secrets
 from jevify.recipe.address import route_url
@@ -26,7 +27,7 @@ from jevify.wire.connections import open_connections
 from jevify.wire.exchange import Exchange
 from jevify.wire.failures import PassingFailure
 from jevify.wire.limiter import Limiter
-from jevify.wire.signs import Signs
+from jevify.wire.restart_signals import RestartSignals
 
 FIRST_BACKOFF = 0.2
 
@@ -55,7 +56,7 @@ class Http:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self.limiter = Limiter(endpoint.concurrency)
-        self.signs = Signs()
+        self.restart_signals = RestartSignals()
         self._progress = PROGRESS.get()()
         self._replies = 0
         self._paused_until = self._told_until = 0.0
@@ -95,7 +96,7 @@ class Http:
                 return reply
             except PassingFailure as failure:
                 if failure.status != 429:
-                    self.signs.note()
+                    self.restart_signals.note()
                 elif replies != self._replies and attempts < _MOST_ATTEMPTS:
                     # Under a rate limit, its turn will come as long as others have theirs.
                     tries, replies = 0, self._replies
@@ -114,7 +115,7 @@ class Http:
         except (QuotaError, RefusedError, UnavailableError):
             raise
         except ServerError as error:
-            raise RefusedError(f"{route} is closed: {error}") from None
+            raise RefusedError(f"{route} is closed: {error.cause}", error.advice) from None
 
     async def aclose(self) -> None:
         await self._connections.close()
@@ -133,11 +134,11 @@ class Http:
             if failure.status in failures.OVERLOADED:
                 fix = f"It is busy: try again {f'in {asked:.0f} s' if asked > 1 else 'later'}"
             raise UnavailableError(
-                f"The server at {self.endpoint.url} failed {tries} time{'s' * (tries > 1)} "
-                f"({failure}). {fix}.",
-                failure.status,
-                str(failure),
-                asked,
+                f"The server at {self.endpoint.url} failed {counted(tries, 'time')} ({failure})",
+                f"{fix}.",
+                status=failure.status,
+                words=failure.words,
+                wait=asked,
             ) from None
         wait, now = asked + backoff(tries), monotonic()
         if failure.status == 429 and asked:
@@ -166,7 +167,7 @@ class Http:
     async def _exchange(self, url: str, content: bytes | None) -> Exchange:
         ledger.note_request()
         exchange = None
-        self.signs.sending()
+        self.restart_signals.sending()
         try:
             async with asyncio.timeout(self.endpoint.timeout):
                 exchange = await self._connections.send(url, content)
@@ -183,7 +184,7 @@ class Http:
                 ) from None
             raise PassingFailure(shorten(self.redact(str(error)), 200)) from None
         finally:
-            self.signs.received(exchange)
+            self.restart_signals.received(exchange)
         return exchange
 
     def _decode(self, response: Exchange) -> Any:
@@ -196,8 +197,9 @@ class Http:
         except (ValueError, RecursionError):
             if status is None:
                 raise RefusedError(
-                    f"The reply is not JSON: {shorten(self.redact(text), 80)!r}. Check the URL.",
-                    200,
+                    f"The reply is not JSON: {shorten(self.redact(text), 80)!r}",
+                    "Check the URL.",
+                    status=200,
                 ) from None
             body = text
         status = status or failures.error_status(body)
@@ -207,7 +209,7 @@ class Http:
         words = self.redact(failures.error_words(body))
         if status == 401:
             raise ServerError(
-                f"The server refuses the key (401: {shorten(words, 200)}). {self.key_advice}"
+                f"The server refuses the key (401: {shorten(words, 200)})", self.key_advice
             )
         raise failures.failure(status, words, body, response.headers)
 
@@ -215,10 +217,10 @@ class Http:
         names = filter(_NAMES_AN_ORIGIN.fullmatch, headers)
         if origin := {name.lower(): self.redact(headers[name]) for name in names}:
             ledger.note_usage(0, 0, None, origin.items())
-            self.signs.note_origin(origin)
+            self.restart_signals.note_origin(origin)
 
     @property
     def key_advice(self) -> str:
         if name := self.endpoint.api_key_env:
             return f"Check the value of ${name}."
-        return 'Put the key in a variable, and give `api_key_env="VAR"`.'
+        return f"Put the key in a variable, and give {flag('api_key_env', 'VAR')}."

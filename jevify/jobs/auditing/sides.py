@@ -10,7 +10,6 @@ from jevify.core.errors import (
     EmptyReplyError,
     MissingRowsError,
     RefusedError,
-    first_sentence,
 )
 from jevify.core.prompt import Prompt
 from jevify.core.tasks import each
@@ -60,7 +59,7 @@ class LiveSide:
                 return await self._experiment(kind, at)
             except (RefusedError, CutPromptError) as error:
                 is_cut = isinstance(error, CutPromptError)
-                return Observation(refusal=first_sentence(error), is_cut=is_cut)
+                return Observation(refusal=error.cause, is_cut=is_cut)
 
     async def _of_text(self, text: str, kind: Kind) -> Observation:
         try:
@@ -71,7 +70,7 @@ class LiveSide:
             if text.isascii():
                 raise
             # Some servers give no row where the likeliest token is part of a character.
-            return Observation(refusal=first_sentence(error))
+            return Observation(refusal=error.cause)
         return Observation.of(found, tokens)
 
     async def _experiment(self, kind: Kind, at: int) -> Observation:
@@ -99,12 +98,12 @@ def counts(traits: Traits, texts: Sequence[str]) -> dict[Kind, int]:
     """How many prompts of each kind a side can be read on."""
     plain, chat, long = traits.reads_plain_text, traits.reads_chat, len(prompts.long_texts())
     return {
-        "text": len(texts) * plain,
-        "long text": long * plain,
-        "message": len(texts) * chat,
-        "conversation": len(prompts.CONVERSATIONS) * chat,
-        "long message": long * chat,
-        "picture": 2 * traits.reads_images,
+        "text": len(texts) if plain else 0,
+        "long text": long if plain else 0,
+        "message": len(texts) if chat else 0,
+        "conversation": len(prompts.CONVERSATIONS) if chat else 0,
+        "long message": long if chat else 0,
+        "picture": 2 if traits.reads_images else 0,
     }
 
 

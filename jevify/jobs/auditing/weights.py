@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 from jevify.core.intervals import Interval
 from jevify.jobs.auditing.divergence import Gap, ShownToken, gap, mean_and_interval
 from jevify.jobs.auditing.observations import Observation
@@ -17,9 +18,9 @@ from jevify.jobs.auditing.sides import Kind, Side
 
 _FIRST_LOOK = 12  # texts; each later look has twice as many
 _ALPHA = 0.05
-# With less, the lists have too little in common for a small figure to mean anything.
+# With less, the lists have too little in common for a small divergence to mean anything.
 _LEAST_COVERED = 0.1
-# For figures from few rows or few tokens, which vary far more than the mean of hundreds.
+# For divergences from few rows or few tokens, which vary far more than the mean of hundreds.
 TIMES_THE_LIMIT = 15
 _ROWS_SHOWN, _TOKENS_SHOWN = 5, 5
 
@@ -130,7 +131,7 @@ async def measure(
             else:
                 pairs.append(pair)
         if len(unread) > len(pairs):
-            raise InputError(f"Most texts give no row: {unread[0]}. Choose other `texts`.")
+            raise InputError(f"Most texts give no row: {unread[0]}. Choose other {flag('texts')}.")
         equal = [pair for pair in pairs if pair.has_equal_tokens]
         is_equal = 2 * len(equal) > len(pairs)
         gaps = [pair.gaps(rounding) for pair in (equal if is_equal else pairs)]

@@ -1,4 +1,4 @@
-"""Signs that another server may now stand behind the address."""
+"""Signals that another server may now stand behind the address."""
 
 from collections.abc import Callable, Mapping
 from time import monotonic
@@ -9,10 +9,10 @@ Origin = tuple[str, str]  # a field in which a reply says who wrote it, and its 
 
 # uvicorn and llama-server close a connection that has been idle for 5 s.
 _SHORT_PAUSE = 4.0
-_LOSSES_BEFORE_A_HABIT = 2
+_MOST_LOSSES_COUNTED = 2
 
 
-class Signs:
+class RestartSignals:
     """`count` rises with each outage, broken connection or new origin."""
 
     def __init__(self) -> None:
@@ -29,8 +29,9 @@ class Signs:
 
     def note_origin(self, origin: Mapping[str, str]) -> None:
         for field, value in origin.items():
-            if self._last_origin.get(field, value) != value:
-                self.count += (field, value) not in self.checked_origins
+            has_changed = self._last_origin.get(field, value) != value
+            if has_changed and (field, value) not in self.checked_origins:
+                self.note()
             self._last_origin[field] = value
             self.origins.add((field, value))
 
@@ -44,8 +45,10 @@ class Signs:
             lost = self._lost_in_a_row[is_long] = (
                 0 if is_open() else self._lost_in_a_row[is_long] + 1
             )
-            # Some servers close every connection, and most an idle one. A habit is no sign.
-            self.count += 0 < lost <= _LOSSES_BEFORE_A_HABIT
+            # Some servers close every connection, and most close an idle one. After this happens
+            # twice in a row, a closed connection no longer counts as a possible restart.
+            if 0 < lost <= _MOST_LOSSES_COUNTED:
+                self.note()
 
     def received(self, exchange: Exchange | None) -> None:
         self._in_flight -= 1
