@@ -1,23 +1,17 @@
-"""Real weights behind the dialects. JEVIFY_TEST_MODELS may name a folder that holds them."""
+"""Real weights behind the dialects."""
 
 import base64
 import io
 import math
-import os
-from pathlib import Path
 
 import httpx
 import pytest
 from PIL import Image
 
 from jevify.fake import FakeServer, TransformersModel
+from tests.live.models import TEXT, VISION, weights
 
 pytestmark = pytest.mark.live
-
-
-def source(name):
-    folder = os.environ.get("JEVIFY_TEST_MODELS")
-    return Path(folder) / name if folder else f"HuggingFaceTB/{name}"
 
 
 def post(server, route, **body):
@@ -28,7 +22,7 @@ def post(server, route, **body):
 
 
 def test_text_model_gives_the_values_recorded_from_vllm():
-    with FakeServer("vllm", model=TransformersModel(source("SmolLM2-135M-Instruct"))) as server:
+    with FakeServer("vllm", model=TransformersModel(weights(TEXT))) as server:
         text = "The capital of France is"
         generated = post(server, "/completions", prompt=text, logprobs=1, max_tokens=2)
         echoed = post(server, "/completions", prompt=f"{text} Paris", logprobs=1, echo=True)
@@ -55,7 +49,7 @@ def test_vision_model_behind_tensorfold():
     def chances(row):
         return {entry["decoded_token"]: math.exp(entry["logprob"]) for entry in row.values()}
 
-    model = TransformersModel(source("SmolVLM-256M-Instruct"))
+    model = TransformersModel(weights(VISION))
     with FakeServer("tensorfold", model=model) as server:
         assert chances(rows("red")[-6])[" Red"] > 0.9
         assert chances(rows("blue")[-6])[" Blue"] > 0.9

@@ -9,12 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-
-@pytest.fixture(scope="session")
-def models():
-    if "JEVIFY_TEST_MODELS" not in os.environ:
-        pytest.fail("Run scripts/fetch_models.py FOLDER, and name it in JEVIFY_TEST_MODELS.")
-    return Path(os.environ["JEVIFY_TEST_MODELS"])
+from tests.live.models import TEXT, weights
 
 
 def free_port():
@@ -81,12 +76,12 @@ def llama_server(launch, port):
 
 
 @pytest.fixture(scope="session")
-def plain_pass(models):
+def plain_pass():
     """The logprob of a continuation, from transformers alone. A context is text or messages."""
+    folder = weights(TEXT)
     import torch
     import transformers
 
-    folder = models / "SmolLM2-135M-Instruct"
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype="float32")
 

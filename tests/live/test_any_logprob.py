@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.live.models import TEXT, gguf, weights
+
 pytestmark = pytest.mark.live
 
-TEXT = "The ferry to Łódź does not run, since the city has no port.\n\n東京 has one."
+PASSAGE = "The ferry to Łódź does not run, since the city has no port.\n\n東京 has one."
 JUDGE = {
     "messages": [
         {"role": "system", "content": "You judge search results."},
@@ -21,10 +23,10 @@ JUDGE = {
 
 
 @pytest.fixture(params=["llama-server", "embedded"])
-def endpoint(request, models):
+def endpoint(request):
     if request.param == "embedded":
-        return f"local:{models / 'SmolLM2-135M-Instruct'}"
-    return request.getfixturevalue("llama_server")("-np", 2, "-m", models / "smollm2-f32.gguf")
+        return f"local:{weights(TEXT)}"
+    return request.getfixturevalue("llama_server")("-np", 2, "-m", gguf(TEXT))
 
 
 def test_a_prompt_file_and_a_text_give_what_transformers_gives(cli, endpoint, plain_pass):
@@ -41,13 +43,13 @@ def test_a_prompt_file_and_a_text_give_what_transformers_gives(cli, endpoint, pl
     expected = {name: mass / sum(masses.values()) for name, mass in masses.items()}
     assert answer["probabilities"] == pytest.approx(expected, abs=0.005)
 
-    scored = cli("likelihood", "--context", "Note:", "--text", f" {TEXT}", "--json").json()
-    assert scored["logprob"] == pytest.approx(plain_pass("Note:", f" {TEXT}"), abs=0.01)
+    scored = cli("likelihood", "--context", "Note:", "--text", f" {PASSAGE}", "--json").json()
+    assert scored["logprob"] == pytest.approx(plain_pass("Note:", f" {PASSAGE}"), abs=0.01)
 
 
 @pytest.mark.by_hand
-def test_llama_server_reads_words_that_are_not_ascii(cli, llama_server, models, plain_pass):
-    url = llama_server("-np", 2, "-m", models / "smollm2-f32.gguf")
+def test_llama_server_reads_words_that_are_not_ascii(cli, llama_server, plain_pass):
+    url = llama_server("-np", 2, "-m", gguf(TEXT))
     items = [
         {"question": "天是蓝的吗? 是还是否?", "options": ["是", "否"]},
         {"question": "Which city is in Poland, 東京 or Łódź?", "options": ["東京", "Łódź"]},

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.live.models import TEXT, gguf, weights
+
 pytestmark = [pytest.mark.live, pytest.mark.by_hand]
 
 CHOICES = [
@@ -69,13 +71,13 @@ def responses(out, *command):
     }
 
 
-def test_llama_server_gives_what_the_hf_model_gives(cli, llama_server, models):
-    cli("probe", llama_server("-np", 2, "-m", models / "smollm2-f32.gguf")).failed(0)
+def test_llama_server_gives_what_the_hf_model_gives(cli, llama_server):
+    cli("probe", llama_server("-np", 2, "-m", gguf(TEXT))).failed(0)
     write_tasks()
     # So short a window makes the first text roll.
     ours = responses("ours", "jevify", "lm-eval", "--", "--model_args", "max_length=24")
-    weights = f"pretrained={models / 'SmolLM2-135M-Instruct'},dtype=float32,max_length=24"
-    theirs = responses("hf", "lm_eval", "run", "--device", "cpu", "--model_args", weights)
+    model = f"pretrained={weights(TEXT)},dtype=float32,max_length=24"
+    theirs = responses("hf", "lm_eval", "run", "--device", "cpu", "--model_args", model)
 
     (sums, greedy), (expected, flags) = (zip(*r["choose"], strict=True) for r in (ours, theirs))
     assert list(map(float, sums)) == pytest.approx(list(map(float, expected)), abs=0.01)

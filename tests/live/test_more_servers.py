@@ -1,7 +1,6 @@
 """Servers and runs that are too slow for CI. docs/servers.md says how to install them."""
 
 import json
-import os
 import secrets
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import pytest
 
 import jevify
 from tests.live.conftest import free_port
+from tests.live.models import REASONING, TEXT, gguf, weights
 
 pytestmark = [pytest.mark.live, pytest.mark.by_hand]
 
@@ -16,8 +16,8 @@ LIGHT = ("ask", "Is the light on?", "--state", "The light is on.", "--json")
 PARIS = ("ask", "Which city is the capital of France?", "-o", "Rome", "-o", "Paris", "--json")
 
 
-def test_mlx_lm(cli, launch, port, models):
-    model = models / "SmolLM2-135M-Instruct"
+def test_mlx_lm(cli, launch, port):
+    model = weights(TEXT)
     where = ("--host", "127.0.0.1", "--port", port)
     url = launch("mlx_lm.server", "--model", model, *where, route="/health", HF_HUB_OFFLINE="1")
     record = cli("probe", url, "--json").json()
@@ -29,8 +29,8 @@ def test_mlx_lm(cli, launch, port, models):
     assert coarse["noul"] == pytest.approx(cli(*LIGHT).answer["noul"], abs=coarse["x_noise"])
 
 
-def test_litellm_in_front_of_llama_server(cli, llama_server, launch, models, monkeypatch):
-    upstream = llama_server("-np", 1, "-m", models / "smollm2-f32.gguf", "--alias", "m")
+def test_litellm_in_front_of_llama_server(cli, llama_server, launch, monkeypatch):
+    upstream = llama_server("-np", 1, "-m", gguf(TEXT), "--alias", "m")
     cli("probe", upstream, "-r", "direct.yaml").failed(0)
     after = {"model": "openai/m", "api_base": f"http://{upstream}/v1", "api_key": "none"}
     listed = [{"model_name": "smol", "litellm_params": after}]
@@ -50,8 +50,8 @@ def test_litellm_in_front_of_llama_server(cli, llama_server, launch, models, mon
     assert cli(*PARIS).answer["probabilities"] == pytest.approx(direct, abs=0.005)
 
 
-def test_estimates_from_llama_server_hold_what_its_logprobs_give(llama_server, models):
-    url = llama_server("-np", 4, "-m", models / "smollm2-f32.gguf")
+def test_estimates_from_llama_server_hold_what_its_logprobs_give(llama_server):
+    url = llama_server("-np", 4, "-m", gguf(TEXT))
     things = "ice milk sand glass snow honey iron wool salt oil"
     questions = {
         f"{thing} {trait}": jevify.Question.noul(f"Is {thing} {trait}?")
@@ -75,7 +75,7 @@ def test_estimates_from_llama_server_hold_what_its_logprobs_give(llama_server, m
 
 
 def test_a_reasoning_model_whose_template_states_the_date(cli, llama_server, launch, monkeypatch):
-    model = ("-np", 1, "-m", os.environ["JEVIFY_TEST_SMOLLM3"], "--reasoning-budget", 40)
+    model = ("-np", 1, "-m", gguf(REASONING), "--reasoning-budget", 40)
     monkeypatch.setenv("TZ", "UTC+12")
     url = llama_server(*model)
     assert cli("probe", url, "--json").json()["date_noise"] > 0

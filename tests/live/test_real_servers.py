@@ -9,11 +9,11 @@ import pytest
 import jevify
 from jevify.evaluation.scoring import as_result
 from tests.evaluation.suites import RUN, write_suite
+from tests.live.models import TEXT, VISION, gguf, weights
 
 pytestmark = pytest.mark.live
 
 PARIS = ("ask", "Which city is the capital of France?", "-o", "Rome", "-o", "Paris", "--json")
-TEXT_MODEL = "SmolLM2-135M-Instruct"
 
 
 @pytest.fixture
@@ -34,8 +34,8 @@ def embedded(plain_pass):
     return paris
 
 
-def test_llama_server(cli, llama_server, models, embedded):
-    url = llama_server("-np", 4, "-m", models / "smollm2-f32.gguf", "--alias", "smollm2")
+def test_llama_server(cli, llama_server, embedded):
+    url = llama_server("-np", 4, "-m", gguf(TEXT), "--alias", "smollm2")
     record = cli("probe", url, "--json").json()
     assert (record["rung"], record["images"], record["cache"]) == ("reply_logprobs", False, True)
     answer = cli(*PARIS).answer
@@ -46,16 +46,16 @@ def test_llama_server(cli, llama_server, models, embedded):
 
 @pytest.mark.by_hand
 def test_a_restart_with_quantised_weights_stops_a_run_that_then_resumes(
-    cli, llama_server, launch, models, monkeypatch
+    cli, llama_server, launch, monkeypatch
 ):
     monkeypatch.setattr("jevify.wire.http.FIRST_BACKOFF", 0.2)
-    exact = models / "smollm2-f32.gguf"
+    exact = gguf(TEXT)
     subprocess.run(["llama-quantize", exact, "q4.gguf", "Q4_0"], check=True, capture_output=True)
 
-    def restart(weights):
+    def restart(file):
         launch.process.kill()
         launch.process.wait()
-        llama_server("-np", 1, "-m", weights, "--alias", "smollm2")
+        llama_server("-np", 1, "-m", file, "--alias", "smollm2")
 
     def restart_at_the_fifth_item(done, thumbnails):
         if done.item.id == "i4" and not Path("restarted").exists():
@@ -76,8 +76,9 @@ def test_a_restart_with_quantised_weights_stops_a_run_that_then_resumes(
 
 
 @pytest.mark.by_hand
-def test_llama_server_with_images(cli, llama_server, models, solid):
-    files = ("-m", models / "smolvlm-f32.gguf", "--mmproj", models / "mmproj-smolvlm-f32.gguf")
+def test_llama_server_with_images(cli, llama_server, solid):
+    model = gguf(VISION)
+    files = ("-m", model, "--mmproj", model.with_name(f"mmproj-{model.name}"))
     assert cli("probe", llama_server("-np", 1, *files), "--json").json()["images"] is True
     for colour in ("red", "blue", "green"):
         options = ("-o", "red", "-o", "blue", "-o", "green", "-i", solid(colour), "--json")
@@ -85,7 +86,8 @@ def test_llama_server_with_images(cli, llama_server, models, solid):
 
 
 @pytest.mark.by_hand
-def test_ollama(cli, launch, port, models, solid, tmp_path):
+def test_ollama(cli, launch, port, solid, tmp_path):
+    Path("Modelfile").write_text(f"FROM {weights(TEXT)}\nPARAMETER num_thread 1\n")
     environment = {
         "HOME": str(tmp_path),
         "OLLAMA_HOST": f"127.0.0.1:{port}",
@@ -94,7 +96,6 @@ def test_ollama(cli, launch, port, models, solid, tmp_path):
         "OLLAMA_CONTEXT_LENGTH": "512",
     }
     url = launch("ollama", "serve", route="/api/version", **environment)
-    Path("Modelfile").write_text(f"FROM {models / TEXT_MODEL}\nPARAMETER num_thread 1\n")
     create = ["ollama", "create", "smollm2", "-f", "Modelfile"]
     subprocess.run(create, env=os.environ | environment, check=True, capture_output=True)
     record = cli("probe", url, "--model", "smollm2", "--json").json()

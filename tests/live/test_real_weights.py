@@ -8,27 +8,26 @@ from PIL import Image
 
 import jevify
 from jevify.fake import TransformersModel
+from tests.live.models import TEXT, VISION, require_by_hub_name, weights
 
 pytestmark = [pytest.mark.live, pytest.mark.xdist_group("weights")]
 
 COLOURS = ("red", "blue", "green")
 QUESTION = "What is the dominant colour?"
 ASK = ("ask", QUESTION, *(f"--option={colour}" for colour in COLOURS), "--json")
-VISION_MODEL = "SmolVLM-256M-Instruct"
 
 
 @pytest.fixture(scope="module")
-def forward_pass(models):
+def forward_pass():
     """For each solid image, the colours' probabilities, computed with transformers alone."""
+    folder = weights(VISION)
     import torch
     import transformers
 
-    processor = transformers.AutoProcessor.from_pretrained(models / VISION_MODEL)
+    processor = transformers.AutoProcessor.from_pretrained(folder)
     processor.image_processor.do_image_splitting = False
     processor.image_processor.size = {"longest_edge": 512}
-    model = transformers.AutoModelForImageTextToText.from_pretrained(
-        models / VISION_MODEL, dtype="float32"
-    )
+    model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype="float32")
     text = (
         f"<|im_start|>User:<image>{QUESTION}\nOptions: red, blue, green\n"
         "Answer with one option.<end_of_utterance>\nAssistant: Answer:"
@@ -53,10 +52,12 @@ def forward_pass(models):
 
 @pytest.mark.by_hand
 def test_the_shipped_record_still_holds(cli):
+    require_by_hub_name(VISION)
     assert cli("probe", "-r", "local", "--check", "--json").json()["images"] is True
 
 
 def test_the_embedded_engine_matches_a_plain_pass(cli, solid, forward_pass):
+    require_by_hub_name(VISION)
     answer = cli(*ASK, "-r", "local", "-i", solid("red")).answer
     assert answer["probabilities"] == pytest.approx(forward_pass["red"], abs=1e-4)
     with jevify.Client("local") as client:
@@ -71,8 +72,8 @@ def test_the_embedded_engine_matches_a_plain_pass(cli, solid, forward_pass):
             assert answer.probabilities == pytest.approx(forward_pass[colour], abs=1e-4)
 
 
-def test_messages_mode_on_real_weights(cli, probed, solid, models, forward_pass):
-    server = probed("tensorfold", model=TransformersModel(models / VISION_MODEL))
+def test_messages_mode_on_real_weights(cli, probed, solid, forward_pass):
+    server = probed("tensorfold", model=TransformersModel(weights(VISION)))
     assert server.record_made["prompt_rows_after_answer"] == 5
     for colour in COLOURS:
         ran = cli(*ASK, "-i", solid(colour))
@@ -84,8 +85,8 @@ def test_messages_mode_on_real_weights(cli, probed, solid, models, forward_pass)
     assert cli(*ASK).failed(4, "re-run the probe")
 
 
-def test_cloze_on_shared_prefixes_matches_plain_passes(cli, models, plain_pass):
-    folder = models / "SmolLM2-135M-Instruct"
+def test_cloze_on_shared_prefixes_matches_plain_passes(cli, plain_pass):
+    folder = weights(TEXT)
     options = ["boil it in a pot", "hold it at 5° for a “while”", "no"]
     items = [
         {"question": f"How do I {deed} an egg?", "options": options} for deed in ("cook", "keep")
@@ -100,9 +101,9 @@ def test_cloze_on_shared_prefixes_matches_plain_passes(cli, models, plain_pass):
         assert json.loads(line)["logprobs"] == pytest.approx(expected, abs=1e-3)
 
 
-def test_the_recipe_sets_the_device_and_the_precision(cli, models):
+def test_the_recipe_sets_the_device_and_the_precision(cli):
     def probe(**settings):
-        endpoint = {"url": "local:", "model": str(models / "SmolLM2-135M-Instruct")} | settings
+        endpoint = {"url": "local:", "model": str(weights(TEXT))} | settings
         recipe = {"endpoint": endpoint, "prompt": {"mode": "raw"}}
         Path("jevify.yaml").write_text(json.dumps(recipe))
         return cli("probe", "--json")
@@ -115,7 +116,6 @@ def test_the_recipe_sets_the_device_and_the_precision(cli, models):
 
 
 def test_an_encoder_decoder_model_is_named_as_such(cli):
-    import transformers
-
+    transformers = pytest.importorskip("transformers")
     transformers.T5Config().save_pretrained("t5")
     assert cli("probe", "local:t5").failed(2, "encoder-decoder", "decoder-only")

@@ -1,9 +1,6 @@
-import os
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 
@@ -11,6 +8,7 @@ from jevify.cli import main
 from jevify.recipe.schema import digest
 from jevify.recipe.storage import RecipeFile
 from jevify.recipe.tunings import Tuning
+from tests.live.models import TEXT, weights
 from tests.serve.served import JEVIFY, KEY, error_type, serving, wait_until
 
 
@@ -96,13 +94,9 @@ def test_a_request_that_outlasts_the_grace_is_told_so(served_recipe, upstream, t
 @pytest.mark.live
 @pytest.mark.by_hand
 def test_the_embedded_engine_leaves_the_loop_free(tmp_path, monkeypatch):
-    if not find_spec("torch"):
-        pytest.skip("needs the local extra")
+    model = weights(TEXT)
     # On a busy machine, torch's threads spend their time waiting for each other.
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    name = "SmolLM2-135M-Instruct"
-    folder = os.environ.get("JEVIFY_TEST_MODELS")
-    model = Path(folder, name) if folder else f"HuggingFaceTB/{name}"
     recipe = tmp_path / "local.yaml"
     subprocess.run([*JEVIFY, "probe", f"local:{model}", "-r", recipe], check=True)
     with serving(recipe, tmp_path) as server, ThreadPoolExecutor() as pool:
