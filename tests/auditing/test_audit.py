@@ -69,7 +69,7 @@ def verdict(ran, code):
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "dialect", [pytest.param("llama-server", marks=pytest.mark.by_hand), "tensorfold", "openrouter"]
+    "dialect", [pytest.param("llama-server", marks=pytest.mark.nightly), "tensorfold", "openrouter"]
 )
 def test_each_cause_is_named_alone(cli, two, dialect, fault):
     two(dialect, faults=[fault])
@@ -85,7 +85,7 @@ def test_each_cause_is_named_alone(cli, two, dialect, fault):
         "colibri",
         "tgi",
         "together",
-        *(pytest.param(name, marks=pytest.mark.by_hand) for name in ("vllm", "sglang", "dynamo")),
+        *(pytest.param(name, marks=pytest.mark.nightly) for name in ("vllm", "sglang", "dynamo")),
     ],
 )
 def test_the_same_model_is_the_same_between_rungs(cli, probed, saved, dialect):

@@ -21,7 +21,7 @@ from tests.distributed.clusters import kill_actors, read_file, read_parts, write
 from tests.labelling.tables import command, prompts
 
 pytest.importorskip("ray")
-pytestmark = [pytest.mark.live, pytest.mark.by_hand]
+pytestmark = [pytest.mark.live, pytest.mark.nightly]
 LABEL = command("in.parquet", "out.parquet")
 JEVIFY = (sys.executable, "-m", "jevify")
 # The `ray` command. By itself it gives a second node an address that listens on every interface.

@@ -121,8 +121,7 @@ def test_a_stage_in_a_pipeline(probed):
     assert "Not asked" in rows[-1]["answer_error"]
 
 
-@pytest.mark.live
-@pytest.mark.by_hand
+@pytest.mark.slow
 @pytest.mark.parametrize("out", ["out.csv", "out.parquet"])
 def test_figures_and_samples_are_of_the_whole_input(cli, probed, start, out):
     probed()
@@ -140,8 +139,7 @@ def test_figures_and_samples_are_of_the_whole_input(cli, probed, start, out):
     assert out == "out.csv" or read_parts(out) == read_file(f"alone/{out}")
 
 
-@pytest.mark.live
-@pytest.mark.by_hand
+@pytest.mark.slow
 def test_json_lines_keep_their_numbers_and_get_one_schema(cli, probed):
     server = probed()
     Path("a.jsonl").write_text('{"text": "Ticket", "n": 2.50, "x": 1}\n' * 2)
@@ -153,8 +151,7 @@ def test_json_lines_keep_their_numbers_and_get_one_schema(cli, probed):
     assert read_parts("out.parquet") == read_file("alone.parquet")
 
 
-@pytest.mark.live
-@pytest.mark.by_hand
+@pytest.mark.slow
 def test_nearest_examples_and_images(cli, probed, solid):
     probed()
     tickets(range(30))
@@ -169,8 +166,7 @@ def test_nearest_examples_and_images(cli, probed, solid):
     assert Path("run/thumbnails", results()[0]["thumbnails"][0]).exists()
 
 
-@pytest.mark.live
-@pytest.mark.by_hand
+@pytest.mark.slow
 def test_a_drift_stops_the_run_and_no_later_answer_is_kept(cli, probed):
     server = probed()
     write_tickets("in.parquet", range(700))
@@ -186,8 +182,7 @@ def test_a_drift_stops_the_run_and_no_later_answer_is_kept(cli, probed):
     assert read_parts("out.parquet") == read_file("alone.parquet")
 
 
-@pytest.mark.live
-@pytest.mark.by_hand
+@pytest.mark.slow
 def test_eval_resumes_and_its_results_are_read_from_disk(cli, probed, small_parts):
     server = probed()
     files = write_classified("in")
@@ -208,8 +203,7 @@ def test_eval_resumes_and_its_results_are_read_from_disk(cli, probed, small_part
     assert cli("eval", "in", "--question", "Which?", "--out", "new", *ON_RAY).failed(2, "c.csv")
 
 
-@pytest.mark.live
-@pytest.mark.by_hand
+@pytest.mark.slow
 def test_links_names_and_folders_mean_what_they_do_to_one_process(cli, probed, solid):
     probed()
     for folder, colour in (("a", "red"), ("b", "blue")):

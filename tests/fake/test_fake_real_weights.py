@@ -33,7 +33,7 @@ def test_text_model_gives_the_values_recorded_from_vllm():
         assert values == pytest.approx([-0.7565, -0.62], abs=0.01)
 
 
-@pytest.mark.by_hand
+@pytest.mark.nightly
 def test_vision_model_behind_tensorfold():
     def rows(colour):
         data = io.BytesIO()

@@ -47,7 +47,7 @@ def test_a_prompt_file_and_a_text_give_what_transformers_gives(cli, endpoint, pl
     assert scored["logprob"] == pytest.approx(plain_pass("Note:", f" {PASSAGE}"), abs=0.01)
 
 
-@pytest.mark.by_hand
+@pytest.mark.nightly
 def test_llama_server_reads_words_that_are_not_ascii(cli, llama_server, plain_pass):
     url = llama_server("-np", 2, "-m", gguf(TEXT))
     items = [

@@ -10,7 +10,7 @@ import pytest
 
 from tests.live.models import TEXT, gguf, weights
 
-pytestmark = [pytest.mark.live, pytest.mark.by_hand]
+pytestmark = [pytest.mark.live, pytest.mark.nightly]
 
 CHOICES = [
     {"q": "The capital of France is", "options": ["Paris", "a kind of cheese"], "gold": 0},

@@ -10,7 +10,7 @@ import jevify
 from tests.live.conftest import free_port
 from tests.live.models import REASONING, TEXT, gguf, weights
 
-pytestmark = [pytest.mark.live, pytest.mark.by_hand]
+pytestmark = [pytest.mark.live, pytest.mark.nightly]
 
 LIGHT = ("ask", "Is the light on?", "--state", "The light is on.", "--json")
 PARIS = ("ask", "Which city is the capital of France?", "-o", "Rome", "-o", "Paris", "--json")

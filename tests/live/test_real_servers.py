@@ -44,7 +44,7 @@ def test_llama_server(cli, llama_server, embedded):
     assert cli("probe", "--check").code == 0
 
 
-@pytest.mark.by_hand
+@pytest.mark.nightly
 def test_a_restart_with_quantised_weights_stops_a_run_that_then_resumes(
     cli, llama_server, launch, monkeypatch
 ):
@@ -75,7 +75,7 @@ def test_a_restart_with_quantised_weights_stops_a_run_that_then_resumes(
     assert figures["log_loss"] == pytest.approx(calm.log_loss, abs=1e-3)
 
 
-@pytest.mark.by_hand
+@pytest.mark.nightly
 def test_llama_server_with_images(cli, llama_server, solid):
     model = gguf(VISION)
     files = ("-m", model, "--mmproj", model.with_name(f"mmproj-{model.name}"))
@@ -85,7 +85,7 @@ def test_llama_server_with_images(cli, llama_server, solid):
         assert cli("ask", "What is the dominant colour?", *options).answer["choice"] == colour
 
 
-@pytest.mark.by_hand
+@pytest.mark.nightly
 def test_ollama(cli, launch, port, solid, tmp_path):
     Path("Modelfile").write_text(f"FROM {weights(TEXT)}\nPARAMETER num_thread 1\n")
     environment = {

@@ -50,7 +50,7 @@ def forward_pass():
     return found
 
 
-@pytest.mark.by_hand
+@pytest.mark.nightly
 def test_the_shipped_record_still_holds(cli):
     require_by_hub_name(VISION)
     assert cli("probe", "-r", "local", "--check", "--json").json()["images"] is True

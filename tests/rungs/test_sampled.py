@@ -114,7 +114,7 @@ def test_a_batch_that_falls_short_later_is_a_failed_read(cli, probed):
     assert cli(*WHICH).failed(4, "32 choices, and 31 came back")
 
 
-@pytest.mark.by_hand
+@pytest.mark.nightly
 def test_a_server_that_loses_its_last_batch_and_has_no_logprobs(probed):
     server = probed("dynamo-lost-batch", "--allow-estimate")
     assert "loses the last batch" in " ".join(server.record_made["notes"])

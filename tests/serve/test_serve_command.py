@@ -92,7 +92,7 @@ def test_a_request_that_outlasts_the_grace_is_told_so(served_recipe, upstream, t
 
 
 @pytest.mark.live
-@pytest.mark.by_hand
+@pytest.mark.nightly
 def test_the_embedded_engine_leaves_the_loop_free(tmp_path, monkeypatch):
     model = weights(TEXT)
     # On a busy machine, torch's threads spend their time waiting for each other.

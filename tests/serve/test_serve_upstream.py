@@ -119,7 +119,7 @@ def test_checks_go_on_in_a_pause_and_spare_the_next_question(probed, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("dialect", sorted(WITH_ROWS - VARIANTS))
-@pytest.mark.by_hand
+@pytest.mark.nightly
 def test_a_prompt_that_is_too_long_is_a_400_on_every_dialect(probed, tmp_path, dialect):
     probed(dialect)
     with serving("jevify.yaml", tmp_path) as served:

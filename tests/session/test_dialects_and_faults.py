@@ -60,7 +60,7 @@ def pairs(dialects, faults):
             if dialect not in table.VARIANTS or fault in (None, *table.OF_SHAPES):
                 is_quick = (dialect == "openai" and fault in table.OF_SHAPES) or not fault
                 is_rare = bool(dialect != "openai" and (row + column) % 12)
-                marks = [pytest.mark.slow, *[pytest.mark.by_hand] * is_rare]
+                marks = [pytest.mark.slow, *[pytest.mark.nightly] * is_rare]
                 yield pytest.param(dialect, fault, marks=[] if is_quick else marks)
 
 
@@ -212,7 +212,7 @@ def replies_to(requests, client, dialect, model, faults):
 
 
 @pytest.mark.slow
-@pytest.mark.by_hand
+@pytest.mark.nightly
 def test_the_faults_that_the_client_never_reaches(cli, start):
     """A fault that changes no reply passes every test above, and so proves nothing."""
     unreached, model = {None, *STEADY_FAULTS}, model_for("inline-reasoning")

@@ -126,7 +126,7 @@ def test_images_that_are_dropped_in_mid_run_keep_no_result(cli, probed, solid):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "dialect", ["openai", "vllm", pytest.param("tensorfold", marks=pytest.mark.by_hand)]
+    "dialect", ["openai", "vllm", pytest.param("tensorfold", marks=pytest.mark.nightly)]
 )
 def test_checks_cost_at_most_2_percent_of_1000_items(cli, probed, dialect):
     server = probed(dialect)
