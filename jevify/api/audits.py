@@ -8,10 +8,11 @@ from typing import overload
 
 from jevify.api.jobs import Folder
 from jevify.core import blocking
+from jevify.core.documents import as_text
 from jevify.core.errors import InputError
 from jevify.core.files import read_text
+from jevify.core.flags import flag
 from jevify.core.progress import PROGRESS, Progress
-from jevify.core.questions import as_text
 from jevify.jobs.auditing.job import run_audit, save_reference
 from jevify.jobs.auditing.page import PAGE_FILE, write_page
 from jevify.jobs.auditing.prompts import TEXTS
@@ -68,22 +69,28 @@ def audit(
     With `save`, the recipe's own rows are written to that file, for later audits.
     """
     if (against is None) == (save is None) or (save and out):
-        raise InputError("Give either `against`, with any `out`, or `save`.")
+        raise InputError(
+            f"Give either {flag('against')}, with any {flag('out')}, or {flag('save')}."
+        )
     if not 0 < max_kl < float("inf"):
-        raise InputError("`max_kl` is a number of nats above 0, such as 0.01.")
+        raise InputError(f"{flag('max_kl')} is a number of nats above 0, such as 0.01.")
     progress = PROGRESS.get()()
     session = Session(load_recipe(recipe), url=other_url(url), tuned=False)
     if save is not None:
         path = Path(save)
         if path.exists() and not is_saved(path):
-            raise InputError(f"{path} exists, and no audit saved it. Give `save` another name.")
+            raise InputError(
+                f"{path} exists, and no audit saved it. Give {flag('save')} another name."
+            )
         return blocking.wait(save_reference(session, _texts(texts, seed, progress), path, progress))
     reference = _reference(locate(against))
     if isinstance(reference, SavedSide) and texts is not None:
-        raise InputError("A saved reference has its own texts. Drop `texts`, or save it again.")
+        raise InputError(
+            f"A saved reference has its own texts. Drop {flag('texts')}, or save it again."
+        )
     read = reference.texts if isinstance(reference, SavedSide) else _texts(texts, seed, progress)
     if out is not None and Path(out).is_file():
-        raise InputError(f"{out} is a file. Give `out` a folder.")
+        raise InputError(f"{out} is a file. Give {flag('out')} a folder.")
     result = blocking.wait(run_audit(session, reference, read, max_kl, seed, progress))
     if out is not None:
         write_page(result, Path(out) / PAGE_FILE, progress.warn)
@@ -105,7 +112,7 @@ def _texts(source: Texts, seed: int, progress: Progress) -> Sequence[str]:
     if source is None:
         return TEXTS
     if not isinstance(source, str | os.PathLike):
-        given, name = list(map(as_text, source)), "`texts`"
+        given, name = list(map(as_text, source)), flag("texts")
     elif (name := os.fspath(source)).lower().endswith((".txt", ".md")):
         given = read_text(Path(name), progress.warn).splitlines()
     else:

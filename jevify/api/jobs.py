@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, Unpack, overload
 
 from jevify import runs
+from jevify.core.documents import as_text
 from jevify.core.errors import InputError
 from jevify.core.files import read_text
+from jevify.core.flags import flag
 from jevify.core.progress import PROGRESS
-from jevify.core.questions import as_text
 from jevify.jobs.evaluation import job as evaluation
 from jevify.jobs.labelling import job as labelling
 from jevify.jobs.labelling.on_ray import label_on_ray
@@ -182,7 +183,7 @@ def likelihood(
     progress = PROGRESS.get()()
     paths = [Path(files)] if isinstance(files, str | os.PathLike) else list(map(Path, files))
     if bool(paths) == (text is not None):
-        raise InputError("Give either files or `text`.")
+        raise InputError(f"Give either files or {flag('text')}.")
     texts = {str(path): read_text(path, progress.warn) for path in paths}
     if len(texts) < len(paths):
         raise InputError("A file is named twice. Name it once.")

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from copy import copy
 from functools import cached_property, partial
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from jevify.core.progress import Progress
 from jevify.jobs.labelling.job import LabelJob
 from jevify.jobs.labelling.plan import Plan, named_columns
-from jevify.pipeline.inputs import Inputs
+from jevify.pipeline.inputs import InputKeywords, Inputs
 from jevify.pipeline.runner import Runner
 from jevify.pipeline.stores.readings import ReadingStore
 from jevify.recipe.storage import RecipeName
@@ -41,9 +41,8 @@ class Labeller:
         tuned: bool = True,
         **asking: Unpack[SuiteKeywords],
     ) -> None:
-        inputs = Inputs(
-            {**asking, "recipe": recipe, "url": url, "concurrency": concurrency}, _Log()
-        )
+        model = {"recipe": recipe, "url": url, "concurrency": concurrency}
+        inputs = Inputs(cast(InputKeywords, {**asking, **model}), _Log())
         inputs.recipe.proven()
         settings = inputs.settings
         if not (settings.prompt or settings.columns):

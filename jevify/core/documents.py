@@ -23,6 +23,22 @@ class Written(float):
     text: str
 
 
+def as_text(content: Any) -> str:
+    """Text as it is, nothing for None, and anything else as JSON."""
+    if content is None:
+        return ""
+    if isinstance(content, Written):
+        return content.text
+    try:
+        text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
+        text.encode()
+    except UnicodeEncodeError:
+        raise InputError("Some text holds bytes that are not UTF-8. Convert it.") from None
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"Expected text or JSON data: {error}.") from None
+    return text
+
+
 def parse_json(
     text: str, source: str, first_line: int | None = None, *, as_written: bool = False
 ) -> Any:

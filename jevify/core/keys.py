@@ -6,19 +6,20 @@ users' hands hold these bytes: a change here is a new version of that store's fo
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Protocol
 
 from jevify.core.content import Picture
 from jevify.core.custom_prompt import EXAMPLES, CustomPrompt
+from jevify.core.documents import as_text
 from jevify.core.files import reading
 from jevify.core.images import Image
-from jevify.core.questions import Example, Question, State, as_text
+from jevify.core.questions import Example, Question, State
 
 
-class Wording(Protocol):
+class Wording(Hashable, Protocol):
     """The parts of a prompt's style that keys are made of."""
 
     @property

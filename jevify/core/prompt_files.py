@@ -13,10 +13,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from jevify.core import keys
 from jevify.core.content import Values
 from jevify.core.custom_prompt import EXAMPLES, Check, CustomPrompt, has_a_stray_brace
-from jevify.core.documents import parse_json_or_yaml
+from jevify.core.documents import as_text, parse_json_or_yaml
 from jevify.core.errors import InputError
 from jevify.core.files import Warn, read_text
-from jevify.core.questions import Option, Question, as_text
+from jevify.core.flags import flag
+from jevify.core.questions import Option, Question
 from jevify.core.shipped import shipped_folder
 
 VERSION = 1
@@ -111,7 +112,9 @@ def read_prompt_file(name: str | Path, warn: Warn | None = None) -> Question:
 
 def as_question(prompt: PromptSource, warn: Warn | None = None) -> Question:
     if isinstance(prompt, Question) and not prompt.prompt:
-        raise InputError("`prompt` is a prompt file, or a question that was made from one.")
+        raise InputError(
+            f"{flag('prompt')} is a prompt file, or a question that was made from one."
+        )
     return prompt if isinstance(prompt, Question) else read_prompt_file(os.fspath(prompt), warn)
 
 

@@ -1,6 +1,5 @@
 """States and questions: plain data, checked when they are made."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +9,7 @@ from typing import Any, Literal, Self
 
 from jevify.core.content import Content, Picture, Values, text_in
 from jevify.core.custom_prompt import CustomPrompt
-from jevify.core.documents import Written, parse_json_or_yaml
+from jevify.core.documents import as_text, parse_json_or_yaml
 from jevify.core.errors import InputError
 from jevify.core.files import Warn, read_text
 
@@ -138,22 +137,6 @@ class Example:
     @property
     def answer(self) -> str:
         return self.question.options[self.gold].name
-
-
-def as_text(content: Any) -> str:
-    """Text as it is, nothing for None, and anything else as JSON."""
-    if content is None:
-        return ""
-    if isinstance(content, Written):
-        return content.text
-    try:
-        text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
-        text.encode()
-    except UnicodeEncodeError:
-        raise InputError("Some text holds bytes that are not UTF-8. Convert it.") from None
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"Expected text or JSON data: {error}.") from None
-    return text
 
 
 def parse_question(data: Any) -> Question:

@@ -7,6 +7,7 @@ from itertools import islice
 from jevify.core import keys
 from jevify.core.content import text_in
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 from jevify.core.questions import Example, Question, State
 from jevify.pipeline.nearest import Neighbours
 from jevify.pipeline.shortlist import Shortlist, plain
@@ -63,11 +64,11 @@ class FixedExamples:
         if not (prompt := self._prompt):
             return plain(f"{state.text} {question.text}")
         shared = (name for name in prompt.example_names if name in prompt.names)
-        return tuple(plain(text_in((state.values or {})[name])) for name in shared)
+        return tuple(plain(_value(state, name)) for name in shared)
 
     def _kind(self, state: State) -> str:
         name = self._prompt and self._prompt.examples_by
-        return text_in((state.values or {})[name]) if name else ""
+        return _value(state, name) if name else ""
 
 
 class FewShot:
@@ -109,7 +110,9 @@ class FewShot:
         counts: Counter[str] = Counter()
         for item in items:
             if self.is_nearest and item.images and not item.about.text.strip():
-                raise InputError("`nearest` compares texts, and some items have only an image.")
+                raise InputError(
+                    f"{flag('nearest')} compares texts, and some items have only an image."
+                )
             chooser = self._choosers[self._id(item.question_id)]
             counts["items"] += 1
             counts["held"] += chooser.holds(item)
@@ -135,7 +138,7 @@ def _pool(items: Sequence[Item], question_id: str) -> list[Example]:
         if item.images:
             raise InputError(
                 f"The example {item.id} in {item.file} has an image. Leave it out, or set its "
-                "column aside with `ignore`."
+                f"column aside with {flag('ignore')}."
             )
         if item.gold is not None and question_id in ("", item.question_id):
             pool.append(Example(item.about, item.question, item.gold))
@@ -151,3 +154,8 @@ def _pool(items: Sequence[Item], question_id: str) -> list[Example]:
 def _shown_first(pool: Sequence[Example], shots: int, seed: int | None) -> list[Example]:
     places = dict.fromkeys([*chosen_places(len(pool), shots, seed), *range(len(pool))])
     return [pool[at] for at in places]
+
+
+def _value(state: State, name: str) -> str:
+    assert state.values is not None
+    return text_in(state.values[name])

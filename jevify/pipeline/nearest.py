@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from jevify.core import keys
 from jevify.core.errors import InputError, missing_extra
+from jevify.core.flags import flag
 from jevify.core.questions import Example, Question, State
 from jevify.pipeline.shortlist import Shortlist, plain
 from jevify.suites import Item
@@ -34,16 +35,20 @@ class Neighbours:
         try:
             from sklearn.feature_extraction.text import TfidfVectorizer
         except ImportError:
-            raise missing_extra("nearest", "`nearest`") from None
+            raise missing_extra("nearest", flag("nearest")) from None
         self._pool, self._shots = pool, shots
         first = pool[0].question
         if first.prompt and first.prompt.examples_by:
-            raise first.prompt.error("examples_by", "it and `nearest` both choose. Drop one")
+            raise first.prompt.error(
+                "examples_by", f"it and {flag('nearest')} both choose. Drop one"
+            )
         self._shared = first if all(one.question == first for one in pool) else None
         self._texts = [self._text_of(one.state, one.question) for one in pool]
         self._known = set(self._texts)
         if len(self._known) < 2 or (self._shared and len({one.gold for one in pool}) < 2):
-            raise InputError("`nearest` needs examples that differ in their texts and answers.")
+            raise InputError(
+                f"{flag('nearest')} needs examples that differ in their texts and answers."
+            )
         self._vectorizer = TfidfVectorizer(
             analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True
         )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 from jevify.core.questions import Question, State
 from jevify.core.rows import BOUND_THAT_MATTERS
 from jevify.prompting import wording
@@ -24,8 +25,8 @@ def packing_rung(rungs: Sequence[Rung]) -> PromptRowRung:
         if isinstance(rung, PromptRowRung) and rung.proof.mode == "chat" and rung.proof.top_k:
             return rung
     raise InputError(
-        "`pack` needs prompt_logprobs on chat messages, and this recipe has not proven that. "
-        "Ask without it."
+        f"{flag('pack')} needs prompt_logprobs on chat messages, and this recipe has not proven "
+        "that. Ask without it."
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from jevify.core.flags import flag
 from jevify.recipe.weights import Weights, flattened
 
 RungName = Literal[
@@ -151,7 +152,9 @@ class Record(Block):
     @model_validator(mode="after")
     def _chosen_rung_is_proven(self) -> Self:
         if self.rung not in self.rungs or not self.proof.proven:
-            raise ValueError(f"{self.rung} is not proven here; probe with `rung={self.rung!r}`")
+            raise ValueError(
+                f"{self.rung} is not proven here; probe with {flag('rung', self.rung)}"
+            )
         return self
 
     @property

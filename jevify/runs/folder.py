@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from jevify.core.errors import InputError
 from jevify.core.files import os_reason
+from jevify.core.flags import flag
 from jevify.core.images import Image
 from jevify.core.writing import replace_store
 from jevify.runs.journal import Entry, Journal
@@ -41,11 +42,11 @@ def resume(
                 recall(entry)
         except Timeout:
             raise InputError(
-                f"Another run is writing to {folder}. Wait for it, or choose another `out`."
+                f"Another run is writing to {folder}. Wait for it, or choose another {flag('out')}."
             ) from None
         except OSError as error:
             raise InputError(
-                f"{folder} cannot be written: {os_reason(error)}. Choose another `out`."
+                f"{folder} cannot be written: {os_reason(error)}. Choose another {flag('out')}."
             ) from None
         yield
 
@@ -103,14 +104,14 @@ class RunFolder:
 
 def _refuse_foreign(folder: Path, *names: str) -> None:
     if folder.is_file():
-        raise InputError(f"{folder} is a file. Name a folder as `out`.")
+        raise InputError(f"{folder} is a file. Name a folder as {flag('out')}.")
     if (folder / MANIFEST_FILE).exists():
         return
     for path in map(folder.joinpath, names):
         if path.exists() and path.stat().st_size:
             raise InputError(
                 f"{folder} holds {path.name} but no {MANIFEST_FILE}, so that file is not this "
-                "run's, and would be overwritten. Choose another `out`."
+                f"run's, and would be overwritten. Choose another {flag('out')}."
             )
 
 
@@ -130,16 +131,15 @@ def _claim(folder: Path, manifest: Manifest, same_model: bool) -> None:
         return
     if differences == ["suite"] and recorded.reader_version < manifest.reader_version:
         raise InputError(
-            f"{folder} holds another run; it differs in: suite. An earlier jevify began it. If "
-            "the files and settings are the same, the files are now read better: a passage, a "
-            "group or a number's style that was dropped is kept, or a row with no state is left "
-            "out. Choose another `out`, or set a newly used column aside with `ignore`."
+            f"{folder} holds another run; it differs in: suite. An earlier jevify began it. If the "
+            "files and settings are the same, the files are now read better: a passage, a group or "
+            "a number's style that was dropped is kept, or a row with no state is left out. Choose "
+            f"another {flag('out')}, or set a newly used column aside with {flag('ignore')}."
         )
     if differences:
         raise InputError(
-            f"{folder} holds another run; it differs in: {', '.join(differences)}. "
-            "Choose another `out`, or delete the folder to start again."
-            + recorded.doubt_about(manifest)
+            f"{folder} holds another run; it differs in: {', '.join(differences)}. Choose another "
+            f"{flag('out')}, or delete the folder to start again." + recorded.doubt_about(manifest)
         )
     updated = replace(recorded, omissions=manifest.omissions)
     if recorded.doubt_about(manifest):

@@ -8,6 +8,7 @@ from typing import Any
 
 from jevify.core.errors import InputError
 from jevify.core.files import Warn
+from jevify.core.flags import flag
 from jevify.runs.folder import REPORT_FILE, SPREADSHEET_FILE
 from jevify.runs.manifest import MANIFEST_FILE
 from jevify.runs.report import write_report
@@ -60,8 +61,10 @@ def publish(run: Run, out: Path | None, warn: Warn) -> Evaluation:
 
 def _refuse_foreign(out: Path) -> None:
     if (out / MANIFEST_FILE).exists():
-        raise InputError(f"{out} holds another run, and its report. Choose another `out`.")
+        raise InputError(f"{out} holds another run, and its report. Choose another {flag('out')}.")
     for name, mark in _OUR_MARKS.items():
         with suppress(OSError), (out / name).open("rb") as file:
             if mark.encode() not in file.read(4096):
-                raise InputError(f"{out / name} is not a run's, and is kept. Choose another `out`.")
+                raise InputError(
+                    f"{out / name} is not a run's, and is kept. Choose another {flag('out')}."
+                )

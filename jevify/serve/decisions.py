@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 from jevify.core.answers import Answer, Response
-from jevify.core.questions import Question, State, as_text
+from jevify.core.documents import as_text
+from jevify.core.questions import Question, State
 from jevify.serve.bodies import Body, check_question_count, checked, one_of, optional, required
 from jevify.serve.inquiry import Asked, Inquiry
 from jevify.serve.pictures import Gallery, Scene, inline_image, refuse_stray_images

@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from jevify.core.answers import Response
-from jevify.core.questions import Option, Question, State, as_text, parse_question
+from jevify.core.documents import as_text
+from jevify.core.questions import Option, Question, State, parse_question
 from jevify.serve.bodies import (
     CONTENT,
     Body,

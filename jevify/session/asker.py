@@ -52,7 +52,7 @@ class Asker:
         self.record = recipe.proven()
         self.setups = setups
         if self.record.rung == "native" and (setups.examples or recipe.prompt.think_tokens):
-            raise native.refusal("`examples` or think_tokens")
+            raise native.refusal(f"{flag('examples')} or think_tokens")
         self.source = RungSource(recipe, self.record)
         self.width = 1 if recipe.endpoint.is_local else recipe.endpoint.concurrency
         self._custom_rungs: dict[CustomPrompt, list[Rung]] = {}

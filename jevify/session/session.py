@@ -49,7 +49,7 @@ class Session:
         trusts_probe: bool = True,
     ) -> None:
         if not max_age > 0:
-            raise InputError("`check_every` is a number of seconds above 0.")
+            raise InputError(f"{flag('check_every')} is a number of seconds above 0.")
         self.recipe = recipe = recipe if url is None else recipe.at(url)
         self.record = recipe.proven()
         self.setups = Setups(
@@ -148,7 +148,9 @@ class Session:
     ) -> list[str]:
         """Continue each plain text for up to so many tokens, with its stops and temperature."""
         if not (rungs := self._asker.raw_rungs):
-            raise InputError('The recipe has not proven plain text. Probe with `mode="raw"`.')
+            raise InputError(
+                f"The recipe has not proven plain text. Probe with {flag('mode', 'raw')}."
+            )
         return await self._each_checked(lambda job: rungs[0].write(*job), jobs, advance)
 
     @asynccontextmanager

@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Literal
 
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 from jevify.suites.parsed_rows import ParsedRow
 from jevify.suites.settings import column_flag
 from jevify.tables.source import TableSource, listed, quoted
@@ -194,10 +195,10 @@ def _misfit(
     else:
         cause = "names no option"
     return InputError(
-        f"{source.where(row.line)}: the answer {quoted(row.answer or '')} {cause}. "
-        f"The {len(names)} options are {listed(names, 6)}. Correct the answer, "
-        'or name another column with `columns={"answer": "NAME"}`. Every row is read, whatever '
-        "`limit` is."
+        f"{source.where(row.line)}: the answer {quoted(row.answer or '')} {cause}. The "
+        f"{len(names)} options are {listed(names, 6)}. Correct the answer, or name another column "
+        f"with {flag('columns', {'answer': 'NAME'})}. Every row is read, whatever {flag('limit')} "
+        "is."
     )
 
 

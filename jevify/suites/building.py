@@ -56,7 +56,8 @@ class SuiteBuilder:
         if unused := list(dict.fromkeys(name for file in files for name in file.unused_text)):
             omissions.append(f"These columns hold text, and were not used: {listed(unused, 40)}.")
             warnings.append(
-                f"{omissions[-1]} Use one with `columns`, or set it aside with `ignore`."
+                f"{omissions[-1]} Use one with {flag('columns')}, or set it aside with "
+                f"{flag('ignore')}."
             )
         columns = _all_columns(files)
         warnings += _idle_ignores(columns, settings)
@@ -121,7 +122,7 @@ def _all_columns(files: Sequence[FileSummary]) -> tuple[ColumnUse, ...]:
 def _idle_ignores(columns: Sequence[ColumnUse], settings: SuiteSettings) -> list[str]:
     ignored = {plain(column.name) for column in columns if column.use == IGNORED}
     return [
-        f"`ignore` names {quoted(given)}, which is no column."
+        f"{flag('ignore')} names {quoted(given)}, which is no column."
         for given in settings.ignore
         if plain(given) not in ignored and not ignored.issuperset(map(plain, given.split(",")))
     ]

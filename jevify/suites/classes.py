@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 from jevify.core.questions import MAX_OPTIONS, Option
 from jevify.suites.answers import folded, truth, whole_number
 from jevify.suites.parsed_rows import YES_NO
@@ -19,8 +20,8 @@ def found_classes(answers: Iterable[str]) -> tuple[Option, ...]:
     if not 2 <= len(names) <= MAX_OPTIONS:
         raise InputError(
             f"a choice needs 2 to {MAX_OPTIONS} classes, and the answers hold {len(names)}: "
-            f"{listed(names, 4)}. List the classes with `options`, or name their column with "
-            '`columns={"answer": "NAME"}`.'
+            f"{listed(names, 4)}. List the classes with {flag('options')}, or name their column "
+            f"with {flag('columns', {'answer': 'NAME'})}."
         )
     return tuple(map(Option, names))
 

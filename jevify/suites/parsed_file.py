@@ -16,8 +16,9 @@ from jevify.suites.answers import (
     truth,
     whole_number,
 )
-from jevify.suites.column_usage import ColumnUsage, ColumnUse
+from jevify.suites.column_usage import ColumnUsage
 from jevify.suites.formats import check_length
+from jevify.suites.items import ColumnUse
 from jevify.suites.layouts.columns import Columns, is_filled, value_at
 from jevify.suites.layouts.lettering import remove_letters, without_letters
 from jevify.suites.layouts.published import recognise

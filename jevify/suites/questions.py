@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from jevify.core.documents import parse_json_or_yaml
+from jevify.core.documents import as_text, parse_json_or_yaml
 from jevify.core.errors import InputError
 from jevify.core.files import Warn, read_text
 from jevify.core.flags import flag
 from jevify.core.prompt_files import PromptSource, as_question
-from jevify.core.questions import Question, as_text, as_yes_or_no, parse_questions, read_questions
+from jevify.core.questions import Question, as_yes_or_no, parse_questions, read_questions
 from jevify.tables.names import plain
 from jevify.tables.opening import open_file
 from jevify.tables.source import Fields, listed, located

@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 from jevify.suites.items import Item
 
 
@@ -30,18 +31,19 @@ def select(
 ) -> Sequence[Item]:
     """The first `limit` items, or a seeded sample in file order; then shard I of N, from 1."""
     if shard is not None and [type(part) for part in shard] != [int, int]:
-        raise InputError(f"`shard` is two numbers, such as (2, 4), not {shard!r}.")
+        raise InputError(f"{flag('shard')} is two numbers, such as (2, 4), not {shard!r}.")
     number, count = shard or (1, 1)
     if not 1 <= number <= count:
         raise InputError(
-            f"`shard` {number}/{count} does not exist. Give part I of N, with I from 1 to N."
+            f"{flag('shard')} {number}/{count} does not exist. Give part I of N, with I from 1 to "
+            "N."
         )
     return take(items, chosen_places(len(items), limit, seed)[number - 1 :: count])
 
 
 def chosen_places(count: int, limit: int | None, seed: int | None) -> Sequence[int]:
     if limit is not None and limit < 1:
-        raise InputError(f"`limit` must be at least 1, not {limit}.")
+        raise InputError(f"{flag('limit')} must be at least 1, not {limit}.")
     if limit is None or seed is None:
         return range(count)[:limit]
     return sorted(heapq.nsmallest(limit, range(count), key=lambda place: _lot(seed, place)))

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypedDict
 
 from jevify.core.custom_prompt import EXAMPLES, CustomPrompt, names_in
+from jevify.core.documents import as_text
 from jevify.core.errors import InputError
 from jevify.core.files import Warn
 from jevify.core.flags import flag
 from jevify.core.prompt_files import PromptSource
-from jevify.core.questions import Question, as_text
+from jevify.core.questions import Question
 from jevify.suites.questions import (
     Options,
     OptionsFile,

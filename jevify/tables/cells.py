@@ -7,9 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from jevify.core.display import printable
-from jevify.core.documents import parse_json
+from jevify.core.documents import as_text, parse_json
 from jevify.core.errors import InputError
-from jevify.core.questions import as_text
 
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _STRINGS_WITHOUT_COMMAS = re.compile(rf"\[(?:\s*(?:{_STRING}))+\s*\]")

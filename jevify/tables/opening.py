@@ -8,6 +8,7 @@ from typing import Any
 
 from jevify.core.errors import InputError
 from jevify.core.files import reading
+from jevify.core.flags import flag
 from jevify.tables.content import Content
 from jevify.tables.delimited import read_delimited
 from jevify.tables.folder import read_folder, read_pdf
@@ -49,7 +50,7 @@ def open_table(given: Any, sheet: str | None, knows: Knows, *, in_place: bool = 
 
 def open_rows(given: Any, sheet: str | None) -> TableSource:
     if sheet is not None:
-        raise InputError("Only a file has sheets. Leave out `sheet`.")
+        raise InputError(f"Only a file has sheets. Leave out {flag('sheet')}.")
     if isinstance(given, list | tuple) and all(isinstance(row, Mapping) for row in given):
         return read_rows(given)
     return frame_source(given)
@@ -65,7 +66,7 @@ def open_file(path: Path, sheet: str | None, knows: Knows, limit: int | None = N
         is_folder = path.is_dir()
     source = read_folder(path) if is_folder else read_content(Content(path, limit), sheet, knows)
     if sheet is not None and source.saved.sheet is None:
-        raise InputError(f"{path} ({source.format}) has no sheets. Leave out `sheet`.")
+        raise InputError(f"{path} ({source.format}) has no sheets. Leave out {flag('sheet')}.")
     return source
 
 

@@ -8,6 +8,7 @@ from typing import BinaryIO, cast
 
 from jevify.core.errors import InputError
 from jevify.core.files import MIB, Warn
+from jevify.core.flags import flag
 from jevify.tables.content import Content
 from jevify.tables.folder import is_row
 from jevify.tables.grid import Knows
@@ -33,7 +34,7 @@ def find_files(given: Sequence[Location], warn: Warn, omit: Warn) -> list[Locati
         tables = list(filter(_is_table, below))
         if not tables:
             raise InputError(
-                f"{location} holds no Parquet, JSON Lines or CSV file, as `ray` needs."
+                f"{location} holds no Parquet, JSON Lines or CSV file, as {flag('ray')} needs."
             )
         if others := sorted(set(below) - set(tables)):
             omit(f"{location}: these are no tables, and are left out: {listed(others, 3)}.")
@@ -67,7 +68,7 @@ def open_table_file(location: Location, knows: Knows) -> TableSource:
     content = content_of(location)
     if content.start.startswith(_NOT_STREAMED):
         raise InputError(
-            f"{location} cannot be streamed. Drop `ray`, or save it as CSV or Parquet."
+            f"{location} cannot be streamed. Drop {flag('ray')}, or save it as CSV or Parquet."
         )
     return read_content(content, None, knows)
 

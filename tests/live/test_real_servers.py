@@ -5,9 +5,9 @@ from math import exp
 from pathlib import Path
 
 import pytest
+from jevify.pipeline.stores.results import as_result
 
 import jevify
-from jevify.pipeline.stores.results import as_result
 from tests.evaluation.suites import RUN, write_suite
 from tests.live.models import TEXT, VISION, gguf, weights
 

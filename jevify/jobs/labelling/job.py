@@ -133,7 +133,7 @@ def label(given: Any, inputs: Inputs, chosen: LabelOptions) -> Labelling:
                 progress.say(stopped_early(kept))
             raise
         result = job.result()
-        files = job.write(chosen.review, out and stores[0].digest_of_output(out.name))
+        files = job.write(chosen.review, stores[0].digest_of_output(out.name) if out else None)
     return replace(result, files=files, warnings=tuple(progress.warnings))
 
 

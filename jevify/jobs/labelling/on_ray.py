@@ -124,11 +124,14 @@ class _PartWork:
             answers, golds, lambda id, at: not self.wanted or self.wanted[id][start + at] > 0
         )
         images = any(row[0].images for row in rows if not isinstance(row, Failure))
-        with TemporaryDirectory() as scratch:
-            with closing(_CopiedStore(kept, Path(scratch, kept.name), runner)) as store:
-                task.ask(runner, store, lambda: rows, images=images)
-        counts = {"asked": task.asked, "reused": task.reused, "requests": task.requests}
-        return _AnsweredPart(start, len(rows), Task(answers, {}, **counts))
+        with (
+            TemporaryDirectory() as scratch,
+            closing(_CopiedStore(kept, Path(scratch, kept.name), runner)) as store,
+        ):
+            task.ask(runner, store, lambda: rows, images=images)
+        # Without what the driver has already.
+        done = Task(answers, {}, asked=task.asked, reused=task.reused, requests=task.requests)
+        return _AnsweredPart(start, len(rows), done)
 
 
 class _CopiedStore(ReadingStore):

@@ -7,6 +7,7 @@ from pathlib import Path
 from jevify.core import keys
 from jevify.core.errors import InputError
 from jevify.core.files import Warn
+from jevify.core.flags import flag
 from jevify.core.questions import Option
 from jevify.jobs.labelling.answers import Answers, Mark
 from jevify.jobs.labelling.plan import Plan
@@ -89,8 +90,8 @@ def read_review(path: Path, plan: Plan, warn: Warn) -> None:
     columns = {id: column for id in options if (column := find(gold_name(id)))}
     if not (key_column := find(KEY)) or not columns:
         raise InputError(
-            f"{path} needs the columns {listed([KEY, *map(gold_name, options)])}. "
-            "Give `gold` the sample that `review` wrote."
+            f"{path} needs the columns {listed([KEY, *map(gold_name, options)])}. Give "
+            f"{flag('gold')} the sample that {flag('review')} wrote."
         )
     cells: dict[str, dict[int, ParsedRow]] = {id: {} for id in columns}
     places = {key: place for place, key in scan.keys().items()}
@@ -112,12 +113,13 @@ def read_review(path: Path, plan: Plan, warn: Warn) -> None:
     if asked and (others := [id for id in columns if _digest(plan, id) not in asked]):
         warn(
             f"{path} was drawn for another question than {listed(others)} is now. Its golds hold "
-            "only if that is a rewording: else draw again with `review`."
+            f"only if that is a rewording: else draw again with {flag('review')}."
         )
     if lost or sizes - {str(len(places))}:
         warn(
-            f"The table has changed since {path} was drawn, and {lost:,} of its rows are gone. "
-            "It says nothing of new rows, so the shares may be biased: draw again with `review`."
+            f"The table has changed since {path} was drawn, and {lost:,} of its rows are gone. It "
+            "says nothing of new rows, so the shares may be biased: draw again with "
+            f"{flag('review')}."
         )
     elif not any(cells.values()):
         warn(f"{path} has not been filled in. Write options in {listed([*columns.values()])}.")

@@ -68,9 +68,10 @@ def _fit(
                 resume(store.journal, manifest, store.recall, same_model=session.same_model)
             )
         least, most = tuner.cost
+        amount = f"{least:,} to {most:,}" if most > least else f"{least:,}"
         unit = "rounds of sampling" if session.record.rung == "sampled" else "requests"
         progress.say(
-            f"Tuning takes {least:,}{f' to {most:,}' if most > least else ''} {unit}, plus a few checks "
+            f"Tuning takes {amount} {unit}, plus a few checks "
             f"and any second looks at a label. One eval takes {len(items):,}."
             + (f" {len(store.readouts):,} are already done." if store.readouts else "")
         )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist
 
+from jevify.core.flags import flag
 from jevify.jobs.tuning.candidates import describe, faster_layout
 from jevify.jobs.tuning.readings import Readings
 from jevify.jobs.tuning.splitting import Case
@@ -77,7 +78,7 @@ class PromptRace:
         if not may_switch:
             self.notes.append(
                 "With the question first, the cache would serve it for every row, and a first look "
-                "shows no loss. To take that layout for speed, add `prefer_speed=True`."
+                f"shows no loss. To take that layout for speed, add {flag('prefer_speed', True)}."
             )
         elif await self._is_proven(twin):
             self.notes.append("The layouts tie; question_first was taken for speed.")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 from jevify.jobs.tuning.threshold import fewest_rows
 from jevify.suites import Item
 
@@ -70,7 +71,7 @@ def _lot(text: str) -> bytes:
 
 
 def _too_few(needed: int, labelled: int, distinct: int, max_error: float | None) -> str:
-    purpose = f"Tuning with `max_error={max_error:g}`" if max_error else "Tuning"
+    purpose = f"Tuning with {flag('max_error', max_error)}" if max_error else "Tuning"
     repeats = f", of which {distinct} differ" if distinct < labelled else ""
     return (
         f"{purpose} needs at least {needed} labelled rows, and there are {labelled}{repeats}. "

@@ -6,6 +6,7 @@ from datetime import date
 from typing import NamedTuple, TypeVar
 
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 from jevify.core.keys import short_digest
 from jevify.jobs.tuning import candidates, judging
 from jevify.jobs.tuning.prompt_race import ROUNDS, PromptRace
@@ -37,9 +38,9 @@ class TuneOptions:
 
     def __post_init__(self) -> None:
         if self.max_error is not None and not 1e-9 < self.max_error < 1:
-            raise InputError("`max_error` is a fraction between 0 and 1, such as 0.05.")
+            raise InputError(f"{flag('max_error')} is a fraction between 0 and 1, such as 0.05.")
         if self.think_tokens < 0:
-            raise InputError("`think_tokens` cannot be negative.")
+            raise InputError(f"{flag('think_tokens')} cannot be negative.")
 
 
 class ReadingsNeeded(NamedTuple):
@@ -54,7 +55,9 @@ class Tuner:
 
     def __init__(self, session: Session, items: Sequence[Item], chosen: TuneOptions) -> None:
         if chosen.think_tokens and session.record.proof.thinks:
-            raise InputError("This model already thinks before each answer. Drop `think_tokens`.")
+            raise InputError(
+                f"This model already thinks before each answer. Drop {flag('think_tokens')}."
+            )
         self._session = session
         self._chosen = chosen
         self._fitting, self._held_out = split(items, chosen.max_error)

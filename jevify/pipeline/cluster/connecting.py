@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 from jevify.core.display import shorten
 from jevify.core.errors import InputError, ServerError, missing_extra
 from jevify.core.files import os_reason
+from jevify.core.flags import flag
 
 _SECONDS_TO_CONNECT = 5
 # Ray would try to join for minutes.
@@ -28,13 +29,13 @@ _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # It works on any system
 
 def check_actors(address: str | None, actors: int | None) -> None:
     if actors is not None and (address is None or type(actors) is not int or actors < 1):
-        raise InputError("`actors` is a number from 1, and goes with `ray`.")
+        raise InputError(f"{flag('actors')} is a number from 1, and goes with {flag('ray')}.")
 
 
 def check_address(address: str) -> None:
     """Refuse what cannot work before Ray starts, which takes seconds."""
     if not all(map(find_spec, ("ray", "pyarrow", "pandas"))):
-        raise missing_extra("ray", "`ray`")
+        raise missing_extra("ray", flag("ray"))
     if address not in ("local", "auto"):
         _host_and_port(address)
 
@@ -52,7 +53,9 @@ def connected(address: str) -> Iterator[None]:
             with _keeping_sigterm():
                 (_start if address == "local" else _join)(ray, address)
         elif address not in ("auto", ray.get_runtime_context().gcs_address):
-            raise InputError('This process has joined a Ray cluster. Use it: `ray="auto"`.')
+            raise InputError(
+                f"This process has joined a Ray cluster. Use it: {flag('ray', 'auto')}."
+            )
         yield
 
 
@@ -74,7 +77,7 @@ def _join(ray: Any, address: str) -> None:
         except OSError as error:
             raise ServerError(
                 f"The Ray cluster at {address} cannot be reached: {os_reason(error)}. Give the "
-                'address that its head printed as it started, or `ray="local"`.'
+                f"address that its head printed as it started, or {flag('ray', 'local')}."
             ) from None
     with patch.dict(os.environ, _FEW_TRIES):
         _init(ray, address, f"The Ray cluster at {address} cannot be joined")
@@ -106,8 +109,9 @@ def _host_and_port(address: str) -> tuple[str, int]:
         if parts.hostname and parts.port and not (parts.path or parts.username):
             return parts.hostname, parts.port
     raise InputError(
-        "`ray` is local, auto or the head's HOST:PORT, such as 10.0.0.5:6379. Ray Data does not "
-        "work through ray:// or the dashboard's address: run this on one of the cluster's nodes."
+        f"{flag('ray')} is local, auto or the head's HOST:PORT, such as 10.0.0.5:6379. Ray Data "
+        "does not work through ray:// or the dashboard's address: run this on one of the cluster's "
+        "nodes."
     )
 
 

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from jevify.core.errors import InputError, ServerError
+from jevify.core.flags import flag
 from jevify.recipe import secrets
 from jevify.recipe.schema import Recipe
 from jevify.tables.locations import Location
@@ -19,8 +20,9 @@ def key_variables(recipe: Recipe) -> list[str]:
     endpoint = recipe.endpoint
     if not all(map(secrets.VARIABLE.search, endpoint.keys)):
         raise InputError(
-            "The recipe itself holds a key, which `ray` could leave in the cluster's files. Put it "
-            "in a variable, and name that in endpoint.api_key_env, or as ${VAR} in a header."
+            f"The recipe itself holds a key, which {flag('ray')} could leave in the cluster's "
+            "files. Put it in a variable, and name that in endpoint.api_key_env, or as ${VAR} in a "
+            "header."
         )
     in_headers = secrets.VARIABLE.findall(" ".join(endpoint.headers.values()))
     return [*filter(None, [endpoint.api_key_env]), *in_headers]

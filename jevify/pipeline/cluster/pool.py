@@ -12,7 +12,7 @@ from uuid import UUID, uuid4
 
 from jevify.core.display import shorten
 from jevify.core.errors import InputError, JevifyError, ServerError
-from jevify.core.flags import is_command_line, on_command_line
+from jevify.core.flags import flag, is_command_line, on_command_line
 from jevify.core.progress import Progress
 from jevify.pipeline.cluster.nodes import own_version, require_version
 from jevify.pipeline.inputs import RunnerSettings
@@ -69,7 +69,7 @@ def pool_size(settings: RunnerSettings | None, actors: int | None, parts: int) -
         if (actors or 1) > most:
             raise InputError(
                 f"Each actor needs a {unit}, and the Ray cluster has {most}. "
-                + ("Lower `actors`, or add nodes." if most else "Add a node that has one.")
+                + (f"Lower {flag('actors')}, or add nodes." if most else "Add a node that has one.")
             )
         return min(actors or usual, most, parts)
 
@@ -81,7 +81,9 @@ def pool_size(settings: RunnerSettings | None, actors: int | None, parts: int) -
     if device in ("cuda", "cuda:0"):
         return PoolSize(count(gpus, gpus, "GPU"), cpus=0, gpus=1)
     if device.startswith("cuda"):
-        raise InputError(f"With `ray`, Ray picks the GPU. Set endpoint.device: cuda, not {device}.")
+        raise InputError(
+            f"With {flag('ray')}, Ray picks the GPU. Set endpoint.device: cuda, not {device}."
+        )
     # Ray gives torch as many threads as the actor has CPUs.
     number = count(len(cpus), sum(cpus), "CPU")
     return PoolSize(number, max(min(cpus) // ceil(number / len(cpus)), 1))

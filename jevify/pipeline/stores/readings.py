@@ -9,6 +9,7 @@ from pathlib import Path
 
 from jevify.core.errors import InputError, JevifyError
 from jevify.core.files import Warn, os_reason
+from jevify.core.flags import flag
 from jevify.pipeline.planning import PlannedItem, Reply
 from jevify.pipeline.runner import FAILED_BEFORE
 from jevify.reading.adjusting import Readout
@@ -128,7 +129,9 @@ class ReadingStore:
             if not pages:
                 self._db.executescript(_SCHEMA)
             elif application != _APPLICATION:
-                raise InputError(f"{self._name} is another program's. Choose another `store`.")
+                raise InputError(
+                    f"{self._name} is another program's. Choose another {flag('store')}."
+                )
             elif version > VERSION:
                 raise InputError(
                     f"{self._name} is in format version {version}, and this jevify reads version "
@@ -141,13 +144,13 @@ class ReadingStore:
             yield
         except (sqlite3.OperationalError, OSError) as error:
             raise InputError(
-                f"{self._name} cannot be written: {os_reason(error)}. What it holds is kept: "
-                "make room or choose another `store`, then run the same job again."
+                f"{self._name} cannot be written: {os_reason(error)}. What it holds is kept: make "
+                f"room or choose another {flag('store')}, then run the same job again."
             ) from None
         except (sqlite3.DatabaseError, ValueError, KeyError, TypeError) as error:
             raise InputError(
-                f"{self._name} is damaged, or holds no answers ({error}). Choose another `store`, "
-                "or delete it to ask everything again."
+                f"{self._name} is damaged, or holds no answers ({error}). Choose another "
+                f"{flag('store')}, or delete it to ask everything again."
             ) from None
 
 

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
+from jevify.core.documents import as_text
 from jevify.core.errors import InputError
-from jevify.core.questions import as_text
+from jevify.core.flags import flag
 from jevify.suites.answers import mark_of, truth
 from jevify.suites.layouts.columns import value_at
 from jevify.suites.parsed_rows import ParsedRow, shared_option
@@ -46,7 +47,7 @@ def read_options(row: ParsedRow, value: Any, column: str) -> None:
         found = quoted(as_text(value)) if value else "nothing"
         raise InputError(
             f'{quoted(column)} holds {found}, not a list of options. Write ["one", "two"] or '
-            'one|two, or name other columns with `columns={"options": "NAME,NAME"}`.'
+            f"one|two, or name other columns with {flag('columns', {'options': 'NAME,NAME'})}."
         )
 
 

@@ -8,9 +8,10 @@ from typing import Any
 
 from jevify.core.content import Values
 from jevify.core.custom_prompt import no_value
+from jevify.core.documents import as_text
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
-from jevify.core.questions import Question, QuestionType, as_text
+from jevify.core.questions import Question, QuestionType
 from jevify.suites.answers import folded, mark_of
 from jevify.suites.layouts.columns import is_filled, paragraphs_of, value_at
 from jevify.suites.layouts.lettering import split_question
@@ -130,7 +131,7 @@ class RowParser:
         row.blanks = tuple(name for name in columns if not values[name].strip())
 
     def _with_given_questions(self, row: ParsedRow, fields: Fields) -> list[ParsedRow]:
-        questions, rows = self.settings.questions, []
+        questions, rows = self.settings.questions, list[ParsedRow]()
         for id, question in questions.items():
             own = row if len(questions) == 1 else replace(row, part=id, starts_row=not rows)
             own.answer = _answer_text(value_at(fields, self.roles.answers.get(id)))

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 
 from jevify.core.errors import InputError
 from jevify.core.files import MIB, Warn
+from jevify.core.flags import flag
 from jevify.tables.content import Content
 from jevify.tables.objects import plain_value
 from jevify.tables.parquet import read_batches
@@ -41,8 +42,8 @@ def fitting_arrow() -> Iterator[None]:
         yield
     except ValueError as error:
         raise InputError(
-            f"A value does not fit in Parquet: {error}. The answers are kept: choose an `out` "
-            "that ends in .jsonl, with the same `store`."
+            f"A value does not fit in Parquet: {error}. The answers are kept: choose an "
+            f"{flag('out')} that ends in .jsonl, with the same {flag('store')}."
         ) from None
 
 

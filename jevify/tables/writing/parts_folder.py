@@ -11,6 +11,7 @@ from uuid import uuid4
 
 from jevify.core.errors import InputError
 from jevify.core.files import Warn
+from jevify.core.flags import flag
 from jevify.core.writing import WriteRecord, copy_paths, kept_as, record_path
 from jevify.tables.grid import Knows
 from jevify.tables.locations import Location
@@ -32,8 +33,8 @@ def check_replaceable(out: Location) -> None:
         for file in folder.files() if folder.is_folder else ():
             if not _OURS.fullmatch(file.path[len(folder.path) + 1 :]):
                 raise InputError(
-                    f"{folder} holds {file.name}, which is no part of an earlier run, and would "
-                    "be deleted. Choose another `out`."
+                    f"{folder} holds {file.name}, which is no part of an earlier run, and would be "
+                    f"deleted. Choose another {flag('out')}."
                 )
 
 
