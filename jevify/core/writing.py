@@ -1,6 +1,7 @@
 """The one writer of files. A file that is not as jevify last wrote it is copied before it goes.
 
-What was written is recorded in the hidden folder `.jevify` beside it, in a small file each.
+What was written to a folder is recorded there, in one hidden file. If a record is lost, as when
+two runs write it at once, the worst result is a needless copy.
 """
 
 import hashlib
@@ -12,12 +13,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path, PurePath
-from typing import BinaryIO, NamedTuple, Self, TypeVar
+from typing import BinaryIO, NamedTuple, TypeVar
 
 from jevify.core.errors import UnwritableError
 from jevify.core.files import Warn, os_reason
 
 VERSION = 1
+RECORDS_FILE = ".jevify-written.json"
 
 AnyPath = TypeVar("AnyPath", bound=PurePath)
 
@@ -28,29 +30,24 @@ class WriteRecord(NamedTuple):
     digest: str = ""
     notes: Mapping[str, str] = {}
 
-    @classmethod
-    def parse(cls, data: bytes) -> Self:
-        """A record that cannot be read speaks for no file."""
-        with suppress(ValueError, KeyError, TypeError):
-            found = json.loads(data)
-            if found["version"] == VERSION:
-                return cls(str(found["sha256"]), dict(found["notes"]))
-        return cls()
 
-    def encoded(self) -> bytes:
-        return json.dumps({"version": VERSION, "sha256": self.digest, "notes": self.notes}).encode()
+def parse_records(data: bytes) -> dict[str, WriteRecord]:
+    """By file name. Records that cannot be read speak for no file."""
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
+        if (found := json.loads(data))["version"] == VERSION:
+            files = found["files"].items()
+            return {name: WriteRecord(one["sha256"], dict(one["notes"])) for name, one in files}
+    return {}
 
 
-def record_path(path: AnyPath) -> AnyPath:
-    # Not under the file's own name, which a search for *.csv would find.
-    return path.parent / ".jevify" / hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]
+def encode_records(records: Mapping[str, WriteRecord]) -> bytes:
+    files = {name: {"sha256": one.digest, "notes": one.notes} for name, one in records.items()}
+    return json.dumps({"version": VERSION, "files": files}, indent=1).encode()
 
 
 def last_written(path: Path) -> WriteRecord:
-    try:
-        return WriteRecord.parse(record_path(path.resolve()).read_bytes())
-    except OSError:
-        return WriteRecord()
+    target = path.resolve()
+    return _records_in(target.parent).get(target.name, WriteRecord())
 
 
 def copy_paths(path: AnyPath) -> Iterator[AnyPath]:
@@ -88,11 +85,7 @@ def writing(
                 warn(kept_as(path, keep_copy(path)))
     # After the file itself, so that a kill in between costs only a needless copy.
     with suppress(OSError, UnwritableError):
-        record = record_path(path.resolve())
-        if notes is None:
-            record.unlink()
-        else:
-            replace_store(record, [WriteRecord(digest, notes).encoded()])
+        _record(path.resolve(), None if notes is None else WriteRecord(digest, notes))
 
 
 def replace_store(path: Path, pieces: Iterable[bytes]) -> None:
@@ -118,6 +111,21 @@ def keep_copy(path: Path) -> Path:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _records_in(folder: Path) -> dict[str, WriteRecord]:
+    try:
+        return parse_records((folder / RECORDS_FILE).read_bytes())
+    except OSError:
+        return {}
+
+
+def _record(path: Path, record: WriteRecord | None) -> None:
+    before = _records_in(path.parent)
+    others = (name for name in before if name != path.name and (path.parent / name).exists())
+    records = {name: before[name] for name in others} | ({path.name: record} if record else {})
+    if records != before:
+        replace_store(path.parent / RECORDS_FILE, [encode_records(records)])
 
 
 @contextmanager

@@ -16,6 +16,7 @@ Likeness = Literal["same", "other", "unknown"]
 # In nats. With more room than this for noise, another model's canaries would fit as well.
 _MOST_ROOM = 0.1
 _SAMPLING_ERROR = 0.4
+_CANARIES = ("words", "letters", "noul")
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class Weights:
 
 
 def flattened(canaries: Mapping[str, Sequence[float]]) -> list[float]:
-    return [value for row in canaries.values() for value in row]
+    """In the order in which runs hold them, whatever order a recipe was saved in."""
+    return [value for name in _CANARIES for value in canaries.get(name, ())]
 
 
 def too_noisy_to_tell() -> str:

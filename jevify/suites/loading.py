@@ -107,7 +107,7 @@ def _as_suite(given: SuiteSource, entries: Any, settings: SuiteSettings) -> Suit
     if settings != SuiteSettings() and not settings.holds_examples:
         raise InputError(
             "Items are complete as they are. Leave out what says how to read a file, such as "
-            f"{flag('question')}, {flag('columns')} and {flag('sheet')}."
+            f"{', '.join(map(flag, ('question', 'options', 'template', 'columns', 'group')))}."
         )
     check_items(entries)
     return given if isinstance(given, Suite) else Suite(tuple(entries))

@@ -219,3 +219,21 @@ def test_links_names_and_folders_mean_what_they_do_to_one_process(cli, probed, s
         cli("eval", *given, "--out", f"alone{at}").failed(0)
         for name in ("results.csv", "run.json"):
             assert Path(f"run{at}", name).read_text() == Path(f"alone{at}", name).read_text()
+
+
+@pytest.mark.slow
+def test_a_persons_file_or_part_is_kept(cli, probed):
+    server = probed()
+    write_tickets("in.parquet", range(1, 9))
+    write_tickets("out.parquet", [77])
+    mine, run = Path("out.parquet").read_bytes(), (*command("in.parquet", "out.parquet"), *ON_RAY)
+    assert cli(*run).failed(0, "out.edited-1.parquet")
+    assert Path("out.edited-1.parquet").read_bytes() == mine
+    server.restart(ToyModel(seed=7))
+    cli("probe").failed(0)
+    ran = cli(*run)
+    assert ran.failed(0, "of the 8 answers") and "kept as" not in ran.err
+    (part,) = Path("out.parquet").iterdir()
+    part.write_bytes(mine)
+    assert cli(*run).failed(0, "out.edited-2.parquet")
+    assert Path("out.edited-2.parquet", part.name).read_bytes() == mine

@@ -40,7 +40,7 @@ def test_a_workbook_gets_its_new_rows_answered_where_the_columns_stand(cli):
         said, probability = truth(f"Ticket {number} came")
         assert answer == [said, pytest.approx(probability, abs=2e-3), None], words
     assert (sheet["D2"].font.bold, sheet["G2"].value) == (True, "Ops")
-    assert not list(Path().glob("*edited*"))
+    assert openpyxl.load_workbook("out.edited-1.xlsx").active["D3"].value is None
 
 
 @pytest.mark.parametrize("out", ["out.csv", "out.jsonl", "out.parquet"])
@@ -66,7 +66,9 @@ def test_a_corrected_cell_is_kept_in_a_copy(cli, column):
     written = read_rows()
     write_rows([row | {column: "maybe"} for row in written], "out.csv")
     corrected = Path("out.csv").read_text()
-    assert cli("label", "out.csv", *AGAIN).failed(0, "2 filled cells", column, "out.edited-1.csv")
+    ran = cli("label", "out.csv", *AGAIN)
+    assert ran.failed(0, "out.edited-1.csv")
+    assert ("changed 2 of the 2 answers" in ran.err) == (column == "answer")
     assert (Path("out.edited-1.csv").read_text(), read_rows()) == (corrected, written)
 
 
@@ -77,8 +79,8 @@ def test_a_csv_keeps_its_prompts_its_formulas_and_later_its_added_rows(cli):
     assert cli("label", "out.csv", *AGAIN).json()["reused"] == 1
     rows = read_rows()
     assert (rows[0]["text"], rows[1]["id"]) == ("'- printer is broken", "=A2+1")
-    assert cli(*command()).failed(0, "kept as out.edited-1.csv")
-    assert read_rows("out.edited-1.csv") == rows
+    assert cli(*command()).failed(0, "kept as out.edited-2.csv")
+    assert read_rows("out.edited-2.csv") == rows
 
 
 def test_every_column_that_is_added_is_known_again():

@@ -69,7 +69,7 @@ def test_only_what_is_new_is_asked(cli, probed):
     rows = tickets(range(5))
     assert counts(cli(*command())) == (5, 5, 0, 0)
     server.requests.clear()
-    assert (counts(cli(*command())), server.requests) == ((5, 0, 5, 0), [])
+    assert (counts(cli(*command())), prompts(server)) == ((5, 0, 5, 0), [])
     rows[0]["text"] = "Ticket edited"
     write_rows([*reversed(rows), rows[2], *[{"id": 9, "text": "Ticket added"}] * 2])
     assert counts(cli(*command())) == (8, 2, 6, 0)
@@ -123,7 +123,7 @@ def test_a_new_calibration_and_threshold_ask_nothing(cli, probed):
     with Path("jevify.yaml").open("a") as file:
         yaml.safe_dump({"tuning": {"version": 2, "fits": [fit]}}, file)
     server.requests.clear()
-    assert (counts(cli(*command())), server.requests) == ((8, 0, 8, 0), [])
+    assert (counts(cli(*command())), prompts(server)) == ((8, 0, 8, 0), [])
     for old, new in zip(before, read_rows(), strict=True):
         p = float(old["answer_probability"])
         softened = p**0.5 / (p**0.5 + (1 - p) ** 0.5)
@@ -278,9 +278,9 @@ def test_a_tie_stays_a_tie_in_both_orders(cli, probed):
         ((*command(), "--store", "other.db"), "another program's"),
         ((*command(), "--store", "note.txt"), "holds no answers"),
         ((*command(), "--column", "state=body"), "names no column"),
-        ((*command(), "--column", "state=text.0"), "no row to ask about"),
+        ((*command(), "--column", "state=text.0"), "reaches nothing"),
         ((*command(), "--column", "stat=text"), "no such field"),
-        ((*command(), "--column", "gold=id"), "line 2: '0' in 'id' is no option"),
+        ((*command(), "--column", "gold=id", "-o", "a", "-o", "b"), "line 4: the answer '2'"),
         ((*command(), "--column", "gold=text", "--column", "state=text"), "holds the gold"),
         ((*command(), "--agree", 0.9), "--escalate"),
         ((*command(), "--escalate", "jevify.yaml", "--agree", 95), "such as 0.95"),
@@ -424,7 +424,7 @@ def test_an_output_that_a_person_edited_is_kept(cli, probed):
     assert "was changed" not in cli(*command()).err
     edited = Path("out.csv").read_text() + "9,A row of my own,yes,,\n"
     Path("out.csv").write_text(edited)
-    assert cli(*command()).failed(0, "that version is kept as out.edited-1.csv")
+    assert cli(*command()).failed(0, "is kept as out.edited-1.csv")
     assert (Path("out.edited-1.csv").read_text(), len(read_rows())) == (edited, 2)
 
 

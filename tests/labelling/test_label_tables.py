@@ -160,7 +160,7 @@ def test_a_cell_too_long_for_a_workbook_is_refused_first(cli, server):
 
 def test_text_that_the_model_is_not_shown_is_named(cli):
     write_rows([{"subject": "Door is stuck", "body": "It will not open", "day": "2026-05-03"}])
-    assert cli(*command()).failed(0, "not shown them: 'subject'.")
+    assert cli(*command()).failed(0, "were not used: 'subject'.")
     ran = cli(*command(), "--column", "state=subject,body")
     assert "Warning" not in ran.err
     assert read_rows()[0]["answer"] == truth("Door is stuck\n\nIt will not open")[0]

@@ -5,7 +5,6 @@ from math import exp
 from pathlib import Path
 
 import pytest
-from jevify.pipeline.stores.results import as_result
 
 import jevify
 from tests.evaluation.suites import RUN, write_suite
@@ -57,17 +56,16 @@ def test_a_restart_with_quantised_weights_stops_a_run_that_then_resumes(
         launch.process.wait()
         llama_server("-np", 1, "-m", file, "--alias", "smollm2")
 
-    def restart_at_the_fifth_item(done, thumbnails):
-        if done.item.id == "i4" and not Path("restarted").exists():
+    def restart_at_the_fifth_item(_, done):
+        if done.request.question.text == "Which is 4?" and not Path("restarted").exists():
             Path("restarted").touch()
             pool.submit(restart, "q4.gguf")
-        return as_result(done, thumbnails)
 
     cli("probe", llama_server("-np", 1, "-m", exact, "--alias", "smollm2")).failed(0)
     write_suite(20)
     calm = jevify.evaluate("suite.jsonl", concurrency=1)
     with ThreadPoolExecutor() as pool:
-        monkeypatch.setattr("jevify.jobs.evaluation.job.as_result", restart_at_the_fifth_item)
+        monkeypatch.setattr("jevify.pipeline.cost.CostOfWords.note", restart_at_the_fifth_item)
         assert cli(*RUN, "--concurrency", 1).failed(4, "Other weights")
     restart(exact)
     figures = cli(*RUN, "--json").json()

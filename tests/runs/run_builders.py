@@ -35,7 +35,7 @@ def saved(path, results, **manifest):
     run = run_of(results, **manifest)
     with RunFolder.open(path, run.manifest) as folder:
         for result in run.results:
-            folder.append(result)
+            folder.append([result])
     return path
 
 

@@ -47,10 +47,10 @@ def opened(path):
 def report_of(results):
     with RunFolder.open(Path("run"), run_of([], items=len(results) + 2).manifest) as folder:
         for result in results:
-            folder.append(result)
+            folder.append([result])
         thumbnail = folder.save_thumbnail(load_image(Image.new("RGB", (40, 30), "red")))
-        folder.append(answered("mistake", 1, question=MARKUP, thumbnails=(thumbnail,)))
-        folder.append(failed("broken"))
+        folder.append([answered("mistake", 1, question=MARKUP, thumbnails=(thumbnail,))])
+        folder.append([failed("broken")])
     run = load_runs([Path("run")])
     write_report(run, summarize(run), Path("report.html"), pytest.fail)
     return "report.html"

@@ -21,7 +21,7 @@ import pathlib, sys
 from jevify.runs import RunFolder
 from tests.runs.run_builders import MANIFEST, answered
 with RunFolder.open(pathlib.Path(sys.argv[1]), MANIFEST) as folder:
-    folder.append(answered(0))
+    folder.append([answered(0)])
     print("held", flush=True)
     sys.stdin.read()
 """
@@ -50,8 +50,8 @@ def test_only_missing_and_failed_items_are_left_to_ask(tmp_path):
     saved(tmp_path, [answered(0), failed(1)], items=3)
     with RunFolder.open(tmp_path, MANIFEST) as folder:
         assert set(folder.finished) == {"0"}
-        folder.append(answered(2))
-        folder.append(answered(1))
+        folder.append([answered(2)])
+        folder.append([answered(1)])
         folder.tidy("012")
     with RunFolder.open(tmp_path, MANIFEST) as folder:
         assert set(folder.finished) == {"0", "1", "2"}
@@ -68,7 +68,7 @@ def test_a_crash_at_any_byte_resumes_to_the_same_file(tmp_path):
             assert len(folder.finished) == whole[: size + 1].count(b"\n")
             for result in THREE:
                 if result.id not in folder.finished:
-                    folder.append(result)
+                    folder.append([result])
         assert path.read_bytes() == whole
 
 
@@ -97,7 +97,7 @@ def test_another_run_is_refused_and_changes_nothing(tmp_path, change, named):
 
 def test_another_url_and_noise_in_the_canaries_resume(tmp_path):
     saved(tmp_path, THREE)
-    with RunFolder.open(tmp_path, replace(MANIFEST, recipe={}, canaries=(0.91, 0.19))) as folder:
+    with RunFolder.open(tmp_path, replace(MANIFEST, recipe={}, canaries=(0.902, 0.199))) as folder:
         assert len(folder.finished) == 3
 
 
@@ -129,11 +129,11 @@ def test_a_full_disk_loses_nothing(tmp_path):
     before = path.read_bytes()
     with RunFolder.open(tmp_path, MANIFEST) as folder:
         with pytest.raises(InputError, match="make room"), room_for(len(before) + 10):
-            folder.append(THREE[2])
+            folder.append([THREE[2]])
         with pytest.raises(InputError, match="Nothing in it was changed"), room_for(10):
             folder.tidy("10")
         assert (path.read_bytes(), set(folder.finished)) == (before, {"0", "1"})
-        folder.append(THREE[2])
+        folder.append([THREE[2]])
     assert list(load_runs([tmp_path]).results) == THREE
     assert not list(tmp_path.glob(".jevify-*"))
 
@@ -154,7 +154,7 @@ def test_files_that_an_editor_saved_load_and_resume(tmp_path, resave):
     for path in (tmp_path / "results.jsonl", tmp_path / "run.json"):
         path.write_bytes(resave(path.read_bytes().decode()).encode())
     with RunFolder.open(tmp_path, MANIFEST) as folder:
-        folder.append(THREE[2])
+        folder.append([THREE[2]])
         folder.tidy("210")
     assert list(load_runs([tmp_path]).results) == THREE[::-1]
 

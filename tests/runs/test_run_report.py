@@ -90,7 +90,7 @@ def test_thumbnails_of_all_shards_are_embedded_within_a_budget(tmp_path, monkeyp
     for index, path in enumerate(folders, 1):
         with RunFolder.open(path, replace(MANIFEST, shard=(index, 2))) as folder:
             name = folder.save_thumbnail(load_image(Image.new("RGB", (8, 8), path.name)))
-            folder.append(answered(index, thumbnails=(name, name, "deleted.jpg")))
+            folder.append([answered(index, thumbnails=(name, name, "deleted.jpg"))])
     run = load_runs(folders)
     embedded = data_of(page_of(run, tmp_path))["thumbnails"]
     assert len(embedded) == 2

@@ -9,7 +9,7 @@ import pyarrow.parquet
 import pytest
 
 from jevify.core.errors import InputError
-from jevify.suites import load_suite, loading
+from jevify.suites import formats, load_suite
 from jevify.tables import parquet, workbook, yaml_text
 from tests.suites.books import BOOKS, xlsx
 
@@ -144,7 +144,7 @@ def test_a_broken_file_is_refused_with_its_line(name, content, cause, refusal):
 @pytest.mark.parametrize(
     ("module", "limit", "name"),
     [
-        (loading, "MAX_FILE_BYTES", "plain.csv"),
+        (formats, "MAX_FILE_BYTES", "plain.csv"),
         (yaml_text, "MAX_YAML_BYTES", "list.yaml"),
         (workbook, "MAX_UNZIPPED_BYTES", "book.xlsx"),
         (parquet, "MAX_UNPACKED_BYTES", "table.parquet"),

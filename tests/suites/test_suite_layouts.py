@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from jevify.core.errors import InputError
 from jevify.core.questions import Option, Question
 from jevify.suites import load_suite
 
@@ -191,7 +192,8 @@ def test_templates(load):
     assert prompt(LAYOUTS["nested ARC"], r"{question}\n{options}") == ("Q\nx\ny", "")
     assert prompt(passage, "{question}") == ("{passage}\\n?", "P")
     assert prompt(passage, "{passage}") == prompt(passage, "{state}") == ("P", "")
-    assert "answer in the prompt" in load([passage], template="{answer}").warnings[0]
+    with pytest.raises(InputError, match="'answer' holds the gold"):
+        load([passage], template="{answer}")
 
 
 @pytest.mark.parametrize(

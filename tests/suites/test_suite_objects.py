@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy
+import pandas
 import pytest
 
 from jevify.core.errors import InputError
@@ -19,30 +20,20 @@ ROWS = [
 ITEM = Item("a", Question.choice("Wet?", ["sea", "sand"]), gold=0)
 
 
-class Frame:
-    """Like pandas, it iterates over its column names."""
-
-    def __init__(self, columns, *rows):
-        self.columns, self._rows = columns, rows
-
-    def __iter__(self):
-        return iter(self.columns)
-
-    def to_dict(self, orient):
-        assert orient == "records"
-        return [dict(zip(self.columns, row, strict=True)) for row in self._rows]
+def frame_of(columns, *rows):
+    return pandas.DataFrame(list(map(list, rows)), columns=columns)
 
 
 def test_every_form_of_the_same_rows_gives_the_same_suite(save):
     path = save(ROWS)
     suite = load_suite([path])
-    frame = Frame(list(ROWS[0]), *(row.values() for row in ROWS))
+    frame = frame_of(list(ROWS[0]), *(row.values() for row in ROWS))
     for given in (path, str(path), [str(path)], ROWS, iter(ROWS), frame, iter(suite.items), suite):
         assert load_suite(given).digest == suite.digest
 
 
 def test_a_gap_in_a_frame_is_an_empty_cell():
-    frame = Frame(
+    frame = frame_of(
         ["context", "question", "A", "B", "C", "answer"],
         ["Rain.", "Wet?", "sea", "sand", "salt", "C"],
         [NAN, "Dry?", "sea", "sand", numpy.float32("nan"), NAN],
@@ -73,8 +64,8 @@ def test_rows_take_the_keywords_and_their_images_are_paths_or_bytes(save, tmp_pa
     [
         ([], "is empty"),
         (Suite(()), "is empty"),
-        (Frame(["question"]), "is empty"),
-        (Frame(["text", "text"], ["a", "b"]), "2 columns named 'text'"),
+        (frame_of(["question"]), "has no items"),
+        (frame_of(["text", "text"], ["a", "b"]), "two columns of one name"),
         ({"question": ["Wet?"]}, "cannot be one dict"),
         (None, "cannot be one NoneType"),
         ([ROWS[0], ITEM], "has dict and Item"),

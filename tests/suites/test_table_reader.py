@@ -14,9 +14,8 @@ from PIL import Image
 
 from jevify.core.errors import InputError
 from jevify.core.images import load_image
-from jevify.suites import load_suite, loading
-from jevify.suites import sampling as survey
-from jevify.tables.opening import open_source
+from jevify.suites import formats, load_suite
+from jevify.suites.formats import open_source
 
 CSV = "question,A,B\n" + "Q,x,y\n" * 3
 HEIC = Path(__file__).with_name("turned.heic")  # red beside blue, to be turned clockwise
@@ -87,7 +86,7 @@ def test_a_pipe_is_read():
 def test_gzip_is_held_to_the_limit_unpacked_and_damage_is_named(refusal, monkeypatch):
     data = gzip.compress(CSV.encode() * 100)
     assert "damaged gzip" in refusal(data[:-12], "s.csv.gz")
-    monkeypatch.setattr(loading, "MAX_FILE_BYTES", 2 * len(data))
+    monkeypatch.setattr(formats, "MAX_FILE_BYTES", 2 * len(data))
     assert "unpacks to more than the limit" in refusal(data, "s.csv.gz")
 
 
@@ -96,7 +95,7 @@ def test_gzip_is_held_to_the_limit_unpacked_and_damage_is_named(refusal, monkeyp
     [("s.csv", CSV), ("s.jsonl", "{}\n" * 3), ("s.json", '{"n": 3, "data": [{}, {}, {}]}')],
 )
 def test_too_many_rows_are_refused_before_any_is_read(name, content, refusal, monkeypatch):
-    monkeypatch.setattr(survey, "MAX_ITEMS", 2)
+    monkeypatch.setattr(formats, "MAX_ITEMS", 2)
     monkeypatch.delattr("jevify.tables.source.TableSource.records")
     assert "over the limit" in refusal(content, name)
 

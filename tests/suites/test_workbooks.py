@@ -6,7 +6,7 @@ import zipfile
 import openpyxl
 import pytest
 
-from jevify.tables.opening import open_source
+from jevify.suites.formats import open_source
 from tests.suites.books import BOOKS, Merged, Styled, ods, xlsx
 
 HEADER = ["passage", "question", "A", "B", "answer"]

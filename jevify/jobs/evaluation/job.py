@@ -12,7 +12,7 @@ from jevify import runs
 from jevify.core.errors import InputError, JevifyError
 from jevify.core.flags import flag
 from jevify.jobs.evaluation.on_ray import ask_on_ray, parse_on_ray
-from jevify.pipeline.cluster.connecting import check_actors
+from jevify.pipeline.cluster.connecting import check_address
 from jevify.pipeline.cluster.executor import Cluster
 from jevify.pipeline.cost import dry_run
 from jevify.pipeline.inputs import Inputs, RunnerSettings
@@ -52,7 +52,7 @@ class EvalOptions:
             raise InputError(f"{flag('method')} is labels or cloze, not {self.method!r}.")
         if self.method == "cloze" and self.pack:
             raise InputError(f"{flag('pack')} belongs to {flag('method', 'labels')}. Drop it.")
-        check_actors(self.ray, self.actors)
+        check_address(self.ray, self.actors)
 
 
 def evaluate(suite: SuiteSource, inputs: Inputs, chosen: EvalOptions) -> Evaluation:
@@ -130,7 +130,7 @@ class _Run:
             left = take(self._items, sorted(places, key=lambda place: ids[place] in folder.failed))
             if not left:
                 runner.verify(images=bool(self._most_images), insist=self._has_gate)
-                progress.say(f"These are the answers that {out} held. Nothing was asked again.")
+                progress.say(f"{len(ids)} of {len(ids)} are already done, and are not asked again.")
             try:
                 if left:
                     self._ask(left, folder)

@@ -31,7 +31,7 @@ from jevify.jobs.labelling.escalating import Escalation, escalate
 from jevify.jobs.labelling.plan import Plan
 from jevify.jobs.labelling.result import Findings, Labelling
 from jevify.jobs.labelling.review import read_review, review_paths, write_review
-from jevify.pipeline.cluster.connecting import check_actors
+from jevify.pipeline.cluster.connecting import check_address
 from jevify.pipeline.cost import dry_run, requests_a_reading
 from jevify.pipeline.inputs import Inputs, RunnerSettings
 from jevify.pipeline.runner import Runner
@@ -74,7 +74,7 @@ class LabelOptions:
     dry_run: bool = False
 
     def __post_init__(self) -> None:
-        check_actors(self.ray, self.actors)
+        check_address(self.ray, self.actors)
         if self.agree is not None and self.escalate is None:
             raise InputError(
                 f"{flag('agree')} is how far to agree with a second recipe. "

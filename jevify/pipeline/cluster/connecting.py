@@ -27,13 +27,12 @@ _NO_STATISTICS = {"RAY_USAGE_STATS_ENABLED": "0"}
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # It works on any system.
 
 
-def check_actors(address: str | None, actors: int | None) -> None:
+def check_address(address: str | None, actors: int | None) -> None:
+    """Refuse what cannot work before Ray starts, which takes seconds."""
     if actors is not None and (address is None or type(actors) is not int or actors < 1):
         raise InputError(f"{flag('actors')} is a number from 1, and goes with {flag('ray')}.")
-
-
-def check_address(address: str) -> None:
-    """Refuse what cannot work before Ray starts, which takes seconds."""
+    if address is None:
+        return
     if not all(map(find_spec, ("ray", "pyarrow", "pandas"))):
         raise missing_extra("ray", flag("ray"))
     if address not in ("local", "auto"):

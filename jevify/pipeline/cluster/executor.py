@@ -6,7 +6,7 @@ from functools import partial
 from typing import Self, TypeVar
 
 from jevify.core.progress import Progress
-from jevify.pipeline.cluster.connecting import check_address, connected
+from jevify.pipeline.cluster.connecting import connected
 from jevify.pipeline.cluster.nodes import check_nodes, key_variables
 from jevify.pipeline.cluster.pool import pool_size, spread
 from jevify.pipeline.inputs import RunnerSettings
@@ -25,7 +25,6 @@ class Cluster:
     def __init__(
         self, address: str, actors: int | None, recipes: Sequence[Recipe], progress: Progress
     ) -> None:
-        check_address(address)
         self._address, self._actors, self._progress = address, actors, progress
         self._variables = [name for recipe in recipes for name in key_variables(recipe)]
         self._connection: ExitStack | None = None

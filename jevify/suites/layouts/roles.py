@@ -12,7 +12,7 @@ from jevify.suites.layouts.pictures import is_picture
 from jevify.suites.layouts.published import Published
 from jevify.suites.settings import ANSWER_FIELDS, SuiteSettings, column_flag, gold_name
 from jevify.tables import names
-from jevify.tables.source import Fields, listed, quoted
+from jevify.tables.source import Fields, listed
 
 SUBJECT = "subject"  # a prompt's name that, without such a column, stands for the file's name
 
@@ -164,25 +164,20 @@ def _find_parts_of_the_question(
 def _find_state(roles: ColumnRoles, settings: SuiteSettings, samples: Fields) -> None:
     """Where the user gives the question, a column that holds one is a part of the state."""
     own, roles.question = roles.question, None
-    is_named = "state" in settings.columns and "question" not in settings.columns
-    if own and (not is_named or "state" in roles.published.columns):
+    is_complete = "state" in settings.columns and "question" not in settings.columns
+    if own and (settings.guesses or not is_complete or "state" in roles.published.columns):
         roles.state = [*roles.state, own]
-    elif own and settings.guesses:
-        raise InputError(
-            f"the column {quoted(own)} looks like a part of the question. Show it with "
-            f"{column_flag('state', ','.join([*roles.state, own]))}, or set it aside with "
-            f"{flag('ignore', own)}."
-        )
     if roles.state or roles.images or roles.has_own_options or settings.template:
         return
     unused = unused_columns(roles)
     roles.state = unused if len(unused) == 1 else [n for n in unused if _is_prose(samples[n])]
     roles.columns.reserve(roles.state)
     if len(roles.state) != 1:
+        fields = ["state", "answer"] if settings.guesses else ["state"]
         raise InputError(
             f"no column is clearly the text to ask about; the columns are "
             f"{listed(roles.columns.names)}. Name them in a header row, and choose with "
-            f"{column_flag('state')}."
+            f"{flag('columns', dict.fromkeys(fields, 'NAME'))}."
         )
 
 

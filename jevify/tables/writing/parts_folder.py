@@ -1,6 +1,7 @@
 """The output as a folder of Parquet parts, which appears only once every row is in it."""
 
 import hashlib
+import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -12,7 +13,14 @@ from uuid import uuid4
 from jevify.core.errors import InputError
 from jevify.core.files import Warn
 from jevify.core.flags import flag
-from jevify.core.writing import WriteRecord, copy_paths, kept_as, record_path
+from jevify.core.writing import (
+    RECORDS_FILE,
+    WriteRecord,
+    copy_paths,
+    encode_records,
+    kept_as,
+    parse_records,
+)
 from jevify.tables.grid import Knows
 from jevify.tables.locations import Location
 from jevify.tables.parts import TableFile, TablePart
@@ -83,7 +91,7 @@ class PartsFolder:
         (unfinished(self.out) / self.run / _name(start)).write(sink.getvalue())
 
     def last_written(self) -> WriteRecord:
-        return WriteRecord.parse(self._record.read()) if self._record.is_file else WriteRecord()
+        return self._records().get(self.out.name, WriteRecord())
 
     def table(self, knows: Knows) -> Table:
         """What is at `out` now. It has no rows if that is no table."""
@@ -113,12 +121,16 @@ class PartsFolder:
             warn(kept_as(self.out, copy))
         self.out.delete()
         folder.move(self.out)
-        self._record.write(WriteRecord(digest, notes).encoded())
+        records = self._records() | {self.out.name: WriteRecord(digest, notes)}
+        self._records_file.write(encode_records(records))
         unfinished(self.out).delete()
 
     @property
-    def _record(self) -> Location:
-        return replace(self.out, path=str(record_path(PurePosixPath(self.out.path))))
+    def _records_file(self) -> Location:
+        return replace(self.out, path=posixpath.dirname(self.out.path)) / RECORDS_FILE
+
+    def _records(self) -> dict[str, WriteRecord]:
+        return parse_records(self._records_file.read()) if self._records_file.is_file else {}
 
     def _batches(self, part: TablePart) -> Any:
         if self.passes_through:
