@@ -15,7 +15,7 @@ COLUMNS = ("question", "A", "B", "answer")
 FORMATS = ("csv", "jsonl", "json", "csv.gz", "parquet", "xlsx")
 LOAD = "import sys; from jevify.suites import load_suite; load_suite(sys.argv[1])"
 STREAM = """
-import pathlib, sys; from jevify.tables.opening import open_source
+import pathlib, sys; from jevify.suites.formats import open_source
 for row in open_source(pathlib.Path(sys.argv[1])).rows(): pass
 """
 
