@@ -41,13 +41,19 @@ class Labeller:
         tuned: bool = True,
         **asking: Unpack[SuiteKeywords],
     ) -> None:
+        if unknown := asking.keys() - SuiteKeywords.__optional_keys__:
+            raise TypeError(f"There is no keyword {min(unknown)!r}.")
         model = {"recipe": recipe, "url": url, "concurrency": concurrency}
         inputs = Inputs(cast(InputKeywords, {**asking, **model}), _Log())
         inputs.recipe.proven()
         settings = inputs.settings
-        if not (settings.prompt or settings.columns):
+        if not (settings.prompt or settings.columns or settings.template):
             settings = settings.but(columns={"state": "text"})
-        inputs.settings = settings
+        # A batch's golds would be its classes, and differ from the next one's.
+        columns = {
+            name: one for name, one in settings.columns.items() if name not in settings.gold_fields
+        }
+        inputs.settings = settings.but(columns=columns)
         self._inputs = inputs
         self._settings = inputs.runner_settings(tuned=tuned, rotations=rotations)
 

@@ -55,10 +55,7 @@ def copy_paths(path: AnyPath) -> Iterator[AnyPath]:
 
 
 def kept_as(path: object, copy: object) -> str:
-    return (
-        f"{path} was not written by jevify, or was changed since. "
-        f"The file as it was is kept as {copy}."
-    )
+    return f"jevify has no record of writing {path} as it was, so that version is kept as {copy}."
 
 
 def write_file(path: Path, pieces: Iterable[bytes], warn: Warn) -> None:

@@ -122,11 +122,14 @@ class Inputs:
         )
         return replace(settings, **changes)
 
-    def class_answers(self, of_the_table: Counter[str]) -> Counter[str]:
+    def class_answers(
+        self, of_the_table: Counter[str], state_columns: Sequence[str]
+    ) -> Counter[str]:
         """Those from which a question's classes are drawn: the table's and the examples'."""
         if not self.has_examples:
             return of_the_table
-        self._parsed_examples = ParsedSuite(self._example_files(), self.settings.for_examples())
+        settings = self.settings.for_examples(state_columns)
+        self._parsed_examples = ParsedSuite(self._example_files(), settings)
         return with_classes_of_examples(of_the_table, self._parsed_examples.answers)
 
     def read_examples(self, class_answers: Counter[str]) -> Suite | None:
@@ -140,7 +143,7 @@ class Inputs:
 
     def read_suite(self, parsed: UnbuiltSuite) -> tuple[Suite, Sequence[Item]]:
         """The whole suite, and the items to ask."""
-        answers = self.class_answers(parsed.answers)
+        answers = self.class_answers(parsed.answers, parsed.state_columns)
         suite = self.reported(parsed.build(answers))
         # A row's questions are taken or left together.
         each = len(self.settings.ids)

@@ -48,9 +48,8 @@ class PlannedItem:
     imprecision: float
     replies: dict[bytes, Reply] = field(default_factory=dict)  # by key
     unverified: int = 0  # how many of them still wait for a check
-    was_asked: bool = False  # whether a request was sent for it, and not for its twin
-    requests_sent: int = 0
-    input_tokens: int = 0
+    # Requests and input tokens, by each key that was sent for it and not for a twin of it.
+    costs: dict[bytes, tuple[int, int]] = field(default_factory=dict)
 
     @property
     def is_read(self) -> bool:

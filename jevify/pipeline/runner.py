@@ -45,7 +45,11 @@ class Store(Protocol):
 
 
 class Runner:
-    """Asks one model. It knows nothing of any job."""
+    """Asks one model. It knows nothing of any job.
+
+    A job with a list of rows calls `run`, after `recall` if its store can give back answers. One
+    that chooses its rows as it goes opens `asking`. One with nothing left to ask calls `verify`.
+    """
 
     def __init__(self, planner: Planner, progress: Progress) -> None:
         self.planner, self.session, self.progress = planner, planner.session, progress
@@ -104,6 +108,7 @@ class Runner:
                     await asking.ask(batch, advance)
                     for planned in batch:
                         take(planned)
+                    await asking.end_batch()
                     await asyncio.sleep(0)  # so that an interrupt is noticed
 
         blocking.wait(work(), self.progress.say_interrupted)
@@ -138,7 +143,7 @@ class Runner:
         except UnavailableError:
             if insist or self.session.has_moved:
                 raise
-            self.progress.say(
+            self.progress.warn(
                 f"{self.session.recipe.endpoint.url} does not answer, so these are only the stored "
                 f"answers of the model that was probed on {self.session.record.date}. They say "
                 "nothing of that server as it is now."
@@ -195,6 +200,8 @@ class Asking:
             # What failed in an earlier run may all fail again, and must not stop this one.
             patience = inf if failed_before or self._stops_at else self._runner.patience
             await self.run.map(requests, lambda done: self._note(done, advance), patience=patience)
+
+    async def end_batch(self) -> None:
         self._batches_held += 1
         if self._batches_held >= _BATCHES_BETWEEN_CHECKS:
             await self.run.finish()
@@ -234,10 +241,8 @@ class Asking:
         names = []
         if save := self._thumbnail:
             names = [await asyncio.to_thread(save, image) for image in done.state.images]
-        reply, asker = Reply(outcome, tuple(names)), self._waiting[key][0]
-        asker.was_asked = True
-        asker.requests_sent += done.cost.requests
-        asker.input_tokens += done.cost.input_tokens
+        reply = Reply(outcome, tuple(names))
+        self._waiting[key][0].costs[key] = done.cost.requests, done.cost.input_tokens
         for planned in self._waiting[key]:
             is_new = key not in planned.replies
             planned.replies[key] = reply

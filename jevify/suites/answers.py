@@ -6,12 +6,13 @@ fits every row, and readings that hold must agree.
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Literal
 
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
+from jevify.core.questions import Option
 from jevify.suites.parsed_rows import ParsedRow
 from jevify.suites.settings import column_flag
 from jevify.tables.source import TableSource, listed, quoted
@@ -21,7 +22,6 @@ Reading = Literal["label", "text", "letter", "index", "number", "truth", "amount
 ANY_READING: tuple[Reading, ...] = ("label", "text", "letter", "index", "number")
 # Groups of readings, in order. The first group in which any fits every row decides.
 Readings = Sequence[tuple[Reading, ...]]
-BY_NAME_FIRST: Readings = (("text",), ("truth",), ANY_READING)
 FIELD_OF: dict[Reading, str] = {
     "text": "answer_text",
     "letter": "answer_letter",
@@ -60,6 +60,12 @@ def whole_number(text: str) -> int | None:
 def truth(text: str) -> bool | None:
     word = folded(text)
     return True if word in _YES else False if word in _NO else None
+
+
+def by_name_first(options: Iterable[Option]) -> Readings:
+    """Where options are named by numbers, one stray 0 must not turn all golds into indexes."""
+    has_numbers = any(whole_number(option.name) is not None for option in options)
+    return [("text",), ("truth",), ("letter",) if has_numbers else ("letter", "index", "number")]
 
 
 def settle_answers(

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol, TypeAlias, Unpack
 
@@ -45,6 +45,7 @@ class UnbuiltSuite(Protocol):
     """A `ParsedSuite`, or its like on a cluster."""
 
     answers: Counter[str]
+    state_columns: Sequence[str]  # of its first file
 
     def build(self, answers: Counter[str]) -> Suite: ...
 
@@ -59,6 +60,7 @@ class ParsedSuite:
         sources = () if self._complete else suite_sources(entries, settings)
         self.files = [ParsedFile.read(source, settings) for source in sources]
         self.answers = sum((file.class_answers for file in self.files), Counter[str]())
+        self.state_columns = self.files[0].state_columns if self.files else ()
 
     def build(self, answers: Counter[str]) -> Suite:
         """`answers` are those from which the classes are drawn."""

@@ -10,8 +10,8 @@ from jevify.core.flags import flag
 from jevify.core.questions import Option
 from jevify.suites.answers import (
     ANY_READING,
-    BY_NAME_FIRST,
     Readings,
+    by_name_first,
     settle_answers,
     truth,
     whole_number,
@@ -84,6 +84,8 @@ def parser_for(
     settings = published.completed(given, list(kept))
     if settings.holds_examples:
         settings = without_absent_golds(settings, list(kept))
+        if (state := settings.examples_of) and kept.keys() >= set(state):
+            settings = settings.but(columns={"state": ",".join(state), **settings.columns})
     with located(sources[0].path):
         if samples.keys() >= _RESULT_COLUMNS and not (given.prompt or "state" in given.columns):
             raise InputError(
@@ -120,9 +122,16 @@ class ParsedFile:
         self.rows: list[ParsedRow] = []
         self.class_answers: Counter[str] = Counter()  # from which the classes are drawn
         self._parser, self._roles, self._settings = parser, parser.roles, parser.settings
-        self._usage = ColumnUsage(parser.roles, parser.all_columns, given)
+        usage_settings = parser.settings if given.holds_examples else given
+        self._usage = ColumnUsage(parser.roles, parser.all_columns, usage_settings)
+        may_guess = given.guesses or given.holds_examples
+        self._draws_classes = may_guess and not parser.roles.question
         self._with_options = self._with_letters = 0
         self._blanks: dict[str, tuple[int, int]] = {}  # for each name: the first line, the count
+
+    @property
+    def state_columns(self) -> Sequence[str]:
+        return self._roles.state
 
     @classmethod
     def read(cls, source: TableSource, given: SuiteSettings) -> Self:
@@ -143,7 +152,7 @@ class ParsedFile:
             if row.options and not (self._settings.questions or self._settings.options):
                 self._with_options += 1
                 self._with_letters += bool(without_letters(row))
-            elif row.answer and not (row.options or row.fault or self._roles.question):
+            elif row.answer and self._draws_classes and not (row.options or row.fault):
                 self.class_answers[row.answer] += 1
         for name in () if rows[0].fault else rows[0].blanks:
             first, count = self._blanks.get(name, (line, 0))
@@ -152,10 +161,11 @@ class ParsedFile:
 
     def settle(self, classes: tuple[Option, ...], *, is_whole: bool = True) -> FileSummary:
         """Give every row its options and gold. Unless `is_whole`, `rows` are only a sample."""
+        is_judged = self._roles.pair and self._settings.is_literal
         conventions = Conventions(
             classes=YES_NO if self._roles.question else classes,
             # Only where most rows have them: in a single row, `A. thaliana, B. subtilis` are names.
-            has_letters=2 * self._with_letters > self._with_options,
+            has_letters=2 * self._with_letters > self._with_options and not is_judged,
             may_lack_state=self._may_lack_state(),
         )
         if is_whole:
@@ -277,24 +287,22 @@ class ParsedFile:
             return [("text",), ("truth",)]
         if not (roles.has_own_options or roles.question or settings.options or settings.questions):
             # The classes were drawn from these very answers, unless those are the examples'.
-            return BY_NAME_FIRST if settings.holds_examples else [("text",)]
-        is_by_name = settings.golds_are_names and not roles.has_own_options
-        return BY_NAME_FIRST if is_by_name else [ANY_READING]
+            return by_name_first(rows[0].options) if settings.holds_examples else [("text",)]
+        is_by_name = settings.is_literal and not roles.has_own_options
+        return by_name_first(rows[0].options) if is_by_name else [ANY_READING]
 
     def _readings_of_an_index(self, kind: str, column: str) -> Readings:
         """For whole numbers in a column that is called, or said to be, an index."""
         roles, settings = self._roles, self._settings
         if roles.has_own_options or roles.type:
             return [("index",)]
-        if kind == "noul" and (settings.golds_are_names or not roles.reading):
+        if kind == "noul" and (settings.is_literal or not roles.reading):
             raise InputError(
                 f"{self.source.path}: 0 and 1 in {quoted(column)} are ambiguous: yes is option 0, "
                 "but 1 means true. Write true and false, or give "
                 f"{column_flag('answer', column)} if 1 is yes."
             )
-        if settings.golds_are_names:
-            return [("text",), ("index",)]
-        if roles.reading or settings.options or settings.questions:
+        if not settings.is_literal and (roles.reading or settings.options or settings.questions):
             return [("index",), ("text",)]
         return []
 

@@ -54,9 +54,12 @@ class SuiteSettings:
     constants: Mapping[str, Any] = field(default_factory=dict)  # for names of the prompt
     ignore: Sequence[str] = ()
     sheet: str | None = None
-    guesses: bool = True  # whether a column may be taken for options or golds by its name alone
-    golds_are_names: bool = False  # whether a gold of 2 is above all the option that is named 2
-    holds_examples: bool = False
+    # Whether a column may be taken for options, classes or golds by its name alone.
+    guesses: bool = True
+    # Whether a gold of 2 is the option that is named 2, and a state that is named is complete.
+    is_literal: bool = False
+    # For few-shot examples: the table's columns of state, which are theirs too if they have them.
+    examples_of: Sequence[str] | None = None
 
     @classmethod
     def of(cls, given: SuiteKeywords, warn: Warn) -> Self:
@@ -79,7 +82,7 @@ class SuiteSettings:
             constants=dict(given.get("set") or {}),
             ignore=[ignore] if isinstance(ignore, str) else ignore,
             sheet=given.get("sheet"),
-            golds_are_names=bool(levels or given.get("questions")),
+            is_literal=bool(levels or given.get("questions")),
         )
         if "text" in columns and not settings.prompt:
             columns["state"] = ",".join(filter(None, [columns.get("state"), columns.pop("text")]))
@@ -136,9 +139,13 @@ class SuiteSettings:
             raise prompt.error("example", problem)
         return self.but(constants={**self.constants, EXAMPLES: ""})
 
-    def for_examples(self) -> Self:
-        """The same, for the rows of few-shot examples."""
-        settings = self.but(holds_examples=True, guesses=True, sheet=None)
+    @property
+    def holds_examples(self) -> bool:
+        return self.examples_of is not None
+
+    def for_examples(self, state: Sequence[str]) -> Self:
+        """The same, for the few-shot examples of a table whose state is in these columns."""
+        settings = self.but(examples_of=state, sheet=None)
         unused = {"group", *self.names} - settings.names.keys() - set(self.gold_fields)
         columns = {name: one for name, one in self.columns.items() if name not in unused}
         return settings.but(columns=columns)

@@ -236,3 +236,47 @@ class TestWhereTheyDisagreed:
             cli, server, "eval", "--prompt", "judge.yaml", "--column", "options=first,second"
         )
         assert {"Ticket one or two?", "Ticket two or one?"} <= {one.split("\n")[0] for one in sent}
+
+
+class TestLabelGuessesLittle:
+    def shown(self, cli, *flags):
+        plan = cli("label", "in.csv", "--dry-run", "--json", *flags).json()
+        return plan["prompts"][0]["messages"][0]["content"]
+
+    @pytest.mark.parametrize(
+        ("golds", "flags"),
+        [
+            ((1, 2, 0), ("--level", 1, "--level", 2, "--level", 3)),
+            ((1, 2, 1), ("--level", "low", "--level", "mid", "--level", "high")),
+            (("yes", "no", "yse"), ()),
+        ],
+    )
+    def test_a_doubtful_gold_is_refused(self, cli, golds, flags):
+        write_rows(rows(3, gold=golds.__getitem__))
+        assert cli("label", "in.csv", *URGENT, "--out", "out.csv", *flags).failed(2, "the answer")
+
+    def test_a_question_of_yes_or_no_takes_no_classes(self, cli):
+        write_rows(rows(3, category=team))
+        assert "yes or no" in self.shown(cli, *URGENT)
+        assert cli("label", "in.csv", *WHICH, "--dry-run").failed(0, "the classes in 'category'")
+
+    def test_a_pair_takes_no_column_for_its_golds(self, cli):
+        write_rows(rows(2, a=str, b=lambda n: "B. two", label=lambda n: "tie"))
+        assert "B. B. two" in self.shown(cli, *WHICH, "--column", "options=a,b")
+
+    def test_examples_show_the_columns_that_the_rows_show(self, cli):
+        write_rows([{"complaint": "The lift is stuck", "n": 1}])
+        write_rows([{"complaint": "No heat", "comment": "Seen by Ops", "label": "yes"}], "ex.csv")
+        prompt = self.shown(cli, *URGENT, "--examples", "ex.csv")
+        assert ("No heat" in prompt, "Ops" in prompt) == (True, False)
+
+    @pytest.mark.parametrize("column", ["group", "index"])
+    def test_the_only_prose_is_the_text_whatever_its_name(self, cli, column):
+        write_rows([{column: "The lift is stuck", "n": 1}])
+        assert "The lift" in self.shown(cli, *URGENT)
+
+    def test_a_limit_empties_no_answer_unannounced(self, cli):
+        run = ("label", "teams.csv", *URGENT, "--out", "out.csv")
+        cli(*run).failed(0)
+        assert cli("label", "out.csv", *URGENT, "--in-place", "--limit", 2).failed(2, "--limit")
+        assert cli(*run, "--limit", 2).failed(0, "changed 4 of the 6 answers")

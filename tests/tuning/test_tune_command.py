@@ -192,7 +192,7 @@ def test_the_faster_layout_is_taken_only_when_asked_for(bench):
 
     found = bench.json(*command)
     assert not found["saved"]
-    assert "prefer_speed" in found["notes"][0]
+    assert "--prefer-speed" in found["notes"][0]
 
     found = bench.json(*command, "--prefer-speed")
     assert found["kept"] == ["prompt"]

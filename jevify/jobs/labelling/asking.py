@@ -55,11 +55,11 @@ class Task:
     def _take(self, planned: PlannedItem) -> None:
         id, place = self._id(planned.item), int(planned.item.id)
         answers = self.answers[id]
-        self.asked += planned.was_asked
+        self.asked += bool(planned.costs)
         if failure := planned.failure:
             answers.failures[place] = Failure(str(failure), failure.exit_code)
             return
-        self.reused += not planned.was_asked
+        self.reused += not planned.costs
         answer, _, model, vote = planned.answered()
         found = (
             (Mark.ABSTAINED, answer.abstained),

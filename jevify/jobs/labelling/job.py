@@ -102,6 +102,10 @@ class LabelOptions:
 def label(given: Any, inputs: Inputs, chosen: LabelOptions) -> Labelling:
     """In this process."""
     out, progress = _out(given, chosen), inputs.progress
+    if chosen.in_place and inputs.limit is not None:
+        raise InputError(
+            f"{flag('limit')} would empty the other rows' answers. Drop it, or {flag('in_place')}."
+        )
     table = open_table(
         given, inputs.settings.sheet, inputs.settings.knows, in_place=chosen.in_place
     )
@@ -324,7 +328,7 @@ class LabelJob:
             settings.constants,
             settings.template,
         ]
-        digest = keys.short_digest([how, what, more, plan.roles.shown])
+        digest = keys.short_digest([how, what, more, plan.roles.shown, plan.limit, plan.seed])
         return AnswerComparison(list(plan.questions), plan.roles.shown, settings.knows, digest)
 
     def _rows(self) -> Iterator[list[Item] | Failure]:

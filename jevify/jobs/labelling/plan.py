@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from jevify.core.custom_prompt import names_in
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.core.questions import Question, is_open_question
@@ -39,7 +40,10 @@ class Plan:
         by_row: bool = True,
     ) -> None:
         self.table, self.output, self.seed = table, output, inputs.seed or 0
-        self.settings = settings = _settings_for(table, inputs)
+        self.limit = inputs.limit
+        # Before the examples are read, which follow the same rules.
+        inputs.settings = _for_labelling(inputs.settings, inputs.has_examples)
+        self.settings = settings = _for_this_table(inputs.settings, table, inputs.has_examples)
         self._each_part = each_part or (lambda work: [work(table)])
         parser = parser_for(table.sources, settings, table.columns)
         self.roles = roles = parser.roles
@@ -50,7 +54,8 @@ class Plan:
         parts = self._each_part(Scanner(parser, settings, check, self.by_row))
         files: list[FileScan] = [file for part in parts for file in part]
 
-        answers = inputs.class_answers(sum((f.file.class_answers for f in files), Counter[str]()))
+        own_answers = sum((file.file.class_answers for file in files), Counter[str]())
+        answers = inputs.class_answers(own_answers, roles.state)
         builder = SuiteBuilder(settings, [file.file.source.path for file in files], answers)
         summaries = [file.file.settle(builder.classes, is_whole=False) for file in files]
         self.reader = RowReader(parser, {one.source.path: one.conventions for one in summaries})
@@ -62,6 +67,11 @@ class Plan:
         ids = list(self.questions)
         self.rewritten = columns_to_rewrite(table, ids, roles.shown) if table.in_place else []
         inputs.progress.warn(*builder.suite(summaries, ()).warnings)
+        if own_answers and roles.answer:
+            classes = listed([option.name for option in builder.classes])
+            inputs.progress.say(
+                f"The options are the classes in {quoted(roles.answer)}: {classes}."
+            )
         self._read_examples(inputs, answers)
 
     def check_something_is_asked(self) -> None:
@@ -100,24 +110,28 @@ def named_columns(settings: SuiteSettings) -> set[str]:
     """Those that the user has spoken of, as `plain` writes them."""
     mapped = (part for value in settings.columns.values() for part in (value, *value.split(",")))
     return {
-        plain(part) for name in (*mapped, *settings.names) for part in (name, name.split(".")[0])
+        plain(part)
+        for name in (*mapped, *settings.names, *names_in(settings.template or ""))
+        for part in (name, name.split(".")[0])
     }
 
 
-def _settings_for(table: Table, inputs: Inputs) -> SuiteSettings:
+def _for_labelling(settings: SuiteSettings, has_examples: bool) -> SuiteSettings:
     """A table that is labelled has columns of every kind, and few are about this question.
 
     So a column is taken for its options or its classes only where the question has none and is
     not one of yes or no. "Which team?" finds the column `label`; "Is it urgent?" leaves it be.
     """
-    settings = inputs.settings = inputs.settings.but(golds_are_names=True)
-    is_open = is_open_question(settings.wording or "") and not inputs.has_examples
+    has_options = has_examples or "options" in settings.columns
+    is_open = is_open_question(settings.wording or "") and not has_options
+    return settings.but(is_literal=True, guesses=is_open or not settings.is_asked)
+
+
+def _for_this_table(settings: SuiteSettings, table: Table, has_examples: bool) -> SuiteSettings:
     named = named_columns(settings)
     earlier = [name for name in earlier_columns(table, table.columns) if plain(name) not in named]
-    settings = settings.but(
-        guesses=is_open or not settings.is_asked, ignore=[*settings.ignore, *earlier]
-    )
-    return without_absent_golds(settings, table.columns) if inputs.has_examples else settings
+    settings = settings.but(ignore=[*settings.ignore, *earlier])
+    return without_absent_golds(settings, table.columns) if has_examples else settings
 
 
 def _first_of_each_question(

@@ -11,7 +11,7 @@ from jevify.core.flags import flag
 from jevify.core.questions import Option
 from jevify.jobs.labelling.answers import Answers, Mark
 from jevify.jobs.labelling.plan import Plan
-from jevify.suites.answers import BY_NAME_FIRST, settle_answers
+from jevify.suites.answers import by_name_first, settle_answers
 from jevify.suites.layouts.columns import Columns, is_filled, value_at
 from jevify.suites.parsed_rows import ParsedRow
 from jevify.suites.settings import gold_name
@@ -107,7 +107,8 @@ def read_review(path: Path, plan: Plan, warn: Warn) -> None:
                 offered = tuple(map(Option, options[id]))
                 cells[id][places[key]] = ParsedRow(row.number, options=offered, answer=text)
     for id, own in cells.items():
-        settle_answers(list(own.values()), BY_NAME_FIRST, columns[id], source)
+        readings = by_name_first(map(Option, options[id]))
+        settle_answers(list(own.values()), readings, columns[id], source)
         golds = {place: one.gold for place, one in own.items() if one.gold is not None}
         scan.golds.setdefault(id, {}).update(golds)
     if asked and (others := [id for id in columns if _digest(plan, id) not in asked]):

@@ -75,8 +75,9 @@ class SuiteOnRay:
         self, named: Mapping[Location, Path], settings: SuiteSettings, left_out: Sequence[str]
     ) -> None:
         self._named, self._settings, self._left_out = named, settings, left_out
-        each = each_in_a_task(partial(_class_answers, settings), list(named))
-        self.answers = sum(each, Counter[str]())
+        each = each_in_a_task(partial(_first_look, settings), list(named))
+        self.answers = sum((answers for answers, _ in each), Counter[str]())
+        self.state_columns = each[0][1]
 
     def build(self, answers: Counter[str]) -> Suite:
         paths = list(self._named.values())
@@ -102,8 +103,9 @@ def _parsed(settings: SuiteSettings, file: Location) -> ParsedFile:
     return ParsedFile.read(open_table_file(file, settings.knows), settings)
 
 
-def _class_answers(settings: SuiteSettings, file: Location) -> Counter[str]:
-    return _parsed(settings, file).class_answers
+def _first_look(settings: SuiteSettings, file: Location) -> tuple[Counter[str], Sequence[str]]:
+    parsed = _parsed(settings, file)
+    return parsed.class_answers, parsed.state_columns
 
 
 def _summary_and_rows(

@@ -1,1 +1,1 @@
-"""Where each job keeps its answers."""
+"""Where each job keeps its answers. Each is a `Store`, as `pipeline/runner.py` describes it."""

@@ -40,8 +40,8 @@ def _as_result(planned: PlannedItem) -> Result:
         file=item.file,
         group=item.group,
         thumbnails=planned.replies[planned.requests[0].key].thumbnails,
-        input_tokens=planned.input_tokens,
-        requests=planned.requests_sent,
+        input_tokens=sum(tokens for _, tokens in planned.costs.values()),
+        requests=sum(requests for requests, _ in planned.costs.values()),
         **outcome,
     )
 

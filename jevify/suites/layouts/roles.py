@@ -103,7 +103,13 @@ def find_roles(samples: Fields, published: Published, settings: SuiteSettings) -
     """From a table's columns, each with its first value, or None where it has none."""
     columns = Columns(list(samples), settings.columns)
     roles = ColumnRoles(columns, published)
-    roles.id, roles.group = columns.take_one("id", names.ID), columns.take_one("group", ["group"])
+    if settings.guesses or "id" in settings.columns:
+        roles.id = columns.take_one("id", names.ID)
+        roles.group = columns.take_one("group", ["group"])
+    else:
+        # The ids are of no use then, but are no text that was left out either.
+        roles.id = next(filter(None, map(columns.find, names.ID)), None)
+        columns.reserve([roles.id or ""])
     roles.images = columns.take("images", names.IMAGES)
     if "images" not in settings.columns:
         roles.images = roles.images or names.numbered_images(columns.free())
@@ -164,12 +170,13 @@ def _find_parts_of_the_question(
 def _find_state(roles: ColumnRoles, settings: SuiteSettings, samples: Fields) -> None:
     """Where the user gives the question, a column that holds one is a part of the state."""
     own, roles.question = roles.question, None
-    is_complete = "state" in settings.columns and "question" not in settings.columns
-    if own and (settings.guesses or not is_complete or "state" in roles.published.columns):
+    is_named = "state" in settings.columns and "question" not in settings.columns
+    if own and not (is_named and settings.is_literal and "state" not in roles.published.columns):
         roles.state = [*roles.state, own]
     if roles.state or roles.images or roles.has_own_options or settings.template:
         return
-    unused = unused_columns(roles)
+    numbering = (one for one in roles.columns.free() if names.plain(one) in _ROW_NUMBERS)
+    unused = [*unused_columns(roles), *(one for one in numbering if _is_prose(samples[one]))]
     roles.state = unused if len(unused) == 1 else [n for n in unused if _is_prose(samples[n])]
     roles.columns.reserve(roles.state)
     if len(roles.state) != 1:
@@ -251,10 +258,11 @@ def _find_golds(
             roles.reading = next((one for one, name in FIELD_OF.items() if name == given), None)
         else:
             guesses = [names.plain(gold_name(id))]
-            if settings.guesses and id != "answer":
+            may_guess = settings.guesses or settings.holds_examples
+            if may_guess and id != "answer":
                 guesses.append(names.plain(id))
             if is_alone:
-                guesses += usual_names if settings.guesses else ["gold"]
+                guesses += usual_names if may_guess else ["gold"]
             column = _first_filled(roles, guesses, samples)
         if column:
             roles.answers[id] = column
