@@ -16,14 +16,14 @@ FLAGS = {
     "What to ask": "--question --questions --option --options-file --level --prompt --set "
     "--template --method --name --state --state-file --image --text --context --window",
     "What to compare with": "--against --save --texts",
-    "Reading the files": "--column --ignore --sheet --group --limit --shard",
+    "Reading the files": "--column --ignore --sheet --encoding --group --limit --head --shard",
     "Few-shot examples": "--examples --shots --nearest",
-    "True shares": "--review --gold",
+    "True shares": "--review --gold --gold-is-random",
     "A larger model where needed": "--escalate --agree",
     "Gates and limits": "--fail-under --max-drop --min-agreement --max-kl --max-error",
     "The model": "--recipe --url --same-model --model --from --dialect --fault",
     "How to read it": "--mode --rung --allow-estimate --think-tokens --rotations --no-tuning "
-    "--prefer-speed --pack --seed",
+    "--prefer-speed --pack --seed --no-check",
     "Access": "--host --port --api-key-env --allow-no-key --allow-host",
     "Load": "--concurrency --ray --actors --queue --check-every --grace",
     "Output": "--out --in-place --store --force --check --dry-run --explain --json --help",

@@ -52,6 +52,7 @@ def about_the_table(
         str | None,
         Option(metavar="NAME", help="Which sheet of a workbook, or list of a JSON file."),
     ] = None,
+    encoding: options.Encoding = None,
 ) -> dict[str, Any]:
     """As `SuiteKeywords`."""
     return {
@@ -67,6 +68,7 @@ def about_the_table(
         "columns": options.by_name("--column", column),
         "ignore": ignore or (),
         "sheet": sheet,
+        "encoding": encoding,
     }
 
 

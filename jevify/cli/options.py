@@ -46,6 +46,9 @@ Actors = Annotated[
     int | None,
     Option(min=1, metavar="N", help="With --ray, how many ask. Default: one a replica, 2 or more."),
 ]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="The encoding of the input files, such as cp1250.")
+]
 Prompt = Annotated[
     str | None, Option(metavar="FILE", help="A prompt file, or a shipped one's name.")
 ]

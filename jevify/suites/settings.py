@@ -39,6 +39,7 @@ class SuiteKeywords(TypedDict, total=False):
     columns: Mapping[str, str] | None
     ignore: str | Sequence[str]
     sheet: str | None
+    encoding: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
