@@ -4,22 +4,26 @@ What was written to a folder is recorded there, in one hidden file. If a record 
 two runs write it at once, the worst result is a needless copy.
 """
 
+import errno
 import hashlib
 import json
 import os
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path, PurePath
 from typing import BinaryIO, NamedTuple, TypeVar
 
 from jevify.core.errors import UnwritableError
 from jevify.core.files import Warn, os_reason
+from jevify.core.privacy import readable_by, restrict
 
 VERSION = 1
 RECORDS_FILE = ".jevify-written.json"
+
+_SECONDS_TO_WAIT = 300
 
 AnyPath = TypeVar("AnyPath", bound=PurePath)
 
@@ -46,8 +50,38 @@ def encode_records(records: Mapping[str, WriteRecord]) -> bytes:
 
 
 def last_written(path: Path) -> WriteRecord:
-    target = path.resolve()
+    target = resolved(path)
     return _records_in(target.parent).get(target.name, WriteRecord())
+
+
+def resolved(path: Path) -> Path:
+    """The file that a path leads to, which need not exist yet."""
+    try:
+        path.stat()
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise UnwritableError(f"{path} leads into a loop of links. Check the path.") from None
+    return Path(os.path.realpath(path))
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Around reading, changing and writing a file, so that no other writer's change is lost."""
+    # The soft kind leaves no file behind in the user's folder.
+    from filelock import SoftFileLock, Timeout
+
+    target = resolved(path)
+    lock = target.with_name(f".{target.name}.lock")
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(SoftFileLock(lock, timeout=_SECONDS_TO_WAIT))
+        except Timeout:
+            raise UnwritableError(
+                f"Another run is writing {path}. If none is, delete {lock}."
+            ) from None
+        except OSError as error:
+            raise _unwritable(path, error) from None
+        yield
 
 
 def copy_paths(path: AnyPath) -> Iterator[AnyPath]:
@@ -84,8 +118,9 @@ def writing(
             if file_digest(path) not in expendable:
                 warn(kept_as(path, keep_copy(path)))
     # After the file itself, so that a kill in between costs only a needless copy.
-    with suppress(OSError, UnwritableError):
-        _record(path.resolve(), None if notes is None else WriteRecord(digest, notes))
+    # The records hold no text, and serve everybody who writes to the folder.
+    with suppress(OSError, UnwritableError), readable_by(frozenset()):
+        _record(resolved(path), None if notes is None else WriteRecord(digest, notes))
 
 
 def replace_store(path: Path, pieces: Iterable[bytes]) -> None:
@@ -130,8 +165,11 @@ def _record(path: Path, record: WriteRecord | None) -> None:
 
 @contextmanager
 def _drafting(path: Path) -> Iterator[Path]:
-    """A draft that replaces the file in one step, keeping its permissions and any link to it."""
-    target = path.resolve()
+    """A draft that replaces the file in one step, keeping any link to it.
+
+    It keeps the file's permissions too, as far as the inputs allow.
+    """
+    target = resolved(path)
     try:
         if target.exists() and not target.is_file():
             raise OSError("it is no ordinary file")
@@ -140,11 +178,16 @@ def _drafting(path: Path) -> Iterator[Path]:
             yield (draft := Path(folder, "draft"))
             if target.exists():
                 shutil.copymode(target, draft)
+            restrict(draft)
             draft.replace(target)
     except OSError as error:
-        raise UnwritableError(
-            f"{path} cannot be written: {os_reason(error)}. Nothing in it was changed."
-        ) from None
+        raise _unwritable(path, error) from None
+
+
+def _unwritable(path: Path, error: OSError) -> UnwritableError:
+    return UnwritableError(
+        f"{path} cannot be written: {os_reason(error)}. Nothing in it was changed."
+    )
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from jevify.core.errors import InputError
 from jevify.core.files import os_reason, reading
+from jevify.core.privacy import restrict
 from jevify.core.writing import replace_store
 
 Entry = TypeVar("Entry")
@@ -55,6 +56,7 @@ class Journal(Generic[Entry]):
         for entry, span in self.read():
             end = span[1]
             yield entry
+        restrict(self.path)
         with self.path.open("a+b") as file:
             file.truncate(end)
             file.seek(max(end - 1, 0))

@@ -9,10 +9,11 @@ from typing import Any
 from jevify.core.errors import InputError
 from jevify.core.files import Warn
 from jevify.core.flags import flag
+from jevify.core.privacy import as_private_as
 from jevify.runs.folder import REPORT_FILE, SPREADSHEET_FILE
 from jevify.runs.manifest import MANIFEST_FILE
 from jevify.runs.report import write_report
-from jevify.runs.results import Result
+from jevify.runs.results import RESULTS_FILE, Result
 from jevify.runs.run import Run
 from jevify.runs.spreadsheet import write_csv
 from jevify.runs.summary import Metrics, as_json, summarize
@@ -54,8 +55,9 @@ def publish(run: Run, out: Path | None, warn: Warn) -> Evaluation:
     if out:
         if not (out.exists() and any(map(out.samefile, run.folders))):
             _refuse_foreign(out)
-        write_report(run, figures, out / REPORT_FILE, warn)
-        write_csv(run, out / SPREADSHEET_FILE, warn)
+        with as_private_as(folder / RESULTS_FILE for folder in run.folders):
+            write_report(run, figures, out / REPORT_FILE, warn)
+            write_csv(run, out / SPREADSHEET_FILE, warn)
     return Evaluation(**vars(figures), results=run.on_disk or run.results)
 
 
