@@ -12,6 +12,7 @@ from jevify.core.documents import as_text
 from jevify.core.errors import InputError
 from jevify.core.files import read_text
 from jevify.core.flags import flag
+from jevify.core.privacy import as_private_as
 from jevify.core.progress import PROGRESS, Progress
 from jevify.jobs.auditing.job import run_audit, save_reference
 from jevify.jobs.auditing.page import PAGE_FILE, write_page
@@ -76,13 +77,16 @@ def audit(
         raise InputError(f"{flag('max_kl')} is a number of nats above 0, such as 0.01.")
     progress = PROGRESS.get()()
     session = Session(load_recipe(recipe), url=other_url(url), tuned=False)
+    inputs = [texts] if isinstance(texts, str | os.PathLike) else []
     if save is not None:
         path = Path(save)
         if path.exists() and not is_saved(path):
             raise InputError(
                 f"{path} exists, and no audit saved it. Give {flag('save')} another name."
             )
-        return blocking.wait(save_reference(session, _texts(texts, seed, progress), path, progress))
+        with as_private_as(inputs):
+            read = _texts(texts, seed, progress)
+            return blocking.wait(save_reference(session, read, path, progress))
     reference = _reference(locate(against))
     if isinstance(reference, SavedSide) and texts is not None:
         raise InputError(
@@ -93,7 +97,8 @@ def audit(
         raise InputError(f"{out} is a file. Give {flag('out')} a folder.")
     result = blocking.wait(run_audit(session, reference, read, max_kl, seed, progress))
     if out is not None:
-        write_page(result, Path(out) / PAGE_FILE, progress.warn)
+        with as_private_as([locate(against)] if isinstance(reference, SavedSide) else inputs):
+            write_page(result, Path(out) / PAGE_FILE, progress.warn)
     return result
 
 

@@ -10,6 +10,7 @@ from jevify.core.documents import as_text
 from jevify.core.errors import InputError
 from jevify.core.files import read_text
 from jevify.core.flags import flag
+from jevify.core.privacy import as_private_as
 from jevify.core.progress import PROGRESS
 from jevify.jobs.evaluation import job as evaluation
 from jevify.jobs.labelling import job as labelling
@@ -26,6 +27,7 @@ from jevify.runs.comparison import Gates
 from jevify.runs.standings import Standings, rank
 from jevify.session import Session
 from jevify.suites import SuiteSource
+from jevify.tables.opening import paths_in
 
 Folder: TypeAlias = str | os.PathLike[str]
 
@@ -112,7 +114,8 @@ def label(
         dry_run=dry_run,
     )
     job = labelling.label if ray is None or in_place else label_on_ray
-    return job(table, Inputs(inputs, PROGRESS.get()()), chosen)
+    with as_private_as(paths_in(table)):
+        return job(table, Inputs(inputs, PROGRESS.get()()), chosen)
 
 
 def tune(

@@ -77,7 +77,8 @@ class SuiteBuilder:
                 f"{flag('options')}, or the column of classes with {column_flag('answer')}."
             )
         layouts = tuple(file.layout for file in files)
-        return Suite(items, tuple(warnings), layouts, columns, tuple(omissions))
+        paths = tuple(file.source.path.absolute() for file in files)
+        return Suite(items, tuple(warnings), layouts, columns, tuple(omissions), paths)
 
     def _item(self, row: ParsedRow, where: str, file: str) -> Item:
         # Counting through the suite keeps ids, and so the digest, free of file names.

@@ -75,6 +75,7 @@ class Suite:
     layouts: tuple[str, ...] = ()
     columns: tuple[ColumnUse, ...] = ()
     omissions: tuple[str, ...] = ()
+    paths: tuple[Path, ...] = field(default=(), compare=False, repr=False)  # those that were read
 
     @cached_property
     def digest(self) -> str:

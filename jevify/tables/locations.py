@@ -13,7 +13,7 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 from jevify.core.errors import InputError
-from jevify.core.writing import replace_store
+from jevify.core.writing import replace_store, resolved
 
 # pathlib, which the command line's arguments pass through, makes one slash of the two.
 _URI = re.compile(r"([a-z][a-z\d+]+):/+(.*)", re.IGNORECASE)
@@ -36,7 +36,7 @@ class Location:
         if not (match := _URI.fullmatch(text)) or match[1] == "file":
             path = Path(f"/{match[2]}" if match else text)
             # A table's images are found from where it is named, also if that is a link.
-            path = path.parent.resolve() / path.name if os.path.isfile(path) else path.resolve()  # noqa: PTH113 (never raises)
+            path = resolved(path.parent) / path.name if os.path.isfile(path) else resolved(path)  # noqa: PTH113 (never raises)
             return cls(path.as_posix())
         uri = f"{match[1]}://{match[2]}"
         if urlsplit(uri).password:

@@ -11,6 +11,7 @@ from typing import Literal
 from jevify import runs
 from jevify.core.errors import InputError, JevifyError
 from jevify.core.flags import flag
+from jevify.core.privacy import as_private_as
 from jevify.jobs.evaluation.on_ray import ask_on_ray, parse_on_ray
 from jevify.pipeline.cluster.connecting import check_address
 from jevify.pipeline.cluster.executor import Cluster
@@ -27,6 +28,7 @@ from jevify.session.run import MUCH_PATIENCE, by_state
 from jevify.suites import Item, select
 from jevify.suites.loading import ParsedSuite, SuiteSource, grouped_by
 from jevify.suites.selection import take
+from jevify.tables.opening import paths_in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +80,10 @@ def evaluate(suite: SuiteSource, inputs: Inputs, chosen: EvalOptions) -> Evaluat
         job = _Run(runner, opening, cluster, _in_the_orders_of(out, items, runner), chosen)
         if chosen.dry_run:
             return job.dry_run()
-        stop = job.fill(out, whole.omissions)
+        # The run keeps a thumbnail of each picture.
+        pictures = (one for item in items for one in item.images if isinstance(one, Path))
+        with as_private_as({*paths_in(suite), *whole.paths, *pictures}):
+            stop = job.fill(out, whole.omissions)
         del whole, items, job  # The metrics need as much memory again.
         run = load_without_texts(out) if stays_on_disk else runs.load_runs([out])
         result = runs.publish(run, chosen.out, progress.warn)

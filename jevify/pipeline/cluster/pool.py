@@ -13,6 +13,7 @@ from uuid import UUID, uuid4
 from jevify.core.display import shorten
 from jevify.core.errors import InputError, JevifyError, ServerError
 from jevify.core.flags import flag, is_command_line, on_command_line
+from jevify.core.privacy import READERS, Readers, readable_by
 from jevify.core.progress import Progress
 from jevify.pipeline.cluster.nodes import own_version, require_version
 from jevify.pipeline.inputs import RunnerSettings
@@ -37,14 +38,15 @@ class _Driver(NamedTuple):
 
     version: str
     is_command_line: bool
+    readers: Readers
 
     @classmethod
     def this(cls) -> "_Driver":
-        return cls(own_version(), is_command_line())
+        return cls(own_version(), is_command_line(), READERS.get())
 
     @contextmanager
     def imitated(self) -> Iterator[None]:
-        with on_command_line(self.is_command_line):
+        with on_command_line(self.is_command_line), readable_by(self.readers):
             require_version(self.version)
             yield
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from jevify.core.errors import InputError, JevifyError
 from jevify.core.files import Warn, os_reason
 from jevify.core.flags import flag
+from jevify.core.privacy import restrict
 from jevify.pipeline.planning import PlannedItem, Reply
 from jevify.pipeline.runner import FAILED_BEFORE
 from jevify.reading.adjusting import Readout
@@ -52,6 +53,8 @@ class ReadingStore:
         with self._guarded():
             if path and is_on_disk:
                 path.parent.mkdir(parents=True, exist_ok=True)
+                if not read_only:
+                    restrict(path)
             # The event loop has a thread of its own, and the caller's waits while that one works.
             self._db = sqlite3.connect(
                 path if path and is_on_disk else "", _SECONDS_OF_PATIENCE, check_same_thread=False
