@@ -116,8 +116,7 @@ class _Builder:
             return self._mapping(node, depth, typed)
         if typed and not node.tag.endswith((":timestamp", ":binary", ":str")):
             return self._loader.construct_object(node)
-        # Quoted YAML spells a character outside the basic plane as two \u escapes.
-        return node.value.encode("utf-16", "surrogatepass").decode("utf-16")
+        return _text_of(node)
 
     def _mapping(self, node: yaml.MappingNode, depth: int, typed: bool) -> dict[str, Any]:
         merged: dict[str, Any] = {}
@@ -133,11 +132,16 @@ class _Builder:
                     merged = base | merged
             elif not isinstance(key, yaml.ScalarNode):
                 raise InputError(f"{where}: a key must be text. Put it in quotes.")
-            elif key.value in own:
-                raise InputError(f"{where}: the key {key.value!r} is repeated. Keep one.")
+            elif (name := _text_of(key)) in own:
+                raise InputError(f"{where}: the key {name!r} is repeated. Keep one.")
             else:
-                own[key.value] = value
+                own[name] = value
         return merged | own
+
+
+def _text_of(node: yaml.Node) -> str:
+    # Quoted YAML spells a character outside the basic plane as two \u escapes.
+    return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16")
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
