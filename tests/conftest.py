@@ -36,9 +36,19 @@ class Ran(NamedTuple):
         return True
 
 
+@pytest.fixture(autouse=True, scope="session")
+def own_configuration(tmp_path_factory):
+    """For fixtures that outlive a test, and the processes that they start."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("configuration")))
+        patch.delenv("JEVIFY_TRUST", raising=False)
+        yield
+
+
 @pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
-    """No test sees the user's recipe, and none waits out a real backoff."""
+def own_folder(tmp_path, monkeypatch, own_configuration):
+    """No test sees the user's recipe or trust file, and none waits out a real backoff."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", f"{tmp_path}-configuration")
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("JEVIFY_RECIPE", raising=False)
     monkeypatch.delenv("JEVIFY_URL", raising=False)
@@ -76,7 +86,7 @@ def probed(cli, start, earlier_probes):
     def probe(dialect="openai", *flags, **options):
         server = start(dialect, **options)
         # A dialect as it comes is probed once, and its recipe pointed at each later server.
-        key = None if options else (dialect, *flags)
+        key = None if options or "--api-key-env" in flags else (dialect, *flags)
         if key is None or key not in earlier_probes:
             named = ("--model", "toy") * (dialect == "azure")  # It lists no models.
             cli("probe", server.url, *named, *flags).failed(0)

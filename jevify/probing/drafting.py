@@ -1,21 +1,23 @@
 """Probing into a recipe file: which text to start from, and writing the record back."""
 
 import os
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from jevify.core.errors import InputError
+from jevify.core.errors import InputError, UnwritableError
 from jevify.core.files import Warn
 from jevify.core.flags import flag
+from jevify.core.writing import locked
 from jevify.probing.discovery import discover
 from jevify.probing.prober import ProbeOptions, Progress, run_probe
 from jevify.prompting.markers import unknown_markers
-from jevify.recipe.address import LOCAL, normalise_url, route_url
+from jevify.recipe.address import LOCAL, normalise_url, origin_of, route_url
 from jevify.recipe.editing import scalar
-from jevify.recipe.schema import VERSION, Recipe
+from jevify.recipe.schema import VERSION, Endpoint, Recipe
 from jevify.recipe.secrets import check_variable_name
-from jevify.recipe.storage import RecipeFile, shipped_names, shipped_path
+from jevify.recipe.storage import RecipeFile, shipped_names, shipped_path, with_trust
+from jevify.recipe.trust import TRUST_VARIABLE, Trust, remember
 from jevify.session import Session
 
 _NEW_RECIPE = """\
@@ -48,7 +50,9 @@ async def probe_into(
     file = _draft(path, before, target, options)
     if before and not target.force:
         options = _as_before(before, options)
-    recipe = asked = file.parse(settings_only=True)
+    # A shipped recipe's address is as good as typed.
+    is_named = target.url is not None or target.start_from in shipped_names()
+    recipe = asked = with_trust(file.parse(settings_only=True), path, is_named=is_named)
     others: list[str] = []
     template: list[str] = []
     if not recipe.endpoint.is_local:
@@ -58,7 +62,7 @@ async def probe_into(
             file = file.with_setting("endpoint", "url", url)
         if recipe.endpoint.model is None and (before is None or file.text != before.text):
             file = file.with_setting("endpoint", "model", model)
-        recipe = file.parse(settings_only=True)
+        recipe = with_trust(file.parse(settings_only=True), path, is_named=is_named)
         asked = recipe.but(endpoint=recipe.endpoint.but(model=model))
     record = await run_probe(asked, options, progress, others)
     tokens = unknown_markers([*record.special_tokens, *template])
@@ -67,17 +71,32 @@ async def probe_into(
     )
     if before is None and recipe.prompt.mode is None:
         file = file.with_setting("prompt", "mode", record.mode)
-    if before and path.exists() and (now := RecipeFile.read(path)) != before:
-        if file.text != before.text:
-            raise InputError(f"{path} was edited during the probe, and is left alone. Probe again.")
-        file = now
     if options.prompt:
         progress("Proving the prompt")
         async with Session(recipe.but(probe=record), tuned=False) as session:
             await session.prove(options.prompt)
-    file = file.with_block("probe", record)
-    file.save(warn)
+    with locked(path):
+        if path.exists() and (now := RecipeFile.read(path)) != before:
+            _require_same_settings(now, file, is_changed=not before or file.text != before.text)
+            file = now
+        file = file.with_block("probe", record)
+        file.save(warn)
+    if is_named:
+        try:
+            remember(recipe.endpoint.url, recipe.endpoint.variables)
+        except UnwritableError as error:
+            warn(f"{error} Later commands need the origin in ${TRUST_VARIABLE}.")
     return file.parse(settings_only=True).but(probe=record)
+
+
+def _require_same_settings(now: RecipeFile, draft: RecipeFile, *, is_changed: bool) -> None:
+    """A file that was written during the probe takes the record, if nothing is lost by that."""
+    theirs, ours = now.parse(settings_only=True), draft.parse(settings_only=True)
+    if theirs != ours and (is_changed or theirs.settings() != ours.settings()):
+        raise InputError(
+            f"{now.path} got other settings during the probe, and is left alone. Probe again, or "
+            f"name another {flag('recipe')}."
+        )
 
 
 def _draft(
@@ -102,16 +121,9 @@ def _draft(
     url = now.endpoint.url if url and route_url(url, "v1") == now.endpoint.url else url
     repointed = url not in (None, now.endpoint.url)
     # One server's key is not sent to another.
-    elsewhere = url is not None and urlsplit(url)[:2] != urlsplit(now.endpoint.url)[:2]
-    if elsewhere and now.endpoint.keys and target.start_from not in shipped_names():
-        fix = (
-            "start from a copy without it"
-            if target.start_from
-            else f"name another {flag('recipe')}"
-        )
-        raise InputError(
-            f"{target.start_from or path} holds another server's key. Remove it, or {fix}."
-        )
+    elsewhere = url is not None and origin_of(url) != origin_of(now.endpoint.url)
+    if url and elsewhere and target.start_from not in shipped_names():
+        _refuse_to_hand_on(now.endpoint.but(api_key_env=None), url, path, target.start_from)
     # The same address may now hold a model of another name.
     asks_anew = repointed or (url and target.start_from not in (None, *shipped_names()))
     changes = (
@@ -136,6 +148,20 @@ def _draft(
             )
         file = file.with_setting(block, name, new)
     return file
+
+
+def _refuse_to_hand_on(endpoint: Endpoint, url: str, path: Path, start_from: str | None) -> None:
+    """Naming a new server does not name it for the secrets in the old one's headers."""
+    fix = "start from a copy without it" if start_from else f"name another {flag('recipe')}"
+    if endpoint.holds_a_key:
+        raise InputError(f"{start_from or path} holds another server's key. Remove it, or {fix}.")
+    if withheld := Trust.read(path, url, endpoint.variables).withheld(url, endpoint.variables):
+        origin = origin_of(url)
+        raise InputError(
+            f"{start_from or path} has a header for another server, which would send "
+            f"${' and $'.join(withheld)} to {origin}, so nothing was sent. Remove it, or {fix}. "
+            f"To allow it, probe with {TRUST_VARIABLE}={shlex.quote(origin)}."
+        )
 
 
 def _starting_point(name: str, path: Path, options: ProbeOptions) -> RecipeFile:

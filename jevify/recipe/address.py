@@ -37,6 +37,13 @@ def normalise_url(typed: str) -> str:
     return urlunsplit((scheme, parts.netloc.lower(), path, parts.query, ""))
 
 
+def origin_of(url: str) -> str:
+    """The scheme, host and port, in one spelling. Raises ValueError."""
+    parts = urlsplit(normalise_url(url))
+    usual_port = ":443" if parts.scheme == "https" else ":80"
+    return f"{parts.scheme}://{parts.netloc.removesuffix(usual_port)}"
+
+
 def route_url(url: str, route: str) -> str:
     """A route that begins with a slash lies beside /v1, and any other under it."""
     base, mark, query = url.partition("?")

@@ -1,16 +1,18 @@
 """The recipe's schema, and which of its settings a proof depends on."""
 
 import re
+import shlex
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
 
 from jevify.core.errors import DriftError, InputError
 from jevify.core.flags import flag
 from jevify.core.keys import short_digest
 from jevify.recipe import secrets
-from jevify.recipe.address import LOCAL, normalise_url
+from jevify.recipe.address import LOCAL, normalise_url, origin_of
 from jevify.recipe.record import RECORD_VERSION, Block, LabelKind, Layout, Mode, Precision, Record
+from jevify.recipe.trust import TRUST_VARIABLE, NamedUrl, Trust
 from jevify.recipe.tunings import Tuning, Tunings
 from jevify.recipe.weights import flattened
 
@@ -35,6 +37,7 @@ class Endpoint(Block):
     ca_bundle: str | None = None
     device: str | None = None
     dtype: Precision | None = None
+    _trust: Trust = PrivateAttr(Trust())  # No file can set it.
 
     @field_validator("model")
     @classmethod
@@ -63,6 +66,43 @@ class Endpoint(Block):
     def keys(self) -> list[str]:
         """Values in the recipe itself that look like keys."""
         return list(secrets.secrets_in([self.headers, self.extra_body]))
+
+    @property
+    def holds_a_key(self) -> bool:
+        """Whether one is written out, and not read from a variable."""
+        return not all(map(secrets.VARIABLE.search, self.keys))
+
+    @property
+    def variables(self) -> list[str]:
+        """Those whose values are sent with each request."""
+        in_headers = secrets.VARIABLE.findall(" ".join(self.headers.values()))
+        return list(dict.fromkeys(filter(None, [self.api_key_env, *in_headers])))
+
+    def trusting(self, trust: Trust) -> Self:
+        endpoint = self.but()
+        endpoint._trust = trust
+        return endpoint
+
+    def require_trust(self) -> None:
+        """Refuse to send a secret to an origin that the user has not named for it."""
+        trust, origin = self._trust, origin_of(self.url)
+        has_moved = bool(trust.home) and origin != trust.home
+        withheld = [f"${name}" for name in trust.withheld(self.url, self.variables)]
+        if has_moved and self.holds_a_key and origin not in trust.named:
+            withheld.append("its key")
+        if not withheld:
+            return
+        if has_moved:
+            fix = (
+                f"The address is from ${URL_VARIABLE}. Unset that, or give {flag('url', self.url)}"
+            )
+        else:
+            probe = shlex.join(["jevify", "probe", self.url, "-r", trust.recipe])
+            fix = f"If you trust that address, run `{probe}`"
+        raise InputError(
+            f"{trust.recipe} would send {' and '.join(withheld)} to {origin}, which you have not "
+            f"allowed, so nothing was sent. {fix}. In CI, list the origin in ${TRUST_VARIABLE}."
+        )
 
 
 class Prompting(Block):
@@ -103,6 +143,8 @@ class Recipe(Block):
                 f"{flag('url')} or ${URL_VARIABLE} moves a recipe from one server to another, and "
                 "the embedded engine is none. Unset it, or probe a recipe of its own."
             )
+        if isinstance(url, NamedUrl):
+            moved = moved.trusting(moved._trust.naming(url))
         return self.but(endpoint=moved)
 
     def settings(self, version: int = RECORD_VERSION) -> dict[str, str]:

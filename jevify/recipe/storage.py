@@ -4,6 +4,7 @@ import difflib
 import hashlib
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -14,13 +15,15 @@ from pydantic import ValidationError
 
 from jevify.core.documents import parse_json_or_yaml
 from jevify.core.errors import InputError
-from jevify.core.files import MIB, Warn, decode_text, encoding_of, read_bytes
+from jevify.core.files import MAX_TEXT_BYTES, MIB, Warn, decode_text, encoding_of, read_bytes
 from jevify.core.flags import flag
 from jevify.core.shipped import shipped_folder
-from jevify.core.writing import writing
+from jevify.core.writing import locked, resolved, writing
 from jevify.recipe import editing
 from jevify.recipe.record import Block
 from jevify.recipe.schema import URL_VARIABLE, VERSION, Endpoint, Prompting, Recipe
+from jevify.recipe.trust import NamedUrl, Trust
+from jevify.recipe.tunings import Tuning, Tunings
 
 DEFAULT_PATH = "jevify.yaml"
 
@@ -53,19 +56,36 @@ def locate(name: RecipeName) -> Path:
 
 def other_url(typed: str | None) -> str | None:
     """The address at which the user wants the recipe's model asked, if not the recipe's own."""
-    return typed if typed is not None else os.environ.get(URL_VARIABLE) or None
+    return NamedUrl(typed) if typed is not None else os.environ.get(URL_VARIABLE) or None
 
 
 def other_urls(typed: str | Sequence[str] | None) -> list[str]:
     """As `other_url`, for a job that takes replicas."""
     if typed and not isinstance(typed, str):
-        return list(typed)
+        return list(map(NamedUrl, typed))
     url = other_url(typed if isinstance(typed, str) else None)
     return [] if url is None else [url]
 
 
 def load_recipe(name: RecipeName) -> Recipe:
-    return RecipeFile.read(locate(name)).parse()
+    return with_trust(RecipeFile.read(path := locate(name)).parse(), path)
+
+
+def with_trust(recipe: Recipe, path: Path, *, is_named: bool = False) -> Recipe:
+    """With what the user allows now. `is_named`: they have just given the recipe's address."""
+    endpoint = recipe.endpoint
+    if not (endpoint.variables or endpoint.keys):
+        return recipe
+    trust = Trust.read(path, endpoint.url, endpoint.variables)
+    return recipe.but(endpoint=endpoint.trusting(trust.naming(endpoint.url) if is_named else trust))
+
+
+def save_fit(path: Path, fit: Tuning, warn: Warn) -> None:
+    """Beside the recipe's other fits, including any that were saved meanwhile."""
+    with locked(path):
+        file = RecipeFile.read(path)
+        tunings = file.parse().tuning or Tunings(version=2)
+        file.with_block("tuning", tunings.with_fit(fit)).save(warn)
 
 
 @dataclass(frozen=True)
@@ -85,7 +105,7 @@ class RecipeFile:
                 f"There is no recipe at {path}. Make one with `jevify probe URL`, or try the "
                 f"embedded engine with {flag('recipe', 'local')}."
             )
-        data = read_bytes(path, MIB)
+        data = read_bytes(path, MAX_TEXT_BYTES)
         decode_text(data, str(path))
         mark, encoding = encoding_of(data, str(path))
         text = data[len(mark) :].decode(encoding)
@@ -108,13 +128,20 @@ class RecipeFile:
     def with_block(self, name: str, block: Block) -> Self:
         digest = "" if editing.has_comments(self.text, name) else self.source_digest
         text = editing.put_block(self.text, name, block_data(block))
-        return replace(self, text=text, source_digest=digest)
+        file = replace(self, text=text, source_digest=digest)
+        with suppress(InputError, ValidationError):
+            if block_data(block.model_validate(file._data().get(name))) == block_data(block):
+                return file
+        raise InputError(
+            f"{self.path} is left alone, since its new {name} block would not read back as it was "
+            "written. Write the recipe in YAML's indented style, without braces or anchors."
+        )
 
     def with_setting(self, block: str, name: str, value: str | int) -> Self:
         return replace(self, text=editing.put_setting(self.text, block, name, value))
 
     def require_writable(self) -> None:
-        if self.path.resolve().parent == _SHIPPED:
+        if resolved(self.path).parent == _SHIPPED:
             raise InputError(
                 "Shipped recipes are read-only. To make your own, probe with "
                 f"{flag('start_from', self.path.stem)}."
@@ -123,8 +150,15 @@ class RecipeFile:
     def save(self, warn: Warn) -> None:
         self.require_writable()
         self.parse(settings_only=True)
+        data = self.mark + self.text.encode(self.encoding, "backslashreplace")
+        if len(data) > MAX_TEXT_BYTES:
+            raise InputError(
+                f"{self.path} is left alone, since it would grow past the limit of "
+                f"{MAX_TEXT_BYTES // MIB} MiB. Delete some of its fits, or move long passages "
+                "from the questions into the state."
+            )
         with writing(self.path, warn, notes=None, known=[self.source_digest]) as file:
-            file.write(self.mark + self.text.encode(self.encoding, "backslashreplace"))
+            file.write(data)
 
     def _data(self) -> dict[str, Any]:
         source = str(self.path)

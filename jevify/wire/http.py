@@ -54,6 +54,7 @@ class Http:
     """JSON calls to one server, with retries and a limit on those in flight."""
 
     def __init__(self, endpoint: Endpoint) -> None:
+        endpoint.require_trust()
         self.endpoint = endpoint
         self.limiter = Limiter(endpoint.concurrency)
         self.restart_signals = RestartSignals()

@@ -63,10 +63,10 @@ class TestHeaders:
         Path("jevify.yaml").write_text(f"endpoint:\n  url: {server.url}\n")
         add_to_endpoint("headers: {Authorization: 'Bearer ${GATE}', X-Team: '${TEAM}-x'}")
         monkeypatch.setenv("GATE", "SECRET-one")
-        assert cli("probe").failed(2, "TEAM")
+        assert cli("probe", server.url).failed(2, "export TEAM")
         monkeypatch.setenv("TEAM", "SECRET two")
         write_suite(1)
-        shown = [cli("probe"), cli(*RUN), cli("ask", "Is it?", "--explain")]
+        shown = [cli("probe", server.url), cli(*RUN), cli("ask", "Is it?", "--explain")]
         assert [ran.code for ran in shown] == [0, 0, 0]
         assert server.requests[-1].headers["x-team"] == "SECRET two-x"
         assert '"Authorization: Bearer ${GATE}"' in shown[2].out

@@ -103,6 +103,19 @@ def test_released_stores_need_no_server_and_give_the_released_parts(cli):
 
 
 @pytest.mark.slow
+def test_workers_follow_the_drivers_trust_and_the_inputs_permissions(cli, probed):
+    # The workers began earlier, with this variable and with another configuration folder.
+    probed("openai", "--api-key-env", "HOME", api_key=os.environ["HOME"])
+    write_classified("in")
+    Path("in/a.csv").chmod(0o600)
+    cli("label", "in", *URGENT, "--out", "out/a.parquet", *ON_RAY).failed(0)
+    cli("eval", "in", "--question", "Which team?", "--out", "out/run", *ON_RAY).failed(0)
+    written = [one for one in Path("out").rglob("[!.]*") if one.is_file()]
+    assert {".parquet", ".sqlite", ".jsonl", ".html"} < {one.suffix for one in written}
+    assert {one.stat().st_mode & 0o777 for one in written} == {0o600}
+
+
+@pytest.mark.slow
 def test_a_stage_in_a_pipeline(probed):
     import ray.data
 

@@ -22,6 +22,7 @@ from jevify.core.errors import (
 from jevify.core.rows import top_row
 from jevify.probing.behaviour import COARSEST, step_of_logits
 from jevify.recipe.schema import Endpoint
+from jevify.recipe.trust import Trust
 from jevify.wire.exchange import Exchange
 from jevify.wire.http import Http
 from jevify.wire.ledger import counting
@@ -36,7 +37,7 @@ WHICH = ("ask", "Which?", "-o", "card", "-o", "card fee", "--json")
 
 def call(*replies, **settings):
     async def run():
-        http = Http(Endpoint(url=URL, **settings))
+        http = Http(Endpoint(url=URL, **settings).trusting(Trust().naming(URL)))
         try:
             return await http.call("chat/completions", {})
         finally:
