@@ -20,6 +20,7 @@ def lm_eval(
     jevify lm-eval -- --tasks piqa,lambada_openai --limit 100
     """
     from jevify.cli.progress import in_the_foreground
+    from jevify.recipe.address import origin_of
     from jevify.recipe.storage import load_recipe
 
     given = arguments[1:] if arguments and arguments[0] == "run" else arguments or []
@@ -27,11 +28,14 @@ def lm_eval(
         raise InputError("The model is the recipe's. Leave out lm-eval's --model.")
     if not find_spec("lm_eval"):
         raise missing_extra("lm-eval", "jevify lm-eval")
-    load_recipe(recipe).proven()
+    saved = load_recipe(recipe)
+    saved.proven()
     # Not as model arguments, which lm-eval splits at commas and the user may give too.
     os.environ |= {
         name: value for name, value in (("JEVIFY_RECIPE", recipe), ("JEVIFY_URL", url)) if value
     }
+    if url:
+        os.environ["JEVIFY_TRUST"] = origin_of(saved.at(url).endpoint.url)
     from lm_eval.__main__ import cli_evaluate
 
     import jevify.likelihoods.harness  # noqa: F401

@@ -8,6 +8,7 @@ from pathlib import Path
 from jevify.core import blocking
 from jevify.core.errors import InputError, JevifyError, blames_the_server
 from jevify.core.flags import flag
+from jevify.core.privacy import as_private_as
 from jevify.jobs.tuning.readings import Readings
 from jevify.jobs.tuning.result import TuningResult
 from jevify.jobs.tuning.tuner import TuneOptions, Tuner
@@ -16,8 +17,8 @@ from jevify.pipeline.runner import Runner
 from jevify.pipeline.stores.manifests import make_manifest
 from jevify.pipeline.stores.tuning_journal import TuningStore
 from jevify.recipe.schema import Recipe
-from jevify.recipe.storage import RecipeFile
-from jevify.recipe.tunings import Tunings, fit_for
+from jevify.recipe.storage import RecipeFile, save_fit
+from jevify.recipe.tunings import fit_for
 from jevify.runs.folder import resume
 from jevify.suites import Item
 from jevify.suites.loading import ParsedSuite, SuiteSource
@@ -36,13 +37,11 @@ def tune(suite: SuiteSource, inputs: Inputs, chosen: TuneOptions, out: Path | No
             f"{flag('limit')} takes the first rows. If they are sorted, add {flag('seed')} for a "
             "fair sample."
         )
-    with closing(inputs.runner_settings(tuned=False).open(inputs.progress)) as runner:
+    opening = inputs.runner_settings(tuned=False)
+    with closing(opening.open(inputs.progress)) as runner, as_private_as(whole.paths):
         found = _fit(runner, items, chosen, out)
     if found.saved:
-        # Read again, so that an edit or another fit made meanwhile is not lost.
-        file = RecipeFile.read(inputs.recipe_path)
-        tunings = file.parse().tuning or Tunings(version=2)
-        file.with_block("tuning", tunings.with_fit(found.tuning)).save(inputs.progress.warn)
+        save_fit(inputs.recipe_path, found.tuning, inputs.progress.warn)
     found.notes.extend(_about_older_fits(inputs.recipe, items, found))
     return replace(found, recipe=inputs.recipe_path, warnings=tuple(inputs.progress.warnings))
 

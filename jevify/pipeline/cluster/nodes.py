@@ -8,7 +8,6 @@ from typing import Any
 
 from jevify.core.errors import InputError, ServerError
 from jevify.core.flags import flag
-from jevify.recipe import secrets
 from jevify.recipe.schema import Recipe
 from jevify.tables.locations import Location
 
@@ -17,15 +16,13 @@ _SECONDS_TO_ANSWER = 20
 
 def key_variables(recipe: Recipe) -> list[str]:
     """Those that hold the recipe's keys. No key is sent, since Ray logs and spills what it gets."""
-    endpoint = recipe.endpoint
-    if not all(map(secrets.VARIABLE.search, endpoint.keys)):
+    if recipe.endpoint.holds_a_key:
         raise InputError(
             f"The recipe itself holds a key, which {flag('ray')} could leave in the cluster's "
             "files. Put it in a variable, and name that in endpoint.api_key_env, or as ${VAR} in a "
             "header."
         )
-    in_headers = secrets.VARIABLE.findall(" ".join(endpoint.headers.values()))
-    return [*filter(None, [endpoint.api_key_env]), *in_headers]
+    return recipe.endpoint.variables
 
 
 def check_nodes(variables: Sequence[str], locations: Sequence[Location]) -> None:
