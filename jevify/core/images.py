@@ -10,13 +10,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, cast
+from weakref import WeakValueDictionary
 
 from jevify.core.errors import InputError, missing_extra
 from jevify.core.files import MIB, read_bytes
 from jevify.core.flags import flag
+from jevify.core.image_metadata import without_metadata
 
 if TYPE_CHECKING:
     import PIL.Image
@@ -34,15 +36,18 @@ _LARGE_PIXELS = 2_000_000
 
 @dataclass(frozen=True)
 class Image:
-    """An encoded image that every server decodes to the same pixels."""
+    """An encoded image that holds only pixels, which every server decodes alike."""
 
     data: bytes = field(repr=False)
     media_type: str
     size: tuple[int, int]
 
-    @cached_property
+    @property
     def data_url(self) -> str:
-        return f"data:{self.media_type};base64,{base64.b64encode(self.data).decode()}"
+        # Python 3.11's cached_property takes a lock, which a fork could inherit while it is held.
+        if "_url" not in (kept := vars(self)):
+            kept["_url"] = f"data:{self.media_type};base64,{base64.b64encode(self.data).decode()}"
+        return str(kept["_url"])
 
     def pixels(self, max_edge: int | None = None) -> "PIL.Image.Image":
         """The decoded image. With `max_edge`, no full-size copy outlives the call."""
@@ -100,10 +105,65 @@ def _return_freed_memory() -> None:
 
 
 _budget = _PixelBudget(MAX_IMAGE_PIXELS)
+# Pillow decodes an image when it is first used, in place. A second thread would see half of it.
+_one_at_a_time = threading.RLock()
+# By id. After one error, Pillow takes what it had decoded so far for the whole image.
+_damaged: "WeakValueDictionary[int, PIL.Image.Image]" = WeakValueDictionary()
+
+
+def _start_afresh() -> None:
+    """A fork has none of the threads that were decoding, so they would never give way."""
+    global _budget
+    _budget = _PixelBudget(MAX_IMAGE_PIXELS)
+    _one_at_a_time.release()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_one_at_a_time.acquire,
+        after_in_parent=_one_at_a_time.release,
+        after_in_child=_start_afresh,
+    )
+
+
+@cache
+def _import_pillow() -> None:
+    """Under the lock, since a fork would wait for ever for an import that was under way."""
+    with _one_at_a_time:
+        import PIL.Image
+        import PIL.ImageOps
+
+        PIL.Image.init()
+
+
+@contextmanager
+def using(picture: "PIL.Image.Image") -> Iterator[None]:
+    """Around any use of a caller's Pillow image, which other threads may be using too."""
+    with _one_at_a_time:
+        if id(picture) in _damaged:
+            raise OSError("it could not be decoded before")
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception:
+            _damaged[id(picture)] = picture
+            raise
+
+
+def upright_copy(picture: "PIL.Image.Image") -> "PIL.Image.Image":
+    """Of a caller's image, as it is now."""
+    import PIL.ImageOps
+
+    with using(picture):
+        copy = PIL.ImageOps.exif_transpose(picture)
+    copy.format = picture.format
+    return copy
 
 
 def load_image(source: ImageSource, max_edge: int | None = None, name: str = "The image") -> Image:
     """Check and normalise an image, shrinking it to `max_edge` pixels a side if it is larger."""
+    _import_pillow()
     import PIL.Image
 
     if isinstance(source, Image):
@@ -174,7 +234,6 @@ def _opened(source: "bytes | PIL.Image.Image") -> "PIL.Image.Image":
 
     if not isinstance(source, bytes):
         return source
-    PIL.Image.init()
     known = [name for name in FORMATS if name in PIL.Image.OPEN]
     return PIL.Image.open(io.BytesIO(source), formats=known)
 
@@ -184,13 +243,16 @@ def _normalised(source: "bytes | PIL.Image.Image", max_edge: int | None) -> Imag
     import PIL.Image
     import PIL.ImageOps
 
-    picture = _opened(source)
+    picture = _opened(source) if isinstance(source, bytes) else upright_copy(source)
     picture.load()
     is_photo = picture.format in ("JPEG", "MPO", "HEIF")
     too_large = bool(max_edge and max(picture.size) > max_edge)
     if isinstance(source, bytes) and _is_plain(picture) and not too_large:
-        return Image(source, "image/jpeg" if is_photo else "image/png", picture.size)
-    picture = PIL.ImageOps.exif_transpose(picture)
+        return Image(
+            without_metadata(source), "image/jpeg" if is_photo else "image/png", picture.size
+        )
+    if isinstance(source, bytes):
+        picture = PIL.ImageOps.exif_transpose(picture)
     picture = on_white(picture)
     if max_edge:
         picture.thumbnail((max_edge, max_edge), PIL.Image.Resampling.LANCZOS)
