@@ -2,6 +2,7 @@
 
 import io
 import os
+import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +15,11 @@ from jevify.core.images import MAX_IMAGE_BYTES, ImageSource
 PAGE_EDGE = 1600  # pixels on the longer side: about 140 dpi on A4
 
 _pdfium = threading.Lock()  # It is not safe for threads.
+if sys.platform != "win32":
+    # A fork waits for the page that is being drawn, so that it inherits no held lock.
+    os.register_at_fork(
+        before=_pdfium.acquire, after_in_parent=_pdfium.release, after_in_child=_pdfium.release
+    )
 
 
 def with_pdf_pages(images: Sequence[ImageSource], most: int) -> list[ImageSource]:
