@@ -1,12 +1,11 @@
 """States and images as Python programs hand them over."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import repeat, zip_longest
 from typing import Any
 
 from jevify.core.errors import InputError
-from jevify.core.images import MAX_IMAGE_PIXELS, ImageSource
+from jevify.core.images import MAX_IMAGE_PIXELS, ImageSource, upright_copy
 from jevify.core.questions import State
 
 _MISSING: Any = object()
@@ -44,14 +43,19 @@ def paired(
         pairs = zip(texts, repeat(()) if images is None else images, strict=False)
     else:
         pairs = zip_longest(states, images, fillvalue=_MISSING)
-    for state, own in pairs:
+    for index, (state, own) in enumerate(pairs):
         if state is _MISSING or own is _MISSING:
             raise InputError(
                 "states and images differ in length. Give each state a list of images."
             )
-        if state is None and not listed(own):
-            warnings.warn("A state is None, so the question is asked about nothing.", stacklevel=2)
-        yield as_state(state), [_as_it_is_now(image) for image in listed(own)]
+        try:
+            is_empty = state is None or (isinstance(state, str) and not state.strip())
+            if is_empty and not listed(own):
+                raise InputError("A state is empty and has no image. Fill it, or leave it out.")
+            pair = as_state(state), [_as_it_is_now(image) for image in listed(own)]
+        except InputError as error:
+            raise error.within(f"At index {index}:") from None
+        yield pair
 
 
 def listed(images: Sequence[ImageSource]) -> Sequence[ImageSource]:
@@ -66,8 +70,6 @@ def _as_it_is_now(image: ImageSource) -> ImageSource:
     if not isinstance(image, PIL.Image.Image) or image.width * image.height > MAX_IMAGE_PIXELS:
         return image
     try:
-        copy = image.copy()
+        return upright_copy(image)
     except Exception as error:  # Pillow's decoders raise many kinds on a damaged file.
         raise InputError(f"The image cannot be read ({error}). Open it again.") from None
-    copy.format = image.format
-    return copy

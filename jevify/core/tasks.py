@@ -46,12 +46,18 @@ def look_ahead(started: Iterable[Started], width: int) -> Generator[Started, Non
     """For a caller that takes results one by one: each in order, with `width` under way."""
     ahead: deque[Started] = deque()
     try:
-        for work in started:
-            ahead.append(work)
-            if len(ahead) >= width:
-                yield ahead.popleft()
+        failure = None
+        try:
+            for work in started:
+                ahead.append(work)
+                if len(ahead) >= width:
+                    yield ahead.popleft()
+        except Exception as error:  # An item that cannot be started fails in its turn.
+            failure = error
         while ahead:
             yield ahead.popleft()
+        if failure:
+            raise failure
     finally:
         for work in ahead:
             work.cancel()

@@ -164,12 +164,16 @@ def test_a_fork_gets_its_own_answers(client):
     assert results.get() == truths(DAYS[:6])
 
 
-def test_a_state_of_none_is_answered_with_a_warning(client):
-    with pytest.warns(UserWarning, match="about nothing"):
-        assert len(list(client.ask_many(COAT, ["a", None]))) == 2
+@pytest.mark.parametrize("bad", [float("nan"), None, " "])
+def test_a_state_that_cannot_be_asked_fails_in_its_turn_with_its_index(client, bad):
+    answered = []
+    with pytest.raises(InputError, match="At index 12: A state"):
+        answered.extend(client.ask_many(COAT, [*DAYS, bad, "Rain."]))
+    assert len(answered) == 12
 
 
-def test_a_copy_that_lacks_the_key_fails_when_it_is_used(recipe, monkeypatch):
+def test_a_copy_that_lacks_the_key_fails_when_it_is_used(recipe, fake, monkeypatch):
+    monkeypatch.setenv("JEVIFY_TRUST", fake.url)
     Path("keyed.yaml").write_text(
         recipe.read_text().replace("endpoint:", "endpoint:\n  api_key_env: KEY")
     )
