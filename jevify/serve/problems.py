@@ -10,6 +10,7 @@ from jevify.core.errors import (
     DriftError,
     InputError,
     JevifyError,
+    RefusedError,
     TooLongError,
     UnavailableError,
     VerificationError,
@@ -18,6 +19,8 @@ from jevify.core.errors import (
 Place = tuple[str | int, ...]  # the keys that lead to a value in the body
 
 RETRY_SOON = {"retry-after": "1"}
+
+_IMAGES_PROBED = 2
 
 
 class Problem(Exception):
@@ -70,12 +73,16 @@ def too_long(message: str) -> Problem:
     return Problem(400, "max_tokens_exceeded", message)
 
 
-def problem_in_asking(error: JevifyError) -> Problem:
-    """Whose fault it is that a caller's questions were not answered."""
+def problem_in_asking(error: JevifyError, images: int) -> Problem:
+    """Whose fault it is that a caller's questions, with up to so many images, were not answered."""
     if isinstance(error, InputError):
         return Invalid((), str(error))
     if isinstance(error, TooLongError | CutPromptError):
         return too_long(f"The prompt is too long for the model. {error}")
+    # Servers have limits of their own, and each its own words for them.
+    if isinstance(error, RefusedError) and error.status in (400, 422) and images > _IMAGES_PROBED:
+        message = f"The model server refuses a question with {images} images. {error}"
+        return Problem(400, "api_usage_error", message)
     return upstream_problem(error)
 
 

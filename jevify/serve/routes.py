@@ -107,7 +107,8 @@ class Routes:
         try:
             reply = await inquiry.answer(self._session, pack=self._pack)
         except JevifyError as error:
-            raise problem_in_asking(error) from None
+            images = max(len(asked.images) for asked in inquiry.questions.values())
+            raise problem_in_asking(error, images) from None
         finally:
             self._health.asking -= 1
         self._health.answered_at = monotonic()

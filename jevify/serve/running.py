@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 import uvicorn
+from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
 from jevify.core.errors import InputError, VerificationError
 from jevify.core.files import os_reason
@@ -38,6 +39,31 @@ class ServeSettings:
     grace: int
     pack: bool
     prompts: Mapping[str, Question]
+
+
+class _Connection(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
+    """uvicorn's own time-out starts only after a reply, and any byte cancels it."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        super().connection_made(transport)
+        self._expect_a_request()
+
+    def on_response_complete(self) -> None:
+        self._waiting.cancel()
+        if not self.transport.is_closing():
+            self._expect_a_request()
+        super().on_response_complete()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._waiting.cancel()
+        super().connection_lost(error)
+
+    def _expect_a_request(self) -> None:
+        self._waiting = self.loop.call_later(_KEEP_ALIVE_SECONDS, self._close_if_idle)
+
+    def _close_if_idle(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            self.transport.abort()
 
 
 async def run(
@@ -109,6 +135,7 @@ def _server(
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
     config = uvicorn.Config(
         Gateway(routes.table(), access, log),
+        http=_Connection,
         lifespan="off",
         ws="none",
         log_config=None,
