@@ -113,7 +113,8 @@ def test_no_key_reaches_a_file_or_a_message(cli, start, monkeypatch):
         "  extra_body: {user_config: [{api_key: SECRET-three}], api_keys: [SECRET-five]}\n"
     )
     write_suite(2)
-    shown = [cli("probe"), cli(*RUN), cli("ask", "Is it?", "--explain"), cli("probe", "--json")]
+    shown = [cli("probe", url), cli(*RUN), cli("ask", "Is it?", "--explain")]
+    shown.append(cli("probe", "--json"))
     assert [ran.code for ran in shown] == [0] * 4
     written = [path.read_text() for path in Path("run").glob("*.*")]
     assert "SECRET" not in str(

@@ -56,6 +56,7 @@ class TestPhrases:
         server = start("llama-server")
         monkeypatch.chdir("phrases")
         monkeypatch.setenv("JEVIFY_URL", server.url)
+        monkeypatch.setenv("JEVIFY_TRUST", server.url)  # One recipe has a key in a header.
         return server
 
     def resumed(self, cli, run, *flags):
