@@ -69,10 +69,12 @@ def load_prompt(file: str | os.PathLike[str]) -> Question:
     return read_prompt_file(os.fspath(file))
 
 
-def read_prompt_file(name: str | Path, warn: Warn | None = None) -> Question:
+def read_prompt_file(
+    name: str | Path, warn: Warn | None = None, encoding: str | None = None
+) -> Question:
     shipped = {path.stem: path for path in shipped_folder("prompts").glob("*.yaml")}
     path = Path(name) if Path(name).is_file() else shipped.get(str(name), Path(name))
-    file = _parse(path, warn)
+    file = _parse(path, warn, encoding)
     names, messages = list(file.answers), file.messages
     marked = [at for at, message in enumerate(messages) if message.images]
     users = [at for at, message in enumerate(messages) if message.role == "user"]
@@ -110,16 +112,21 @@ def read_prompt_file(name: str | Path, warn: Warn | None = None) -> Question:
         raise error.within(f"{path}, answers:") from None
 
 
-def as_question(prompt: PromptSource, warn: Warn | None = None) -> Question:
+def as_question(
+    prompt: PromptSource, warn: Warn | None = None, encoding: str | None = None
+) -> Question:
     if isinstance(prompt, Question) and not prompt.prompt:
         raise InputError(
             f"{flag('prompt')} is a prompt file, or a question that was made from one."
         )
-    return prompt if isinstance(prompt, Question) else read_prompt_file(os.fspath(prompt), warn)
+    if isinstance(prompt, Question):
+        return prompt
+    return read_prompt_file(os.fspath(prompt), warn, encoding)
 
 
-def _parse(path: Path, warn: Warn | None) -> _File:
-    data = parse_json_or_yaml(read_text(path, warn), str(path), typed=("template_args",))
+def _parse(path: Path, warn: Warn | None, encoding: str | None) -> _File:
+    text = read_text(path, warn, encoding)
+    data = parse_json_or_yaml(text, str(path), typed=("template_args",))
     if not isinstance(data, dict):
         raise InputError(f"{path} is not a prompt file. It needs messages or text, and answers.")
     if str(data.get("version", VERSION)) != str(VERSION):

@@ -176,8 +176,8 @@ def parse_questions(data: Any, *, strict: bool = True) -> dict[str, Question]:
     return questions
 
 
-def read_questions(file: Path, warn: Warn) -> dict[str, Question]:
-    data = parse_json_or_yaml(read_text(file, warn), str(file))
+def read_questions(file: Path, warn: Warn, encoding: str | None = None) -> dict[str, Question]:
+    data = parse_json_or_yaml(read_text(file, warn, encoding), str(file))
     try:
         return parse_questions(data)
     except InputError as error:
