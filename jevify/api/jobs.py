@@ -178,13 +178,14 @@ def likelihood(
     recipe: RecipeName = None,
     url: str | None = None,
     window: int = WINDOW,
+    encoding: str | None = None,
 ) -> Likelihood:
     """The logprob of a text, or of each file, as plain text. `context` precedes it unscored."""
     progress = PROGRESS.get()()
     paths = [Path(files)] if isinstance(files, str | os.PathLike) else list(map(Path, files))
     if bool(paths) == (text is not None):
         raise InputError(f"Give either files or {flag('text')}.")
-    texts = {str(path): read_text(path, progress.warn) for path in paths}
+    texts = {str(path): read_text(path, progress.warn, encoding) for path in paths}
     if len(texts) < len(paths):
         raise InputError("A file is named twice. Name it once.")
     session = Session(load_recipe(recipe), url=other_url(url), tuned=False)

@@ -32,6 +32,7 @@ def likelihood(
     window: Annotated[
         int, Option(min=2, metavar="N", help="Most tokens that the model reads at once.")
     ] = 2048,
+    encoding: options.Encoding = None,
     json: options.Json = False,
 ) -> None:
     """Give the logprob, perplexity and bits per byte of a text.
@@ -48,7 +49,13 @@ def likelihood(
 
     with in_the_foreground():
         result = jevify.likelihood(
-            files or (), text=text, context=context, recipe=recipe, url=url, window=window
+            files or (),
+            text=text,
+            context=context,
+            recipe=recipe,
+            url=url,
+            window=window,
+            encoding=encoding,
         )
     if json:
         emit_json(result.to_json())

@@ -1,20 +1,32 @@
-"""Text files as people save them, read within limits; and writes that are all or nothing."""
+"""Text files as people save them, read within limits."""
 
-from codecs import BOM_UTF16_LE
+import codecs
+import io
+import locale
+import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from math import inf
 from pathlib import Path
+from typing import BinaryIO
 
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 
 MIB = 2**20
 MAX_TEXT_BYTES = 16 * MIB
 
 Warn = Callable[[str], None]
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-_MOST_CHAOS = 0.2  # charset_normalizer's own default
+# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
+_MARKED = ("utf_8", "utf_32_le", "utf_32_be", "utf_16_le", "utf_16_be")
+_WITHOUT_A_MARK = {"utf_8_sig": "utf_8", "utf_16": "utf_16_le", "utf_32": "utf_32_le"}
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")  # as "surrogateescape" gives one that is not UTF-8
+# In Windows-1252 a letter and a closing mark, as in „Gruß“, can by chance be a character of UTF-8.
+_UTF8_BY_CHANCE = re.compile(rb"[\xc6-\xef][\x85\x91-\x94\x96\x97\x99\xa0\xab\xae\xbb]+")
+_ONLY_ACCENTS = re.compile(r"\b[À-ÖØ-öø-ÿ]{4,}\b")  # as a word of another script comes out
+_ACCENTED_WORD = re.compile(r"\w{0,20}[^\W\x00-\x7f]\w{0,20}")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]\w{0,20}")
 
 
 @contextmanager
@@ -39,43 +51,123 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return data
 
 
-def encoding_of(data: bytes, source: str, warn: Warn | None = None) -> tuple[bytes, str]:
-    """The byte-order mark that `data` begins with, if any, and the encoding of the rest."""
-    from charset_normalizer import from_bytes
+def encoding_of(
+    data: bytes | BinaryIO, source: str, warn: Warn | None = None, named: str | None = None
+) -> tuple[bytes, str]:
+    """The byte-order mark that `data` begins with, if any, and the encoding of the rest.
 
-    # Not .best(), which takes valid UTF-8 that looks odd, such as "✓ done ✗ not", for cp1252.
-    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=inf, preemptive_behaviour=False)
-    match = min(matches, key=lambda one: _ENCODINGS.index(one.encoding), default=None)
-    if match is None or (match.encoding == "cp1252" and match.chaos >= _MOST_CHAOS):
-        raise not_text(source)
-    encoding = match.encoding
-    if encoding in ("utf_16", "utf_32"):
-        encoding += "_le" if data.startswith(BOM_UTF16_LE) else "_be"
-    elif encoding == "cp1252" and warn:
-        warn(
-            f"{source} is not UTF-8, so it was read as Windows-1252. "
-            "If its letters look wrong, save it as UTF-8."
+    A file with a mark, or in UTF-8, is read as such even if another encoding is `named`, so that
+    one name serves a job whose other files are UTF-8.
+    """
+    file = io.BytesIO(data) if isinstance(data, bytes) else data
+    named, start = None if named is None else codec_name(named), file.read(4)
+    marked = next((one for one in _MARKED if start.startswith("\ufeff".encode(one))), None)
+    mark = "\ufeff".encode(marked) if marked else b""
+    if marked not in (None, "utf_8"):
+        return mark, str(marked)
+    file.seek(0)
+    decoder, is_ascii = codecs.getincrementaldecoder("utf_8")(), True
+    try:
+        while block := file.read(MIB):
+            is_ascii = decoder.decode(block).isascii() and is_ascii
+        decoder.decode(b"", final=True)
+    except UnicodeDecodeError:
+        if named not in (None, "utf_8") and not marked:
+            return b"", str(named)
+        file.seek(0)
+        return b"", _checked_code_page(file, marked or named or _code_page(), source, warn)
+    # UTF-16 with no mark, and ISO-2022-JP, can be all ASCII bytes.
+    return mark, named if named and is_ascii else "utf_8"
+
+
+def codec_name(named: str) -> str:
+    try:
+        "a".encode(named)
+    except (LookupError, ValueError):
+        raise InputError(
+            f"{flag('encoding', named)} is no known encoding. Name one such as cp1250 or shift_jis."
+        ) from None
+    name = codecs.lookup(named).name.replace("-", "_")
+    return _WITHOUT_A_MARK.get(name, name)
+
+
+def _code_page() -> str:
+    """The one in which Excel saves a CSV."""
+    own = codec_name(locale.getencoding()) if sys.platform == "win32" else "utf_8"
+    return "cp1252" if own == "utf_8" else own
+
+
+def _checked_code_page(file: BinaryIO, page: str, source: str, warn: Warn | None) -> str:
+    """For a file that is not all UTF-8. It is refused if it cannot be all in `page` either."""
+    first_stray = first_utf8 = strays = characters = 0
+    word = sign = ""
+    with io.TextIOWrapper(file, "utf_8", "surrogateescape") as lines:
+        for number, line in enumerate(iter(lambda: lines.readline(MAX_TEXT_BYTES), ""), 1):
+            if line.isascii():
+                continue
+            data = line.encode("utf_8", "surrogateescape")
+            if found := len(_STRAY_BYTE.findall(line)):
+                first_stray, strays = first_stray or number, strays + found
+                try:
+                    text = data.decode(page)
+                except UnicodeDecodeError:
+                    raise not_text(f"{source}, line {number},") from None
+                if page == "cp1252" and (odd := _ONLY_ACCENTS.search(text)):
+                    raise InputError(
+                        f"{source}, line {number}, is not UTF-8, and in {page} it has "
+                        f"{odd[0][:20]!r}. {_name_it()}"
+                    )
+                word = word or _first(_ACCENTED_WORD, text)
+                sign = sign or _first(_NOT_ASCII, text)
+            rest = _UTF8_BY_CHANCE.sub(b" ", data).decode("utf_8", "surrogateescape")
+            if found := len(_NOT_ASCII.findall(_STRAY_BYTE.sub(" ", rest))):
+                first_utf8, characters = first_utf8 or number, characters + found
+    # The letters of other code pages often spell UTF-8 by chance.
+    if characters and (page == "cp1252" or characters >= strays):
+        raise InputError(
+            f"{source}, line {first_stray}: {word or sign!r} is not UTF-8, but line {first_utf8} "
+            "holds UTF-8. The file mixes two encodings, or is cut short. Mend it and save it as "
+            f"UTF-8. If it is all in one other encoding, name that with {flag('encoding')}."
         )
-    return "\ufeff".encode(encoding) if match.bom else b"", encoding
+    if warn:
+        warn(
+            f"{source} is not UTF-8, so it was read as {page.replace('cp125', 'Windows-125')}, "
+            f"which gives {word or sign!r}. If that is wrong, save it as UTF-8, or name its "
+            f"encoding, as in {flag('encoding', 'cp1250')}."
+        )
+    return page
+
+
+def _first(pattern: re.Pattern[str], text: str) -> str:
+    return found[0] if (found := pattern.search(text)) else ""
+
+
+def _name_it() -> str:
+    return f"Save it as UTF-8, or name its encoding with {flag('encoding')}."
 
 
 def not_text(source: str) -> InputError:
     return InputError(
-        f"{source} is not text in a known encoding, or is cut short. Save it as UTF-8."
+        f"{source} is not text in the expected encoding, or is cut short. {_name_it()}"
     )
 
 
-def decode_text(data: bytes, source: str, warn: Warn | None = None) -> str:
-    """Text in UTF-8, UTF-16, UTF-32 or Windows-1252, with every line ending as `\\n`."""
-    mark, encoding = encoding_of(data, source, warn)
-    text = data[len(mark) :].decode(encoding)
+def decode_text(
+    data: bytes, source: str, warn: Warn | None = None, encoding: str | None = None
+) -> str:
+    """With every line ending as `\\n`."""
+    mark, encoding = encoding_of(data, source, warn, encoding)
+    try:
+        text = data[len(mark) :].decode(encoding)
+    except UnicodeError:
+        raise not_text(source) from None
     if "\0" in text:
         raise not_text(source)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_text(path: Path, warn: Warn | None = None) -> str:
-    return decode_text(read_bytes(path, MAX_TEXT_BYTES), str(path), warn)
+def read_text(path: Path, warn: Warn | None = None, encoding: str | None = None) -> str:
+    return decode_text(read_bytes(path, MAX_TEXT_BYTES), str(path), warn, encoding)
 
 
 def os_reason(error: Exception) -> str:

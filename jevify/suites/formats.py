@@ -21,7 +21,7 @@ def open_source(
     limit: int | None = None,
 ) -> TableSource:
     """Open a file or a folder as a table. Its header is the row that names a suite's columns."""
-    return open_file(Path(path), sheet, settings.knows, limit)
+    return open_file(Path(path), sheet, settings.knows, limit, settings.encoding)
 
 
 def suite_sources(given: object, settings: SuiteSettings) -> Iterator[TableSource]:

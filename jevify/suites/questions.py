@@ -31,6 +31,7 @@ def complete_questions(
     name: str | None,
     options: Question | None,
     warn: Warn,
+    encoding: str | None,
 ) -> dict[str, Question]:
     """By id, those that need nothing from the table. Words with no options are not yet one."""
     is_wording = one is not None and not isinstance(one, Question)
@@ -51,17 +52,17 @@ def complete_questions(
     if is_wording and not as_text(one).strip():
         raise InputError(f"{flag('question')} is empty. Write the question to ask about each row.")
     if many is not None:
-        return _several(many, warn)
+        return _several(many, warn, encoding)
     if prompt is not None:
-        one = as_question(prompt, warn)
+        one = as_question(prompt, warn, encoding)
     elif is_wording and options:
         one = replace(options, instructions=as_text(one))
     return {name or "answer": one} if isinstance(one, Question) else {}
 
 
-def _several(given: QuestionsSource, warn: Warn) -> dict[str, Question]:
+def _several(given: QuestionsSource, warn: Warn, encoding: str | None) -> dict[str, Question]:
     if isinstance(given, str | os.PathLike):
-        return read_questions(Path(given), warn)
+        return read_questions(Path(given), warn, encoding)
     questions = parse_questions(given)
     if len(questions) > 1 and any(question.prompt for question in questions.values()):
         raise InputError(
@@ -71,7 +72,11 @@ def _several(given: QuestionsSource, warn: Warn) -> dict[str, Question]:
 
 
 def given_options(
-    options: Options | None, file: OptionsFile, levels: Sequence[str] | None, warn: Warn
+    options: Options | None,
+    file: OptionsFile,
+    levels: Sequence[str] | None,
+    warn: Warn,
+    encoding: str | None,
 ) -> Question | None:
     """As a question that has no words yet."""
     if sum(map(bool, (options, file is not None, levels))) > 1:
@@ -82,7 +87,7 @@ def given_options(
         with located(flag("levels")):
             return Question.score("", levels)
     if file is not None:
-        pairs = _read(Path(file), warn)
+        pairs = _read(Path(file), warn, encoding)
         with located(file):
             Question.choice("", [name for name, _ in pairs])  # refuses a repeat
             return as_yes_or_no(Question.choice("", dict(pairs)))
@@ -90,20 +95,23 @@ def given_options(
         return as_yes_or_no(Question.choice("", options)) if options else None
 
 
-def _read(path: Path, warn: Warn) -> list[tuple[str, str]]:
+def _read(path: Path, warn: Warn, encoding: str | None) -> list[tuple[str, str]]:
     if path.suffix.lower() == ".txt":
-        lines = [line.strip() for line in read_text(path, warn).split("\n") if line.strip()]
+        text = read_text(path, warn, encoding)
+        lines = [line.strip() for line in text.split("\n") if line.strip()]
         # A colon in only some lines may be part of a name.
         mark = "\t" if any("\t" in line for line in lines) else ": "
         if mark == ": " and not all(mark in line for line in lines):
             return [(line, "") for line in lines]
         return [(a.strip(), b.strip()) for a, _, b in (line.partition(mark) for line in lines)]
     if path.suffix.lower() in (".json", ".yaml", ".yml"):
-        entries = parse_json_or_yaml(read_text(path, warn), str(path))
+        entries = parse_json_or_yaml(read_text(path, warn, encoding), str(path))
         if isinstance(entries, dict):
             return [(name, as_text(description)) for name, description in entries.items()]
         return [_pair(entry, path) for entry in (entries if isinstance(entries, list) else [])]
-    source = open_file(path, None, lambda name: plain(name) in (*_NAMES, *_DESCRIPTIONS))
+    source = open_file(
+        path, None, lambda name: plain(name) in (*_NAMES, *_DESCRIPTIONS), encoding=encoding
+    )
     rows = [_pair(fields, path) for _, fields in source.records()]
     for warning in source.warnings:
         warn(warning)

@@ -7,7 +7,7 @@ from typing import Any, Self, TypedDict
 from jevify.core.custom_prompt import EXAMPLES, CustomPrompt, names_in
 from jevify.core.documents import as_text
 from jevify.core.errors import InputError
-from jevify.core.files import Warn
+from jevify.core.files import Warn, codec_name
 from jevify.core.flags import flag
 from jevify.core.prompt_files import PromptSource
 from jevify.core.questions import Question
@@ -55,6 +55,7 @@ class SuiteSettings:
     constants: Mapping[str, Any] = field(default_factory=dict)  # for names of the prompt
     ignore: Sequence[str] = ()
     sheet: str | None = None
+    encoding: str | None = None
     guesses: bool = True  # whether a column may be taken for options or golds by its name alone
     golds_are_names: bool = False  # whether a gold of 2 is above all the option that is named 2
     holds_examples: bool = False
@@ -64,9 +65,12 @@ class SuiteSettings:
         if unknown := sorted(given.keys() - SuiteKeywords.__optional_keys__):
             raise TypeError(f"There is no keyword {unknown[0]!r}.")
         question, levels, name = given.get("question"), given.get("levels"), given.get("name")
-        options = given_options(given.get("options"), given.get("options_file"), levels, warn)
+        encoding = None if (named := given.get("encoding")) is None else codec_name(named)
+        options = given_options(
+            given.get("options"), given.get("options_file"), levels, warn, encoding
+        )
         questions = complete_questions(
-            given.get("questions"), question, given.get("prompt"), name, options, warn
+            given.get("questions"), question, given.get("prompt"), name, options, warn, encoding
         )
         template, ignore = given.get("template"), given.get("ignore") or ()
         columns = dict(given.get("columns") or {})
@@ -80,6 +84,7 @@ class SuiteSettings:
             constants=dict(given.get("set") or {}),
             ignore=[ignore] if isinstance(ignore, str) else ignore,
             sheet=given.get("sheet"),
+            encoding=encoding,
             golds_are_names=bool(levels or given.get("questions")),
         )
         if "text" in columns and not settings.prompt:

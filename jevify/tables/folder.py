@@ -25,7 +25,7 @@ def is_row(name: str) -> bool:
     return name.lower().endswith((*_PICTURES, *_DOCUMENTS))
 
 
-def read_folder(path: Path) -> TableSource:
+def read_folder(path: Path, encoding: str | None) -> TableSource:
     names = sorted(_file_names(path, path))
     images = [name for name in names if name.lower().endswith(_PICTURES)]
     documents = [name for name in names if name.lower().endswith(_DOCUMENTS)]
@@ -42,7 +42,7 @@ def read_folder(path: Path) -> TableSource:
             subfolder, slash, _ = name.partition("/")
             fields: Fields = {"id": name, "image": [name]}
             if name.lower().endswith(_TEXTS):
-                fields = {"id": name, "text": read_text(path / name, source.warn).strip()}
+                fields = {"id": name, "text": read_text(path / name, source.warn, encoding).strip()}
             fields |= {"class": subfolder} if slash else {}
             yield TableRow(number, fields, fields)
 

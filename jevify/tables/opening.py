@@ -41,10 +41,18 @@ def paths_in(given: Any) -> list[Path]:
     return list(map(Path, names))
 
 
-def open_table(given: Any, sheet: str | None, knows: Knows, *, in_place: bool = False) -> Table:
+def open_table(
+    given: Any,
+    sheet: str | None,
+    knows: Knows,
+    encoding: str | None = None,
+    *,
+    in_place: bool = False,
+) -> Table:
     """From a path or several, a list of mappings, or a data frame."""
     if paths := paths_in(given):
-        return Table([open_file(path, sheet, knows) for path in paths], in_place=in_place)
+        sources = [open_file(path, sheet, knows, encoding=encoding) for path in paths]
+        return Table(sources, in_place=in_place)
     return Table([open_rows(given, sheet)], given)
 
 
@@ -56,7 +64,13 @@ def open_rows(given: Any, sheet: str | None) -> TableSource:
     return frame_source(given)
 
 
-def open_file(path: Path, sheet: str | None, knows: Knows, limit: int | None = None) -> TableSource:
+def open_file(
+    path: Path,
+    sheet: str | None,
+    knows: Knows,
+    limit: int | None = None,
+    encoding: str | None = None,
+) -> TableSource:
     """Open a file or a folder as a table, going by its content, since files are often misnamed.
 
     CSV, JSON Lines and Parquet are streamed, and may be of any size unless `limit` gives the most
@@ -64,13 +78,18 @@ def open_file(path: Path, sheet: str | None, knows: Knows, limit: int | None = N
     """
     with reading(path):
         is_folder = path.is_dir()
-    source = read_folder(path) if is_folder else read_content(Content(path, limit), sheet, knows)
+    if is_folder:
+        source = read_folder(path, encoding)
+    else:
+        source = read_content(Content(path, limit), sheet, knows, encoding)
     if sheet is not None and source.saved.sheet is None:
         raise InputError(f"{path} ({source.format}) has no sheets. Leave out {flag('sheet')}.")
     return source
 
 
-def read_content(content: Content, sheet: str | None, knows: Knows) -> TableSource:
+def read_content(
+    content: Content, sheet: str | None, knows: Knows, encoding: str | None
+) -> TableSource:
     if content.start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return read_workbook(content, sheet, knows)
     if content.start.startswith(b"PAR1"):
@@ -80,7 +99,7 @@ def read_content(content: Content, sheet: str | None, knows: Knows) -> TableSour
     for signatures, refusal in _REFUSALS.items():
         if content.start.startswith(signatures):
             raise InputError(f"{content.path} {refusal}.")
-    text = Text(content)
+    text = Text(content, encoding)
     source = _read_text(text, sheet, knows)
     source.warnings.extend(text.warnings)
     return source

@@ -47,6 +47,7 @@ class TableFile:
 
     location: Location
     knows: Knows
+    encoding: str | None
     stamp: tuple[int, int | None]
     format: str
     unit: str
@@ -56,10 +57,10 @@ class TableFile:
     start: int = 0
 
     @classmethod
-    def open(cls, location: Location, knows: Knows) -> "TableFile":
-        stamp, source = _stamp(location), open_table_file(location, knows)
+    def open(cls, location: Location, knows: Knows, encoding: str | None = None) -> "TableFile":
+        stamp, source = _stamp(location), open_table_file(location, knows, encoding)
         found = source.format, source.unit, source.find_columns(), source.saved, source.warnings
-        return cls(location, knows, stamp, *found)
+        return cls(location, knows, encoding, stamp, *found)
 
     def source(self) -> TableSource:
         """It opens the file only when rows are asked for."""
@@ -70,7 +71,7 @@ class TableFile:
             self.unit,
             self.columns,
             self.saved,
-            top=lambda: open_table_file(self.location, self.knows).top(),
+            top=lambda: open_table_file(self.location, self.knows, self.encoding).top(),
             warnings=self.warnings,
         )
 
@@ -88,7 +89,7 @@ class TableFile:
 
     def _rows(self) -> Iterator[TableRow]:
         with self._unchanged():
-            source = open_table_file(self.location, self.knows)
+            source = open_table_file(self.location, self.knows, self.encoding)
             yield from (source.every_row or source.rows)()
 
     def _batches(self) -> Iterator[Any]:

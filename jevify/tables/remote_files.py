@@ -62,7 +62,7 @@ def _is_table(name: str) -> bool:
     return name.lower().removesuffix(".gz").endswith(_SUFFIXES)
 
 
-def open_table_file(location: Location, knows: Knows) -> TableSource:
+def open_table_file(location: Location, knows: Knows, encoding: str | None) -> TableSource:
     if not location.is_file:
         raise InputError(f"A worker cannot see {location}. Use a path that every node has mounted.")
     content = content_of(location)
@@ -70,7 +70,7 @@ def open_table_file(location: Location, knows: Knows) -> TableSource:
         raise InputError(
             f"{location} cannot be streamed. Drop {flag('ray')}, or save it as CSV or Parquet."
         )
-    return read_content(content, None, knows)
+    return read_content(content, None, knows, encoding)
 
 
 def content_of(location: Location) -> Content:

@@ -1,26 +1,25 @@
 """A text file, read a line at a time: held as one string, it can take four times its size."""
 
-import codecs
 import io
 import re
 from collections.abc import Iterator
 
 from jevify.core.errors import InputError
 from jevify.core.files import MIB, encoding_of, not_text
+from jevify.core.flags import flag
 from jevify.tables.content import Content
 from jevify.tables.source import SaveFormat
-
-_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
 class Text:
     """A text file that is decoded as it is read."""
 
-    def __init__(self, content: Content) -> None:
+    def __init__(self, content: Content, encoding: str | None = None) -> None:
         self.content = content
         self.path = content.path
         self.warnings: list[str] = []
-        mark, self._encoding = encoding_of(self._sample(), str(self.path), self.warnings.append)
+        with content.open() as file:
+            mark, self._encoding = encoding_of(file, str(self.path), self.warnings.append, encoding)
         self._fences: tuple[int, ...] = ()
         self._fences = self._find_fences()
         self.start = self._first_characters()
@@ -38,11 +37,11 @@ class Text:
                     if "\0" in line:
                         raise InputError(
                             f"{self.path}, line {number}: a NUL byte, which text does not hold. "
-                            "Remove it, or save the file as UTF-8 text."
+                            f"Remove it, save the file as UTF-8 text, or give {flag('encoding')}."
                         )
                     # Joined files keep each one's byte-order mark, and DOS ends a file with Ctrl-Z.
                     yield "\n" if number in self._fences else line.lstrip("\ufeff\x1a")
-            except UnicodeDecodeError:
+            except UnicodeError:
                 raise not_text(str(self.path)) from None
 
     def blocks(self) -> Iterator[str]:
@@ -56,22 +55,6 @@ class Text:
         text = io.StringIO()
         text.writelines(self.lines())
         return text.getvalue()
-
-    def _sample(self) -> bytes:
-        """What tells the encoding: a byte-order mark, and the first block that is not UTF-8."""
-        start = self.content.start
-        if start.startswith(_WIDE_MARKS):
-            return start[:8]
-        mark = codecs.BOM_UTF8 if start.startswith(codecs.BOM_UTF8) else b""
-        decoder = codecs.getincrementaldecoder("utf_8")()
-        with self.content.open() as file:
-            try:
-                while block := file.read(MIB):
-                    decoder.decode(block)
-                decoder.decode(b"", final=True)
-            except UnicodeDecodeError as error:
-                return mark + error.object
-        return mark
 
     def _newline(self) -> str:
         with self.content.open() as file:

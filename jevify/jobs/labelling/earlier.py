@@ -104,7 +104,10 @@ def write_over_earlier(
     """Another sheet's answers are kept, and the answers that change are counted."""
     path, table, notes = output.path, output.table, last_written(output.path).notes
     sheet = table.sources[0].saved.sheet
-    reopen = partial(open_table, path, sheet if output.keeps_sheets else None, comparison.knows)
+    encoding = table.sources[0].saved.encoding if table.in_place else None
+    reopen = partial(
+        open_table, path, sheet if output.keeps_sheets else None, comparison.knows, encoding
+    )
     before: RowAnswers = {}
     if path.is_file() and (table.in_place or notes.get("asked") != comparison.digest):
         with suppress(InputError):

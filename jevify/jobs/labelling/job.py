@@ -102,9 +102,8 @@ class LabelOptions:
 def label(given: Any, inputs: Inputs, chosen: LabelOptions) -> Labelling:
     """In this process."""
     out, progress = _out(given, chosen), inputs.progress
-    table = open_table(
-        given, inputs.settings.sheet, inputs.settings.knows, in_place=chosen.in_place
-    )
+    sheet, encoding = inputs.settings.sheet, inputs.settings.encoding
+    table = open_table(given, sheet, inputs.settings.knows, encoding, in_place=chosen.in_place)
     if out is None and table.frame is None and not chosen.dry_run:
         hint = f" To label rows that were added to this one, give {flag('in_place')}."
         has_answers = earlier_columns(table, table.columns)

@@ -58,7 +58,8 @@ def label_on_ray(given: Any, inputs: Inputs, chosen: LabelOptions) -> Labelling:
             parts_folder.unfinished(out).delete()
         with _marked([stores, parts_folder.unfinished(out)] if writes_parts else [stores]) as marks:
             cluster.join([*named, *marks])
-        files = each_in_a_task(partial(TableFile.open, knows=inputs.settings.knows), locations)
+        knows, encoding = inputs.settings.knows, inputs.settings.encoding
+        files = each_in_a_task(partial(TableFile.open, knows=knows, encoding=encoding), locations)
         table = Table([file.source() for file in files])
         output = None if writes_parts else Output(Path(out.path), table)
         # These need each row's numbers together, and the others only their sums.

@@ -85,7 +85,7 @@ def write_review(
 def read_review(path: Path, plan: Plan, warn: Warn) -> None:
     """Add a filled-in sample's golds to the scan's."""
     scan, options = plan.scan, plan.options
-    source = _open(path)
+    source = _open(path, plan.settings.encoding)
     find = Columns(source.find_columns(), {}).find
     columns = {id: column for id in options if (column := find(gold_name(id)))}
     if not (key_column := find(KEY)) or not columns:
@@ -129,8 +129,10 @@ def _digest(plan: Plan, id: str) -> str:
     return keys.of_reviewed_question(plan.questions[id].text, plan.options[id])
 
 
-def _open(path: Path) -> TableSource:
-    return open_file(path, None, lambda name: plain(name).endswith((plain(KEY), "gold")))
+def _open(path: Path, encoding: str | None = None) -> TableSource:
+    return open_file(
+        path, None, lambda name: plain(name).endswith((plain(KEY), "gold")), encoding=encoding
+    )
 
 
 def _is_blank(path: Path) -> bool:

@@ -99,7 +99,7 @@ class SuiteOnRay:
 
 
 def _parsed(settings: SuiteSettings, file: Location) -> ParsedFile:
-    return ParsedFile.read(open_table_file(file, settings.knows), settings)
+    return ParsedFile.read(open_table_file(file, settings.knows, settings.encoding), settings)
 
 
 def _class_answers(settings: SuiteSettings, file: Location) -> Counter[str]:

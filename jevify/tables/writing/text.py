@@ -60,11 +60,12 @@ def write_csv(
 
 def _how_to_save(table: Table, added: Sequence[NewColumn]) -> SaveFormat:
     saved = table.sources[0].saved
+    is_code_page = not (saved.encoding or "utf").startswith("utf")
     # The file may truly be in another code page. Written back in this one, it keeps its bytes.
-    if table.in_place and saved.encoding == "cp1252" and _is_ascii(table, added):
+    if table.in_place and is_code_page and _is_ascii(table, added):
         return saved
-    # Windows-1252 may lack an option's letters. Without the mark, Excel misreads UTF-8.
-    if saved.encoding == "cp1252" or (saved.header and not saved.separator):
+    # A code page may lack an option's letters. Without the mark, Excel misreads UTF-8.
+    if is_code_page or (saved.header and not saved.separator):
         return replace(saved, encoding="utf_8", mark=codecs.BOM_UTF8)
     return saved if saved.separator else SaveFormat()
 
