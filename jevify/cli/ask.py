@@ -29,6 +29,7 @@ def ask(
     state_file: Annotated[
         str | None, Option(metavar="FILE", help="The same from a file; - is standard input.")
     ] = None,
+    encoding: options.Encoding = None,
     image: Annotated[
         list[Path] | None, Option("--image", "-i", metavar="FILE", help="An image. Repeat.")
     ] = None,
@@ -59,7 +60,7 @@ def ask(
     from jevify.recipe.storage import load_recipe, other_url
     from jevify.session import Session
 
-    text = _state_text(state, state_file, bool(image))
+    text = _state_text(state, state_file, bool(image), encoding)
     if prompt is None:
         if values:
             raise InputError("--set gives a value to a --prompt. Add one, or use --state.")
@@ -146,7 +147,9 @@ def _is_piped_in() -> bool:
     return False
 
 
-def _state_text(text: str | None, file: str | None, has_images: bool) -> str | None:
+def _state_text(
+    text: str | None, file: str | None, has_images: bool, encoding: str | None
+) -> str | None:
     from jevify.core.files import MAX_TEXT_BYTES, MIB, decode_text, read_text
 
     if file != "-" and _is_piped_in():
@@ -156,11 +159,11 @@ def _state_text(text: str | None, file: str | None, has_images: bool) -> str | N
     if text is not None:
         raise InputError("Give --state or --state-file, not both.")
     if file != "-":
-        text = read_text(Path(file), warn)
+        text = read_text(Path(file), warn, encoding)
     elif len(data := sys.stdin.buffer.read(MAX_TEXT_BYTES + 1)) > MAX_TEXT_BYTES:
         raise InputError(f"Standard input is larger than {MAX_TEXT_BYTES // MIB} MiB. Shorten it.")
     else:
-        text = decode_text(data, "Standard input", warn)
+        text = decode_text(data, "Standard input", warn, encoding)
     if not (text.strip() or has_images):
         raise InputError(f"The state in --state-file {file} is empty. Fill it, or drop it.")
     return text

@@ -149,3 +149,10 @@ def test_windows_reads_its_own_code_page(monkeypatch):
     monkeypatch.setattr("sys.platform", "win32")
     monkeypatch.setattr("locale.getencoding", lambda: "cp1250")
     assert decode_text("PÓŁ domu hoří".encode("cp1250"), "s") == "PÓŁ domu hoří"
+
+
+def test_a_state_file_takes_an_encoding(cli, probed):
+    server = probed()
+    Path("a.txt").write_bytes("Dům hoří".encode("cp1250"))
+    cli("ask", "Is it?", "--state-file", "a.txt", "--encoding", "cp1250").failed(0)
+    assert any("Dům hoří" in str(one.body) for one in server.requests)
