@@ -21,7 +21,8 @@ from jevify.jobs.auditing.saved_file import is_saved, read_saved
 from jevify.jobs.auditing.sides import SavedSide
 from jevify.recipe.storage import RecipeName, load_recipe, locate, other_url
 from jevify.session import Session
-from jevify.suites import load_suite
+from jevify.suites.loading import ParsedSuite
+from jevify.suites.settings import SuiteSettings
 
 _LEAST_TEXTS, _MOST_TEXTS = 6, 96
 _MOST_CHARACTERS = 400
@@ -116,7 +117,8 @@ def _texts(source: Texts, seed: int, progress: Progress) -> Sequence[str]:
     elif (name := os.fspath(source)).lower().endswith((".txt", ".md")):
         given = read_text(Path(name), progress.warn).splitlines()
     else:
-        suite = load_suite(name, question="Read on.")
+        parsed = ParsedSuite(name, SuiteSettings(wording="Read on.", takes_any_text=True))
+        suite = parsed.build(parsed.answers)
         progress.warn(*suite.warnings)
         given = [item.about.text for item in suite.items]
     # A final space would be a token of its own.
