@@ -50,7 +50,7 @@ def about_the_table(
     ] = None,
     sheet: Annotated[
         str | None,
-        Option(metavar="NAME", help="Which sheet of a workbook, or list of a JSON file."),
+        Option(metavar="NAME", help="Which sheet of a workbook, list of a JSON file, or split."),
     ] = None,
     encoding: options.Encoding = None,
 ) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from jevify.suites.items import ColumnUse, Item, Suite
 from jevify.suites.parsed_file import FileSummary
 from jevify.suites.parsed_rows import ParsedRow
 from jevify.suites.settings import SuiteSettings, column_flag
+from jevify.suites.splits import check_one_split
 from jevify.tables.names import plain
 from jevify.tables.source import listed, located, quoted
 
@@ -50,6 +51,7 @@ class SuiteBuilder:
     def suite(self, files: Sequence[FileSummary], items: tuple[Item, ...]) -> Suite:
         """Call it once every file's items have been made."""
         settings = self._settings
+        check_one_split([(file.source, file.splits) for file in files], settings.sheet is not None)
         # A file is read more than once, and so says some things more than once.
         warnings = list(dict.fromkeys(one for file in files for one in file.source.warnings))
         omissions = list(dict.fromkeys(one for file in files for one in file.source.omissions))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from string import ascii_lowercase
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from jevify.core.display import shorten
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
+from jevify.suites.free_text import CellTexts
 from jevify.suites.items import ColumnUse
 from jevify.suites.layouts.columns import is_filled
 from jevify.suites.layouts.roles import ColumnRoles
@@ -33,6 +34,7 @@ class _Tally:
     filled: int = 0
     characters: int = 0
     has_text: bool = False
+    cells: CellTexts = field(default_factory=CellTexts)  # only of a column that is not used
 
     @property
     def length(self) -> float:
@@ -53,6 +55,7 @@ class ColumnUsage:
         self._opened = {path[: dot.start()] for path in paths for dot in re.finditer(r"\.", path)}
         self._opened -= self._uses.keys()
         self._settled: set[str] = set()  # used, so that an example is all there is to learn
+        self._spare: dict[str, bool] = {}  # whether a column is neither used nor ignored
         self._tallies = {name: _Tally() for name in columns if name not in self._opened}
 
     def add(self, fields: Fields, prefix: str = "") -> None:
@@ -69,9 +72,13 @@ class ColumnUsage:
                 if name in self._uses and name not in self._roles.state:
                     self._settled.add(name)
                 tally.filled += 1
+                if name not in self._spare:
+                    self._spare[name] = self._use(name) == UNUSED
                 for text in (value,) if isinstance(value, str) else _texts(value):
                     tally.characters += len(text)
                     tally.has_text = tally.has_text or bool(_LETTER.search(text))
+                    if self._spare[name] and tally.has_text:
+                        tally.cells.add(text)
 
     def table(self) -> list[ColumnUse]:
         return [
@@ -91,13 +98,17 @@ class ColumnUsage:
             self._stop(options, "an option", "options", list(self._roles.option_columns))
         if passages:
             self._stop(passages, "a passage", "state", self._roles.state)
+        if texts := [name for name in self.unused_text() if self._is_a_second_text(name)]:
+            self._stop(texts, "more text", "state", self._roles.state)
 
     def _stop(self, strays: list[str], kind: str, field: str, used: list[str]) -> None:
         together = [name for name in self._tallies if name in (*used, *strays)]
         use = f"Use it with {column_flag(field, ','.join(together))}"
+        tally = self._tallies[strays[0]]
+        example = _example(tally.cells.wordiest) or tally.example
         raise InputError(
             f"the column {quoted(strays[0])} looks like {kind}, and would not be shown to the "
-            f"model: {quoted(self._tallies[strays[0]].example)}."
+            f"model: {quoted(example)}."
             + (f" Nor would {listed(strays[1:])}." if strays[1:] else "")
             + f" {'Name it in the prompt' if self._settings.prompt else use}, "
             f"or set it aside with {flag('ignore', strays)}."
@@ -124,9 +135,7 @@ class ColumnUsage:
         roles, tally = self._roles, self._tallies[name]
         if "state" in self._settings.columns:
             return False
-        words = [word for word in names.words(name) if not word.isdecimal()]
-        last = {form for word in words[-1:] for form in (word, word.removesuffix("s"))}
-        if last.intersection(names.PASSAGE_WORDS) and not names.is_remark(name):
+        if names.ends_in(name, names.PASSAGE_WORDS) and not names.is_remark(name):
             # A `context` or a `state` may also be a mere tag.
             return " " in tally.example or not tally.example.isascii()
         if roles.published.name or self._settings.prompt or self._settings.template:
@@ -134,6 +143,17 @@ class ColumnUsage:
         state = sum(self._tallies[one].length for one in roles.state if one in self._tallies)
         is_long = tally.length > max(PASSAGE_CHARACTERS, state)
         return is_long and not names.is_remark(name) and not tally.example.startswith("http")
+
+    def _is_a_second_text(self, name: str) -> bool:
+        settings = self._settings
+        is_chosen = settings.prompt or settings.template or "state" in settings.columns
+        if is_chosen or self._roles.published.name or settings.takes_any_text:
+            return False
+        # A quiz keeps its explanations and sources beside its questions.
+        is_quiz = self._roles.question or self._roles.requests or self._roles.options
+        if is_quiz and names.is_remark(name):
+            return False
+        return self._tallies[name].cells.is_free_text(name)
 
 
 def table_text(columns: Sequence[ColumnUse]) -> str:

@@ -1,6 +1,7 @@
 """A suite's files as tables: within a suite's limits, and with the columns that suites have."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from jevify.core.errors import InputError
 from jevify.core.files import reading
 from jevify.core.flags import flag
 from jevify.suites.settings import SuiteSettings
+from jevify.suites.splits import sheet_or_split
 from jevify.tables.content import MAX_FILE_BYTES
 from jevify.tables.opening import open_file, open_rows, paths_in
 from jevify.tables.source import MAX_ITEMS, TableSource, too_many
@@ -27,7 +29,7 @@ def open_source(
 def suite_sources(given: object, settings: SuiteSettings) -> Iterator[TableSource]:
     """One at a time, so that only one file's bytes are held."""
     if not (paths := paths_in(given)):
-        yield open_rows(given, settings.sheet)
+        yield sheet_or_split(partial(open_rows, given), settings)
     for path in paths:
         with reading(path):
             if path.is_dir() and not (settings.is_asked or settings.template):
@@ -35,7 +37,8 @@ def suite_sources(given: object, settings: SuiteSettings) -> Iterator[TableSourc
                     f"{path} is a folder. Name the files in it, or give {flag('question')} to ask "
                     "about its images or texts."
                 )
-        yield open_source(path, settings.sheet, settings=settings, limit=MAX_FILE_BYTES)
+        opening = partial(open_source, path, settings=settings, limit=MAX_FILE_BYTES)
+        yield sheet_or_split(opening, settings)
 
 
 def check_length(source: TableSource) -> None:

@@ -18,6 +18,7 @@ from jevify.suites.answers import (
 )
 from jevify.suites.column_usage import ColumnUsage
 from jevify.suites.formats import check_length
+from jevify.suites.free_text import is_statement
 from jevify.suites.items import ColumnUse
 from jevify.suites.layouts.columns import Columns, is_filled, value_at
 from jevify.suites.layouts.lettering import remove_letters, without_letters
@@ -26,6 +27,7 @@ from jevify.suites.layouts.roles import find_roles, unused_columns
 from jevify.suites.layouts.rows import NO_STATE, NO_VALUE, SAVE_AGAIN, RowParser
 from jevify.suites.parsed_rows import YES_NO, ParsedRow
 from jevify.suites.settings import SuiteSettings, column_flag
+from jevify.suites.splits import is_split, split_of, unsettled_split_column
 from jevify.tables.names import OPTIONAL_STATE, plain
 from jevify.tables.source import (
     MAX_ITEMS,
@@ -72,12 +74,15 @@ class FileSummary:
     unused_text: list[str]
     conventions: Conventions
     has_own_options: bool
+    splits: set[str]
 
 
 def parser_for(
     sources: Sequence[TableSource], given: SuiteSettings, columns: Sequence[str] | None
 ) -> RowParser:
     """For files that are one table, from a first look at what their columns hold."""
+    for source in sources:
+        _check_first_line(source, given)
     samples = _first_values((record for one in sources for record in one.records()), columns)
     kept = {name: value for name, value in samples.items() if not given.ignores(name)}
     published = recognise(list(samples))
@@ -102,6 +107,18 @@ def parser_for(
     return parser
 
 
+def _check_first_line(source: TableSource, given: SuiteSettings) -> None:
+    if not (first := source.possible_header) or "text" in given.columns.values():
+        return
+    as_header = f"If it is the header, give {column_flag('state', first)}."
+    if not is_statement(first):
+        raise InputError(
+            f"{source.path}: {quoted(first)} could be the header or the first row. {as_header} "
+            f"If it is a row, give {column_flag('state', 'text')}."
+        )
+    source.warn(f"{source.path}: {quoted(first)} was taken for an item. {as_header}")
+
+
 def without_absent_golds(settings: SuiteSettings, names: Sequence[str]) -> SuiteSettings:
     """One mapping serves a table and its examples, and only one of them need have golds."""
     find = Columns(names, {}).find_nested
@@ -119,6 +136,7 @@ class ParsedFile:
         self.source = replace(source, rows=list, skim=None, every_row=None, top=list)
         self.rows: list[ParsedRow] = []
         self.class_answers: Counter[str] = Counter()  # from which the classes are drawn
+        self._splits: set[str] = set()
         self._parser, self._roles, self._settings = parser, parser.roles, parser.settings
         self._usage = ColumnUsage(parser.roles, parser.all_columns, given)
         self._with_options = self._with_letters = 0
@@ -128,7 +146,10 @@ class ParsedFile:
     def read(cls, source: TableSource, given: SuiteSettings) -> Self:
         check_length(source)
         file = cls(source, parser_for([source], given, source.columns), given)
+        split = unsettled_split_column(file._roles, given)
         for line, fields in source.records():
+            if split and is_split(name := split_of(fields, split)):
+                file._splits.add(name)
             with located(source.where(line)):
                 file.rows += file.parse(line, fields)
             if len(file.rows) > MAX_ITEMS:
@@ -181,7 +202,13 @@ class ParsedFile:
         usage, has_own_options = self._usage, self._roles.has_own_options
         layout = self._layout(" or ".join(filter(None, meanings)))
         return FileSummary(
-            self.source, layout, usage.table(), usage.unused_text(), conventions, has_own_options
+            self.source,
+            layout,
+            usage.table(),
+            usage.unused_text(),
+            conventions,
+            has_own_options,
+            self._splits,
         )
 
     def _layout(self, meaning: str) -> str:

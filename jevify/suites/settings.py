@@ -55,10 +55,12 @@ class SuiteSettings:
     constants: Mapping[str, Any] = field(default_factory=dict)  # for names of the prompt
     ignore: Sequence[str] = ()
     sheet: str | None = None
+    prefers_train: bool = False  # whether only the train split is read, if there is one
     encoding: str | None = None
     guesses: bool = True  # whether a column may be taken for options or golds by its name alone
     golds_are_names: bool = False  # whether a gold of 2 is above all the option that is named 2
     holds_examples: bool = False
+    takes_any_text: bool = False  # whether some of its texts will do, as for an audit
 
     @classmethod
     def of(cls, given: SuiteKeywords, warn: Warn) -> Self:
@@ -144,7 +146,9 @@ class SuiteSettings:
 
     def for_examples(self) -> Self:
         """The same, for the rows of few-shot examples."""
-        settings = self.but(holds_examples=True, guesses=True, sheet=None)
+        settings = self.but(
+            holds_examples=True, guesses=True, sheet=None, prefers_train=self.sheet is not None
+        )
         unused = {"group", *self.names} - settings.names.keys() - set(self.gold_fields)
         columns = {name: one for name, one in self.columns.items() if name not in unused}
         return settings.but(columns=columns)

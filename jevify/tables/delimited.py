@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from jevify.core.errors import InputError
 from jevify.core.files import MAX_TEXT_BYTES
-from jevify.core.flags import flag
 from jevify.tables.grid import (
     ROWS_SEARCHED,
     Header,
@@ -20,7 +20,7 @@ from jevify.tables.grid import (
     grid_source,
     tidy,
 )
-from jevify.tables.source import TableRow, TableSource, quoted
+from jevify.tables.source import TableRow, TableSource
 from jevify.tables.text import Text
 
 _FORMATS = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "CSV with bars"}
@@ -103,18 +103,18 @@ def read_delimited(text: Text, knows: Knows) -> TableSource:
         return TableSource(
             text.path, "text", lambda: _line_rows(text), "line", ["text"], text.saved
         )
+    possible_header = ""
     if not header.evidence and len(header.names) == 1:
-        text.warnings.append(
-            f"{text.path}: {quoted(header.names[0])} was taken for an item. If it is the header, "
-            f"name it with {flag('columns', {'state': 'NAME'})}."
-        )
+        possible_header = header.names[0]
         header = Header(["text"], header.first_row - 1, 0, is_implied=True)
     if table.delimiter == "\t" and _quotes_are_text(table):
         table = replace(table, has_quoting=False)
     saved = replace(text.saved, separator=table.delimiter)
     format, every_line = _FORMATS[table.delimiter], partial(table.every_line, len(header.names))
     source = grid_source(text.path, format, "line", table.rows, every_line, header, saved)
-    return replace(source, skim=lambda: table.skim(header.first_row))
+    return replace(
+        source, skim=lambda: table.skim(header.first_row), possible_header=possible_header
+    )
 
 
 def _fit(table: _Table, header: Header) -> tuple[int, bool, int]:
@@ -125,7 +125,8 @@ def _fit(table: _Table, header: Header) -> tuple[int, bool, int]:
 
 def _is_a_list_of_texts(table: _Table, header: Header) -> bool:
     has_tabs = table.delimiter == "\t" and len(header.names) > 1
-    return table.text.content.suffix == ".txt" and not has_tabs
+    is_log = ".log" in Path(table.text.path.name.lower()).suffixes  # also app.log.1
+    return is_log or (table.text.content.suffix in (".txt", ".text", ".md") and not has_tabs)
 
 
 def _line_rows(text: Text) -> Iterator[TableRow]:

@@ -6,7 +6,14 @@ from typing import Any
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.tables.names import OPTIONS, STATE, is_known, plain
-from jevify.tables.source import Fields, TableRow, TableSource, listed, sheet_named
+from jevify.tables.source import (
+    Fields,
+    NoSuchSheetError,
+    TableRow,
+    TableSource,
+    listed,
+    sheet_named,
+)
 
 _LIST_NAMES = ("items", "examples", "questions", "data", "rows", "records")
 
@@ -15,7 +22,9 @@ def list_keys(source: TableSource, document: Any) -> list[str]:
     """The keys of the lists to read, in a document that wraps its items. Each list is a sheet."""
     wanted, keys = source.saved.sheet, _lists(document)
     if wanted is not None and not keys:
-        raise InputError(f"{source.path} has no lists to choose from. Leave out {flag('sheet')}.")
+        raise NoSuchSheetError(
+            f"{source.path} has no lists to choose from. Leave out {flag('sheet')}."
+        )
     if wanted is not None:
         chosen = [sheet_named(source.path, wanted, keys)]
     elif "test" in keys and _is_pair(document["test"][0]):

@@ -35,6 +35,13 @@ PASSAGE_WORDS = _names(
     "passage context article paragraph premise hypothesis story document excerpt scenario abstract"
     " background dialogue transcript text body content input hint"
 )
+# The last word in the name of a column of free text, however short; and in that of a mere tag.
+FREE_TEXT_WORDS = (
+    *PASSAGE_WORDS,
+    *_names("message sentence review comment tweet subject title headline detail description"),
+    *_names("summary note reply response feedback caption"),
+)
+TAG_WORDS = _names("id label gold class category intent sentiment topic concept tag name date")
 # Any word in the name of a column that is about the item, and no part of it.
 _REMARK_WORDS = _names(
     "answer solution explanation rationale reason reasoning cot feedback comment note lecture"
@@ -61,6 +68,12 @@ def is_known(name: str) -> bool:
 def words(name: str) -> list[str]:
     """`optionB2` and `Option b-2` are both option, b and 2."""
     return [word.casefold() for word in _WORD.findall(name)]
+
+
+def ends_in(name: str, last_words: tuple[str, ...]) -> bool:
+    """Apart from a number and a plural."""
+    own = [word for word in words(name) if not word.isdecimal()]
+    return bool(own) and (own[-1] in last_words or own[-1].removesuffix("s") in last_words)
 
 
 def is_remark(name: str) -> bool:

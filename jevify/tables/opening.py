@@ -16,7 +16,7 @@ from jevify.tables.grid import Knows
 from jevify.tables.json_text import read_json
 from jevify.tables.objects import frame_source, read_rows
 from jevify.tables.parquet import read_parquet
-from jevify.tables.source import TableSource
+from jevify.tables.source import NoSuchSheetError, TableSource
 from jevify.tables.table import Table
 from jevify.tables.text import Text
 from jevify.tables.workbook import read_workbook
@@ -58,7 +58,7 @@ def open_table(
 
 def open_rows(given: Any, sheet: str | None) -> TableSource:
     if sheet is not None:
-        raise InputError(f"Only a file has sheets. Leave out {flag('sheet')}.")
+        raise NoSuchSheetError(f"Only a file has sheets. Leave out {flag('sheet')}.")
     if isinstance(given, list | tuple) and all(isinstance(row, Mapping) for row in given):
         return read_rows(given)
     return frame_source(given)
@@ -83,7 +83,9 @@ def open_file(
     else:
         source = read_content(Content(path, limit), sheet, knows, encoding)
     if sheet is not None and source.saved.sheet is None:
-        raise InputError(f"{path} ({source.format}) has no sheets. Leave out {flag('sheet')}.")
+        raise NoSuchSheetError(
+            f"{path} ({source.format}) has no sheets. Leave out {flag('sheet')}."
+        )
     return source
 
 

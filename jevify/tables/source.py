@@ -69,6 +69,7 @@ class TableSource:
     # `shown`, and values keep their padding. None where `rows` leaves nothing out.
     every_row: Callable[[], Iterable[TableRow]] | None = None
     top: Callable[[], list[Sequence[Any]]] = list  # the titles and the header, as they were written
+    possible_header: str = ""  # the first row of a single column, which may as well be its name
     warnings: list[str] = field(default_factory=list)
     omissions: list[str] = field(default_factory=list)
 
@@ -97,6 +98,10 @@ class TableSource:
         self.warn(f"{self.path}: {what} {advice}".rstrip())
 
 
+class NoSuchSheetError(InputError):
+    """The file has no sheet or list of that name."""
+
+
 def too_many(path: Path) -> InputError:
     return InputError(f"{path} is over the limit of {MAX_ITEMS:,} items. Split it.")
 
@@ -104,7 +109,9 @@ def too_many(path: Path) -> InputError:
 def sheet_named(path: Path, wanted: str, names: Sequence[str]) -> str:
     alike = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
     if wanted not in names and not alike:
-        raise InputError(f"{path} has no sheet {quoted(wanted)}. Choose from {listed(names)}.")
+        raise NoSuchSheetError(
+            f"{path} has no sheet {quoted(wanted)}. Choose from {listed(names)}."
+        )
     return wanted if wanted in names else alike[0]
 
 

@@ -267,3 +267,55 @@ def test_eval_and_tune_take_the_flags_of_files(cli, save, probed):
     flags += ("--sheet", "test", "--ignore", "body")
     assert cli("eval", path, *flags, "--dry-run").out.count("Second") > 0
     assert "body    ignored" in cli("tune", path, *flags).err
+
+
+@pytest.mark.parametrize("job", ["eval", "label", "tune"])
+@pytest.mark.parametrize(
+    ("first", "second", "cells"),
+    [
+        ("message", "details", ["サーバー室が火事です"] * 4),
+        ("subject", "body", ["Hi", "the server room is on fire", "Help", "ok"]),
+        ("message", "詳細", ["了解", "サーバー室が火事です", "はい", "ห้องเซิร์ฟเวอร์ไฟไหม้"]),
+        ("text", "Anmerkung", ["Hallo", *["Der Server brennt."] * 3]),
+    ],
+)
+def test_a_second_text_stops_every_job(job, first, second, cells, cli, save, probed):
+    server = probed()
+    rows = [[f"Ticket {n} came", cell, "ab"[n % 2]] for n, cell in enumerate(cells)]
+    path, sent = save(table([first, second, "label"], *rows)), len(server.requests)
+    run = (job, path, "--question", "Which?", "--out", "out.csv" if job == "label" else "out")
+    assert cli(*run).failed(2, f"--column {'' if second.isascii() else chr(39)}state=", "--ignore")
+    assert len(server.requests) == sent
+    if job == "label":
+        cli(*run, "--column", f"state={first},{second}").failed(0)
+        assert any(cells[1] in str(one.body) for one in server.requests[sent:])
+        cli(*run, "--ignore", "subject" if first == "subject" else second).failed(0)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["TK-2031-A", "TK-2032-B"],
+        ["Monday, May 3, 2026 10:00 AM", "3 de mayo de 2026", "2026年5月3日"],
+        ["Ann Lee", "New York City"],
+        ["tech support", "billing"],
+        ["Neither agree nor disagree", "Agree"] * 2,
+        ["技術サポート", "請求"] * 2,
+        ["ann@example.org", "https://example.org/a/b?c=d"],
+        ["12 kg", "1 200,50 €"],
+    ],
+)
+def test_what_is_no_second_text_needs_no_flag(cells, load):
+    suite = load(table(["text", "other"], *(["It drips.", cell] for cell in cells)), question="Q")
+    assert len(suite.items) == len(cells)
+
+
+def test_a_text_with_no_spaces_is_found_beside_its_number(load):
+    (item,) = load("番号,本文\n1,サーバー室が火事です\n", question="Q").items
+    assert item.state == "サーバー室が火事です"
+
+
+def test_a_second_text_beside_a_question_stops_unless_its_layout_is_published(load, refusal):
+    assert "'資料' looks like more text" in refusal([QUIZ | {"資料": "梟は夕方に飛び立った。"}])
+    row = {"question": "is it", "title": "Owls of the north", "answer": True, "passage": "P"}
+    assert load([row]).items[0].state == "P"

@@ -180,3 +180,63 @@ def test_subfolders_are_classes_and_a_flat_folder_is_unlabelled(save, tmp_path):
     assert (item.question.type, item.gold) == ("noul", None)
     with pytest.raises(InputError, match="`question`"):
         load_suite([tmp_path])
+
+
+def states(ran):
+    assert ran.code == 0, ran.err
+    return [json.loads(line)["state"] for line in ran.out.splitlines()]
+
+
+@pytest.mark.parametrize("name", ["app.log", "app.log.1", "APP.LOG"])
+@pytest.mark.parametrize("gap", [",", "\t"])
+def test_a_log_has_one_text_a_line(name, gap, cli, save):
+    lines = [f"12:00:0{n}{gap}120 disk {n} is full" for n in range(3)]
+    assert states(cli("suite", save("\n".join(lines), name), "--question", "Bad?")) == lines
+
+
+def test_a_first_line_that_may_be_the_header_is_settled_by_a_flag(cli, save):
+    run = ("suite", save("Nachricht\nEs brennt.\n"), "--question", "Bad?")
+    assert cli(*run).failed(2, "--column state=Nachricht", "--column state=text")
+    assert states(cli(*run, "--column", "state=Nachricht")) == ["Es brennt."]
+    assert states(cli(*run, "--column", "state=text")) == ["Nachricht", "Es brennt."]
+    save("Es tropft.\nEs brennt.\n")
+    assert states(cli(*run)) == ["Es tropft.", "Es brennt."]
+
+
+@pytest.mark.parametrize("first", ["1,Where is it?", "ham,The boiler drips."])
+def test_a_first_row_is_not_lost_as_a_header(first, cli, save):
+    path = save(f"{first}\n2,It is on fire.\n")
+    assert cli("suite", path, "--question", "Bad?").failed(2, "Add a header row")
+
+
+SPLIT = [
+    {"text": f"Case {n} came", "label": "ab"[n % 2], "split": "train" if n < 4 else "test"}
+    for n in range(6)
+]
+
+
+@pytest.mark.parametrize("name", ["s.csv", "s.jsonl", "list.json", "keyed.json", "wrapped.json"])
+def test_train_and_test_are_scored_together_only_on_request(name, cli, save):
+    content = {
+        "s.csv": "\n".join(map(",".join, [SPLIT[0], *(row.values() for row in SPLIT)])),
+        "s.jsonl": SPLIT,
+        "list.json": json.dumps(SPLIT),
+        "keyed.json": json.dumps(dict(enumerate(SPLIT))),
+        "wrapped.json": json.dumps({"data": SPLIT}),
+    }
+    run = ("suite", save(content[name], name), "--question", "Which?")
+    assert cli(*run).failed(2, "--sheet test", "--ignore split")
+    assert states(cli(*run, "--sheet", "test")) == ["Case 4 came", "Case 5 came"]
+    assert cli(*run, "--sheet", "dev").failed(2, "Choose from 'test', 'train'")
+    for flags in (("--ignore", "split"), ("--group", "split")):
+        assert len(states(cli(*run, *flags))) == 6
+
+
+def test_one_file_gives_a_split_and_its_examples_and_is_labelled_whole(cli, save, probed):
+    server = probed()
+    asked = (path := save(SPLIT), "--question", "Which?")
+    assert cli("tune", *asked).failed(2, "--sheet test")
+    cli("eval", *asked, "--sheet", "test", "--examples", path, "--out", "run").failed(0)
+    sent = [text for one in server.requests if "Case 4" in (text := str(one.body))]
+    assert sent and all("Case 0" in text and "Case 5" not in text for text in sent)
+    assert cli("label", *asked, "--out", "out.csv", "--json").json()["asked"] == 6

@@ -43,6 +43,9 @@ _DECISIONS = ("yes", "no", "maybe")
 _LAYOUTS = (
     Published("PIQA", ("goal", "sol1", "sol2", "label"), "index"),
     Published("HellaSwag", ("ctx", "endings", "label"), "index"),
+    Published("BoolQ", ("question", "title", "answer", "passage")),
+    Published("OpenBookQA", ("answerkey", "fact1", "humanscore", "clarity")),
+    Published("TruthfulQA", ("question", "mc1targets", "mc2targets")),
     Published("PuzzleVQA", ("image", "options", "answer", "caption", "deduction"), "text"),
     Published(
         "ScienceQA",

@@ -7,12 +7,13 @@ from jevify.core.custom_prompt import no_value
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.suites.answers import FIELD_OF, Reading
+from jevify.suites.free_text import is_statement, word_count
 from jevify.suites.layouts.columns import Columns
 from jevify.suites.layouts.pictures import is_picture
 from jevify.suites.layouts.published import Published
 from jevify.suites.settings import ANSWER_FIELDS, SuiteSettings, column_flag, gold_name
 from jevify.tables import names
-from jevify.tables.source import Fields, listed
+from jevify.tables.source import Fields, listed, quoted
 
 SUBJECT = "subject"  # a prompt's name that, without such a column, stands for the file's name
 
@@ -171,6 +172,8 @@ def _find_state(roles: ColumnRoles, settings: SuiteSettings, samples: Fields) ->
         return
     unused = unused_columns(roles)
     roles.state = unused if len(unused) == 1 else [n for n in unused if _is_prose(samples[n])]
+    # Chinese, Japanese and Thai have no spaces between their words.
+    roles.state = roles.state or [n for n in unused if word_count(str(samples[n])) > 2]
     roles.columns.reserve(roles.state)
     if len(roles.state) != 1:
         fields = ["state", "answer"] if settings.guesses else ["state"]
@@ -179,6 +182,19 @@ def _find_state(roles: ColumnRoles, settings: SuiteSettings, samples: Fields) ->
             f"{listed(roles.columns.names)}. Name them in a header row, and choose with "
             f"{flag('columns', dict.fromkeys(fields, 'NAME'))}."
         )
+    if _is_a_row(roles.columns.names, roles.state[0]):
+        raise InputError(
+            f"{quoted(roles.state[0])} looks like a row's text, and not a column's name. Add a "
+            f"header row, or if this is one, give {column_flag('state', roles.state[0])}."
+        )
+
+
+def _is_a_row(header: Sequence[str], state: str) -> bool:
+    if any(map(names.is_known, header)):
+        return False
+    has_a_number = any(name[:1].isdigit() for name in header)
+    is_long = word_count(state) > 4 and not state.endswith(("?", ":"))
+    return is_statement(state) or is_long or (has_a_number and word_count(state) > 1)
 
 
 def _is_prose(value: object) -> bool:
