@@ -1,29 +1,93 @@
-"""A PDF's pages, as images."""
+"""The pages of a PDF or a TIFF, as images."""
 
 import io
 import os
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from jevify.core.errors import InputError, missing_extra
 from jevify.core.files import read_bytes
-from jevify.core.images import MAX_IMAGE_BYTES, ImageSource
+from jevify.core.images import MAX_IMAGE_BYTES, Image, ImageSource, load_image
 
 PAGE_EDGE = 1600  # pixels on the longer side: about 140 dpi on A4
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+# The further frames of a JPEG or a HEIC photo are previews and depth maps.
+_FORMATS_WITH_FRAMES = ("TIFF", "GIF", "PNG", "WEBP", "AVIF")
+_SUBFILE_TAG, _PREVIEW_OR_MASK = 254, 0b101
 
 _pdfium = threading.Lock()  # It is not safe for threads.
 
 
 def with_pdf_pages(images: Sequence[ImageSource], most: int) -> list[ImageSource]:
-    """The same images, with each page in place of a path that ends in `.pdf`."""
+    """The same images, with its pages in place of a `.pdf` or a TIFF. An animation is refused."""
     found: list[ImageSource] = []
     for image in images:
-        if isinstance(image, str | os.PathLike) and (path := Path(image)).suffix.lower() == ".pdf":
+        if len(found) > most:  # The caller refuses so many, so no more are decoded.
+            found.append(image)
+        elif not isinstance(image, str | os.PathLike):
+            found += _frames(image, "The image", most) or [image]
+        elif (path := Path(image)).suffix.lower() == ".pdf":
             found += render_pages(read_bytes(path, MAX_IMAGE_BYTES), str(path), most)
         else:
-            found.append(image)
+            data = read_bytes(path, MAX_IMAGE_BYTES)
+            # A path names the file in an error, but a pipe can be read only once.
+            found += _frames(data, str(path), most) or [image if path.is_file() else data]
+    return found
+
+
+def tiff_pages(data: bytes, name: str, most: int) -> list[bytes]:
+    return [page.data for page in _frames(data, name, most)] or [data]
+
+
+def _frames(source: object, name: str, most: int) -> list[Image]:
+    """A TIFF's pages, and none for a single picture."""
+    import PIL.Image
+
+    picture: Any = source
+    has_frames = False
+    with suppress(Exception):  # `load_image` says what is wrong with it.
+        if isinstance(source, bytes):
+            PIL.Image.init()
+            known = [one for one in _FORMATS_WITH_FRAMES if one in PIL.Image.OPEN]
+            picture = PIL.Image.open(io.BytesIO(source), formats=known)
+        has_frames = picture.format in _FORMATS_WITH_FRAMES and picture.is_animated
+    if not has_frames:
+        return []
+    if picture is source:
+        raise InputError(
+            f"{name} has several frames. Give its file, or each frame that you want as "
+            "`frame.copy()`."
+        )
+    if picture.format != "TIFF":
+        raise InputError(
+            f"{name} is an animation, of which the model would see only the first frame. "
+            "Save the frames that matter as pictures, and give those."
+        )
+    try:
+        return _tiff_frames(picture, name, most)
+    except InputError:
+        raise
+    except Exception as error:  # Pillow's decoders raise many kinds on a damaged file.
+        raise InputError(f"{name} is damaged ({error}). Save it again.") from None
+
+
+def _tiff_frames(picture: Any, name: str, most: int) -> list[Image]:
+    from PIL.ImageSequence import Iterator
+
+    pages = []
+    for frame in Iterator(picture):
+        if not picture.tag_v2.get(_SUBFILE_TAG, 0) & _PREVIEW_OR_MASK:
+            pages.append(frame.tell())
+        if len(pages) > most:
+            raise InputError(f"{name} has more pages than the limit of {most:,}. Split it.")
+    found = []
+    for number, at in enumerate(pages, 1):
+        picture.seek(at)
+        found.append(load_image(picture, name=f"{name}, page {number},"))
     return found
 
 

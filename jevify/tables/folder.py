@@ -1,4 +1,4 @@
-"""A folder, in which each file is a row and each subfolder a class; and a PDF, a row a page."""
+"""A folder, in which each file is a row and each subfolder a class; and a scan, a row a page."""
 
 import os
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jevify.core.errors import InputError
 from jevify.core.files import MIB, read_text, reading
-from jevify.core.pdf import render_pages
+from jevify.core.pdf import TIFF_SIGNATURES, render_pages, tiff_pages
 from jevify.tables.content import MAX_FILE_BYTES, Content
 from jevify.tables.source import Fields, TableRow, TableSource, listed
 
@@ -62,10 +62,11 @@ def read_folder(path: Path, encoding: str | None) -> TableSource:
     return source
 
 
-def read_pdf(content: Content) -> TableSource:
-    pages = render_pages(content.whole(), str(content.path), MAX_PAGES)
+def read_pages(content: Content) -> TableSource:
+    is_tiff = content.start.startswith(TIFF_SIGNATURES)
+    pages = (tiff_pages if is_tiff else render_pages)(content.whole(), str(content.path), MAX_PAGES)
     rows = [TableRow(n, {"image": page}, {"image": page}) for n, page in enumerate(pages, 1)]
-    return TableSource(content.path, "PDF", lambda: rows, "page")
+    return TableSource(content.path, "TIFF" if is_tiff else "PDF", lambda: rows, "page")
 
 
 def _file_names(folder: Path, root: Path) -> Iterator[str]:

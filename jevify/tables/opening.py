@@ -9,9 +9,10 @@ from typing import Any
 from jevify.core.errors import InputError
 from jevify.core.files import reading
 from jevify.core.flags import flag
+from jevify.core.pdf import TIFF_SIGNATURES
 from jevify.tables.content import Content
 from jevify.tables.delimited import read_delimited
-from jevify.tables.folder import read_folder, read_pdf
+from jevify.tables.folder import read_folder, read_pages
 from jevify.tables.grid import Knows
 from jevify.tables.json_text import read_json
 from jevify.tables.objects import frame_source, read_rows
@@ -96,8 +97,8 @@ def read_content(
         return read_workbook(content, sheet, knows)
     if content.start.startswith(b"PAR1"):
         return read_parquet(content)
-    if content.start.startswith(b"%PDF-"):
-        return read_pdf(content)
+    if content.start.startswith((b"%PDF-", *TIFF_SIGNATURES)):
+        return read_pages(content)
     for signatures, refusal in _REFUSALS.items():
         if content.start.startswith(signatures):
             raise InputError(f"{content.path} {refusal}.")
