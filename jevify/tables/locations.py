@@ -4,9 +4,9 @@ import hashlib
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -29,6 +29,8 @@ class Location:
 
     path: str
     uri: str = ""
+    # The columns that the folders above a table stand for, as `lang=en` does.
+    partitions: Mapping[str, str | None] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(cls, given: str | os.PathLike[str]) -> Self:

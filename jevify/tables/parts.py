@@ -14,6 +14,7 @@ from jevify.core.files import MIB
 from jevify.tables.grid import Knows
 from jevify.tables.locations import Location
 from jevify.tables.parquet import arrow_rows, read_batches
+from jevify.tables.partitions import batch_with
 from jevify.tables.remote_files import content_of, open_table_file
 from jevify.tables.source import SaveFormat, TableRow, TableSource
 from jevify.tables.table import Table
@@ -54,13 +55,14 @@ class TableFile:
     columns: list[str]
     saved: SaveFormat
     warnings: list[str]
+    possible_header: str
     start: int = 0
 
     @classmethod
     def open(cls, location: Location, knows: Knows, encoding: str | None = None) -> "TableFile":
         stamp, source = _stamp(location), open_table_file(location, knows, encoding)
         found = source.format, source.unit, source.find_columns(), source.saved, source.warnings
-        return cls(location, knows, encoding, stamp, *found)
+        return cls(location, knows, encoding, stamp, *found, source.possible_header)
 
     def source(self) -> TableSource:
         """It opens the file only when rows are asked for."""
@@ -73,6 +75,7 @@ class TableFile:
             self.saved,
             top=lambda: open_table_file(self.location, self.knows, self.encoding).top(),
             warnings=self.warnings,
+            possible_header=self.possible_header,
         )
 
     def parts(self) -> Iterator[TablePart]:
@@ -80,12 +83,19 @@ class TableFile:
         for piece in self._batches() if self.saved.schema else self._rows():
             content.append(piece)
             rows += 1 if isinstance(piece, TableRow) else len(piece)
-            size += len(str(piece.values)) if isinstance(piece, TableRow) else piece.nbytes
+            size += self._size(piece)
             if rows >= min(max(start // _GROWTH, FEWEST_ROWS), _MOST_ROWS) or size >= _MOST_BYTES:
                 yield TablePart(self, start, rows, content)
                 start, rows, size, content = start + rows, 0, 0, []
         if rows:
             yield TablePart(self, start, rows, content)
+
+    def _size(self, piece: Any) -> int:
+        """Without the partitions, so that the parts are those that stores have been named by."""
+        added = self.location.partitions
+        if isinstance(piece, TableRow):
+            return len(str({k: value for k, value in piece.values.items() if k not in added}))
+        return int((piece.drop_columns(list(added)) if added else piece).nbytes)
 
     def _rows(self) -> Iterator[TableRow]:
         with self._unchanged():
@@ -94,7 +104,8 @@ class TableFile:
 
     def _batches(self) -> Iterator[Any]:
         with self._unchanged():
-            yield from read_batches(content_of(self.location))
+            for batch in read_batches(content_of(self.location)):
+                yield batch_with(batch, self.location.partitions)
 
     @contextmanager
     def _unchanged(self) -> Iterator[None]:

@@ -3,25 +3,28 @@
 import io
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, cast
 
 from jevify.core.errors import InputError
 from jevify.core.files import MIB, Warn
 from jevify.core.flags import flag
+from jevify.core.pdf import TIFF_SIGNATURES
 from jevify.tables.content import Content
 from jevify.tables.folder import is_row
 from jevify.tables.grid import Knows
 from jevify.tables.locations import Location
 from jevify.tables.opening import read_content
+from jevify.tables.partitions import partitions_in, with_partitions
 from jevify.tables.source import TableSource, listed
 
 _SUFFIXES = (".parquet", ".pq", ".jsonl", ".ndjson", ".json", ".csv", ".tsv")
 _ABOUT_THE_DATA = re.compile(r"/(readme|licen[cs]e)[^/]*$", re.IGNORECASE)
-_NOT_STREAMED = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-")
+_NOT_STREAMED = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-", *TIFF_SIGNATURES)
 
 
-def find_files(given: Sequence[Location], warn: Warn, omit: Warn) -> list[Location]:
+def find_files(given: Sequence[Location], omit: Warn) -> list[Location]:
     """A folder stands for the tables below it. Names that begin with . or _ are no data."""
     files = []
     for location in given:
@@ -38,9 +41,7 @@ def find_files(given: Sequence[Location], warn: Warn, omit: Warn) -> list[Locati
             )
         if others := sorted(set(below) - set(tables)):
             omit(f"{location}: these are no tables, and are left out: {listed(others, 3)}.")
-        if any("=" in name.rpartition("/")[0] for name in tables):
-            warn(f"{location}: a folder's name such as lang=en does not become a column.")
-        files += [below[name] for name in tables]
+        files += [replace(below[name], partitions=partitions_in(name)) for name in tables]
     if len(set(map(str, files))) < len(files):
         raise InputError("A file is named twice. Name it once.")
     return files
@@ -70,7 +71,7 @@ def open_table_file(location: Location, knows: Knows, encoding: str | None) -> T
         raise InputError(
             f"{location} cannot be streamed. Drop {flag('ray')}, or save it as CSV or Parquet."
         )
-    return read_content(content, None, knows, encoding)
+    return with_partitions(read_content(content, None, knows, encoding), location.partitions)
 
 
 def content_of(location: Location) -> Content:

@@ -237,3 +237,35 @@ def test_a_persons_file_or_part_is_kept(cli, probed):
     part.write_bytes(mine)
     assert cli(*run).failed(0, "out.edited-2.parquet")
     assert Path("out.edited-2.parquet", part.name).read_bytes() == mine
+
+
+@pytest.mark.slow
+def test_partitions_are_columns(cli, probed):
+    probed()
+    rows = [
+        {"text": f"Ticket {n} came", "label": "ab"[n % 2], "lang": ("007", "a/b", None)[n % 3]}
+        for n in range(12)
+    ]
+    pyarrow.parquet.write_to_dataset(pyarrow.Table.from_pylist(rows), "run=1", ["label", "lang"])
+    cli(*command("run=1", "out.parquet"), *ON_RAY).failed(0)
+    written = read_parts("out.parquet")
+    assert "run" not in written[0]
+    kept = [{name: row[name] for name in rows[0]} for row in written]
+    assert sorted(kept, key=str) == sorted(rows, key=str)
+    cli("eval", "run=1", "--question", "Which?", "--out", "run", *ON_RAY).failed(0)
+    assert sorted(one["gold"] for one in results()) == [0] * 6 + [1] * 6
+
+
+@pytest.mark.slow
+def test_partitioned_text_files_in_a_named_encoding(cli, probed):
+    server = probed()
+    for split in ("train", "test"):
+        Path(f"in/split={split}").mkdir(parents=True)
+        Path(f"in/split={split}/a.csv").write_text(f"text\nDům hoří {split}\n", "cp1250")
+    flags = (*URGENT, "--encoding", "cp1250", *ON_RAY)
+    cli(*command("in", "out.csv", *flags)).failed(0)
+    kept = [(row["text"], row["split"]) for row in read_rows()]
+    assert kept == [("Dům hoří test", "test"), ("Dům hoří train", "train")]
+    assert cli("eval", "in", *flags, "--out", "run").failed(2, "Name only the files of one")
+    cli("eval", "in/split=test", *flags, "--out", "run").failed(0)
+    assert len(prompts(server, "Dům hoří test")) == 2

@@ -66,7 +66,7 @@ def evaluate(suite: SuiteSource, inputs: Inputs, chosen: EvalOptions) -> Evaluat
         cluster = remote = None
         if chosen.ray is not None:
             cluster = Cluster(chosen.ray, chosen.actors, [inputs.recipe], progress)
-            remote = parse_on_ray(stack.enter_context(cluster), suite, settings, out, progress)
+            remote = parse_on_ray(stack.enter_context(cluster), suite, settings, out)
         stays_on_disk = bool(remote and chosen.out)
         whole, items = inputs.read_suite(remote or ParsedSuite(suite, settings))
         opening = inputs.runner_settings(

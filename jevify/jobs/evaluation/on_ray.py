@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from jevify.core.errors import InputError, JevifyError
 from jevify.core.flags import flag
 from jevify.core.images import Image
-from jevify.core.progress import Advance, Progress
+from jevify.core.progress import Advance
 from jevify.pipeline.cluster.executor import Cluster
 from jevify.pipeline.cluster.suites import StoredItems, SuiteOnRay
 from jevify.pipeline.inputs import RunnerSettings
@@ -38,7 +38,7 @@ class _AskedPart(NamedTuple):
 
 
 def parse_on_ray(
-    cluster: Cluster, suite: Any, settings: SuiteSettings, out: Path, progress: Progress
+    cluster: Cluster, suite: Any, settings: SuiteSettings, out: Path
 ) -> SuiteOnRay | None:
     """None where the suite is of a kind that only the driver can read."""
     if is_address(out):
@@ -54,7 +54,7 @@ def parse_on_ray(
             f"{out} would be read as a part of {folder}. Choose another {flag('out')}."
         )
     left_out: list[str] = []
-    files = find_files(given, progress.warn, left_out.append)
+    files = find_files(given, left_out.append)
     cluster.join(given)
     typed = dict(zip(given, names, strict=True))
     return SuiteOnRay({file: _as_typed(file, typed) for file in files}, settings, left_out)

@@ -52,7 +52,7 @@ def label_on_ray(given: Any, inputs: Inputs, chosen: LabelOptions) -> Labelling:
     progress, recipes = inputs.progress, [one.recipe for one in chosen.runner_settings(inputs)]
     cluster = Cluster(chosen.ray, chosen.actors, recipes, progress)
     named, out, stores = _checked_locations(given, inputs, chosen)
-    locations, writes_parts = find_files(named, progress.warn, progress.warn), _is_parquet(out)
+    locations, writes_parts = find_files(named, progress.warn), _is_parquet(out)
     with cluster, _holding(stores, out.beside(".answers")):
         if writes_parts:
             parts_folder.unfinished(out).delete()
