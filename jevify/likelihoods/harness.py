@@ -7,7 +7,8 @@ from lm_eval.api.model import LM
 from lm_eval.api.registry import register_model
 
 from jevify.core import blocking
-from jevify.core.errors import InputError
+from jevify.core.errors import InputError, MissingRowsError
+from jevify.core.flags import flag
 from jevify.core.progress import PROGRESS
 from jevify.recipe.storage import load_recipe, other_url
 from jevify.session import Scored, Session
@@ -49,9 +50,10 @@ class HarnessModel(LM):  # type: ignore[misc]
             for one in scored
         }
         if any(one.is_greedy is None for one in found.values()):
-            self._progress.warn(
-                "This server lists no rival tokens, so an unlikely continuation counts as not "
-                "greedy. A figure that rests on that flag, as LAMBADA's accuracy does, is too low."
+            raise MissingRowsError(
+                "This server does not say which token was likeliest, and lm-eval needs that with "
+                "each logprob: LAMBADA's accuracy is made of it. Use a server that lists top "
+                f"logprobs. For multiple choice, jevify's own eval has {flag('method', 'cloze')}."
             )
         answers = [(found[pair].logprob, bool(found[pair].is_greedy)) for pair in pairs]
         return self._cached("loglikelihood", requests, answers)

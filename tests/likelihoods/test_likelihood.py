@@ -1,8 +1,10 @@
 import math
 import os
 import pty
+import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jevify
+from jevify.core import blocking
 from jevify.fake import ToyModel
 from jevify.reading.likelihood import windows
 
@@ -131,3 +134,25 @@ def test_a_terminal_shows_each_token_in_colour_and_no_control_of_the_texts(probe
         True,
         False,
     )
+
+
+@pytest.mark.skipif(not find_spec("lm_eval"), reason="needs the lm-eval extra")
+@pytest.mark.slow
+def test_lm_eval_fails_where_the_likeliest_token_is_not_known(probed):
+    from lm_eval.api.instance import Instance
+
+    from jevify.likelihoods.harness import HarnessModel
+
+    def score():
+        model = HarnessModel()
+        try:
+            return model.loglikelihood([Instance("loglikelihood", {}, ("The cat is", " a"), 0)])
+        finally:
+            blocking.wait(model._session.__aexit__(None, None, None))
+
+    probed("tensorfold")
+    assert score()[0][1] is False
+    recipe = Path("jevify.yaml")
+    recipe.write_text(re.sub(r"top_k: \d+", "top_k: 0", recipe.read_text()))
+    with pytest.raises(jevify.VerificationError, match="which token was likeliest"):
+        score()
