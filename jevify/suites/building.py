@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from jevify.core.errors import InputError
 from jevify.core.flags import flag
+from jevify.core.questions import is_open_question
 from jevify.suites.classes import doubtful_warnings, found_classes, lookalike_warnings
 from jevify.suites.column_usage import IGNORED
 from jevify.suites.items import ColumnUse, Item, Suite
@@ -64,8 +66,11 @@ class SuiteBuilder:
         columns = _all_columns(files)
         warnings += _idle_ignores(columns, settings)
         given = [*settings.questions.values(), *filter(None, [settings.options])]
-        for options in [question.options for question in given] or [self.classes]:
-            warnings += lookalike_warnings(options)
+        for question in given:
+            warnings += lookalike_warnings(question.options)
+        # Offered as two, they would share one class's probability and its golds.
+        if not given and (alike := lookalike_warnings(self.classes)):
+            raise InputError(f"{alike[0]} If not, name all the classes with {flag('options')}.")
         warnings += doubtful_warnings(self._answers.elements()) + self._warnings
         warnings += [
             f"{count - WARNINGS_OF_A_KIND} more items have {kind}."
@@ -73,6 +78,12 @@ class SuiteBuilder:
             if count > WARNINGS_OF_A_KIND
         ]
         is_bare = not (self._answers or any(file.has_own_options for file in files))
+        if is_bare and is_open_question(settings.wording or ""):
+            raise InputError(
+                f"{quoted(settings.wording or '')} has no options, and is no question of yes or "
+                f"no. Give {flag('options')}, or the column of classes with "
+                f"{column_flag('answer')}. If it is one, give {flag('options', ['yes', 'no'])}."
+            )
         if settings.wording and settings.guesses and is_bare and "answer" not in settings.columns:
             warnings.append(
                 "No classes were found, so the question is asked as yes or no. For a choice, give "

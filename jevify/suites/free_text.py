@@ -61,7 +61,7 @@ class CellTexts:
         if names.ends_in(name, names.TAG_WORDS) or names.plain(name) == "labeltext":
             return self.has_sentence and not repeats
         if names.ends_in(name, names.FREE_TEXT_WORDS):
-            return self.most_words > (1 if repeats else 0)
+            return self.most_words > (1 if repeats or len(self.distinct) < 3 else 0)
         if self.has_sentence:
             return True
         if repeats and len(self.distinct) > 1:

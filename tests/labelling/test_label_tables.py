@@ -158,9 +158,9 @@ def test_a_cell_too_long_for_a_workbook_is_refused_first(cli, server):
     assert server.requests == []
 
 
-def test_text_that_the_model_is_not_shown_is_named(cli):
+def test_text_that_the_model_is_not_shown_stops_the_run(cli):
     write_rows([{"subject": "Door is stuck", "body": "It will not open", "day": "2026-05-03"}])
-    assert cli(*command()).failed(0, "were not used: 'subject'.")
+    assert cli(*command()).failed(2, "--column state=subject,body", "--ignore subject")
     ran = cli(*command(), "--column", "state=subject,body")
     assert "Warning" not in ran.err
     assert read_rows()[0]["answer"] == truth("Door is stuck\n\nIt will not open")[0]

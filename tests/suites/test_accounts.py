@@ -319,3 +319,15 @@ def test_a_second_text_beside_a_question_stops_unless_its_layout_is_published(lo
     assert "'資料' looks like more text" in refusal([QUIZ | {"資料": "梟は夕方に飛び立った。"}])
     row = {"question": "is it", "title": "Owls of the north", "answer": True, "passage": "P"}
     assert load([row]).items[0].state == "P"
+
+
+def test_classes_that_differ_by_a_full_stop_are_refused_unless_they_are_named(load, refusal):
+    content = "text,label\nHi,help\nHo,help.\nHa,bill\n"
+    assert "spell them alike" in refusal(content, question="Q")
+    assert len(load(content, question="Q", options=["help", "help.", "bill"]).items) == 3
+
+
+def test_an_open_question_is_not_asked_as_yes_or_no(load, refusal):
+    assert "has no options" in refusal("text\nHi\n", question="Which team?")
+    (item,) = load("text\nHi\n", question="When wet, does it slip?", options=["yes", "no"]).items
+    assert item.question.type == "noul"

@@ -40,6 +40,8 @@ def test_scienceqa(printed, save):
     asked = {"question": "In the jar?", "options": ["2", "1"], "gold": 1}
     assert plain == {"id": "7", **asked, "group": "natural science"}
     assert hinted == plain | {"id": "8", "state": "The jar holds salt.", "images": [str(picture)]}
+    rows["9"] = row | {"split": "train"}
+    assert printed(rows, "problems.json", "--sheet", "test") == [plain, hinted]
 
 
 def test_belebele(printed):
