@@ -7,7 +7,7 @@ from typing import Any, Self, TypedDict
 from jevify.core.custom_prompt import EXAMPLES, CustomPrompt, names_in
 from jevify.core.documents import as_text
 from jevify.core.errors import InputError
-from jevify.core.files import Warn
+from jevify.core.files import Warn, codec_name
 from jevify.core.flags import flag
 from jevify.core.prompt_files import PromptSource
 from jevify.core.questions import Question
@@ -55,6 +55,9 @@ class SuiteSettings:
     constants: Mapping[str, Any] = field(default_factory=dict)  # for names of the prompt
     ignore: Sequence[str] = ()
     sheet: str | None = None
+    prefers_train: bool = False  # whether only the train split is read, if there is one
+    encoding: str | None = None
+    takes_any_text: bool = False  # whether some of its texts will do, as for an audit
     # Whether a column may be taken for options, classes or golds by its name alone.
     guesses: bool = True
     # Whether a gold of 2 is the option that is named 2, and a state that is named is complete.
@@ -67,9 +70,12 @@ class SuiteSettings:
         if unknown := sorted(given.keys() - SuiteKeywords.__optional_keys__):
             raise TypeError(f"There is no keyword {unknown[0]!r}.")
         question, levels, name = given.get("question"), given.get("levels"), given.get("name")
-        options = given_options(given.get("options"), given.get("options_file"), levels, warn)
+        encoding = None if (named := given.get("encoding")) is None else codec_name(named)
+        options = given_options(
+            given.get("options"), given.get("options_file"), levels, warn, encoding
+        )
         questions = complete_questions(
-            given.get("questions"), question, given.get("prompt"), name, options, warn
+            given.get("questions"), question, given.get("prompt"), name, options, warn, encoding
         )
         template, ignore = given.get("template"), given.get("ignore") or ()
         columns = dict(given.get("columns") or {})
@@ -83,6 +89,7 @@ class SuiteSettings:
             constants=dict(given.get("set") or {}),
             ignore=[ignore] if isinstance(ignore, str) else ignore,
             sheet=given.get("sheet"),
+            encoding=encoding,
             is_literal=bool(levels or given.get("questions")),
         )
         if "text" in columns and not settings.prompt:
@@ -146,7 +153,7 @@ class SuiteSettings:
 
     def for_examples(self, state: Sequence[str]) -> Self:
         """The same, for the few-shot examples of a table whose state is in these columns."""
-        settings = self.but(examples_of=state, sheet=None)
+        settings = self.but(examples_of=state, sheet=None, prefers_train=self.sheet is not None)
         unused = {"group", *self.names} - settings.names.keys() - set(self.gold_fields)
         columns = {name: one for name, one in self.columns.items() if name not in unused}
         return settings.but(columns=columns)

@@ -1,4 +1,4 @@
-"""A folder, in which each file is a row and each subfolder a class; and a PDF, a row a page."""
+"""A folder, in which each file is a row and each subfolder a class; and a scan, a row a page."""
 
 import os
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jevify.core.errors import InputError
 from jevify.core.files import MIB, read_text, reading
-from jevify.core.pdf import render_pages
+from jevify.core.pdf import TIFF_SIGNATURES, render_pages, tiff_pages
 from jevify.tables.content import MAX_FILE_BYTES, Content
 from jevify.tables.source import Fields, TableRow, TableSource, listed
 
@@ -25,7 +25,7 @@ def is_row(name: str) -> bool:
     return name.lower().endswith((*_PICTURES, *_DOCUMENTS))
 
 
-def read_folder(path: Path) -> TableSource:
+def read_folder(path: Path, encoding: str | None) -> TableSource:
     names = sorted(_file_names(path, path))
     images = [name for name in names if name.lower().endswith(_PICTURES)]
     documents = [name for name in names if name.lower().endswith(_DOCUMENTS)]
@@ -42,7 +42,7 @@ def read_folder(path: Path) -> TableSource:
             subfolder, slash, _ = name.partition("/")
             fields: Fields = {"id": name, "image": [name]}
             if name.lower().endswith(_TEXTS):
-                fields = {"id": name, "text": read_text(path / name, source.warn).strip()}
+                fields = {"id": name, "text": read_text(path / name, source.warn, encoding).strip()}
             fields |= {"class": subfolder} if slash else {}
             yield TableRow(number, fields, fields)
 
@@ -62,10 +62,11 @@ def read_folder(path: Path) -> TableSource:
     return source
 
 
-def read_pdf(content: Content) -> TableSource:
-    pages = render_pages(content.whole(), str(content.path), MAX_PAGES)
+def read_pages(content: Content) -> TableSource:
+    is_tiff = content.start.startswith(TIFF_SIGNATURES)
+    pages = (tiff_pages if is_tiff else render_pages)(content.whole(), str(content.path), MAX_PAGES)
     rows = [TableRow(n, {"image": page}, {"image": page}) for n, page in enumerate(pages, 1)]
-    return TableSource(content.path, "PDF", lambda: rows, "page")
+    return TableSource(content.path, "TIFF" if is_tiff else "PDF", lambda: rows, "page")
 
 
 def _file_names(folder: Path, root: Path) -> Iterator[str]:

@@ -52,13 +52,14 @@ def label_on_ray(given: Any, inputs: Inputs, chosen: LabelOptions) -> Labelling:
     progress, recipes = inputs.progress, [one.recipe for one in chosen.runner_settings(inputs)]
     cluster = Cluster(chosen.ray, chosen.actors, recipes, progress)
     named, out, stores = _checked_locations(given, inputs, chosen)
-    locations, writes_parts = find_files(named, progress.warn, progress.warn), _is_parquet(out)
+    locations, writes_parts = find_files(named, progress.warn), _is_parquet(out)
     with cluster, _holding(stores, out.beside(".answers")):
         if writes_parts:
             parts_folder.unfinished(out).delete()
         with _marked([stores, parts_folder.unfinished(out)] if writes_parts else [stores]) as marks:
             cluster.join([*named, *marks])
-        files = each_in_a_task(partial(TableFile.open, knows=inputs.settings.knows), locations)
+        knows, encoding = inputs.settings.knows, inputs.settings.encoding
+        files = each_in_a_task(partial(TableFile.open, knows=knows, encoding=encoding), locations)
         table = Table([file.source() for file in files])
         output = None if writes_parts else Output(Path(out.path), table)
         # These need each row's numbers together, and the others only their sums.

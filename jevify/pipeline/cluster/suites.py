@@ -100,7 +100,7 @@ class SuiteOnRay:
 
 
 def _parsed(settings: SuiteSettings, file: Location) -> ParsedFile:
-    return ParsedFile.read(open_table_file(file, settings.knows), settings)
+    return ParsedFile.read(open_table_file(file, settings.knows, settings.encoding), settings)
 
 
 def _first_look(settings: SuiteSettings, file: Location) -> tuple[Counter[str], Sequence[str]]:
