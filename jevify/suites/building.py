@@ -28,7 +28,7 @@ class SuiteBuilder:
         with located(", ".join(map(str, paths))):
             self.classes = found_classes(answers.elements())
         self._file_names = Counter(path.name for path in paths)
-        self._rows = 0
+        self._rows = self._left_out = 0
         self._uses_of_id: dict[str, int] = {}
         self._oddities: Counter[str] = Counter()
         self._warnings: list[str] = []
@@ -44,6 +44,7 @@ class SuiteBuilder:
         while rows:
             row = rows.pop()
             self._rows += row.starts_row
+            self._left_out += bool(row.fault)
             if not row.fault:
                 yield self._item(row, file.source.where(row.line), name)
 
@@ -77,7 +78,7 @@ class SuiteBuilder:
                 f"{flag('options')}, or the column of classes with {column_flag('answer')}."
             )
         layouts = tuple(file.layout for file in files)
-        return Suite(items, tuple(warnings), layouts, columns, tuple(omissions))
+        return Suite(items, tuple(warnings), layouts, columns, tuple(omissions), self._left_out)
 
     def _item(self, row: ParsedRow, where: str, file: str) -> Item:
         # Counting through the suite keeps ids, and so the digest, free of file names.

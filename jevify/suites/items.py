@@ -67,7 +67,7 @@ class Suite:
     """The items of some files. `layouts` says, a line for each file, how it was understood.
 
     `columns` usage for every column. `omissions` repeats those of the warnings that name
-    something in a file which no item holds.
+    something in a file which no item holds. `left_out` counts the items that cannot be asked.
     """
 
     items: tuple[Item, ...]
@@ -75,6 +75,7 @@ class Suite:
     layouts: tuple[str, ...] = ()
     columns: tuple[ColumnUse, ...] = ()
     omissions: tuple[str, ...] = ()
+    left_out: int = 0
 
     @cached_property
     def digest(self) -> str:
