@@ -13,8 +13,15 @@ from jevify.recipe.record import LabelKind
 
 MAX_WORD_OPTIONS = 12
 
-# A tuning of version 1 was fitted when `auto` took phrases too, and keeps its prompt.
-LabelRule = LabelKind | Literal["phrases"]
+# In 1, `auto` took no account of what the server can read. Runs, stores and fits record theirs.
+LABELS_VERSION = 2
+
+# Two stand for `auto`. A tuning of version 1 was fitted when it took phrases too, and keeps its
+# prompt. Where only a reply's first token can be read, the words must have `distinct` beginnings.
+LabelRule = LabelKind | Literal["phrases", "distinct"]
+
+# No tokenizer is at hand. Words that share fewer letters than this seldom share a first token.
+_LETTERS_OF_A_TOKEN = 2
 
 _FIT_FOR = {
     "auto": re.compile(r"[A-Za-z0-9]{1,24}"),
@@ -65,6 +72,8 @@ def choose_labels(question: Question, rule: LabelRule) -> Labels:
         return custom_labels(names, question.prompt.spellings)
     if question.type == "noul":
         return words(names)
+    if rule == "distinct":
+        rule = "letters" if begin_alike(names) else "auto"
     if rule == "letters" or (rule != "words" and question.type == "score"):
         return letters(len(names))
     if rule == "words":
@@ -86,6 +95,10 @@ def once_had_phrases(question: Question) -> bool:
 def custom_labels(names: tuple[str, ...], spellings: tuple[tuple[str, ...], ...]) -> Labels:
     places = {text: at for at, texts in enumerate(spellings) for text in texts}
     return Labels(names, False, places, are_custom=True)
+
+
+def begin_alike(names: tuple[str, ...]) -> bool:
+    return len({name.casefold()[:_LETTERS_OF_A_TOKEN] for name in names}) < len(names)
 
 
 def share_a_first_word(names: tuple[str, ...]) -> bool:

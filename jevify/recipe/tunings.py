@@ -1,6 +1,8 @@
 """A recipe's `tuning` block: what `tune` fitted, and which questions each fit is for."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -96,6 +98,7 @@ class Tuning(Block):
 
     applies_to: list[Scope] | None = None  # version 1 did not record it, and applies everywhere
     phrases: bool = False  # it was fitted when `labels: auto` also took options of several words
+    labels_version: int = 1  # of the rule of `labels: auto`, where the server makes that matter
     identity: str
     canaries: Canaries
     examples: str | None = None  # the digest of the few-shot examples that its prompts held
@@ -144,6 +147,37 @@ class Tunings(Block):
             elif left or fit.applies_to is None:
                 fits.append(fit.but(applies_to=left or None))
         return self.but(version=3 if new.examples else self.version, fits=[*fits, new])
+
+
+def meant_by(question: Question, fits: Sequence[Tuning]) -> tuple[str, Sequence[str]] | None:
+    """A tuned wording and options from which these differ only in how they were typed."""
+    typed = question.text.strip(), question.names
+    tuned = {
+        (text or typed[0], tuple(names or typed[1]))
+        for fit in fits
+        for text, names in _fixed_questions(fit, question.type)
+        if text or names
+    }
+    if question.prompt or typed in tuned:
+        return None
+    bare = list(map(_bare, (typed[0], *typed[1])))
+    return min((one for one in tuned if list(map(_bare, (one[0], *one[1]))) == bare), default=None)
+
+
+def _fixed_questions(
+    fit: Tuning, kind: QuestionType
+) -> Iterator[tuple[str | None, list[str] | None]]:
+    """None stands for any wording, or any options."""
+    scopes = [scope for scope in fit.applies_to or () if scope.type == kind]
+    yield from ((scope.question, scope.options) for scope in scopes)
+    # A fit for a whole type may still have a threshold for a few wordings or lists.
+    is_wide = fit.applies_to is None or any(scope.question is None for scope in scopes)
+    if is_wide and (threshold := fit.threshold) and kind in threshold.types:
+        yield from product(threshold.questions or [""], threshold.option_lists or [[]])
+
+
+def _bare(text: str) -> str:
+    return re.sub(r"[.?!:;,…。\uff1f\uff01؟]+$", "", "".join(text.casefold().split()))
 
 
 def fit_for(question: Question, fits: Sequence[Tuning]) -> Tuning | None:

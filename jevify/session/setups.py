@@ -6,10 +6,20 @@ from typing import NamedTuple
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.core.questions import Question
-from jevify.prompting.labels import share_a_first_word
+from jevify.prompting.labels import LABELS_VERSION, LabelRule, share_a_first_word
 from jevify.prompting.wording import Style
+from jevify.reading.adjusting import near_misses
+from jevify.recipe.record import Record
 from jevify.recipe.schema import Recipe
-from jevify.recipe.tunings import Tuning, fit_for
+from jevify.recipe.tunings import Tuning, fit_for, meant_by
+
+_OTHER_WEIGHTS = (
+    "A tuning in the recipe was made for other settings or weights, or for a probe that is not "
+    "known to be of these weights. It is not applied. Tune again, or delete it."
+)
+_OTHER_EXAMPLES = (
+    "A tuning was fitted without these examples or rotations, or with others, and is not applied."
+)
 
 
 class Setup(NamedTuple):
@@ -34,14 +44,17 @@ class Setups:
         rotations: int | None,
         examples: str | None,
         same_model: bool,
+        labels_version: int = LABELS_VERSION,
     ) -> None:
         if rotations is not None and rotations < 1:
             raise InputError(f"{flag('rotations')} must be 1 or more.")
         record, prompt = recipe.proven(), recipe.prompt
         self.rotations, self.examples = rotations, examples
+        self._record, self._labels, self.labels_version = record, prompt.labels, labels_version
+        self.auto = _auto(record, labels_version)
         self.style = Style(
             record.mode,
-            prompt.labels,
+            self.auto if prompt.labels == "auto" else prompt.labels,
             record.prefill,
             prompt.system,
             prompt.layout,
@@ -55,18 +68,13 @@ class Setups:
             for fit in current
             if fit.examples == examples and rotations in (None, fit.rotations)
         ]
-        self.notices = []
-        if len(current) < len(saved):
-            self.notices.append(
-                "A tuning in the recipe was made for other settings or weights, or for a probe "
-                "that is not known to be of these weights. It is not applied. Tune again, or "
-                "delete it."
-            )
-        if len(self.fits) < len(current):
-            self.notices.append(
-                "A tuning was fitted without these examples or rotations, or with others, and is "
-                "not applied."
-            )
+        self._saved = saved
+        self._why_not = {
+            id(fit): _OTHER_EXAMPLES if fit in current else _OTHER_WEIGHTS
+            for fit in saved
+            if fit not in self.fits
+        }
+        self.notices = sorted(set(self._why_not.values()))
         if record.outdated:
             self.notices.append(
                 f"The probe that made this recipe did not test {record.outdated}, so its numbers "
@@ -78,11 +86,39 @@ class Setups:
     def of(self, question: Question) -> Setup:
         return self._tuned(question) if self.fits else self._untuned
 
+    def warnings(self, question: Question, *, packed: bool) -> tuple[str, ...]:
+        """Why an answer lacks a tuning that its asker will expect."""
+        # Of two that are as narrow the later wins, so one in force stands before one that is not.
+        nearest = fit_for(question, [*self._saved, *self.fits])
+        if why := self._why_not.get(id(nearest)):
+            return (why,)
+        return near_misses(question, self.of(question).tuning, self.fits, packed)
+
     def _find_tuned(self, question: Question) -> Setup:
+        if meant := meant_by(question, self.fits):
+            text, names = meant
+            options = "" if tuple(names) == question.names else f" with the options {list(names)}"
+            raise InputError(
+                f"The recipe is tuned for {text!r}{options}. This question differs from that only "
+                "in case, spaces or final punctuation, and would go without the tuning. Ask it as "
+                f"it was tuned, or give {flag('tuned', False)}."
+            )
         fit = fit_for(question, self.fits)
         if fit is None:
             return self._untuned
-        style = self.style.but(**fit.prompt.model_dump()) if fit.prompt else self.style
-        if fit.phrases and style.labels == "auto" and not share_a_first_word(question.names):
-            style = style.but(labels="phrases")
+        style = self.style.but(
+            **fit.prompt.model_dump() if fit.prompt else {"labels": self._labels}
+        )
+        if style.labels == "auto":
+            has_phrases = fit.phrases and not share_a_first_word(question.names)
+            auto = _auto(self._record, fit.labels_version)
+            style = style.but(labels="phrases" if has_phrases else auto)
         return Setup(style, fit.rotations, fit)
+
+
+def _auto(record: Record, version: int) -> LabelRule:
+    """What `labels: auto` stands for on this server."""
+    proof = record.proof
+    reads_replies = record.in_use.keys() <= {"reply_logprobs", "token_ids"}
+    is_first_token_only = reads_replies and proof.mode == "chat" and not proof.continues
+    return "distinct" if version > 1 and is_first_token_only else "auto"

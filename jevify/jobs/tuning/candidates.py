@@ -6,7 +6,7 @@ from itertools import product
 
 from jevify.core import keys
 from jevify.jobs.tuning.splitting import Case
-from jevify.prompting.labels import MAX_WORD_OPTIONS, LabelRule, choose_labels
+from jevify.prompting.labels import MAX_WORD_OPTIONS, LabelRule, begin_alike, choose_labels
 from jevify.prompting.wording import RAW_PREFILL, Style
 from jevify.recipe.record import Layout
 from jevify.recipe.tunings import TunedPrompt
@@ -24,9 +24,10 @@ def rivals(session: Session, cases: Sequence[Case], think_tokens: int) -> list[S
     prefills = [own.prefill]
     if all(proof.continues for proof in session.record.in_use.values()):
         prefills += [RAW_PREFILL, ""] if own.mode == "chat" else [RAW_PREFILL]
+    kinds = _label_kinds(own.labels, session.setups.auto, cases)
     styles = [
         own.but(labels=labels, prefill=prefill, layout=layout)
-        for labels, prefill, layout in product(_label_kinds(own.labels, cases), prefills, layouts)
+        for labels, prefill, layout in product(kinds, prefills, layouts)
     ]
     if think_tokens:
         styles.append(own.but(think_tokens=think_tokens))
@@ -45,6 +46,8 @@ def faster_layout(session: Session, style: Style, cases: Sequence[Case]) -> Styl
 
 
 def as_tuned(style: Style) -> TunedPrompt:
+    if style.labels == "distinct":
+        style = style.but(labels="auto")
     return TunedPrompt(**{name: getattr(style, name) for name in TunedPrompt.model_fields})
 
 
@@ -54,11 +57,13 @@ def describe(style: Style) -> str:
     return keys.of_rival_prompt(style)
 
 
-def _label_kinds(own: LabelRule, cases: Sequence[Case]) -> list[LabelRule]:
+def _label_kinds(own: LabelRule, auto: LabelRule, cases: Sequence[Case]) -> list[LabelRule]:
     questions = list(dict.fromkeys(case.item.question for case in cases))
-    kinds: list[LabelRule] = [own, "letters", "auto"]
+    kinds: list[LabelRule] = [own, "letters", auto]
+    names = questions[0].names
+    can_be_read = auto != "distinct" or not begin_alike(names)
     # Long or many words take several requests a row, which pays only for a short, fixed list.
-    if len({q.names for q in questions}) == 1 and len(questions[0].names) <= MAX_WORD_OPTIONS:
+    if len({q.names for q in questions}) == 1 and len(names) <= MAX_WORD_OPTIONS and can_be_read:
         kinds.append("words")
     by_effect: dict[tuple[bool, ...], LabelRule] = {}
     for kind in kinds:

@@ -41,6 +41,7 @@ def make_manifest(
         items=len(select(items, shard=shard)),
         shard=shard,
         reader_version=READER_VERSION,
+        labels_version=session.setups.labels_version,
     )
 
 

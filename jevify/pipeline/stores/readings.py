@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from jevify.core.errors import InputError, JevifyError
@@ -17,7 +17,7 @@ from jevify.reading.estimate import Estimate
 from jevify.recipe.weights import flattened, too_noisy_to_tell
 from jevify.session import Session
 
-VERSION = 1
+VERSION = 2  # The tables of 1 are the same. Its readings are by version 1 of `labels: auto`.
 
 _APPLICATION = int.from_bytes(b"jvfy")
 _SCHEMA = f"""
@@ -28,7 +28,7 @@ CREATE TABLE IF NOT EXISTS readings (
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS outputs (name BLOB PRIMARY KEY, digest TEXT);
 PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = {VERSION};
+PRAGMA user_version = {{version}};
 COMMIT;
 """
 _SECONDS_OF_PATIENCE = 60  # with another run that is writing to it
@@ -57,7 +57,7 @@ class ReadingStore:
                 path if path and is_on_disk else "", _SECONDS_OF_PATIENCE, check_same_thread=False
             )
         try:
-            self._check_format()
+            self._check_format(session.setups.labels_version)
             self._model = self._find_model(session, warn, read_only)
         except InputError:
             self.close()
@@ -120,14 +120,14 @@ class ReadingStore:
         self._db.execute("DELETE FROM models WHERE id = ?", [present])
         self._db.execute("UPDATE models SET canaries = ? WHERE id = ?", [canaries, earlier])
 
-    def _check_format(self) -> None:
+    def _check_format(self, if_new: int) -> None:
         with self._guarded():
             application, version, pages = (
                 self._db.execute(f"PRAGMA {name}").fetchone()[0]
                 for name in ("application_id", "user_version", "page_count")
             )
             if not pages:
-                self._db.executescript(_SCHEMA)
+                self._db.executescript(_SCHEMA.format(version=if_new))
             elif application != _APPLICATION:
                 raise InputError(
                     f"{self._name} is another program's. Choose another {flag('store')}."
@@ -152,6 +152,20 @@ class ReadingStore:
                 f"{self._name} is damaged, or holds no answers ({error}). Choose another "
                 f"{flag('store')}, or delete it to ask everything again."
             ) from None
+
+
+def labels_version_of(path: Path | None) -> int:
+    """The rule by which a store was begun. What is wrong with one is said when it is opened."""
+    if path is None:
+        return VERSION
+    address = f"{path.absolute().as_uri()}?mode=rw"
+    with (
+        suppress(sqlite3.Error),
+        closing(sqlite3.connect(address, _SECONDS_OF_PATIENCE, uri=True)) as db,
+    ):
+        if db.execute("PRAGMA user_version").fetchone() == (1,):
+            return 1
+    return VERSION
 
 
 def _encoded(outcome: Readout | JevifyError) -> str:
