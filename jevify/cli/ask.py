@@ -93,7 +93,7 @@ def ask(
     else:
         answer_view.show_answers(response, with_ids=questions is not None)
     for key, answer in response.answers.items():
-        for warning in answer.warnings:
+        for warning in (one for one in answer.warnings if one not in session.setups.notices):
             warn(f"{key}: {warning}" if questions else warning)
 
 

@@ -5,7 +5,13 @@ import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_FLAG_OF = {"options": "option", "columns": "column", "start_from": "from", "levels": "level"}
+_FLAG_OF = {
+    "options": "option",
+    "columns": "column",
+    "start_from": "from",
+    "levels": "level",
+    "tuned": "no-tuning",
+}
 
 # For the whole process, since a job's messages are made on several threads.
 _is_command_line = False
@@ -30,13 +36,13 @@ def flag(keyword: str, value: object = None) -> str:
     if not _is_command_line:
         if value is None:
             return f"`{keyword}`"
-        if value is True:
-            return f"`{keyword}=True`"
+        if isinstance(value, bool):
+            return f"`{keyword}={value}`"
         # A backtick in the value would end the quotation.
         literal = json.dumps(value, ensure_ascii=False).replace("`", "\\u0060")
         return f"`{keyword}={literal}`"
     name = "--" + _FLAG_OF.get(keyword, keyword).replace("_", "-")
-    if value is None or value is True:
+    if value is None or isinstance(value, bool):
         return name
     if isinstance(value, dict):
         value = [f"{field}={own}" for field, own in value.items()]

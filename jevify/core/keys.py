@@ -116,7 +116,8 @@ def of_rival_prompt(style: Wording) -> str:
     """A prompt's name in `tune`'s journal."""
     prefill = f"prefill {json.dumps(style.prefill)}" if style.prefill else "no prefill"
     thinking = f", {style.think_tokens} tokens of thought" if style.think_tokens else ""
-    return f"labels {style.labels}, {prefill}, {style.layout}{thinking}"
+    labels = "auto" if style.labels == "distinct" else style.labels
+    return f"labels {labels}, {prefill}, {style.layout}{thinking}"
 
 
 def item_fields(

@@ -160,7 +160,7 @@ class Asker:
             found, _ = adjusting.answer_from(
                 question, list(zip(shifts, readouts, strict=True)), tuning, self.record.imprecision
             )
-            misses = adjusting.near_misses(question, tuning, self.setups.fits, at in packed)
+            misses = self.setups.warnings(question, packed=at in packed)
             return Outcome(replace(found, warnings=_warnings(found, readings) + misses), readings)
 
         return await self.on_one_state(answer, range(len(questions)), state)

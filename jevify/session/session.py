@@ -12,6 +12,7 @@ from jevify.core.images import ImageSource
 from jevify.core.progress import Advance
 from jevify.core.questions import Question, State
 from jevify.core.tasks import each
+from jevify.prompting.labels import LABELS_VERSION
 from jevify.prompting.wording import Style
 from jevify.reading import canaries
 from jevify.reading.likelihood import read_texts
@@ -45,6 +46,7 @@ class Session:
         rotations: int | None = None,
         examples: str | None = None,
         same_model: bool = False,
+        labels_version: int = LABELS_VERSION,
         max_age: float = CHECK_EVERY,
         trusts_probe: bool = True,
     ) -> None:
@@ -53,7 +55,12 @@ class Session:
         self.recipe = recipe = recipe if url is None else recipe.at(url)
         self.record = recipe.proven()
         self.setups = Setups(
-            recipe, tuned=tuned, rotations=rotations, examples=examples, same_model=same_model
+            recipe,
+            tuned=tuned,
+            rotations=rotations,
+            examples=examples,
+            same_model=same_model,
+            labels_version=labels_version,
         )
         self.same_model = same_model
         self.has_moved = bool(url) or recipe.has_moved

@@ -33,7 +33,7 @@ from jevify.pipeline.cluster.pool import each_in_a_task
 from jevify.pipeline.inputs import Inputs, RunnerSettings
 from jevify.pipeline.planning import PlannedItem
 from jevify.pipeline.runner import Runner
-from jevify.pipeline.stores.readings import ReadingStore
+from jevify.pipeline.stores.readings import ReadingStore, labels_version_of
 from jevify.suites import Item
 from jevify.tables.locations import Location
 from jevify.tables.parts import FEWEST_ROWS, TableFile, TablePart
@@ -58,6 +58,7 @@ def label_on_ray(given: Any, inputs: Inputs, chosen: LabelOptions) -> Labelling:
             parts_folder.unfinished(out).delete()
         with _marked([stores, parts_folder.unfinished(out)] if writes_parts else [stores]) as marks:
             cluster.join([*named, *marks])
+        inputs.labels_version = _labels_version(stores)
         files = each_in_a_task(partial(TableFile.open, knows=inputs.settings.knows), locations)
         table = Table([file.source() for file in files])
         output = None if writes_parts else Output(Path(out.path), table)
@@ -149,6 +150,16 @@ class _CopiedStore(ReadingStore):
         if verified:
             super().keep(verified)
             self._kept.write(self._copy.read_bytes())
+
+
+def _labels_version(stores: Location) -> int:
+    """A folder's stores are all begun by the rule of its first."""
+    kept = (one for one in stores.files() if one.name.endswith(".sqlite"))
+    with TemporaryDirectory() as scratch:
+        copy = Path(scratch, "store")
+        if first := next(kept, None):
+            copy.write_bytes(first.read())
+        return labels_version_of(copy)
 
 
 def store_of(stores: Location, part: TablePart) -> Location:
