@@ -141,7 +141,8 @@ def _claim(folder: Path, manifest: Manifest, same_model: bool) -> None:
             f"{folder} holds another run; it differs in: {', '.join(differences)}. Choose another "
             f"{flag('out')}, or delete the folder to start again." + recorded.doubt_about(manifest)
         )
-    updated = replace(recorded, omissions=manifest.omissions)
+    told_anew = ("omissions", "left_out_share", "selection", "labels_version")
+    updated = replace(recorded, **{name: getattr(manifest, name) for name in told_anew})
     if recorded.doubt_about(manifest):
         # The user's word that two probes saw one model holds for later runs too.
         updated = replace(updated, canaries=manifest.canaries)
