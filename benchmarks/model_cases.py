@@ -63,7 +63,7 @@ def cloze(options: Namespace) -> None:
 
     def ours() -> Cost:
         shutil.rmtree("run", ignore_errors=True)
-        flags = ("--method", "cloze", "--template", TEMPLATE, "--limit", options.items)
+        flags = ("--method", "cloze", "--template", TEMPLATE, "--head", options.items)
         return run(*JEVIFY, "eval", suite, "-r", "raw.yaml", *flags, "--out", "run")
 
     def theirs(batch: int) -> Cost:

@@ -96,7 +96,7 @@ def forcing(options: Namespace) -> None:
         jevify.probe(url, mode="raw", force=True)
 
         def ours() -> None:
-            run = jevify.evaluate(suite, method="cloze", template=PIQA, limit=options.items)
+            run = jevify.evaluate(suite, method="cloze", template=PIQA, head=options.items)
             sums["jevify"] = [value for result in run.results for value in result.logprobs]
 
         def token_by_token(width: int) -> None:

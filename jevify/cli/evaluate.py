@@ -79,7 +79,9 @@ def evaluate(
     if code := max((one.exit_code for one in chain(result.results, [stop]) if one), default=0):
         raise Exit(code)
     if result.passed is False:
-        say(f"Accuracy {result.accuracy or 0:.4f} is under the gate of {fail_under:g}.")
+        say(f"Accuracy {result.accuracy_of_all or 0:.4f} is under the gate of {fail_under:g}.")
+        if result.left_out_share:
+            say(f"The {result.left_out_share:.1%} of the items that were left out count as wrong.")
         raise Exit(1)
     if result.passed:
         say("The gate is passed.")

@@ -92,9 +92,12 @@ def about_the_run(
     nearest: Annotated[
         bool, Option("--nearest", help="Show each row its nearest examples, and count their vote.")
     ] = False,
-    limit: Annotated[int | None, Option(min=1, metavar="N", help="Use only N rows.")] = None,
+    limit: Annotated[
+        int | None, Option(min=1, metavar="N", help="Use N random rows, the same on every run.")
+    ] = None,
+    head: Annotated[int | None, Option(min=1, metavar="N", help="Use the first N rows.")] = None,
     seed: Annotated[
-        int | None, Option(metavar="N", help="Draw --limit's rows and other samples at random.")
+        int | None, Option(metavar="N", help="Draw other random rows, and random examples.")
     ] = None,
 ) -> dict[str, Any]:
     """As the rest of `InputKeywords`."""
@@ -107,6 +110,7 @@ def about_the_run(
         "shots": shots,
         "nearest": nearest,
         "limit": limit,
+        "head": head,
         "seed": seed,
     }
 

@@ -18,13 +18,15 @@ from jevify.pipeline.examples import FewShot
 from jevify.pipeline.planning import Planner
 from jevify.pipeline.replicas import Replicas
 from jevify.pipeline.runner import Runner
+from jevify.prompting.labels import LABELS_VERSION
 from jevify.recipe.schema import Recipe
 from jevify.recipe.storage import RecipeName, load_recipe, locate, other_urls
+from jevify.runs.manifest import Manifest, Selection
 from jevify.session import Method, Session
 from jevify.suites import Item, Suite
 from jevify.suites.column_usage import table_text
 from jevify.suites.loading import ParsedSuite, SuiteSource, UnbuiltSuite, with_classes_of_examples
-from jevify.suites.selection import chosen_places, take
+from jevify.suites.selection import RowChoice
 from jevify.suites.settings import SuiteKeywords, SuiteSettings
 from jevify.tables.opening import paths_in
 
@@ -40,6 +42,7 @@ class InputKeywords(SuiteKeywords, total=False):
     shots: int
     nearest: bool
     limit: int | None
+    head: int | None
     seed: int | None
 
 
@@ -55,6 +58,7 @@ class RunnerSettings:
     method: Method = "labels"
     tuned: bool = True
     rotations: int | None = None
+    labels_version: int = LABELS_VERSION
 
     def open(self, progress: Progress) -> Runner:
         setup: dict[str, Any] = {
@@ -62,6 +66,7 @@ class RunnerSettings:
             "rotations": self.rotations,
             "examples": self.examples and self.examples.digest,
             "same_model": self.same_model,
+            "labels_version": self.labels_version,
         }
         if len(self.urls) > 1:
             session: Session = Replicas(self.recipe, self.urls, progress, **setup)
@@ -75,7 +80,9 @@ class Inputs:
 
     def __init__(self, given: InputKeywords, progress: Progress) -> None:
         self.progress, self._given = progress, given
-        self.limit, self.seed = given.get("limit"), given.get("seed")
+        self.seed = given.get("seed")
+        self.rows = RowChoice(given.get("limit"), given.get("head"), self.seed)
+        self.labels_version = LABELS_VERSION  # lower for a run or a store that was begun so
         self.examples: FewShot | None = None  # once `read_examples` has been called
         self._parsed_examples: ParsedSuite | None = None
         if given.get("shots", 1) < 1:
@@ -119,6 +126,7 @@ class Inputs:
             same_model=bool(self._given.get("same_model")),
             constants=self.settings.constants,
             examples=self.examples,
+            labels_version=self.labels_version,
         )
         return replace(settings, **changes)
 
@@ -138,18 +146,28 @@ class Inputs:
         self.examples = FewShot(suite.items, ids, shots, self.is_nearest, self.seed)
         return suite
 
-    def read_suite(self, parsed: UnbuiltSuite) -> tuple[Suite, Sequence[Item]]:
-        """The whole suite, and the items to ask."""
-        answers = self.class_answers(parsed.answers)
+    def read_suite(
+        self, parsed: UnbuiltSuite, begun: Manifest | None
+    ) -> tuple[Suite, Sequence[Item], Selection | None]:
+        """The whole suite, and the items to ask. A run that was `begun` goes on by its rules."""
+        answers, rows = self.class_answers(parsed.answers), self.rows
         suite = self.reported(parsed.build(answers))
-        # A row's questions are taken or left together.
-        each = len(self.settings.ids)
-        rows = chosen_places(len(suite.items) // each, self.limit, self.seed)
-        items = take(suite.items, (row * each + at for row in rows for at in range(each)))
+        if begun:
+            self.labels_version = begun.labels_version
+            rows = replace(rows, version=begun.selection.version if begun.selection else 1)
+        items, (places, of, by_group, splits) = rows.items(suite.items, len(self.settings.ids))
+        selection, seed = None, rows.drawn_with
+        if len(places) < of:
+            selection = Selection(rows.version, len(places), of, seed, by_group, splits)
+        if selection and begun and begun.items <= len(items) and rows.limit and seed is None:
+            self.progress.warn(
+                f"This run was begun when {flag('limit')} took the first rows, and goes on with "
+                f"those. For a random sample, choose another {flag('out')}."
+            )
         self.read_examples(answers)
         if self.examples:
             self.progress.warn(*self.examples.warnings(self.examples.review(items)))
-        return suite, items
+        return suite, items, selection
 
     def reported(self, suite: Suite) -> Suite:
         self.progress.warn(*suite.warnings)

@@ -19,6 +19,18 @@ MANIFEST_FILE = "run.json"
 VERSION = 1
 
 
+@dataclass(frozen=True)
+class Selection:
+    """Which of a suite's rows a run is of, where that is not all of them."""
+
+    version: int  # of the rule that chose them
+    rows: int
+    of: int
+    seed: int | None  # None for the first rows
+    by_group: bool
+    splits_groups: bool
+
+
 @with_config(ConfigDict(strict=True))
 @dataclass(frozen=True)
 class Manifest:
@@ -36,6 +48,9 @@ class Manifest:
     shard: tuple[int, int] | None = None  # I of N, counted from 1
     reader_version: int = 1  # of the rules by which files became items
     omissions: tuple[str, ...] = ()  # what the files hold, and the items do not
+    left_out_share: float = 0.0  # of the files' items, those that cannot be asked
+    selection: Selection | None = None
+    labels_version: int = 1  # of the rule by which `labels: auto` chose
 
     def __post_init__(self) -> None:
         index, count = self.place
@@ -83,6 +98,13 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
     data = {"version": VERSION, **asdict(manifest)}
     text = json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False, default=str)
     replace_store(folder / MANIFEST_FILE, [text.encode(errors="replace"), b"\n"])
+
+
+def begun_in(folder: Path | None) -> Manifest | None:
+    """Of the run that a job would resume there. One that kept nothing begins again."""
+    if folder is None or not (folder / MANIFEST_FILE).exists():
+        return None
+    return read_manifest(folder) if any(f.stat().st_size for f in folder.glob("*.jsonl")) else None
 
 
 def read_manifest(folder: Path) -> Manifest:

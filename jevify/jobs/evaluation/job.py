@@ -21,10 +21,10 @@ from jevify.pipeline.stores.manifests import make_manifest
 from jevify.pipeline.stores.run_folder import ResultStore
 from jevify.prompting.labels import choose_labels, once_had_phrases
 from jevify.runs import Evaluation, RunFolder
-from jevify.runs.manifest import MANIFEST_FILE, read_manifest
+from jevify.runs.manifest import MANIFEST_FILE, Selection, begun_in, read_manifest
 from jevify.runs.run import load_without_texts
 from jevify.session.run import MUCH_PATIENCE, by_state
-from jevify.suites import Item, select
+from jevify.suites import Item, Suite, select
 from jevify.suites.loading import ParsedSuite, SuiteSource, grouped_by
 from jevify.suites.selection import take
 
@@ -68,7 +68,8 @@ def evaluate(suite: SuiteSource, inputs: Inputs, chosen: EvalOptions) -> Evaluat
             cluster = Cluster(chosen.ray, chosen.actors, [inputs.recipe], progress)
             remote = parse_on_ray(stack.enter_context(cluster), suite, settings, out, progress)
         stays_on_disk = bool(remote and chosen.out)
-        whole, items = inputs.read_suite(remote or ParsedSuite(suite, settings))
+        begun = begun_in(out)
+        whole, items, selection = inputs.read_suite(remote or ParsedSuite(suite, settings), begun)
         opening = inputs.runner_settings(
             method="packed" if chosen.pack else chosen.method,
             tuned=chosen.tuned,
@@ -78,7 +79,7 @@ def evaluate(suite: SuiteSource, inputs: Inputs, chosen: EvalOptions) -> Evaluat
         job = _Run(runner, opening, cluster, _in_the_orders_of(out, items, runner), chosen)
         if chosen.dry_run:
             return job.dry_run()
-        stop = job.fill(out, whole.omissions)
+        stop = job.fill(out, whole, selection)
         del whole, items, job  # The metrics need as much memory again.
         run = load_without_texts(out) if stays_on_disk else runs.load_runs([out])
         result = runs.publish(run, chosen.out, progress.warn)
@@ -88,7 +89,7 @@ def evaluate(suite: SuiteSource, inputs: Inputs, chosen: EvalOptions) -> Evaluat
         raise stop
     if chosen.fail_under is None:
         return result
-    return replace(result, passed=(result.accuracy or 0) >= chosen.fail_under - 1e-12)
+    return replace(result, passed=(result.accuracy_of_all or 0) >= chosen.fail_under - 1e-12)
 
 
 class _Run:
@@ -119,10 +120,15 @@ class _Run:
             **nothing, results=(), warnings=tuple(runner.progress.warnings), dry_run=plan
         )
 
-    def fill(self, out: Path, omissions: tuple[str, ...]) -> JevifyError | None:
+    def fill(self, out: Path, whole: Suite, selection: Selection | None) -> JevifyError | None:
         """Returns the server's failure that stopped the run early, if one did."""
         runner, progress, ids = self._runner, self._runner.progress, [i.id for i in self._items]
-        manifest = replace(self._manifest, omissions=omissions)
+        manifest = replace(
+            self._manifest,
+            omissions=whole.omissions,
+            left_out_share=whole.left_out / (whole.left_out + len(whole.items)),
+            selection=selection,
+        )
         with RunFolder.open(out, manifest, runner.session.same_model) as folder:
             self._forget_other_labels(folder)
             places = (place for place, id in enumerate(ids) if id not in folder.finished)

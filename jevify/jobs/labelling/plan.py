@@ -43,11 +43,12 @@ class Plan:
         self._each_part = each_part or (lambda work: [work(table)])
         parser = parser_for(table.sources, settings, table.columns)
         self.roles = roles = parser.roles
-        self.by_row = by_row or bool(roles.declared) or inputs.limit is not None
+        is_limited = inputs.rows.count is not None
+        self.by_row = by_row or bool(roles.declared) or is_limited
         _check_every_file_has(roles.shown, table)
         # A worker needs the output's format, and not its table.
         check = Output(output.path, Table([])).check if output else lambda *_: None
-        parts = self._each_part(Scanner(parser, settings, check, self.by_row))
+        parts = self._each_part(Scanner(parser, settings, check, self.by_row, is_limited))
         files: list[FileScan] = [file for part in parts for file in part]
 
         answers = inputs.class_answers(sum((f.file.class_answers for f in files), Counter[str]()))
@@ -55,10 +56,17 @@ class Plan:
         summaries = [file.file.settle(builder.classes, is_whole=False) for file in files]
         self.reader = RowReader(parser, {one.source.path: one.conventions for one in summaries})
         self.scan = TableScan(files, self.reader.conventions, self.by_row)
-        if inputs.limit is not None:
-            self.scan.limit_to(inputs.limit, inputs.seed)
         self.questions = _first_of_each_question(files, settings)
         self.options = {id: self._option_names(id, files) for id in self.questions}
+        self.are_rows_random = True  # whether those to ask are all, or each was drawn by itself
+        if is_limited:
+            is_ranked = all(
+                one.type == "score" or len(self.options[id]) == 2
+                for id, one in self.questions.items()
+            )
+            rows = self.scan.limit_to(inputs.rows, is_ranked=is_ranked)
+            is_drawn = inputs.rows.limit is not None and not rows.by_group
+            self.are_rows_random = is_drawn or len(rows.places) == rows.of
         ids = list(self.questions)
         self.rewritten = columns_to_rewrite(table, ids, roles.shown) if table.in_place else []
         inputs.progress.warn(*builder.suite(summaries, ()).warnings)

@@ -20,7 +20,7 @@ from jevify.suites.layouts.columns import is_filled
 from jevify.suites.layouts.rows import NO_STATE, NO_VALUE, SAVE_AGAIN, RowParser
 from jevify.suites.parsed_file import Conventions, ParsedFile
 from jevify.suites.parsed_rows import ParsedRow
-from jevify.suites.selection import chosen_places
+from jevify.suites.selection import ChosenRows, RowChoice
 from jevify.suites.settings import SuiteSettings
 from jevify.tables.source import Fields, TableRow, TableSource
 from jevify.tables.table import Table
@@ -59,6 +59,7 @@ class FileScan:
     # One row for each gold that is written, without its text. These are `file.rows`.
     kinds: dict[object, ParsedRow] = field(default_factory=dict)
     subjects: "array[int]" = field(default_factory=lambda: array("Q"))  # equal for equal rows
+    groups: dict[int, str] = field(default_factory=dict)
     rows: int = 0
     empty: int = 0
     unasked: dict[int, Failure] = field(default_factory=dict)
@@ -78,6 +79,7 @@ class Scanner:
     settings: SuiteSettings
     check: Callable[[TableSource, TableRow], None]
     by_row: bool
+    with_groups: bool
 
     def __call__(self, table: Table) -> list[FileScan]:
         files = (ParsedFile(source, self.parser, self.settings) for source in table.sources)
@@ -104,6 +106,8 @@ class Scanner:
                 scan.unasked[place] = failure
         if self.by_row:
             scan.subjects.append(0 if isinstance(parsed, Failure) else self._subject(parsed[0]))
+        if self.with_groups and not isinstance(parsed, Failure) and parsed[0].group:
+            scan.groups[place] = parsed[0].group
 
     def _note(self, scan: FileScan, place: int, row: ParsedRow) -> None:
         id, roles = row.part or self.settings.ids[0], self.parser.roles
@@ -142,6 +146,7 @@ class TableScan:
         self.subjects = array("Q")
         self.unasked: dict[int, Failure] = {}
         self.golds: dict[str, dict[int, int]] = {}
+        self._groups: dict[int, str] = {}
         self.starts: dict[Path, int] = {}  # the place of each file's first row
         for file in files:
             path, start = file.file.source.path, self.rows
@@ -150,6 +155,7 @@ class TableScan:
             self.rows += file.rows
             self.empty += file.empty + len(stateless)
             self.subjects += file.subjects
+            self._groups |= {start + place: group for place, group in file.groups.items()}
             self.unasked |= {start + place: why for place, why in file.unasked.items()}
             self.unasked |= {start + place: _EMPTY for place in stateless if by_row}
             for id, rows in file.golds.items():
@@ -161,12 +167,15 @@ class TableScan:
         )
         self._forget_unasked_golds()
 
-    def limit_to(self, limit: int, seed: int | None) -> None:
-        chosen = {self.askable[at] for at in chosen_places(len(self.askable), limit, seed)}
-        left_out = Failure(f"{NOT_ASKED} the row is outside {flag('limit')}.")
+    def limit_to(self, choice: RowChoice, *, is_ranked: bool) -> ChosenRows:
+        rows = choice.rows(list(map(self._groups.get, self.askable)), is_ranked=is_ranked)
+        chosen = {self.askable[at] for at in rows.places}
+        outside = flag("limit" if choice.limit else "head")
+        left_out = Failure(f"{NOT_ASKED} the row is outside {outside}.")
         self.unasked |= {place: left_out for place in self.askable if place not in chosen}
         self.askable = array("L", sorted(chosen))
         self._forget_unasked_golds()
+        return rows
 
     def keys(self) -> dict[int, str]:
         """A name for each askable row that survives sorting, and rows being added."""

@@ -19,6 +19,7 @@ from jevify.recipe.schema import Recipe
 from jevify.recipe.storage import RecipeFile
 from jevify.recipe.tunings import Tunings, fit_for
 from jevify.runs.folder import resume
+from jevify.runs.manifest import Selection, begun_in
 from jevify.suites import Item
 from jevify.suites.loading import ParsedSuite, SuiteSource
 
@@ -30,14 +31,9 @@ def tune(suite: SuiteSource, inputs: Inputs, chosen: TuneOptions, out: Path | No
             f"No tuning applies with {flag('nearest')}, whose vote is fitted by itself. Drop it."
         )
     RecipeFile.read(inputs.recipe_path).require_writable()
-    whole, items = inputs.read_suite(ParsedSuite(suite, inputs.settings))
-    if len(items) < len(whole.items) and inputs.seed is None:
-        inputs.progress.warn(
-            f"{flag('limit')} takes the first rows. If they are sorted, add {flag('seed')} for a "
-            "fair sample."
-        )
+    _, items, selection = inputs.read_suite(ParsedSuite(suite, inputs.settings), begun_in(out))
     with closing(inputs.runner_settings(tuned=False).open(inputs.progress)) as runner:
-        found = _fit(runner, items, chosen, out)
+        found = _fit(runner, items, selection, chosen, out)
     if found.saved:
         # Read again, so that an edit or another fit made meanwhile is not lost.
         file = RecipeFile.read(inputs.recipe_path)
@@ -48,7 +44,11 @@ def tune(suite: SuiteSource, inputs: Inputs, chosen: TuneOptions, out: Path | No
 
 
 def _fit(
-    runner: Runner, items: Sequence[Item], chosen: TuneOptions, out: Path | None
+    runner: Runner,
+    items: Sequence[Item],
+    selection: Selection | None,
+    chosen: TuneOptions,
+    out: Path | None,
 ) -> TuningResult:
     session, progress, store = runner.session, runner.progress, TuningStore(out)
     tuner, most_images = Tuner(session, items, chosen), max(len(item.images) for item in items)
@@ -63,7 +63,7 @@ def _fit(
 
     with ExitStack() as stack:
         if store.journal:
-            manifest = make_manifest(runner.planner, items, "tune")
+            manifest = replace(make_manifest(runner.planner, items, "tune"), selection=selection)
             stack.enter_context(
                 resume(store.journal, manifest, store.recall, same_model=session.same_model)
             )
