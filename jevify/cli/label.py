@@ -31,6 +31,10 @@ def label(
     gold: Annotated[
         Path | None, Option(metavar="FILE", help="That sample, filled in, for true shares.")
     ] = None,
+    gold_is_random: Annotated[
+        bool,
+        Option("--gold-is-random", help="The filled rows of a gold column are a random sample."),
+    ] = False,
     store: Annotated[
         Path | None, Option(metavar="FILE", help="Where answers are kept. Default: beside --out.")
     ] = None,
@@ -60,6 +64,7 @@ def label(
             agree=agree,
             review=review,
             gold=gold,
+            gold_is_random=gold_is_random,
             store=store,
             ray=ray,
             actors=actors,

@@ -35,7 +35,7 @@ from jevify.pipeline.cluster.connecting import check_address
 from jevify.pipeline.cost import dry_run, requests_a_reading
 from jevify.pipeline.inputs import Inputs, RunnerSettings
 from jevify.pipeline.runner import Runner
-from jevify.pipeline.stores.readings import ReadingStore
+from jevify.pipeline.stores.readings import ReadingStore, labels_version_of
 from jevify.prompting.rotations import shifts
 from jevify.recipe.storage import RecipeName, locate
 from jevify.runs.metrics import credit
@@ -66,6 +66,7 @@ class LabelOptions:
     agree: float | None = None
     review: int | None = None
     gold: Path | None = None
+    gold_is_random: bool = False
     store: Path | None = None
     ray: str | None = None
     actors: int | None = None
@@ -115,6 +116,7 @@ def label(given: Any, inputs: Inputs, chosen: LabelOptions) -> Labelling:
     reviews = review_paths(out) if out and chosen.review else ()
     check_not_read([*written, *reviews], read if chosen.in_place else [*table.paths, *read])
     check_not_read(written, [chosen.gold] if chosen.gold else [])
+    inputs.labels_version = labels_version_of(kept)
     plan = Plan(table, output, inputs)
     if chosen.in_place and kept:
         progress.warn(*in_place_warnings(table, list(plan.questions), kept))
@@ -175,8 +177,10 @@ class LabelJob:
         runners: Sequence[Runner],
         names: Sequence[str] = (),
         agree: float = 0.95,
+        samples: Mapping[str, shares.Sample] | None = None,
     ) -> None:
         """`names` are the two recipes', as the user typed them, if rows are escalated."""
+        self._samples = samples or {}
         self.plan, self.runners, self._agree = plan, runners, agree
         self._scan, self._progress = plan.scan, runners[0].progress
         self._answers = self._blank_answers()
@@ -201,12 +205,19 @@ class LabelJob:
     @classmethod
     def open(cls, plan: Plan, inputs: Inputs, chosen: LabelOptions) -> "LabelJob":
         plan.check_something_is_asked()
-        if chosen.gold:
-            read_review(chosen.gold, plan, inputs.progress.warn)
+        in_the_table = {id: set(golds) for id, golds in plan.scan.golds.items()}
+        drawn = read_review(chosen.gold, plan, inputs.progress.warn) if chosen.gold else {}
+        samples = {
+            id: shares.Sample(
+                drawn.get(id, set()),
+                in_the_table.get(id, set()) if chosen.gold_is_random else set(),
+            )
+            for id in plan.questions
+        }
         inputs.progress.say(f"The model is shown {listed(plan.roles.shown)}.")
         runners = [one.open(inputs.progress) for one in chosen.runner_settings(inputs)]
         names = [] if chosen.escalate is None else [inputs.recipe_name, os.fspath(chosen.escalate)]
-        return cls(plan, runners, names, chosen.agree or 0.95)
+        return cls(plan, runners, names, chosen.agree or 0.95, samples)
 
     def close(self) -> None:
         for runner in self.runners:
@@ -272,6 +283,7 @@ class LabelJob:
                 f"{counted(len(failures), 'question')} failed, and the same job will try again. "
                 f"The first: {failures[0].message}"
             )
+        golds = {id: self._random_golds(id, own) for id, own in answers.items()}
         for id, own in answers.items():
             self._progress.warn(*(f"{id}: {caution}" for caution in self._cautions(id, own)))
         frame = self.plan.table.frame
@@ -286,8 +298,8 @@ class LabelJob:
             requests=sum(task.requests for task in self._tasks) + self._requests_for_votes,
             requests_saved=sum(one.requests_saved for one in escalations) if escalations else None,
             shown=tuple(self.plan.roles.shown),
-            shares={id: self._shares(id, own) for id, own in answers.items()},
-            questions={id: self._findings(id, own) for id, own in answers.items()},
+            shares={id: self._shares(own, golds[id]) for id, own in answers.items()},
+            questions={id: self._findings(id, own, bool(golds[id])) for id, own in answers.items()},
             exit_code=max((one.exit_code for one in failures), default=0),
             table=None if frame is None else with_columns(frame, self.added),
         )
@@ -377,23 +389,45 @@ class LabelJob:
             id, example.question, None, state.content, values=values, question_id=question_id
         )
 
-    def _golds(self, id: str) -> Mapping[int, int]:
-        golds = self._scan.golds.get(id, {})
-        return golds if len(golds) >= shares.FEWEST_GOLDS else {}
+    def _random_golds(self, id: str, own: Answers) -> Mapping[int, int]:
+        """Those from which true shares follow. If there are others only, a warning says why."""
+        golds, rows = self._scan.golds.get(id, {}), self._scan.askable
+        drawn, declared = self._samples.get(id) or shares.Sample(set(), set())
+        is_full = len(golds) == len(rows)
+        sample = golds if is_full else {place: golds[place] for place in sorted(drawn | declared)}
+        if not golds:
+            return {}
+        advice = ""
+        if not self.plan.are_rows_random:
+            why = "Only the first rows, or only some groups, were asked"
+        elif len(sample) < shares.FEWEST_GOLDS <= len(golds):
+            why = f"The {len(golds):,} gold rows are not known to be a random sample"
+            advice = (
+                f" Draw one with {flag('review')}. If the filled rows of a column are one, give "
+                f"{flag('gold_is_random', True)}."
+            )
+        elif len(sample) < shares.FEWEST_GOLDS:
+            why = f"True shares need {shares.FEWEST_GOLDS} gold rows"
+        elif declared and not is_full and shares.looks_chosen(own, rows, sample):
+            why = "By their places or confidences, the gold rows are no random sample"
+        else:
+            return sample
+        self._progress.warn(f"{id}: {why}, so these shares are the model's.{advice}")
+        return {}
 
-    def _shares(self, id: str, own: Answers) -> dict[str, shares.Share]:
-        rows, golds = len(self._scan.askable), self._golds(id)
+    def _shares(self, own: Answers, golds: Mapping[int, int]) -> dict[str, shares.Share]:
+        rows = len(self._scan.askable)
         found = shares.true_shares(own, rows, golds) if golds else shares.model_shares(own)
         return dict(zip(own.names, found, strict=True))
 
-    def _findings(self, id: str, own: Answers) -> Findings:
+    def _findings(self, id: str, own: Answers, has_true_shares: bool) -> Findings:
         golds, answered = self._scan.golds.get(id, {}), own.count(Mark.ANSWERED)
         credits = [credit(own.probabilities(p), gold) for p, gold in golds.items() if own.top(p)]
         counts = {mark: own.count(mark) for mark in self.marks[id]}
         grades = grades_of(self.plan.questions[id])
         score = mean_grade(grades, own.mean_probabilities()) if grades else None
         return Findings(
-            shares_of="truth" if self._golds(id) else "model",
+            shares_of="truth" if has_true_shares else "model",
             answered=answered,
             gold_rows=len(golds),
             accuracy=fmean(credits) if credits else None,
@@ -416,12 +450,4 @@ class LabelJob:
             yield f"{counted(count, 'answer')} could be off by more than {BOUND_THAT_MATTERS}."
         if any(runner.session.record.rung == "native" for runner in self.runners):
             yield "The server worded the prompts itself, and no row was verified."
-        if golds := self._golds(id):
-            if shares.looks_chosen(own, self._scan.askable, golds):
-                yield (
-                    "The gold rows do not look like a random sample, and the shares hold only if "
-                    f"they are one. {flag('review')} draws one."
-                )
-        elif self._scan.golds.get(id):
-            yield f"True shares need {shares.FEWEST_GOLDS} gold rows, so these are the model's."
         yield from vote_caution(self._votes[id])

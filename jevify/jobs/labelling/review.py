@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from jevify.core import keys
@@ -82,8 +83,8 @@ def write_review(
     return list(files)
 
 
-def read_review(path: Path, plan: Plan, warn: Warn) -> None:
-    """Add a filled-in sample's golds to the scan's."""
+def read_review(path: Path, plan: Plan, warn: Warn) -> dict[str, set[int]]:
+    """Add a filled-in sample's golds to the scan's. Returns each question's random rows."""
     scan, options = plan.scan, plan.options
     source = _open(path)
     find = Columns(source.find_columns(), {}).find
@@ -106,23 +107,41 @@ def read_review(path: Path, plan: Plan, warn: Warn) -> None:
             if (text := text_of(row.shown.get(column)).strip()) and key in places:
                 offered = tuple(map(Option, options[id]))
                 cells[id][places[key]] = ParsedRow(row.number, options=offered, answer=text)
-    for id, own in cells.items():
-        settle_answers(list(own.values()), BY_NAME_FIRST, columns[id], source)
-        golds = {place: one.gold for place, one in own.items() if one.gold is not None}
-        scan.golds.setdefault(id, {}).update(golds)
-    if asked and (others := [id for id in columns if _digest(plan, id) not in asked]):
-        warn(
-            f"{path} was drawn for another question than {listed(others)} is now. Its golds hold "
-            f"only if that is a rewording: else draw again with {flag('review')}."
-        )
-    if lost or sizes - {str(len(places))}:
+    has_changed = lost or sizes - {str(len(places))}
+    if has_changed:
         warn(
             f"The table has changed since {path} was drawn, and {lost:,} of its rows are gone. It "
-            "says nothing of new rows, so the shares may be biased: draw again with "
+            "says nothing of new rows, so it gives no true shares: draw again with "
             f"{flag('review')}."
         )
     elif not any(cells.values()):
         warn(f"{path} has not been filled in. Write options in {listed([*columns.values()])}.")
+    drawn, samples = scan.draw(len(places), "review", plan.seed), {}
+    for id, own in cells.items():
+        if asked and _digest(plan, id) not in asked:
+            warn(
+                f"{path} was drawn for another question than {listed([id])} is now, so its golds "
+                f"are not used. If that is a rewording, rename it, draw the same rows again with "
+                f"{flag('review')}, and paste the golds in."
+            )
+            continue
+        settle_answers(list(own.values()), BY_NAME_FIRST, columns[id], source)
+        golds = {place: one.gold for place, one in own.items() if one.gold is not None}
+        from_the_top = set(takewhile(golds.__contains__, drawn))
+        # The table's own golds were written into the sample, also below where a person stopped.
+        beyond_a_gap = golds.keys() - from_the_top - scan.golds.setdefault(id, {}).keys()
+        scan.golds[id].update(golds)
+        if has_changed:
+            continue
+        if beyond_a_gap:
+            warn(
+                f"{path} gives no true shares for {listed([id])}: rows were skipped, so the rest "
+                f"are no random sample. Fill in every row down to the last that has a gold, and "
+                f"give any {flag('seed')} that it was drawn with."
+            )
+        else:
+            samples[id] = from_the_top
+    return samples
 
 
 def _digest(plan: Plan, id: str) -> str:

@@ -26,6 +26,13 @@ class Share:
     interval: Interval | None = None  # None for the model's share, which is a count
 
 
+class Sample(NamedTuple):
+    """The places of the gold rows that are random: drawn by jevify, or on the user's word."""
+
+    drawn: set[int]
+    declared: set[int]
+
+
 class _Fit(NamedTuple):
     variance: float
     share: float
