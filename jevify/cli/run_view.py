@@ -42,11 +42,13 @@ def show_comparison(comparison: Comparison) -> None:
         left_out = f"; {counted(side.unpaired, 'item')} left out" if side.unpaired else ""
         screen.sentence(f"{letter}: {side.folder} ({side.model}, {side.method}){left_out}")
     shifted = f"item {shorten(comparison.largest_shift_id, _MAX_NAME)}"
+    is_open = comparison.ranges.get("largest_shift")
+    shift = span(is_open) if is_open else fraction(comparison.largest_shift)
     stats = [
         Stat("Paired items", f"{comparison.paired:,}"),
         *_accuracies(comparison),
         Stat("Same answer", fraction(comparison.agreement), f"{comparison.changed:,} changed"),
-        Stat("Largest shift", fraction(comparison.largest_shift), shifted),
+        Stat("Largest shift", shift, "by the error bounds" if is_open else shifted),
     ]
     show_stats(stats)
     _show_flips("Gained in B", comparison.gained)

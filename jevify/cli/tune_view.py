@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from typing import Any
 
 from rich.table import Column
 
@@ -13,7 +14,7 @@ from jevify.jobs.tuning.candidates import describe
 from jevify.jobs.tuning.result import ASSUMPTION, TuningResult
 from jevify.jobs.tuning.threshold import CONFIDENCE, fewest_rows
 from jevify.recipe.tunings import Scope, Threshold, Tuning
-from jevify.runs.phrases import span
+from jevify.runs.phrases import OPEN_RANGES, span
 
 _METRICS = {
     "accuracy": "Accuracy",
@@ -104,16 +105,20 @@ def _show_metrics(findings: TuningResult) -> None:
     sides = {"Before": asdict(findings.before)} if findings.before else {}
     sides["After"] = asdict(findings.after)
     rows = [
-        (
-            label,
-            *(f"{side[name]:.3f} ({span(side[f'{name}_interval'])})" for side in sides.values()),
-        )
-        for name, label in _METRICS.items()
+        (label, *(_cell(side, name) for side in sides.values())) for name, label in _METRICS.items()
     ]
     screen.table(["", *sides], rows)
+    if any(side["ranges"] for side in sides.values()):
+        screen.sentence(OPEN_RANGES)
     if findings.log_loss_change and findings.log_loss_change[0]:
         change, interval = findings.log_loss_change
         screen.sentence(f"Log loss changed by {change:+.3f} ({span(interval)}).")
+
+
+def _cell(scores: dict[str, Any], name: str) -> str:
+    if name in scores["ranges"]:
+        return span(scores["ranges"][name])
+    return f"{scores[name]:.3f} ({span(scores[f'{name}_interval'])})"
 
 
 def _guarantee(threshold: Threshold) -> Iterator[str]:

@@ -6,7 +6,7 @@ Items are paired by content, since a row's number says nothing.
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
@@ -14,7 +14,8 @@ from jevify.core.display import counted
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.core.intervals import Interval
-from jevify.core.rows import LOW_LABEL_MASS
+from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
+from jevify.runs.bounds import Ranged, open_ranges
 from jevify.runs.metrics import mcnemar, paired_interval, top_options
 from jevify.runs.phrases import low_mass_words
 from jevify.runs.results import Result
@@ -57,13 +58,14 @@ class Comparison:
     p_value: float | None
     agreement: float
     changed: int  # the items whose answer is another
-    largest_shift: float
+    largest_shift: float | None  # None where the error bounds leave it open
     largest_shift_id: str
     gained: tuple[Flip, ...]
     lost: tuple[Flip, ...]
     asked_differently: tuple[str, ...]  # what differs besides the model; empty if nothing does
     missed: tuple[str, ...] = ()  # each gate that B misses, in words
     cautions: tuple[str, ...] = ()  # why a run's answers may say little
+    ranges: dict[str, Interval] = field(default_factory=dict)  # of what is left open
 
     @property
     def passed(self) -> bool:
@@ -100,26 +102,38 @@ class Gates:
                 raise InputError(f"{flag(name)} is a fraction from 0 to 1, such as 0.02.")
 
     def missed_by(
-        self, run: Run, difference: float | None, agreement: float, dropped: int
+        self, first: Run, run: Run, difference: float | None, agreement: float, dropped: int
     ) -> Iterator[str]:
         """`dropped` items have an answer in the first run, and none in this one."""
+        left_out = max(one.manifest.left_out_share for one in (first, run))
+        counting = f" The {left_out:.1%} that were left out count as lost." if left_out else ""
         if self.max_drop is not None:
             if difference is None:
                 raise InputError(
                     f"{flag('max_drop')} needs gold answers, and these runs have none."
                 )
-            if -difference > self.max_drop + _ROUNDING:
-                yield f"Accuracy fell by {-difference:.3f}, which is more than {self.max_drop:g}."
+            if (drop := left_out - difference * (1 - left_out)) > self.max_drop + _ROUNDING:
+                yield (
+                    f"Accuracy fell by {drop:.3f}, which is more than {self.max_drop:g}." + counting
+                )
+        agreement *= 1 - left_out
         if self.min_agreement is not None and agreement < self.min_agreement - _ROUNDING:
-            yield f"{agreement:.3f} of the answers agree, which is under {self.min_agreement:g}."
-        lacking = run.unfinished + sum(result.error is not None for result in run.results)
-        if self != Gates() and (lacking or run.missing_shards):
+            yield (
+                f"{agreement:.3f} of the answers agree, which is under {self.min_agreement:g}."
+                + counting
+            )
+        if self != Gates() and any(map(_lacks_answers, (first, run))):
             yield "Some items failed or were not asked, so the gate cannot vouch for them."
         elif self != Gates() and dropped:
             yield (
                 f"The first run has {counted(dropped, 'item')} that this one lacks, so the gate "
                 "cannot vouch for them. Run both on the same items."
             )
+
+
+def _lacks_answers(run: Run) -> bool:
+    has_failed = any(result.error is not None for result in run.results)
+    return has_failed or bool(run.unfinished or run.missing_shards)
 
 
 def compare(a: Run, b: Run, gates: Gates = Gates()) -> Comparison:
@@ -133,6 +147,13 @@ def compare(a: Run, b: Run, gates: Gates = Gates()) -> Comparison:
     changed = sum(_top(before) != _top(after) for before, after in compared)
     difference, agreement = fmean(differences) if pairs else None, 1 - changed / len(compared)
     most_shifted = max(compared, key=_shift)
+    shifts = [(_shift(pair), sum(one.error_bound for one in pair)) for pair in compared]
+    largest = Ranged(
+        _shift(most_shifted),
+        max(0.0, *(shift - error for shift, error in shifts)),
+        min(1.0, max(shift + error for shift, error in shifts)),
+        room=2 * BOUND_THAT_MATTERS,
+    )
     dropped = sum(1 for _ in a.answered()) - len(answered)
     before, after = zip(*compared, strict=True)
     return Comparison(
@@ -144,12 +165,13 @@ def compare(a: Run, b: Run, gates: Gates = Gates()) -> Comparison:
         p_value=mcnemar(len(gained), len(lost)) if pairs else None,
         agreement=agreement,
         changed=changed,
-        largest_shift=_shift(most_shifted),
+        largest_shift=largest.settled,
+        ranges=open_ranges({"largest_shift": largest}),
         largest_shift_id=most_shifted[0].id,
         gained=gained,
         lost=lost,
         asked_differently=tuple(_asked_differently(a, b, compared)),
-        missed=tuple(gates.missed_by(b, difference, agreement, dropped)),
+        missed=tuple(gates.missed_by(a, b, difference, agreement, dropped)),
         cautions=(*_cautions(_name(a), before), *_cautions(_name(b), after)),
     )
 

@@ -11,6 +11,8 @@ from jevify.runs.votes import VoteMetrics
 
 CLASS_COLUMNS = ("Class", "Golds", "Precision", "Recall", "F1", "Chosen")
 
+OPEN_RANGES = "A metric is given as a range where what the server did not return could change it."
+
 _MAX_SHARDS_NAMED = 20
 _NOTABLE_SHARE = 0.1
 
@@ -38,15 +40,22 @@ def tally(metrics: Metrics) -> str:
         parts.append(f"{metrics.unlabelled:,} answered with no gold")
     if metrics.unfinished:
         parts.append(f"{metrics.unfinished:,} not asked")
-    return f"{counted(metrics.items, 'item')}: {', '.join(parts)}"
+    items = counted(metrics.items, "item")
+    if chosen := metrics.selection:
+        how = "the first" if chosen.seed is None else "a random"
+        items += f" from {how} {chosen.rows:,} of {chosen.of:,} rows"
+    return f"{items}: {', '.join(parts)}"
 
 
 def headline(metrics: Metrics) -> Iterator[Stat]:
     """How good the answers are. Nothing, where no item is scored."""
     raw = metrics.raw or Quality()
 
-    def before(value: float | None, otherwise: str) -> str:
-        return otherwise if value is None else f"{fraction(value)} before tuning"
+    def stat(label: str, name: str, remark: str) -> Iterator[Stat]:
+        if before := figure(raw, name):
+            remark = f"{before} before tuning"
+        if value := figure(metrics, name):
+            yield Stat(label, value, remark)
 
     if metrics.accuracy_interval is None:
         return
@@ -59,20 +68,21 @@ def headline(metrics: Metrics) -> Iterator[Stat]:
             fraction(metrics.accuracy_norm),
             _interval(metrics.accuracy_norm_interval),
         )
-    yield Stat("Calibration error", fraction(metrics.ece), before(raw.ece, "0 is best"))
-    yield Stat("Log loss", fraction(metrics.log_loss), before(raw.log_loss, "in nats"))
-    yield Stat("Brier score", fraction(metrics.brier), before(raw.brier, "from 0 to 2"))
-    if metrics.mean_absolute_error is not None:
-        yield Stat("Mean absolute error", fraction(metrics.mean_absolute_error), "in levels")
-    if metrics.macro_f1 is not None:
-        yield Stat("Macro F1", fraction(metrics.macro_f1), "each class counts alike")
-    if metrics.auroc is not None:
-        yield Stat("AUROC", fraction(metrics.auroc), "0.5 is chance")
-    if metrics.ranked_groups:
-        groups = f"over {counted(metrics.ranked_groups, 'group')}"
-        yield Stat("nDCG", fraction(metrics.ndcg), groups)
-        yield Stat("nDCG@10", fraction(metrics.ndcg_at_10), groups)
-        yield Stat("MRR", fraction(metrics.mrr), groups)
+    yield from stat("Calibration error", "ece", "0 is best")
+    yield from stat("Log loss", "log_loss", "in nats")
+    yield from stat("Brier score", "brier", "from 0 to 2")
+    yield from stat("Mean absolute error", "mean_absolute_error", "in levels")
+    yield from stat("Macro F1", "macro_f1", "each class counts alike")
+    yield from stat("AUROC", "auroc", "0.5 is chance")
+    for label, name in (("nDCG", "ndcg"), ("nDCG@10", "ndcg_at_10"), ("MRR", "mrr")):
+        yield from stat(label, name, f"over {counted(metrics.ranked_groups or 0, 'group')}")
+
+
+def figure(metrics: Quality, name: str) -> str:
+    """A metric's value, its range if it is open, or nothing if it does not apply."""
+    if name in metrics.ranges:
+        return span(metrics.ranges[name])
+    return "" if (value := getattr(metrics, name, None)) is None else fraction(value)
 
 
 def vote_stats(nearest: VoteMetrics) -> Iterator[Stat]:
@@ -153,16 +163,16 @@ def cautions(metrics: Metrics) -> Iterator[str]:
         yield f"{counted(metrics.failed, 'item')} failed, not scored. Run the same eval to retry."
     if metrics.groups_with_failures:
         groups = counted(metrics.groups_with_failures, "group")
-        yield f"{groups} had a failed item: ranked on fewer candidates, or left out."
-    if metrics.ranked_groups and (metrics.missing_shards or metrics.unfinished):
-        yield "Until the run is whole, a group may be ranked on fewer candidates."
+        yield f"{groups} had a failed item, and so no ranking figure."
+    if metrics.has_split_groups:
+        yield "There are no ranking figures, since the run holds only a part of some groups."
     if metrics.unlabelled and not metrics.scored:
         yield "No answered item has a gold, so nothing is scored."
     if metrics.unseen_golds:
-        yield (
-            f"The server did not return the gold's label for "
-            f"{counted(metrics.unseen_golds, 'item')}; log loss takes its upper bound."
-        )
+        items = counted(metrics.unseen_golds, "item")
+        yield f"The server did not return the gold's label for {items}."
+    if metrics.ranges:
+        yield OPEN_RANGES
     if "native" in metrics.rungs:
         yield "The server worded the prompts on its own decision route, and no row was verified."
     if metrics.loose_bounds:

@@ -51,6 +51,9 @@ class Result:
     noise: float = 0.0
     unseen: tuple[int, ...] = ()  # options whose label the server did not return
     gold_upper: float | None = None  # the most that an unseen gold can hold
+    gold_range: tuple[float, float] | None = None  # the least and most of any gold; not in old runs
+    raw_error_bound: float | None = None  # these two are of `raw_probabilities`
+    raw_gold_range: tuple[float, float] | None = None
     abstained: bool | None = None  # None without a threshold
     flipped: bool | None = None  # None without rotations
     packed: bool = False

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 from jevify.core.errors import InputError
 from jevify.core.questions import Option, Question
+from jevify.core.rows import BOUND_THAT_MATTERS
 from jevify.prompting.labels import once_had_phrases
+from jevify.runs.bounds import Bounded
 from jevify.runs.manifest import MANIFEST_FILE, Manifest, read_manifest
 from jevify.runs.on_disk import ResultsOnDisk
 from jevify.runs.results import Result, results_in
@@ -49,6 +51,21 @@ class ScoredItem(NamedTuple):
     @property
     def before_tuning(self) -> Sequence[float]:
         return self.result.raw_probabilities or self.probabilities
+
+    def bounded(self, *, raw: bool = False) -> Bounded:
+        result, values = self.result, self.before_tuning if raw else self.probabilities
+        error, held, own = result.error_bound, result.gold_range, values[self.gold]
+        if raw and result.raw_error_bound is not None:
+            error, held = result.raw_error_bound, result.raw_gold_range
+        elif raw and result.raw_probabilities:
+            held = None
+        if held is None and self.gold in result.unseen:
+            held = 0.0, result.gold_upper or 0.0
+        elif held is None:
+            # An earlier release kept only the bound of all options together.
+            by = error if error > BOUND_THAT_MATTERS else 0.0
+            held = max(own - by, 0.0), min(own + by, 1.0)
+        return Bounded(values, self.gold, error, held)
 
 
 @dataclass(frozen=True)
@@ -126,6 +143,8 @@ def load_runs(
         None,
     ):
         _refuse_mixed_labels(results.values())
+    if len({shard.manifest.labels_version for shard in shards}) > 1:
+        _refuse_words_beside_letters(results.values())
     merged = replace(first, shard=None, items=sum(shard.manifest.items for shard in shards))
     count = first.place[1]
     present = {shard.manifest.place[0] for shard in shards}
@@ -193,6 +212,15 @@ def _refuse_mixed_labels(results: Iterable[Result]) -> None:
         raise InputError(
             "Some shards are from before options of several words got letters, and were asked "
             "differently. Resume those, which asks such items again."
+        )
+
+
+def _refuse_words_beside_letters(results: Iterable[Result]) -> None:
+    asked = {(one.question, one.options, one.labels) for one in results}
+    if any((*what, "letters") in asked for *what, labels in asked if labels == "words"):
+        raise InputError(
+            "Some shards are from before options that begin alike got letters, and were asked "
+            "differently. Run those again, in new folders."
         )
 
 

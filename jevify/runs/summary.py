@@ -2,15 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from math import fsum
 from statistics import fmean
 from typing import Any
 
 from jevify.core.intervals import Interval, wilson
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
-from jevify.runs import metrics, ranking
+from jevify.runs import bounds, metrics, ranking
+from jevify.runs.bounds import Ranged
 from jevify.runs.classes import ClassMetrics, class_metrics, count_confusions, distinct_names
+from jevify.runs.manifest import Selection
 from jevify.runs.metrics import Bin
 from jevify.runs.results import Result
 from jevify.runs.run import Run, ScoredItem
@@ -29,6 +31,8 @@ class Quality:
     log_loss: float | None = None
     brier: float | None = None
     ece: float | None = None
+    # The least and the most of each metric that is None because the error bounds leave it open.
+    ranges: dict[str, Interval] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,9 @@ class Metrics(Quality):
     unfinished: int
     shards: int
     missing_shards: tuple[int, ...]
+    selection: Selection | None
+    left_out_share: float
+    accuracy_of_all: float | None  # with what was left out, failed or not asked counted as wrong
     accuracy_norm: float | None
     accuracy_norm_interval: Interval | None
     chance: float | None
@@ -76,6 +83,7 @@ class Metrics(Quality):
     mrr: float | None
     ranked_groups: int | None
     groups_with_failures: int | None
+    has_split_groups: bool
     raw: Quality | None
     nearest: VoteMetrics | None
     ties: int
@@ -115,13 +123,18 @@ def as_json(record: Any) -> dict[str, Any]:
     """A dataclass as JSON would give it back: with lists for tuples."""
     return asdict(
         record,
-        dict_factory=lambda pairs: {
-            name: list(value) if isinstance(value, tuple) else value for name, value in pairs
-        },
+        dict_factory=lambda pairs: {name: _with_lists(value) for name, value in pairs},
     )
 
 
-def summarize(run: Run) -> Metrics:
+def _with_lists(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _with_lists(own) for name, own in value.items()}
+    return list(value) if isinstance(value, tuple) else value
+
+
+def summarize(run: Run, *, is_partial: bool = False) -> Metrics:
+    """`is_partial` says that items are missing, where the run itself does not show it."""
     scored = list(run.scored())
     answered = [result for result, _ in run.answered()]
     normalised = [c for item in scored if (c := _credit_per_character(item)) is not None]
@@ -131,38 +144,53 @@ def summarize(run: Run) -> Metrics:
     classes = offered.pop() if len(offered) == 1 else ()
     positions, per_class = _by_option(scored)
     occurring = (per_class[each.position] for each in positions if each.golds or each.chosen)
-    groups = _candidates_by_group(scored, classes)
-    ranked = [group for group in groups if len(group) > 1 and any(level for _, level in group)]
+    selection = run.manifest.selection
+    is_partial = is_partial or bool(run.unfinished or run.missing_shards)
+    is_split = is_partial or bool(selection and selection.splits_groups)
     with_failures = {one.group for one in run.results if one.group and one.error is not None}
+    groups, is_graded = _groups_to_rank(scored, classes), _are_graded(scored)
+    ranked = [
+        group
+        for name, group in groups.items()
+        if not is_split and name not in with_failures and group[1:]
+        if any(item.gold > 0 if is_graded else item.gold == 0 for item in group)
+    ]
+    quality, ranged = _quality(scored), _ranking(ranked, scored, classes)
+    if graded := [item.bounded() for item in scored if item.result.type == "score"]:
+        ranged["mean_absolute_error"] = bounds.mean(map(bounds.absolute_error, graded))
+    settled = {name: one.settled for name, one in ranged.items()}
+    failed = len(run.results) - len(answered)
+    asked_share = len(scored) / (len(scored) + failed + run.unfinished or 1)
+    left_out_share = run.manifest.left_out_share
     return Metrics(
-        **vars(_quality(scored, lambda item: item.probabilities)),
+        **vars(replace(quality, ranges=quality.ranges | bounds.open_ranges(ranged))),
         model=run.manifest.model,
         method=run.manifest.method,
         omissions=run.manifest.omissions,
         items=len(run.results) + run.unfinished,
         scored=len(scored),
-        failed=len(run.results) - len(answered),
+        failed=failed,
         unlabelled=len(answered) - len(scored),
         unfinished=run.unfinished,
         shards=run.shards,
         missing_shards=run.missing_shards,
+        selection=selection,
+        left_out_share=left_out_share,
+        accuracy_of_all=quality.accuracy and quality.accuracy * asked_share * (1 - left_out_share),
         accuracy_norm=_mean(normalised),
         accuracy_norm_interval=_interval(normalised) if normalised else None,
         chance=_mean(1 / len(item.probabilities) for item in scored),
         majority=max(each.golds for each in positions) / len(scored) if scored else None,
-        mean_absolute_error=_mean(
-            abs(metrics.expected_level(item.probabilities) - item.gold)
-            for item in scored
-            if item.result.type == "score"
-        ),
+        mean_absolute_error=settled.get("mean_absolute_error"),
         macro_f1=fmean(each.f1 for each in occurring) if classes else None,
-        auroc=ranking.auroc(map(_by_first_option, scored)) if len(classes) == 2 else None,
-        ndcg=_mean(map(ranking.ndcg, ranked)),
-        ndcg_at_10=_mean(ranking.ndcg(group, 10) for group in ranked),
-        mrr=_mean(map(ranking.reciprocal_rank, ranked)),
+        auroc=settled.get("auroc"),
+        ndcg=settled.get("ndcg"),
+        ndcg_at_10=settled.get("ndcg_at_10"),
+        mrr=settled.get("mrr"),
         ranked_groups=len(ranked) if groups else None,
         groups_with_failures=len(with_failures) if groups else None,
-        raw=_quality(scored, lambda item: item.before_tuning) if tuned else None,
+        has_split_groups=is_split and bool(groups),
+        raw=_quality(scored, raw=True) if tuned else None,
         nearest=vote_metrics(
             VotedRow(one.probabilities, result.model_probabilities, result.vote, one.gold)
             for one in scored
@@ -183,7 +211,7 @@ def summarize(run: Run) -> Metrics:
         rungs=dict(Counter(result.rung for result in answered if result.rung)),
         input_tokens=sum(result.input_tokens for result in run.results),
         requests=sum(result.requests for result in run.results),
-        reliability=_reliability(scored),
+        reliability=() if "ece" in quality.ranges else _reliability(scored),
         by_position=positions,
         by_class=dict(zip(distinct_names(classes), per_class, strict=True)) if classes else None,
         by_file=_slices(scored, lambda result: result.file),
@@ -199,24 +227,25 @@ def _by_question(run: Run) -> dict[str, Metrics] | None:
     if not 1 < len(results) <= _MOST_QUESTIONS:
         return None
     whole = replace(run, unfinished=0)
-    return {id: summarize(replace(whole, results=tuple(own))) for id, own in results.items()}
+    return {
+        id: summarize(replace(whole, results=tuple(own)), is_partial=bool(run.unfinished))
+        for id, own in results.items()
+    }
 
 
-def _quality(
-    scored: Sequence[ScoredItem], read: Callable[[ScoredItem], Sequence[float]]
-) -> Quality:
+def _quality(scored: Sequence[ScoredItem], *, raw: bool = False) -> Quality:
     if not scored:
         return Quality()
-    credits = [metrics.credit(read(item), item.gold) for item in scored]
+    items = [item.bounded(raw=raw) for item in scored]
+    credits = [metrics.credit(item.probabilities, item.gold) for item in items]
+    found = bounds.quality(items)
     return Quality(
         accuracy=fmean(credits),
         accuracy_interval=_interval(credits),
-        log_loss=fmean(
-            metrics.log_loss(read(item)[item.gold] or item.result.gold_upper or 0.0)
-            for item in scored
-        ),
-        brier=fmean(metrics.brier(read(item), item.gold) for item in scored),
-        ece=metrics.calibration_error((max(read(item)) for item in scored), credits),
+        log_loss=found["log_loss"].settled,
+        brier=found["brier"].settled,
+        ece=found["ece"].settled,
+        ranges=bounds.open_ranges(found),
     )
 
 
@@ -250,23 +279,55 @@ def _by_option(
     ), classes
 
 
-def _candidates_by_group(
+def _groups_to_rank(
     scored: Sequence[ScoredItem], classes: Sequence[str]
-) -> list[list[ranking.Candidate]]:
-    graded = all(item.result.type == "score" for item in scored)
+) -> dict[str, list[ScoredItem]]:
     groups = defaultdict(list)
-    for item in scored:
-        if item.result.group and (graded or len(classes) == 2):
-            groups[item.result.group].append(_by_level(item) if graded else _by_first_option(item))
-    return list(groups.values())
+    if len(classes) == 2 or _are_graded(scored):
+        for item in scored:
+            if item.result.group:
+                groups[item.result.group].append(item)
+    return groups
 
 
-def _by_level(item: ScoredItem) -> ranking.Candidate:
-    return metrics.expected_level(item.probabilities), item.gold
+def _are_graded(scored: Sequence[ScoredItem]) -> bool:
+    return all(item.result.type == "score" for item in scored)
 
 
-def _by_first_option(item: ScoredItem) -> ranking.Candidate:
-    return item.probabilities[0], int(item.gold == 0)
+def _ranking(
+    groups: Iterable[Sequence[ScoredItem]], scored: Sequence[ScoredItem], classes: Sequence[str]
+) -> dict[str, Ranged]:
+    """Each on the scores as they were read, at their worst and at their best."""
+    found = {}
+    if len(classes) == 2:
+        areas = list(map(ranking.auroc, zip(*map(_by_first_option, scored), strict=True)))
+        if None not in areas:
+            found["auroc"] = Ranged(*(area or 0.0 for area in areas))
+    candidate = _by_level if _are_graded(scored) else _by_first_option
+    orders = [list(zip(*map(candidate, group), strict=True)) for group in groups]
+    measures: dict[str, Callable[[Sequence[ranking.Candidate]], float]] = {
+        "ndcg": ranking.ndcg,
+        "ndcg_at_10": lambda group: ranking.ndcg(group, 10),
+        "mrr": ranking.reciprocal_rank,
+    }
+    # No one order is the worst for graded items, so loose bounds leave their metrics wide open.
+    error = _mean(item.result.error_bound for item in scored) or 0.0
+    is_loose = candidate is _by_level and error > BOUND_THAT_MATTERS
+    for name, measure in measures.items() if orders else ():
+        own = bounds.mean(Ranged(*map(measure, three)) for three in orders)
+        found[name] = own._replace(low=0.0, high=1.0) if is_loose else own
+    return found
+
+
+def _by_level(item: ScoredItem) -> list[ranking.Candidate]:
+    return [(metrics.expected_level(item.probabilities), item.gold)] * 3
+
+
+def _by_first_option(item: ScoredItem) -> list[ranking.Candidate]:
+    first, own = item.probabilities[0], item.probabilities[item.gold]
+    held = item.bounded().gold_range if item.result.error_bound > BOUND_THAT_MATTERS else (own, own)
+    moves = [own - gold if item.gold else gold - own for gold in held]
+    return [(first + move, int(item.gold == 0)) for move in (0.0, *moves)]
 
 
 def _slices(

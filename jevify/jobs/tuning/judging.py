@@ -10,6 +10,7 @@ from jevify.core.intervals import Z_95, Interval, wilson
 from jevify.jobs.tuning.splitting import Case
 from jevify.jobs.tuning.validation import Gain, Losses, loss_of
 from jevify.reading.estimate import Estimate
+from jevify.runs import bounds
 from jevify.runs.metrics import brier, calibration_error, credit
 
 _RESAMPLES = 200
@@ -17,29 +18,39 @@ _RESAMPLES = 200
 
 @dataclass(frozen=True)
 class Scores:
-    """Held-out figures, each with its 95% interval."""
+    """Held-out figures, each with its 95% interval. One that is open has only its range."""
 
     accuracy: float
     accuracy_interval: Interval
-    log_loss: float
-    log_loss_interval: Interval
-    ece: float
-    ece_interval: Interval
-    brier: float
-    brier_interval: Interval
+    log_loss: float | None
+    log_loss_interval: Interval | None
+    ece: float | None
+    ece_interval: Interval | None
+    brier: float | None
+    brier_interval: Interval | None
+    ranges: dict[str, Interval]  # of those that the error bounds leave open
 
 
 def score(cases: Sequence[Case], estimates: Sequence[Estimate]) -> Scores:
-    pairs = [(e.probabilities, case.gold) for case, e in zip(cases, estimates, strict=True)]
-    credits = [credit(*pair) for pair in pairs]
-    confidences = [max(probabilities) for probabilities, _ in pairs]
-    units = len({case.unit for case in cases})
+    items = [
+        bounds.Bounded(e.probabilities, case.gold, e.bound, (e.low[case.gold], e.high[case.gold]))
+        for case, e in zip(cases, estimates, strict=True)
+    ]
+    credits = [credit(item.probabilities, item.gold) for item in items]
+    confidences = [max(item.probabilities) for item in items]
+    briers = [brier(item.probabilities, item.gold) for item in items]
+    units, ranges = len({case.unit for case in cases}), bounds.open_ranges(bounds.quality(items))
+
+    def settled(name: str, found: tuple[float, Interval]) -> tuple[float | None, Interval | None]:
+        return (None, None) if name in ranges else found
+
     return Scores(
         fmean(credits),
         wilson(fmean(credits) * units, units),
-        *_at_least_zero(*_mean_of(cases, _losses(cases, estimates))),
-        *_calibration(confidences, credits),
-        *_at_least_zero(*_mean_of(cases, [brier(*pair) for pair in pairs])),
+        *settled("log_loss", _at_least_zero(*_mean_of(cases, _losses(cases, estimates)))),
+        *settled("ece", _calibration(confidences, credits)),
+        *settled("brier", _at_least_zero(*_mean_of(cases, briers))),
+        ranges,
     )
 
 

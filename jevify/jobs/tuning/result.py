@@ -60,11 +60,13 @@ class TuningResult:
     def to_json(self) -> dict[str, Any]:
         """As `jevify tune` prints it for programs."""
         fitted = self.tuning.model_dump(
-            mode="json", exclude={"identity", "canaries", "examples", "rows", "date"}
+            mode="json",
+            exclude={"labels_version", "identity", "canaries", "examples", "rows", "date"},
         )
         if fitted["threshold"]:
             fitted["threshold"] |= {"confidence": CONFIDENCE, "assumes": ASSUMPTION}
         change, interval = self.log_loss_change or (None, None)
+        is_open = any(one.log_loss is None for one in (self.before, self.after) if one)
         return {
             "recipe": str(self.recipe),
             "saved": self.saved,
@@ -85,7 +87,7 @@ class TuningResult:
                 {
                     "prompt": as_tuned(style).model_dump(),
                     "rows": standing.rows,
-                    "log_loss_gain": standing.gain and standing.gain.mean,
+                    "log_loss_gain": standing.gain.mean if standing.gain and not is_open else None,
                     "fault": standing.fault,
                 }
                 for style, standing in self.standings.items()

@@ -4,8 +4,10 @@ from collections.abc import Callable, Collection, Sequence
 from math import inf
 from typing import Any
 
+from jevify.core.intervals import Interval
 from jevify.pipeline.planning import PlannedItem, Reply
 from jevify.pipeline.runner import FAILED_BEFORE
+from jevify.reading.estimate import Estimate
 from jevify.runs import Result
 
 
@@ -60,7 +62,11 @@ def _answer(planned: PlannedItem) -> dict[str, Any]:
         names = answer.question.names
         sums = planned.shortlist.widened(sums, len(names), -inf)
         return fields | {"logprobs": sums, "lengths": tuple(map(len, names))}
+    raw = planned.readouts()[0][1].estimate
+    if answer.raw_values and raw.bound:
+        fields |= {"raw_error_bound": raw.bound, "raw_gold_range": _range_of(gold, raw)}
     return fields | {
+        "gold_range": _range_of(gold, estimate),
         "label_mass": answer.label_mass,
         "error_bound": answer.error_bound,
         "noise": answer.noise,
@@ -70,3 +76,7 @@ def _answer(planned: PlannedItem) -> dict[str, Any]:
         "flipped": answer.flipped,
         "packed": answer.packed,
     }
+
+
+def _range_of(gold: int | None, estimate: Estimate) -> Interval | None:
+    return None if gold is None or not estimate.bound else (estimate.low[gold], estimate.high[gold])

@@ -35,7 +35,7 @@ class TuningStore:
     """With no folder, it lasts as long as this process."""
 
     def __init__(self, folder: Path | None) -> None:
-        self.journal = folder and Journal(folder / "readings.jsonl", _encode, _decode)
+        self.journal = Journal(folder / "readings.jsonl", _encode, _decode) if folder else None
         self.readouts: dict[Place, Readout] = {}
 
     def recall(self, line: Line) -> None:

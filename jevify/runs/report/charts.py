@@ -17,7 +17,7 @@ _CURVE_POINTS = 200
 def reliability_card(run: Run, metrics: Metrics) -> Markup:
     marks = [*_bars(metrics.reliability, metrics.scored), _line([(0, 0), (1, 1)], "guide")]
     keys = [("series", "accuracy"), ("guide", "calibrated"), ("bar", "share of items")]
-    if metrics.raw:
+    if metrics.raw and metrics.raw.ece is not None:
         marks += _calibration(_bins_before_tuning(run), "before")
         keys.insert(1, ("before", "before tuning"))
     marks += _calibration(metrics.reliability, "series")

@@ -62,8 +62,9 @@ def _pieces(run: Run, metrics: Metrics) -> Iterator[str]:
 
 
 def _cards(run: Run, metrics: Metrics) -> Iterator[Markup]:
-    if metrics.scored:
+    if metrics.reliability:
         yield charts.reliability_card(run, metrics)
+    if metrics.scored:
         yield charts.coverage_card(run, metrics)
         yield confusion_card(run, metrics)
     elif metrics.unlabelled:
