@@ -2,6 +2,9 @@
 
 The sequence is laid down without the held-out rows. It is then tested in order and given up at
 the first failure, so the chance of passing any unsafe threshold is that of a single test.
+
+A threshold must pass twice: with each text counted once, and with each row counted. It is unsafe
+if either rate is too high, and then it fails that test, so the two need not share the risk.
 """
 
 import math
@@ -21,6 +24,7 @@ class Verdict(NamedTuple):
 
     confidence: float
     wrong: bool
+    unit: int  # equal for rows about one text
 
 
 class SafeThreshold(NamedTuple):
@@ -40,13 +44,26 @@ def find_threshold(
     fitting: Sequence[Verdict], held_out: Sequence[Verdict], max_error: float
 ) -> SafeThreshold | None:
     """The lowest threshold that passes, if the first one does."""
+    distinct = _one_of_each(held_out)
+    # All the rows of a text are on one side, so the held-out ones may lack the commonest text.
+    every_row = [*fitting, *held_out]
+    has_repeats = len({one.unit for one in every_row}) < len(every_row)
     found = None
-    for probability in _sequence(fitting, len(held_out), max_error):
-        answered = [one.wrong for one in held_out if one.confidence >= probability]
-        if binomial_tail(sum(answered), len(answered), max_error) > 1 - CONFIDENCE:
+    for probability in _sequence(_one_of_each(fitting), len(distinct), max_error):
+        by_text = _errors(distinct, probability)
+        tests = [by_text, _errors(every_row, probability)] if has_repeats else [by_text]
+        if any(binomial_tail(sum(one), len(one), max_error) > 1 - CONFIDENCE for one in tests):
             break
-        found = SafeThreshold(probability, len(answered), sum(answered))
+        found = SafeThreshold(probability, len(by_text), sum(by_text))
     return found
+
+
+def _one_of_each(verdicts: Sequence[Verdict]) -> list[Verdict]:
+    return list({one.unit: one for one in verdicts}.values())
+
+
+def _errors(verdicts: Sequence[Verdict], probability: float) -> list[bool]:
+    return [one.wrong for one in verdicts if one.confidence >= probability]
 
 
 def binomial_tail(wrong: int, trials: int, rate: float) -> float:

@@ -13,9 +13,14 @@ from jevify.jobs.tuning.prompt_race import ROUNDS, PromptRace
 from jevify.jobs.tuning.readings import Readings
 from jevify.jobs.tuning.result import TuningResult
 from jevify.jobs.tuning.splitting import Case, one_of_each_unit, split
-from jevify.jobs.tuning.step_choice import choose_steps, rotations_for, sample_to_rotate
+from jevify.jobs.tuning.step_choice import (
+    FEWEST_OF_A_TYPE,
+    choose_steps,
+    rotations_for,
+    sample_to_rotate,
+)
 from jevify.jobs.tuning.threshold import Verdict, find_threshold
-from jevify.jobs.tuning.validation import UNTUNED, Validator
+from jevify.jobs.tuning.validation import UNTUNED, Validator, by_type, shared_options
 from jevify.prompting.rotations import shifts
 from jevify.prompting.wording import Style
 from jevify.recipe.tunings import MOST_FIXED, Threshold, Tuning, scopes_of
@@ -61,6 +66,7 @@ class Tuner:
         self._session = session
         self._chosen = chosen
         self._fitting, self._held_out = split(items, chosen.max_error)
+        _refuse_one_class(self._fitting)
         self._rivals = candidates.rivals(session, self._fitting, chosen.think_tokens)
         self._questions = [case.item.question for case in (*self._fitting, *self._held_out)]
         self._notes: list[str] = []
@@ -98,10 +104,14 @@ class Tuner:
         own, tuned = Validator(readings, session.setups.style), Validator(readings, style)
         before = None if is_rescue else [own.estimate(case, UNTUNED) for case in judged]
         after = [tuned.estimate(case, tuning) for case in judged]
+        old, new = judging.score(judged, before) if before else None, judging.score(judged, after)
+        has_losses = old and old.log_loss is not None and new.log_loss is not None
+        change = judging.loss_change(judged, before, after) if before and has_losses else None
         return TuningResult(
             tuning=tuning.but(
                 applies_to=scopes_of(self._questions),
                 identity=short_digest(session.recipe.identity()),
+                labels_version=2 if session.setups.auto == "distinct" else 1,
                 canaries=session.record.canaries,
                 examples=session.setups.examples,
                 prompt=None if style == session.setups.style else candidates.as_tuned(style),
@@ -115,9 +125,9 @@ class Tuner:
             fitted_on=len(fitting),
             judged_on=len(judged),
             failed=self._failed,
-            before=judging.score(judged, before) if before else None,
-            after=judging.score(judged, after),
-            log_loss_change=judging.loss_change(judged, before, after) if before else None,
+            before=old,
+            after=new,
+            log_loss_change=change,
             is_worse=before is not None and judging.is_clearly_worse(judged, before, after),
             max_error=self._chosen.max_error,
             has_custom_prompt=bool(self._questions[0].prompt),
@@ -166,15 +176,13 @@ class Tuner:
 
         def verdict(case: Case) -> Verdict:
             values = tuned.estimate(case, tuning).probabilities
-            return Verdict(max(values), values.index(max(values)) != case.gold)
+            return Verdict(max(values), values.index(max(values)) != case.gold, case.unit)
 
-        # A binomial test needs independent rows. One that failed is a row without an answer.
-        rows, has_answer = one_of_each_unit(self._held_out), {case.item.id for case in answered}
-        verdicts = [verdict(case) for case in rows if case.item.id in has_answer]
-        cut = find_threshold(list(map(verdict, fitting)), verdicts, max_error)
+        cut = find_threshold(list(map(verdict, fitting)), list(map(verdict, answered)), max_error)
         if cut is None:
             return None
-        asked = self._questions
+        # A row that failed is a row without an answer.
+        asked, rows = self._questions, one_of_each_unit(self._held_out)
         lists = _if_few({question.names for question in asked})
         descriptions = (
             _if_few({tuple(question.descriptions) for question in asked}) if lists else []
@@ -191,6 +199,18 @@ class Tuner:
             option_lists=list(map(list, lists)),
             descriptions=list(map(list, descriptions)),
         )
+
+
+def _refuse_one_class(cases: Sequence[Case]) -> None:
+    """A fit would learn to give that answer whatever it is asked, and its test would agree."""
+    for own in by_type(cases).values():
+        names, golds = shared_options(own), {case.gold for case in own}
+        if names and len(golds) == 1 and len(own) >= FEWEST_OF_A_TYPE:
+            raise InputError(
+                f"All {len(own):,} rows to fit on have the answer {names[golds.pop()]!r}, so a "
+                "tuning would favour it everywhere. Tune on a random sample that holds the other "
+                f"answers too, such as {flag('limit')} draws from a whole file."
+            )
 
 
 def _if_few(values: set[_Part]) -> list[_Part]:
