@@ -80,11 +80,11 @@ def test_a_reranker_with_many_queries_fits_on_a_screen_and_names_short_groups():
         for index, each in enumerate(random_results(0, 2000, 2))
     ]
     run = run_of([*results, failed("x", group="query 0"), failed("y", group="query 0")])
-    text = printed(show_metrics, summarize(replace(run, unfinished=1)))
-    for phrase in ("AUROC", "nDCG@10", "over 500 groups", "The lowest 12 of 500", "Precision"):
+    text = printed(show_metrics, summarize(run))
+    for phrase in ("AUROC", "nDCG@10", "over 499 groups", "The lowest 12 of 500", "Precision"):
         assert phrase in text
-    assert "1 group had a failed item: ranked on fewer candidates" in text
-    assert "Until the run is whole" in text
+    assert "1 group had a failed item, and so no ranking figure" in text
+    assert "nDCG" not in printed(show_metrics, summarize(replace(run, unfinished=1)))
     assert len(text.splitlines()) < 45
 
 

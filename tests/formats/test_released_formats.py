@@ -91,7 +91,7 @@ class TestPhrases:
         Path("plain/results.jsonl").write_text(
             Path("plain/results.jsonl").read_text().splitlines()[0]
         )
-        cli("eval", *self.suite, "--limit", 6, "--shard", "2/2", "--no-tuning", "--out", "new")
+        cli("eval", *self.suite, "--head", 6, "--shard", "2/2", "--no-tuning", "--out", "new")
         assert cli("report", "plain", "new").failed(2, "asked differently")
 
     def test_a_tuned_run_resumes(self, cli):

@@ -99,7 +99,7 @@ def test_a_review_goes_back_in_and_corrects_the_model(cli, probed):
     tickets(range(81))
     assert cli(*command(), "--gold", "out.review.csv").failed(0, "has changed since")
     tickets(range(80), answer_gold=lambda n: "yes" * (n < 25))
-    assert cli(*command()).failed(0, "do not look like a random sample")
+    assert cli(*command(), "--gold-is-random").failed(0, "are no random sample")
 
 
 @pytest.mark.slow

@@ -150,10 +150,10 @@ def test_a_fault_in_plain_words_is_named(cli, entry, words):
 
 
 def test_label_says_which_rows_are_outside_the_limit(cli):
-    result = cli("label", "teams.csv", *URGENT, "--limit", 2, "--out", "out.csv", "--json").json()
+    result = cli("label", "teams.csv", *URGENT, "--head", 2, "--out", "out.csv", "--json").json()
     assert (result["rows"], result["asked"], result["empty"]) == (6, 2, 0)
     assert [bool(row["answer"]) for row in read_rows()] == [True] * 2 + [False] * 4
-    assert "outside --limit" in read_rows()[-1]["answer_error"]
+    assert "outside --head" in read_rows()[-1]["answer_error"]
 
 
 def test_label_names_a_rows_own_options_by_their_letters(cli):

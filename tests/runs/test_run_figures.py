@@ -40,10 +40,10 @@ def test_with_nothing_scored_the_figures_are_null(results):
     assert [data[name] for name in ("accuracy", "ece", "brier", "log_loss")] == [None] * 4
 
 
-def test_an_unseen_gold_is_taken_at_its_upper_bound():
+def test_an_unseen_gold_leaves_log_loss_open():
     unseen = answered(1, 1, (1.0, 0.0), unseen=(1,), gold_upper=0.02, error_bound=0.02)
     figures = summarize(run_of([unseen]))
-    assert figures.log_loss == approx(-math.log(0.02))
+    assert (figures.log_loss, figures.ranges["log_loss"][0]) == (None, approx(-math.log(0.02)))
     assert (figures.unseen_golds, figures.loose_bounds) == (1, 1)
 
 

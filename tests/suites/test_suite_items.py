@@ -107,8 +107,13 @@ def test_shards_divide_the_sample_which_keeps_file_order(limit, seed, count):
     assert sorted((item for shard in shards for item in shard), key=ITEMS.index) == sample
 
 
-def test_a_seed_samples_and_no_seed_takes_the_first():
-    assert select(ITEMS, limit=5) == ITEMS[:5] != select(ITEMS, limit=5, seed=0)
+def test_a_limit_samples_and_a_head_takes_the_first():
+    assert (
+        select(ITEMS, head=5)
+        == ITEMS[:5]
+        != select(ITEMS, limit=5)
+        == select(ITEMS, limit=5, seed=0)
+    )
     assert select(ITEMS, limit=5, seed=0) != select(ITEMS, limit=5, seed=1)
 
 

@@ -128,7 +128,7 @@ def test_each_question_keeps_its_own_tuning(bench):
 def test_what_is_clearly_worse_on_the_held_out_rows_is_not_saved(bench):
     bench.serve()
     question = jevify.Question.choice(bench.question, bench.teams)
-    items = [Item(str(row), question, 0, f"Case {row}") for row in range(200)]
+    items = [Item(str(row), question, 2 * (row < 5), f"Case {row}") for row in range(200)]
     held_out = {case.item.id for case in split(items, None).held_out}
     items = [replace(item, gold=1) if item.id in held_out else item for item in items]
     before = bench.recipe.read_bytes()

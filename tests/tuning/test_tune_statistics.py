@@ -2,6 +2,8 @@
 
 import math
 import random
+import runpy
+from pathlib import Path
 from statistics import fmean
 
 import pytest
@@ -14,6 +16,7 @@ from jevify.jobs.tuning.threshold import Verdict, binomial_tail, fewest_rows, fi
 from jevify.reading.estimate import Estimate
 from jevify.suites import Item
 
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 SIMULATIONS = 200
 
 # For confidences uniform from 0.5 to 1: the chance that an answer is wrong, and so the share that
@@ -32,7 +35,9 @@ def test_the_guarantee_holds_at_its_confidence(world):
     for seed in range(SIMULATIONS):
         lots = random.Random(seed)
         confidences = [lots.uniform(0.5, 1) for _ in range(500)]
-        rows = [Verdict(c, lots.random() < chance_of_error(c)) for c in confidences]
+        rows = [
+            Verdict(c, lots.random() < chance_of_error(c), n) for n, c in enumerate(confidences)
+        ]
         if cut := find_threshold(rows[:100], rows[100:], 0.1):
             thresholds.append(max(cut.probability, 0.5))
     assert sum(error_above(t) > 0.1 for t in thresholds) <= 0.05 * SIMULATIONS
@@ -42,8 +47,15 @@ def test_the_guarantee_holds_at_its_confidence(world):
         assert len(thresholds) > 0.33 * SIMULATIONS
 
 
+@pytest.mark.parametrize(("world", "least_found"), [("sure and wrong", 0), ("sure and right", 0.3)])
+def test_the_guarantee_holds_where_one_message_is_repeated(world, least_found):
+    simulation = runpy.run_path(str(BENCHMARKS / "threshold_statistics.py"))
+    found, broken = simulation["rates"](simulation["WORLDS"][world], draws=40, rows=800)
+    assert (found >= least_found, broken <= 0.05) == (True, True)
+
+
 def test_the_fewest_rows_are_enough_and_one_less_is_not():
-    sure = [Verdict(1.0, False)] * fewest_rows(0.05)
+    sure = [Verdict(1.0, False, n) for n in range(fewest_rows(0.05))]
     assert len(sure) == 59
     assert find_threshold(sure, sure, 0.05).answered == 59
     assert find_threshold(sure, sure[1:], 0.05) is None
