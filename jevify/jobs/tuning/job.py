@@ -20,6 +20,7 @@ from jevify.recipe.schema import Recipe
 from jevify.recipe.storage import RecipeFile, save_fit
 from jevify.recipe.tunings import fit_for
 from jevify.runs.folder import resume
+from jevify.runs.manifest import Selection, begun_in
 from jevify.suites import Item
 from jevify.suites.loading import ParsedSuite, SuiteSource
 
@@ -31,15 +32,10 @@ def tune(suite: SuiteSource, inputs: Inputs, chosen: TuneOptions, out: Path | No
             f"No tuning applies with {flag('nearest')}, whose vote is fitted by itself. Drop it."
         )
     RecipeFile.read(inputs.recipe_path).require_writable()
-    whole, items = inputs.read_suite(ParsedSuite(suite, inputs.settings))
-    if len(items) < len(whole.items) and inputs.seed is None:
-        inputs.progress.warn(
-            f"{flag('limit')} takes the first rows. If they are sorted, add {flag('seed')} for a "
-            "fair sample."
-        )
+    whole, items, selection = inputs.read_suite(ParsedSuite(suite, inputs.settings), begun_in(out))
     opening = inputs.runner_settings(tuned=False)
     with closing(opening.open(inputs.progress)) as runner, as_private_as(whole.paths):
-        found = _fit(runner, items, chosen, out)
+        found = _fit(runner, items, selection, chosen, out)
     if found.saved:
         save_fit(inputs.recipe_path, found.tuning, inputs.progress.warn)
     found.notes.extend(_about_older_fits(inputs.recipe, items, found))
@@ -47,7 +43,11 @@ def tune(suite: SuiteSource, inputs: Inputs, chosen: TuneOptions, out: Path | No
 
 
 def _fit(
-    runner: Runner, items: Sequence[Item], chosen: TuneOptions, out: Path | None
+    runner: Runner,
+    items: Sequence[Item],
+    selection: Selection | None,
+    chosen: TuneOptions,
+    out: Path | None,
 ) -> TuningResult:
     session, progress, store = runner.session, runner.progress, TuningStore(out)
     tuner, most_images = Tuner(session, items, chosen), max(len(item.images) for item in items)
@@ -62,7 +62,7 @@ def _fit(
 
     with ExitStack() as stack:
         if store.journal:
-            manifest = make_manifest(runner.planner, items, "tune")
+            manifest = replace(make_manifest(runner.planner, items, "tune"), selection=selection)
             stack.enter_context(
                 resume(store.journal, manifest, store.recall, same_model=session.same_model)
             )
