@@ -1,4 +1,7 @@
+import os
+import stat
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -37,6 +40,9 @@ def ask(
     rotations: options.Rotations = None,
     pack: options.Pack = False,
     no_tuning: options.NoTuning = False,
+    no_check: Annotated[
+        bool, Option("--no-check", help="Skip the check of the server, as after probe --check.")
+    ] = False,
     explain: Annotated[
         bool, Option("--explain", help="Show the prompt, the row and the request.")
     ] = False,
@@ -44,7 +50,8 @@ def ask(
 ) -> None:
     """Ask a question about a text or a picture.
 
-    With --option it is a choice, with --level a score, and else yes or no.
+    With --option it is a choice, with --level a score, and else yes or no. With no
+    state and no picture, a piped standard input is the state.
 
     \b
     jevify ask "What is the dominant colour?" -o red -o blue -i photo.jpg
@@ -59,17 +66,23 @@ def ask(
     from jevify.recipe.storage import load_recipe, other_url
     from jevify.session import Session
 
-    text = _state_text(state, state_file, bool(image))
+    def read_state(is_wanted: bool) -> str | None:
+        return _state_text(state, state_file, bool(image), is_wanted)
+
     if prompt is None:
         if values:
             raise InputError("--set gives a value to a --prompt. Add one, or use --state.")
-        asked, about = _questions(question, option, level, questions), State.of(text)
+        asked, about = _questions(question, option, level, questions), State.of(read_state(True))
     elif question is not None or option or level or questions or pack or (rotations or 1) > 1:
         raise InputError("A --prompt is sent as it is. Give it only --set, --state and --image.")
     else:
-        asked, about = _custom_prompt(prompt, options.by_name("--set", values), text)
+        asked, about = _custom_prompt(prompt, options.by_name("--set", values), read_state)
     session = Session(
-        load_recipe(recipe), url=other_url(url), tuned=not no_tuning, rotations=rotations
+        load_recipe(recipe),
+        url=other_url(url),
+        tuned=not no_tuning,
+        rotations=rotations,
+        trusts_probe=no_check,
     )
     for notice in session.setups.notices:
         warn(notice)
@@ -113,12 +126,15 @@ def _questions(
     if choices:
         return {"answer": Question.choice(text, choices)}
     if not levels and is_open_question(text):
-        warn("This is asked as yes or no, since it has no options. Give each with -o.")
+        raise InputError(
+            "This reads as an open question, and with no options it would be asked as yes or no. "
+            'Give each option with -o, or begin a yes/no question with its verb, as in "Is it ...".'
+        )
     return {"answer": Question.score(text, levels) if levels else Question.noul(text)}
 
 
 def _custom_prompt(
-    file: str, values: dict[str, str], state: str | None
+    file: str, values: dict[str, str], read_state: Callable[[bool], str | None]
 ) -> "tuple[dict[str, Question], State]":
     """The state fills the one name that --set does not."""
     from jevify.core.prompt_files import read_prompt_file
@@ -131,30 +147,49 @@ def _custom_prompt(
         problem = f"it has no {{{strays[0]}}}. Its names are: {', '.join(names)}"
         raise question.prompt.error("", problem)
     unset = [name for name in names if name not in values]
+    state = read_state(len(unset) == 1)
     if state is not None and len(unset) != 1:
         raise question.prompt.error("", f"a state fills one name, and --set leaves {len(unset)}")
     return {"answer": question}, State.of(values if state is None else values | {unset[0]: state})
 
 
 def _is_piped_in() -> bool:
+    """A pipe or a file, however late its text comes, and not a terminal or the null device."""
+    with suppress(AttributeError, OSError, ValueError):
+        return not stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
+    return False
+
+
+def _holds_text() -> bool:
     """Nothing is taken from it: in a shell's `while read` loop, the input is the loop's."""
     with suppress(ImportError, OSError, ValueError):
         import fcntl
         import termios
 
-        return not sys.stdin.isatty() and any(fcntl.ioctl(sys.stdin, termios.FIONREAD, bytes(4)))
+        return any(fcntl.ioctl(sys.stdin, termios.FIONREAD, bytes(4)))
     return False
 
 
-def _state_text(text: str | None, file: str | None, has_images: bool) -> str | None:
+def _state_text(
+    text: str | None, file: str | None, has_images: bool, is_wanted: bool
+) -> str | None:
     from jevify.core.files import MAX_TEXT_BYTES, MIB, decode_text, read_text
 
+    if text is not None and file is not None:
+        raise InputError("Give --state or --state-file, not both.")
+    if text is not None and not text.strip():
+        raise InputError("--state is empty. Fill it, or drop it.")
+    if_empty = f"The state in --state-file {file} is empty. Fill it, or drop it."
     if file != "-" and _is_piped_in():
-        warn("Standard input holds text, which is not read. To use it, add --state-file -.")
+        if is_wanted and text is None and file is None and not has_images:
+            file = "-"
+            if_empty = (
+                "Standard input is empty. Fill it or, to ask with no state, add < " + os.devnull
+            )
+        elif _holds_text():
+            warn("Standard input holds text, which is not read. To use it, add --state-file -.")
     if file is None:
         return text
-    if text is not None:
-        raise InputError("Give --state or --state-file, not both.")
     if file != "-":
         text = read_text(Path(file), warn)
     elif len(data := sys.stdin.buffer.read(MAX_TEXT_BYTES + 1)) > MAX_TEXT_BYTES:
@@ -162,5 +197,5 @@ def _state_text(text: str | None, file: str | None, has_images: bool) -> str | N
     else:
         text = decode_text(data, "Standard input", warn)
     if not (text.strip() or has_images):
-        raise InputError(f"The state in --state-file {file} is empty. Fill it, or drop it.")
+        raise InputError(if_empty)
     return text

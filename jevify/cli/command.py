@@ -1,15 +1,15 @@
-"""What every command does alike: warn of flags that cancel out, and report a failure."""
+"""What every command does alike: refuse flags that cancel out, and report a failure."""
 
 import sys
-from collections import Counter
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperOption
 
 import jevify
 from jevify.cli.help import write_flags
-from jevify.cli.output import emit_json, say, warn
+from jevify.cli.output import emit_json, say
 from jevify.cli.progress import Terminal
 from jevify.core.errors import InputError, JevifyError
 from jevify.core.flags import on_command_line
@@ -22,18 +22,11 @@ class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         typed = ctx.meta["typed"] = list(args)
         try:
-            rest = super().parse_args(ctx, args)
+            return super().parse_args(ctx, args)
         except Exception as error:
             if "--json" in typed and hasattr(error, "format_message"):
                 emit_json({"error": describe(InputError(error.format_message()))})
             raise
-        _, _, given = self.make_parser(ctx).parse_args(list(typed))
-        for option, count in Counter(given).items():
-            if count > 1 and not (
-                ctx.resilient_parsing or option.multiple or getattr(option, "is_flag", False)
-            ):
-                warn(f"{option.opts[0]} is given {count} times, and only the last is used.")
-        return rest
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         write_flags(self, ctx, formatter)
@@ -41,6 +34,7 @@ class Command(TyperCommand):
     def invoke(self, ctx: Any) -> Any:
         token = PROGRESS.set(Terminal)
         try:
+            self._refuse_repeats(ctx)
             with on_command_line():
                 return super().invoke(ctx)
         except JevifyError as error:
@@ -51,6 +45,22 @@ class Command(TyperCommand):
             sys.exit(error.exit_code)
         finally:
             PROGRESS.reset(token)
+
+    def _refuse_repeats(self, ctx: Any) -> None:
+        """The parser keeps only a flag's last value, so it is run again to keep them all."""
+        twin = copy(self)
+        twin.params = list(map(copy, self.params))
+        options = [one for one in twin.params if isinstance(one, TyperOption)]
+        single = [one for one in options if not (one.multiple or one.is_flag)]
+        for option in single:
+            option.multiple = True
+        given, _, _ = twin.make_parser(ctx).parse_args(list(ctx.meta["typed"]))
+        for option in single:
+            if len(set(given.get(option.name or "", ()))) > 1:
+                raise InputError(
+                    f"{option.opts[0]} takes one value, and is given several. Keep one, or run "
+                    "the command once for each."
+                )
 
 
 def describe(error: JevifyError) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Option
 
-from jevify.cli.output import warn
 from jevify.core.errors import InputError
 
 Recipe = Annotated[
@@ -78,6 +77,5 @@ def by_name(flag: str, pairs: list[str] | None) -> dict[str, str]:
             form = "FIELD=COLUMN, such as answer=label" if flag == "--column" else "NAME=TEXT"
             raise InputError(f"{flag} takes {form}, not {pair!r}.")
         if mapping.setdefault(name, value) != value:
-            warn(f"{flag} names {name} twice, and only the last is used.")
-            mapping[name] = value
+            raise InputError(f"{flag} gives {name} two values. Keep one.")
     return mapping

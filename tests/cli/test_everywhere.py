@@ -1,9 +1,11 @@
 """What holds for every command: addresses, headers, JSON errors and flags that cancel out."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
+from threading import Timer
 
 import pytest
 import respx
@@ -105,8 +107,8 @@ def test_a_failure_is_one_json_value(cli, probed, arguments, fault, kind, code):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (("ask", "Is it?", "--state", "a", "--state", "b"), "--state is given 2 times"),
-        (("suite", "t.csv", "--question", "A?", "--question=B?"), "--question is given 2 times"),
+        (("ask", "Is it?", "--state", "a", "--state", "b"), "--state takes one value"),
+        (("suite", "t.csv", "--question", "A?", "--question=B?"), "--question takes one value"),
         (
             (
                 "suite",
@@ -115,21 +117,48 @@ def test_a_failure_is_one_json_value(cli, probed, arguments, fault, kind, code):
                 "A?",
                 *("--column", "state=x", "--column", "state=text"),
             ),
-            "twice",
+            "two values",
         ),
-        (("ask", "Which team?"), "asked as yes or no"),
+        (("ask", "Which team?"), "Give each option with -o"),
+        (("ask", "Is it?", "--state", ""), "--state is empty"),
+        (("probe", "--check", "-r", "drifted.yaml", "-rjevify.yaml"), "--recipe takes one value"),
     ],
 )
-def test_what_would_be_dropped_gets_a_warning(cli, probed, arguments, words):
-    probed()
+def test_what_would_be_dropped_is_refused(cli, probed, arguments, words):
+    server = probed()
     Path("t.csv").write_text("text\nIt broke\n")
-    assert cli(*arguments).failed(0, "Warning", words)
-    assert cli("ask", "Which team?", "-o", "sales", "-o", "legal", "--json", "--json").err == ""
+    assert cli(*arguments).failed(2, words)
+    assert not server.requests
+
+
+def test_a_flag_may_be_repeated_with_its_value(cli, probed):
+    probed()
+    ran = cli("ask", "Is it?", "--state", "a", "--state=a", "--json", "--json")
+    assert (ran.code, ran.err) == (0, "")
+
+
+def test_a_slow_pipe_is_the_state_and_an_empty_one_is_refused(cli, probed, monkeypatch):
+    def piped(text):
+        def write():
+            os.write(writing, text)
+            os.close(writing)
+
+        reading, writing = os.pipe()
+        Timer(0.2, write).start()
+        with open(reading) as pipe:  # noqa: PTH123
+            monkeypatch.setattr(sys, "stdin", pipe)
+            return cli("ask", "Wet?", "--json")
+
+    probed()
+    expected = cli("ask", "Wet?", "--state", "It rains", "--json").answer
+    assert expected != cli("ask", "Wet?", "--json").answer
+    assert piped(b"It rains").answer == expected
+    assert piped(b"").failed(2, "Standard input is empty", os.devnull)
 
 
 @pytest.mark.slow
-def test_piped_text_that_is_not_read_gets_a_warning_and_stays_in_the_pipe(probed):
+def test_piped_text_beside_a_state_gets_a_warning_and_stays_in_the_pipe(probed):
     probed()
-    script = f"echo It rains | ({sys.executable} -m jevify ask 'Wet?' > /dev/null; cat)"
+    script = f"echo It rains | ({sys.executable} -m jevify ask 'Wet?' --state Dry > /dev/null; cat)"
     done = subprocess.run(script, shell=True, capture_output=True, text=True)
     assert ("--state-file -" in done.stderr, done.stdout) == (True, "It rains\n")

@@ -14,9 +14,12 @@ from tests.serve.served import JEVIFY, KEY, error_type, serving, wait_until
 
 @pytest.fixture
 def failure(capsys, served_recipe):
+    usual = {"-r": served_recipe, "--port": 0}
+
     def run(*flags):
+        unset = [str(word) for pair in usual.items() if pair[0] not in flags for word in pair]
         with pytest.raises(SystemExit) as stopped:
-            main(["serve", "-r", str(served_recipe), "--port", "0", *flags])
+            main(["serve", *unset, *flags])
         printed = capsys.readouterr()
         assert not printed.out
         return stopped.value.code, printed.err
