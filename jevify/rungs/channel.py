@@ -127,12 +127,14 @@ class HttpRung(Rung):
             body["return_token_strs"] = True
         return await self.tokenize(body | {"add_special_tokens": False})
 
-    async def refuse_cut_prompt(self, prompt: Prompt, answer: str, count: int | None) -> None:
+    async def refuse_cut_prompt(
+        self, prompt: Prompt, answer: str, count: int | None, *, is_in_doubt: bool = False
+    ) -> None:
         """Some servers cut a long prompt in silence. Then a longer one counts no more tokens."""
         if count is None:
             return
         text = prompt.whole_text
-        if count < max(len(text.split()), len(text) / 8):
+        if is_in_doubt or count < max(len(text.split()), len(text) / 8):
             padded = _padded_in_front(prompt)
         elif count > 100 and (count % 128 == 0 or count % 500 == 0 or (count + 4) % 512 <= 8):
             padded = prompt.but(content=content.padded(prompt.content, after=f"\n\n{_PADDING}"))

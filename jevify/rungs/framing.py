@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from itertools import islice
 
+from jevify.core.content import parts_of
 from jevify.core.errors import BoundaryError, CutPromptError, DriftError, VerificationError
 from jevify.core.prompt import Prompt
 from jevify.core.rows import FRAGMENT, Token, as_bytes
@@ -16,9 +17,12 @@ _UTF_8_CHARACTER = re.compile(
     rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}"
 )
 _NOT_VISIBLE = re.compile(r"[^!-~]+")
-_NOT_LETTERS = re.compile(r"<[^<>\s]{1,40}>|[\W_]")
+# Replies spell spaces with four of these, so as letters they never come back.
+_NOT_LETTERS = re.compile(r"[\W_ĠĊĉ]")
+_NOT_SPELT = re.compile(r"[\sĠĊĉ▁\u200b]")
+_TAGS = re.compile(r"<[^<>\s]{1,40}>")
 # Some templates state today's date.
-_DATES = re.compile(
+DATES = re.compile(
     r"\d+|\b(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*"
 )
 
@@ -130,9 +134,31 @@ def _start_of_fragments(tokens: Sequence[Token], end: int, answer: str) -> tuple
     return at, answer if fits and held else held
 
 
+def is_spelt_out(tokens: Sequence[Token], prompt: Prompt, frame: Frame) -> bool:
+    """Whether the tokens show every character that was sent, apart from whitespace.
+
+    If not, the prompt may still be whole: a server need not spell its special tokens.
+    """
+    seen = _joined(tokens)
+    texts = [
+        part for turn in prompt.turns() for part in parts_of(turn.content) if isinstance(part, str)
+    ]
+    if texts and not frame.opening:
+        # The first row has no token.
+        texts[0] = re.sub(r"^\s*(\w{1,32}|\S)", "", texts[0])
+    if FRAGMENT in seen:
+        seen, *texts = (_NOT_ASCII.sub("", text) for text in (seen, *texts))
+    seen, at = _NOT_SPELT.sub("", seen), 0
+    for text in (_NOT_SPELT.sub("", text) for text in texts):
+        if (at := seen.find(text, at)) < 0:
+            return False
+        at += len(text)
+    return True
+
+
 def _check_whole(before: str, prompt: Prompt, frame: Frame) -> None:
     # The first row has no token, so the first word may be missing.
-    sent = re.sub(r"^\s*\S{1,32}", "", prompt.whole_text)
+    sent = re.sub(r"^\s*\S{1,32}", "", _TAGS.sub(" ", prompt.whole_text))
     if FRAGMENT in before:
         sent = _NOT_ASCII.sub("", sent)
     if not _is_within(_letters(sent), _letters(before)):
@@ -141,7 +167,7 @@ def _check_whole(before: str, prompt: Prompt, frame: Frame) -> None:
         )
     if frame.opening and not prompt.images:
         opening, text, seen = (
-            _letters(_DATES.sub("", _NOT_ASCII.sub(" ", part)))
+            _letters(_TAGS.sub("", DATES.sub("", _NOT_ASCII.sub(" ", part))))
             for part in (frame.opening, prompt.text, before)
         )
         # The text's first letters show that nothing has come between.

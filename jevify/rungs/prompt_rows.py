@@ -169,10 +169,10 @@ class PromptRowRung(HttpRung, ExactRung):
             raise InputError("An empty option has no tokens to score. Give it text.")
         written = answer if prompt.prefill else self._frame.gap + answer
         rows = await self.fetch(prompt, answer, k)
+        # Rows do not show whether every picture, space or fragment of a character is there.
+        is_in_doubt = not framing.is_spelt_out(rows.tokens, prompt, self._frame)
+        await self.refuse_cut_prompt(prompt, answer, len(rows.tokens), is_in_doubt=is_in_doubt)
         span = framing.find_answer(rows.tokens, prompt, written, self._frame)
-        if not prompt.whole_text.isascii():
-            # Fragments of characters do not show whether the whole text is there.
-            await self.refuse_cut_prompt(prompt, answer, len(rows.tokens))
         ledger.note_rendered("".join(token.text for token in rows.tokens[: span.start]))
         return rows, span, written
 
