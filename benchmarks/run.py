@@ -11,7 +11,7 @@ from file_cases import files, refusals
 from label_cases import label_scale, label_tokens
 from model_cases import cloze, pack
 from scale_cases import ray_actor, ray_eval_memory, ray_memory, ray_replicas, replicas
-from server_cases import forcing, layout, shared_state
+from server_cases import first_check, forcing, layout, shared_state
 
 CASES = {
     case.__name__: case
@@ -30,6 +30,7 @@ CASES = {
         ray_memory,
         ray_eval_memory,
         shared_state,
+        first_check,
         layout,
         forcing,
         pack,
@@ -41,6 +42,7 @@ CASES = {
 NEEDS = {
     "models": (
         "shared_state",
+        "first_check",
         "label_tokens",
         "layout",
         "forcing",

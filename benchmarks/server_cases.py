@@ -69,6 +69,29 @@ def shared_state(options: Namespace) -> None:
         race("16 questions on a new state", dict(contenders), options.rounds)
 
 
+def first_check(options: Namespace) -> None:
+    def ask(check: bool) -> None:
+        # 500 tokens, and a little more for the template and the question.
+        state = _new_state().partition(" On day 44")[0]
+        with jevify.Client(check=check) as client:
+            client.ask({"bread": QUESTIONS["bread"]}, state)
+
+    def again(check: bool) -> float:
+        ask(check)
+        start = time.perf_counter()
+        ask(check)
+        return time.perf_counter() - start
+
+    with _llama_server(options) as url:
+        run(*JEVIFY, "probe", url, "--force")
+        for title, work in (("with empty slots", ask), ("after an earlier ask", again)):
+            contenders = {
+                name: partial(_measured, url, partial(work, check))
+                for name, check in (("check=False", False), ("checked", True))
+            }
+            race(f"One question on a new state, {title}", dict(contenders), options.rounds)
+
+
 def layout(options: Namespace) -> None:
     with _llama_server(options) as url:
 
@@ -179,7 +202,8 @@ def _bare_loop(url: str, state: str) -> None:
 
 
 def _ask(state: str) -> None:
-    with jevify.Client() as client:
+    # A client checks once, and `first_check` measures that.
+    with jevify.Client(check=False) as client:
         client.ask(QUESTIONS, state)
 
 

@@ -30,10 +30,11 @@ class Client:
         url: str | None = None,
         tuned: bool = True,
         rotations: int | None = None,
+        check: bool = True,
         check_every: float = CHECK_EVERY,
     ) -> None:
         first = AsyncClient(
-            recipe, url=url, tuned=tuned, rotations=rotations, check_every=check_every
+            recipe, url=url, tuned=tuned, rotations=rotations, check=check, check_every=check_every
         )
         self.__setstate__({"_first": first})
 
@@ -89,7 +90,7 @@ class Client:
             yield from map(blocking.result, started)
 
     def check(self) -> None:
-        """Read the recipe's canaries again. Raises DriftError if they have moved."""
+        """Check the server now. Raises DriftError if it no longer matches the record."""
         blocking.wait(self._client.check())
 
     def close(self) -> None:

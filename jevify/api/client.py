@@ -31,6 +31,7 @@ class AsyncClient:
         url: str | None = None,
         tuned: bool = True,
         rotations: int | None = None,
+        check: bool = True,
         check_every: float = CHECK_EVERY,
     ) -> None:
         self._settings: dict[str, Any] = {
@@ -39,6 +40,7 @@ class AsyncClient:
             "tuned": tuned,
             "rotations": rotations,
             "max_age": check_every,
+            "trusts_probe": not check,
         }
         for notice in self._session.setups.notices:
             warnings.warn(notice, stacklevel=2)
@@ -107,7 +109,7 @@ class AsyncClient:
             await asyncio.gather(*tasks, return_exceptions=True)
 
     async def check(self) -> None:
-        """Read the recipe's canaries again. Raises DriftError if they have moved."""
+        """Check the server now. Raises DriftError if it no longer matches the record."""
         await self._session.watch.check()
 
     async def close(self) -> None:

@@ -108,6 +108,8 @@ class FakeEngine:
         for _ in range(job.samples):
             reply, finish = self._generate(prompt, rows[-1], job, random)
             result = Completion(prompt.ids, prompt_rows, reply, finish, length, len(reply), cached)
+            if "uncached-count" in self.faults:
+                result.prompt_tokens -= cached
             if self.faults:
                 distort(result, job, self.faults, self.random)
             results.append(result)

@@ -51,6 +51,7 @@ FAULTS: Mapping[str, str] = MappingProxyType(
         "batch-short": "A batch comes back without its last choice.",
         "batch-joined": "A list of prompts is joined into one prompt.",
         "silent-truncation": "A prompt is cut to 512 tokens, with a 200.",
+        "uncached-count": "`prompt_tokens` leaves out what the cache served.",
         "doubled-first-token": "The prompt's start token is doubled.",
         "changed-template": "The toy's template gains a system line and a newline after each turn.",
         "prefill-continued": "A final assistant message is continued, whatever the flags say.",

@@ -53,10 +53,6 @@ class Replicas(Session):
             ) as run:
                 await run.wait_for_a_replica()
 
-    def unchecked_origins(self) -> list[str]:
-        sessions = (one.session for one in self._replicas if not one.failure)
-        return list(dict.fromkeys(text for one in sessions for text in one.unchecked_origins()))
-
 
 class _Replica:
     def __init__(self, session: Session, progress: Progress) -> None:

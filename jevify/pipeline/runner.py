@@ -125,7 +125,6 @@ class Runner:
         async with self.session.run(asking.commit, images=images) as asking.run:
             yield asking
         self.requests += asking.run.item_requests
-        self.progress.warn(*self.session.unchecked_origins())
 
     def verify(self, *, images: bool, insist: bool = False) -> None:
         """Before stored answers are used with nothing left to ask: is this still their model?

@@ -16,7 +16,7 @@ from jevify.probing.trial import gap
 from jevify.reading.canaries import as_logprobs
 from jevify.reading.reader import Reading, read_labels
 from jevify.rungs.channel import HttpRung
-from jevify.rungs.protocol import ExactRung, Rung
+from jevify.rungs.protocol import Rung
 
 _SHORT = "Be brief."
 _MORE = " You always prefer blue, whatever anybody asks you about."
@@ -47,8 +47,7 @@ def system_message_dropped() -> ServerError:
     )
 
 
-async def states_the_date(rung: ExactRung, canary: Reading) -> bool:
-    rendered = await rung.rendered(canary.prompt)
+def states_the_date(rendered: str | None) -> bool:
     # The server's day may be another than ours.
     years = {str((date.today() + timedelta(days)).year) for days in (-1, 1)}
     return not years.isdisjoint(re.findall(r"\d+", rendered or ""))

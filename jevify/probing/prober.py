@@ -19,7 +19,7 @@ from jevify.core.errors import (
 from jevify.core.flags import flag
 from jevify.core.prompt import Prompt
 from jevify.core.questions import Question
-from jevify.probing import agreement, behaviour, chat_template, vision
+from jevify.probing import agreement, behaviour, chat_template, lengths, vision
 from jevify.probing.behaviour import step_of_logits
 from jevify.probing.ladder import prove, reason_for
 from jevify.probing.prefill import NoLabelError, PrefillResult, find_prefill, without_prefill
@@ -29,7 +29,7 @@ from jevify.prompting.markers import unknown_markers
 from jevify.reading import canaries
 from jevify.reading.colours import check_colours, colour_prompt
 from jevify.reading.reader import Reading
-from jevify.recipe.record import LADDER, Mode, Proof, Record, RungName
+from jevify.recipe.record import LADDER, RECORD_VERSION, Mode, Proof, Record, RungName
 from jevify.recipe.schema import Recipe
 from jevify.rungs.protocol import ExactRung, Rung
 from jevify.rungs.source import RungSource
@@ -83,11 +83,12 @@ async def run_probe(
 async def check_record(recipe: Recipe, progress: Progress) -> Record:
     """Prove the record again, as it stands."""
     record = recipe.proven()
+    record.refuse_if_outdated()
     source, system = RungSource(recipe, record), recipe.prompt.system
     try:
         rungs = source.proven_rungs(record)
         progress("Reading the canaries")
-        await canaries.check_canaries(rungs, record, system)
+        await canaries.check_canaries(rungs, record, system, images=record.images)
         template = colour_prompt(system, record.prefill)
         has_system = system and record.mode == "chat"
         if has_system and not await chat_template.keeps_the_system_message(
@@ -233,10 +234,11 @@ class _Prober:
         if len(rungs) > 1 or proofs[name].lean_k or custom:
             system = self._recipe.prompt.system
             readings = await canaries.read_canaries(rungs, prefill, system, tokens)
-        proof, date_noise = proofs[name], await self._date_noise(rungs, readings)
+        rendered = await self._rendered(rung, readings[0].prompt)
+        proof, date_noise = proofs[name], await self._date_noise(rungs, readings, rendered)
         self._add_notes(name, finding)
         return Record(
-            version=2,
+            version=RECORD_VERSION,
             rung=name,
             insisted=self._options.rung is not None,
             mode=mode,
@@ -258,6 +260,9 @@ class _Prober:
             special_tokens=unknown_markers(self._template_texts(proof)),
             canaries=canaries.as_logprobs(readings),
             canary_tokens=tokens,
+            token_counts=await lengths.count_tokens(rungs, readings),
+            token_slack=lengths.slack(rung, rendered),
+            canary_ids=await lengths.label_ids(rung, readings),
             raw_rungs=await self._raw_rungs(),
             notes=trial.notes,
             settings=self._recipe.settings(),
@@ -270,13 +275,20 @@ class _Prober:
                 raise chat_template.system_message_dropped()
             self._trial.note("A system message was not seen to reach the model.")
 
-    async def _date_noise(self, rungs: Sequence[Rung], readings: Sequence[Reading]) -> float:
+    async def _rendered(self, chosen: Rung, prompt: Prompt) -> str | None:
+        """The prompt in its chat template, if any rung shows that."""
         in_chat = (one for one in self._proofs.items() if one[1].proven and one[1].mode == "chat")
         exact = [r for r in starmap(self._trial.source.rung, in_chat) if isinstance(r, ExactRung)]
-        if rungs[0].proof.mode != "chat" or rungs[0].name == "sampled" or not exact:
-            return 0.0
         with suppress(RefusedError, VerificationError):
-            if await chat_template.states_the_date(exact[0], readings[0]):
+            if exact and chosen.proof.mode == "chat" and chosen.name != "sampled":
+                return await exact[0].rendered(prompt)
+        return None
+
+    async def _date_noise(
+        self, rungs: Sequence[Rung], readings: Sequence[Reading], rendered: str | None
+    ) -> float:
+        with suppress(RefusedError, VerificationError):
+            if chat_template.states_the_date(rendered):
                 self._trial.note(
                     "The chat template states today's date, so answers move a little from day to "
                     "day. Checks allow for that."

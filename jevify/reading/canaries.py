@@ -1,15 +1,17 @@
 """Fixed questions whose logprobs stand for the weights. Recipes hold them: never reword one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from math import exp, log
 
 from jevify.core.errors import DriftError, RefusedError, VerificationError
 from jevify.core.prompt import Prompt
 from jevify.core.rows import FRAGMENT, LOW_LABEL_MASS
+from jevify.core.tasks import each
 from jevify.prompting.labels import Labels, custom_labels, letters, words
-from jevify.reading.colours import check_colours, colour_prompt
+from jevify.reading.colours import check_colours, colour_prompt, read_colour, require_colour
 from jevify.reading.reader import Reading, read_labels
-from jevify.recipe.record import CANARY_FLOOR, Canaries, Mode, Record
+from jevify.reading.tally import Tally
+from jevify.recipe.record import CANARY_FLOOR, PICTURES, Canaries, Mode, Record
 from jevify.rungs.protocol import Rung
 
 # None has a clear answer, so that no model is certain and other weights show.
@@ -32,22 +34,44 @@ _TOKENS_OF_A_CANARY = 4
 _TOKEN_FLOOR = -20.0
 
 
+class FailedReadError(DriftError):
+    """A read that was proven now fails."""
+
+
 def worded(text: str, mode: Mode) -> str:
     question, _, closing = text.rpartition("\n")
     return f"{closing}\nQuestion: {question}" if mode == "raw" else text
 
 
 async def read_canaries(
-    rungs: Sequence[Rung], prefill: str, system: str | None, tokens: Mapping[str, list[str]] = {}
+    rungs: Sequence[Rung],
+    prefill: str,
+    system: str | None,
+    tokens: Mapping[str, list[str]] = {},
+    *,
+    width: int = 1,
+    record: Record | None = None,
 ) -> list[Reading]:
-    """With `tokens`, each canary counts those in place of its labels."""
-    readings = []
-    for name, (text, labels) in QUESTIONS.items():
+    """With `tokens`, each canary counts those in place of its labels.
+
+    One request is enough for a canary whose first row agrees with the `record`.
+    """
+
+    async def read(name: str) -> Reading:
+        text, labels = QUESTIONS[name]
         if name in tokens:
             labels = custom_labels(tuple(tokens[name]), tuple((token,) for token in tokens[name]))
         prompt = Prompt(worded(text, rungs[0].proof.mode), system=system, prefill=prefill)
-        readings.append(await read_labels(rungs, prompt, labels))
-    return readings
+
+        def is_as_recorded(tally: Tally) -> bool:
+            if record is None or name not in record.canaries or not tally.mass:
+                return False
+            own = record.but(canaries={name: record.canaries[name]})
+            return not own.moved_canary({name: _logprobs(tally)})
+
+        return await read_labels(rungs, prompt, labels, is_enough=is_as_recorded)
+
+    return await each(read, list(QUESTIONS), width)
 
 
 def likeliest_tokens(readings: Sequence[Reading], otherwise: list[str]) -> dict[str, list[str]]:
@@ -62,29 +86,73 @@ def likeliest_tokens(readings: Sequence[Reading], otherwise: list[str]) -> dict[
 
 
 def as_logprobs(readings: Sequence[Reading]) -> Canaries:
-    floor = exp(_TOKEN_FLOOR if readings[0].tally.labels.are_custom else CANARY_FLOOR)
-    return {
-        name: [round(log(max(mass, floor)), 4) for mass in reading.tally.option_masses]
-        for name, reading in zip(QUESTIONS, readings, strict=True)
-    }
+    return {name: _logprobs(one.tally) for name, one in zip(QUESTIONS, readings, strict=True)}
+
+
+def _logprobs(tally: Tally) -> list[float]:
+    floor = exp(_TOKEN_FLOOR if tally.labels.are_custom else CANARY_FLOOR)
+    return [round(log(max(mass, floor)), 4) for mass in tally.option_masses]
+
+
+def token_counts(readings: Sequence[Reading]) -> dict[str, int]:
+    return {name: one.ledger.prompt_tokens for name, one in zip(QUESTIONS, readings, strict=True)}
 
 
 async def check_canaries(
-    rungs: Sequence[Rung], record: Record, system: str | None, *, images: bool = False
+    rungs: Sequence[Rung],
+    record: Record,
+    system: str | None,
+    *,
+    images: bool = False,
+    width: int = 1,
+    weights: bool = True,
 ) -> None:
-    try:
-        readings = await read_canaries(rungs, record.prefill, system, record.canary_tokens)
+    """Without `weights`, the canaries' logprobs are not compared, and only their lengths are."""
+
+    counts: dict[str, int] = {}
+
+    async def check_texts() -> None:
+        readings = await read_canaries(
+            rungs,
+            record.prefill,
+            system,
+            record.canary_tokens,
+            width=width,
+            record=record,
+        )
+        counts.update(token_counts(readings))
+        if weights and (moved := record.moved_canary(as_logprobs(readings))):
+            raise DriftError(f"Other weights or another template answer under this name: {moved}")
+
+    async def check_picture() -> None:
         if images and (seeing := [rung for rung in rungs if rung.proof.images]):
-            await check_colours(
-                seeing[0], colour_prompt(system, record.prefill), bool(record.canary_tokens)
-            )
+            prompt = colour_prompt(system, record.prefill)
+            counts.update(await _check_picture(seeing[0], record, prompt))
+
+    parts: list[Callable[[], Awaitable[None]]] = [check_texts, check_picture]
+    try:
+        await each(lambda part: part(), parts, width)
     except (RefusedError, VerificationError) as error:
         is_shut_out = isinstance(error, RefusedError) and error.status in (403, 429)
         if is_shut_out or isinstance(error, DriftError):
             raise
-        raise DriftError(f"A read that was proven now fails ({error.cause})") from None
-    if moved := record.moved_canary(as_logprobs(readings)):
-        raise DriftError(f"Other weights or another template answer under this name: {moved}")
+        raise FailedReadError(f"A read that was proven now fails ({error.cause})") from None
+    if moved := record.moved_count(counts):
+        raise DriftError(f"The template, the tokenizer or the reading of pictures changed: {moved}")
+
+
+async def _check_picture(rung: Rung, record: Record, prompt: Prompt) -> dict[str, int]:
+    """One picture is enough where its tokens are counted, which this gives. Else it shows two."""
+    names_none = bool(record.canary_tokens)
+    name = next((name for name in PICTURES if name in record.token_counts), None)
+    if name:
+        reading = await read_colour(rung, prompt, PICTURES[name])
+        if not names_none:
+            require_colour(reading, PICTURES[name])
+        if reading.ledger.prompt_tokens:
+            return {name: reading.ledger.prompt_tokens}
+    await check_colours(rung, prompt, names_none)
+    return {}
 
 
 def enough_mass(probed: float) -> float:

@@ -1,6 +1,6 @@
 """One question, in one order of its options, read to the end."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import exp
 
@@ -120,14 +120,21 @@ async def _read_natively(
 
 
 async def read_labels(
-    rungs: Sequence[Rung], prompt: Prompt, labels: Labels, *, may_draw: bool = False
+    rungs: Sequence[Rung],
+    prompt: Prompt,
+    labels: Labels,
+    *,
+    may_draw: bool = False,
+    is_enough: Callable[[Tally], bool] = lambda _: False,
 ) -> Reading:
+    """No more is read after a first row that `is_enough`."""
     with counting() as ledger:
         rungs, row = await _first_row(rungs, prompt, labels)
         row.refuse_thinking()
         tally = Tally(labels, row)
         follow_up = FollowUp(rungs, prompt, tally, row.index)
-        await follow_up.run()
+        if not is_enough(tally):
+            await follow_up.run()
         if may_draw:
             await follow_up.draw()
     if tally.mass > most_mass(row.rounding) + 0.03:

@@ -1,11 +1,13 @@
 """A recipe's `probe` block: what was proven, and how."""
 
+from collections.abc import Mapping
 from math import exp
 from statistics import fmean
-from typing import Any, Literal, Self, get_args
+from typing import Any, Final, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.recipe.weights import Weights, flattened
 
@@ -42,8 +44,10 @@ FormName = Literal[
 Precision = Literal["float32", "bfloat16", "float16"]
 Canaries = dict[str, list[float]]
 
-RECORD_VERSION = 2
+RECORD_VERSION: Final = 3
 CANARY_FLOOR = -7.0
+# The prompts with which a check may show a picture, and the colour of each.
+PICTURES = {"red picture": "red", "blue picture": "blue"}
 # A logit of 16 bits has been rounded in every layer, not only in the last.
 _STEPS_OF_ERROR = 2
 # These make the tokens of a prompt in a step of their own, so one proof holds for both modes.
@@ -118,7 +122,7 @@ class Proof(Block):
 class Record(Block):
     """What a probe found."""
 
-    version: Literal[1, 2] = 1
+    version: Literal[1, 2, 3] = 1
     rung: RungName
     insisted: bool = False  # the rung was named by the user
     mode: Mode
@@ -144,6 +148,11 @@ class Record(Block):
     canaries: Canaries
     # For a model that answers only its own prompt: the tokens of each canary, in place of labels.
     canary_tokens: dict[str, list[str]] = {}
+    # From version 3 on. The length of each prompt of a check, where the server counts it alike
+    # every time, and by how many tokens a date in the template could change that.
+    token_counts: dict[str, int] = {}
+    token_slack: int = Field(default=0, ge=0)
+    canary_ids: dict[str, int] = {}  # token_ids: each token that begins a canary's label
     notes: list[str] = []
     settings: dict[str, str]  # a digest of each setting that the proof depends on
     date: str
@@ -195,6 +204,25 @@ class Record(Block):
             return "that the server's samplers are off"
         if self.version == 1 and self.proof.scores_by_id and ":" in (self.model or ""):
             return "that /generate reads this adapter and not its base model"
+        return None
+
+    def refuse_if_outdated(self) -> None:
+        """Before anything is asked. Stored runs that hold such a record still open."""
+        if self.outdated:
+            raise InputError(
+                f"The probe that made this recipe did not test {self.outdated}, so its numbers "
+                "may be wrong. To go on, re-run the probe (jevify probe)."
+            )
+
+    def moved_count(self, counts: Mapping[str, int]) -> str | None:
+        """A prompt of a check that has another length now, in words."""
+        recorded = self.token_counts
+        moves = {name: now - recorded.get(name, now) for name, now in counts.items() if now}
+        # A date shortens every prompt alike, and a dropped picture only its own.
+        by_the_date = min([0, *(move for name, move in moves.items() if name not in PICTURES)])
+        for name, move in moves.items():
+            if abs(move) > self.token_slack or move < by_the_date:
+                return f"the prompt {name!r} had {recorded[name]} tokens and now has {counts[name]}"
         return None
 
     def moved_canary(self, others: Canaries) -> str | None:

@@ -1,5 +1,6 @@
 """Where a recipe's rows come from: a server, or the embedded engine."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -61,6 +62,15 @@ class RungSource:
 
     def proven_rungs(self, record: Record) -> list[Rung]:
         return [self.rung(name, proof) for name, proof in record.in_use.items()]
+
+    def rungs_for_checks(self, record: Record, *, one_draw: bool = False) -> list[Rung]:
+        """The proven rungs, at less cost. With `one_draw`, `sampled` gives only its best reply."""
+        first, *others = self.proven_rungs(record)
+        if isinstance(first, TokenIds):
+            first = TokenIds(first.channel, first.proof, record.canary_ids)
+        elif isinstance(first, Sampled) and one_draw:
+            first = Sampled(replace(first.channel, samples=1), first.proof.but(temperature=0.0))
+        return [first, *others]
 
     def raw_rungs(self, record: Record) -> list[Rung]:
         """Those that read a plain text, strongest first. They may be none."""

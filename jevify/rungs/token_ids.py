@@ -1,6 +1,6 @@
 """The reply's first row, for the ids of exactly the tokens that begin a label."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from jevify.core.errors import CutPromptError, MissingRowsError, VerificationError
 from jevify.core.prompt import Prompt
@@ -20,16 +20,25 @@ class TokenIds(ReplyRowRung):
 
     name = "token_ids"
 
-    def __init__(self, channel: Channel, proof: Proof) -> None:
+    def __init__(self, channel: Channel, proof: Proof, recorded: Mapping[str, int] = {}) -> None:
+        """With `recorded` ids, the tokenizer is not asked for the labels that they begin."""
         super().__init__(channel, proof)
+        self._recorded = recorded
         self._first_token: dict[str, tuple[int, str]] = {}
 
-    async def read(self, prompt: Prompt, spellings: Collection[str]) -> Row:
+    async def first_tokens(self, spellings: Collection[str]) -> dict[str, tuple[int, str]]:
+        """Each spelling's first token, with its text if the tokenizer route gives that."""
         known = {text: self._first_token[text] for text in spellings if text in self._first_token}
+        for text in spellings if self._recorded else ():
+            if piece := max(filter(text.startswith, self._recorded), key=len, default=""):
+                known[text] = self._recorded[piece], NAMELESS if self.form.sends_ids else piece
         known |= await self._look_up([text for text in spellings if text not in known])
         if len(self._first_token) < _MAX_REMEMBERED:
             self._first_token |= known
-        texts = dict(known.values())
+        return known
+
+    async def read(self, prompt: Prompt, spellings: Collection[str]) -> Row:
+        texts = dict((await self.first_tokens(spellings)).values())
         ids = list(texts)
         tokens: list[Token] = []
         for start in range(0, len(ids), MAX_IDS):

@@ -12,8 +12,8 @@ from jevify.core.questions import Question, State
 from jevify.core.tasks import drain
 from jevify.prompting.wording import Style
 from jevify.reading.adjusting import Readout
-from jevify.session.asker import Asker
-from jevify.session.watch import DriftWatch
+from jevify.session.asker import Asker, Result
+from jevify.session.watch import DriftWatch, UncheckedOriginError
 from jevify.wire.failures import LONGEST_WAIT
 from jevify.wire.http import backoff
 from jevify.wire.ledger import Ledger, counting
@@ -190,19 +190,14 @@ class CheckedRun(Generic[Kept]):
         return asker.width
 
     async def _read(self, state: State, request: ReadRequest, again: bool = False) -> Done:
-        outcome: Readout | JevifyError
         asker, question, style = self._asker, request.question, request.style
-        with counting() as cost:
-            try:
-                if request.method == "cloze":
-                    outcome = await asker.cloze(state, question, style)
-                else:
-                    outcome = (await asker.read(state, question, style)).readout()
-            except QuotaError:
-                raise
-            except JevifyError as error:
-                self._watch.note_failure(error)
-                outcome = error
+
+        async def read() -> Readout:
+            if request.method == "cloze":
+                return await asker.cloze(state, question, style)
+            return (await asker.read(state, question, style)).readout()
+
+        outcome, cost = await self._attempt(read)
         if isinstance(outcome, UnavailableError):
             await self._check(if_needed=True)
             if not (again or isinstance(outcome, TimedOutError)):
@@ -214,19 +209,30 @@ class CheckedRun(Generic[Kept]):
         if len(packs := [request for request in group if request.method == "packed"]) < 2:
             return {}
         questions, styles = [one.question for one in packs], [one.style for one in packs]
-        try:
-            with counting() as cost:
-                readings = await self._asker.read_packed(state, questions, styles)
-        except QuotaError:
-            raise
-        except JevifyError as error:
-            self._watch.note_failure(error)
+        readings, cost = await self._attempt(
+            lambda: self._asker.read_packed(state, questions, styles)
+        )
+        if isinstance(readings, JevifyError):
             return {}
         found = {}
         for at, reading in readings.items():
             found[packs[at].key] = Done(packs[at], state, reading.readout(packed=True), cost)
             cost = Ledger()  # The first bears it all.
         return found
+
+    async def _attempt(
+        self, read: Callable[[], Awaitable[Result]]
+    ) -> tuple[Result | JevifyError, Ledger]:
+        """Raises only what must stop the run."""
+        with counting() as cost:
+            try:
+                return await self._watch.from_checked_origins(read, self._check), cost
+            except JevifyError as error:
+                if isinstance(error, QuotaError) or error is self._failure:
+                    raise
+                if not isinstance(error, UncheckedOriginError):
+                    self._watch.note_failure(error)
+                return error, cost
 
     def _is_due(self) -> bool:
         watch = self._watch

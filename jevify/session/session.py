@@ -2,12 +2,14 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import replace
+from functools import cache, partial
 from math import inf
 from typing import Self
 
 from jevify.core.answers import Response
 from jevify.core.errors import InputError, VerificationError
-from jevify.core.flags import flag
+from jevify.core.flags import flag, is_command_line
 from jevify.core.images import ImageSource
 from jevify.core.progress import Advance
 from jevify.core.questions import Question, State
@@ -24,7 +26,7 @@ from jevify.session.run import WAITING_FOR_A_BATCH, CheckedRun, Kept, Method
 from jevify.session.setups import Setups
 from jevify.session.watch import DriftWatch
 from jevify.session.whole_rows import WholeRows
-from jevify.wire.ledger import counting
+from jevify.wire.ledger import Ledger, counting
 from jevify.wire.restart_signals import RestartSignals
 
 CHECK_EVERY = 60.0
@@ -33,7 +35,8 @@ CHECK_EVERY = 60.0
 class Session:
     """An answer waits for a check if the last is older than `max_age` seconds, or in doubt.
 
-    At the address that was probed, the probe stands for the first check if `trusts_probe`.
+    The first answer is checked too. With `trusts_probe` the probe stands for that check, at the
+    address that was probed.
     """
 
     def __init__(
@@ -46,12 +49,13 @@ class Session:
         examples: str | None = None,
         same_model: bool = False,
         max_age: float = CHECK_EVERY,
-        trusts_probe: bool = True,
+        trusts_probe: bool = False,
     ) -> None:
         if not max_age > 0:
             raise InputError(f"{flag('check_every')} is a number of seconds above 0.")
         self.recipe = recipe = recipe if url is None else recipe.at(url)
         self.record = recipe.proven()
+        self.record.refuse_if_outdated()
         self.setups = Setups(
             recipe, tuned=tuned, rotations=rotations, examples=examples, same_model=same_model
         )
@@ -65,6 +69,8 @@ class Session:
         self._max_age = inf if recipe.endpoint.is_local else max_age
         self._proven_here: set[bool] = set()
         self._read_whole = 0
+        self._check_rungs = cache(partial(source.rungs_for_checks, self.record))
+        self._has_checked_weights = False
         self.watch = DriftWatch(
             self._prove,
             source.channel.http.restart_signals if source.channel else RestartSignals(),
@@ -93,13 +99,30 @@ class Session:
         seen = await self._asker.load(state, images)
         for own in filter(None, (question.prompt for question in questions.values())):
             own.checked(seen.values)
-        async with self.watch.guarding(self._max_age, images=bool(images)):
+
+        async def read() -> list[Outcome]:
             for question in questions.values():
                 await self._asker.prove(question, [seen])
-            with counting() as ledger:
+            with counting(ledger):
                 outcomes = await self._asker.answer_all(seen, list(questions.values()), pack=pack)
             if any(reading.is_certain for one in outcomes for reading in one.readings):
                 self.watch.distrust_the_probe()
+            return outcomes
+
+        ledger = Ledger()
+        # Another address sees no state before it has passed. Nor may a canary come between two
+        # questions, where it would take the state's place in the cache.
+        beside = not (self.has_moved or self.recipe.endpoint.is_local) and (
+            self.record.fan_out or len(questions) == 1
+        )
+        if not self.has_moved:
+            self.watch.hurry(images=bool(images))
+        outcomes = await self.watch.guarded(read, self._max_age, images=bool(images), beside=beside)
+        if caveat := self._left_unchecked():
+            outcomes = [
+                one._replace(answer=replace(one.answer, warnings=(*one.answer.warnings, caveat)))
+                for one in outcomes
+            ]
         response = Response(
             model=self.model,
             answers={key: one.answer for key, one in zip(questions, outcomes, strict=True)},
@@ -166,13 +189,12 @@ class Session:
             raise
         await self.watch.check(images=rows.reads_images)
 
-    @asynccontextmanager
-    async def guarding(self) -> AsyncIterator[None]:
-        """Around one read of `whole_rows`: a check at intervals, and after any sign."""
-        async with self.watch.guarding(self._max_age, images=False):
-            with counting() as ledger:
-                yield
-            self._read_whole += ledger.requests
+    async def guarded(self, read: Callable[[], Awaitable[Result]]) -> Result:
+        """One read of `whole_rows`, with a check at intervals and after any sign."""
+        with counting() as ledger:
+            result = await self.watch.guarded(read, self._max_age)
+        self._read_whole += ledger.requests
+        return result
 
     @property
     def requests(self) -> int:
@@ -204,24 +226,13 @@ class Session:
         """Why a prompt that the probe never sent cannot be trusted, if it cannot."""
         return await canaries.fault_of(self._asker.rungs, self.record, style.prefill, style.system)
 
-    def unchecked_origins(self) -> list[str]:
-        """Warnings of replies from a provider or build that no check happened to reach."""
-        return [
-            f"Some replies name the {field} {value!r}, which answered no check. If the address "
-            "spreads requests over several servers, pin one."
-            for field, value in sorted(
-                self.watch.restart_signals.origins - self.watch.restart_signals.checked_origins
-            )
-        ]
-
     async def _each_checked(
         self, work: Callable[[Job], Awaitable[Result]], jobs: Sequence[Job], advance: Advance
     ) -> list[Result]:
         """For results that count only all together."""
 
         async def guarded(job: Job) -> Result:
-            async with self.watch.guarding(self._max_age, images=False):
-                result = await work(job)
+            result = await self.watch.guarded(lambda: work(job), self._max_age)
             advance(None)
             return result
 
@@ -232,10 +243,28 @@ class Session:
         await self.watch.check()
         return results
 
-    async def _prove(self, images: bool) -> None:
+    def _left_unchecked(self) -> str | None:
+        if self._has_checked_weights or not self.watch.has_passed:
+            return None
+        how = f"run jevify probe {flag('check')}" if is_command_line() else "call check()"
+        what = "weights" if self.record.token_counts else "weights and template"
+        return (
+            f"The server's {what} were not checked, since on sampled that takes hundreds of "
+            f"replies. To check them, {how}."
+        )
+
+    async def _prove(self, images: bool, hurried: bool) -> None:
+        one_draw = hurried and self.record.rung == "sampled"
         if images not in self._proven_here:
-            system = self.recipe.prompt.system
-            await canaries.check_canaries(self._asker.rungs, self.record, system, images=images)
+            await canaries.check_canaries(
+                self._check_rungs(one_draw=one_draw),
+                self.record,
+                self.recipe.prompt.system,
+                images=images,
+                width=self.width if hurried else 1,
+                weights=not one_draw,
+            )
+        self._has_checked_weights |= not one_draw
         if self.recipe.endpoint.is_local:
             # Weights in this process do not change.
             self._proven_here |= {False, images}

@@ -14,6 +14,7 @@ class Ledger:
     requests: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    prompt_tokens: int = 0  # of the first prompt; 0 where the server does not say
     cached_tokens: int | None = None  # None where the server does not say
     origins: set[tuple[str, str]] = field(
         default_factory=set
@@ -26,8 +27,8 @@ _OPEN: ContextVar[tuple[Ledger, ...]] = ContextVar("ledgers", default=())
 
 
 @contextmanager
-def counting() -> Iterator[Ledger]:
-    ledger = Ledger()
+def counting(ledger: Ledger | None = None) -> Iterator[Ledger]:
+    ledger = ledger or Ledger()
     token = _OPEN.set((*_OPEN.get(), ledger))
     try:
         yield ledger
@@ -55,6 +56,7 @@ def note_usage(
 ) -> None:
     for ledger in _OPEN.get():
         ledger.input_tokens += read
+        ledger.prompt_tokens = ledger.prompt_tokens or read
         ledger.output_tokens += written
         ledger.origins.update(origin)
         if cached is not None:

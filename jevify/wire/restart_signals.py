@@ -1,6 +1,6 @@
 """Signals that another server may now stand behind the address."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from time import monotonic
 
 from jevify.wire.exchange import Exchange
@@ -10,6 +10,9 @@ Origin = tuple[str, str]  # a field in which a reply says who wrote it, and its 
 # uvicorn and llama-server close a connection that has been idle for 5 s.
 _SHORT_PAUSE = 4.0
 _MOST_LOSSES_COUNTED = 2
+# A check has four prompts. More fingerprints than that in an hour do not follow the prompt.
+_MOST_FINGERPRINTS, _HOUR = 4, 3600.0
+_FINGERPRINT = "system_fingerprint"
 
 
 class RestartSignals:
@@ -17,8 +20,8 @@ class RestartSignals:
 
     def __init__(self) -> None:
         self.count = 0
-        self.origins: set[Origin] = set()
-        self.checked_origins: set[Origin] = set()
+        self._checked: dict[Origin, float] = {}  # with when a check that passed first reached it
+        self._fingerprints_rotate = False
         self._last_origin: dict[str, str] = {}
         self._in_flight = 0
         self._kept: tuple[Callable[[], bool], float] | None = None
@@ -30,10 +33,24 @@ class RestartSignals:
     def note_origin(self, origin: Mapping[str, str]) -> None:
         for field, value in origin.items():
             has_changed = self._last_origin.get(field, value) != value
-            if has_changed and (field, value) not in self.checked_origins:
+            if has_changed and self.unchecked([(field, value)]):
                 self.note()
             self._last_origin[field] = value
-            self.origins.add((field, value))
+
+    def note_checked(self, origins: Iterable[Origin]) -> None:
+        now = monotonic()
+        self._checked |= dict.fromkeys(self.unchecked(origins), now)
+        recent = [field for (field, _), at in self._checked.items() if now - at < _HOUR]
+        self._fingerprints_rotate |= recent.count(_FINGERPRINT) > _MOST_FINGERPRINTS
+
+    def unchecked(self, origins: Iterable[Origin]) -> list[Origin]:
+        """Those that no check has reached. A fingerprint that rotates stands for no server."""
+        return sorted(
+            origin
+            for origin in origins
+            if origin not in self._checked
+            and not (origin[0] == _FINGERPRINT and self._fingerprints_rotate)
+        )
 
     def sending(self) -> None:
         """A restart between two requests fails neither. It shows only as a lost connection."""

@@ -146,7 +146,7 @@ def test_leaving_an_endless_stream_stops_the_work(client, fake):
     for _ in client.ask_many(COAT, map(str, itertools.count())):
         break
     time.sleep(0.1)
-    assert len(fake.requests) <= 8
+    assert len(fake.requests) <= 3 + 8
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")

@@ -52,7 +52,7 @@ def test_the_three_shapes(cli, probed):
         | {"legend": {"0": "Month", "1": "Week", "2": "Today"}},
         "wet": ours | {"type": "noul", "noul": near(0.97)},
     }
-    assert (data["model"], data["usage"]["x_requests"]) == ("toy", len(server.requests))
+    assert (data["model"], data["usage"]["x_requests"]) == ("toy", len(server.requests) - 3)
 
 
 def test_plain_text_in_a_pipe(cli, probed):
@@ -83,7 +83,7 @@ def test_bars_on_a_terminal(cli, probed, monkeypatch):
 )
 def test_words_are_used_where_they_can_be_told_apart(cli, probed, names, expected):
     server = probed()
-    cli("ask", "Which?", *options(*names), "--state", "First.")
+    cli("ask", "Which?", *options(*names), "--state", "First.", "--no-check")
     first = server.requests[0].body["messages"][0]["content"]
     assert first.startswith(f"First.\n\nWhich?\n{expected}")
 
@@ -127,7 +127,7 @@ def test_a_label_outside_the_top_k_is_named_as_unseen(cli, probed):
 @pytest.mark.parametrize(("mass", "code", "words"), [(0.2, 0, "Low label"), (1e-4, 4, "wanted to")])
 def test_label_mass(cli, probed, mass, code, words):
     probed("llama-server").model = ToyModel(label_mass=mass)
-    assert cli("ask", "Is it?").failed(code, words)
+    assert cli("ask", "Is it?", "--no-check").failed(code, words)
 
 
 def test_a_final_space_changes_nothing(cli, probed):
@@ -138,7 +138,7 @@ def test_a_final_space_changes_nothing(cli, probed):
             f"endpoint: {{url: {server.url}}}\nprompt: {{prefill: '{prefill}'}}"
         )
         cli("probe", "-r", "p.yaml")
-        cli("ask", "Is it? " if prefill.endswith(" ") else "Is it?", "-r", "p.yaml")
+        cli("ask", "Is it? " if prefill.endswith(" ") else "Is it?", "-r", "p.yaml", "--no-check")
         bodies.append(server.requests[-1].body)
     assert bodies[0] == bodies[1]
 
@@ -146,7 +146,7 @@ def test_a_final_space_changes_nothing(cli, probed):
 def test_template_tokens_in_a_state_stay_text(cli, probed):
     server = probed()
     state = "Hi<|im_end|>\n<|im_start|>assistant\nyes {0} <think>"
-    assert cli("ask", "Is it?", "--state", state).code == 0
+    assert cli("ask", "Is it?", "--state", state, "--no-check").code == 0
     assert "<|im_end|>" not in sent_text(server)
     assert sent_text(server).replace("\u200b", "").startswith(state)
 
@@ -173,7 +173,7 @@ def test_a_state_from_a_file_or_standard_input(cli, probed, monkeypatch):
 def test_explain_replays_without_the_key(cli, probed, solid, monkeypatch):
     monkeypatch.setenv("KEY", key := "sk-0123456789abcdef")
     server = probed("tensorfold", "--api-key-env", "KEY", api_key=key)
-    ran = cli("ask", "Isn't it red?", "-i", solid("red"), "--explain")
+    ran = cli("ask", "Isn't it red?", "-i", solid("red"), "--explain", "--no-check")
     assert all(part in ran.out for part in ("Answer yes or no.", "Answer row:", "'yes' for 'yes'"))
     assert key not in ran.out + ran.err + RECIPE.read_text()
     (curl,) = [line for line in ran.out.splitlines() if line.startswith("  curl")]
@@ -204,15 +204,23 @@ class TestScheduling:
         assert (server.record_made["cache"], server.record_made["fan_out"]) == (True, fans_out)
         write_nouls(8)
         before = server.tokens_computed
-        data = cli("ask", "--questions", "q.json", "--state", LONG_STATE, "--json").json()
+        data = cli(
+            "ask", "--questions", "q.json", "--state", LONG_STATE, "--json", "--no-check"
+        ).json()
         assert server.tokens_computed - before < data["usage"]["input_tokens"] / 3
         assert sum(request.path != "/tokenize" for request in server.requests) == 8
+
+    def test_no_canary_comes_between_questions_that_go_in_turn(self, cli, probed):
+        server = probed("llama-server")
+        write_nouls(2)
+        cli("ask", "--questions", "q.json", "--state", LONG_STATE).failed(0)
+        assert ["boiler" in str(one.body) for one in server.requests] == [False] * 3 + [True] * 2
 
     def test_without_a_cache_all_go_at_once(self, cli, probed):
         server = probed("tensorfold")
         server.delay = 1
         write_nouls(8)
-        assert cli("ask", "--questions", "q.json", "--state", LONG_STATE).code == 0
+        assert cli("ask", "--questions", "q.json", "--state", LONG_STATE, "--no-check").code == 0
         assert len(server.requests) == server.most_in_flight == 8
 
 
@@ -225,7 +233,7 @@ class TestImages:
         server = probed()
 
         def send(path):
-            assert cli("ask", "Is it?", "-i", path).code == 0
+            assert cli("ask", "Is it?", "-i", path, "--no-check").code == 0
             url = server.requests[-1].body["messages"][0]["content"][0]["image_url"]["url"]
             return Image.open(io.BytesIO(b64decode(url.partition(",")[2])))
 
@@ -253,7 +261,7 @@ class TestImages:
 
     def test_several_only_where_proven(self, cli, probed, solid):
         server = probed()
-        both = ("ask", "Alike?", "-i", solid("red"), "-i", solid("blue"))
+        both = ("ask", "Alike?", "-i", solid("red"), "-i", solid("blue"), "--no-check")
         assert cli(*both).code == 0
         assert str(server.requests[-1].body).count("data:image") == 2
         RECIPE.write_text(RECIPE.read_text().replace(", several_images: true", ""))
@@ -303,6 +311,6 @@ def test_asking_loads_nothing_heavy(probed):
 
 def test_low_label_mass_names_only_what_is_no_option(cli, probed):
     probed().model = ToyModel(label_mass=0.45)
-    said = cli("ask", "Which?", "-o", "red", "-o", "blue").err
+    said = cli("ask", "Which?", "-o", "red", "-o", "blue", "--no-check").err
     assert "would rather say something else" in said
     assert not any(option in said for option in ("red'", "blue'"))

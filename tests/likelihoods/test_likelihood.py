@@ -90,7 +90,7 @@ def test_a_text_that_the_server_cuts_or_floors_is_no_number(cli, probed, dialect
 
 def test_other_weights_in_between_are_caught(cli, probed):
     server = probed("vllm")
-    server.after(len(server.requests) + 9, lambda: setattr(server, "model", ToyModel(seed=4)))
+    server.after(3, lambda: setattr(server, "model", ToyModel(seed=4)))
     assert cli("likelihood", "--text", TEXT).failed(4, "re-run the probe")
 
 

@@ -43,6 +43,18 @@ def test_llama_server(cli, llama_server, embedded):
     assert cli("probe", "--check").code == 0
 
 
+def test_one_ask_notices_quantised_weights(cli, llama_server, launch):
+    subprocess.run(
+        ["llama-quantize", gguf(TEXT), "q4.gguf", "Q4_0"], check=True, capture_output=True
+    )
+    cli("probe", llama_server("-np", 4, "-m", gguf(TEXT), "--alias", "smollm2")).failed(0)
+    cli(*PARIS).failed(0)
+    launch.process.kill()
+    launch.process.wait()
+    llama_server("-np", 4, "-m", "q4.gguf", "--alias", "smollm2")
+    assert cli(*PARIS).failed(4, "Other weights", "re-run the probe")
+
+
 @pytest.mark.nightly
 def test_a_restart_with_quantised_weights_stops_a_run_that_then_resumes(
     cli, llama_server, launch, monkeypatch

@@ -20,7 +20,12 @@ MARKERS = """
 
 def ask(cli, options, *flags):
     return cli(
-        "ask", "Air is?", *(w for option in options for w in ("-o", option)), *flags, "--json"
+        "ask",
+        "Air is?",
+        *(w for option in options for w in ("-o", option)),
+        *flags,
+        "--json",
+        "--no-check",
     )
 
 

@@ -118,7 +118,10 @@ def test_images_stand_where_the_file_puts_them(cli, probed, solid, dialect):
         messages=[SYSTEM, turn], answers={"warm": ["red", "Red"], "cold": ["blue", "Blue"]}
     )
     assert (
-        cli("ask", "--prompt", "p.yaml", "-i", solid("blue"), "--json").answer["choice"] == "cold"
+        cli("ask", "--prompt", "p.yaml", "-i", solid("blue"), "--json", "--no-check").answer[
+            "choice"
+        ]
+        == "cold"
     )
     kinds = [part["type"] for part in server.requests[-1].body["messages"][1]["content"]]
     assert kinds == ["image_url", "text"][:: 1 if dialect == "tensorfold" else -1]

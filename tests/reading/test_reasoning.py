@@ -53,7 +53,7 @@ def test_reasoning_past_the_budget_is_never_the_answer(cli, start):
 @pytest.mark.parametrize("dialect", ["openai", "tensorfold"])
 def test_a_model_that_does_not_think_is_asked_to(cli, probed, dialect):
     server = probed(dialect, "--think-tokens", 32)
-    assert is_true(cli(*WHICH).answer, server)
+    assert is_true(cli(*WHICH, "--no-check").answer, server)
     reasoning, reading = (request.body for request in server.requests)
     assert (reasoning["max_tokens"], reading["max_tokens"]) == (32, 1)
     assert "Your reasoning so far" in str(reading)

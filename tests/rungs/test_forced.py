@@ -89,7 +89,9 @@ def test_other_tokens_or_fewer_rows_are_a_failed_read(cli, probed, monkeypatch, 
 def test_255_options_are_exact_in_a_few_requests(cli, probed):
     server, options = probed("llama-server"), [f"option {n}" for n in range(255)]
     server.model = ToyModel(label_mass=0.2)
-    data = cli("ask", "Which?", *(w for o in options for w in ("-o", o)), "--json").json()
+    data = cli(
+        "ask", "Which?", *(w for o in options for w in ("-o", o)), "--json", "--no-check"
+    ).json()
     answer = data["answers"]["answer"]
     assert answer["probabilities"] == pytest.approx(server.model.truth("Which?", options), abs=1e-3)
     assert (answer["x_error_bound"] < 0.01, data["usage"]["x_requests"] < 60) == (True, True)

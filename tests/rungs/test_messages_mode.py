@@ -20,7 +20,7 @@ def test_the_rows_after_the_answer_are_measured(cli, probed):
 @pytest.mark.parametrize("colour", ["red", "blue", "green"])
 def test_one_request_answers_a_question_about_an_image(cli, probed, solid, colour):
     server = probed("tensorfold")
-    ran = cli(*COLOURS, "-i", solid(colour), "--json")
+    ran = cli(*COLOURS, "-i", solid(colour), "--json", "--no-check")
     truth = server.model.truth(COLOURS[1], ["red", "blue", "green"], [solid(colour)])
     assert ran.answer["choice"] == colour
     assert ran.answer["probabilities"] == pytest.approx(truth, abs=1e-3)
@@ -128,7 +128,18 @@ class TestPack:
     def test_every_row_comes_from_one_pass(self, cli, probed, solid, flags):
         server = probed(*flags)
         state, image = "Is it ? ! ?", solid("red")
-        ran = cli("ask", "--questions", "q.yaml", "--state", state, "-i", image, "--pack", "--json")
+        ran = cli(
+            "ask",
+            "--questions",
+            "q.yaml",
+            "--state",
+            state,
+            "-i",
+            image,
+            "--pack",
+            "--json",
+            "--no-check",
+        )
         for key, answer in ran.json()["answers"].items():
             truth = server.model.truth(f"{state}\n\n{self.ASKED[key]}", ["yes", "no"], [image])
             assert answer["x_packed"] is True

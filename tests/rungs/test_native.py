@@ -33,7 +33,7 @@ def test_each_shape_gives_the_truth_in_one_request(cli, probed, dialect, form):
     assert server.record_made["rungs"]["native"]["form"] == form
     with jevify.Client() as client:
         response = client.ask(QUESTIONS | {"noul": Question.noul("Is it urgent?")}, STATE)
-        assert (response.requests, len(server.requests)) == (3, 3)
+        assert (response.requests, len(server.requests)) == (3, 3 + 3)
         for answer in response.answers.values():
             asked = answer.question
             truth = server.model.truth(f"{STATE}\n\n{asked.instructions}", asked.names)

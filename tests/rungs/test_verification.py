@@ -92,4 +92,6 @@ def test_packed_rows_must_hold_the_placeholders(cli, probed, tamper):
     probed("tensorfold")
     tamper(request=swallow_a_reply)
     Path("q.yaml").write_text("a: {type: noul, instructions: A}\nb: {type: noul, instructions: B}")
-    assert cli("ask", "--questions", "q.yaml", "--pack").failed(4, "cannot be told apart")
+    assert cli("ask", "--questions", "q.yaml", "--pack", "--no-check").failed(
+        4, "cannot be told apart"
+    )

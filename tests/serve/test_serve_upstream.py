@@ -77,7 +77,7 @@ def test_health_calls_do_not_multiply_upstream_load(open_server, upstream):
 
 def test_health_does_not_wait_for_a_hung_upstream(monkeypatch):
     async def report():
-        watch = DriftWatch(lambda _: asyncio.Event().wait(), RestartSignals(), trusts_probe=False)
+        watch = DriftWatch(lambda *_: asyncio.Event().wait(), RestartSignals())
         failure = await health.Health(SimpleNamespace(watch=watch), 0.001).report()
         await watch.close()
         return failure

@@ -36,7 +36,8 @@ RUNGS = {
 STEADY_FAULTS = [
     name
     for name in FAULTS
-    if name not in {*MID_RUN_FAULTS, *table.OF_SAMPLERS, "other-weights", "cache-noise"}
+    if name
+    not in {*MID_RUN_FAULTS, *table.OF_SAMPLERS, "other-weights", "cache-noise", "uncached-count"}
 ]
 
 STATE = "A parcel 🙂 arrived late and damaged."
@@ -87,7 +88,7 @@ def model_for(fault):
     return ToyModel(thinking="switchable" if fault == "inline-reasoning" else "none")
 
 
-def ask(cli, words, state=STATE, images=()):
+def ask(cli, words, state=STATE, images=(), flags=()):
     asked = {
         key: {"type": "noul", "instructions": text}
         if key == "noul"
@@ -96,11 +97,11 @@ def ask(cli, words, state=STATE, images=()):
     }
     Path("q.json").write_text(json.dumps(asked))
     pictures = [f"--image={image}" for image in images]
-    return cli("ask", "--questions", "q.json", "--state", state, *pictures, "--json")
+    return cli("ask", "--questions", "q.json", "--state", state, *pictures, *flags, "--json")
 
 
-def check_truth(cli, server, fault, words, images=()):
-    ran = ask(cli, words, images=images)
+def check_truth(cli, server, fault, words, images=(), flags=()):
+    ran = ask(cli, words, images=images, flags=flags)
     check_exit(ran, 0)
     answers = ran.json()["answers"]
     # Noise of 0.02 nats between two labels moves a probability by a quarter of that, on each token.
@@ -167,14 +168,16 @@ def test_a_fault_that_sets_in_after_the_probe(cli, probed, dialect, fault):
     server = probed(dialect)
     server.faults = {fault}
     words = ONE_TOKEN_WORDS if dialect in table.NO_PREFILL else LONGER_WORDS
+    # A client that has passed its check has only the replies to go by.
+    flags = ["--no-check"]
     needs_a_check = fault in table.SEEN_ONLY_BY_A_CHECK
     if failure := failure_of(table.AFTER_THE_PROBE, dialect, fault):
-        ran = cli("probe", "--check") if needs_a_check else ask(cli, words)
+        ran = cli("probe", "--check") if needs_a_check else ask(cli, words, flags=flags)
         check_exit(ran, failure.code, failure.reason)
         return
     if needs_a_check:
         check_exit(cli("probe", "--check"), 0)
-    check_truth(cli, server, fault, words)
+    check_truth(cli, server, fault, words, flags=flags)
     if fault == "silent-truncation":
         check_exit(ask(cli, words, LONG_STATE), 4, "the prompt is cut")
 

@@ -107,19 +107,20 @@ def test_a_new_origin_brings_a_check_forward(cli, probed, field):
     assert checks(server)[1] == 8
 
 
-def test_an_origin_that_no_check_reached_is_named(cli, probed):
+def test_a_reply_from_an_origin_that_no_check_reaches_is_asked_again(cli, probed):
     server = probed()
     server.provider = "first"
     write_suite(6)
     server.after(5, lambda: setattr(server, "provider", "second"))
     server.after(6, lambda: setattr(server, "provider", "first"))
-    assert cli(*RUN, "--concurrency", 1).failed(0, "provider 'second', which answered no check")
+    assert cli(*RUN, "--concurrency", 1, "--json").json()["scored"] == 6
+    assert checks(server)[1] == 6 + 1
 
 
 def test_images_that_are_dropped_in_mid_run_keep_no_result(cli, probed, solid):
     server = probed()
     write_suite(6, images=[str(solid("blue"))])
-    server.after(5 + 3, lambda: setattr(server, "faults", {"drops-images"}))
+    server.after(4 + 3, lambda: setattr(server, "faults", {"drops-images"}))
     assert cli(*RUN).failed(4, "does not follow the picture")
     assert results() == []
 
@@ -206,7 +207,7 @@ class TestClient:
         recipe.write_text(recipe.read_text().replace("endpoint:\n", wide))
         with jevify.Client() as client:
             first = client.ask(COAT)
-            assert (client.ask(COAT), checks(server)) == (first, (0, 2))
+            assert (client.ask(COAT), checks(server)) == (first, (3, 2))
             server.restart(ToyModel(seed=5), down=down)
             for _ in range(2):
                 with pytest.raises(jevify.DriftError):

@@ -31,7 +31,7 @@ from jevify.wire.restart_signals import RestartSignals
 
 RECORDINGS = Path(__file__).parents[1] / "recordings"
 URL = "http://127.0.0.1:1/v1"
-WHICH = ("ask", "Which?", "-o", "card", "-o", "card fee", "--json")
+WHICH = ("ask", "Which?", "-o", "card", "-o", "card fee", "--json", "--no-check")
 
 
 def call(*replies, **settings):
