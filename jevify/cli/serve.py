@@ -71,7 +71,6 @@ def serve(
         url=other_url(url),
         tuned=not no_tuning,
         max_age=2 * check_every,
-        trusts_probe=False,
     )
     for notice in session.setups.notices:
         warn(notice)

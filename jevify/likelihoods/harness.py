@@ -90,7 +90,6 @@ class HarnessModel(LM):  # type: ignore[misc]
                 "This server puts no token before a text, so its first token has no logprob. "
                 "Give the model's own in lm-eval's model arguments, as start_token=<|endoftext|>."
             )
-        self._progress.warn(*self._session.unchecked_origins())
         return found
 
     def _cached(self, kind: str, requests: Sequence[Any], answers: list[Any]) -> list[Any]:

@@ -73,7 +73,6 @@ def score_texts(
 
     with progress.counting(len(texts)) as advance:
         found = blocking.wait(work())
-    progress.warn(*session.unchecked_origins())
     # The end of the context's whitespace is scored with the text.
     moved = len(context.encode()) - len(context.rstrip().encode())
     parts = tuple(

@@ -27,7 +27,6 @@ async def run_audit(
 ) -> Audit:
     async with _opened(against, texts) as reference, _opened(session, texts) as audited:
         found = await judge(reference, audited, texts, max_kl, seed, progress)
-    progress.warn(*session.unchecked_origins())
     theirs = against.requests if isinstance(against, Session) else 0
     return replace(
         found,

@@ -52,7 +52,7 @@ class LiveSide:
         return await each(partial(self._observe, kind), places, width)
 
     async def _observe(self, kind: Kind, at: int) -> Observation:
-        async with self._session.guarding():
+        async def read() -> Observation:
             if kind in ("text", "message"):
                 return await self._of_text(self._texts[at], kind)
             try:
@@ -60,6 +60,8 @@ class LiveSide:
             except (RefusedError, CutPromptError) as error:
                 is_cut = isinstance(error, CutPromptError)
                 return Observation(refusal=error.cause, is_cut=is_cut)
+
+        return await self._session.guarded(read)
 
     async def _of_text(self, text: str, kind: Kind) -> Observation:
         try:
