@@ -67,11 +67,6 @@ class Setups:
                 "A tuning was fitted without these examples or rotations, or with others, and is "
                 "not applied."
             )
-        if record.outdated:
-            self.notices.append(
-                f"The probe that made this recipe did not test {record.outdated}, so its numbers "
-                "may be wrong. Run: jevify probe"
-            )
         self._untuned = Setup(self.style, rotations or 1)
         self._tuned = lru_cache(maxsize=1024)(self._find_tuned)
 
