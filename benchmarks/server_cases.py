@@ -72,7 +72,7 @@ def shared_state(options: Namespace) -> None:
 def first_check(options: Namespace) -> None:
     def ask(check: bool) -> None:
         # 500 tokens, and a little more for the template and the question.
-        state = _new_state().partition(" On day 44")[0]
+        state = _new_state().partition(" On day 51")[0]
         with jevify.Client(check=check) as client:
             client.ask({"bread": QUESTIONS["bread"]}, state)
 
