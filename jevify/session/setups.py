@@ -75,11 +75,6 @@ class Setups:
             if fit not in self.fits
         }
         self.notices = sorted(set(self._why_not.values()))
-        if record.outdated:
-            self.notices.append(
-                f"The probe that made this recipe did not test {record.outdated}, so its numbers "
-                "may be wrong. Run: jevify probe"
-            )
         self._untuned = Setup(self.style, rotations or 1)
         self._tuned = lru_cache(maxsize=1024)(self._find_tuned)
 
