@@ -5,6 +5,7 @@ users' hands hold these bytes: a change here is a new version of that store's fo
 """
 
 import hashlib
+import io
 import json
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -16,6 +17,7 @@ from jevify.core.custom_prompt import EXAMPLES, CustomPrompt
 from jevify.core.documents import as_text
 from jevify.core.files import reading
 from jevify.core.images import Image
+from jevify.core.pdf import has_frames
 from jevify.core.questions import Example, Question, State
 
 
@@ -61,13 +63,20 @@ def of_picture(picture: Picture) -> str:
         with reading(picture):
             status = picture.stat()
             return _of_file(picture.absolute(), status.st_size, status.st_mtime_ns)
-    return hashlib.sha256(picture.data if isinstance(picture, Image) else picture).hexdigest()
+    return _of_contents(io.BytesIO(picture.data if isinstance(picture, Image) else picture))
 
 
 @lru_cache(maxsize=65_536)
 def _of_file(path: Path, size: int, changed: int) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return _of_contents(file)
+
+
+def _of_contents(file: io.BytesIO | io.BufferedReader) -> str:
+    digest = hashlib.file_digest(file, "sha256")
+    if has_frames(file):  # Stores may hold answers about its first frame alone.
+        digest.update(b"every frame")
+    return digest.hexdigest()
 
 
 def of_row(state: State, constants: Mapping[str, Any], texts: Sequence[str] = ()) -> bytes:

@@ -5,13 +5,13 @@ import os
 import sys
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from jevify.core.errors import InputError, missing_extra
 from jevify.core.files import read_bytes
-from jevify.core.images import MAX_IMAGE_BYTES, Image, ImageSource, load_image
+from jevify.core.images import MAX_IMAGE_BYTES, Image, ImageSource, load_image, using
 
 PAGE_EDGE = 1600  # pixels on the longer side: about 140 dpi on A4
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -49,19 +49,31 @@ def tiff_pages(data: bytes, name: str, most: int) -> list[bytes]:
     return [page.data for page in _frames(data, name, most)] or [data]
 
 
-def _frames(source: object, name: str, most: int) -> list[Image]:
-    """A TIFF's pages, and none for a single picture."""
+def has_frames(file: IO[bytes]) -> bool:
+    return _with_frames(file) is not None
+
+
+def _with_frames(source: Any) -> Any:
+    """The picture, opened, if it has several frames."""
     import PIL.Image
 
-    picture: Any = source
-    has_frames = False
+    picture = source
     with suppress(Exception):  # `load_image` says what is wrong with it.
-        if isinstance(source, bytes):
+        if isinstance(source, io.IOBase):
             PIL.Image.init()
             known = [one for one in _FORMATS_WITH_FRAMES if one in PIL.Image.OPEN]
-            picture = PIL.Image.open(io.BytesIO(source), formats=known)
-        has_frames = picture.format in _FORMATS_WITH_FRAMES and picture.is_animated
-    if not has_frames:
+            picture = PIL.Image.open(picture, formats=known)
+        if picture.format in _FORMATS_WITH_FRAMES:
+            # To count a GIF's frames, Pillow moves through its file.
+            with using(picture) if picture is source else nullcontext():
+                return picture if picture.is_animated else None
+    return None
+
+
+def _frames(source: object, name: str, most: int) -> list[Image]:
+    """A TIFF's pages, and none for a single picture."""
+    picture = _with_frames(io.BytesIO(source) if isinstance(source, bytes) else source)
+    if picture is None:
         return []
     if picture is source:
         raise InputError(

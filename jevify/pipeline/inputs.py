@@ -149,6 +149,10 @@ class Inputs:
         self.examples = FewShot(suite.items, ids, shots, self.is_nearest, self.seed)
         return suite
 
+    def settings_of(self, begun: Manifest | None) -> SuiteSettings:
+        """A run that was begun before reader 4 refused such files goes on with what it read."""
+        return self.settings.but(takes_any_text=begun is not None and begun.reader_version < 4)
+
     def read_suite(
         self, parsed: UnbuiltSuite, begun: Manifest | None
     ) -> tuple[Suite, Sequence[Item], Selection | None]:

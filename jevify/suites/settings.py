@@ -57,7 +57,7 @@ class SuiteSettings:
     sheet: str | None = None
     prefers_train: bool = False  # whether only the train split is read, if there is one
     encoding: str | None = None
-    takes_any_text: bool = False  # whether some of its texts will do, as for an audit
+    takes_any_text: bool = False  # whether a second column of text, or several splits, may pass
     # Whether a column may be taken for options, classes or golds by its name alone.
     guesses: bool = True
     # Whether a gold of 2 is the option that is named 2, and a state that is named is complete.

@@ -3,12 +3,14 @@
 import base64
 import io
 import re
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
 import jevify
+from jevify.core import keys
 from tests.labelling.tables import read_rows
 
 RED, BLUE = (255, 0, 0), (0, 0, 255)
@@ -61,3 +63,10 @@ def test_a_photo_with_a_preview_is_one_picture(cli, probed):
     server = probed()
     cli("ask", "Is the door red?", "-i", save_frames("s.jpg", RED, BLUE, format="MPO")).failed(0)
     assert list(map(len, colours_sent(server))) == [1]
+
+
+def test_an_answer_that_was_stored_about_the_first_page_has_another_key():
+    for name, colours in (("one.tif", [RED]), ("two.tif", [RED, BLUE]), ("two.gif", [RED, BLUE])):
+        data = Path(save_frames(name, *colours)).read_bytes()
+        assert keys.of_picture(Path(name)) == keys.of_picture(data)
+        assert (keys.of_picture(data) == sha256(data).hexdigest()) == (len(colours) == 1)

@@ -151,9 +151,9 @@ class TestTrueShares:
     def gold(self, n):
         return "no" if n % 5 else "yes"
 
-    def share(self, cli, *flags):
+    def share(self, cli, *flags, asked=()):
         """The true share of yes, if one is given."""
-        found = cli(*command(), *flags).json()
+        found = cli(*command("in.csv", "out.csv", *asked), *flags).json()
         yes, is_true = found["shares"]["answer"]["yes"], found["questions"]["answer"]["shares_of"]
         assert (yes["interval"] is not None) == (is_true == "truth")
         return yes["interval"] and round(yes["share"], 2)
@@ -187,7 +187,7 @@ class TestTrueShares:
         filled = golds.index("no", 20)
         fill(range(filled))
         assert self.share(cli, *sheet) == round(golds[:filled].count("yes") / filled, 2)
-        assert self.share(cli, *sheet, "--question", "Is it spam?") is None
+        assert self.share(cli, *sheet, asked=("--question", "Is it spam?")) is None
         tickets(range(70), gold=lambda n: "")
         assert self.share(cli, *sheet) is None
 

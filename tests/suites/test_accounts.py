@@ -292,6 +292,17 @@ def test_a_second_text_stops_every_job(job, first, second, cells, cli, save, pro
         cli(*run, "--ignore", "subject" if first == "subject" else second).failed(0)
 
 
+def test_a_run_that_was_begun_without_its_second_text_goes_on(cli, save, probed):
+    probed()
+    rows = [[f"Ticket {n} came", "Der Server brennt.", "ab"[n % 2]] for n in range(4)]
+    run = ("eval", save(table(["text", "more", "label"], *rows)), "--question", "Which?")
+    cli(*run, "--out", "out", "--ignore", "more").failed(0)
+    assert cli(*run, "--out", "out").failed(2, "--ignore")
+    manifest = Path("out/run.json")
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"reader_version": 3}))
+    cli(*run, "--out", "out").failed(0)
+
+
 @pytest.mark.parametrize(
     "cells",
     [

@@ -62,7 +62,8 @@ def evaluate(suite: SuiteSource, inputs: Inputs, chosen: EvalOptions) -> Evaluat
         raise InputError(
             f"With {flag('nearest')} each question has its own examples. Drop {flag('pack')}."
         )
-    progress, settings = inputs.progress, grouped_by(inputs.settings, chosen.group)
+    begun = begun_in(chosen.out)
+    progress, settings = inputs.progress, grouped_by(inputs.settings_of(begun), chosen.group)
     with ExitStack() as stack:
         out = chosen.out or Path(stack.enter_context(TemporaryDirectory()))
         cluster = remote = None
@@ -70,7 +71,6 @@ def evaluate(suite: SuiteSource, inputs: Inputs, chosen: EvalOptions) -> Evaluat
             cluster = Cluster(chosen.ray, chosen.actors, [inputs.recipe], progress)
             remote = parse_on_ray(stack.enter_context(cluster), suite, settings, out)
         stays_on_disk = bool(remote and chosen.out)
-        begun = begun_in(out)
         whole, items, selection = inputs.read_suite(remote or ParsedSuite(suite, settings), begun)
         opening = inputs.runner_settings(
             method="packed" if chosen.pack else chosen.method,

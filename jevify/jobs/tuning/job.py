@@ -32,7 +32,9 @@ def tune(suite: SuiteSource, inputs: Inputs, chosen: TuneOptions, out: Path | No
             f"No tuning applies with {flag('nearest')}, whose vote is fitted by itself. Drop it."
         )
     RecipeFile.read(inputs.recipe_path).require_writable()
-    whole, items, selection = inputs.read_suite(ParsedSuite(suite, inputs.settings), begun_in(out))
+    begun = begun_in(out)
+    parsed = ParsedSuite(suite, inputs.settings_of(begun))
+    whole, items, selection = inputs.read_suite(parsed, begun)
     opening = inputs.runner_settings(tuned=False)
     with closing(opening.open(inputs.progress)) as runner, as_private_as(whole.paths):
         found = _fit(runner, items, selection, chosen, out)
