@@ -197,6 +197,11 @@ def _in_plain_words(entry: Mapping[Any, Any]) -> Question:
         if not isinstance(entry["options"], Mapping | list):
             raise InputError("The options are a list, or a map of option to description.")
         return as_yes_or_no(Question.choice(text, entry["options"]))
+    if is_open_question(as_text(text)):
+        raise InputError(
+            "It has no options, and is no question of yes or no. Give its options or levels. If "
+            "it is one, write options: [yes, no]."
+        )
     return Question.noul(text)
 
 

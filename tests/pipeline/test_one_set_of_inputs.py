@@ -142,6 +142,7 @@ def test_eval_scores_each_of_several_questions(cli):
         ("{question: Q, option: [a, b]}", "Unknown key 'option'"),
         ("{question: Q, options: a}", "The options are a list"),
         ("{question: }", "is empty"),
+        ("{question: Which team}", "has no options"),
     ],
 )
 def test_a_fault_in_plain_words_is_named(cli, entry, words):

@@ -20,12 +20,13 @@ from tests.labelling.tables import command, tickets
 
 COAT = jevify.Question.noul("Take a coat?")
 RECIPE = Path("jevify.yaml")
-WITHOUT_LOGPROBS = ("dynamo-lost-batch", "colibri", "colibri-inkling")
+# Two give no logprobs, and colibri is read as raw text: with no template, and no picture.
+LEFT_OUT = ("dynamo-lost-batch", "colibri-inkling", "colibri")
 
 
 def on(*quick):
-    """Each dialect with logprobs. Only these are in the default run."""
-    names = (name for name in DIALECTS if name not in WITHOUT_LOGPROBS)
+    """Each dialect. Only these are in the default run."""
+    names = (name for name in DIALECTS if name not in LEFT_OUT)
     marked = [pytest.param(n, marks=[] if n in quick else [pytest.mark.slow]) for n in names]
     return pytest.mark.parametrize("dialect", marked)
 
@@ -54,6 +55,16 @@ def test_one_ask_notices(cli, probed, solid, dialect, fault):
     assert ran.failed(4, "re-run the probe")
     assert not ran.out
     assert cli("probe", "--check").failed(4, "re-run the probe")
+
+
+@pytest.mark.slow
+def test_raw_text_is_read_with_no_template_but_with_the_weights(cli, probed):
+    server, ask = probed("colibri"), ("ask", "Is it blue?", "--json")
+    before = cli(*ask).json()["answers"]
+    server.faults = {"changed-template"}
+    assert cli(*ask).json()["answers"] == before
+    server.faults = {"other-weights"}
+    assert cli(*ask).failed(4, "re-run the probe")
 
 
 @on("vllm")
