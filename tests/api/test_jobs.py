@@ -10,6 +10,8 @@ from jevify.fake import ToyModel
 from jevify.suites import load_suite
 from tests.evaluation.suites import RUN, write_suite
 
+pytestmark = pytest.mark.slow
+
 
 def test_evaluate_gives_what_the_command_prints_and_prints_nothing(cli, probed, capsys):
     probed()

@@ -89,6 +89,7 @@ def test_words_are_used_where_they_can_be_told_apart(cli, probed, names, expecte
 
 
 @pytest.mark.parametrize("dialect", ["openai", "llama-server", "vllm", "sglang", "tensorfold"])
+@pytest.mark.slow
 def test_words_of_several_tokens(cli, probed, dialect):
     server, names = probed(dialect), ["zebrafish", "zeppelin", "Zulu time", "None", "Nobody"]
     answer = cli("ask", "Which?", *options(*names), "--json").answer
@@ -196,6 +197,7 @@ def test_options_that_speak_of_others_keep_their_order(cli, probed, last):
     assert "x_flipped" not in ran.answer
 
 
+@pytest.mark.slow
 class TestScheduling:
     @pytest.mark.slow
     @pytest.mark.parametrize(("dialect", "fans_out"), [("vllm", True), ("llama-server", False)])

@@ -74,6 +74,7 @@ def server(probed):
 
 
 @pytest.mark.usefixtures("server")
+@pytest.mark.slow
 class TestEveryCommand:
     @pytest.mark.parametrize(
         ("path", "copy"),

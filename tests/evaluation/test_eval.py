@@ -172,6 +172,7 @@ def test_shards_merge_into_the_whole(cli, probed):
     assert cli(*RUN, "--shard", "0/3").failed(2, "I from 1 to N")
 
 
+@pytest.mark.slow
 def test_compare_shows_how_packing_agrees(cli, probed):
     server = probed("tensorfold")
     write_suite(5, state="One state for all.")
@@ -192,6 +193,7 @@ def test_compare_takes_two_wordings_of_one_file(cli, probed):
     assert (compared["paired"], compared["asked_differently"]) == (5, ["the wording of 5 items"])
 
 
+@pytest.mark.slow
 def test_compare_says_when_the_labels_differ_and_not_when_only_the_server_does(cli, probed):
     probed()
     write_suite(5)

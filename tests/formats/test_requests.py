@@ -14,6 +14,8 @@ import pytest
 
 from tests.formats.cases import INPUTS, JOBS, cases_of, command, sent
 
+pytestmark = pytest.mark.slow
+
 SNAPSHOTS = Path(__file__).parent / "requests"
 # What only a check of the server asks.
 CANARIES = ("suits a front door", "suits a small flat", "rain here tomorrow", "color is this image")

@@ -17,6 +17,8 @@ import yaml
 
 from tests.formats.cases import INPUTS, RELEASE, cases_of, command, rows_in, sent
 
+pytestmark = pytest.mark.slow
+
 OUT = Path("out")
 ZIPPED = ("out.csv.answers.sqlite", "readings.jsonl", "run.json")
 WRITTEN_AT_THE_END = ("report.html", "results.csv")  # A run that was stopped has neither.

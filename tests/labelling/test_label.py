@@ -168,6 +168,7 @@ def test_a_swap_keeps_none_of_its_answers_and_the_earlier_output(cli, probed):
     assert_true_answers(read_rows())
 
 
+@pytest.mark.slow
 def test_a_short_state_is_computed_once_where_slots_share_no_cache(cli, probed):
     # With no delay the probe's four requests may not overlap, and it then finds that they fan out.
     server = probed("llama-server", delay=0.02)
@@ -382,6 +383,7 @@ def test_a_full_disk_loses_no_checked_answer(cli, probed, out, room):
     assert counts(cli(*command("in.csv", out)))[2] >= (300 if room > 55_000 else 50)
 
 
+@pytest.mark.slow
 def test_a_model_that_a_check_would_pass_shares_no_answers(cli, probed):
     probed("llama-server")
     tickets(range(5))

@@ -30,6 +30,7 @@ def truth(text, first):
 
 
 @pytest.mark.parametrize("dialect", ["llama-server", "vllm", "sglang", "tensorfold", "colibri"])
+@pytest.mark.slow
 def test_every_rung_that_scores_text_gives_the_models_own_sum(cli, probed, dialect):
     probed(dialect)
     after = cli("likelihood", "--context", "It is ", "--text", TEXT, "--json").json()

@@ -18,6 +18,8 @@ from jevify.recipe.storage import load_recipe
 from tests.labelling.tables import URGENT, command, prompts, read_rows, tickets, write_rows
 from tests.serve.served import serving
 
+pytestmark = pytest.mark.slow
+
 EVAL = ("eval", "in.csv", *URGENT, "--out", "run")
 
 

@@ -98,6 +98,7 @@ CASES = {
     "with_tune", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["", "tune"]
 )
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_the_same_table_and_flags_give_the_same_prompts(cli, server, case, with_tune):
     table, flags = CASES[case]
     write_rows(table if with_tune else table[:6])

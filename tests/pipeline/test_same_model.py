@@ -13,6 +13,8 @@ from jevify.session.watch import DriftWatch
 from tests.evaluation.suites import RUN, results, write_suite
 from tests.labelling.tables import command, prompts, tickets
 
+pytestmark = pytest.mark.slow
+
 JOBS = {"eval": (*RUN, "--json"), "label": command()}
 
 

@@ -197,6 +197,7 @@ class TestCheck:
         assert cli("probe", "--check").failed(3, "Check that it runs")
 
 
+@pytest.mark.slow
 class TestEdits:
     @pytest.mark.parametrize(
         ("old", "new", "setting"),
@@ -244,6 +245,7 @@ class TestEdits:
         assert cli(*PARIS).code == 0
 
 
+@pytest.mark.slow
 class TestWriting:
     @pytest.mark.parametrize(
         ("encoding", "newline"),

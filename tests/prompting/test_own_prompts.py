@@ -54,6 +54,7 @@ def last_question(server):
         ("sglang", (), None),
     ],
 )
+@pytest.mark.slow
 def test_the_truth_on_every_rung(cli, probed, dialect, flags, prefill):
     server = probed(dialect, *flags)
     write_prompt(prefill=prefill)

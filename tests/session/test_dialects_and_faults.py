@@ -131,6 +131,7 @@ def test_the_tables_name_only_what_exists():
     ("dialect", "fault"),
     list(pairs(DIALECTS, [None, *STEADY_FAULTS])),
 )
+@pytest.mark.slow
 def test_a_fault_that_is_there_from_the_start(cli, start, solid, dialect, fault):
     server = start(dialect, faults=[fault] if fault else [], model=model_for(fault))
     ran = cli("probe", server.url, "--model", "toy", "--json")

@@ -52,6 +52,7 @@ SWAPS = {
 
 
 @pytest.mark.parametrize("swap", SWAPS)
+@pytest.mark.slow
 def test_a_run_stops_keeps_only_the_first_model_and_resumes(cli, probed, undisturbed, often, swap):
     server = probed()
     write_suite(50)

@@ -161,6 +161,7 @@ def test_no_false_alarm(probed, dialect, kind, asks):
     assert alarms <= asks // 500
 
 
+@pytest.mark.slow
 class TestSampled:
     @pytest.fixture
     def server(self, probed):
@@ -195,6 +196,7 @@ class Balancer(FakeServer):
         return await super()._serve(request)
 
 
+@pytest.mark.slow
 class TestBehindABalancer:
     @pytest.fixture
     def balancer(self, cli):

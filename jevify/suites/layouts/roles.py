@@ -106,11 +106,11 @@ def find_roles(samples: Fields, published: Published, settings: SuiteSettings) -
     roles = ColumnRoles(columns, published)
     if settings.guesses or "id" in settings.columns:
         roles.id = columns.take_one("id", names.ID)
+        roles.group = columns.take_one("group", ["group"])
     else:
         # The ids are of no use then, but are no text that was left out either.
         roles.id = next(filter(None, map(columns.find, names.ID)), None)
         columns.reserve([roles.id or ""])
-    roles.group = columns.take_one("group", ["group"])
     roles.images = columns.take("images", names.IMAGES)
     if "images" not in settings.columns:
         roles.images = roles.images or names.numbered_images(columns.free())
@@ -131,6 +131,8 @@ def find_roles(samples: Fields, published: Published, settings: SuiteSettings) -
     else:
         _find_parts_of_the_question(roles, settings, samples)
     _find_pair(roles, settings)
+    # Where little is guessed, it holds the groups only if it has no other part.
+    roles.group = roles.group or columns.take_one("group", ["group"])
     return roles
 
 
