@@ -135,7 +135,7 @@ def test_a_stage_in_a_pipeline(probed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("out", ["out.csv", "out.parquet"])
+@pytest.mark.parametrize("out", ["out.csv", pytest.param("out.parquet", marks=pytest.mark.nightly)])
 def test_figures_and_samples_are_of_the_whole_input(cli, probed, start, out):
     probed()
     cli("probe", start(model=ToyModel(seed=5)).url, "-r", "big.yaml").failed(0)
@@ -143,6 +143,7 @@ def test_figures_and_samples_are_of_the_whole_input(cli, probed, start, out):
     tickets([n % 800 for n in range(700)], "a.csv", **gold)
     tickets([n % 800 for n in range(700, 900)], "b.csv", **gold)
     flags = ("a.csv", "b.csv", *URGENT, "--escalate", "big.yaml", "--agree", 0.8, "--review", 9)
+    flags += ("--gold-is-random",)
     spread = cli("label", *flags, "--out", out, "--json", "--ray", "auto").json()
     alone = cli("label", *flags, "--out", f"alone/{out}", "--json").json()
     assert figures(spread) == figures(alone)
