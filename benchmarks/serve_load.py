@@ -101,8 +101,10 @@ class Callers:
             return outcome if is_clear else "unclear", float(response.getheader("retry-after", 0))
         with self._model_turn:
             truth = self._model.truth(f"{state}\n\n{QUESTION}", OPTIONS)
-        given = reply["answers"][key]["probabilities"]
-        is_right = all(abs(given[option] - truth[option]) <= TOLERANCE for option in OPTIONS)
+        answer = reply["answers"][key]
+        # The upstream lists only its likeliest tokens, which may leave an option out.
+        given, allowed = answer["probabilities"], answer["x_error_bound"] + TOLERANCE
+        is_right = all(abs(given[option] - truth[option]) <= allowed for option in OPTIONS)
         return "right" if is_right else "wrong", 0
 
 
