@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     )
     from jevify.core.prompt_files import load_prompt
     from jevify.core.questions import Question
+    from jevify.core.tracing import trace
     from jevify.jobs.auditing.result import Audit
     from jevify.jobs.labelling.result import Labelling
     from jevify.jobs.tuning.result import TuningResult
@@ -30,6 +31,7 @@ else:
         "core.questions",
         "core.answers",
         "core.prompt_files",
+        "core.tracing",
         "api.blocking",
         "api.jobs",
         "api.audits",
@@ -74,5 +76,6 @@ __all__ = [
     "load_prompt",
     "probe",
     "probe_async",
+    "trace",
     "tune",
 ]

@@ -14,6 +14,7 @@ from jevify.core.images import ImageSource
 from jevify.core.prompt_files import PromptSource, as_question
 from jevify.core.questions import Question, State, parse_questions
 from jevify.core.tasks import look_ahead
+from jevify.core.tracing import in_steps
 from jevify.recipe.record import RungName
 from jevify.recipe.storage import RecipeName, block_data, load_recipe, locate, other_url
 from jevify.session.session import CHECK_EVERY, Session
@@ -140,5 +141,6 @@ async def probe_async(
     chosen = ProbeOptions(
         mode, rung, allow_estimate, None if prompt is None else as_question(prompt)
     )
-    probed = await probe_into(locate(recipe), target, chosen, lambda _: None, warnings.warn)
+    with in_steps("probe", lambda _: None) as progress:
+        probed = await probe_into(locate(recipe), target, chosen, progress, warnings.warn)
     return block_data(probed.proven())

@@ -23,7 +23,7 @@ from jevify.cli import (
     suite,
     tune,
 )
-from jevify.cli.command import Command
+from jevify.cli.command import Command, traced
 from jevify.cli.help import Commands
 from jevify.cli.output import prepare_streams, say
 from jevify.core.errors import JevifyError
@@ -37,18 +37,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command(cls=Command)(probe.probe)
-app.command(cls=Command)(ask.ask)
-app.command(cls=Command)(label.label)
+app.command(cls=Command)(traced(probe.probe))
+app.command(cls=Command)(traced(ask.ask))
+app.command(cls=Command)(traced(label.label))
 app.command(cls=Command)(suite.suite)
-app.command("eval", cls=Command)(evaluate.evaluate)
+app.command("eval", cls=Command)(traced(evaluate.evaluate))
 app.command(cls=Command)(report.report)
 app.command(cls=Command)(compare.compare)
-app.command(cls=Command)(tune.tune)
-app.command(cls=Command)(audit.audit)
-app.command(cls=Command)(likelihood.likelihood)
-app.command("lm-eval", cls=Command)(lm_eval.lm_eval)
-app.command(cls=Command)(serve.serve)
+app.command(cls=Command)(traced(tune.tune))
+app.command(cls=Command)(traced(audit.audit))
+app.command(cls=Command)(traced(likelihood.likelihood))
+app.command("lm-eval", cls=Command)(traced(lm_eval.lm_eval))
+app.command(cls=Command)(traced(serve.serve))
 app.command(cls=Command)(fake.fake)
 
 

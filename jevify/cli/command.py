@@ -1,16 +1,23 @@
 """What every command does alike: refuse flags that cancel out, and report a failure."""
 
+import inspect
 import sys
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from copy import copy
+from functools import wraps
+from inspect import Parameter
+from pathlib import Path
 from typing import Any
 
 from typer.core import TyperCommand, TyperOption
 
 import jevify
+from jevify.cli import options
 from jevify.cli.help import write_flags
 from jevify.cli.output import emit_json, say
 from jevify.cli.progress import Terminal
+from jevify.core import tracing
 from jevify.core.errors import InputError, JevifyError
 from jevify.core.flags import on_command_line
 from jevify.core.progress import PROGRESS
@@ -50,8 +57,8 @@ class Command(TyperCommand):
         """The parser keeps only a flag's last value, so it is run again to keep them all."""
         twin = copy(self)
         twin.params = list(map(copy, self.params))
-        options = [one for one in twin.params if isinstance(one, TyperOption)]
-        single = [one for one in options if not (one.multiple or one.is_flag)]
+        flags = [one for one in twin.params if isinstance(one, TyperOption)]
+        single = [one for one in flags if not (one.multiple or one.is_flag)]
         for option in single:
             option.multiple = True
         given, _, _ = twin.make_parser(ctx).parse_args(list(ctx.meta["typed"]))
@@ -61,6 +68,21 @@ class Command(TyperCommand):
                     f"{option.opts[0]} takes one value, and is given several. Keep one, or run "
                     "the command once for each."
                 )
+
+
+def traced(command: Callable[..., None]) -> Callable[..., None]:
+    """Give --trace to a command that talks to a server."""
+
+    @wraps(command)
+    def run(*, trace: Path | None, **given: Any) -> None:
+        with nullcontext() if trace is None else tracing.trace(trace):
+            command(**given)
+
+    own = inspect.signature(command).parameters.values()
+    added = Parameter("trace", Parameter.KEYWORD_ONLY, default=None, annotation=options.Trace)
+    run.__signature__ = inspect.Signature([*own, added])  # type: ignore[attr-defined]
+    run.__annotations__ = command.__annotations__ | {"trace": options.Trace}
+    return run
 
 
 def describe(error: JevifyError) -> dict[str, Any]:

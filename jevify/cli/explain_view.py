@@ -1,8 +1,5 @@
 """How an answer came about: the prompt, the row, and a request that replays it."""
 
-import json
-import re
-import shlex
 import textwrap
 from typing import Any
 
@@ -10,8 +7,7 @@ from jevify.core.content import parts_of
 from jevify.core.display import printable
 from jevify.core.prompt import Prompt
 from jevify.recipe.schema import Recipe
-from jevify.recipe.secrets import HIDDEN, VARIABLE, without_secrets
-from jevify.session import Outcome
+from jevify.session import Outcome, curl_command
 
 _TOKENS_SHOWN = 10
 
@@ -28,7 +24,7 @@ def explain(outcome: Outcome, recipe: Recipe) -> dict[str, Any]:
             [text, mass, names[tally.labels.spellings[text]]] for text, mass in spellings
         ],
         "completed_by": reading.completed_by,
-        "curl": sent and _curl(*sent, recipe),
+        "curl": sent and curl_command(*sent, recipe.endpoint),
     }
 
 
@@ -57,18 +53,3 @@ def _transcript(prompt: Prompt, recipe: Recipe) -> str:
         + "".join(one if isinstance(one, str) else "[image]\n" for one in parts_of(said))
         for role, said in prompt.turns()
     )
-
-
-def _curl(url: str, body: dict[str, Any], recipe: Recipe) -> str:
-    words = ["curl", "-s", shlex.quote(url), "-H", "'Content-Type: application/json'"]
-    for name, value in recipe.endpoint.headers.items():
-        # No value is shown. One that is a variable, perhaps after a scheme, is left to the shell.
-        is_variable = re.fullmatch(rf"((Bearer|Basic|Token) )?{VARIABLE.pattern}", value)
-        words += ["-H", f'"{name}: {value if is_variable else HIDDEN}"']
-    if recipe.endpoint.api_key_env:
-        words += ["-H", f'"Authorization: Bearer ${recipe.endpoint.api_key_env}"']
-    data = json.dumps(without_secrets(body))
-    # Through standard input, since an image is longer than a program's argument may be.
-    if len(data) > 100_000:
-        return f"printf %s {shlex.quote(data)} | {' '.join(words)} -d @-"
-    return f"{' '.join(words)} -d {shlex.quote(data)}"

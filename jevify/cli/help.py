@@ -26,7 +26,7 @@ FLAGS = {
     "--prefer-speed --pack --seed --no-check",
     "Access": "--host --port --api-key-env --allow-no-key --allow-host",
     "Load": "--concurrency --ray --actors --queue --check-every --grace",
-    "Output": "--out --in-place --store --force --check --dry-run --explain --json --help",
+    "Output": "--out --in-place --store --force --check --dry-run --explain --trace --json --help",
 }
 
 Line = tuple[str, str]

@@ -25,6 +25,9 @@ SameModel = Annotated[
     Option("--same-model", help="Reuse an earlier probe's answers where noise hides the weights."),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")]
+Trace = Annotated[
+    Path | None, Option(metavar="FILE", help="Add each request and its reply to this file.")
+]
 NoTuning = Annotated[bool, Option("--no-tuning", help="Leave the recipe's tuning off.")]
 Rotations = Annotated[
     int | None, Option(min=1, metavar="N", help="Average over up to N orders of the options.")

@@ -6,6 +6,7 @@ from typer import Argument, Option
 from jevify.cli import options
 from jevify.cli.output import command_line, emit_json, say, steps, suggest, warn
 from jevify.core.errors import InputError
+from jevify.core.tracing import in_steps
 
 
 def probe(
@@ -84,7 +85,10 @@ def probe(
     at = other_url(at)
     if at and not (check or url):
         warn("$JEVIFY_URL is not used: the probe proves the recipe's own address.")
-    with steps(each_in_a_log=explain) as progress:
+    with (
+        steps(each_in_a_log=explain) as show_step,
+        in_steps("check" if check else "probe", show_step) as progress,
+    ):
         if check:
             saved = load_recipe(recipe)
             record = asyncio.run(check_record(saved if at is None else saved.at(at), progress))

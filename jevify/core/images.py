@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, cast
@@ -34,6 +34,12 @@ _ROWS_AT_ONCE = 64
 _LARGE_PIXELS = 2_000_000
 
 
+class DataUrl(str):
+    """A picture as it is sent. It remembers its file, so that a trace can name it."""
+
+    path = ""
+
+
 @dataclass(frozen=True)
 class Image:
     """An encoded image that holds only pixels, which every server decodes alike."""
@@ -41,13 +47,16 @@ class Image:
     data: bytes = field(repr=False)
     media_type: str
     size: tuple[int, int]
+    path: str = field(default="", compare=False, repr=False)  # never sent
 
     @property
     def data_url(self) -> str:
         # Python 3.11's cached_property takes a lock, which a fork could inherit while it is held.
         if "_url" not in (kept := vars(self)):
-            kept["_url"] = f"data:{self.media_type};base64,{base64.b64encode(self.data).decode()}"
-        return str(kept["_url"])
+            url = DataUrl(f"data:{self.media_type};base64,{base64.b64encode(self.data).decode()}")
+            url.path = self.path
+            kept["_url"] = url
+        return cast(str, kept["_url"])
 
     def pixels(self, max_edge: int | None = None) -> "PIL.Image.Image":
         """The decoded image. With `max_edge`, no full-size copy outlives the call."""
@@ -170,8 +179,9 @@ def load_image(source: ImageSource, max_edge: int | None = None, name: str = "Th
         if not max_edge or max(source.size) <= max_edge:
             return source
         source = source.data
+    path = ""
     if isinstance(source, str | os.PathLike):
-        name = os.fspath(source)
+        name = path = os.fspath(source)
         source = read_bytes(Path(source), MAX_IMAGE_BYTES)
     if not isinstance(source, bytes | PIL.Image.Image):
         raise InputError(
@@ -179,7 +189,7 @@ def load_image(source: ImageSource, max_edge: int | None = None, name: str = "Th
         )
     if isinstance(source, bytes) and len(source) > MAX_IMAGE_BYTES:
         raise InputError(f"{name} is larger than {MAX_IMAGE_BYTES // MIB} MiB. Scale it down.")
-    image = _within_limits(source, max_edge, name)
+    image = replace(_within_limits(source, max_edge, name), path=path)
     if len(image.data) > MAX_IMAGE_BYTES:
         raise InputError(
             f"{name} is larger than {MAX_IMAGE_BYTES // MIB} MiB as {image.media_type}, in which "

@@ -9,6 +9,7 @@ from jevify.core.intervals import wilson
 from jevify.core.prompt import Prompt
 from jevify.core.questions import Question, State
 from jevify.core.rows import FLOOR, Row, most_mass
+from jevify.core.tracing import WHY, because
 from jevify.prompting import wording
 from jevify.prompting.labels import Labels, choose_labels, custom_labels
 from jevify.prompting.wording import Style
@@ -133,10 +134,11 @@ async def read_labels(
         row.refuse_thinking()
         tally = Tally(labels, row)
         follow_up = FollowUp(rungs, prompt, tally, row.index)
-        if not is_enough(tally):
-            await follow_up.run()
-        if may_draw:
-            await follow_up.draw()
+        with because(f"{WHY.get()}, follow-up"):
+            if not is_enough(tally):
+                await follow_up.run()
+            if may_draw:
+                await follow_up.draw()
     if tally.mass > most_mass(row.rounding) + 0.03:
         raise VerificationError(
             f"The labels add up to {tally.mass:.3g} over several reads, so those were not of one "

@@ -9,6 +9,7 @@ from jevify.core.display import counted
 from jevify.core.errors import CutPromptError, DriftError, RefusedError, VerificationError
 from jevify.core.prompt import Message, Prompt
 from jevify.core.rows import Position, Row, top_row
+from jevify.core.tracing import WHY, because
 from jevify.recipe.record import Proof
 from jevify.rungs.protocol import Rung
 from jevify.wire import ledger
@@ -141,7 +142,8 @@ class HttpRung(Rung):
         else:
             return
         try:
-            longer = await self.send(padded, answer, {})
+            with because(f"{WHY.get()}, test for a cut prompt"):
+                longer = await self.send(padded, answer, {})
         except RefusedError:
             return
         if (longer.prompt_tokens or 0) <= count:

@@ -4,6 +4,7 @@ from jevify.rungs.protocol import Scored
 from jevify.session.asker import MAX_IMAGES, Outcome
 from jevify.session.run import CheckedRun, Done, Method, ReadRequest
 from jevify.session.session import Session
+from jevify.wire.showing import curl_command, shown_request
 
 __all__ = [
     "MAX_IMAGES",
@@ -14,4 +15,6 @@ __all__ = [
     "ReadRequest",
     "Scored",
     "Session",
+    "curl_command",
+    "shown_request",
 ]

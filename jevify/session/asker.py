@@ -15,6 +15,7 @@ from jevify.core.pdf import with_pdf_pages
 from jevify.core.questions import Question, State
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
 from jevify.core.tasks import each
+from jevify.core.tracing import because
 from jevify.prompting import rotations
 from jevify.prompting.wording import Style
 from jevify.reading import adjusting
@@ -106,9 +107,10 @@ class Asker:
                     await self.load(State(values=one.values), one.images) for one in own.checks
                 ]
                 style = self.setups.style
-                self._custom_rungs[own] = await prove_custom(
-                    rungs, question, style, checks, samples
-                )
+                with because("proof of the prompt file"):
+                    self._custom_rungs[own] = await prove_custom(
+                        rungs, question, style, checks, samples
+                    )
 
     async def load(self, state: State, images: Sequence[ImageSource]) -> State:
         """The state with these images, checked and ready to be sent."""

@@ -14,6 +14,7 @@ from jevify.core.images import ImageSource
 from jevify.core.progress import Advance
 from jevify.core.questions import Question, State
 from jevify.core.tasks import each
+from jevify.core.tracing import because
 from jevify.prompting.labels import LABELS_VERSION
 from jevify.prompting.wording import Style
 from jevify.reading import canaries
@@ -198,7 +199,7 @@ class Session:
 
     async def guarded(self, read: Callable[[], Awaitable[Result]]) -> Result:
         """One read of `whole_rows`, with a check at intervals and after any sign."""
-        with counting() as ledger:
+        with counting() as ledger, because("audit"):
             result = await self.watch.guarded(read, self._max_age)
         self._read_whole += ledger.requests
         return result
@@ -239,7 +240,8 @@ class Session:
         """For results that count only all together."""
 
         async def guarded(job: Job) -> Result:
-            result = await self.watch.guarded(lambda: work(job), self._max_age)
+            with because("plain text"):
+                result = await self.watch.guarded(lambda: work(job), self._max_age)
             advance(None)
             return result
 

@@ -9,6 +9,7 @@ from time import monotonic
 from typing import NamedTuple, TypeVar
 
 from jevify.core.errors import DriftError, JevifyError, ServerError, blames_the_server
+from jevify.core.tracing import because
 from jevify.reading.canaries import FailedReadError
 from jevify.wire.ledger import Ledger, counting
 from jevify.wire.restart_signals import Origin, RestartSignals
@@ -218,7 +219,7 @@ class DriftWatch:
             self.on_change(failure)
 
     async def _try(self, images: bool, hurried: bool) -> JevifyError | None:
-        with counting() as cost:
+        with counting() as cost, because("check"):
             try:
                 await self._prove(images, hurried)
             except JevifyError as error:

@@ -9,8 +9,10 @@ from time import monotonic
 from typing import Any
 from urllib.parse import urljoin
 
+from jevify.core import tracing
 from jevify.core.display import counted, shorten
 from jevify.core.errors import (
+    JevifyError,
     QuotaError,
     RefusedError,
     ServerError,
@@ -22,7 +24,7 @@ from jevify.core.progress import PROGRESS
 from jevify.recipe import secrets
 from jevify.recipe.address import route_url
 from jevify.recipe.schema import Endpoint
-from jevify.wire import failures, ledger, streams
+from jevify.wire import failures, ledger, showing, streams
 from jevify.wire.connections import open_connections
 from jevify.wire.exchange import Exchange
 from jevify.wire.failures import PassingFailure
@@ -91,7 +93,7 @@ class Http:
             try:
                 if attempts == 1 and (pause := self._paused_until - monotonic()) > 0:
                     await asyncio.sleep(pause)
-                reply = await self._try(url, content)
+                reply = await self._try(url, body, content)
                 self._replies += 1
                 self.limiter.widen()
                 return reply
@@ -150,9 +152,9 @@ class Http:
             self._progress.say(f"The server {trouble} ({failure}). Waiting {wait:.0f} s.")
         return wait
 
-    async def _try(self, url: str, content: bytes | None) -> Any:
+    async def _try(self, url: str, body: dict[str, Any] | None, content: bytes | None) -> Any:
         for _ in range(3):
-            response = await self._exchange(url, content)
+            response = await self._traced(url, body, content)
             if response.status // 100 != 3 or "location" not in response.headers:
                 return self._decode(response)
             target = response.headers["location"]
@@ -163,6 +165,42 @@ class Http:
         raise ServerError(
             f"The server redirects to {shorten(self.redact(target), 120)}, and nothing was sent "
             "there. If you trust that address, use it as the URL."
+        )
+
+    async def _traced(
+        self, url: str, body: dict[str, Any] | None, content: bytes | None
+    ) -> Exchange:
+        if not tracing.is_tracing():
+            return await self._exchange(url, content)
+        began = monotonic()
+        outcome: dict[str, Any] = {"error": "jevify stopped waiting for the reply."}
+        try:
+            response = await self._exchange(url, content)
+            outcome = {"status": response.status, "reply": self.shown_reply(response)}
+            return response
+        except (JevifyError, PassingFailure) as error:
+            outcome = {"error": str(error)}
+            raise
+        finally:
+            request = showing.with_texts(showing.shown_request(url, body), self._without_keys)
+            seconds = round(monotonic() - began, 4)
+            tracing.write_line({"seconds": seconds, "request": request, **outcome})
+
+    def shown_reply(self, response: Exchange) -> Any:
+        """Its JSON, or else its text, with no key and with any pictures named."""
+        text = response.data.decode("utf-8-sig", "replace")
+        try:
+            # NaN and Infinity become text, since they are not JSON.
+            return showing.with_texts(json.loads(text, parse_constant=str), self._shown_text)
+        except (ValueError, RecursionError):
+            return self._shown_text(text)
+
+    def _shown_text(self, text: str) -> str:
+        return self.redact(showing.name_pictures(text))
+
+    def _without_keys(self, text: str) -> str:
+        return (
+            self._hidden_in_replies.sub(secrets.HIDDEN, text) if self._hidden_in_replies else text
         )
 
     async def _exchange(self, url: str, content: bytes | None) -> Exchange:
@@ -189,9 +227,7 @@ class Http:
         return exchange
 
     def _decode(self, response: Exchange) -> Any:
-        text = response.data.decode("utf-8-sig", "replace")
-        if self._hidden_in_replies:
-            text = self._hidden_in_replies.sub(secrets.HIDDEN, text)
+        text = self._without_keys(response.data.decode("utf-8-sig", "replace"))
         status: int | None = None if response.status // 100 == 2 else response.status
         try:
             body = streams.fold_stream(text) if streams.is_stream(text) else json.loads(text)

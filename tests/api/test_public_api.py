@@ -71,7 +71,7 @@ def test_the_public_names():
         *("Likelihood", "Question", "Response"),
         *("ServerError", "TuningResult", "VerificationError", "audit", "compare", "evaluate"),
         *("label", "likelihood"),
-        *("load_prompt", "probe", "probe_async", "tune"),
+        *("load_prompt", "probe", "probe_async", "trace", "tune"),
     ]
     assert jevify.__all__ == dir(jevify) == names
     assert [getattr(jevify, name).__name__ for name in names] == names

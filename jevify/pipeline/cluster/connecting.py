@@ -17,6 +17,7 @@ from jevify.core.display import shorten
 from jevify.core.errors import InputError, ServerError, missing_extra
 from jevify.core.files import os_reason
 from jevify.core.flags import flag
+from jevify.core.tracing import is_tracing
 
 _SECONDS_TO_CONNECT = 5
 # Ray would try to join for minutes.
@@ -33,6 +34,10 @@ def check_address(address: str | None, actors: int | None) -> None:
         raise InputError(f"{flag('actors')} is a number from 1, and goes with {flag('ray')}.")
     if address is None:
         return
+    if is_tracing():
+        raise InputError(
+            f"Ray's actors cannot write a trace. Drop {flag('ray')} or {flag('trace')}."
+        )
     if not all(map(find_spec, ("ray", "pyarrow", "pandas"))):
         raise missing_extra("ray", flag("ray"))
     if address not in ("local", "auto"):
