@@ -13,10 +13,10 @@ from typing import Any
 from jevify.core.display import counted
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
-from jevify.core.intervals import Interval
+from jevify.core.intervals import Interval, paired_interval
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
 from jevify.runs.bounds import Ranged, open_ranges
-from jevify.runs.metrics import mcnemar, paired_interval, top_options
+from jevify.runs.metrics import mcnemar, top_options
 from jevify.runs.phrases import low_mass_words
 from jevify.runs.results import Result
 from jevify.runs.run import Run, ScoredItem
@@ -140,6 +140,7 @@ def compare(a: Run, b: Run, gates: Gates = Gates()) -> Comparison:
     answered = _answered_pairs(a, b)
     pairs = [(x, y) for x, y in (map(_scored, pair) for pair in answered) if x and y]
     differences = [after.credit - before.credit for before, after in pairs]
+    clusters = [a.clusters[before.result.id] for before, _ in pairs]
     gained = _flips(pair for pair in pairs if pair[1].credit > pair[0].credit)
     lost = _flips(pair for pair in pairs if pair[1].credit < pair[0].credit)
     # Where some items have a gold, every metric is of those.
@@ -161,7 +162,7 @@ def compare(a: Run, b: Run, gates: Gates = Gates()) -> Comparison:
         b=_side(b, [after for _, after in pairs], len(compared)),
         paired=len(compared),
         difference=difference,
-        interval=paired_interval(differences) if pairs else None,
+        interval=paired_interval(differences, clusters) if pairs else None,
         p_value=mcnemar(len(gained), len(lost)) if pairs else None,
         agreement=agreement,
         changed=changed,

@@ -6,8 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from jevify.core.intervals import Z_95, Interval
-
 BINS = 10
 
 # Wide enough for the rounding in a mean over rotations, and far below any model's noise.
@@ -97,18 +95,6 @@ def accuracy_by_coverage(answers: Iterable[tuple[float, float]], points: int) ->
             cuts.append(Cut(confidence, kept / len(ranked), earned / kept))
             last_step = step
     return cuts
-
-
-def paired_interval(differences: Iterable[float]) -> Interval:
-    """Bonett and Price's 95% interval for the mean of paired differences in credit.
-
-    It adds one gain and one loss, so a few items that all agree do not pass for certainty.
-    """
-    padded = [*differences, 1.0, -1.0]
-    centre = fmean(padded)
-    variance = fmean((difference - centre) ** 2 for difference in padded)
-    spread = Z_95 * math.sqrt(variance / len(padded))
-    return max(-1.0, centre - spread), min(1.0, centre + spread)
 
 
 def mcnemar(gains: int, losses: int) -> float:

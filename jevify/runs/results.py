@@ -76,6 +76,15 @@ class Result:
         top = top_options(self.probabilities) if self.probabilities else []
         return " | ".join(map(self.option_name, top))
 
+    @property
+    def state_values(self) -> dict[str, str]:
+        """The texts in a state that is a JSON object, as the values of a prompt file are."""
+        try:
+            values = json.loads(self.state) if self.state.startswith("{") else {}
+        except (ValueError, RecursionError):
+            return {}
+        return {name: text for name, text in values.items() if isinstance(text, str)}
+
     def option_name(self, position: int) -> str:
         return self.options[position] if self.options else f"option {position}"
 

@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from jevify.core.questions import Option, Question
 from jevify.core.rows import BOUND_THAT_MATTERS
 from jevify.prompting.labels import once_had_phrases
 from jevify.runs.bounds import Bounded
+from jevify.runs.clusters import find_clusters
 from jevify.runs.manifest import MANIFEST_FILE, Manifest, read_manifest
 from jevify.runs.on_disk import ResultsOnDisk
 from jevify.runs.results import Result, results_in
@@ -82,6 +84,11 @@ class Run:
 
     def with_texts(self, results: Sequence[Result]) -> Iterable[Result]:
         return results if self.on_disk is None else self.on_disk.of([one.id for one in results])
+
+    @cached_property
+    def clusters(self) -> dict[str, int]:
+        """By id, a number that related items share."""
+        return find_clusters(self.with_texts(self.results))
 
     def answered(self) -> Iterator[Answered]:
         for result in self.results:

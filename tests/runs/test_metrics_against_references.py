@@ -13,7 +13,7 @@ from scipy import stats
 from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
 
-from jevify.core.intervals import wilson
+from jevify.core.intervals import paired_interval, wilson
 from jevify.runs import metrics, ranking, summarize
 from jevify.runs.classes import count_confusions
 from tests.runs.run_builders import answered, random_results, run_of
@@ -80,7 +80,9 @@ def test_p_value(gains, losses):
 def test_paired_interval_approaches_students_for_many_items():
     differences = [1] * 600 + [-1] * 400 + [0] * 4000
     expected = stats.ttest_1samp(differences, 0).confidence_interval()
-    assert metrics.paired_interval(differences) == approx(tuple(expected), abs=1e-4)
+    assert paired_interval(differences, range(len(differences))) == approx(
+        tuple(expected), abs=1e-4
+    )
 
 
 def coarse_results(seed, options, count=300, **fields):

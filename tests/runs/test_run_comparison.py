@@ -5,7 +5,8 @@ import pytest
 from pytest import approx
 
 from jevify.core.errors import InputError
-from jevify.runs import compare, metrics
+from jevify.core.intervals import paired_interval
+from jevify.runs import compare
 from tests.runs.run_builders import answered, failed, random_results, run_of
 
 RIGHT, WRONG = (0.8, 0.2), (0.3, 0.7)
@@ -42,7 +43,8 @@ def test_swapping_the_runs_mirrors_the_comparison(seed):
 def test_the_interval_holds_the_true_difference_95_times_in_100():
     generator = random.Random(0)
     samples = (generator.choices([1, -1, 0], [0.15, 0.05, 0.8], k=60) for _ in range(1000))
-    held = sum(low <= 0.1 <= high for low, high in map(metrics.paired_interval, samples))
+    intervals = (paired_interval(sample, range(60)) for sample in samples)
+    held = sum(low <= 0.1 <= high for low, high in intervals)
     assert 930 <= held <= 980
 
 

@@ -1,14 +1,13 @@
 """Metrics, with 95% intervals, for rows that nothing was fitted on."""
 
 import random
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, quantiles
 
-from jevify.core.intervals import Z_95, Interval, wilson
+from jevify.core.intervals import Interval, mean_interval, wilson
 from jevify.jobs.tuning.splitting import Case
-from jevify.jobs.tuning.validation import Gain, Losses, loss_of
+from jevify.jobs.tuning.validation import loss_of
 from jevify.reading.estimate import Estimate
 from jevify.runs import bounds
 from jevify.runs.metrics import brier, calibration_error, credit
@@ -78,13 +77,7 @@ def _losses(cases: Sequence[Case], estimates: Sequence[Estimate]) -> list[float]
 
 
 def _mean_of(cases: Sequence[Case], values: Sequence[float]) -> tuple[float, Interval]:
-    """The mean over rows. Its interval counts the rows of one unit once."""
-    by_unit: dict[int, list[float]] = defaultdict(list)
-    for case, value in zip(cases, values, strict=True):
-        by_unit[case.unit].append(value)
-    means: Losses = {unit: fmean(own) for unit, own in by_unit.items()}
-    mean, spread = fmean(values), Z_95 * Gain.of(means, dict.fromkeys(means, 0.0)).standard_error
-    return mean, (mean - spread, mean + spread)
+    return fmean(values), mean_interval(values, [case.unit for case in cases])
 
 
 def _calibration(confidences: list[float], credits: list[float]) -> tuple[float, Interval]:
