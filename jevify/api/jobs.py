@@ -16,6 +16,7 @@ from jevify.jobs.evaluation import job as evaluation
 from jevify.jobs.labelling import job as labelling
 from jevify.jobs.labelling.on_ray import label_on_ray
 from jevify.jobs.labelling.result import Labelling
+from jevify.jobs.labelling.stream import label_to_standard_output
 from jevify.jobs.tuning import job as tuning
 from jevify.jobs.tuning.result import TuningResult
 from jevify.jobs.tuning.tuner import TuneOptions
@@ -28,6 +29,7 @@ from jevify.runs.standings import Standings, rank
 from jevify.session import Session
 from jevify.suites import SuiteSource
 from jevify.tables.opening import paths_in
+from jevify.tables.standard_input import STANDARD_STREAM
 
 Folder: TypeAlias = str | os.PathLike[str]
 
@@ -96,6 +98,7 @@ def label(
     The table is written to `out` with new columns. A frame or a list also comes back with them, as
     the result's `table`. Answers are kept in `store`, by default beside `out`, and none is asked
     twice. A row that fails is counted in `failed`; a failure that stops the run is raised.
+    A table of "-" is standard input, and an `out` of "-" writes JSON Lines to standard output.
     With `in_place`, the table is one that this wrote earlier, and is its own `out`.
     A list as `url` names replicas of the first recipe's model, which share the rows. With `ray`,
     which is local, auto or a cluster's address, a pool of `actors` works through files or folders.
@@ -116,6 +119,8 @@ def label(
         dry_run=dry_run,
     )
     job = labelling.label if ray is None or in_place else label_on_ray
+    if chosen.out == STANDARD_STREAM and not dry_run:
+        job = label_to_standard_output
     with as_private_as(paths_in(table)):
         return job(table, Inputs(inputs, PROGRESS.get()()), chosen)
 

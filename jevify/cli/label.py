@@ -7,6 +7,7 @@ from jevify.cli import options
 from jevify.cli.evaluate import show_dry_run
 from jevify.cli.inputs import with_inputs
 from jevify.cli.output import emit_json, say, suggest
+from jevify.core.errors import InputError
 
 
 @with_inputs
@@ -14,7 +15,8 @@ def label(
     files: Annotated[list[Path], Argument(metavar="FILE...", show_default=False)],
     inputs: dict[str, Any],
     out: Annotated[
-        Path | None, Option(metavar="FILE", help="The result: .csv, .xlsx, .parquet or .jsonl.")
+        Path | None,
+        Option(metavar="FILE", help="The result: .csv, .xlsx, .parquet, .jsonl, or - for a pipe."),
     ] = None,
     in_place: Annotated[
         bool, Option("--in-place", help="FILE is an earlier result: answer its new rows.")
@@ -50,11 +52,15 @@ def label(
     \b
     jevify label tickets.csv --question "Is it urgent?" --out labelled.csv
     jevify label tickets.xlsx --questions triage.yaml --out labelled.xlsx
+    tail -f app.log | jevify label - --question "Is it an error?" --out -
     """
     import jevify
     from jevify.cli.label_view import show_labelling
     from jevify.cli.progress import in_the_foreground
 
+    is_filter = out == Path("-")
+    if is_filter and json and not dry_run:
+        raise InputError("--out - writes a line of JSON for each row, and no summary. Drop --json.")
     with in_the_foreground():
         result = jevify.label(
             files,
@@ -76,6 +82,8 @@ def label(
     if result.dry_run:
         (emit_json if json else show_dry_run)(result.to_json())
         return
+    if is_filter:
+        raise Exit(result.exit_code)
     if json:
         emit_json(result.to_json())
     else:

@@ -205,6 +205,11 @@ class Asking:
         if self._batches_held >= _BATCHES_BETWEEN_CHECKS:
             await self.run.finish()
 
+    async def finish(self) -> None:
+        """Verify all that was read. What has failed is tried again if it comes up again."""
+        await self.run.finish()
+        self._failures.clear()
+
     def commit(self, verified: list[tuple[bytes, Reply]]) -> None:
         finished = []
         for key, reply in verified:

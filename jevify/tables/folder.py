@@ -1,7 +1,7 @@
 """A folder, in which each file is a row and each subfolder a class; and a scan, a row a page."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jevify.core.errors import InputError
@@ -16,6 +16,7 @@ _PICTURES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
     *(".avif", ".heic", ".heif"),
 )
+_TIFFS = (".tif", ".tiff")
 _TEXTS = (".txt", ".text", ".md")
 _DOCUMENTS = (*_TEXTS, ".pdf")
 _SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini")
@@ -25,8 +26,26 @@ def is_row(name: str) -> bool:
     return name.lower().endswith((*_PICTURES, *_DOCUMENTS))
 
 
-def read_folder(path: Path, encoding: str | None) -> TableSource:
-    names = sorted(_file_names(path, path))
+def are_pictures(paths: Sequence[Path]) -> bool:
+    """Whether they are what a glob finds in a folder of pictures. TIFFs alone are scans."""
+    names = [path.name.lower() for path in paths]
+    pictures = (name for name in names if name.endswith(_PICTURES))
+    return all(map(is_row, names)) and any(not name.endswith(_TIFFS) for name in pictures)
+
+
+def read_pictures(paths: Sequence[Path], encoding: str | None) -> TableSource:
+    """As the folder that holds them would be read, if it held nothing else."""
+    for path in paths:
+        with reading(path):
+            path.stat()
+    files = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 (links keep their names)
+    folder = Path(os.path.commonpath([file.parent for file in files]))
+    names = [file.relative_to(folder).as_posix() for file in files]
+    return read_folder(folder, encoding, names)
+
+
+def read_folder(path: Path, encoding: str | None, only: Sequence[str] = ()) -> TableSource:
+    names = sorted(only or _file_names(path, path))
     images = [name for name in names if name.lower().endswith(_PICTURES)]
     documents = [name for name in names if name.lower().endswith(_DOCUMENTS)]
     # Images often come with a caption file each, and a README.
@@ -65,7 +84,10 @@ def read_folder(path: Path, encoding: str | None) -> TableSource:
 def read_pages(content: Content) -> TableSource:
     is_tiff = content.start.startswith(TIFF_SIGNATURES)
     pages = (tiff_pages if is_tiff else render_pages)(content.whole(), str(content.path), MAX_PAGES)
-    rows = [TableRow(n, {"image": page}, {"image": page}) for n, page in enumerate(pages, 1)]
+    rows = [
+        TableRow(number, {"file": str(content.path), "page": number}, {"image": page})
+        for number, page in enumerate(pages, 1)
+    ]
     return TableSource(content.path, "TIFF" if is_tiff else "PDF", lambda: rows, "page")
 
 

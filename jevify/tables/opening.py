@@ -12,7 +12,7 @@ from jevify.core.flags import flag
 from jevify.core.pdf import TIFF_SIGNATURES
 from jevify.tables.content import Content
 from jevify.tables.delimited import read_delimited
-from jevify.tables.folder import read_folder, read_pages
+from jevify.tables.folder import are_pictures, read_folder, read_pages, read_pictures
 from jevify.tables.grid import Knows
 from jevify.tables.json_text import read_json
 from jevify.tables.objects import frame_source, read_rows
@@ -52,6 +52,8 @@ def open_table(
 ) -> Table:
     """From a path or several, a list of mappings, or a data frame."""
     if paths := paths_in(given):
+        if are_pictures(paths) and sheet is None:
+            return Table([read_pictures(paths, encoding)], in_place=in_place)
         sources = [open_file(path, sheet, knows, encoding=encoding) for path in paths]
         return Table(sources, in_place=in_place)
     return Table([open_rows(given, sheet)], given)

@@ -9,7 +9,9 @@ import pytest
 from openpyxl.styles import Font
 from openpyxl.worksheet.table import Table
 
-from jevify.jobs.labelling.answers import ALWAYS_ADDED, SOMETIMES_ADDED, Answers, Mark
+from jevify.core.questions import Question
+from jevify.jobs.labelling.answers import Answers, Mark
+from jevify.jobs.labelling.columns import ALWAYS_ADDED, SOMETIMES_ADDED, AnswerColumns
 from tests.labelling.tables import URGENT, command, read_rows, tickets, truth, write_rows
 
 AGAIN = ("--in-place", "--json", *URGENT)
@@ -26,7 +28,7 @@ def test_a_workbook_gets_its_new_rows_answered_where_the_columns_stand(cli):
     cli(*command("in.csv", "out.xlsx"), "--name", "urgent").failed(0)
     book = openpyxl.load_workbook("out.xlsx")
     sheet = book.active
-    sheet["B3"], sheet["F1"], sheet["F2"] = "Ticket 2 came", "urgent", "Ops"
+    sheet["B3"], sheet["G1"], sheet["G2"] = "Ticket 2 came", "urgent", "Ops"
     sheet["C2"].font = Font(bold=True)
     sheet.append([9, ADDED])
     sheet.insert_cols(1)
@@ -35,11 +37,19 @@ def test_a_workbook_gets_its_new_rows_answered_where_the_columns_stand(cli):
     assert (result["asked"], result["reused"], result["shown"]) == (2, 1, ["words"])
     sheet = openpyxl.load_workbook("out.xlsx").active
     header, *rows = (row[1:] for row in sheet.values)
-    assert header == ("id", "words", "urgent", "urgent_probability", "urgent_error", "urgent")
-    for (_, words, *answer, _), number in zip(rows, (1, 2, 9), strict=True):
+    assert header == (
+        "id",
+        "words",
+        "urgent",
+        "urgent_probability",
+        "urgent_error",
+        "urgent_p_yes",
+        "urgent",
+    )
+    for (_, words, *answer, _, _), number in zip(rows, (1, 2, 9), strict=True):
         said, probability = truth(f"Ticket {number} came")
         assert answer == [said, pytest.approx(probability, abs=2e-3), None], words
-    assert (sheet["D2"].font.bold, sheet["G2"].value) == (True, "Ops")
+    assert (sheet["D2"].font.bold, sheet["H2"].value) == (True, "Ops")
     assert openpyxl.load_workbook("out.edited-1.xlsx").active["D3"].value is None
 
 
@@ -83,10 +93,17 @@ def test_a_csv_keeps_its_prompts_its_formulas_and_later_its_added_rows(cli):
     assert read_rows("out.edited-2.csv") == rows
 
 
-def test_every_column_that_is_added_is_known_again():
-    marks = [Mark.ABSTAINED, Mark.FLIPPED]
-    added = Answers(["1", "2"], 0).columns("", marks, ["small", "big"], [1, 2])
-    assert [one.name for one in added] == [*ALWAYS_ADDED, *SOMETIMES_ADDED]
+def test_every_column_that_is_added_is_known_again(monkeypatch):
+    monkeypatch.setattr("jevify.jobs.labelling.columns.grades_of", lambda _: (1, 2))
+    columns = AnswerColumns(
+        questions={"": Question.noul("Is it?")},
+        marks={"": [Mark.ABSTAINED, Mark.FLIPPED]},
+        recipes=["small", "big"],
+        with_bounds=[""],
+        with_every_option=True,
+    )
+    added = columns.of({"": Answers(["yes", "no"], 0)})
+    assert sorted(one.name for one in added) == sorted([*ALWAYS_ADDED, *SOMETIMES_ADDED])
 
 
 @pytest.mark.parametrize(
@@ -134,6 +151,6 @@ def test_a_range_that_would_sort_without_the_answers_is_named(cli, is_table):
     book.active.append([9, ADDED])
     cover(book, "A1:B2", "in.xlsx")
     assert cli(*command("in.xlsx", "out.xlsx")).failed(0, "A1:B2", "Widen it")
-    cover(openpyxl.load_workbook("out.xlsx"), "A1:E2", "out.xlsx")
+    cover(openpyxl.load_workbook("out.xlsx"), "A1:F2", "out.xlsx")
     ran = cli("label", "out.xlsx", *AGAIN)
     assert (ran.code, "Widen" in ran.err) == (0, False)

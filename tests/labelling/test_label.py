@@ -53,6 +53,7 @@ def test_three_questions_are_answered_in_each_row(cli, probed):
         "id",
         "text",
         *(i + e for i in ("urgent", "team", "mood") for e in ends),
+        "urgent_p_yes",
     ]
     for row in rows:
         answer, probability = truth(row["text"], "Which team?", TEAMS)

@@ -20,7 +20,7 @@ from openpyxl.styles import Font
 import jevify
 from tests.labelling.tables import URGENT, command, read_rows, truth, write_rows
 
-NEW = ["answer", "answer_probability", "answer_error"]
+NEW = ["answer", "answer_probability", "answer_error", "answer_p_yes"]
 
 
 @pytest.fixture(autouse=True)
@@ -98,8 +98,8 @@ def test_a_workbook_keeps_every_other_part(cli):
     assert changed == ["xl/worksheets/sheet2.xml"]
     sheet = openpyxl.load_workbook("out.xlsx")["May"]
     answer, probability = truth("a <b>")
-    assert list(sheet.values)[1:3] == [
-        ("text", "day", "cost", *NEW),
+    assert [row[:6] for row in sheet.values][1:3] == [
+        ("text", "day", "cost", *NEW[:3]),
         ("a <b>", day, 2.5, answer, pytest.approx(probability, abs=2e-3), None),
     ]
     assert ("no text" in sheet["F4"].value, sheet["C5"].value) == (True, "=1")

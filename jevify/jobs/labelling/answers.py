@@ -2,19 +2,14 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from enum import IntFlag
 from math import fsum
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-from jevify.core.questions import mean_grade
 from jevify.runs.metrics import top_options
 from jevify.runs.votes import VotedRow
-from jevify.tables.source import NewColumn
 
-# What follows a question's id in the names of its columns.
-ALWAYS_ADDED = ("", "_probability", "_error")
-SOMETIMES_ADDED = ("_score", "_by", "_abstained", "_flipped")
 NOT_ASKED = "Not asked:"
 
 
@@ -43,6 +38,7 @@ class Answers:
         self.names = names
         self.failures: dict[int, Failure] = {}
         self.trials: dict[int, VotedRow] = {}
+        self.loose_bounds: dict[int, float] = {}  # only those that could matter
         self._marks = bytearray(rows)
         self._values = array("d", [0.0]) * (rows * len(names))
 
@@ -56,6 +52,9 @@ class Answers:
         self._values[self._span(place)] = second._values[self._span(place)]
         self._marks[place] = second._marks[place] | Mark.ESCALATED.value
         self.failures.pop(place, None)
+        self.loose_bounds.pop(place, None)
+        if place in second.loose_bounds:
+            self.loose_bounds[place] = second.loose_bounds[place]
         if place in second.failures:
             self.failures[place] = second.failures[place]
         if place in second.trials:
@@ -67,6 +66,7 @@ class Answers:
             self.put(start + place, part.probabilities(place), part._marks[place])
         self.failures |= {start + place: why for place, why in part.failures.items()}
         self.trials |= {start + place: trial for place, trial in part.trials.items()}
+        self.loose_bounds |= {start + place: one for place, one in part.loose_bounds.items()}
 
     def has(self, place: int, mark: Mark) -> bool:
         return bool(self._marks[place] & mark.value)
@@ -115,38 +115,9 @@ class Answers:
     def confidence(self, place: int) -> float:
         return max(self.probabilities(place))
 
-    def columns(
-        self,
-        id: str,
-        marks: Sequence[Mark] = (),
-        recipes: Sequence[str] = (),
-        grades: Sequence[int] = (),
-    ) -> list[NewColumn]:
-        def if_answered(value: Callable[[int], Any]) -> Callable[[int], Any]:
-            return lambda place: value(place) if self.has(place, Mark.ANSWERED) else None
-
-        def answer(place: int) -> str:
-            return " | ".join(self.names[option] for option in self.top(place))
-
-        def error(place: int) -> str | None:
-            return self.failures[place].message if place in self.failures else None
-
-        def marked(mark: Mark) -> NewColumn:
-            name = f"{id}_{str(mark.name).lower()}"
-            return NewColumn(name, bool, if_answered(lambda place: self.has(place, mark)))
-
-        by = if_answered(lambda place: recipes[self.has(place, Mark.ESCALATED)])
-        score = if_answered(lambda place: mean_grade(grades, self.probabilities(place)))
-        columns = [
-            NewColumn(id, str, if_answered(answer)),
-            NewColumn(f"{id}_probability", float, if_answered(self.confidence)),
-            NewColumn(f"{id}_error", str, error),
-        ]
-        if grades:
-            columns.append(NewColumn(f"{id}_score", float, score))
-        if recipes:
-            columns.append(NewColumn(f"{id}_by", str, by))
-        return [*columns, *map(marked, marks)]
+    def answer(self, place: int) -> str:
+        """The likeliest option's name. A tie reads `a | b`."""
+        return " | ".join(self.names[option] for option in self.top(place))
 
     def _span(self, place: int) -> slice:
         return slice(place * len(self.names), (place + 1) * len(self.names))

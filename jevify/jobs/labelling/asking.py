@@ -30,16 +30,16 @@ class Task:
         before = runner.requests
         if missing := sum(1 for _ in self.recall(runner, store, rows)):
             with runner.progress.counting(missing) as advance:
-                runner.run(store, self._open(rows), advance, images=images, take=self._take)
+                runner.run(store, self.open_rows(rows), advance, images=images, take=self.take)
         elif self.reused:
             runner.verify(images=images)
         self.requests += runner.requests - before
 
     def recall(self, runner: Runner, store: Store, rows: Rows) -> Iterator[PlannedItem]:
         """Fill in what the store has, and give the items that it lacks."""
-        return runner.recall(store, self._open(rows), self._take)
+        return runner.recall(store, self.open_rows(rows), self.take)
 
-    def _open(self, rows: Rows) -> Iterator[Row]:
+    def open_rows(self, rows: Rows) -> Iterator[Row]:
         for place, row in enumerate(rows()):
             wanted = [
                 id
@@ -52,7 +52,7 @@ class Task:
             for id in wanted:  # such as a row whose image has gone since the scan
                 self.answers[id].failures[place] = row
 
-    def _take(self, planned: PlannedItem) -> None:
+    def take(self, planned: PlannedItem) -> None:
         id, place = self._id(planned.item), int(planned.item.id)
         answers = self.answers[id]
         self.asked += bool(planned.costs)
@@ -68,6 +68,8 @@ class Task:
             (Mark.LOOSE_BOUND, answer.error_bound > BOUND_THAT_MATTERS),
         )
         answers.put(place, answer.values, sum(mark.value for mark, holds in found if holds))
+        if answer.error_bound > BOUND_THAT_MATTERS:
+            answers.loose_bounds[place] = answer.error_bound
         if model and vote and (gold := self.golds.get(id, {}).get(place)) is not None:
             answers.trials[place] = VotedRow(answer.values, model, vote, gold)
 

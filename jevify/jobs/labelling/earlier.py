@@ -12,7 +12,7 @@ from jevify.core.errors import InputError
 from jevify.core.files import Warn
 from jevify.core.flags import flag
 from jevify.core.writing import keep_copy, last_written
-from jevify.jobs.labelling.answers import ALWAYS_ADDED, SOMETIMES_ADDED
+from jevify.jobs.labelling.columns import ALWAYS_ADDED, SOMETIMES_ADDED
 from jevify.suites.layouts.columns import value_at
 from jevify.tables.cells import text_of
 from jevify.tables.content import Content

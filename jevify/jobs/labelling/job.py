@@ -20,6 +20,7 @@ from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
 from jevify.jobs.labelling import shares
 from jevify.jobs.labelling.answers import Answers, Failure, Mark, Totals
 from jevify.jobs.labelling.asking import Task
+from jevify.jobs.labelling.columns import AnswerColumns
 from jevify.jobs.labelling.earlier import (
     AnswerComparison,
     check_none_stale,
@@ -28,7 +29,7 @@ from jevify.jobs.labelling.earlier import (
     write_over_earlier,
 )
 from jevify.jobs.labelling.escalating import Escalation, escalate
-from jevify.jobs.labelling.plan import Plan
+from jevify.jobs.labelling.plan import Plan, names_json_keys
 from jevify.jobs.labelling.result import Findings, Labelling
 from jevify.jobs.labelling.review import read_review, review_paths, write_review
 from jevify.pipeline.cluster.connecting import check_address
@@ -46,7 +47,9 @@ from jevify.suites.selection import chosen_places
 from jevify.tables.cells import text_of
 from jevify.tables.objects import with_columns
 from jevify.tables.opening import open_table, paths_in
-from jevify.tables.source import listed, quoted
+from jevify.tables.source import NewColumn, listed, quoted
+from jevify.tables.standard_input import STANDARD_STREAM, read_lines, table_of
+from jevify.tables.table import Table
 from jevify.tables.writing import Output
 
 _STORE_SUFFIX = ".answers.sqlite"
@@ -108,8 +111,9 @@ def label(given: Any, inputs: Inputs, chosen: LabelOptions) -> Labelling:
         raise InputError(
             f"{fewer} would empty the other rows' answers. Drop it, or {flag('in_place')}."
         )
-    sheet, encoding = inputs.settings.sheet, inputs.settings.encoding
-    table = open_table(given, sheet, inputs.settings.knows, encoding, in_place=chosen.in_place)
+    if out is None and paths_in(given) == [STANDARD_STREAM] and not chosen.dry_run:
+        raise InputError(f"Give {flag('out', '-')} for standard output, or name a file there.")
+    table = open_input(given, inputs, in_place=chosen.in_place)
     if out is None and table.frame is None and not chosen.dry_run:
         hint = f" To label rows that were added to this one, give {flag('in_place')}."
         has_answers = earlier_columns(table, table.columns)
@@ -143,6 +147,13 @@ def label(given: Any, inputs: Inputs, chosen: LabelOptions) -> Labelling:
     return replace(result, files=files, warnings=tuple(progress.warnings))
 
 
+def open_input(given: Any, inputs: Inputs, *, in_place: bool = False) -> Table:
+    settings = inputs.settings
+    if paths_in(given) == [STANDARD_STREAM]:
+        return table_of(read_lines(settings.encoding, is_json=names_json_keys(settings)))
+    return open_table(given, settings.sheet, settings.knows, settings.encoding, in_place=in_place)
+
+
 def stopped_early(store: object) -> str:
     return (
         f"The run stopped early, and no table was written. {store} keeps every answer up to the "
@@ -164,7 +175,7 @@ def check_not_read(written: Sequence[Path], read: Sequence[Path]) -> None:
 
 def _out(given: Any, chosen: LabelOptions) -> Path | None:
     if not chosen.in_place:
-        return chosen.out
+        return None if chosen.out == STANDARD_STREAM else chosen.out  # as in a dry run
     if len(paths := paths_in(given)) != 1 or chosen.out or chosen.ray:
         raise InputError(
             f"{flag('in_place')} takes one file, and neither {flag('out')} nor {flag('ray')}."
@@ -194,12 +205,12 @@ class LabelJob:
         self._escalations: dict[str, Escalation] = {}
         self._votes: dict[str, VoteMetrics | None] = {}
         self._requests_for_votes = 0
-        self.marks = {id: self._marks_shown(id) for id in plan.questions}
-        self.added = [
-            column
-            for id, own in self._answers.items()
-            for column in own.columns(id, self.marks[id], names, grades_of(plan.questions[id]))
-        ]
+        self.columns = AnswerColumns(
+            questions=plan.questions,
+            marks={id: self._marks_shown(id) for id in plan.questions},
+            recipes=names,
+            with_bounds=[id for id in plan.questions if f"{id}_error_bound" in plan.rewritten],
+        )
         self.check_new_names([column.name for column in self.added])
         if plan.output:
             plan.output.check_size(plan.scan.rows, len(self.added) - len(plan.rewritten))
@@ -222,6 +233,10 @@ class LabelJob:
         runners = [one.open(inputs.progress) for one in chosen.runner_settings(inputs)]
         names = [] if chosen.escalate is None else [inputs.recipe_name, os.fspath(chosen.escalate)]
         return cls(plan, runners, names, chosen.agree or 0.95, samples)
+
+    @property
+    def added(self) -> list[NewColumn]:
+        return self.columns.of(self._answers)
 
     def close(self) -> None:
         for runner in self.runners:
@@ -265,13 +280,19 @@ class LabelJob:
         golds = self._scan.golds
         ask_about_the_table(0, Task(self._answers, golds))
         self._votes = {id: self._try_the_vote(id, ask) for id in self._answers}
-        if not self.runners[1:]:
-            return
+        if self.runners[1:]:
+            self._escalate(ask_about_the_table)
+        loose = [id for id, own in self._answers.items() if own.count(Mark.LOOSE_BOUND)]
+        if new := [id for id in loose if id not in self.columns.with_bounds]:
+            self.columns = replace(self.columns, with_bounds=[*self.columns.with_bounds, *new])
+            self.check_new_names([column.name for column in self.added])
+
+    def _escalate(self, ask: Ask) -> None:
         theirs, second = self._blank_answers(), self.runners[1]
         self._escalations = escalate(
             self._answers,
             theirs,
-            lambda wants: ask_about_the_table(1, Task(theirs, golds, wants)),
+            lambda wants: ask(1, Task(theirs, self._scan.golds, wants)),
             lambda id: self._orders(id, second) * requests_a_reading(second.session),
             self._scan,
             self._agree,
@@ -341,7 +362,7 @@ class LabelJob:
             settings.template,
         ]
         digest = keys.short_digest([how, what, more, plan.roles.shown, repr(plan.row_choice)])
-        return AnswerComparison(list(plan.questions), plan.roles.shown, settings.knows, digest)
+        return AnswerComparison(list(plan.questions), plan.naming_columns, settings.knows, digest)
 
     def _rows(self) -> Iterator[list[Item] | Failure]:
         return self.plan.reader.rows(self.plan.table)
@@ -427,7 +448,7 @@ class LabelJob:
     def _findings(self, id: str, own: Answers, has_true_shares: bool) -> Findings:
         golds, answered = self._scan.golds.get(id, {}), own.count(Mark.ANSWERED)
         credits = [credit(own.probabilities(p), gold) for p, gold in golds.items() if own.top(p)]
-        counts = {mark: own.count(mark) for mark in self.marks[id]}
+        counts = {mark: own.count(mark) for mark in self.columns.marks[id]}
         grades = grades_of(self.plan.questions[id])
         score = mean_grade(grades, own.mean_probabilities()) if grades else None
         return Findings(
@@ -451,7 +472,10 @@ class LabelJob:
                 "about that row with `jevify ask`."
             )
         if count := own.count(Mark.LOOSE_BOUND):
-            yield f"{counted(count, 'answer')} could be off by more than {BOUND_THAT_MATTERS}."
+            yield (
+                f"{counted(count, 'answer')} could be off by more than {BOUND_THAT_MATTERS}. "
+                f"The column {quoted(f'{id}_error_bound')} says by how much."
+            )
         if any(runner.session.record.rung == "native" for runner in self.runners):
             yield "The server worded the prompts itself, and no row was verified."
         yield from vote_caution(self._votes[id])

@@ -20,9 +20,9 @@ from filelock import FileLock, Timeout
 from jevify.core import keys
 from jevify.core.errors import InputError, JevifyError
 from jevify.core.flags import flag
-from jevify.core.questions import grades_of
-from jevify.jobs.labelling.answers import Answers, Failure, Mark
+from jevify.jobs.labelling.answers import Answers, Failure, Totals
 from jevify.jobs.labelling.asking import Task
+from jevify.jobs.labelling.columns import AnswerColumns
 from jevify.jobs.labelling.job import LabelJob, LabelOptions, check_not_read, stopped_early
 from jevify.jobs.labelling.plan import Plan
 from jevify.jobs.labelling.result import Labelling
@@ -97,9 +97,9 @@ class _PartWork:
     golds: Mapping[str, Mapping[int, int]]
     wanted: Mapping[str, bytes]
     stores: Location
-    # Where each part is written as soon as it is answered, with each question's marks and grades.
+    # Where each part is written as soon as it is answered.
     output: PartsFolder | None
-    extras: Mapping[str, tuple[Sequence[Mark], Sequence[int]]]
+    columns: AnswerColumns
 
     def __call__(self, runner: Runner, part: TablePart | Sequence[list[Item]]) -> _AnsweredPart:
         if not isinstance(part, TablePart):
@@ -107,10 +107,7 @@ class _PartWork:
         rows, start = list(self.reader.rows(part.table())), part.file.start + part.start
         done = self._answer(runner, rows, start, store_of(self.stores, part))
         if self.output and done.task:
-            added: list[NewColumn] = []
-            for id, answers in done.task.answers.items():
-                added += answers.columns(id, self.extras[id][0], (), self.extras[id][1])
-            self.output.write(part, added, 0)
+            self.output.write(part, self.columns.of(done.task.answers), 0)
         return done
 
     def _answer(
@@ -203,7 +200,7 @@ class _Spread:
             },
             stores=self._stores,
             output=None if plan.by_row else self._folder,
-            extras={id: (self._job.marks[id], grades_of(q)) for id, q in plan.questions.items()},
+            columns=self._job.columns,
         )
         ask = partial(self._cluster.ask, self._settings[recipe], work)
         if own_rows is None:
@@ -225,6 +222,9 @@ class _Spread:
             write = partial(_write_part, folder, self._job.added)
             parts = self._cluster.map(write, self._files, TableFile.parts, self._most_parts)
             list(self._each_row_once(parts))
+        elif self._job.columns.with_bounds:
+            # The parts were written before that column was known to be needed.
+            self.ask(0, Task({id: Totals(names) for id, names in self._plan.options.items()}, {}))
         before = {}
         if folder.last_written().notes.get("asked") != comparison.digest:
             before = comparison.answers_in(folder.table(comparison.knows))

@@ -16,6 +16,7 @@ from jevify.pipeline.examples import FewShot
 from jevify.pipeline.inputs import Inputs
 from jevify.prompting.labels import letters
 from jevify.suites.building import SuiteBuilder
+from jevify.suites.layouts.roles import SUBJECT
 from jevify.suites.parsed_file import parser_for, without_absent_golds
 from jevify.suites.settings import SuiteSettings, column_flag
 from jevify.tables.names import plain
@@ -49,6 +50,9 @@ class Plan:
         self.roles = roles = parser.roles
         is_limited = inputs.rows.count is not None
         self.by_row = by_row or bool(roles.declared) or is_limited
+        # The picture of a page is in no column, so its row goes by its file and number.
+        are_pages = any(source.unit == "page" for source in table.sources)
+        self.naming_columns = table.columns if are_pages else roles.shown
         _check_every_file_has(roles.shown, table)
         # A worker needs the output's format, and not its table.
         check = Output(output.path, Table([])).check if output else lambda *_: None
@@ -124,6 +128,13 @@ def named_columns(settings: SuiteSettings) -> set[str]:
     }
 
 
+def names_json_keys(settings: SuiteSettings) -> bool:
+    """Whether the user has named a column other than the `text` that a plain line is."""
+    given_elsewhere = {*settings.columns, *settings.constants, SUBJECT}
+    names = [name for name in settings.names if name not in given_elsewhere]
+    return any(plain(name) not in ("", "text") for name in (*names, *settings.columns.values()))
+
+
 def _for_labelling(settings: SuiteSettings, has_examples: bool) -> SuiteSettings:
     """A table that is labelled has columns of every kind, and few are about this question.
 
@@ -160,7 +171,7 @@ def _review(examples: FewShot, reader: RowReader, table: Table) -> Counter[str]:
 
 def _check_every_file_has(shown: Sequence[str], table: Table) -> None:
     for source in table.sources:
-        has = source.columns or table.columns
+        has = ["image"] if source.unit == "page" else source.columns or table.columns
         for name in shown:
             if name not in has and name.partition(".")[0] not in has:
                 raise InputError(f"{source.path} has no column {quoted(name)}. Add it.")

@@ -55,7 +55,7 @@ def write_review(
     least_sure = heapq.nsmallest(count, answered, key=sureness)
     wanted = {*sample, *least_sure}
     cells = {
-        place: {name: value_at(row.shown, name) for name in plan.roles.shown}
+        place: {name: value_at(row.values | row.shown, name) for name in plan.naming_columns}
         for place, (_, row) in enumerate(plan.table.rows())
         if place in wanted
     }

@@ -37,11 +37,13 @@ class RowReader:
 
     def rows(self, table: Table) -> Iterator[list[Item] | Failure]:
         for place, (source, row) in enumerate(table.rows()):
-            parsed = _parsed(partial(self._parse, source), row)
-            if isinstance(parsed, Failure):
-                yield parsed
-            else:
-                yield _unasked(parsed) or [one.as_item(str(place)) for one in parsed]
+            yield self.items(source, row, place)
+
+    def items(self, source: TableSource, row: TableRow, place: int) -> list[Item] | Failure:
+        parsed = _parsed(partial(self._parse, source), row)
+        if isinstance(parsed, Failure):
+            return parsed
+        return _unasked(parsed) or [one.as_item(str(place)) for one in parsed]
 
     def _parse(self, source: TableSource, line: int, fields: Fields) -> list[ParsedRow]:
         parsed = self.parser.parse(source, line, self.parser.cleaned(fields))

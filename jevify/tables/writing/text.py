@@ -9,14 +9,17 @@ from typing import Any, BinaryIO
 from jevify.core.display import counted, printable_json
 from jevify.core.files import Warn
 from jevify.tables.cells import begins_a_formula, inert, text_of
-from jevify.tables.source import NewColumn, SaveFormat
+from jevify.tables.source import Fields, NewColumn, SaveFormat
 from jevify.tables.table import Table
 from jevify.tables.writing.cells import all_columns, as_cell_text, as_json_value, filled_rows
 
 
 def write_jsonl(file: BinaryIO, table: Table, added: Sequence[NewColumn], _: Warn) -> None:
-    for row in filled_rows(table, added):
-        file.write(printable_json(text_of(as_json_value(row))).encode() + b"\n")
+    file.writelines(map(json_line, filled_rows(table, added)))
+
+
+def json_line(row: Fields) -> bytes:
+    return printable_json(text_of(as_json_value(row))).encode() + b"\n"
 
 
 def write_tsv(file: BinaryIO, table: Table, added: Sequence[NewColumn], warn: Warn) -> None:
