@@ -1,4 +1,4 @@
-"""`label --out -`: each row goes to standard output soon after its answer is checked."""
+"""`label` as a filter: each row goes to standard output soon after its answer is checked."""
 
 import asyncio
 import sys
