@@ -3,6 +3,8 @@
 import csv
 import json
 import random
+import subprocess
+import time
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
@@ -44,6 +46,30 @@ def label_scale(options: Namespace) -> None:
             }
             more = {f"{APPENDED} appended": partial(label, options.rows + APPENDED, format, False)}
             race(f"label, three questions, {format}", {**sizes, **more}, options.rounds)
+
+
+def label_filter(options: Namespace) -> None:
+    command = (*JEVIFY, "label", "-", "--out", "-", "--question", "Is it urgent?")
+
+    def fast(lines: int) -> Cost:
+        with Path("lines.txt").open("w") as file:
+            file.writelines(f"{_ticket(number)}\n" for number in range(lines))
+        return run("sh", "-c", 'exec "$@" < lines.txt > /dev/null', "sh", *command)
+
+    with _fake():
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen(command, bufsize=0, **pipes) as process:
+            waits = []
+            for number in range(21):
+                began = time.perf_counter()
+                process.stdin.write(f"{_ticket(number)}\n".encode())
+                process.stdout.readline()
+                waits.append(time.perf_counter() - began)
+                time.sleep(0.5)
+        print(f"\nOn a trickle, the longest wait for a row was {max(waits[1:]):.3f} s.")
+        print(f"The first, with the start of the process, took {waits[0]:.3f} s.")
+        sizes = {f"{n:,} lines": partial(fast, n) for n in (options.rows // 100, options.rows)}
+        race("label as a filter", dict(sizes), options.rounds)
 
 
 def label_tokens(options: Namespace) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from audit_cases import audit, whole_kl
 from client_cases import client_cpu, help_text, scale, startup
 from file_cases import files, refusals
-from label_cases import label_scale, label_tokens
+from label_cases import label_filter, label_scale, label_tokens
 from model_cases import cloze, pack
 from scale_cases import ray_actor, ray_eval_memory, ray_memory, ray_replicas, replicas
 from server_cases import first_check, forcing, layout, shared_state
@@ -23,6 +23,7 @@ CASES = {
         files,
         refusals,
         label_scale,
+        label_filter,
         label_tokens,
         replicas,
         ray_replicas,

@@ -112,7 +112,8 @@ def users_files(solid):
 @pytest.mark.slow
 @pytest.mark.usefixtures("users_files")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run(page, cli, start):
+def test_the_examples_run(page, cli, start, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     printed = []
 
     def follow(block):
