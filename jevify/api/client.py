@@ -131,6 +131,7 @@ async def probe_async(
     think_tokens: int | None = None,
     start_from: str | None = None,
     allow_estimate: bool = False,
+    images: bool = True,
     force: bool = False,
 ) -> dict[str, Any]:
     """Probe an endpoint, write the recipe, and return its `probe` block."""
@@ -139,7 +140,7 @@ async def probe_async(
 
     target = Target(url, model, api_key_env, think_tokens, start_from, force)
     chosen = ProbeOptions(
-        mode, rung, allow_estimate, None if prompt is None else as_question(prompt)
+        mode, rung, allow_estimate, None if prompt is None else as_question(prompt), images
     )
     with in_steps("probe", lambda _: None) as progress:
         probed = await probe_into(locate(recipe), target, chosen, progress, warnings.warn)

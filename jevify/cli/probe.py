@@ -46,6 +46,9 @@ def probe(
     allow_estimate: Annotated[
         bool, Option("--allow-estimate", help="Sample replies if there are no logprobs.")
     ] = False,
+    no_images: Annotated[
+        bool, Option("--no-images", help="Show it no pictures; the recipe is then for text only.")
+    ] = False,
     force: Annotated[
         bool, Option("--force", help="Point an existing recipe elsewhere, or change it.")
     ] = False,
@@ -74,7 +77,11 @@ def probe(
 
     target = Target(url, model, api_key_env, think_tokens, start_from, force)
     chosen = ProbeOptions(
-        mode, rung, allow_estimate, None if prompt is None else as_question(prompt, warn)
+        mode,
+        rung,
+        allow_estimate,
+        None if prompt is None else as_question(prompt, warn),
+        not no_images,
     )
     check = check or at is not None
     if check and (target, chosen) != (Target(), ProbeOptions()):

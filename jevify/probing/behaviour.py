@@ -5,6 +5,7 @@ coarse its numbers are. In 16 bits, they lie on a grid of a power of two.
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import combinations
 from typing import NamedTuple
 
 from jevify.core.errors import VerificationError
@@ -21,11 +22,10 @@ from jevify.rungs.protocol import Rung
 from jevify.rungs.sampled import Sampled
 from jevify.wire.ledger import counting
 
-_SUBJECTS = ("bread", "milk", "tea", "soap", "rice", "salt")
+_SUBJECTS = ("bread", "milk")
 # Below this, a request's time says more about the network than about the prompt.
 _MEASURABLE_SECONDS = 0.15
-_SHARES_CACHED = (0.5, 0.1, 0.9, 0.3, 0.7)
-_NOISE_WORTH_A_SECOND_LOOK = 0.01
+_SHARES_CACHED = (0.5, 0.2, 0.8)  # one for each canary
 
 COARSEST = 0.25  # bfloat16's step, for a logit from 32 to 64
 _STEPS = [COARSEST / 2**halvings for halvings in range(6)]
@@ -40,33 +40,43 @@ class RequestCost(NamedTuple):
     cached_share: float | None
 
 
-async def measure_noise(rung: Rung, reading: Reading) -> float:
-    """The most that a likely token's logprob moves between repeats, in nats."""
-    if isinstance(rung, Sampled):
-        return 0.0
-    rows = [await one_request(rung, reading.prompt) for _ in range(3)]
-    return round(max(gap(rows[0], row) or 0.0 for row in rows[1:]), 4)
+class Repeats(NamedTuple):
+    """What came of reading one prompt again and again."""
+
+    noise: float  # the most that a likely token's logprob moved, in nats
+    keeps_its_length: bool  # whether its tokens were counted alike, although a cache held them
+
+
+async def repeat(rung: Rung, reading: Reading) -> Repeats:
+    rows, lengths = [], {reading.ledger.prompt_tokens}
+    for _ in range(3):
+        with counting() as ledger:
+            rows.append(await one_request(rung, reading.prompt))
+        lengths.add(ledger.prompt_tokens)
+    return Repeats(0.0 if isinstance(rung, Sampled) else _spread(rows), len(lengths) == 1)
 
 
 async def measure_cache_noise(rung: Rung, readings: Sequence[Reading]) -> float:
-    """The same, between repeats of which the cache serves more or less.
+    """The noise between repeats of which the cache serves more or less.
 
     The rest is computed in batches of other sizes, and a quantised cache magnifies what that does.
+    Each canary is read after its own beginning, and then after another canary.
     """
     if isinstance(rung, Sampled) or rung.proof.thinks:
         return 0.0
-    noise, rows = 0.0, [[reading.row] for reading in readings]
-    for share in _SHARES_CACHED:
-        for prompt, earlier in zip((one.prompt for one in readings), rows, strict=True):
-            beginning = prompt.but(content=prompt.text[: int(share * len(prompt.text))])
-            with suppress(VerificationError):
-                await one_request(rung, beginning)
-            row = await one_request(rung, prompt)
-            noise = max(noise, *(gap(other, row) or 0.0 for other in earlier))
-            earlier.append(row)
-        if noise < _NOISE_WORTH_A_SECOND_LOOK:
-            break
-    return round(noise, 4)
+    prompts, rows = [one.prompt for one in readings], [[one.row] for one in readings]
+    for prompt, own, share in zip(prompts, rows, _SHARES_CACHED, strict=True):
+        with suppress(VerificationError):
+            beginning = prompt.text[: int(share * len(prompt.text))]
+            await one_request(rung, prompt.but(content=beginning))
+        own.append(await one_request(rung, prompt))
+    for prompt, own in zip(prompts, rows, strict=True):
+        own.append(await one_request(rung, prompt))
+    return max(map(_spread, rows))
+
+
+def _spread(rows: Sequence[Row]) -> float:
+    return round(max((gap(*pair) or 0.0 for pair in combinations(rows, 2)), default=0.0), 4)
 
 
 async def measure_cache(rung: Rung, template: Prompt) -> tuple[bool, bool]:
@@ -90,7 +100,7 @@ async def measure_cache(rung: Rung, template: Prompt) -> tuple[bool, bool]:
         has_cache = warm.cached_share > 0.5
     if not has_cache:
         return False, True
-    fanned = await each(cost, _SUBJECTS[2:])
+    fanned = await each(cost, 2 * _SUBJECTS)
     if warm.cached_share is None:
         return True, max(one.seconds for one in fanned) < 4 * warm.seconds + cold.seconds / 2
     return True, all((one.cached_share or 0) > 0.5 for one in fanned)

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from jevify.core.errors import RefusedError, VerificationError
 from jevify.core.prompt import Prompt
-from jevify.probing.behaviour import one_request
+from jevify.probing.behaviour import Repeats, one_request
 from jevify.reading import canaries, colours
 from jevify.reading.reader import Reading, read_labels
 from jevify.recipe.record import PICTURES
@@ -18,12 +18,13 @@ from jevify.wire.ledger import counting
 _TOKENS_THAT_A_DATE_MOVES = 6
 
 
-async def count_tokens(rungs: Sequence[Rung], readings: Sequence[Reading]) -> dict[str, int]:
+async def count_tokens(
+    rungs: Sequence[Rung], readings: Sequence[Reading], repeats: Repeats
+) -> dict[str, int]:
     """None where the count leaves out what a cache held, since a restart would change it."""
     counts, last = canaries.token_counts(readings), readings[-1]
-    again = {await _count(rungs[0], last.prompt) for _ in range(2)}
     are_whole = all(one.ledger.prompt_tokens >= len(one.prompt.text.split()) for one in readings)
-    if again != {last.ledger.prompt_tokens} or not are_whole:
+    if not (repeats.keeps_its_length and are_whole):
         return {}
     if seeing := [rung for rung in rungs if rung.proof.images]:
         prompt = colours.colour_prompt(last.prompt.system, last.prompt.prefill)

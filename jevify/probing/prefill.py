@@ -68,11 +68,15 @@ async def without_prefill(rung: Rung, settings: Prompting) -> PrefillResult:
 async def _lead_in(rung: Rung, reading: Reading) -> str | None:
     """Follow the model's likeliest tokens until a label comes next."""
     start = reading.prompt.prefill
+    asked = set(reading.prompt.text.lower().replace("?", " ").split()) - {"answer"}
     for _ in range(_LEAD_IN_TOKENS):
         if not reading.row.tokens or reading.row.samples:
             return None
         prefill = (reading.prompt.prefill + reading.row.tokens[0].text).lstrip(" ")
         if prefill == reading.prompt.prefill or FRAGMENT in prefill or prefill.endswith(" "):
+            return None
+        # A lead-in that retells this question would not suit the next.
+        if asked & {word for word in prefill[len(start) :].lower().split() if len(word) > 3}:
             return None
         try:
             prompt = reading.prompt.but(prefill=prefill)
@@ -80,10 +84,7 @@ async def _lead_in(rung: Rung, reading: Reading) -> str | None:
         except VerificationError:
             return None
         if reading.tally.mass >= 0.5:
-            # A lead-in that retells this question would not suit the next.
-            retells = {word for word in prefill[len(start) :].lower().split() if len(word) > 3}
-            asked = set(reading.prompt.text.lower().replace("?", " ").split()) - {"answer"}
-            return None if retells & asked else prefill
+            return prefill
     return None
 
 

@@ -50,6 +50,7 @@ class ProbeOptions:
     rung: str | None = None
     allow_estimate: bool = False
     prompt: Question | None = None  # for a model that answers nothing else
+    images: bool = True
 
     def __post_init__(self) -> None:
         if self.mode not in (None, "chat", "raw"):
@@ -68,6 +69,8 @@ async def run_probe(
 ) -> Record:
     samples = min(recipe.prompt.samples, _SAMPLES_IN_A_PROBE)
     source = RungSource(recipe.but(prompt=recipe.prompt.but(samples=samples)))
+    if source.channel:
+        source.channel.http.remember_replies_beside()
     try:
         with counting() as ledger:
             record = await _Prober(
@@ -201,8 +204,8 @@ class _Prober:
 
         self._progress("Measuring noise, the prefix cache and fan-out")
         rung = trial.source.rung(name, proofs[name])
-        noise = await behaviour.measure_noise(rung, finding.readings[0])
-        cache, fan_out = proofs[name].shares_prefix, False
+        repeats = await behaviour.repeat(rung, finding.readings[0])
+        noise, cache, fan_out = repeats.noise, proofs[name].shares_prefix, False
         if name == "native":
             fan_out = True
         elif not self._recipe.endpoint.is_local:
@@ -217,11 +220,7 @@ class _Prober:
         if mode == "chat" and name != "native":
             await self._prove_the_system_message(rung, finding.readings[0].prompt, noise)
 
-        self._progress("Showing it images")
-        reasons = []
-        for used in in_use:
-            proofs[used], reason = await vision.prove_images(trial, used, proofs[used], prefill)
-            reasons.append((not proofs[used].images, not proofs[used].several_images, reason or ""))
+        images_reason = await self._prove_images(in_use, prefill)
 
         rungs = [trial.source.rung(used, proofs[used]) for used in in_use]
         readings = finding.readings
@@ -234,7 +233,7 @@ class _Prober:
         if len(rungs) > 1 or proofs[name].lean_k or custom:
             system = self._recipe.prompt.system
             readings = await canaries.read_canaries(rungs, prefill, system, tokens)
-        rendered = await self._rendered(rung, readings[0].prompt)
+        rendered = await self._rendered(rung, trial.prompt("chat"))
         proof, date_noise = proofs[name], await self._date_noise(rungs, readings, rendered)
         self._add_notes(name, finding)
         return Record(
@@ -245,7 +244,7 @@ class _Prober:
             rungs=proofs,
             prompt_rows_after_answer=self._rows_after_answer(name),
             images=any(proofs[used].images for used in in_use),
-            images_reason=min(reasons, key=lambda one: one[:2])[2] or None,
+            images_reason=images_reason,
             prefill=prefill,
             thinking_switch={k: v for k, v in proof.fields.items() if k in SWITCH_NAMES},
             top_k=proof.top_k or None,
@@ -260,7 +259,7 @@ class _Prober:
             special_tokens=unknown_markers(self._template_texts(proof)),
             canaries=canaries.as_logprobs(readings),
             canary_tokens=tokens,
-            token_counts=await lengths.count_tokens(rungs, readings),
+            token_counts=await lengths.count_tokens(rungs, readings, repeats),
             token_slack=lengths.slack(rung, rendered),
             canary_ids=await lengths.label_ids(rung, readings),
             raw_rungs=await self._raw_rungs(),
@@ -268,6 +267,17 @@ class _Prober:
             settings=self._recipe.settings(),
             date=date.today().isoformat(),
         )
+
+    async def _prove_images(self, in_use: Sequence[RungName], prefill: str) -> str | None:
+        """Returns the reason for what even the best of these rungs cannot do."""
+        if not self._options.images:
+            return "the probe was told to leave them out"
+        self._progress("Showing it images")
+        trial, proofs, reasons = self._trial, self._proofs, []
+        for used in in_use:
+            proofs[used], reason = await vision.prove_images(trial, used, proofs[used], prefill)
+            reasons.append((not proofs[used].images, not proofs[used].several_images, reason))
+        return min(reasons, key=lambda one: one[:2])[2]
 
     async def _prove_the_system_message(self, rung: Rung, prompt: Prompt, noise: float) -> None:
         if not await chat_template.keeps_the_system_message(rung, prompt, noise):

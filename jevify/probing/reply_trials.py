@@ -63,7 +63,7 @@ async def _finish(trial: Trial, kind: type[ReplyRowRung], proof: Proof, row: Row
         raise VerificationError("One token holds the whole row, so the sampler has cut it.")
     rung = trial.rung(kind, proof)
     require_different(row, await rung.read(prompt.but(content=OTHER_TEXT), LABELS.spellings))
-    return await find_continuation(trial, kind, proof)
+    return await find_continuation(trial, kind, proof, row.index)
 
 
 async def _look_for_unmarked_thinking(
@@ -87,11 +87,13 @@ async def _look_for_unmarked_thinking(
     return proof, row
 
 
-async def find_continuation(trial: Trial, kind: type[ReplyRowRung], proof: Proof) -> Proof:
-    """A prefill is continued if a one-token prefill makes the prompt exactly one token longer."""
+async def find_continuation(
+    trial: Trial, kind: type[ReplyRowRung], proof: Proof, plain: int | None = None
+) -> Proof:
+    """A prefill is continued if one token of it makes the `plain` prompt one token longer."""
     if proof.mode == "raw" or proof.thinks:
         return proof.but(continues=proof.mode == "raw")
-    plain = await _prompt_tokens(trial, kind, proof, "")
+    plain = plain or await _prompt_tokens(trial, kind, proof, "")
     for flags in ({}, CONTINUE, {"continue_final_message": True}) if plain else ():
         flagged = proof.but(prefill_fields=flags, continues=True)
         if await _prompt_tokens(trial, kind, flagged, "A") == plain + 1:

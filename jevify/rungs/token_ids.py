@@ -76,10 +76,12 @@ class TokenIds(ReplyRowRung):
         if not spellings:
             return {}
         separator = [id_ for id_, _ in await self.tokenize_text(SEPARATOR)]
+        if not separator:
+            raise VerificationError("The tokenizer route gives no tokens", "Probe another rung.")
         tokens = await self.tokenize_text("".join(f"{SEPARATOR}{text}\n" for text in spellings))
         ids, size = [id_ for id_, _ in tokens], len(separator)
         starts = [at + size for at in range(len(ids) - size) if ids[at : at + size] == separator]
-        if separator and len(starts) == len(spellings):
+        if len(starts) == len(spellings):
             firsts = [tokens[at] for at in starts]
         else:
             firsts = [await self._look_up_alone(text, separator) for text in spellings]

@@ -62,6 +62,7 @@ class Http:
         self.restart_signals = RestartSignals()
         self._progress = PROGRESS.get()()
         self._replies = 0
+        self._remembered: dict[str, Any] | None = None
         self._paused_until = self._told_until = 0.0
         headers = {name.lower(): value for name, value in endpoint.headers.items()}
         if endpoint.api_key_env:
@@ -114,11 +115,19 @@ class Http:
     async def call_beside(self, route: str, body: dict[str, Any] | None = None) -> Any:
         """For a route beside /v1, where a gateway may demand another key or a login."""
         try:
-            return await self.call(route, body)
+            if self._remembered is None:
+                return await self.call(route, body)
+            if (key := json.dumps([route, body], default=str)) not in self._remembered:
+                self._remembered[key] = await self.call(route, body)
+            return self._remembered[key]
         except (QuotaError, RefusedError, UnavailableError):
             raise
         except ServerError as error:
             raise RefusedError(f"{route} is closed: {error.cause}", error.advice) from None
+
+    def remember_replies_beside(self) -> None:
+        """For a short job: ask the tokenizer, the template and the settings each thing once."""
+        self._remembered = {}
 
     async def aclose(self) -> None:
         await self._connections.close()

@@ -125,6 +125,19 @@ def test_a_dropped_image_is_unproven_and_refused(cli, probed, solid):
     assert not server.requests
 
 
+def test_images_can_be_left_out_until_the_next_probe(cli, probed, solid):
+    server = probed("vllm", "--no-images")
+    assert not any("image_url" in str(request.body) for request in server.probe_requests)
+    assert cli("ask", "Is it red?", "-i", solid("red")).failed(2, "told to leave them out")
+    assert cli("probe", "--json").json()["images"] is True
+
+
+def test_the_tokenizer_and_the_template_are_asked_each_thing_once(probed):
+    requests = probed("llama-server").probe_requests
+    asked = [f"{r.path} {r.body}" for r in requests if r.body and not r.asks_to_generate]
+    assert len(asked) == len(set(asked)) > 2
+
+
 def test_insisting_on_a_rung(cli, probed, start):
     assert probed("vllm", "--rung", "prompt_logprobs").record_made["rung"] == "prompt_logprobs"
     assert cli(*PARIS).answer["x_rung"] == "prompt_logprobs"
