@@ -88,4 +88,9 @@ def traced(command: Callable[..., None]) -> Callable[..., None]:
 def describe(error: JevifyError) -> dict[str, Any]:
     """An error as JSON. Its type is the nearest public class, so that scripts can rely on it."""
     kind = next(kind for kind in type(error).__mro__ if kind.__name__ in jevify.__all__)
-    return {"type": kind.__name__, "message": str(error), "exit_code": error.exit_code}
+    return {
+        "type": kind.__name__,
+        "code": error.code,
+        "message": str(error),
+        "exit_code": error.exit_code,
+    }

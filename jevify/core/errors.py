@@ -1,4 +1,4 @@
-"""Every failure that jevify reports. Each class carries its exit code.
+"""Every failure that jevify reports. Each carries its exit code, and a `code` for scripts.
 
 JevifyError
 ├── InputError           2  a setting, file, recipe or image, or something not proven
@@ -15,6 +15,7 @@ JevifyError
     ├── ThinkingError       the model reasons where the answer should stand
     ├── EmptyReplyError     the reply holds no token at all
     ├── MissingRowsError    the logprobs that were asked for are not there
+    │   └── DraftedTokenError  a token comes with no alternatives
     └── BoundaryError       one token spans the prompt and the answer
 
 A message names a setting with `flag()`, which suits it to the command line or to Python.
@@ -29,12 +30,15 @@ class JevifyError(Exception):
     """A failure whose message names the cause and the fix."""
 
     exit_code = 2
+    code = "bad_input"  # Scripts depend on these, so none is ever renamed.
+    evidence: Any = None  # in a probe, the request that shows the failure
     result: Any = None  # what a job that stopped early had finished
 
-    def __init__(self, cause: str, advice: str = "") -> None:
+    def __init__(self, cause: str, advice: str = "", *, code: str | None = None) -> None:
         """With `advice`, which is in whole sentences, `cause` needs no full stop of its own."""
         self.cause = cause.removesuffix(".")
         self.advice = advice
+        self.code = code or self.code
         super().__init__(f"{self.cause}. {advice}" if advice else cause)
 
     def within(self, context: str) -> Self:
@@ -43,9 +47,16 @@ class JevifyError(Exception):
         error.args = (f"{context} {self}",)
         return error
 
+    def advising(self, advice: str) -> Self:
+        """A copy with other advice, from a caller that knows more."""
+        error = copy.copy(self)
+        error.advice, error.args = advice, (f"{self.cause}. {advice}",)
+        return error
+
     def __reduce__(self) -> tuple[Any, ...]:
         # The default would pass the finished message through __init__ again.
-        return copyreg.__newobj__, (type(self), *self.args), vars(self)  # type: ignore[attr-defined]
+        state = vars(self) | {"evidence": None}
+        return copyreg.__newobj__, (type(self), *self.args), state  # type: ignore[attr-defined]
 
 
 class InputError(JevifyError):
@@ -55,18 +66,23 @@ class InputError(JevifyError):
 class UnwritableError(InputError):
     """The system refuses to write a file."""
 
+    code = "unwritable"
+
 
 class ServerError(JevifyError):
     """The server cannot be used as it is."""
 
     exit_code = 3
+    code = "server_error"
 
 
 class RefusedError(ServerError):
     """The server will not serve this request."""
 
+    code = "refused"
+
     def __init__(self, cause: str, advice: str = "", *, status: int = 400, words: str = "") -> None:
-        super().__init__(cause, advice)
+        super().__init__(cause, advice, code="forbidden" if status == 403 else None)
         self.status = status
         self.words = words  # the server's own, if it gave any
 
@@ -74,13 +90,19 @@ class RefusedError(ServerError):
 class TooLongError(RefusedError):
     """The prompt does not fit the model's context."""
 
+    code = "too_long"
+
 
 class QuotaError(ServerError):
     """The account's quota or credit is spent."""
 
+    code = "no_quota"
+
 
 class UnavailableError(ServerError):
     """The server is down or overloaded, and the retries are spent."""
+
+    code = "unreachable"
 
     def __init__(
         self,
@@ -91,7 +113,8 @@ class UnavailableError(ServerError):
         words: str = "",
         wait: float = 0,
     ) -> None:
-        super().__init__(cause, advice)
+        code = "rate_limited" if status == 429 else "unavailable"
+        super().__init__(cause, advice, code=code if status else None)
         self.status = status
         self.words = words  # the server's own, if it gave any
         self.wait = wait  # the seconds that the server asked for
@@ -100,15 +123,20 @@ class UnavailableError(ServerError):
 class TimedOutError(UnavailableError):
     """The server did not answer in time."""
 
+    code = "timed_out"
+
 
 class VerificationError(JevifyError):
     """A reply came, but no number in it is known to be the answer's."""
 
     exit_code = 4
+    code = "unverified"
 
 
 class DriftError(VerificationError):
     """The server no longer matches the probe's record."""
+
+    code = "drift"
 
     def __init__(self, cause: str) -> None:
         super().__init__(
@@ -118,6 +146,8 @@ class DriftError(VerificationError):
 
 class CutPromptError(VerificationError):
     """The server read only a part of the prompt."""
+
+    code = "cut_prompt"
 
     def __init__(self, cause: str) -> None:
         super().__init__(cause, "Shorten the state, or start the server with a longer context.")
@@ -146,6 +176,10 @@ class EmptyReplyError(VerificationError):
 
 class MissingRowsError(VerificationError):
     """The logprobs that were asked for are not there."""
+
+
+class DraftedTokenError(MissingRowsError):
+    """A token comes with no alternatives, as speculative decoding may give it."""
 
 
 class BoundaryError(VerificationError):

@@ -11,6 +11,7 @@ from jevify.recipe.record import Mode, Proof, RungName
 from jevify.rungs.prompt_rows import PromptRowRung
 from jevify.rungs.protocol import ExactRung
 from jevify.rungs.reply_logprobs import ReplyLogprobs
+from jevify.wire.showing import keeping_the_latest
 
 Pair = frozenset[RungName]
 
@@ -55,9 +56,14 @@ async def cross_check(
 
 async def _row(trial: Trial, name: RungName, proof: Proof) -> Row:
     rung, prompt = trial.source.rung(name, proof), trial.prompt(proof.mode)
-    if isinstance(rung, PromptRowRung):
-        return await rung.top(prompt, proof.top_k)
-    return await rung.read(prompt, LABELS.spellings)
+    with keeping_the_latest() as latest:
+        if isinstance(rung, PromptRowRung):
+            row = await rung.top(prompt, proof.top_k)
+        else:
+            row = await rung.read(prompt, LABELS.spellings)
+    if latest:
+        trial.evidence[name] = latest[0]
+    return row
 
 
 async def _gap(trial: Trial, witness: Row, name: RungName, proof: Proof, row: Row) -> float | None:

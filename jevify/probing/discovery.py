@@ -56,7 +56,10 @@ async def _find_model(http: Http) -> tuple[str, list[str], object]:
         forbidden = isinstance(error, RefusedError) and error.status == 403
         raise ServerError(
             f"{http.url('models')} lists no models ({error}). "
-            + (http.key_advice if forbidden else f"Check the URL, or give {flag('model', 'NAME')}.")
+            + (
+                http.key_advice if forbidden else f"Check the URL, or give {flag('model', 'NAME')}."
+            ),
+            code="forbidden" if forbidden else None,
         ) from None
     listed = shorten(", ".join(names), 300) or "none"
     if wanted is None and (loaded := await _unlisted_default(http, names)):
@@ -71,7 +74,8 @@ async def _find_model(http: Http) -> tuple[str, list[str], object]:
     if names and wanted not in names and not await _answers_as(http, wanted, names):
         raise ServerError(
             f"The server has no model {wanted!r}. Choose one of: {listed}. To change a recipe's, "
-            f"probe with {flag('model', 'NAME')} and {flag('force')}."
+            f"probe with {flag('model', 'NAME')} and {flag('force')}.",
+            code="no_such_model",
         )
     return wanted, names, listing
 

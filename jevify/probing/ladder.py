@@ -31,6 +31,7 @@ from jevify.recipe.record import FormName, Mode, Proof, RungName
 from jevify.rungs.echo import Echo
 from jevify.rungs.prompt_logprobs import PromptLogprobs
 from jevify.wire import failures
+from jevify.wire.showing import keeping_the_latest
 
 TRIALS: dict[RungName, Callable[[Trial, Proof], Awaitable[Proof]]] = {
     "local_logits": try_local_logits,
@@ -70,6 +71,7 @@ async def prove(trial: Trial, name: RungName, mode: Mode) -> Proof:
         except (RefusedError, VerificationError) as symptom:
             failed[guess.form] = reason_for(symptom)
             trial.notes = notes
+            trial.keep_evidence(name, symptom.evidence)
             if name not in ("forced", "native"):
                 trial.symptoms.append(symptom)
             if isinstance(symptom, ThinkingError) and name == "reply_logprobs":
@@ -141,16 +143,19 @@ async def patiently(trial: Trial, attempt: Attempt, proof: Proof) -> Proof:
     """Some servers refuse with a 500. It counts as a refusal only between two healthy replies."""
     for last in (False, True):
         try:
-            return await attempt(proof)
+            with keeping_the_latest():
+                return await attempt(proof)
         except UnavailableError as error:
-            if error.status != 500 or not await _is_healthy(trial):
+            if error.status != 500 or not await is_healthy(trial):
                 raise
             if last:
-                raise failures.refusal(500, error.words) from None
+                refusal = failures.refusal(500, error.words)
+                refusal.evidence = error.evidence
+                raise refusal from None
     raise AssertionError
 
 
-async def _is_healthy(trial: Trial) -> bool:
+async def is_healthy(trial: Trial) -> bool:
     assert trial.source.channel
     http = trial.source.channel.http
     plain = {"model": http.endpoint.model, "max_tokens": 1}

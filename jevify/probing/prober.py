@@ -9,10 +9,8 @@ from typing import Any
 
 from jevify.core.errors import (
     DriftError,
-    EmptyReplyError,
     InputError,
     RefusedError,
-    ServerError,
     ThinkingError,
     VerificationError,
 )
@@ -21,6 +19,7 @@ from jevify.core.prompt import Prompt
 from jevify.core.questions import Question
 from jevify.probing import agreement, behaviour, chat_template, lengths, vision
 from jevify.probing.behaviour import step_of_logits
+from jevify.probing.failure import nothing_proven
 from jevify.probing.ladder import prove, reason_for
 from jevify.probing.prefill import NoLabelError, PrefillResult, find_prefill, without_prefill
 from jevify.probing.trial import Trial, long_state
@@ -34,6 +33,7 @@ from jevify.recipe.schema import Recipe
 from jevify.rungs.protocol import ExactRung, Rung
 from jevify.rungs.source import RungSource
 from jevify.wire.ledger import counting
+from jevify.wire.showing import keeping_the_latest
 
 Progress = Callable[[str], None]
 
@@ -110,6 +110,8 @@ async def check_record(recipe: Recipe, progress: Progress) -> Record:
             except (RefusedError, VerificationError) as symptom:
                 raise DriftError(f"On {rung.name}, {reason_for(symptom)}") from None
         return record
+    except DriftError as error:
+        raise recipe.named_in(error) from None
     finally:
         await source.close()
 
@@ -139,7 +141,14 @@ class _Prober:
                 )
                 if self._had_rows or self._trial.has_seen(ThinkingError) or is_futile:
                     break
-        raise ServerError(self._nothing_proven(wanted))
+        raise await nothing_proven(
+            self._trial,
+            self._proofs,
+            insisted=self._options.rung,
+            mode=wanted,
+            had_rows=self._had_rows,
+            tried_estimates=self._options.allow_estimate,
+        )
 
     async def _try_rungs(self, mode: Mode, resort: RungName | None) -> None:
         for name in LADDER:
@@ -179,10 +188,12 @@ class _Prober:
                 self._progress(f"Finding the prefill on {name}")
                 try:
                     rung = self._trial.source.rung(name, proof)
-                    if self._options.prompt:
-                        return name, await without_prefill(rung, self._recipe.prompt)
-                    return name, await find_prefill(rung, self._recipe.prompt)
+                    find = without_prefill if self._options.prompt else find_prefill
+                    with keeping_the_latest():
+                        return name, await find(rung, self._recipe.prompt)
                 except (RefusedError, VerificationError) as symptom:
+                    if symptom.evidence:
+                        self._trial.evidence[name] = symptom.evidence
                     self._proofs[name] = Proof(proven=False, reason=reason_for(symptom))
                     if isinstance(symptom, NoLabelError):
                         self._trial.advice.append(
@@ -365,28 +376,3 @@ class _Prober:
                 f"On one test question the labels held only {finding.worst.tally.mass:.2g}; "
                 f"the model wanted to say {finding.worst.row.describe(2)}."
             )
-
-    def _nothing_proven(self, wanted: Mode | None) -> str:
-        insisted, proofs = self._options.rung, self._proofs
-        lines = [f"{insisted} could not be proven." if insisted else "No rung could be proven."]
-        for name, proof in proofs.items():
-            lines.append(f"  {name}: {proof.reason or f'proven in {proof.mode} mode'}")
-        lines += dict.fromkeys(self._trial.advice)
-        channel, symptoms = self._trial.source.channel, self._trial.symptoms
-        if self._trial.has_seen(ThinkingError):
-            lines.append(
-                "No known switch stops its thinking. Put its switch in endpoint.extra_body, or "
-                f"give it room to think: {flag('think_tokens', 2048)} (prompt.think_tokens)."
-            )
-        elif channel and symptoms and all(getattr(one, "status", None) == 403 for one in symptoms):
-            lines.append(channel.http.key_advice)
-        elif self._trial.has_seen(EmptyReplyError):
-            lines.append("No token budget gets round the lost batch. Upgrade the server.")
-        elif channel and not (self._options.allow_estimate or self._had_rows):
-            lines.append(
-                "Turn logprobs on in the server, or accept estimates: "
-                f"{flag('allow_estimate', True)}."
-            )
-        if any(p.proven and p.mode == "raw" != wanted for p in proofs.values()):
-            lines.append(f"To prompt without the chat template, use {flag('mode', 'raw')}.")
-        return "\n".join(lines)

@@ -14,6 +14,7 @@ from jevify.reading.canaries import QUESTIONS
 from jevify.recipe.record import Mode, Proof, RungName
 from jevify.rungs.protocol import Rung
 from jevify.rungs.source import RungSource
+from jevify.wire.showing import Evidence
 
 Kind = TypeVar("Kind", bound=Rung)
 
@@ -37,6 +38,13 @@ class Trial:
     other_models: Sequence[str] = ()  # that the server lists
     proofs: dict[RungName, Proof] = field(default_factory=dict)  # so far
     symptoms: list[Exception] = field(default_factory=list)  # why each form of a rung failed
+    evidence: dict[RungName, Evidence] = field(default_factory=dict)  # a request that shows it
+
+    def keep_evidence(self, name: RungName, new: Evidence | None) -> None:
+        """The first stays, unless it is a refusal and the new one an answer, which tells more."""
+        kept = self.evidence.get(name)
+        if new and (kept is None or new.response.status == 200 != kept.response.status):
+            self.evidence[name] = new
 
     def has_seen(self, kind: type[Exception]) -> bool:
         return any(isinstance(symptom, kind) for symptom in self.symptoms)

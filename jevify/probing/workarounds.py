@@ -125,7 +125,7 @@ def with_fields(proof: Proof, fields: dict[str, Any]) -> Proof:
 def _diagnose(symptom: Symptom, proof: Proof) -> str:
     if isinstance(symptom, VerificationError):
         kinds = {ThinkingError: "thinking", EmptyReplyError: "empty", MissingRowsError: "no rows"}
-        return kinds.get(type(symptom), "")
+        return next((kind for one, kind in kinds.items() if isinstance(symptom, one)), "")
     words = symptom.words.lower()
     thinking_is_unset = not SWITCH_NAMES & proof.fields.keys()
     matches = {

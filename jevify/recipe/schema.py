@@ -2,11 +2,11 @@
 
 import re
 import shlex
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
 
-from jevify.core.errors import DriftError, InputError
+from jevify.core.errors import DriftError, InputError, JevifyError
 from jevify.core.flags import flag
 from jevify.core.keys import short_digest
 from jevify.recipe import secrets
@@ -21,6 +21,8 @@ VERSION = 1
 PROMPT_VERSION = 1
 MAX_CONCURRENCY = 1024
 URL_VARIABLE = "JEVIFY_URL"
+
+Failure = TypeVar("Failure", bound=JevifyError)
 
 
 class Endpoint(Block):
@@ -101,7 +103,8 @@ class Endpoint(Block):
             fix = f"If you trust that address, run `{probe}`"
         raise InputError(
             f"{trust.recipe} would send {' and '.join(withheld)} to {origin}, which you have not "
-            f"allowed, so nothing was sent. {fix}. In CI, list the origin in ${TRUST_VARIABLE}."
+            f"allowed, so nothing was sent. {fix}. In CI, list the origin in ${TRUST_VARIABLE}.",
+            code="untrusted_origin",
         )
 
 
@@ -126,6 +129,31 @@ class Recipe(Block):
     prompt: Prompting = Field(default_factory=Prompting)
     probe: Record | None = None
     tuning: Tunings | None = None
+    # For messages: its file, and the name that the user gave for it, if they gave one.
+    _path: str = PrivateAttr("the recipe")
+    _typed: str | None = PrivateAttr(None)
+
+    def read_from(self, path: str, typed: str | None) -> Self:
+        recipe = self.but()
+        recipe._path, recipe._typed = path, typed
+        return recipe
+
+    @property
+    def probe_command(self) -> str:
+        return shlex.join(["jevify", "probe", *(("-r", self._typed) if self._typed else ())])
+
+    def named_in(self, error: Failure) -> Failure:
+        """The error, naming this recipe and its address if it is drift."""
+        if not isinstance(error, DriftError):
+            return error
+        endpoint, fix = self.endpoint, f"re-run the probe ({self.probe_command})"
+        server = "The embedded model" if endpoint.is_local else f"The server at {endpoint.url}"
+        if self.probe and "endpoint.url" in self._edited(self.probe):
+            return error.advising(
+                f"{server} does not match {self._path}, which was probed at another address. "
+                f"Check the address or, if the model is meant to be another, {fix}."
+            )
+        return error.advising(f"{server} no longer matches {self._path}: {fix}.")
 
     def with_concurrency(self, most: int | None) -> Self:
         if most is not None and (type(most) is not int or not 1 <= most <= MAX_CONCURRENCY):
@@ -166,20 +194,25 @@ class Recipe(Block):
         """The record, if it holds for the settings as they are now."""
         record = self.probe
         if record is None:
-            raise InputError("The recipe has not been probed. Run: jevify probe")
+            raise InputError(
+                f"The recipe has not been probed. Run: {self.probe_command}", code="not_probed"
+            )
         edited = [name for name in self._edited(record) if name != "endpoint.url"]
         if self.prompt.mode not in (None, record.mode):
             edited.append("prompt.mode")
         if edited:
             raise InputError(
                 f"{' and '.join(edited)} changed after the probe, and the proof depends on it. "
-                "To prove the new setting, re-run the probe (jevify probe)."
+                f"To prove the new setting, re-run the probe ({self.probe_command}).",
+                code="not_probed",
             )
         frame = record.proof.frame
         if frame and record.prompt_rows_after_answer != len(frame.tail):
-            raise DriftError(
-                f"probe.prompt_rows_after_answer is {record.prompt_rows_after_answer}, "
-                f"but {len(frame.tail)} rows were seen after the answer"
+            raise self.named_in(
+                DriftError(
+                    f"probe.prompt_rows_after_answer is {record.prompt_rows_after_answer}, "
+                    f"but {len(frame.tail)} rows were seen after the answer"
+                )
             )
         return record
 

@@ -36,9 +36,13 @@ def read_key(variable: str, *, may_hold_spaces: bool = False) -> str:
         raise InputError(f"{flag('api_key_env')}: {error}.") from None
     key = os.environ.get(variable, "").strip()
     if not key:
-        raise InputError(f"The variable {variable} holds no key. Set it: export {variable}=...")
+        raise InputError(
+            f"The variable {variable} holds no key. Set it: export {variable}=...", code="no_key"
+        )
     if not re.fullmatch("[ -~]+" if may_hold_spaces else "[!-~]+", key):
-        raise InputError(f"The key in {variable} holds spaces or odd characters. Copy it again.")
+        raise InputError(
+            f"The key in {variable} holds spaces or odd characters. Copy it again.", code="bad_key"
+        )
     return key
 
 

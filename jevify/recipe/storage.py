@@ -68,7 +68,8 @@ def other_urls(typed: str | Sequence[str] | None) -> list[str]:
 
 
 def load_recipe(name: RecipeName) -> Recipe:
-    return with_trust(RecipeFile.read(path := locate(name)).parse(), path)
+    recipe = with_trust(RecipeFile.read(path := locate(name)).parse(), path)
+    return recipe.read_from(str(path), os.fspath(name) if name else None)
 
 
 def with_trust(recipe: Recipe, path: Path, *, is_named: bool = False) -> Recipe:

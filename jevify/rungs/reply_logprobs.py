@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from itertools import pairwise
 
-from jevify.core.errors import MissingRowsError
+from jevify.core.errors import DraftedTokenError
 from jevify.core.prompt import Prompt
 from jevify.core.rows import Row
 from jevify.rungs.reply_rows import ReplyRowRung
@@ -41,7 +41,7 @@ class ReplyLogprobs(ReplyRowRung):
         reply = await self.begun_reply_to(prompt, self.form.top_logprobs(k))
         position = self.answer_position(reply)
         if len(position.rivals) < min(k, 2):
-            raise MissingRowsError(
+            raise DraftedTokenError(
                 f"The server listed no alternatives to {position.token.text!r}, as it may for a "
                 "drafted token",
                 "That is not certainty. Switch speculative decoding off.",

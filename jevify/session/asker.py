@@ -128,7 +128,7 @@ class Asker:
         if count and not (self.record.images and any(proof.images for proof in proofs)):
             raise InputError(
                 f"Images are not proven for this recipe: {reason}. "
-                "Serve a vision model, then run jevify probe."
+                f"Serve a vision model, then run {self.recipe.probe_command}."
             )
         if count > 1 and not any(proof.several_images for proof in proofs):
             raise InputError(

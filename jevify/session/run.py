@@ -232,7 +232,7 @@ class CheckedRun(Generic[Kept]):
                     raise
                 if not isinstance(error, UncheckedOriginError):
                     self._watch.note_failure(error)
-                return error, cost
+                return self._watch.named(error), cost
 
     def _is_due(self) -> bool:
         watch = self._watch

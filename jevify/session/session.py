@@ -82,6 +82,7 @@ class Session:
         self.watch = DriftWatch(
             self._prove,
             source.channel.http.restart_signals if source.channel else RestartSignals(),
+            recipe.named_in,
             trusts_probe=trusts_probe and not self.has_moved,
         )
 

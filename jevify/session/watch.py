@@ -38,13 +38,15 @@ class Passed(NamedTuple):
 class DriftWatch:
     """`prove(images, hurried)` reads the canaries, and raises if they have moved.
 
-    A check is hurried when somebody is waiting for a first answer.
+    A check is hurried when somebody is waiting for a first answer. `named` makes an error say
+    which recipe and address it is about.
     """
 
     def __init__(
         self,
         prove: Callable[[bool, bool], Awaitable[None]],
         restart_signals: RestartSignals,
+        named: Callable[[JevifyError], JevifyError] = lambda error: error,
         *,
         trusts_probe: bool = False,
     ) -> None:
@@ -54,6 +56,7 @@ class DriftWatch:
         self.requests = 0
         self.last_cost, self.last_seconds = Ledger(), 0.0
         self._prove = prove
+        self.named = named
         self._checks = 0
         self._ended = monotonic()
         # By whether it showed images. One that did also stands for text.
@@ -126,7 +129,7 @@ class DriftWatch:
                 # Other weights are the likelier cause, and the one to name.
                 has_changed = self._last_drift is not drift
                 if not has_changed or isinstance(self._last_drift, FailedReadError):
-                    raise
+                    raise self.named(error) from None
             if self._last_drift and self._last_drift is not drift:
                 raise copy(self._last_drift)
             await self.ensure(inf, images=images)
@@ -155,9 +158,11 @@ class DriftWatch:
             else:
                 return result
         field, value = unchecked[0]
-        raise UncheckedOriginError(
-            f"The reply names the {field} {value!r}, which no check can reach, so it may come from "
-            "other weights. If the address spreads requests over several servers, pin one"
+        raise self.named(
+            UncheckedOriginError(
+                f"The reply names the {field} {value!r}, which no check can reach, so it may come "
+                "from other weights. If the address spreads requests over several servers, pin one"
+            )
         )
 
     async def close(self) -> None:
@@ -223,7 +228,7 @@ class DriftWatch:
             try:
                 await self._prove(images, hurried)
             except JevifyError as error:
-                return error
+                return self.named(error)
             finally:
                 self.requests += cost.requests
                 self.last_cost = cost

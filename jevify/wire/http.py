@@ -164,6 +164,8 @@ class Http:
     async def _try(self, url: str, body: dict[str, Any] | None, content: bytes | None) -> Any:
         for _ in range(3):
             response = await self._traced(url, body, content)
+            if (latest := showing.LATEST.get()) is not None:
+                latest.append(showing.Evidence(url, body, response, self._shown_reply))
             if response.status // 100 != 3 or "location" not in response.headers:
                 return self._decode(response)
             target = response.headers["location"]
@@ -185,7 +187,8 @@ class Http:
         outcome: dict[str, Any] = {"error": "jevify stopped waiting for the reply."}
         try:
             response = await self._exchange(url, content)
-            outcome = {"status": response.status, "reply": self.shown_reply(response)}
+            # NaN and Infinity become text, since they are not JSON.
+            outcome = {"status": response.status, "reply": self._shown_reply(response, str)}
             return response
         except (JevifyError, PassingFailure) as error:
             outcome = {"error": str(error)}
@@ -195,12 +198,11 @@ class Http:
             seconds = round(monotonic() - began, 4)
             tracing.write_line({"seconds": seconds, "request": request, **outcome})
 
-    def shown_reply(self, response: Exchange) -> Any:
+    def _shown_reply(self, response: Exchange, constant: type = float) -> Any:
         """Its JSON, or else its text, with no key and with any pictures named."""
         text = response.data.decode("utf-8-sig", "replace")
         try:
-            # NaN and Infinity become text, since they are not JSON.
-            return showing.with_texts(json.loads(text, parse_constant=str), self._shown_text)
+            return showing.with_texts(json.loads(text, parse_constant=constant), self._shown_text)
         except (ValueError, RecursionError):
             return self._shown_text(text)
 
@@ -228,7 +230,8 @@ class Http:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise ServerError(
                     f"The certificate of {self.endpoint.url} is not trusted. "
-                    "Name its authority's file in endpoint.ca_bundle."
+                    "Name its authority's file in endpoint.ca_bundle.",
+                    code="unreachable",
                 ) from None
             raise PassingFailure(shorten(self.redact(str(error)), 200)) from None
         finally:
@@ -255,7 +258,9 @@ class Http:
         words = self.redact(failures.error_words(body))
         if status == 401:
             raise ServerError(
-                f"The server refuses the key (401: {shorten(words, 200)})", self.key_advice
+                f"The server refuses the key (401: {shorten(words, 200)})",
+                self.key_advice,
+                code="bad_key",
             )
         raise failures.failure(status, words, body, response.headers)
 

@@ -4,15 +4,49 @@ import hashlib
 import json
 import re
 import shlex
-from collections.abc import Callable
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
+from jevify.core.display import shorten
+from jevify.core.errors import JevifyError
 from jevify.core.images import DataUrl
 from jevify.recipe.schema import Endpoint
 from jevify.recipe.secrets import HIDDEN, VARIABLE, without_secrets
+from jevify.wire.exchange import Exchange
 
 _DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,[A-Za-z0-9+/]+=*")
 _LONGEST_ARGUMENT = 100_000
+_EXCERPT = 240
+_NOT_TELLING = ("bytes", "text_offset", "index", "role", "id", "created")
+
+
+class Evidence(NamedTuple):
+    """A request and its reply, kept in case they have to be shown."""
+
+    url: str
+    body: dict[str, Any] | None
+    response: Exchange
+    shown_reply: Callable[[Exchange], Any]
+
+
+LATEST: ContextVar[deque[Evidence] | None] = ContextVar("latest", default=None)
+
+
+@contextmanager
+def keeping_the_latest() -> Iterator[deque[Evidence]]:
+    """It holds the last request inside that got a reply, if any did. An error is given it too."""
+    latest: deque[Evidence] = deque(maxlen=1)
+    before = LATEST.set(latest)
+    try:
+        yield latest
+    except JevifyError as error:
+        error.evidence = error.evidence or next(iter(latest), None)
+        raise
+    finally:
+        LATEST.reset(before)
 
 
 def shown_request(url: str, body: dict[str, Any] | None) -> dict[str, Any]:
@@ -59,3 +93,21 @@ def curl_command(url: str, body: dict[str, Any] | None, endpoint: Endpoint) -> s
     if len(data) > _LONGEST_ARGUMENT:
         return f"printf %s {shlex.quote(data)} | {' '.join(words)} -d @-"
     return f"{' '.join(words)} -d {shlex.quote(data)}"
+
+
+def excerpt(reply: Any) -> str:
+    """The part of a reply that says what is wrong: its error, or the start of its logprobs."""
+    if isinstance(reply, str):
+        return shorten(reply, _EXCERPT) or "(empty)"
+    if isinstance(reply, dict) and reply.get("choices"):
+        reply = {key: reply[key] for key in reply if key == "choices" or "logprobs" in key}
+    text = json.dumps(_telling(reply), ensure_ascii=False)
+    return text if len(text) <= _EXCERPT else f"{text[:_EXCERPT]}…"
+
+
+def _telling(data: Any) -> Any:
+    """With logprobs first, so that they are not cut off."""
+    if isinstance(data, dict):
+        keys = sorted(data, key=lambda key: key not in ("logprobs", "prompt_logprobs"))
+        return {key: _telling(data[key]) for key in keys if key not in _NOT_TELLING}
+    return list(map(_telling, data)) if isinstance(data, list) else data
