@@ -115,7 +115,7 @@ def test_every_shared_keyword_is_a_flag_of_all_three():
     assert declared.keys() == InputKeywords.__optional_keys__
     commands = get_command(app).commands
     flags = [{one.opts[0] for one in commands[job].params} for job in ("eval", "label", "tune")]
-    assert len(set.intersection(*flags) - {"files", "--out", "--json"}) == len(declared)
+    assert len(set.intersection(*flags) - {"files", "--out", "--json", "--trace"}) == len(declared)
 
 
 def test_an_unknown_keyword_is_refused():
