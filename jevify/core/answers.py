@@ -21,6 +21,8 @@ class Answer:
     unseen: tuple[int, ...] = ()  # the options whose label the server did not return
     abstained: bool | None = None  # None without a tuned threshold
     flipped: bool | None = None  # whether the top option changed between rotations
+    rotations: int = 1  # how many orders of the options were read
+    by_position: tuple[float, ...] | None = None  # over those, each place's mean raw probability
     packed: bool = False
     warnings: tuple[str, ...] = ()
 
@@ -85,6 +87,8 @@ class Answer:
             "x_unseen": [self._keys[option] for option in self.unseen] or None,
             "x_abstained": self.abstained,
             "x_flipped": self.flipped,
+            "x_rotations": self.by_position and self.rotations,
+            "x_by_position": self.by_position and list(self.by_position),
             "x_packed": self.packed or None,
             "x_warnings": list(self.warnings) or None,
         }

@@ -77,11 +77,19 @@ class PlannedItem:
         """With today's tuning. Every request must have a readout."""
         short, whole = self.shortlist, self.item.question
         answer, model = answer_from(short.question, self.readouts(), self.tuning, self.imprecision)
+        if answer.by_position and whole.prompt and whole.options[2:]:
+            answer = replace(answer, by_position=self._by_side())
         if not short.offered:
             return Answered(answer, model)
         opinions = (model.probabilities, short.vote) if short.vote else ()
         widened = (short.widened(opinion, len(whole.options)) for opinion in opinions)
         return Answered(*short.with_vote(answer, model, whole), *widened)
+
+    def _by_side(self) -> tuple[float, ...]:
+        """Of a pair that may tie. A tie has no place, and `readouts` has swapped the sides back."""
+        first, second = self.item.question.sides
+        given, swapped = (readout.estimate.probabilities for _, readout in self.readouts())
+        return (given[first] + swapped[second]) / 2, (given[second] + swapped[first]) / 2
 
 
 @dataclass(frozen=True)

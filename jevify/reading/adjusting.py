@@ -66,6 +66,8 @@ def answer_from(
         unseen=tuple(at for at, value in enumerate(estimate.probabilities) if not value),
         abstained=None if first.packed else abstains(question, estimate, tuning),
         flipped=flips(turns) if len(turns) > 1 else None,
+        rotations=len(turns),
+        by_position=by_position(turns).probabilities if len(turns) > 1 else None,
         packed=first.packed,
     )
     return answer, estimate
@@ -120,6 +122,11 @@ def near_misses(
             "and is not applied."
         )
     return tuple(found)
+
+
+def by_position(turns: Sequence[RotatedReading]) -> Estimate:
+    """The mean that each place got, whichever option stood there."""
+    return Estimate.mean([turn.estimate for turn in turns])
 
 
 def flips(turns: Sequence[RotatedReading]) -> bool:

@@ -152,6 +152,8 @@ def cautions(metrics: Metrics) -> Iterator[str]:
     """What a reader must know before quoting the metrics."""
     yield from metrics.omissions
     yield from vote_caution(metrics.nearest)
+    if metrics.rotated and metrics.rotated.preference:
+        yield str(metrics.rotated.preference)
     if missing := metrics.missing_shards:
         named = ", ".join(f"{index}/{metrics.shards}" for index in missing[:_MAX_SHARDS_NAMED])
         rest = len(missing) - _MAX_SHARDS_NAMED

@@ -56,6 +56,8 @@ class Result:
     raw_gold_range: tuple[float, float] | None = None
     abstained: bool | None = None  # None without a threshold
     flipped: bool | None = None  # None without rotations
+    rotations: int = 1  # how many orders were read; always 1 in old runs
+    by_position: _PerOption | None = None  # over those, each place's mean raw probability
     packed: bool = False
     rung: str = ""
     input_tokens: int = 0
@@ -127,6 +129,8 @@ def _check(result: Result) -> None:
         raise ValueError(f"gold is {result.gold}, but the options are 0 to {count - 1}")
     if result.error is not None:
         return
+    if result.rotations < 1:
+        raise ValueError(f"it has {result.rotations} rotations")
     if not result.probabilities:
         raise ValueError("it has neither probabilities nor an error")
     for name in (

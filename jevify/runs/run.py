@@ -31,7 +31,14 @@ _OFTEN_EQUAL = (
     "unseen",
     "error",
 )
-_PER_OPTION = ("probabilities", "raw_probabilities", "logprobs", "model_probabilities", "vote")
+_PER_OPTION = (
+    "probabilities",
+    "raw_probabilities",
+    "logprobs",
+    "model_probabilities",
+    "vote",
+    "by_position",
+)
 _MANY_OPTIONS = 12
 
 

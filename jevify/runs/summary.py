@@ -14,6 +14,7 @@ from jevify.runs.bounds import Ranged
 from jevify.runs.classes import ClassMetrics, class_metrics, count_confusions, distinct_names
 from jevify.runs.manifest import Selection
 from jevify.runs.metrics import Bin
+from jevify.runs.positions import RotationMetrics, rotation_metrics
 from jevify.runs.results import Result
 from jevify.runs.run import Run, ScoredItem
 from jevify.runs.votes import VotedRow, VoteMetrics, vote_metrics
@@ -93,6 +94,7 @@ class Metrics(Quality):
     label_mass_min: float | None
     low_mass_share: float | None
     flip_rate: float | None
+    rotated: RotationMetrics | None
     coverage: float | None
     error_among_answered: float | None
     packed: int
@@ -203,6 +205,7 @@ def summarize(run: Run, *, is_partial: bool = False) -> Metrics:
         label_mass_min=min(masses, default=None),
         low_mass_share=_mean(mass < LOW_LABEL_MASS for mass in masses),
         flip_rate=_mean(result.flipped for result in answered if result.flipped is not None),
+        rotated=rotation_metrics(answered),
         coverage=_mean(not result.abstained for result in answered if result.abstained is not None),
         error_among_answered=_mean(
             1 - item.credit for item in scored if item.result.abstained is False

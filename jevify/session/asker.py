@@ -12,6 +12,7 @@ from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.core.images import ImageSource, load_image
 from jevify.core.pdf import with_pdf_pages
+from jevify.core.positions import PositionTotals
 from jevify.core.questions import Question, State
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
 from jevify.core.tasks import each
@@ -255,4 +256,6 @@ def _warnings(answer: Answer, readings: Sequence[Reading]) -> tuple[str, ...]:
         found.append(f"Some spellings were not returned: a probability may be off by {bound:.2g}.")
         if answer.type != "noul" and answer.labels == "words":
             found[-1] += " Letters may do better: set prompt.labels: letters."
-    return tuple(found)
+    positions = PositionTotals()
+    positions.add(answer)
+    return (*found, *positions.warnings())

@@ -7,6 +7,7 @@ from enum import IntFlag
 from math import fsum
 from typing import NamedTuple, Self
 
+from jevify.core.positions import PositionTotals
 from jevify.runs.metrics import top_options
 from jevify.runs.votes import VotedRow
 
@@ -39,6 +40,7 @@ class Answers:
         self.failures: dict[int, Failure] = {}
         self.trials: dict[int, VotedRow] = {}
         self.loose_bounds: dict[int, float] = {}  # only those that could matter
+        self.positions = PositionTotals()
         self._marks = bytearray(rows)
         self._values = array("d", [0.0]) * (rows * len(names))
 
@@ -64,6 +66,7 @@ class Answers:
         """Take what was found for the rows from `start` on."""
         for place in part.marked(Mark.ANSWERED):
             self.put(start + place, part.probabilities(place), part._marks[place])
+        self.positions.absorb(part.positions)
         self.failures |= {start + place: why for place, why in part.failures.items()}
         self.trials |= {start + place: trial for place, trial in part.trials.items()}
         self.loose_bounds |= {start + place: one for place, one in part.loose_bounds.items()}
@@ -133,6 +136,7 @@ class Totals(Answers):
         self._rows_with, self._sums = [0.0] * len(names), [0.0] * len(names)
 
     def absorb(self, start: int, part: Answers) -> None:
+        self.positions.absorb(part.positions)
         self.failures |= {start + at: why for at, why in part.failures.items() if why.exit_code}
         self._counts.update({mark: part.count(mark) for mark in Mark})
         for mark in Mark:

@@ -68,6 +68,7 @@ class Task:
             (Mark.LOOSE_BOUND, answer.error_bound > BOUND_THAT_MATTERS),
         )
         answers.put(place, answer.values, sum(mark.value for mark, holds in found if holds))
+        answers.positions.add(answer)
         if answer.error_bound > BOUND_THAT_MATTERS:
             answers.loose_bounds[place] = answer.error_bound
         if model and vote and (gold := self.golds.get(id, {}).get(place)) is not None:

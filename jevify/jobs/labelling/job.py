@@ -478,4 +478,5 @@ class LabelJob:
             )
         if any(runner.session.record.rung == "native" for runner in self.runners):
             yield "The server worded the prompts itself, and no row was verified."
+        yield from own.positions.warnings()
         yield from vote_caution(self._votes[id])

@@ -17,6 +17,7 @@ from jevify.core.display import counted
 from jevify.core.errors import InputError
 from jevify.core.files import MIB, os_reason
 from jevify.core.flags import flag
+from jevify.core.positions import PositionTotals
 from jevify.core.progress import Progress
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
 from jevify.jobs.labelling.answers import NOT_ASKED, Answers, Failure, Mark
@@ -222,6 +223,7 @@ class _Stream:
         self._counts: Counter[str] = Counter()
         self._first_failure, self._exit_code = "", 0
         self._cautioned: set[tuple[str, Mark]] = set()
+        self._positions = {id: PositionTotals() for id in job.plan.questions}
         self._columns = replace(job.columns, with_bounds=job.plan.questions, with_every_option=True)
         self._added = [column.name for column in self._columns.of(self._blank_answers(0))]
         job.check_new_names(self._added)
@@ -248,6 +250,8 @@ class _Stream:
             progress.warn(
                 f"{counted(counts['failed'], 'question')} failed. The first: {self._first_failure}"
             )
+        for id, totals in self._positions.items():
+            progress.warn(*(f"{id}: {warning}" for warning in totals.warnings()))
         return Labelling(
             model=self._runner.session.model,
             rows=counts["rows"],
@@ -293,6 +297,7 @@ class _Stream:
         failed = [why for why in failures if why.exit_code]
         empty = (len(failures) - len(failed)) // len(task.answers)
         for id, own in task.answers.items():
+            self._positions[id].absorb(own.positions)
             for mark, caution in _CAUTIONS.items():
                 if (id, mark) not in self._cautioned and (place := own.first(mark)) is not None:
                     self._cautioned.add((id, mark))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from statistics import fmean, mode
 from typing import NamedTuple
 
+from jevify.core.positions import PositionTotals
 from jevify.core.questions import QuestionType
 from jevify.jobs.tuning.readings import Readings
 from jevify.jobs.tuning.splitting import Case
@@ -20,7 +21,7 @@ from jevify.jobs.tuning.validation import (
 )
 from jevify.prompting.rotations import can_rotate
 from jevify.prompting.wording import Style
-from jevify.reading.adjusting import flips
+from jevify.reading.adjusting import by_position, flips
 from jevify.recipe.tunings import Tuning
 
 FEWEST_OF_A_TYPE = 30
@@ -36,6 +37,7 @@ class Choice(NamedTuple):
 
     tuning: Tuning
     flip_rate: float | None  # of the rotated sample, before any step
+    notes: tuple[str, ...]
 
 
 def rotations_for(cases: Sequence[Case]) -> int:
@@ -69,8 +71,11 @@ async def choose_steps(readings: Readings, style: Style, cases: Sequence[Case]) 
         options.sort(key=_price)
         losses = {steps: validator.losses({kind: steps}, own) for steps in options}
         plan[kind] = _with_prior_if_steadier(validator, _cheapest(losses), losses)
-    flipped = [flips(readings.turns(style, case, rotations)) for case in sample]
-    return Choice(validator.fit(plan, cases), fmean(flipped) if flipped else None)
+    turns, totals = [readings.turns(style, case, rotations) for case in sample], PositionTotals()
+    for read, mean in zip(turns, map(by_position, turns), strict=True):
+        totals.add_item(mean.probabilities, len(read), mean.bound)
+    flip_rate = fmean(map(flips, turns)) if turns else None
+    return Choice(validator.fit(plan, cases), flip_rate, totals.warnings())
 
 
 def _rotations_promise(validator: Validator, sample: Sequence[Case], rotations: int) -> bool:

@@ -95,7 +95,8 @@ class Tuner:
         session = self._session
         style, race, is_rescue = await self._choose_prompt(readings)
         fitting = await self._answered(readings, style, race.cases)
-        tuning, flip_rate = await choose_steps(readings, style, fitting)
+        tuning, flip_rate, notes = await choose_steps(readings, style, fitting)
+        self._notes += notes
 
         # Every choice is made. Only now are the held-out rows asked.
         judged = answered = await self._answered(readings, style, self._held_out, tuning.rotations)

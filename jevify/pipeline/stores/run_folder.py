@@ -74,6 +74,8 @@ def _answer(planned: PlannedItem) -> dict[str, Any]:
         "gold_upper": estimate.high[gold] if gold is not None and gold in answer.unseen else None,
         "abstained": answer.abstained,
         "flipped": answer.flipped,
+        "rotations": answer.rotations,
+        "by_position": answer.by_position,
         "packed": answer.packed,
     }
 
