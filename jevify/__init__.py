@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from jevify.api.client import AsyncClient, probe_async
     from jevify.api.jobs import compare, evaluate, label, likelihood, tune
     from jevify.api.labeller import Labeller
+    from jevify.api.projects import Status, status
     from jevify.core.answers import Answer, Response
     from jevify.core.errors import (
         DriftError,
@@ -36,6 +37,7 @@ else:
         "api.jobs",
         "api.audits",
         "api.labeller",
+        "api.projects",
     )
 
     def __getattr__(name: str) -> object:
@@ -66,6 +68,7 @@ __all__ = [
     "Question",
     "Response",
     "ServerError",
+    "Status",
     "TuningResult",
     "VerificationError",
     "audit",
@@ -76,6 +79,7 @@ __all__ = [
     "load_prompt",
     "probe",
     "probe_async",
+    "status",
     "trace",
     "tune",
 ]

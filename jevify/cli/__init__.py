@@ -20,6 +20,7 @@ from jevify.cli import (
     probe,
     report,
     serve,
+    status,
     suite,
     tune,
 )
@@ -39,6 +40,7 @@ app = typer.Typer(
 )
 app.command(cls=Command)(traced(probe.probe))
 app.command(cls=Command)(traced(ask.ask))
+app.command(cls=Command)(traced(status.status))
 app.command(cls=Command)(traced(label.label))
 app.command(cls=Command)(suite.suite)
 app.command("eval", cls=Command)(traced(evaluate.evaluate))

@@ -1,12 +1,8 @@
-import os
-import stat
-import sys
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from jevify.cli import options
 from jevify.cli.output import emit_json, warn
@@ -34,7 +30,17 @@ def ask(
     ] = None,
     encoding: options.Encoding = None,
     image: Annotated[
-        list[Path] | None, Option("--image", "-i", metavar="FILE", help="An image. Repeat.")
+        list[Path] | None,
+        Option("--image", "-i", metavar="FILE", help="An image; - is standard input. Repeat."),
+    ] = None,
+    test: Annotated[
+        bool, Option("--test", help="Print nothing: exit 0 for yes, 1 for no, 5 if unsure.")
+    ] = False,
+    least: Annotated[
+        float | None, Option("--min", metavar="P", help="With --test, less than P is unsure.")
+    ] = None,
+    max_error: Annotated[
+        float | None, Option(metavar="X", help="Exit 2 unless a threshold tuned for X applies.")
     ] = None,
     recipe: options.Recipe = None,
     url: options.Url = None,
@@ -57,18 +63,22 @@ def ask(
     \b
     jevify ask "What is the dominant colour?" -o red -o blue -i photo.jpg
     jevify ask "Is the customer angry?" --state-file ticket.txt
+    screenshot | jevify ask "Is there an error dialog?" -i - --test
     jevify ask --questions triage.yaml --state-file ticket.txt --json
     jevify ask --prompt relevance --set query="2+2?" --set document="It is 4."
     """
     import asyncio
 
-    from jevify.cli import answer_view, explain_view
+    from jevify.cli import answer_view, explain_view, verdict
+    from jevify.cli.ask_input import read_pictures, read_state_text
     from jevify.core.questions import State
     from jevify.recipe.storage import load_recipe, other_url
     from jevify.session import Session
 
+    pictures = read_pictures(image or (), state_file)
+
     def read_state(is_wanted: bool) -> str | None:
-        return _state_text(state, state_file, bool(image), is_wanted, encoding)
+        return read_state_text(state, state_file, image or (), is_wanted, encoding)
 
     if prompt is None:
         if values:
@@ -78,6 +88,7 @@ def ask(
         raise InputError("A --prompt is sent as it is. Give it only --set, --state and --image.")
     else:
         asked, about = _custom_prompt(prompt, options.by_name("--set", values), read_state)
+    verdict.check_flags(asked, test, least, max_error)
     session = Session(
         load_recipe(recipe),
         url=other_url(url),
@@ -90,25 +101,34 @@ def ask(
 
     async def run() -> "tuple[Response, list[Outcome]]":
         async with session:
-            return await session.ask(asked, about, image or (), pack=pack)
+            return await session.ask(asked, about, pictures, pack=pack)
 
     response, outcomes = asyncio.run(run())
-    data = response.to_json()
-    explanations = (
-        [explain_view.explain(one, session.recipe) for one in outcomes] if explain else []
-    )
-    for key, explanation in zip(asked, explanations, strict=False):
-        if json:
-            data["answers"][key]["x_explain"] = explanation
-        else:
-            explain_view.show(explanation)
+    if max_error is not None:
+        verdict.require_thresholds(response, max_error)
+    explanations = [explain_view.explain(one, session.recipe) for one in outcomes if explain]
     if json:
-        emit_json(data)
+        emit_json(_with_explanations(response.to_json(), explanations))
     else:
-        answer_view.show_answers(response, with_ids=questions is not None)
+        for explanation in explanations:
+            explain_view.show(explanation)
+        if not test:
+            answer_view.show_answers(response, with_ids=questions is not None)
+    _warn_about(response, session.setups.notices, with_ids=questions is not None)
+    if test:
+        raise Exit(verdict.exit_code(outcomes[0].answer, least))
+
+
+def _with_explanations(data: dict[str, Any], explanations: list[dict[str, Any]]) -> dict[str, Any]:
+    for answer, explanation in zip(data["answers"].values(), explanations, strict=False):
+        answer["x_explain"] = explanation
+    return data
+
+
+def _warn_about(response: "Response", said: list[str], *, with_ids: bool) -> None:
     for key, answer in response.answers.items():
-        for warning in (one for one in answer.warnings if one not in session.setups.notices):
-            warn(f"{key}: {warning}" if questions else warning)
+        for warning in (one for one in answer.warnings if one not in said):
+            warn(f"{key}: {warning}" if with_ids else warning)
 
 
 def _questions(
@@ -152,51 +172,3 @@ def _custom_prompt(
     if state is not None and len(unset) != 1:
         raise question.prompt.error("", f"a state fills one name, and --set leaves {len(unset)}")
     return {"answer": question}, State.of(values if state is None else values | {unset[0]: state})
-
-
-def _is_piped_in() -> bool:
-    """A pipe or a file, however late its text comes, and not a terminal or the null device."""
-    with suppress(AttributeError, OSError, ValueError):
-        return not stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
-    return False
-
-
-def _holds_text() -> bool:
-    """Nothing is taken from it: in a shell's `while read` loop, the input is the loop's."""
-    with suppress(ImportError, OSError, ValueError):
-        import fcntl
-        import termios
-
-        return any(fcntl.ioctl(sys.stdin, termios.FIONREAD, bytes(4)))
-    return False
-
-
-def _state_text(
-    text: str | None, file: str | None, has_images: bool, is_wanted: bool, encoding: str | None
-) -> str | None:
-    from jevify.core.files import MAX_TEXT_BYTES, MIB, decode_text, read_text
-
-    if text is not None and file is not None:
-        raise InputError("Give --state or --state-file, not both.")
-    if text is not None and not text.strip():
-        raise InputError("--state is empty. Fill it, or drop it.")
-    if_empty = f"The state in --state-file {file} is empty. Fill it, or drop it."
-    if file != "-" and _is_piped_in():
-        if is_wanted and text is None and file is None and not has_images:
-            file = "-"
-            if_empty = (
-                "Standard input is empty. Fill it or, to ask with no state, add < " + os.devnull
-            )
-        elif _holds_text():
-            warn("Standard input holds text, which is not read. To use it, add --state-file -.")
-    if file is None:
-        return text
-    if file != "-":
-        text = read_text(Path(file), warn, encoding)
-    elif len(data := sys.stdin.buffer.read(MAX_TEXT_BYTES + 1)) > MAX_TEXT_BYTES:
-        raise InputError(f"Standard input is larger than {MAX_TEXT_BYTES // MIB} MiB. Shorten it.")
-    else:
-        text = decode_text(data, "Standard input", warn, encoding)
-    if not (text.strip() or has_images):
-        raise InputError(if_empty)
-    return text

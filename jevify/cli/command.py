@@ -2,23 +2,24 @@
 
 import inspect
 import sys
+import traceback
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from copy import copy
 from functools import wraps
 from inspect import Parameter
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
+from typer import Exit
 from typer.core import TyperCommand, TyperOption
 
-import jevify
 from jevify.cli import options
 from jevify.cli.help import write_flags
 from jevify.cli.output import emit_json, say
 from jevify.cli.progress import Terminal
 from jevify.core import tracing
-from jevify.core.errors import InputError, JevifyError
+from jevify.core.errors import CrashError, InputError, JevifyError, describe
 from jevify.core.flags import on_command_line
 from jevify.core.progress import PROGRESS
 
@@ -45,11 +46,13 @@ class Command(TyperCommand):
             with on_command_line():
                 return super().invoke(ctx)
         except JevifyError as error:
-            say(f"Error: {error}")
-            if ctx.params.get("json"):
-                with suppress(InputError):
-                    emit_json({"error": describe(error)})
-            sys.exit(error.exit_code)
+            _fail(error, as_json=bool(ctx.params.get("json")))
+        except (Exit, SystemExit, KeyboardInterrupt):
+            raise
+        except BaseException as error:
+            # Python would exit with 1, which stands for a no, or for a gate that was missed.
+            say(traceback.format_exc())
+            _fail(CrashError(error), as_json=bool(ctx.params.get("json")))
         finally:
             PROGRESS.reset(token)
 
@@ -70,6 +73,14 @@ class Command(TyperCommand):
                 )
 
 
+def _fail(error: JevifyError, *, as_json: bool) -> NoReturn:
+    say(f"Error: {error}")
+    if as_json:
+        with suppress(InputError):
+            emit_json({"error": describe(error)})
+    sys.exit(error.exit_code)
+
+
 def traced(command: Callable[..., None]) -> Callable[..., None]:
     """Give --trace to a command that talks to a server."""
 
@@ -83,14 +94,3 @@ def traced(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature([*own, added])  # type: ignore[attr-defined]
     run.__annotations__ = command.__annotations__ | {"trace": options.Trace}
     return run
-
-
-def describe(error: JevifyError) -> dict[str, Any]:
-    """An error as JSON. Its type is the nearest public class, so that scripts can rely on it."""
-    kind = next(kind for kind in type(error).__mro__ if kind.__name__ in jevify.__all__)
-    return {
-        "type": kind.__name__,
-        "code": error.code,
-        "message": str(error),
-        "exit_code": error.exit_code,
-    }

@@ -7,11 +7,10 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Exit, Option
 
 from jevify.cli import options, report
-from jevify.cli.command import describe
 from jevify.cli.inputs import with_inputs
 from jevify.cli.output import emit_json, say, suggest
 from jevify.core.display import counted, printable
-from jevify.core.errors import InputError, JevifyError
+from jevify.core.errors import InputError, JevifyError, describe
 
 
 @with_inputs

@@ -6,7 +6,7 @@ from typing import Any
 from typer.core import TyperGroup
 
 COMMANDS = {
-    "Start here": "probe ask",
+    "Start here": "probe ask status",
     "Answer a whole table": "label",
     "Measure on labelled rows": "suite eval report compare tune",
     "Examine a model": "audit likelihood lm-eval",
@@ -20,7 +20,7 @@ FLAGS = {
     "Few-shot examples": "--examples --shots --nearest",
     "True shares": "--review --gold --gold-is-random",
     "A larger model where needed": "--escalate --agree",
-    "Gates and limits": "--fail-under --max-drop --min-agreement --max-kl --max-error",
+    "Gates and limits": "--test --min --fail-under --max-drop --min-agreement --max-kl --max-error",
     "The model": "--recipe --url --same-model --model --from --dialect --fault",
     "How to read it": "--mode --rung --allow-estimate --think-tokens --rotations --no-tuning "
     "--prefer-speed --pack --seed --no-check",

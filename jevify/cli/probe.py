@@ -1,5 +1,5 @@
 from contextlib import suppress
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -7,6 +7,9 @@ from jevify.cli import options
 from jevify.cli.output import command_line, emit_json, say, steps, suggest, warn
 from jevify.core.errors import InputError
 from jevify.core.tracing import in_steps
+
+if TYPE_CHECKING:
+    from jevify.recipe.record import Record
 
 
 def probe(
@@ -73,6 +76,7 @@ def probe(
     from jevify.core.prompt_files import as_question
     from jevify.probing.drafting import Target, probe_into
     from jevify.probing.prober import ProbeOptions, check_record
+    from jevify.recipe.changes import changes
     from jevify.recipe.storage import block_data, load_recipe, locate, other_url
 
     target = Target(url, model, api_key_env, think_tokens, start_from, force)
@@ -92,6 +96,7 @@ def probe(
     at = other_url(at)
     if at and not (check or url):
         warn("$JEVIFY_URL is not used: the probe proves the recipe's own address.")
+    before = None
     with (
         steps(each_in_a_log=explain) as show_step,
         in_steps("check" if check else "probe", show_step) as progress,
@@ -100,25 +105,31 @@ def probe(
             saved = load_recipe(recipe)
             record = asyncio.run(check_record(saved if at is None else saved.at(at), progress))
         else:
-            before = None
             with suppress(InputError):
-                before = load_recipe(recipe).probe
+                before = load_recipe(recipe)
             probing = probe_into(locate(recipe), target, chosen, progress, warn)
-            record = asyncio.run(probing).proven()
-            if before and record.moved_canary(before.canaries):
-                warn("The model or its settings have changed since the recipe was last written.")
-            if before and record.prefill != before.prefill:
-                warn(
-                    f"The prefill was {before.prefill!r} and is now {record.prefill!r}, which "
-                    "moves every answer. To ask as before, set prompt.prefill and probe again."
-                )
+            record = (after := asyncio.run(probing)).proven()
     if json:
         emit_json(block_data(record))
         for note in record.notes:
             warn(note)
     else:
         show_record(record, is_check=check, explain=explain)
+    if before and before.probe:
+        _say_what_changed(before.probe, record, list(changes(before, after)))
     if not check:
         say(f"Wrote {locate(recipe)}.")
         first = ("--prompt", prompt, "--set", "NAME=TEXT") if prompt else ("Is the sky blue?",)
         suggest(command_line("ask", *first, recipe=recipe))
+
+
+def _say_what_changed(old: "Record", new: "Record", lines: list[str]) -> None:
+    if not lines:
+        say(f"No change was seen since the probe of {old.date}.")
+        return
+    say("\n  ".join([f"This has changed since the probe of {old.date}:", *lines]))
+    if new.prefill != old.prefill:
+        warn(
+            f"The prefill was {old.prefill!r} and is now {new.prefill!r}, which moves every "
+            "answer. To ask as before, set prompt.prefill and probe again."
+        )

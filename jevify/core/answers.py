@@ -20,6 +20,7 @@ class Answer:
     noise: float = 0.0  # how far the server's own arithmetic may have moved a probability
     unseen: tuple[int, ...] = ()  # the options whose label the server did not return
     abstained: bool | None = None  # None without a tuned threshold
+    max_error: float | None = None  # the share of wrong answers that the threshold was tuned for
     flipped: bool | None = None  # whether the top option changed between rotations
     rotations: int = 1  # how many orders of the options were read
     by_position: tuple[float, ...] | None = None  # over those, each place's mean raw probability
@@ -86,6 +87,7 @@ class Answer:
             "x_raw_probabilities": raw and dict(zip(self._keys, raw, strict=True)),
             "x_unseen": [self._keys[option] for option in self.unseen] or None,
             "x_abstained": self.abstained,
+            "x_max_error": self.max_error,
             "x_flipped": self.flipped,
             "x_rotations": self.by_position and self.rotations,
             "x_by_position": self.by_position and list(self.by_position),

@@ -1,6 +1,7 @@
 """Every failure that jevify reports. Each carries its exit code, and a `code` for scripts.
 
 JevifyError
+├── CrashError          70  a fault in jevify itself
 ├── InputError           2  a setting, file, recipe or image, or something not proven
 │   └── UnwritableError     a file cannot be written
 ├── ServerError          3  the server fails, or no rung can be proven
@@ -191,6 +192,29 @@ class BoundaryError(VerificationError):
             f"{answer[:40]!r}, so the answer has no row of its own",
             "End the prompt or the prefill differently.",
         )
+
+
+class CrashError(JevifyError):
+    """An exception that nobody expected, as the command line reports it."""
+
+    exit_code = 70
+    code = "internal"
+
+    def __init__(self, error: BaseException) -> None:
+        super().__init__(
+            f"jevify crashed with {type(error).__name__}", "Please report it, with the lines above."
+        )
+
+
+def describe(error: JevifyError) -> dict[str, Any]:
+    """An error as JSON. Its type is the nearest public class, so that scripts can rely on it."""
+    public = (DriftError, VerificationError, ServerError, InputError, JevifyError)
+    return {
+        "type": next(kind for kind in public if isinstance(error, kind)).__name__,
+        "code": error.code,
+        "message": str(error),
+        "exit_code": error.exit_code,
+    }
 
 
 def blames_the_server(error: JevifyError) -> bool:

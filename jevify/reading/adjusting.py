@@ -54,6 +54,8 @@ def answer_from(
     if imprecision >= _NATS_THAT_MATTER:
         temperature = tuning.temperature.get(question.type, 1.0) if tuning else 1.0
         noise = moved_by(estimate.probabilities, imprecision / temperature)
+    abstained = None if first.packed else abstains(question, estimate, tuning)
+    threshold = tuning.threshold if tuning and abstained is not None else None
     answer = Answer(
         question=question,
         values=estimate.probabilities,
@@ -64,7 +66,8 @@ def answer_from(
         error_bound=estimate.bound,
         noise=noise,
         unseen=tuple(at for at, value in enumerate(estimate.probabilities) if not value),
-        abstained=None if first.packed else abstains(question, estimate, tuning),
+        abstained=abstained,
+        max_error=threshold.max_error if threshold else None,
         flipped=flips(turns) if len(turns) > 1 else None,
         rotations=len(turns),
         by_position=by_position(turns).probabilities if len(turns) > 1 else None,

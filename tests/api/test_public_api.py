@@ -69,9 +69,17 @@ def test_the_public_names():
         *("Answer", "AsyncClient", "Audit", "Client", "Comparison", "DriftError", "Evaluation"),
         *("InputError", "JevifyError", "Labeller", "Labelling"),
         *("Likelihood", "Question", "Response"),
-        *("ServerError", "TuningResult", "VerificationError", "audit", "compare", "evaluate"),
+        *(
+            "ServerError",
+            "Status",
+            "TuningResult",
+            "VerificationError",
+            "audit",
+            "compare",
+            "evaluate",
+        ),
         *("label", "likelihood"),
-        *("load_prompt", "probe", "probe_async", "trace", "tune"),
+        *("load_prompt", "probe", "probe_async", "status", "trace", "tune"),
     ]
     assert jevify.__all__ == dir(jevify) == names
     assert [getattr(jevify, name).__name__ for name in names] == names
