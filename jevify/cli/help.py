@@ -23,7 +23,7 @@ FLAGS = {
     "Gates and limits": "--test --min --fail-under --max-drop --min-agreement --max-kl --max-error",
     "The model": "--recipe --url --same-model --model --from --dialect --fault",
     "How to read it": "--mode --rung --allow-estimate --think-tokens --rotations --no-tuning "
-    "--prefer-speed --pack --seed --no-check",
+    "--prefer-speed --pack --seed --no-check --no-images",
     "Access": "--host --port --api-key-env --allow-no-key --allow-host",
     "Load": "--concurrency --ray --actors --queue --check-every --grace",
     "Output": "--out --in-place --store --force --check --dry-run --explain --trace --json --help",
