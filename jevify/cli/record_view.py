@@ -28,7 +28,8 @@ def show_record(record: Record, *, is_check: bool, explain: bool) -> None:
     if is_check:
         screen.sentence(f"{model} still answers as its recipe records.", "bold")
     else:
-        screen.sentence(f"jevify can read {model}'s probabilities, {_HOW[record.rung]}.", "bold")
+        how = "as jevify serve verifies them" if record.proof.served_recipe else _HOW[record.rung]
+        screen.sentence(f"jevify can read {model}'s probabilities, {how}.", "bold")
     if is_check and not explain:
         return
     rows = (

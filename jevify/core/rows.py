@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from math import exp, isnan
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from jevify.core import reasoning
 from jevify.core.errors import ThinkingError, VerificationError
@@ -41,6 +41,20 @@ class Position(NamedTuple):
     keyed_by_text: bool = False
 
 
+class Served(NamedTuple):
+    """What a `jevify serve` says of the row that it verified, in the words of `Answer`."""
+
+    rung: str
+    labels: Literal["words", "letters", "own"]
+    error_bound: float
+    noise: float
+    is_tuned: bool
+    abstained: bool | None
+    max_error: float | None
+    flipped: bool | None
+    warnings: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Row:
     """The listed part of a model's distribution over tokens at one position."""
@@ -54,6 +68,7 @@ class Row:
     cut: float = 0.0  # of such a row, the mass that the server's sampler may have cut off
     rounding: float = 0.0  # the step of its logprobs, where that is coarse
     is_normalised: bool = False  # over the labels, so that their mass is not known
+    served: Served | None = None
 
     @property
     def leftover(self) -> float:

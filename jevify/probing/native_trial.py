@@ -9,7 +9,7 @@ from jevify.core.questions import Question
 from jevify.core.rows import Row
 from jevify.probing.routing import MOST_OTHER_MODELS
 from jevify.probing.trial import Trial, require_different
-from jevify.recipe.record import Proof
+from jevify.recipe.record import SERVED_RECIPE, Proof
 from jevify.rungs.native import Native
 from jevify.wire.ledger import counting
 
@@ -43,6 +43,8 @@ async def try_native(trial: Trial, proof: Proof) -> Proof:
             # A reply that names our model under another name shows an alias.
             if is_alike and not (served and dict(theirs.origins).get("model") == served):
                 raise VerificationError(f"It gives the same answer under the name {other!r}.")
+    if proof.form == "systemone":
+        proof = proof.but(served_recipe=dict(ledger.origins).get(SERVED_RECIPE, ""))
     try:
         await _ask(rung, "", _QUESTIONS[0])
     except RefusedError:

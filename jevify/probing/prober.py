@@ -350,6 +350,8 @@ class _Prober:
 
     def _add_notes(self, name: RungName, finding: PrefillResult) -> None:
         proof = self._proofs[name]
+        if proof.served_recipe:
+            return
         if name == "native":
             advice = "" if self._options.rung else " No other rung could be proven."
             self._trial.note(f"The server words each prompt, and no row is verified.{advice}")

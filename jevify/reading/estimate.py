@@ -27,6 +27,11 @@ class Estimate:
         ranges = zip(self.probabilities, self.low, self.high, strict=True)
         return max(max(high - value, value - low, 0.0) for value, low, high in ranges)
 
+    def widened(self, bound: float) -> Self:
+        low = tuple(max(0.0, value - bound) for value in self.low)
+        high = tuple(min(1.0, value + bound) for value in self.high)
+        return type(self)(self.probabilities, low, high)
+
     def shifted(self, shift: int) -> Self:
         """Undo a rotation of the options by `shift`."""
         parts = (self.probabilities, self.low, self.high)

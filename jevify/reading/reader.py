@@ -37,6 +37,8 @@ class Reading:
     @property
     def estimate(self) -> Estimate:
         estimate = self.tally.estimate()
+        if served := self.row.served:
+            return estimate.widened(served.error_bound)
         if not self.row.samples:
             return estimate
         hits = round(self.tally.mass * self.row.samples)
@@ -51,6 +53,8 @@ class Reading:
 
     def readout(self, *, packed: bool = False) -> Readout:
         mass = None if self.row.is_normalised else min(self.tally.mass, 1.0)
+        if served := self.row.served:
+            return Readout(self.estimate, served.labels, mass, served.rung, packed)
         return Readout(self.estimate, self.tally.labels.kind, mass, self.rung, packed)
 
     @property

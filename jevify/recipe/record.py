@@ -45,6 +45,8 @@ Precision = Literal["float32", "bfloat16", "float16"]
 Canaries = dict[str, list[float]]
 
 RECORD_VERSION: Final = 3
+# The header in which `jevify serve` gives the id of its recipe.
+SERVED_RECIPE = "x-jevify-model-id"
 CANARY_FLOOR = -7.0
 # The prompts with which a check may show a picture, and the colour of each.
 PICTURES = {"red picture": "red", "blue picture": "blue"}
@@ -101,6 +103,7 @@ class Proof(Block):
     padding: int = Field(default=0, ge=0)  # sampled: dots that keep a penalty from the labels
     cut: float = Field(default=0, ge=0)  # sampled: the mass that a sampler may still cut off
     blank_state: str = ""  # native: what stands for no state, where an empty one is refused
+    served_recipe: str = ""  # native: if the server is a `jevify serve`, the id of what it serves
     continues: bool = False  # a prefill is continued, not closed
     thinks: bool = False  # the model reasons by itself, and the row is read after that
     shares_prefix: bool = False  # embedded: a shared prefix gives the same values as a plain pass
@@ -169,6 +172,11 @@ class Record(Block):
     @property
     def proof(self) -> Proof:
         return self.rungs[self.rung]
+
+    @property
+    def is_unverified(self) -> bool:
+        """Whether the server gives probabilities whose row nobody has verified."""
+        return self.rung == "native" and not self.proof.served_recipe
 
     @property
     def in_use(self) -> dict[RungName, Proof]:

@@ -169,7 +169,8 @@ class Recipe(Block):
         if moved.is_local or self.endpoint.is_local:
             raise InputError(
                 f"{flag('url')} or ${URL_VARIABLE} moves a recipe from one server to another, and "
-                "the embedded engine is none. Unset it, or probe a recipe of its own."
+                "the embedded engine is none. Unset it, or give that address a recipe of its own, "
+                "also if it is a jevify serve: jevify probe URL -r other.yaml"
             )
         if isinstance(url, NamedUrl):
             moved = moved.trusting(moved._trust.naming(url))
@@ -230,6 +231,8 @@ class Recipe(Block):
         own = self.prompt.model_dump(include={"labels", "layout", "max_image_edge", "samples"})
         if record.proof.padding:
             parts["probe.padding"] = record.proof.padding
+        if record.proof.served_recipe:
+            parts["probe.served_recipe"] = record.proof.served_recipe
         return parts | {
             **{f"prompt.{name}": value for name, value in own.items()},
             "endpoint.model": record.model,

@@ -3,13 +3,15 @@
 from collections.abc import Collection
 from math import fsum, log
 
-from jevify.core.errors import CutPromptError, InputError, VerificationError
+from jevify.core.errors import CutPromptError, DriftError, InputError, VerificationError
 from jevify.core.prompt import Prompt
 from jevify.core.questions import Question, State
 from jevify.core.rows import Row, Token
+from jevify.recipe.record import SERVED_RECIPE
 from jevify.rungs.channel import HttpRung
-from jevify.wire.decisions import DECISION_FORMS
+from jevify.wire.decisions import DECISION_FORMS, verification_in
 from jevify.wire.forms import Request
+from jevify.wire.ledger import counting
 
 UNSEEN = (
     "Answered on the server's own decision route: it worded the prompt, and no row was verified."
@@ -36,7 +38,13 @@ class Native(HttpRung):
         form, endpoint = DECISION_FORMS[self.proof.form], self.channel.http.endpoint
         seen = State(state if state.strip() else self.proof.blank_state, prompt.images)
         body = endpoint.extra_body | {"model": self.channel.model} | form.body(seen, question)
-        reply = await self.ask_for_rows(Request(form.route, body, form.parse))
+        with counting() as ledger:
+            reply = await self.ask_for_rows(Request(form.route, body, form.parse))
+        served = None
+        if self.proof.served_recipe:
+            if dict(ledger.origins).get(SERVED_RECIPE) != self.proof.served_recipe:
+                raise DriftError("The reply comes from another recipe, probe or tuning")
+            served = verification_in(reply.decided)
         values, mass = form.answer(reply.decided, question)
         total = fsum(values)
         if not (
@@ -51,7 +59,7 @@ class Native(HttpRung):
         scale = (1.0 if mass is None else min(mass, 1.0)) / total
         pairs = sorted(zip(values, texts, strict=True), reverse=True)
         tokens = tuple(Token(text, log(p * scale)) for p, text in pairs if p * scale)
-        return Row(tokens, 0.0, reply.prompt_tokens, is_normalised=mass is None)
+        return Row(tokens, 0.0, reply.prompt_tokens, is_normalised=mass is None, served=served)
 
 
 def refusal(what: str) -> InputError:

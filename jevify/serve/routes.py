@@ -12,7 +12,9 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from jevify.core.errors import JevifyError
+from jevify.core.keys import short_digest
 from jevify.core.questions import Question
+from jevify.recipe.record import SERVED_RECIPE
 from jevify.serve import bodies, decisions, system_one
 from jevify.serve.access import Access
 from jevify.serve.admission import Admission
@@ -49,6 +51,7 @@ class Routes:
         self._admission = Admission(queue)
         self._pack = pack
         self._prompts = prompts
+        self._verified_by = _verified_by(session)
         self._started = datetime.now(UTC)
 
     def table(self) -> list[Route]:
@@ -100,7 +103,7 @@ class Routes:
                 await asyncio.gather(answering, hanging_up, return_exceptions=True)
             if answering.cancelled():
                 raise ClientDisconnect
-            return JSONResponse(answering.result())
+            return JSONResponse(answering.result(), headers=self._verified_by)
 
     async def _answer(self, inquiry: Inquiry) -> dict[str, Any]:
         self._health.asking += 1
@@ -113,6 +116,16 @@ class Routes:
             self._health.asking -= 1
         self._health.answered_at = monotonic()
         return reply
+
+
+def _verified_by(session: Session) -> dict[str, str]:
+    """The header that tells another jevify that the rows are verified, and under which recipe."""
+    if session.record.rung == "native":
+        return {}
+    tunings = [fit.digest for fit in session.setups.fits]
+    return {
+        SERVED_RECIPE: short_digest([session.recipe.identity(), session.record.canaries, tunings])
+    }
 
 
 async def _read_inquiry(request: Request, read: Reader, hold: Callable[[int], None]) -> Inquiry:

@@ -164,12 +164,29 @@ class Asker:
                 question, list(zip(shifts, readouts, strict=True)), tuning, self.record.imprecision
             )
             misses = self.setups.warnings(question, packed=at in packed)
+            if (served := readings[0].row.served) and found.raw_values is None:
+                found = replace(
+                    found,
+                    noise=served.noise,
+                    abstained=served.abstained,
+                    max_error=served.max_error,
+                    flipped=served.flipped,
+                )
             return Outcome(replace(found, warnings=_warnings(found, readings) + misses), readings)
 
         return await self.on_one_state(answer, range(len(questions)), state)
 
     async def read(self, state: State, question: Question, style: Style) -> Reading:
-        return await read_question(self._rungs_for(state, question.prompt), state, question, style)
+        rungs = self._rungs_for(state, question.prompt)
+        reading = await read_question(rungs, state, question, style)
+        wants_it_raw = not self.setups.is_tuned or (self.setups.rotations or 1) > 1
+        if wants_it_raw and reading.row.served and reading.row.served.is_tuned:
+            raise InputError(
+                "The server is a jevify serve, which applies its own tuning and rotations. To ask "
+                f"in another way, start it with {flag('tuned', False)}, or use the recipe that it "
+                "serves."
+            )
+        return reading
 
     async def read_packed(
         self, state: State, questions: Sequence[Question], styles: Sequence[Style]
@@ -243,6 +260,12 @@ class Asker:
 
 def _warnings(answer: Answer, readings: Sequence[Reading]) -> tuple[str, ...]:
     reading, bound, found = readings[0], answer.error_bound, []
+    if reading.row.served:
+        return tuple(
+            dict.fromkeys(
+                text for one in readings if one.row.served for text in one.row.served.warnings
+            )
+        )
     if reading.rung == "native":
         found.append(native.UNSEEN)
     if answer.label_mass is not None and answer.label_mass < LOW_LABEL_MASS:

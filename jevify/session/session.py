@@ -79,6 +79,8 @@ class Session:
         self._read_whole = 0
         self._check_rungs = cache(partial(source.rungs_for_checks, self.record))
         self._has_checked_weights = False
+        # A `jevify serve` checks its own model, and each of its replies says which that is.
+        trusts_probe = trusts_probe or bool(self.record.proof.served_recipe)
         self.watch = DriftWatch(
             self._prove,
             source.channel.http.restart_signals if source.channel else RestartSignals(),

@@ -50,6 +50,7 @@ class Setups:
             raise InputError(f"{flag('rotations')} must be 1 or more.")
         record, prompt = recipe.proven(), recipe.prompt
         self.rotations, self.examples = rotations, examples
+        self.is_tuned = tuned
         self._record, self._labels, self.labels_version = record, prompt.labels, labels_version
         self.auto = _auto(record, labels_version)
         self.style = Style(

@@ -9,6 +9,7 @@ from jevify.core.errors import InputError
 from jevify.core.images import Image
 from jevify.core.prompt import Prompt
 from jevify.core.questions import Question, State
+from jevify.core.rows import Served
 from jevify.recipe.record import FormName
 from jevify.wire.forms import FORMS, Fields, Form, as_input
 from jevify.wire.replies import Reply, costs_of, known_shape
@@ -78,6 +79,23 @@ class SystemOne(DecisionForm):
             "x_label_mass", body.get("diagnostics", {}).get(_ID, {}).get("label_mass")
         )
         return _sides(answer["noul"]) if "noul" in answer else answer["probabilities"], mass
+
+
+def verification_in(body: Any) -> Served:
+    """Of a reply of `jevify serve` on /v1/systemone."""
+    with known_shape(body):
+        answer = body["answers"][_ID]
+        return Served(
+            rung=str(answer["x_rung"]),
+            labels=answer["x_labels"],
+            error_bound=float(answer["x_error_bound"]),
+            noise=float(answer.get("x_noise", 0)),
+            is_tuned="x_raw_probabilities" in answer,
+            abstained=answer.get("x_abstained"),
+            max_error=answer.get("x_max_error"),
+            flipped=answer.get("x_flipped"),
+            warnings=tuple(map(str, answer.get("x_warnings", ()))),
+        )
 
 
 class Decisions(DecisionForm):

@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from jevify.core.display import shorten
-from jevify.core.errors import QuotaError, RefusedError, TooLongError
+from jevify.core.errors import QuotaError, RefusedError, TooLongError, VerificationError
 
 OVERLOADED = (429, 503, 529)
 LONGEST_WAIT = 120.0
@@ -21,6 +21,8 @@ _TOO_LONG = re.compile(
     r"|(prompt|input) is too long|too many (input )?tokens",
     re.I,
 )
+# As `jevify serve` names them, with our code for each.
+_UNVERIFIED = {"upstream_drift": "drift", "answer_not_verified": "unverified"}
 
 
 class PassingFailure(Exception):
@@ -46,6 +48,9 @@ def failure(status: int, words: str, body: Any, headers: Mapping[str, str]) -> E
     if status == 413 or (status != 429 and _TOO_LONG.search(said)):
         advice = "Shorten the state, or give the server a longer context."
         return TooLongError(_with_status(status, words), advice, status=status, words=words)
+    detail = body.get("detail") if isinstance(body, dict) else None
+    if isinstance(detail, dict) and (code := _UNVERIFIED.get(str(detail.get("error_type")))):
+        return VerificationError(f"The jevify serve at this address says: {words}", code=code)
     may_pass = status in (408, 429) or (status >= 500 and status not in (501, 505))
     if may_pass and not is_permanent:
         return PassingFailure(words, status, _retry_after(headers))

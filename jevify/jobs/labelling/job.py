@@ -476,7 +476,7 @@ class LabelJob:
                 f"{counted(count, 'answer')} could be off by more than {BOUND_THAT_MATTERS}. "
                 f"The column {quoted(f'{id}_error_bound')} says by how much."
             )
-        if any(runner.session.record.rung == "native" for runner in self.runners):
+        if any(runner.session.record.is_unverified for runner in self.runners):
             yield "The server worded the prompts itself, and no row was verified."
         yield from own.positions.warnings()
         yield from vote_caution(self._votes[id])
