@@ -50,6 +50,7 @@ class PlannedItem:
     unverified: int = 0  # how many of them still wait for a check
     # Requests and input tokens, by each key that was sent for it and not for a twin of it.
     costs: dict[bytes, tuple[int, int]] = field(default_factory=dict)
+    _answered: tuple[list[Reply], Answered] | None = None  # with the replies that it is made of
 
     @property
     def is_read(self) -> bool:
@@ -75,6 +76,12 @@ class PlannedItem:
 
     def answered(self) -> Answered:
         """With today's tuning. Every request must have a readout."""
+        replies = list(self.replies.values())
+        if self._answered is None or self._answered[0] != replies:
+            self._answered = replies, self._answer()
+        return self._answered[1]
+
+    def _answer(self) -> Answered:
         short, whole = self.shortlist, self.item.question
         answer, model = answer_from(short.question, self.readouts(), self.tuning, self.imprecision)
         if answer.by_position and whole.prompt and whole.options[2:]:

@@ -65,6 +65,7 @@ class Labels:
         return index
 
 
+@lru_cache(maxsize=64)
 def choose_labels(question: Question, rule: LabelRule) -> Labels:
     """The options' own words where those can be told apart, else letters. No reply has a say."""
     names = question.names
