@@ -21,6 +21,7 @@ pytestmark = pytest.mark.slow
 
 OUT = Path("out")
 ZIPPED = ("out.csv.answers.sqlite", "readings.jsonl", "run.json")
+ADDED_SINCE = ("_p_yes", "_corrected")  # columns
 WRITTEN_AT_THE_END = ("report.html", "results.csv")  # A run that was stopped has neither.
 
 
@@ -66,8 +67,11 @@ def read_tables():
             return float(text)
         return text
 
+    def released(row):
+        return {name: cell(text) for name, text in row.items() if not name.endswith(ADDED_SINCE)}
+
     return {
-        path.name: [list(map(cell, row)) for row in csv.reader(read_lines(path))]
+        path.name: list(map(released, csv.DictReader(read_lines(path))))
         for path in OUT.glob("*.csv")
     }
 
