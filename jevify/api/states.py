@@ -6,6 +6,7 @@ from typing import Any
 
 from jevify.core.errors import InputError
 from jevify.core.images import MAX_IMAGE_PIXELS, ImageSource, upright_copy
+from jevify.core.picture_values import is_declared
 from jevify.core.questions import State
 
 _MISSING: Any = object()
@@ -14,10 +15,20 @@ _MISSING: Any = object()
 def as_state(data: Any) -> State:
     if isinstance(data, State):
         return data
-    state = State.of(data)
+    pictures = (
+        {k: v for k, v in data.items() if _is_a_picture(v)} if isinstance(data, Mapping) else {}
+    )
+    state = State.of({k: v for k, v in data.items() if k not in pictures} if pictures else data)
+    if pictures:
+        state = state.with_pictures_as_values(pictures)
     if _holds_nan(data):
         raise InputError("A state holds NaN, as a table's empty cell is. Fill it, or leave it out.")
     return state
+
+
+def _is_a_picture(value: Any) -> bool:
+    """No text is, since a state's text may be anybody's."""
+    return not isinstance(value, str | Mapping) and is_declared(value)
 
 
 def _holds_nan(data: Any) -> bool:

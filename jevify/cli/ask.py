@@ -20,6 +20,9 @@ def ask(
         list[str] | None,
         Option("--option", "-o", metavar="TEXT", help="A choice's option. Repeat."),
     ] = None,
+    option_image: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A picture as an option. Repeat.")
+    ] = None,
     level: options.Levels = None,
     questions: options.Questions = None,
     prompt: options.Prompt = None,
@@ -62,6 +65,7 @@ def ask(
 
     \b
     jevify ask "What is the dominant colour?" -o red -o blue -i photo.jpg
+    jevify ask "Which is sharper?" --option-image a.jpg --option-image b.jpg
     jevify ask "Is the customer angry?" --state-file ticket.txt
     screenshot | jevify ask "Is there an error dialog?" -i - --test
     jevify ask --questions triage.yaml --state-file ticket.txt --json
@@ -80,11 +84,13 @@ def ask(
     def read_state(is_wanted: bool) -> str | None:
         return read_state_text(state, state_file, image or (), is_wanted, encoding)
 
+    choices: list[str | Path] = [*(option_image or ()), *(option or ())]
     if prompt is None:
         if values:
             raise InputError("--set gives a value to a --prompt. Add one, or use --state.")
-        asked, about = _questions(question, option, level, questions), State.of(read_state(True))
-    elif question is not None or option or level or questions or pack or (rotations or 1) > 1:
+        asked = _questions(question, choices, level, questions)
+        about = State.of(read_state(not any(one.pictures for one in asked.values())))
+    elif question is not None or choices or level or questions or pack or (rotations or 1) > 1:
         raise InputError("A --prompt is sent as it is. Give it only --set, --state and --image.")
     else:
         asked, about = _custom_prompt(prompt, options.by_name("--set", values), read_state)
@@ -132,7 +138,7 @@ def _warn_about(response: "Response", said: list[str], *, with_ids: bool) -> Non
 
 
 def _questions(
-    text: str | None, choices: list[str] | None, levels: list[str] | None, file: Path | None
+    text: str | None, choices: list[str | Path], levels: list[str] | None, file: Path | None
 ) -> "dict[str, Question]":
     from jevify.core.questions import Question, is_open_question, read_questions
 
@@ -158,6 +164,7 @@ def _custom_prompt(
     file: str, values: dict[str, str], read_state: Callable[[bool], str | None]
 ) -> "tuple[dict[str, Question], State]":
     """The state fills the one name that --set does not."""
+    from jevify.core.picture_values import is_meant_as_a_picture
     from jevify.core.prompt_files import read_prompt_file
     from jevify.core.questions import State
 
@@ -171,4 +178,6 @@ def _custom_prompt(
     state = read_state(len(unset) == 1)
     if state is not None and len(unset) != 1:
         raise question.prompt.error("", f"a state fills one name, and --set leaves {len(unset)}")
-    return {"answer": question}, State.of(values if state is None else values | {unset[0]: state})
+    pictures = {name: value for name, value in values.items() if is_meant_as_a_picture(value)}
+    about = State.of(values if state is None else values | {unset[0]: state})
+    return {"answer": question}, about.with_pictures_as_values(pictures)

@@ -11,9 +11,8 @@ from pathlib import Path
 from jevify.cli.output import warn
 from jevify.core.errors import InputError
 from jevify.core.files import MAX_TEXT_BYTES, MIB, decode_text, read_bytes
-from jevify.core.images import MAX_IMAGE_BYTES, ImageSource
+from jevify.core.images import MAX_IMAGE_BYTES, MAX_IMAGES, ImageSource
 from jevify.core.pdf import render_pages
-from jevify.session import MAX_IMAGES
 
 STDIN = Path("-")
 

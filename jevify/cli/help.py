@@ -13,8 +13,9 @@ COMMANDS = {
     "Run a server": "serve fake",
 }
 FLAGS = {
-    "What to ask": "--question --questions --option --options-file --level --prompt --set "
-    "--template --method --name --state --state-file --image --text --context --window",
+    "What to ask": "--question --questions --option --option-image --options-file --level "
+    "--prompt --set --template --method --name --state --state-file --image --text --context "
+    "--window",
     "What to compare with": "--against --save --texts",
     "Reading the files": "--column --ignore --sheet --encoding --group --limit --head --shard",
     "Few-shot examples": "--examples --shots --nearest",

@@ -59,8 +59,11 @@ def _abilities(record: Record) -> Iterator[tuple[str, bool, str]]:
         yield "Your own prompts", False, "the server words the prompt"
     else:
         yield "Your own prompts", True, "" if record.proof.continues else "with no prefill"
-    limit = "one a question; --explain says why" if record.images else "--explain says why"
+    limit = f"{_most_images(record)}; --explain says why" if record.images else "--explain says why"
     yield "Images", record.images, limit if record.images_reason else ""
+    if record.images and record.images_in_place is not None:
+        moved = "" if record.images_in_place else "this server does not keep them in their places"
+        yield "Images in text or as options", record.images_in_place, moved
     lack = "" if record.scores_text else "it gives no logprobs of a text that it is sent"
     yield "Likelihoods and perplexity", record.scores_text, lack
     yield "Audits", has_rows, "" if has_rows else "they need logprobs"
@@ -110,7 +113,7 @@ def _findings(record: Record) -> Iterator[tuple[str, str]]:
     yield "Prefix cache", cache
     images = "yes" if record.images else "no"
     if record.images_reason:
-        images = f"{'one a question' if record.images else 'no'}: {record.images_reason}"
+        images = f"{_most_images(record) if record.images else 'no'}: {record.images_reason}"
     yield "Images", images
     yield "Requests", str(record.requests)
 
@@ -121,3 +124,11 @@ def _label_mass(record: Record) -> str:
     if record.rung == "native":
         return "not measured"
     return f"{record.label_mass:.3f} or more on the test questions"
+
+
+def _most_images(record: Record) -> str:
+    return (
+        f"up to {record.max_images} a question"
+        if (record.max_images or 1) > 1
+        else "one a question"
+    )

@@ -53,7 +53,9 @@ def text_in(content: Content) -> str:
 
 
 def pictures_in(content: Content) -> tuple[Picture, ...]:
-    return tuple(part for part in parts_of(content) if not isinstance(part, str))
+    if isinstance(content, str):
+        return ()
+    return tuple(part for part in content if not isinstance(part, str))
 
 
 def is_blank(content: Content) -> bool:

@@ -23,6 +23,7 @@ from jevify.core.image_metadata import without_metadata
 if TYPE_CHECKING:
     import PIL.Image
 
+MAX_IMAGES = 16  # in one prompt
 MAX_IMAGE_BYTES = 32 * MIB
 MAX_IMAGE_PIXELS = 64_000_000
 # Each row has a cost of its own, so a thin image takes several times the memory of a square one.
@@ -189,7 +190,8 @@ def load_image(source: ImageSource, max_edge: int | None = None, name: str = "Th
         )
     if isinstance(source, bytes) and len(source) > MAX_IMAGE_BYTES:
         raise InputError(f"{name} is larger than {MAX_IMAGE_BYTES // MIB} MiB. Scale it down.")
-    image = replace(_within_limits(source, max_edge, name), path=path)
+    with _decoding(source, name):
+        image = replace(_normalised(source, max_edge), path=path)
     if len(image.data) > MAX_IMAGE_BYTES:
         raise InputError(
             f"{name} is larger than {MAX_IMAGE_BYTES // MIB} MiB as {image.media_type}, in which "
@@ -200,7 +202,20 @@ def load_image(source: ImageSource, max_edge: int | None = None, name: str = "Th
     return image
 
 
-def _within_limits(source: "bytes | PIL.Image.Image", max_edge: int | None, name: str) -> Image:
+def verify_image(data: bytes, name: str) -> None:
+    """Finds what keeps a picture from loading, in a fraction of the time that loading takes."""
+    _import_pillow()
+    with _decoding(data, name):
+        if (picture := _opened(data)).format == "PNG":
+            picture.verify()  # Each chunk has a checksum.
+        else:
+            picture.draft(None, (1, 1))
+            picture.load()
+
+
+@contextmanager
+def _decoding(source: "bytes | PIL.Image.Image", name: str) -> Iterator[None]:
+    """Within the limits, and with Pillow's errors as ours."""
     import PIL.Image
 
     if isinstance(source, bytes) and source[4:8] == b"ftyp" and b"hei" in source[8:32]:
@@ -210,7 +225,7 @@ def _within_limits(source: "bytes | PIL.Image.Image", max_edge: int | None, name
         if size[0] * size[1] > MAX_IMAGE_PIXELS or max(size) > MAX_IMAGE_SIDE:
             raise PIL.Image.DecompressionBombError
         with _budget.spending(size):
-            return _normalised(source, max_edge)
+            yield
     except (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning):
         raise InputError(
             f"{name} has more than {MAX_IMAGE_PIXELS // 10**6} million pixels, or more than "

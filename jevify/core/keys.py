@@ -12,12 +12,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Protocol
 
-from jevify.core.content import Picture
+from jevify.core.content import Picture, pictures_in, text_in
 from jevify.core.custom_prompt import EXAMPLES, CustomPrompt
 from jevify.core.documents import as_text
 from jevify.core.files import reading
 from jevify.core.images import Image
 from jevify.core.pdf import has_frames
+from jevify.core.places import places_in
 from jevify.core.questions import Example, Question, State
 
 
@@ -63,7 +64,12 @@ def of_picture(picture: Picture) -> str:
         with reading(picture):
             status = picture.stat()
             return _of_file(picture.absolute(), status.st_size, status.st_mtime_ns)
-    return _of_contents(io.BytesIO(picture.data if isinstance(picture, Image) else picture))
+    return _of_bytes(picture.data if isinstance(picture, Image) else picture)
+
+
+@lru_cache(maxsize=16)  # Options and examples come again with every row.
+def _of_bytes(data: bytes) -> str:
+    return _of_contents(io.BytesIO(data))
 
 
 @lru_cache(maxsize=65_536)
@@ -85,22 +91,41 @@ def of_row(state: State, constants: Mapping[str, Any], texts: Sequence[str] = ()
     if state.values is not None:
         # The values of columns come first, and then those that the user set, as they were set.
         values = state.values.texts()
-        given = {name: values[name] if name == EXAMPLES else one for name, one in constants.items()}
+        read = {EXAMPLES, *(name for name, one in state.values.items() if pictures_in(one))}
+        given = {name: values[name] if name in read else one for name, one in constants.items()}
         text = as_text({name: one for name, one in values.items() if name not in given} | given)
-    return binary_digest(text, list(map(of_picture, state.images)), texts)
+    return binary_digest(text, _of_pictures(state), texts)
 
 
-def of_reading(row: bytes, question: Question, labels: str, style: Wording) -> bytes:
+def _of_pictures(state: State, question: Question | None = None) -> list[Any]:
+    """All but the state's images came later, and add nothing where there are none."""
+    found: list[Any] = list(map(of_picture, state.images))
+    named = [*(state.values or {}).items(), ("", state.content)]
+    if question and question.pictures:
+        named += [(str(at), one.content) for at, one in enumerate(question.options)]
+    found += [[name, of_picture(one)] for name, own in named for one in pictures_in(own)]
+    if question and places_in(state, question):
+        found.append("placed")  # Stores may hold answers to `<image N>` as text.
+    return found
+
+
+def of_reading(
+    state: State, constants: Mapping[str, Any], question: Question, labels: str, style: Wording
+) -> bytes:
     """Of all that decides a prompt, apart from the model's own settings."""
-    return binary_digest(_of_wording(question, labels, style), row.hex())
+    parts: list[Any] = [_of_wording(question, labels, style), of_row(state, constants).hex()]
+    if question.pictures or places_in(state, question) or any(e.pictures for e in style.examples):
+        parts += [_of_pictures(one.state, one.question) for one in style.examples]
+        parts.append(_of_pictures(state, question))
+    return binary_digest(*parts)
 
 
 @lru_cache(maxsize=256)
 def _of_wording(question: Question, labels: str, style: Wording) -> str:
     examples: list[list[Any]] = []
     for one in style.examples:
-        examples.append([one.state.text, one.answer])
-        if one.question.text != question.text or set(question.names) - set(one.question.names):
+        examples.append([one.state.text, _texts(one.question)[one.gold]])
+        if one.question.text != question.text or {*_texts(question)} - {*_texts(one.question)}:
             examples[-1] += [_question_fields(one.question), one.gold]
     return binary_digest(
         _question_fields(question),
@@ -110,7 +135,12 @@ def _of_wording(question: Question, labels: str, style: Wording) -> str:
 
 
 def _question_fields(question: Question) -> list[Any]:
-    return [question.type, question.text, question.names, question.descriptions]
+    return [question.type, question.text, _texts(question), question.descriptions]
+
+
+def _texts(question: Question) -> tuple[str, ...]:
+    """Of the options. The name of a picture is not sent, and so decides nothing."""
+    return tuple(text_in(option.content) for option in question.options)
 
 
 def of_reviewed_question(text: str, options: Sequence[str]) -> str:
@@ -133,7 +163,7 @@ def item_fields(
     id: str, question: Question, gold: int | None, state: State, group: str | None
 ) -> dict[str, Any]:
     """An item without its pictures, as a suite is hashed and printed."""
-    fields = {"id": id, "question": question.text, "options": question.names, "gold": gold}
+    fields = {"id": id, "question": question.text, "options": _texts(question), "gold": gold}
     if question.type != "choice":
         fields["type"] = question.type
     if descriptions := question.descriptions:
@@ -145,11 +175,11 @@ def item_fields(
     return fields
 
 
-def of_suite(items: Iterable[tuple[Mapping[str, Any], Sequence[Picture]]]) -> str:
-    """From each item's `item_fields` and pictures."""
+def of_suite(items: Iterable[tuple[Mapping[str, Any], State, Question]]) -> str:
+    """From each item's `item_fields`, state and question."""
     digest = hashlib.sha256()
-    for fields, pictures in items:
-        digest.update(json.dumps([fields, list(map(of_picture, pictures))]).encode())
+    for fields, state, question in items:
+        digest.update(json.dumps([fields, _of_pictures(state, question)]).encode())
     return digest.hexdigest()
 
 
@@ -161,13 +191,12 @@ def of_examples(examples: Sequence[Example], nearest: int | None = None) -> str:
 
 def _example_text(example: Example) -> str:
     question = example.question
-    options = [
-        f"Option(name={one.name!r}, description={one.description!r})" for one in question.options
-    ]
+    pairs = zip(_texts(question), question.options, strict=True)
+    options = [f"Option(name={text!r}, description={one.description!r})" for text, one in pairs]
     return (
         f"Example(state={example.state.text!r}, question=Question(type={question.type!r}, "
         f"instructions={question.text!r}, options={_as_tuple(options)}), gold={example.gold})"
-    )
+    ) + "".join(map(json.dumps, _of_pictures(example.state, question)))
 
 
 def _as_tuple(texts: Sequence[str]) -> str:

@@ -4,14 +4,15 @@ import io
 import os
 import sys
 import threading
-from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
 from jevify.core.errors import InputError, missing_extra
-from jevify.core.files import read_bytes
-from jevify.core.images import MAX_IMAGE_BYTES, Image, ImageSource, load_image, using
+from jevify.core.files import read_bytes, reading
+from jevify.core.images import MAX_IMAGE_BYTES, Image, ImageSource, load_image, using, verify_image
 
 PAGE_EDGE = 1600  # pixels on the longer side: about 140 dpi on A4
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -43,6 +44,29 @@ def with_pdf_pages(images: Sequence[ImageSource], most: int) -> list[ImageSource
             # A path names the file in an error, but a pipe can be read only once.
             found += _frames(data, str(path), most) or [image if path.is_file() else data]
     return found
+
+
+def check_image(picture: Image | Path | bytes, name: str) -> None:
+    """Refuse a picture that will not load. One that has a path is named by that."""
+    if isinstance(picture, bytes):
+        _check(picture, name)
+    elif isinstance(picture, Path):
+        with reading(picture):
+            _check_file(picture.absolute(), picture.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=65_536)  # `label` reads its table several times.
+def _check_file(path: Path, changed: int) -> None:
+    _check(read_bytes(path, MAX_IMAGE_BYTES), str(path))
+
+
+def _check(data: bytes, name: str) -> None:
+    if name.lower().endswith(".pdf"):
+        with _opened_pdf(data, name):
+            return
+    verify_image(data, name)
+    if (frames := _with_frames(io.BytesIO(data))) and frames.format != "TIFF":
+        raise _an_animation(name)
 
 
 def tiff_pages(data: bytes, name: str, most: int) -> list[bytes]:
@@ -81,10 +105,7 @@ def _frames(source: object, name: str, most: int) -> list[Image]:
             "`frame.copy()`."
         )
     if picture.format != "TIFF":
-        raise InputError(
-            f"{name} is an animation, of which the model would see only the first frame. "
-            "Save the frames that matter as pictures, and give those."
-        )
+        raise _an_animation(name)
     try:
         return _tiff_frames(picture, name, most)
     except InputError:
@@ -93,11 +114,18 @@ def _frames(source: object, name: str, most: int) -> list[Image]:
         raise InputError(f"{name} is damaged ({error}). Save it again.") from None
 
 
+def _an_animation(name: str) -> InputError:
+    return InputError(
+        f"{name} is an animation, of which the model would see only the first frame. "
+        "Save the frames that matter as pictures, and give those."
+    )
+
+
 def _tiff_frames(picture: Any, name: str, most: int) -> list[Image]:
-    from PIL.ImageSequence import Iterator
+    from PIL import ImageSequence
 
     pages = []
-    for frame in Iterator(picture):
+    for frame in ImageSequence.Iterator(picture):
         if not picture.tag_v2.get(_SUBFILE_TAG, 0) & _PREVIEW_OR_MASK:
             pages.append(frame.tell())
         if len(pages) > most:
@@ -111,18 +139,24 @@ def _tiff_frames(picture: Any, name: str, most: int) -> list[Image]:
 
 def render_pages(data: bytes, name: str, most: int) -> list[bytes]:
     """Each page as PNG."""
+    with _opened_pdf(data, name) as document:
+        if len(document) > most:
+            raise InputError(
+                f"{name} has {len(document):,} pages, over the limit of {most:,}. Split it."
+            )
+        document.init_forms()  # Otherwise what was filled in is not drawn.
+        return [_png(page) for page in document]
+
+
+@contextmanager
+def _opened_pdf(data: bytes, name: str) -> Iterator[Any]:
     try:
         import pypdfium2
     except ImportError:
         raise missing_extra("images", f"Reading {name}") from None
     try:
         with _pdfium, pypdfium2.PdfDocument(data) as document:
-            if len(document) > most:
-                raise InputError(
-                    f"{name} has {len(document):,} pages, over the limit of {most:,}. Split it."
-                )
-            document.init_forms()  # Otherwise what was filled in is not drawn.
-            return [_png(page) for page in document]
+            yield document
     except pypdfium2.PdfiumError as error:
         raise InputError(
             f"{name} is damaged or has a password ({error}). Save it again, without one."

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
-from jevify.core.content import Content, Part, Picture, padded, parts_of, text_in
+from jevify.core.content import Content, Part, Picture, padded, parts_of, pictures_in, text_in
 from jevify.core.images import Image
 from jevify.core.questions import Question
 
@@ -44,10 +45,24 @@ class Prompt:
         return "\n".join([*(text_in(turn.content) for turn in self.earlier_turns), self.text])
 
     @property
-    def images(self) -> tuple[Image, ...]:
+    def pictures(self) -> tuple[Picture, ...]:
         """Those of every message, in order."""
-        contents = (*(turn.content for turn in self.earlier_turns), self.content)
-        return tuple(part for own in contents for part in parts_of(own) if isinstance(part, Image))
+        return sum((pictures_in(turn.content) for turn in self.turns()), ())
+
+    @property
+    def images(self) -> tuple[Image, ...]:
+        """The same, once the session has loaded them."""
+        return tuple(one for one in self.pictures if isinstance(one, Image))
+
+    @property
+    def has_placed_pictures(self) -> bool:
+        """Whether a picture follows text in its message, where not every server leaves it."""
+        runs = (parts_of(turn.content) for turn in self.turns())
+        return any(
+            isinstance(before, str) and not isinstance(part, str)
+            for parts in runs
+            for before, part in pairwise(parts)
+        )
 
     @property
     def reply(self) -> str:
@@ -58,9 +73,14 @@ class Prompt:
         """These pictures, before the text that asks."""
         return self.but(content=(*images, *parts_of(self.content))) if images else self
 
-    def without_images(self) -> Self:
-        earlier = tuple(Message(role, text_in(content)) for role, content in self.earlier_turns)
-        return self.but(content=self.text, earlier_turns=earlier)
+    def without_images(self, mark: str = "") -> Self:
+        """With `mark` in the place of each."""
+
+        def written(content: Content) -> str:
+            return "".join(one if isinstance(one, str) else mark for one in parts_of(content))
+
+        earlier = tuple(Message(role, written(content)) for role, content in self.earlier_turns)
+        return self.but(content=written(self.content), earlier_turns=earlier)
 
     def turns(self, answer: str = "") -> list[Message]:
         turns = [Message("system", self.system)] if self.system else []

@@ -11,12 +11,13 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from jevify.core import keys
-from jevify.core.content import Values
+from jevify.core.content import Content, Values
 from jevify.core.custom_prompt import EXAMPLES, Check, CustomPrompt, has_a_stray_brace
 from jevify.core.documents import as_text, parse_json_or_yaml
 from jevify.core.errors import InputError
 from jevify.core.files import Warn, read_text
 from jevify.core.flags import flag
+from jevify.core.picture_values import as_picture, is_meant_as_a_picture
 from jevify.core.questions import Option, Question
 from jevify.core.shipped import shipped_folder
 
@@ -90,7 +91,7 @@ def read_prompt_file(
         examples_by=file.examples_by,
         checks=tuple(
             Check(
-                Values({name: as_text(one) for name, one in check.set.items() if one is not None}),
+                _values(check.set, path.parent),
                 names.index(check.answer) if check.answer in names else -1,
                 tuple(path.parent / image for image in check.images),
             )
@@ -122,6 +123,14 @@ def as_question(
     if isinstance(prompt, Question):
         return prompt
     return read_prompt_file(os.fspath(prompt), warn, encoding)
+
+
+def _values(given: dict[str, Any], folder: Path) -> Values:
+    def content(value: Any) -> Content:
+        is_one = is_meant_as_a_picture(value, [folder])
+        return (as_picture(value, [folder]),) if is_one else as_text(value)
+
+    return Values({name: content(one) for name, one in given.items() if one is not None})
 
 
 def _parse(path: Path, warn: Warn | None, encoding: str | None) -> _File:

@@ -3,15 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from jevify.core.content import Content, Picture, Values, text_in
+from jevify.core.content import Content, Picture, Values, pictures_in, text_in
 from jevify.core.custom_prompt import CustomPrompt
 from jevify.core.documents import as_text, parse_json_or_yaml
 from jevify.core.errors import InputError
 from jevify.core.files import Warn, read_text
+from jevify.core.picture_values import HERE, as_picture, is_declared, name_of, which_are_pictures
 
 MAX_OPTIONS = 255
 MAX_LEVELS = 10
@@ -26,7 +27,7 @@ class State:
     """What the questions are about. A custom prompt is filled from `values`."""
 
     content: Content = ""
-    images: tuple[Picture, ...] = ()  # those that have no place of their own in the content
+    images: tuple[Picture, ...] = ()  # `<image N>` in a text is the place of the Nth
     values: Values | None = None
 
     @classmethod
@@ -37,12 +38,24 @@ class State:
         given = {str(name): as_text(one) for name, one in data.items() if one is not None}
         return cls(as_text(data), (), Values(given))
 
+    def with_pictures_as_values(self, pictures: Mapping[str, Any]) -> Self:
+        """For a prompt file. Paths start from the current folder."""
+        given = {str(name): (as_picture(one, [HERE]),) for name, one in pictures.items()}
+        return replace(self, values=(self.values or Values({})) | given)
+
     @property
     def text(self) -> str:
         """As results show it and keys hold it. Values are written as JSON."""
         if self.values is None or self.content:
             return text_in(self.content)
         return as_text(self.values.texts())
+
+    @property
+    def pictures(self) -> tuple[Picture, ...]:
+        """Its images, and then those that are values."""
+        if self.values is None:
+            return self.images + pictures_in(self.content)
+        return sum(map(pictures_in, self.values.values()), self.images)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,10 +64,16 @@ class Option:
 
     content: Content
     description: str = ""
+    title: str = ""  # what results call a picture. It is never sent.
+
+    @classmethod
+    def of_picture(cls, value: Any, place: int, folders: Sequence[Path]) -> Self:
+        """Named by its path as it was written or, without one, by its place among the options."""
+        return cls((as_picture(value, folders),), title=name_of(value) or f"picture {place + 1}")
 
     @property
     def name(self) -> str:
-        return text_in(self.content)
+        return self.title or text_in(self.content)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,8 +84,11 @@ class Question:
     instructions: Content
     options: tuple[Option, ...]
     prompt: CustomPrompt | None = field(default=None, repr=False)  # in place of jevify's wording
+    pictures: tuple[Picture, ...] = field(init=False, repr=False, compare=False)  # of its options
 
     def __post_init__(self) -> None:
+        pictured = (one.content for one in self.options if not isinstance(one.content, str))
+        object.__setattr__(self, "pictures", sum(map(pictures_in, pictured), ()))
         noun, most = ("levels", MAX_LEVELS) if self.type == "score" else ("options", MAX_OPTIONS)
         if not 2 <= len(self.options) <= most:
             raise InputError(
@@ -74,12 +96,17 @@ class Question:
             )
 
     @classmethod
-    def choice(cls, instructions: Any, options: Iterable[str] | Mapping[str, Any]) -> Self:
-        """One of several options: their names, or a map of name to description."""
+    def choice(
+        cls, instructions: Any, options: Iterable[Any] | Mapping[str, Any], folder: Path = HERE
+    ) -> Self:
+        """One of several options: a list of names or pictures, or a map of name to description.
+
+        The paths of pictures start from `folder`.
+        """
         if isinstance(options, Mapping):
             made = [Option(as_text(name), as_text(about)) for name, about in options.items()]
         else:
-            made = [Option(as_text(name)) for name in _listed(options, "options")]
+            made = list(options_from(_listed(options, "options"), [folder]))
         for name, count in Counter(option.name for option in made).items():
             if count > 1:
                 raise InputError(f"The option {name!r} is given {count} times. Give it once.")
@@ -138,20 +165,32 @@ class Example:
     def answer(self) -> str:
         return self.question.options[self.gold].name
 
+    @property
+    def pictures(self) -> tuple[Picture, ...]:
+        return self.state.pictures + self.question.pictures
 
-def parse_question(data: Any) -> Question:
+
+def options_from(values: Sequence[Any], folders: Sequence[Path]) -> tuple[Option, ...]:
+    pairs = enumerate(zip(values, which_are_pictures(values, folders), strict=True))
+    return tuple(
+        Option.of_picture(value, place, folders) if is_picture else Option(as_text(value))
+        for place, (value, is_picture) in pairs
+    )
+
+
+def parse_question(data: Any, folder: Path = HERE) -> Question:
     """From `question`, with any `options` or `levels`; or from System One's shape."""
     if isinstance(data, Question):
         return data
     if not isinstance(data, Mapping):
         raise InputError("Expected a mapping with a question, and any options or levels.")
     if "question" in data and "type" not in data:
-        return _in_plain_words(data)
+        return _in_plain_words(data, folder)
     kind, instructions, criteria = data.get("type"), data.get("instructions"), data.get("criteria")
     if kind == "choice":
         if not isinstance(criteria, Mapping | list):
             raise InputError("A choice needs criteria: a map of option to description, or a list.")
-        return Question.choice(instructions, criteria)
+        return Question.choice(instructions, criteria, folder)
     if kind == "score":
         if not isinstance(criteria, list):
             raise InputError("A score needs criteria: a list of levels, lowest first.")
@@ -161,7 +200,7 @@ def parse_question(data: Any) -> Question:
     raise InputError(f"The type must be choice, noul or score, not {kind!r}.")
 
 
-def parse_questions(data: Any, *, strict: bool = True) -> dict[str, Question]:
+def parse_questions(data: Any, folder: Path = HERE, *, strict: bool = True) -> dict[str, Question]:
     """A map of id to question. If `strict`, a misspelt key is an error, not ignored."""
     if not isinstance(data, Mapping) or not data:
         raise InputError("Expected a map of id to question, with at least one entry.")
@@ -170,7 +209,7 @@ def parse_questions(data: Any, *, strict: bool = True) -> dict[str, Question]:
         try:
             if strict and isinstance(entry, Mapping):
                 _refuse_unknown_keys(entry)
-            questions[str(key)] = parse_question(entry)
+            questions[str(key)] = parse_question(entry, folder)
         except InputError as error:
             raise error.within(f"Question {key!r}:") from None
     return questions
@@ -179,12 +218,12 @@ def parse_questions(data: Any, *, strict: bool = True) -> dict[str, Question]:
 def read_questions(file: Path, warn: Warn, encoding: str | None = None) -> dict[str, Question]:
     data = parse_json_or_yaml(read_text(file, warn, encoding), str(file))
     try:
-        return parse_questions(data)
+        return parse_questions(data, file.parent)
     except InputError as error:
         raise error.within(f"{file}:") from None
 
 
-def _in_plain_words(entry: Mapping[Any, Any]) -> Question:
+def _in_plain_words(entry: Mapping[Any, Any], folder: Path) -> Question:
     if not as_text(text := entry["question"]).strip():
         raise InputError("The question is empty. Write it out.")
     if "options" in entry and "levels" in entry:
@@ -196,7 +235,11 @@ def _in_plain_words(entry: Mapping[Any, Any]) -> Question:
     if "options" in entry:
         if not isinstance(entry["options"], Mapping | list):
             raise InputError("The options are a list, or a map of option to description.")
-        return as_yes_or_no(Question.choice(text, entry["options"]))
+        if isinstance(entry["options"], Mapping) and any(
+            map(is_declared, entry["options"].values())
+        ):
+            raise InputError("A description cannot be a picture. Give the pictures as a list.")
+        return as_yes_or_no(Question.choice(text, entry["options"], folder))
     if is_open_question(as_text(text)):
         raise InputError(
             "It has no options, and is no question of yes or no. Give its options or levels. If "

@@ -1,7 +1,6 @@
 """What a job would send and cost, found out without asking; and a warning where it costs more."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from math import ceil
 from typing import Any
 
@@ -14,6 +13,7 @@ from jevify.runs.publishing import DryRun
 from jevify.session import Done, ReadRequest, Session
 
 _PROMPTS_SHOWN = 3
+_A_PICTURE = "<picture>"
 _READINGS_SEEN = 5
 _MANY_REQUESTS = 8
 
@@ -46,7 +46,7 @@ def _least_requests(session: Session, request: ReadRequest) -> int:
 
 
 def _shown(session: Session, request: ReadRequest) -> dict[str, Any]:
-    question, state, style = request.question, replace(request.state, images=()), request.style
+    _, state, question, style, _ = request
     if session.record.rung == "native":
         return {"text": state.text, "worded by the server": [question.text, *question.names]}
     if request.method == "cloze":
@@ -57,9 +57,10 @@ def _shown(session: Session, request: ReadRequest) -> dict[str, Any]:
         prompt = wording.ask_for_label(state, question, labels, style)
         prompt = prompt.padded(session.record.proof.padding)
         more = {"answers": list(labels.spellings if labels.are_custom else labels.names)}
+    count, prompt = len(prompt.pictures), prompt.without_images(_A_PICTURE)
     is_chat = question.prompt.is_chat if question.prompt else style.mode == "chat"
     shown: dict[str, Any] = {"messages": prompt.messages()} if is_chat else {"text": prompt.raw()}
-    extras = {"template_args": prompt.template_args, "images": len(request.state.images)}
+    extras = {"template_args": prompt.template_args, "images": count}
     return shown | {name: value for name, value in extras.items() if value} | more
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from jevify.core import keys
-from jevify.core.content import text_in
+from jevify.core.content import Picture, text_in
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.core.questions import Example, Question, State
@@ -28,7 +28,7 @@ class FixedExamples:
         self._by_subject: dict[object, list[Example]] = {}
         for example in pool:
             subject = self._subject(example.state, example.question)
-            self._by_subject.setdefault(subject, []).append(example)
+            self._by_subject.setdefault((subject, _digests(example.pictures)), []).append(example)
 
     def shortlists(self, items: Sequence[Item]) -> list[Shortlist]:
         return [Shortlist(item.about, item.question).showing(self._before(item)) for item in items]
@@ -57,8 +57,11 @@ class FixedExamples:
 
     def _giving_away(self, item: Item) -> list[Example]:
         """Those that are this item, in whatever order of the options, spacing or case."""
-        alike = self._by_subject.get(self._subject(item.about, item.question), ())
-        return [one for one in alike if plain(one.answer) in map(plain, item.question.names)]
+        subject, names = self._subject(item.about, item.question), item.question.names
+        # One with no picture gives away any item that has its words.
+        kinds = {_digests(item.pictures), _digests(())}
+        alike = (one for pictures in kinds for one in self._by_subject.get((subject, pictures), ()))
+        return [e for e in alike if e.question.pictures or plain(e.answer) in map(plain, names)]
 
     def _subject(self, state: State, question: Question) -> object:
         if not (prompt := self._prompt):
@@ -84,6 +87,7 @@ class FewShot:
             for id, pool in self.pools.items()
         }
         self._shots = shots
+        self.have_pictures = any(one.pictures for pool in self.pools.values() for one in pool)
         pools = [keys.of_examples(pool) for pool in self.pools.values()]
         self.digest = keys.short_digest([pools, shots, nearest, seed])
 
@@ -109,7 +113,7 @@ class FewShot:
         """Counts for `warnings`. An item that no example suits is refused."""
         counts: Counter[str] = Counter()
         for item in items:
-            if self.is_nearest and item.images and not item.about.text.strip():
+            if self.is_nearest and item.pictures and not item.about.text.strip():
                 raise InputError(
                     f"{flag('nearest')} compares texts, and some items have only an image."
                 )
@@ -135,11 +139,6 @@ class FewShot:
 def _pool(items: Sequence[Item], question_id: str) -> list[Example]:
     pool = []
     for item in items:
-        if item.images:
-            raise InputError(
-                f"The example {item.id} in {item.file} has an image. Leave it out, or set its "
-                f"column aside with {flag('ignore')}."
-            )
         if item.gold is not None and question_id in ("", item.question_id):
             pool.append(Example(item.about, item.question, item.gold))
     if not pool:
@@ -154,6 +153,10 @@ def _pool(items: Sequence[Item], question_id: str) -> list[Example]:
 def _shown_first(pool: Sequence[Example], shots: int, seed: int | None) -> list[Example]:
     places = dict.fromkeys([*chosen_places(len(pool), shots, seed), *range(len(pool))])
     return [pool[at] for at in places]
+
+
+def _digests(pictures: Iterable[Picture]) -> frozenset[str]:
+    return frozenset(map(keys.of_picture, pictures))
 
 
 def _value(state: State, name: str) -> str:

@@ -13,6 +13,7 @@ from typing import Any, cast
 
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
+from jevify.core.picture_values import SUFFIXES
 from jevify.core.progress import Progress
 from jevify.pipeline.examples import FewShot
 from jevify.pipeline.planning import Planner
@@ -25,6 +26,7 @@ from jevify.runs.manifest import Manifest, Selection
 from jevify.session import Method, Session
 from jevify.suites import Item, Suite
 from jevify.suites.column_usage import table_text
+from jevify.suites.items import check_pictures
 from jevify.suites.loading import ParsedSuite, SuiteSource, UnbuiltSuite, with_classes_of_examples
 from jevify.suites.selection import RowChoice
 from jevify.suites.settings import SuiteKeywords, SuiteSettings
@@ -145,6 +147,7 @@ class Inputs:
         if not self._parsed_examples:
             return None
         suite = self.reported(self._parsed_examples.build(class_answers))
+        check_pictures(suite.items)
         shots, ids = self._given.get("shots", 5), self.settings.ids
         self.examples = FewShot(suite.items, ids, shots, self.is_nearest, self.seed)
         return suite
@@ -163,6 +166,7 @@ class Inputs:
             self.labels_version = begun.labels_version
             rows = replace(rows, version=begun.selection.version if begun.selection else 1)
         items, (places, of, by_group, splits) = rows.items(suite.items, len(self.settings.ids))
+        check_pictures(items)
         selection, seed = None, rows.drawn_with
         if len(places) < of:
             selection = Selection(rows.version, len(places), of, seed, by_group, splits)
@@ -183,8 +187,13 @@ class Inputs:
         return suite
 
     def _example_files(self) -> Any:
-        """An example has no image, so a folder stands for the files in it."""
+        """A folder stands for the files in it, unless its subfolders are classes of pictures."""
         given = self._given.get("examples")
         paths = paths_in(given)
-        files = [one for p in paths for one in (sorted(p.glob("[!.]*")) if p.is_dir() else [p])]
+        files = [one for p in paths for one in _files_in(p)]
         return files if paths else given
+
+
+def _files_in(path: Path) -> list[Path]:
+    files = sorted(one for one in path.glob("[!.]*") if one.is_file()) if path.is_dir() else []
+    return [one for one in files if one.suffix.lower() not in SUFFIXES] or [path]

@@ -81,7 +81,10 @@ class Neighbours:
         return Shortlist(item.about, asked, (), found.offered, vote).showing(nearest_last)
 
     def _votes_on(self, question: Question) -> bool:
-        return self._shared is not None and self._shared.names == question.names
+        shared = self._shared
+        return bool(
+            shared and (shared.names, shared.pictures) == (question.names, question.pictures)
+        )
 
     def _search(self, asked: Sequence[tuple[State, Question]]) -> Iterator[_Found]:
         step = max(1, _SCORES_AT_ONCE // len(self._pool))

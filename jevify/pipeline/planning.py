@@ -139,7 +139,7 @@ class Planner:
             elif shift:
                 state = _swapped(state, *item.pair)
             labels = choose_labels(question, style.labels).kind
-            key = keys.of_reading(keys.of_row(state, self.constants), question, labels, style)
+            key = keys.of_reading(state, self.constants, question, labels, style)
             requests[shift] = ReadRequest(key, state, question, style, method)
         return PlannedItem(item, short, requests, setup.tuning, self.session.record.imprecision)
 

@@ -60,20 +60,34 @@ class Runner:
     def close(self) -> None:
         blocking.wait(self.session.close())
 
-    def require(self, questions: Iterable[Question], most_images: int) -> None:
-        """Refuse what cannot work, and warn of what will surprise."""
+    def require(self, questions: Iterable[Question], items: Iterable[Item]) -> None:
+        """Refuse what cannot work, and warn of what will surprise.
+
+        Of the `items`, only their pictures matter, so one of each kind is enough.
+        """
         setups, method = self.session.setups, self.planner.method
         if method == "cloze" and (setups.rotations or 1) > 1:
             raise InputError(f"{flag('rotations')} belongs to {flag('method', 'labels')}. Drop it.")
         misses: set[str] = set()
         for at, question in enumerate(questions):
             if not at:
-                self.session.require(question, most_images, method)
+                self.session.require(question, method)
             if not setups.fits:
                 break
             tuning = setups.of(question).tuning
             misses.update(near_misses(question, tuning, setups.fits, method == "packed"))
+        self._require_pictures(items)
         self.progress.warn(*setups.notices, *sorted(misses))
+
+    def _require_pictures(self, items: Iterable[Item]) -> None:
+        in_examples = bool(self.planner.examples and self.planner.examples.have_pictures)
+        for batch in self.batches([item] for item in items if in_examples or item.pictures):
+            for planned in batch:
+                try:
+                    for request in planned.requests.values():
+                        self.session.require_pictures(request)
+                except InputError as error:
+                    raise error.within(planned.item.where) from None
 
     def recall(self, store: Store, rows: Iterable[Row], take: Take) -> Iterator[PlannedItem]:
         """`take` the items that the store can answer, and give the others."""
@@ -154,7 +168,7 @@ class Runner:
         for row in filter(None, rows):
             items += row
             count += 1
-            size += len(row[0].about.text) + sum(map(_size, row[0].images))
+            size += len(row[0].about.text) + sum(map(_size, row[0].pictures))
             if count >= _ROWS_AT_ONCE * self.session.servers or size >= _BYTES_AT_ONCE:
                 yield self.planner.plan(items)
                 items, count, size = [], 0, 0
@@ -244,7 +258,7 @@ class Asking:
         self._runner.cost_of_words.note(done)
         names = []
         if save := self._thumbnail:
-            names = [await asyncio.to_thread(save, image) for image in done.state.images]
+            names = [await asyncio.to_thread(save, image) for image in done.images]
         reply = Reply(outcome, tuple(names))
         self._waiting[key][0].costs[key] = done.cost.requests, done.cost.input_tokens
         for planned in self._waiting[key]:

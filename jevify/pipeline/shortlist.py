@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from jevify.core.answers import Answer
 from jevify.core.content import joined
 from jevify.core.custom_prompt import ANSWER, EXAMPLES, fill
+from jevify.core.places import illustrated
 from jevify.core.questions import Example, Question, State
 from jevify.reading.estimate import Estimate
 
@@ -26,7 +27,10 @@ class Shortlist:
             return replace(self, examples=examples)
         assert self.state.values is not None
         shots = [
-            fill(prompt.example, {**(one.state.values or {}), ANSWER: one.answer})
+            illustrated(
+                fill(prompt.example, {**(one.state.values or {}), ANSWER: one.answer}),
+                one.state.images,
+            )
             for one in examples
         ]
         values = self.state.values | {EXAMPLES: joined("", shots)}

@@ -27,6 +27,7 @@ from jevify.probing.workarounds import SWITCH_NAMES
 from jevify.prompting.markers import unknown_markers
 from jevify.reading import canaries
 from jevify.reading.colours import check_colours, colour_prompt
+from jevify.reading.picture_trials import MOVES_PICTURES, PictureTrials
 from jevify.reading.reader import Reading
 from jevify.recipe.record import LADDER, RECORD_VERSION, Mode, Proof, Record, RungName
 from jevify.recipe.schema import Recipe
@@ -107,6 +108,13 @@ async def check_record(recipe: Recipe, progress: Progress) -> Record:
                         await behaviour.one_request(rung, repeated)
                 if rung.proof.images:
                     await check_colours(rung, template, bool(record.canary_tokens))
+                if (
+                    rung.proof.images_in_place
+                    and not await PictureTrials(rung, template).keeps_places()
+                ):
+                    raise VerificationError(
+                        f"a picture no longer keeps its place: {MOVES_PICTURES}."
+                    )
             except (RefusedError, VerificationError) as symptom:
                 raise DriftError(f"On {rung.name}, {reason_for(symptom)}") from None
         return record
@@ -254,7 +262,7 @@ class _Prober:
             mode=mode,
             rungs=proofs,
             prompt_rows_after_answer=self._rows_after_answer(name),
-            images=any(proofs[used].images for used in in_use),
+            **vision.findings(proofs[used] for used in in_use),
             images_reason=images_reason,
             prefill=prefill,
             thinking_switch={k: v for k, v in proof.fields.items() if k in SWITCH_NAMES},
@@ -287,7 +295,7 @@ class _Prober:
         trial, proofs, reasons = self._trial, self._proofs, []
         for used in in_use:
             proofs[used], reason = await vision.prove_images(trial, used, proofs[used], prefill)
-            reasons.append((not proofs[used].images, not proofs[used].several_images, reason))
+            reasons.append((not proofs[used].images, -proofs[used].images_proven, reason))
         return min(reasons, key=lambda one: one[:2])[2]
 
     async def _prove_the_system_message(self, rung: Rung, prompt: Prompt, noise: float) -> None:

@@ -7,6 +7,7 @@ from itertools import pairwise, product
 from string import ascii_uppercase
 from typing import Literal
 
+from jevify.core.places import PLACE
 from jevify.core.questions import Question
 from jevify.core.rows import FRAGMENT, as_bytes
 from jevify.recipe.record import LabelKind
@@ -73,6 +74,8 @@ def choose_labels(question: Question, rule: LabelRule) -> Labels:
         return custom_labels(names, question.prompt.spellings)
     if question.type == "noul":
         return words(names)
+    if question.pictures or (rule == "words" and any(map(PLACE.search, names))):
+        return letters(len(names))
     if rule == "distinct":
         rule = "letters" if begin_alike(names) else "auto"
     if rule == "letters" or (rule != "words" and question.type == "score"):

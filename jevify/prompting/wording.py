@@ -11,10 +11,14 @@ from jevify.core.content import (
     is_blank,
     joined,
     parts_of,
+    pictures_in,
     right_stripped,
     text_in,
 )
-from jevify.core.custom_prompt import CustomPrompt, fill
+from jevify.core.custom_prompt import fill
+from jevify.core.errors import InputError
+from jevify.core.flags import flag
+from jevify.core.places import PLACE, illustrated, places_in, unplaced, with_pictures
 from jevify.core.prompt import Message, Prompt
 from jevify.core.questions import Example, Option, Question, State
 from jevify.prompting.labels import LabelRule, Labels, choose_labels
@@ -51,26 +55,37 @@ def ask_for_label(
     state: State, question: Question, labels: Labels, style: Style, reasoning: str = ""
 ) -> Prompt:
     if question.prompt:
-        return fill_custom(question.prompt, state, style)
-    shots = [_shot(example, question, labels, style) for example in style.examples]
+        return fill_custom(question, state, style)
+    shots = [
+        illustrated(_shot(one, question, labels, style), one.state.images) for one in style.examples
+    ]
     reasoned = " ".join(reasoning.split())
     told = _paragraphs(state.content, reasoned and f"Your reasoning so far: {reasoned}")
-    return open_prompt(_paragraphs(*shots, _asking(told, question, labels, style)), state, style)
+    return _after_examples(shots, _asking(told, question, labels, style), state, style)
 
 
-def fill_custom(custom: CustomPrompt, state: State, style: Style) -> Prompt:
+def fill_custom(question: Question, state: State, style: Style) -> Prompt:
     """The file's own text stays as it is. Only the values are kept from passing for a template."""
+    custom = question.prompt
+    assert custom
     given = custom.checked(state.values)
     escape = partial(as_plain_text, special_tokens=style.special_tokens)
     values = {name: each_text(given[name], escape) for name in custom.names}
-    turns = [Message(role, fill(template, values)) for role, template in custom.turns]
-    prefill = text_in(fill(custom.prefill, values))
+    texts = [fill(template, values) for _, template in custom.turns]
+    pairs = zip(custom.turns, texts, strict=True)
+    turns = [Message(role, with_pictures(text, state.images)) for (role, _), text in pairs]
+    filled = with_pictures(fill(custom.prefill, values), state.images)
+    if pictures_in(filled):
+        raise custom.error("prefill", "it cannot carry a picture. Put that in a message")
+    prefill = text_in(filled)
     if not custom.is_chat:
+        if state.images or pictures_in(turns[0].content):
+            raise custom.error("text", "it cannot carry images. Use messages")
         return Prompt(joined("", [turns[0].content, prefill]), is_verbatim=True)
-    if state.images:
+    if others := unplaced(texts, state.images):
         at, follow = custom.images_at
         parts = parts_of(turns[at].content)
-        parts = (*parts, *state.images) if follow else (*state.images, *parts)
+        parts = (*parts, *others) if follow else (*others, *parts)
         turns[at] = Message(turns[at].role, parts)
     return Prompt(
         turns[-1].content,
@@ -84,35 +99,52 @@ def fill_custom(custom: CustomPrompt, state: State, style: Style) -> Prompt:
 
 def ask_to_reason(state: State, question: Question, labels: Labels, style: Style) -> Prompt:
     asked = _lines(question.instructions, _options(question, labels), "Think step by step.")
-    return open_prompt(_paragraphs(state.content, asked), state, style.but(prefill=""))
+    return _after_examples([], _paragraphs(state.content, asked), state, style.but(prefill=""))
 
 
 def ask_for_cloze(state: State, question: Question, style: Style) -> tuple[Prompt, list[str]]:
     """A prompt with no instruction of ours, and each option as its continuation."""
-    shots = [
-        joined(" ", [_paragraphs(one.state.content, one.question.instructions), one.answer])
-        for one in style.examples
-    ]
-    content = _paragraphs(*shots, state.content, question.instructions)
-    prompt = open_prompt(content, state, style.but(prefill=""))
+    shots = []
+    for one in style.examples:
+        refuse_cloze_of_pictures(one.state, one.question)
+        asked = _paragraphs(one.state.content, one.question.instructions)
+        shots.append(illustrated(joined(" ", [asked, one.answer]), one.state.images))
+    refuse_cloze_of_pictures(state, question)
+    asked = _paragraphs(state.content, question.instructions)
+    prompt = _after_examples(shots, asked, state, style.but(prefill=""))
     if style.mode == "raw":
         return prompt, [f" {name}" for name in question.names]
     # The template sets the reply apart, and may trim it.
     return prompt, [as_plain_text(name.strip(), style.special_tokens) for name in question.names]
 
 
-def open_prompt(content: Content, state: State, style: Style) -> Prompt:
+def refuse_cloze_of_pictures(state: State, question: Question) -> None:
+    if question.pictures or (state.images and any(map(PLACE.search, question.names))):
+        raise InputError(
+            f"cloze scores the text of each option, and a picture has none. "
+            f"Use {flag('method', 'labels')}."
+        )
+
+
+def _after_examples(shots: list[Content], asked: Content, state: State, style: Style) -> Prompt:
+    if any(map(pictures_in, shots)):
+        # Before all examples, a picture would pass for the first one's.
+        return open_prompt(_paragraphs(*shots, illustrated(asked, state.images)), style)
+    prompt = open_prompt(_paragraphs(*shots, with_pictures(asked, state.images)), style)
+    return prompt.with_images(*unplaced([asked], state.images))
+
+
+def open_prompt(content: Content, style: Style) -> Prompt:
     if style.mode == "chat":
         content = each_text(content, partial(as_plain_text, special_tokens=style.special_tokens))
     # A final space belongs to the answer: left here, it becomes a token of its own.
-    prompt = Prompt(right_stripped(content, " "), style.system, style.prefill.rstrip(" "))
-    return prompt.with_images(*state.images)
+    return Prompt(right_stripped(content, " "), style.system, style.prefill.rstrip(" "))
 
 
 def _shot(example: Example, question: Question, labels: Labels, style: Style) -> Content:
     answer, state = example.answer, example.state.content
     is_alike = example.question.instructions == question.instructions and answer in question.names
-    if style.nearest and is_alike:
+    if style.nearest and is_alike and not _has_places(example):
         # They are computed again for every row, so they do not repeat the question.
         if labels.are_letters:
             answer = f"{labels.names[question.names.index(answer)]}. {answer}"
@@ -120,6 +152,11 @@ def _shot(example: Example, question: Question, labels: Labels, style: Style) ->
     shown = choose_labels(example.question, "letters" if labels.are_letters else style.labels)
     asked = _asking(state, example.question, shown, style)
     return joined("\n", [asked, f"Answer: {shown.names[example.gold]}"])
+
+
+def _has_places(example: Example) -> bool:
+    """Whether its question or options hold pictures, and so cannot be left out."""
+    return bool(example.question.pictures or places_in(example.state, example.question))
 
 
 def _asking(state: Content, question: Question, labels: Labels, style: Style) -> Content:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
+from jevify.core.places import places_in
 from jevify.core.questions import Question, State
 from jevify.core.rows import BOUND_THAT_MATTERS
 from jevify.prompting import wording
@@ -36,7 +37,8 @@ async def read_packed(
     """A reading for each question, or None for one that is better asked on its own."""
     rung = packing_rung(rungs)
     readings: list[Reading | None] = [None] * len(questions)
-    left = list(range(len(questions)))
+    # Only the first turn of a pack holds pictures.
+    left = [at for at, one in enumerate(questions) if not (one.pictures or places_in(state, one))]
     while len(left) > 1:
         pack = left[:QUESTIONS_A_PACK]
         found = await _read(rung, state, [questions[at] for at in pack], style)

@@ -6,6 +6,7 @@ from math import exp
 
 from jevify.core.errors import EmptyReplyError, MissingRowsError, VerificationError
 from jevify.core.intervals import wilson
+from jevify.core.places import places_in, with_options_as_places
 from jevify.core.prompt import Prompt
 from jevify.core.questions import Question, State
 from jevify.core.rows import FLOOR, Row, most_mass
@@ -18,6 +19,7 @@ from jevify.reading.estimate import Estimate
 from jevify.reading.follow_up import LEAST_LABEL_MASS, FollowUp
 from jevify.reading.tally import Tally
 from jevify.recipe.record import RungName
+from jevify.rungs import native
 from jevify.rungs.forced import for_split_characters
 from jevify.rungs.protocol import ExactRung, Rung
 from jevify.wire.ledger import Ledger, counting
@@ -113,6 +115,10 @@ async def _read_natively(
     rungs: Sequence[Rung], state: State, question: Question, style: Style
 ) -> Reading:
     places = tuple((str(at),) for at in range(len(question.options)))
+    if rungs[0].proof.served_recipe:
+        state, question = with_options_as_places(state, question)
+    elif question.pictures or places_in(state, question):
+        raise native.refusal("a picture inside its text or as an option")
     prompt = Prompt(state.content, style.system, style.prefill, question=question)
     prompt = prompt.with_images(*state.images)
     reading = await read_labels(rungs, prompt, custom_labels(question.names, places))

@@ -110,11 +110,19 @@ class Proof(Block):
     frame: Frame | None = None
     images: bool = False
     several_images: bool = False
+    # From version 3 on. Whatever is None here is proven on first need.
+    images_in_place: bool | None = None
+    images_read: int | None = Field(default=None, ge=1)  # the most that one prompt was seen to hold
+    images_beyond: str | None = None  # what the server does with more, where it has a cap
     backup: bool = False  # reads the same row as the chosen rung, so it may stand in for it
 
     @property
     def mode(self) -> Mode:
         return "raw" if self.form.startswith("raw") else "chat"
+
+    @property
+    def images_proven(self) -> int:
+        return self.images_read or self.images + self.several_images
 
     @property
     def scores_by_id(self) -> bool:
@@ -133,7 +141,9 @@ class Record(Block):
     raw_rungs: dict[RungName, Proof] = {}  # what reads plain text, beside a chat recipe
     prompt_rows_after_answer: int | None = None
     images: bool = False
-    images_reason: str | None = None
+    images_in_place: bool | None = None
+    max_images: int | None = None  # the server's cap, where the probe met one
+    images_reason: str | None = None  # why there are none, or no more
     prefill: str = ""
     thinking_switch: dict[str, Any] = {}
     top_k: int | None = None

@@ -14,9 +14,9 @@ from starlette.requests import Request
 from jevify.core.documents import parse_json
 from jevify.core.errors import InputError
 from jevify.core.files import MIB
+from jevify.core.images import MAX_IMAGES
 from jevify.serve.limits import MAX_BODY_BYTES, MAX_QUESTIONS, MAX_VALUES, UPLOAD_SECONDS
 from jevify.serve.problems import Invalid, Place, Problem
-from jevify.session import MAX_IMAGES
 
 if sys.version_info >= (3, 14):
     from compression import zstd

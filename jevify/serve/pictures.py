@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
+from jevify.core.images import MAX_IMAGES
 from jevify.serve.limits import MAX_TEXT_CHARACTERS
 from jevify.serve.problems import Invalid, Place, too_long
-from jevify.session import MAX_IMAGES
 
 _DATA_URL = re.compile(r"data:[^,]{0,100};base64,", re.IGNORECASE)
 # A data URL, or the first bytes of a PNG or a JPEG in base64.

@@ -7,6 +7,7 @@ from typing import Any
 
 from jevify.core.answers import Response
 from jevify.core.documents import as_text
+from jevify.core.images import MAX_IMAGES
 from jevify.core.questions import Option, Question, State, parse_question
 from jevify.serve.bodies import (
     CONTENT,
@@ -21,7 +22,6 @@ from jevify.serve.inquiry import Asked, Inquiry
 from jevify.serve.limits import MAX_PLACEHOLDER_CHARACTERS
 from jevify.serve.pictures import Gallery, Scene, inline_image, refuse_stray_images
 from jevify.serve.problems import Invalid, Place, blaming
-from jevify.session import MAX_IMAGES
 
 
 def read(body: Body, prompts: Mapping[str, Question] = {}) -> Inquiry:

@@ -10,8 +10,6 @@ from jevify.core.answers import Answer
 from jevify.core.custom_prompt import CustomPrompt
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
-from jevify.core.images import ImageSource, load_image
-from jevify.core.pdf import with_pdf_pages
 from jevify.core.positions import PositionTotals
 from jevify.core.questions import Question, State
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
@@ -27,10 +25,9 @@ from jevify.recipe.schema import Recipe
 from jevify.rungs import native
 from jevify.rungs.protocol import ExactRung, Rung
 from jevify.rungs.source import RungSource
-from jevify.session.custom_prompts import prove_custom, rungs_for
+from jevify.session.custom_prompts import prove_custom
+from jevify.session.pictures import PictureLoader, PictureNeed, PictureSupport
 from jevify.session.setups import Setups
-
-MAX_IMAGES = 16
 
 # Reading a shorter state again costs less than waiting for the cache.
 _STATE_WORTH_CACHING = 200
@@ -49,7 +46,7 @@ class Outcome(NamedTuple):
 class Asker:
     """Turns a state and its questions into answers. The session decides if they count."""
 
-    def __init__(self, recipe: Recipe, setups: Setups) -> None:
+    def __init__(self, recipe: Recipe, setups: Setups, has_moved: bool) -> None:
         self.recipe = recipe
         self.record = recipe.proven()
         self.setups = setups
@@ -57,6 +54,8 @@ class Asker:
             raise native.refusal(f"{flag('examples')} or think_tokens")
         self.source = RungSource(recipe, self.record)
         self.width = 1 if recipe.endpoint.is_local else recipe.endpoint.concurrency
+        self.loader = PictureLoader(recipe.prompt.max_image_edge)
+        self.pictures = PictureSupport(recipe, self.record, has_moved)
         self._custom_rungs: dict[CustomPrompt, list[Rung]] = {}
         self._proving = asyncio.Lock()
 
@@ -78,12 +77,10 @@ class Asker:
             f"recipe has none of them proven on plain text. {self._advice_on_probing()}".rstrip()
         )
 
-    def rungs_of(self, own: CustomPrompt, images: int = 0) -> list[Rung]:
+    def rungs_of(self, own: CustomPrompt) -> list[Rung]:
         """Those that a custom prompt is read on, before it is proven."""
         if self.record.rung == "native":
             raise native.refusal("a prompt file")
-        if images and not own.is_chat:
-            raise own.error("text", "it cannot carry images. Use messages")
         mode = "chat" if own.is_chat else "raw"
         rungs = (
             self.rungs if mode == self.record.mode else [] if own.is_chat else self.raw_rungs[:1]
@@ -101,40 +98,18 @@ class Asker:
         own = question.prompt
         if own is None:
             return
-        rungs = self.rungs_of(own, max((len(state.images) for state in samples), default=0))
+        rungs = self.rungs_of(own)
         async with self._proving:
             if own not in self._custom_rungs:
                 checks = [
-                    await self.load(State(values=one.values), one.images) for one in own.checks
+                    await self.loader.state(State("", one.images, one.values), [question])
+                    for one in own.checks
                 ]
                 style = self.setups.style
                 with because("proof of the prompt file"):
                     self._custom_rungs[own] = await prove_custom(
-                        rungs, question, style, checks, samples
+                        rungs, question, style, checks, samples, self.pictures.able
                     )
-
-    async def load(self, state: State, images: Sequence[ImageSource]) -> State:
-        """The state with these images, checked and ready to be sent."""
-        images = images and await asyncio.to_thread(with_pdf_pages, images, MAX_IMAGES)
-        self.require_images(len(images))
-        edge = self.recipe.prompt.max_image_edge
-        loaded = [await asyncio.to_thread(load_image, image, edge) for image in images]
-        return replace(state, images=tuple(loaded)) if loaded else state
-
-    def require_images(self, count: int) -> None:
-        if count > MAX_IMAGES:
-            raise InputError(f"{count} images are more than the limit of {MAX_IMAGES}.")
-        proofs = self.record.rungs.values()
-        reason = self.record.images_reason or "they were not tried"
-        if count and not (self.record.images and any(proof.images for proof in proofs)):
-            raise InputError(
-                f"Images are not proven for this recipe: {reason}. "
-                f"Serve a vision model, then run {self.recipe.probe_command}."
-            )
-        if count > 1 and not any(proof.several_images for proof in proofs):
-            raise InputError(
-                f"Only one image a question is proven for this recipe: {reason}. Send one."
-            )
 
     async def answer_all(
         self, state: State, questions: Sequence[Question], *, pack: bool = False
@@ -177,7 +152,9 @@ class Asker:
         return await self.on_one_state(answer, range(len(questions)), state)
 
     async def read(self, state: State, question: Question, style: Style) -> Reading:
-        rungs = self._rungs_for(state, question.prompt)
+        """`state` is loaded."""
+        question, style = await self.loader.question(question), await self.loader.style(style)
+        rungs = await self._rungs_for(state, question, style)
         reading = await read_question(rungs, state, question, style)
         wants_it_raw = not self.setups.is_tuned or (self.setups.rotations or 1) > 1
         if wants_it_raw and reading.row.served and reading.row.served.is_tuned:
@@ -199,12 +176,17 @@ class Asker:
         readings: dict[int, Reading] = {}
         for style, places in by_style.items():
             own = [questions[at] for at in places]
-            found = await read_packed(self._rungs_for(state), state, own, style)
+            style = await self.loader.style(style)
+            found = await read_packed(
+                await self._rungs_for(state, own[0], style), state, own, style
+            )
             readings |= {at: one for at, one in zip(places, found, strict=True) if one}
         return readings
 
     async def cloze(self, state: State, question: Question, style: Style) -> Readout:
-        rung = self._exact_rung(self._rungs_for(state)) if state.images else self.cloze_rung
+        style, rung = await self.loader.style(style), self.cloze_rung
+        if PictureNeed.of(state, question, style).images:
+            rung = self._exact_rung(await self._rungs_for(state, question, style))
         return await read_cloze(rung, state, question, style)
 
     @cached_property
@@ -230,14 +212,15 @@ class Asker:
 
         `in_bulk`, nobody waits for this one state, so even a short one is computed once.
         """
-        worth_caching = in_bulk or state.images or len(state.text) >= _STATE_WORTH_CACHING
+        worth_caching = in_bulk or state.pictures or len(state.text) >= _STATE_WORTH_CACHING
         if len(jobs) == 1 or not (self.record.cache and worth_caching):
             return await each(work, jobs, self.width)
         first = await work(jobs[0])
         return [first, *await each(work, jobs[1:], self.width if self.record.fan_out else 1)]
 
-    def _rungs_for(self, state: State, own: CustomPrompt | None = None) -> list[Rung]:
-        return rungs_for(self._custom_rungs[own] if own else self.rungs, len(state.images))
+    async def _rungs_for(self, state: State, question: Question, style: Style) -> list[Rung]:
+        rungs = self._custom_rungs[question.prompt] if question.prompt else self.rungs
+        return await self.pictures.able(rungs, PictureNeed.of(state, question, style))
 
     def _advice_on_probing(self) -> str:
         if "forced" in self.record.rungs:

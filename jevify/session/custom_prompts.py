@@ -1,6 +1,6 @@
 """A prompt that the probe never sent is proven on its first use."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext, suppress
 
 from jevify.core.content import Values, padded
@@ -20,6 +20,7 @@ from jevify.reading.reader import Reading, read_labels
 from jevify.rungs.channel import HttpRung
 from jevify.rungs.prompt_rows import PromptRowRung
 from jevify.rungs.protocol import ExactRung, Rung
+from jevify.session.pictures import PictureNeed
 from jevify.wire.ledger import counting
 
 _MORE = " one two three four"
@@ -32,13 +33,14 @@ async def prove_custom(
     style: Style,
     checks: Sequence[State],
     samples: Sequence[State],
+    able: Callable[[Sequence[Rung], PictureNeed], Awaitable[list[Rung]]],
 ) -> list[Rung]:
     """The rungs as they must be for this prompt. `samples` are states that it will be asked on."""
     own = question.prompt
     assert own
     placeholders = State(values=Values(dict.fromkeys(own.names, "x")))
-    prompts = [fill_custom(own, state, style) for state in (*checks, *samples)]
-    bare = fill_custom(own, placeholders, style)
+    prompts = [fill_custom(question, state, style) for state in (*checks, *samples)]
+    bare = fill_custom(question, placeholders, style)
     if bare.prefill and not rungs[0].proof.continues:
         raise own.error("prefill", "this server does not continue a prefill. Leave it out")
     fitted: list[Rung] = [
@@ -54,7 +56,9 @@ async def prove_custom(
         # A sample that is too long fails by itself when it is asked.
         with suppress(TooLongError, CutPromptError) if at >= len(checks) else nullcontext():
             readings.append(
-                await read_labels(rungs_for(fitted, len(one.images)), one, labels, may_draw=True)
+                await read_labels(
+                    await able(fitted, PictureNeed.of_prompt(one)), one, labels, may_draw=True
+                )
             )
     for reading in readings:
         _check_spellings(own, reading)
@@ -72,13 +76,6 @@ async def prove_custom(
     if readings and not any(reading.has_an_answer for reading in readings):
         raise VerificationError(f"{own.source}, answers: {_no_answer(readings[0])}.")
     return fitted
-
-
-def rungs_for(rungs: Sequence[Rung], images: int) -> list[Rung]:
-    """Those that are proven for so many images."""
-    return [
-        r for r in rungs if not images or (r.proof.several_images if images > 1 else r.proof.images)
-    ]
 
 
 async def _check_rendering(rung: HttpRung, own: CustomPrompt, prompt: Prompt) -> None:

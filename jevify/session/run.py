@@ -3,16 +3,19 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from itertools import islice
+from itertools import chain, islice
 from math import inf
 from typing import Generic, Literal, NamedTuple, Protocol, Self, TypeVar
 
+from jevify.core.content import Picture
 from jevify.core.errors import InputError, JevifyError, QuotaError, TimedOutError, UnavailableError
+from jevify.core.images import Image
 from jevify.core.questions import Question, State
 from jevify.core.tasks import drain
 from jevify.prompting.wording import Style
 from jevify.reading.adjusting import Readout
 from jevify.session.asker import Asker, Result
+from jevify.session.pictures import PictureNeed
 from jevify.session.watch import DriftWatch, UncheckedOriginError
 from jevify.wire.failures import LONGEST_WAIT
 from jevify.wire.http import backoff
@@ -49,22 +52,29 @@ class ReadRequest(NamedTuple):
     def subject(self) -> object:
         return self.key if self.state == NO_STATE else self.state
 
+    @property
+    def pictures(self) -> tuple[Picture, ...]:
+        """Its own, without the examples'."""
+        return self.state.pictures + self.question.pictures
+
 
 class HasSubject(Protocol):
     """A request or an item. Those with equal subjects are about the same."""
 
     @property
     def subject(self) -> object: ...
+    @property
+    def pictures(self) -> tuple[Picture, ...]: ...
 
 
 Asked = TypeVar("Asked", bound=HasSubject)
 
 
 class Done(NamedTuple):
-    """A request, its state with the images loaded, and its readout or its failure."""
+    """A request, its own pictures as they were sent, and its readout or its failure."""
 
     request: ReadRequest
-    state: State
+    images: tuple[Image, ...]
     outcome: Readout | JevifyError
     cost: Ledger
 
@@ -131,7 +141,9 @@ class CheckedRun(Generic[Kept]):
 
         async def hold(done: Done) -> None:
             self._held.append(await convert(done))
-            self._holds_images |= bool(done.state.images)
+            self._holds_images |= bool(done.images) or any(
+                one.pictures for one in done.request.style.examples
+            )
             # The canaries tell items that fail from a server that does.
             is_suspect = streak.add(done.outcome)
             if not self._checking.locked() and (is_suspect or self._is_due()):
@@ -139,10 +151,10 @@ class CheckedRun(Generic[Kept]):
 
         async def read_group(group: Sequence[ReadRequest]) -> None:
             try:
-                state = await asker.load(group[0].state, group[0].state.images)
+                state = await asker.loader.state(group[0].state, [one.question for one in group])
             except InputError as error:
                 for request in group:
-                    await hold(Done(request, State(), error, Ledger()))
+                    await hold(Done(request, (), error, Ledger()))
                 return
 
             async def read(request: ReadRequest) -> None:
@@ -169,14 +181,22 @@ class CheckedRun(Generic[Kept]):
             await self._check()
 
     async def _prove(self, requests: Sequence[ReadRequest]) -> None:
-        """Each custom prompt, on its first few states."""
+        """What their pictures need, and each custom prompt on its first few states."""
+        asker, most = self._asker, PictureNeed()
+        for _, state, question, style, _ in requests:
+            try:
+                asker.pictures.require(need := PictureNeed.of(state, question, style))
+            except InputError:
+                continue  # It fails by itself.
+            most = most.joined_with(need) if need.images else most
+        await asker.pictures.able(asker.rungs, most)
         samples: dict[Question, list[State]] = {}
         for _, state, question, _, _ in requests:
             if question.prompt and len(own := samples.setdefault(question, [])) < _SAMPLES:
                 with suppress(InputError):
-                    own.append(await self._asker.load(state, state.images))
+                    own.append(await asker.loader.state(state, [question]))
         for question, states in samples.items():
-            await self._asker.prove(question, states)
+            await asker.prove(question, states)
 
     def _width(self, groups: list[list[ReadRequest]], shares_a_prefix: bool) -> int:
         """How many states to ask about at once."""
@@ -186,13 +206,17 @@ class CheckedRun(Generic[Kept]):
             # Each slot has its own cache: side by side, all compute the prefix or evict it.
             return 1
         if asker.recipe.endpoint.is_local and groups[0][0].method == "cloze":
-            return 1 if any(group[0].state.images for group in groups) else WAITING_FOR_A_BATCH
+            return 1 if any(group[0].pictures for group in groups) else WAITING_FOR_A_BATCH
         return asker.width
 
     async def _read(self, state: State, request: ReadRequest, again: bool = False) -> Done:
         asker, question, style = self._asker, request.question, request.style
 
+        images = state.pictures
+
         async def read() -> Readout:
+            nonlocal images
+            images = state.pictures + (await asker.loader.question(question)).pictures
             if request.method == "cloze":
                 return await asker.cloze(state, question, style)
             return (await asker.read(state, question, style)).readout()
@@ -202,7 +226,7 @@ class CheckedRun(Generic[Kept]):
             await self._check(if_needed=True)
             if not (again or isinstance(outcome, TimedOutError)):
                 return await self._read(state, request, again=True)
-        return Done(request, state, outcome, cost)
+        return Done(request, _loaded(images), outcome, cost)
 
     async def _read_packed(self, state: State, group: Sequence[ReadRequest]) -> dict[bytes, Done]:
         """Nothing if it failed. Asked one by one, only the questions at fault will."""
@@ -216,7 +240,9 @@ class CheckedRun(Generic[Kept]):
             return {}
         found = {}
         for at, reading in readings.items():
-            found[packs[at].key] = Done(packs[at], state, reading.readout(packed=True), cost)
+            found[packs[at].key] = Done(
+                packs[at], _loaded(state.pictures), reading.readout(packed=True), cost
+            )
             cost = Ledger()  # The first bears it all.
         return found
 
@@ -307,8 +333,18 @@ class _Streak:
 
 
 def by_state(asked: Iterable[Asked]) -> list[list[Asked]]:
-    """What shares a state stays together, so that the server's cache still holds it."""
+    """A group for each state, and those that share their pictures one after another.
+
+    The server's cache then still holds what they share, and so does ours.
+    """
     groups: dict[object, list[Asked]] = {}
     for one in asked:
         groups.setdefault(one.subject, []).append(one)
-    return list(groups.values())
+    by_pictures: dict[object, list[list[Asked]]] = {}
+    for place, group in enumerate(groups.values()):
+        by_pictures.setdefault(frozenset(group[0].pictures) or place, []).append(group)
+    return list(chain.from_iterable(by_pictures.values()))
+
+
+def _loaded(pictures: Sequence[Picture]) -> tuple[Image, ...]:
+    return tuple(one for one in pictures if isinstance(one, Image))

@@ -16,7 +16,7 @@ from jevify.core.questions import Question, State
 from jevify.core.tasks import each
 from jevify.core.tracing import because
 from jevify.prompting.labels import LABELS_VERSION
-from jevify.prompting.wording import Style
+from jevify.prompting.wording import Style, refuse_cloze_of_pictures
 from jevify.reading import canaries
 from jevify.reading.likelihood import read_texts
 from jevify.reading.packing import packing_rung
@@ -24,7 +24,8 @@ from jevify.recipe.record import RungName
 from jevify.recipe.schema import Recipe
 from jevify.rungs.protocol import Scored
 from jevify.session.asker import Asker, Job, Outcome, Result
-from jevify.session.run import WAITING_FOR_A_BATCH, CheckedRun, Kept, Method
+from jevify.session.pictures import PictureNeed
+from jevify.session.run import WAITING_FOR_A_BATCH, CheckedRun, Kept, Method, ReadRequest
 from jevify.session.setups import Setups
 from jevify.session.watch import DriftWatch
 from jevify.session.whole_rows import WholeRows
@@ -69,7 +70,7 @@ class Session:
         )
         self.same_model = same_model
         self.has_moved = bool(url) or recipe.has_moved
-        self._asker = Asker(recipe, self.setups)
+        self._asker = Asker(recipe, self.setups, self.has_moved)
         source = self._asker.source
         self.model = source.recipe.endpoint.model or ""
         self.width = self._asker.width
@@ -107,9 +108,19 @@ class Session:
         pack: bool = False,
     ) -> tuple[Response, list[Outcome]]:
         """Answer questions about one state."""
-        seen = await self._asker.load(state, images)
-        for own in filter(None, (question.prompt for question in questions.values())):
-            own.checked(seen.values)
+        seen = await self._asker.loader.state(state, list(questions.values()), images)
+        has_images = False
+        for question in questions.values():
+            if question.prompt:
+                question.prompt.checked(seen.values)
+            elif len(seen.pictures) > len(seen.images) and seen.values:
+                raise InputError(
+                    "Only a prompt file takes a picture as a value. Give it among the images, "
+                    "and write <image 1> where it belongs."
+                )
+            loaded = await self._asker.loader.question(question)
+            self._asker.pictures.require(need := PictureNeed.of(seen, loaded, self.setups.style))
+            has_images |= bool(need.images)
 
         async def read() -> list[Outcome]:
             for question in questions.values():
@@ -127,8 +138,8 @@ class Session:
             self.record.fan_out or len(questions) == 1
         )
         if not self.has_moved:
-            self.watch.hurry(images=bool(images))
-        outcomes = await self.watch.guarded(read, self._max_age, images=bool(images), beside=beside)
+            self.watch.hurry(images=has_images)
+        outcomes = await self.watch.guarded(read, self._max_age, images=has_images, beside=beside)
         if caveat := self._left_unchecked():
             outcomes = [
                 one._replace(answer=replace(one.answer, warnings=(*one.answer.warnings, caveat)))
@@ -217,9 +228,15 @@ class Session:
         """The rung that scores plain text. Raises if there is none."""
         return self._asker.text_rung.name
 
-    def require(self, question: Question, images: int, method: Method) -> None:
+    def require_pictures(self, request: ReadRequest) -> None:
+        """Refuse up front what is known not to work. A run proves the rest before it asks."""
+        _, state, question, style, method = request
+        if method == "cloze":
+            refuse_cloze_of_pictures(state, question)
+        self._asker.pictures.require(PictureNeed.of(state, question, style))
+
+    def require(self, question: Question, method: Method) -> None:
         """Refuse up front what the recipe has not proven."""
-        self._asker.require_images(images)
         is_rotated = (self.setups.rotations or 1) > 1
         if question.prompt:
             if method != "labels" or is_rotated:
@@ -227,7 +244,7 @@ class Session:
                     f"A {flag('prompt')} is sent as it is. "
                     f"Drop {flag('method')}, {flag('pack')} and {flag('rotations')}."
                 )
-            self._asker.rungs_of(question.prompt, images)
+            self._asker.rungs_of(question.prompt)
         elif method == "cloze":
             _ = self._asker.cloze_rung
         elif method == "packed":

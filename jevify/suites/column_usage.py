@@ -96,6 +96,9 @@ class ColumnUsage:
         passages = [name for name in self.unused_text() if self._is_like_a_passage(name)]
         if options:
             self._stop(options, "an option", "options", list(self._roles.option_columns))
+        roles = self._roles
+        if pictures := [n for n in self._unused() if n in roles.pictured and n not in roles.copies]:
+            self._stop(pictures, "a picture", "images", roles.images)
         if passages:
             self._stop(passages, "a passage", "state", self._roles.state)
         if texts := [name for name in self.unused_text() if self._is_a_second_text(name)]:

@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from jevify.core import keys
-from jevify.core.content import Content, Values
+from jevify.core.content import Content, Picture, Values, pictures_in
 from jevify.core.display import printable_json
 from jevify.core.errors import InputError
+from jevify.core.images import Image
+from jevify.core.pdf import check_image
+from jevify.core.places import check_places
 from jevify.core.questions import Question, State
 
 
@@ -23,7 +26,7 @@ class Item:
     question: Question
     gold: int | None = None
     state: Content = ""
-    images: tuple[Path | bytes, ...] = ()
+    images: tuple[Picture, ...] = ()
     file: str = field(default="", compare=False)
     group: str | None = None
     values: Values | None = None  # in place of a state, for a custom prompt
@@ -36,6 +39,17 @@ class Item:
         return State(self.state, self.images, self.values)
 
     @property
+    def pictures(self) -> tuple[Picture, ...]:
+        """Its images, and then those that are values or options."""
+        own = self.about.pictures if self.values else self.images
+        return own + self.question.pictures
+
+    @property
+    def where(self) -> str:
+        """To begin a message about it."""
+        return f"Item {self.id!r} of {self.file}:" if self.file else f"Item {self.id!r}:"
+
+    @property
     def subject(self) -> object:
         """Equal for items that are about the same."""
         if self.state or self.images or self.values:
@@ -45,8 +59,12 @@ class Item:
     def to_json(self) -> str:
         """One line, without its newline, that loads as this item from any folder."""
         fields = self._fields()
-        if self.images:
-            fields["images"] = [_image_reference(image) for image in self.images]
+        if images := self.about.pictures:
+            fields["images"] = list(map(_image_reference, images))
+        fields["options"] = [
+            {"image": _image_reference(own[0])} if (own := pictures_in(one.content)) else one.name
+            for one in self.question.options
+        ]
         return printable_json(json.dumps(fields, ensure_ascii=False))
 
     def _fields(self) -> dict[str, Any]:
@@ -85,7 +103,7 @@ class Suite:
 
 
 def digest_of_items(items: Iterable[Item]) -> str:
-    return keys.of_suite((item._fields(), item.images) for item in items)
+    return keys.of_suite((item._fields(), item.about, item.question) for item in items)
 
 
 def check_items(items: Iterable[Item]) -> None:
@@ -95,6 +113,21 @@ def check_items(items: Iterable[Item]) -> None:
         if fault := _fault(item, ids):
             raise InputError(f"Item {item.id!r}: {fault}.")
         ids.add(item.id)
+
+
+def check_pictures(items: Iterable[Item]) -> None:
+    """Before anything is asked: each picture opens, and each place has its picture."""
+    checked: set[Picture] = set()
+    for item in items:
+        try:
+            if item.images:
+                check_places(item.about, item.question)
+            for number, picture in enumerate(item.pictures, 1):
+                if picture not in checked:
+                    check_image(picture, f"its picture {number}")
+                    checked.add(picture)
+        except InputError as error:
+            raise error.within(item.where) from None
 
 
 def _fault(item: Item, earlier_ids: set[str]) -> str | None:
@@ -112,7 +145,8 @@ def _fault(item: Item, earlier_ids: set[str]) -> str | None:
     return None
 
 
-def _image_reference(image: Path | bytes) -> str:
+def _image_reference(image: Picture) -> str:
     if isinstance(image, Path):
         return str(image.absolute())
-    return "data:application/octet-stream;base64," + base64.b64encode(image).decode()
+    data = image.data if isinstance(image, Image) else image
+    return "data:application/octet-stream;base64," + base64.b64encode(data).decode()

@@ -22,9 +22,10 @@ from jevify.suites.free_text import is_statement
 from jevify.suites.items import ColumnUse
 from jevify.suites.layouts.columns import Columns, is_filled, value_at
 from jevify.suites.layouts.lettering import remove_letters, without_letters
+from jevify.suites.layouts.pictures import shared_images
 from jevify.suites.layouts.published import recognise
 from jevify.suites.layouts.roles import find_roles, unused_columns
-from jevify.suites.layouts.rows import NO_STATE, NO_VALUE, SAVE_AGAIN, RowParser
+from jevify.suites.layouts.rows import NO_STATE, NO_VALUE, OPEN, SAVE_AGAIN, RowParser
 from jevify.suites.parsed_rows import YES_NO, ParsedRow
 from jevify.suites.settings import SuiteSettings, column_flag
 from jevify.suites.splits import is_split, split_of, unsettled_split_column
@@ -98,9 +99,13 @@ def parser_for(
                 f"read. To ask something new, give {flag('question')} and "
                 f"{column_flag('state', 'state')}."
             )
-        roles = find_roles(kept, published, settings)
+        roles = find_roles(kept, published, settings, sources[0].folder)
         _check_paths(sources, roles.columns, kept, settings)
         parser = RowParser(roles, settings, list(samples))
+        if "index" in kept and "image" in roles.images:
+            parser.shared_images = shared_images(
+                lambda: (fields for one in sources for _, fields in one.records()), "index", "image"
+            )
     if settings.wording and not given.wording:
         sources[0].warn(
             f"{sources[0].path} has no question, so {quoted(settings.wording)} is asked. "
@@ -252,6 +257,8 @@ class ParsedFile:
             )
         for fault, rows in faulty.items():
             advice = SAVE_AGAIN if fault == NO_VALUE else "Fill in what is missing."
+            if fault == OPEN:
+                advice = "jevify asks only questions that have options."
             if fault == NO_STATE and (self._roles.question or self._roles.requests):
                 advice += " If a row may go without, name the column 'context'."
             if len(rows) == len(self.rows):

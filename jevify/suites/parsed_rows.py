@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from jevify.core.content import Values
+from jevify.core.content import Content, Picture, Values, pictures_in, text_in
+from jevify.core.places import PLACE
 from jevify.core.questions import Option, Question, QuestionType
 from jevify.suites.items import Item
 
@@ -24,7 +25,8 @@ class ParsedRow:
     answer: str | None = None
     gold: int | None = None
     state: str = ""
-    images: tuple[Path | bytes, ...] = ()
+    images: tuple[Picture, ...] = ()
+    folders: tuple[Path, ...] = ()  # from which the paths of its pictures start
     group: str | None = None
     part: str = ""  # the question's id, where one row asks several
     starts_row: bool = True
@@ -33,6 +35,21 @@ class ParsedRow:
     blanks: tuple[str, ...] = ()  # those of the names whose cells are empty
     pair: tuple[str, ...] = ()
     fault: str = ""  # what the row has that keeps it from being asked, such as "no state"
+
+    @property
+    def contents(self) -> list[Content]:
+        """All that it shows, apart from its images."""
+        options = (part for one in self.options for part in (one.content, one.description))
+        return [self.state, self.instructions, *options, *(self.values or {}).values()]
+
+    @property
+    def pictures(self) -> tuple[Picture, ...]:
+        contents = [*(self.values or {}).values(), *(one.content for one in self.options)]
+        return sum(map(pictures_in, contents), self.images)
+
+    @property
+    def has_places(self) -> bool:
+        return bool(self.images) and any(PLACE.search(text_in(one)) for one in self.contents)
 
     def as_item(self, id: str, file: str = "") -> Item:
         question = self.question or _shared_question(self.type, self.instructions, self.options)

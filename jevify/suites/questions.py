@@ -89,8 +89,9 @@ def given_options(
     if file is not None:
         pairs = _read(Path(file), warn, encoding)
         with located(file):
-            Question.choice("", [name for name, _ in pairs])  # refuses a repeat
-            return as_yes_or_no(Question.choice("", dict(pairs)))
+            Question.choice("", [name for name, _ in pairs], Path(file).parent)  # refuses a repeat
+            described = dict(pairs) if any(about for _, about in pairs) else list(dict(pairs))
+            return as_yes_or_no(Question.choice("", described, Path(file).parent))
     with located(flag("options")):
         return as_yes_or_no(Question.choice("", options)) if options else None
 

@@ -7,15 +7,12 @@ from pathlib import Path
 from jevify.core.errors import InputError
 from jevify.core.files import MIB, read_text, reading
 from jevify.core.pdf import TIFF_SIGNATURES, render_pages, tiff_pages
+from jevify.core.picture_values import SUFFIXES
 from jevify.tables.content import MAX_FILE_BYTES, Content
 from jevify.tables.source import Fields, TableRow, TableSource, listed
 
 MAX_PAGES = 1000
 
-_PICTURES = (
-    *(".png", ".jpg", ".jpeg", ".jfif", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
-    *(".avif", ".heic", ".heif"),
-)
 _TIFFS = (".tif", ".tiff")
 _TEXTS = (".txt", ".text", ".md")
 _DOCUMENTS = (*_TEXTS, ".pdf")
@@ -23,13 +20,13 @@ _SYSTEM_NAMES = ("__macosx", "thumbs.db", "desktop.ini")
 
 
 def is_row(name: str) -> bool:
-    return name.lower().endswith((*_PICTURES, *_DOCUMENTS))
+    return name.lower().endswith((*SUFFIXES, *_DOCUMENTS))
 
 
 def are_pictures(paths: Sequence[Path]) -> bool:
     """Whether they are what a glob finds in a folder of pictures. TIFFs alone are scans."""
     names = [path.name.lower() for path in paths]
-    pictures = (name for name in names if name.endswith(_PICTURES))
+    pictures = (name for name in names if name.endswith(SUFFIXES))
     return all(map(is_row, names)) and any(not name.endswith(_TIFFS) for name in pictures)
 
 
@@ -46,7 +43,7 @@ def read_pictures(paths: Sequence[Path], encoding: str | None) -> TableSource:
 
 def read_folder(path: Path, encoding: str | None, only: Sequence[str] = ()) -> TableSource:
     names = sorted(only or _file_names(path, path))
-    images = [name for name in names if name.lower().endswith(_PICTURES)]
+    images = [name for name in names if name.lower().endswith(SUFFIXES)]
     documents = [name for name in names if name.lower().endswith(_DOCUMENTS)]
     # Images often come with a caption file each, and a README.
     chosen = images if len(documents) <= 2 * len(images) else documents

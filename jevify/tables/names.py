@@ -47,12 +47,13 @@ _REMARK_WORDS = _names(
     "answer solution explanation rationale reason reasoning cot feedback comment note lecture"
     " label response reply output prediction prompt source url link id meta metadata score count"
 )
-IMAGES = _names("images image imagepath imagefile img photo picture")
+IMAGES = _names("images image imagelist decodedimage imagepath imagefile img photo picture")
 
 _KNOWN = frozenset((*ID, *QUESTION, *OPTIONS, *CLASS, *TEXT, *IMAGES, "group"))
 _OPTION_COLUMN = re.compile(
     r"(|option|opt|op|choice|answer|ans|ending|sol|mcanswer)([a-z]|[0-9]{1,3})"
 )
+_NUMBERED_IMAGE = re.compile("(image|img|photo|picture)([0-9]{1,3})")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
 _PUNCTUATION = re.compile(r"[\W_]+")
 
@@ -90,7 +91,10 @@ def is_unnamed(name: str) -> bool:
 
 
 def numbered_images(names: Iterable[str]) -> list[str]:
-    return [name for name in names if re.fullmatch("image[0-9]+", plain(name))]
+    """By their numbers."""
+    found = {name: _NUMBERED_IMAGE.fullmatch(plain(name)) for name in names}
+    numbers = {name: int(match[2]) for name, match in found.items() if match}
+    return sorted(numbers, key=numbers.__getitem__)
 
 
 def option_columns(names: Iterable[str]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import struct
 import subprocess
 import sys
@@ -266,8 +267,9 @@ class TestImages:
         both = ("ask", "Alike?", "-i", solid("red"), "-i", solid("blue"), "--no-check")
         assert cli(*both).code == 0
         assert str(server.requests[-1].body).count("data:image") == 2
-        RECIPE.write_text(RECIPE.read_text().replace(", several_images: true", ""))
-        assert cli(*both).failed(2, "Only one image")
+        proofs = r",\s+(several_images: true|images_read: 16)"
+        RECIPE.write_text(re.sub(proofs, "", RECIPE.read_text()))
+        assert cli(*both).failed(2, "proven to read only 1")
 
     def test_bad_files(self, cli, probed, solid):
         server = probed()

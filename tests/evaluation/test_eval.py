@@ -125,15 +125,14 @@ def test_no_key_reaches_a_file_or_a_message(cli, start, monkeypatch):
 def test_a_failed_item_is_counted_and_asked_again(cli, probed, solid):
     probed()
     items = write_suite(4, images=[str(solid("red"))])
-    items[1] |= {"images": ["bad.png"]}
+    items[1] |= {"state": "text " * 40_000}
     items[2] |= {"state": "word " * 40_000}
-    Path("bad.png").write_text("no image")
     Path("suite.jsonl").write_text("\n".join(map(json.dumps, items)))
     ran = cli(*RUN, "--json", "--fail-under", 1)
     assert (ran.code, json.loads(ran.out)["failed"], json.loads(ran.out)["scored"]) == (3, 2, 2)
     assert ["probabilities" in line for line in results()] == [True, False, False, True]
     assert "Shorten the state" in results()[2]["error"]
-    assert "not an image" in cli(*RUN).err
+    assert "Shorten the state" in cli(*RUN).err
 
 
 @pytest.mark.slow

@@ -206,13 +206,14 @@ def test_unasked_stream_holds_the_same_row(fake):
 def everything_observable(fake):
     """The replies to requests that between them meet every fault."""
     picture = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": PIXEL}}]}
+    placed = picture | {"content": [{"type": "text", "text": "See:"}, *picture["content"] * 4]}
     prefilled = [USER, {"role": "assistant", "content": "Answer:"}]
     requests = [
         lambda: fake.chat(logprobs=True, top_logprobs=20, max_tokens=3),
         lambda: fake.chat(logprobs=True, top_logprobs=20, max_tokens=3, temperature=1, n=8, seed=1),
         lambda: fake.chat(messages=prefilled, **TOP),
         lambda: fake.chat(messages=prefilled, **TOP, **OPEN_TURN),
-        lambda: fake.chat(messages=[picture]),
+        lambda: fake.chat(messages=[placed], **TOP),
         lambda: fake.chat(messages=[{"role": "system", "content": "Be brief."}, USER]),
         lambda: fake.complete(prompt=f"{RAW} A", echo=True, logprobs=1),
         lambda: fake.complete(prompt=f"{RAW} A", echo=True, logprobs=1),

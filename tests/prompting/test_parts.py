@@ -28,8 +28,8 @@ def test_a_picture_stands_where_its_part_does():
     example = Example(State(("See ", RED)), Question.noul("Red?"), 0)
     style = Style(labels="letters", examples=(example,))
     assert sent(State(("A ", RED, " wall"), (BLUE,)), question, style) == (
-        "<blue>See <red>\n\nRed?\nAnswer yes or no.\nAnswer: yes\n\n"
-        "A <red> wall\n\nWhich is like <blue>?\nA. <red>\nB. <blue>\nAnswer with the letter."
+        "See <red>\n\nRed?\nAnswer yes or no.\nAnswer: yes\n\n"
+        "<blue>A <red> wall\n\nWhich is like <blue>?\nA. <red>\nB. <blue>\nAnswer with the letter."
     )
 
 

@@ -73,11 +73,12 @@ def test_a_second_image_must_be_seen(cli, probed, tamper, solid):
     def keep_one_image(body):
         content = body.get("messages", [{}])[0].get("content")
         if isinstance(content, list):
-            del content[1:-1]
+            pictures = [part for part in content if "text" not in part]
+            content[:] = [part for part in content if part not in pictures[1:]]
 
     tamper(request=keep_one_image)
     probed(model=ToyModel())
-    assert cli(*ASK, "-i", solid("red"), "-i", solid("blue")).failed(2, "second image")
+    assert cli(*ASK, "-i", solid("red"), "-i", solid("blue")).failed(2, "it drops 1")
 
 
 def test_canaries_tell_other_weights(cli, probed):

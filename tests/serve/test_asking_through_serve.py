@@ -28,6 +28,7 @@ def test_the_verification_is_carried_through(cli, upstream, served_recipe, open_
     bounds = []
     for asked in (
         ("ask", "What is the dominant colour?", "-o", "red", "-o", "blue", "-i", solid("blue")),
+        ("ask", "Which is like <image 1>?", "-i", "blue.png", "-o", solid("red"), "-o", "blue.png"),
         ("ask", "How soon?", "--level", "later", "--level", "now", "--state", "It drips."),
         ("ask", "Which team?", *many, "--state", "It drips."),
     ):

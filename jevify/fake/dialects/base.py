@@ -1,6 +1,6 @@
 """The OpenAI-style protocol that all dialects share. Each overrides where its server differs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
@@ -223,9 +223,7 @@ class Dialect:
         return read_messages(body)
 
     def read_chat(self, body: Fields, engine: FakeEngine) -> Conversation:
-        messages = self.read_messages(body, engine)
-        if "drops-images" in engine.faults:
-            messages = [Message(message.role, (message.text,)) for message in messages]
+        messages = _with_picture_faults(self.read_messages(body, engine), engine.faults)
         forced = [kind for kind in _FINAL_TURNS if f"prefill-{kind}" in engine.faults]
         final_turn = self.final_turn(body)
         final_turn = forced[0] if forced else final_turn
@@ -395,3 +393,20 @@ def _read_logit_bias(body: Fields) -> dict[int, float]:
     if not all(key.isdecimal() for key in biases.raw):
         raise RejectionError("logit_bias must be keyed by token ids", param="logit_bias")
     return {int(key): biases.get_or(key, 0.0) for key in biases.raw}
+
+
+def _with_picture_faults(messages: list[Message], faults: Collection[str]) -> list[Message]:
+    count = sum(not isinstance(part, str) for message in messages for part in message.parts)
+    if count > 3 and "cap-3-images-refused" in faults:
+        raise RejectionError("At most 3 image(s) may be provided in one prompt.")
+    dropped = count if "drops-images" in faults else count - 1 if "last-image-only" in faults else 0
+    changed = []
+    for message in messages:
+        parts = []
+        for part in message.parts:
+            if isinstance(part, str) or (dropped := dropped - 1) < 0:
+                parts.append(part)
+        if "images-first" in faults:
+            parts.sort(key=lambda part: isinstance(part, str))
+        changed.append(Message(message.role, tuple(parts)))
+    return changed

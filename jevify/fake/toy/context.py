@@ -84,4 +84,6 @@ class Context:
         if offset == 0 and index < len(self._pictures):
             colour = self._pictures[index].colour
             self.colours.append(colour)
+            if decode(self.turn).strip():  # Inside a text, a picture reads as its colour's name.
+                self.turn += tokenizer.encode(f"[{colour} picture]")
             self.key += int.from_bytes(colour.encode())

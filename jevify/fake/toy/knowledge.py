@@ -16,6 +16,7 @@ _FACTS = (
     (re.compile(r"\bsky\b"), ("blue",), tuple(COLOURS)),
     (re.compile(r"\bgrass\b"), ("green",), tuple(COLOURS)),
 )
+_PLACED = re.compile(r"\[(\w+) picture\]")
 _SPREAD_NATS = 3.0
 
 
@@ -31,13 +32,25 @@ def default_weights(
     subject = unit_hash(seed, "".join(text.split()), *colours)
     weights = [math.exp(_SPREAD_NATS * unit_hash(subject, option)) for option in options]
     names = [option.casefold() for option in options]
-    right = _known_answer(text.strip().rpartition("\n\n")[2].casefold(), names, colours)
+    question = text.strip().rpartition("\n\n")[2].casefold()
+    if any(map(_PLACED.fullmatch, names)):
+        right = _picture_asked_for(question, names, colours)
+    else:
+        placed = _PLACED.findall(question) or _PLACED.findall(text)
+        right = _known_answer(_PLACED.sub("", question), names, placed or colours)
     if right is None or len(options) == 1:
         return weights
     # Other weights still know the answer, with a confidence that a drift check can tell apart.
     confidence = 0.95 if seed == 0 else (0.69, 0.82)[seed % 2]
     weights[right] = (sum(weights) - weights[right]) * confidence / (1 - confidence)
     return weights
+
+
+def _picture_asked_for(question: str, names: list[str], colours: Sequence[str]) -> int | None:
+    """That of a colour which the question names or shows, or else of the first picture's."""
+    named = [word for word in re.findall(r"\w+", question) if word in COLOURS] or colours[:1]
+    wanted = (f"[{colour} picture]" for colour in named)
+    return next((names.index(name) for name in wanted if name in names), None)
 
 
 def _known_answer(question: str, names: list[str], colours: Sequence[str]) -> int | None:

@@ -14,6 +14,7 @@ _CLOSING = re.compile(r"Answer (yes or no|with (?:one|the) (option|letter|word)s
 _RAW_OPENING = re.compile(r"^(Answer (?:yes or no|with [a-z ]+)\.)\nQuestion: ", re.M)
 _WORD_OPTIONS = re.compile(r"^Options:(?: (.+)|((?:\n- .*(?:\n  .*)*)+))", re.M)
 _VERDICT_NOTES = re.compile(r"(?:\n(?:yes|no): .*(?:\n  .*)*)+(?=\n\n|\Z)")
+_PICTURES_LAST = re.compile(r"(\[\w+ picture\])+\Z")
 _LETTERS = [*ascii_uppercase, *map("".join, product(ascii_uppercase, repeat=2))]
 
 
@@ -64,6 +65,7 @@ def find_question(user_turns: list[str]) -> ToyQuestion | None:
 @lru_cache(maxsize=256)
 def _parse(turn: str) -> ToyQuestion | None:
     turn = _OWN_REASONING.sub("", without_examples(turn))
+    turn = _PICTURES_LAST.sub("", turn)
     text, _, last_line = turn.rpartition("\n")
     turn = text if last_line.startswith(" . .") and not last_line.strip(" .") else turn
     turn = _closing_last(turn)

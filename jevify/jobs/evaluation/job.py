@@ -82,7 +82,7 @@ def evaluate(suite: SuiteSource, inputs: Inputs, chosen: EvalOptions) -> Evaluat
         if chosen.dry_run:
             return job.dry_run()
         # The run keeps a thumbnail of each picture.
-        pictures = (one for item in items for one in item.images if isinstance(one, Path))
+        pictures = (one for item in items for one in item.pictures if isinstance(one, Path))
         with as_private_as({*paths_in(suite), *whole.paths, *pictures}):
             stop = job.fill(out, whole, selection)
         del whole, items, job  # The metrics need as much memory again.
@@ -112,8 +112,8 @@ class _Run:
         self._has_gate = chosen.fail_under is not None
         if self._has_gate and all(item.gold is None for item in items):
             raise InputError(f"{flag('fail_under')} needs gold answers, and this suite has none.")
-        self._most_images = max(len(item.images) for item in items)
-        runner.require((item.question for item in items), self._most_images)
+        self._has_pictures = any(item.pictures for item in items)
+        runner.require((item.question for item in items), items)
         self._items = select(items, shard=chosen.shard)
         self._manifest = make_manifest(runner.planner, items, chosen.method, chosen.shard)
 
@@ -140,7 +140,7 @@ class _Run:
             # Items that failed before come last, so that they cannot stop the run ahead of others.
             left = take(self._items, sorted(places, key=lambda place: ids[place] in folder.failed))
             if not left:
-                runner.verify(images=bool(self._most_images), insist=self._has_gate)
+                runner.verify(images=self._has_pictures, insist=self._has_gate)
                 progress.say(f"{len(ids)} of {len(ids)} are already done, and are not asked again.")
             try:
                 if left:
@@ -170,7 +170,7 @@ class _Run:
                 ResultStore(folder.append, folder.failed),
                 by_state(items),
                 advance,
-                images=any(item.images for item in items),
+                images=self._has_pictures,
                 thumbnail=folder.save_thumbnail,
             )
 

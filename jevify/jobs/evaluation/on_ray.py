@@ -67,7 +67,7 @@ def ask_on_ray(
     folder: RunFolder,
     advance: Advance,
 ) -> None:
-    images = {one.parent: one for item in items for one in item.images if isinstance(one, Path)}
+    images = {one.parent: one for item in items for one in item.pictures if isinstance(one, Path)}
     cluster.join(list(map(Location.of, images.values())))
     a_part = _ITEMS_A_PART * max(len(settings.urls), 1)
     a_task = a_part * _PARTS_A_TASK
@@ -101,7 +101,7 @@ def _ask_part(
 
     if has_answers:
         runner.patience = MUCH_PATIENCE
-    store, images = ResultStore(part.results.extend, failed), any(item.images for item in items)
+    store, images = ResultStore(part.results.extend, failed), any(item.pictures for item in items)
     try:
         runner.run(store, by_state(items), lambda _: None, images=images, thumbnail=thumbnail)
     except JevifyError as error:

@@ -215,7 +215,7 @@ class LabelJob:
         if plan.output:
             plan.output.check_size(plan.scan.rows, len(self.added) - len(plan.rewritten))
         for runner in runners:
-            runner.require(plan.questions.values(), plan.scan.most_images)
+            runner.require(plan.questions.values(), plan.scan.samples)
 
     @classmethod
     def open(cls, plan: Plan, inputs: Inputs, chosen: LabelOptions) -> "LabelJob":
@@ -256,7 +256,7 @@ class LabelJob:
     def ask_here(self, stores: Sequence[ReadingStore], recipe: int, task: Task) -> None:
         runner, store = self.runners[recipe], stores[recipe]
         if (own_rows := task.own_rows) is None:
-            task.ask(runner, store, self._rows, images=bool(self._scan.most_images))
+            task.ask(runner, store, self._rows, images=self._scan.has_pictures)
         else:
             task.ask(runner, store, lambda: own_rows, images=False)
 

@@ -122,7 +122,7 @@ class _PartWork:
         task = Task(
             answers, golds, lambda id, at: not self.wanted or self.wanted[id][start + at] > 0
         )
-        images = any(row[0].images for row in rows if not isinstance(row, Failure))
+        images = any(row[0].pictures for row in rows if not isinstance(row, Failure))
         with (
             TemporaryDirectory() as scratch,
             closing(_CopiedStore(kept, Path(scratch, kept.name), runner)) as store,

@@ -11,8 +11,10 @@ from functools import partial
 from pathlib import Path
 
 from jevify.core import keys
+from jevify.core.content import pictures_in
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
+from jevify.core.pdf import check_image
 from jevify.core.questions import Option, State
 from jevify.jobs.labelling.answers import NOT_ASKED, Failure
 from jevify.suites import Item
@@ -70,7 +72,8 @@ class FileScan:
     # For each question: one list of the rows' own options, or two if they differ; and the longest.
     option_lists: dict[str, set[tuple[Option, ...]]] = field(default_factory=dict)
     widths: Counter[str] = field(default_factory=Counter)
-    most_images: int = 0
+    # One row for each question, count of pictures, and whether any has a place.
+    samples: dict[tuple[str, int, bool], ParsedRow] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -119,7 +122,8 @@ class Scanner:
             scan.kinds[kind] = replace(row, state="", images=(), values=None)
         if has_gold and (id in roles.declared or (roles.requests and roles.declared)):
             scan.golds.setdefault(id, {})[place] = scan.kinds[kind]
-        scan.most_images = max(scan.most_images, len(row.images))
+        if not row.fault:
+            scan.samples.setdefault((id, len(row.pictures), row.has_places), replace(row))
         if not row.question and not row.fault:
             scan.widths[id] = max(scan.widths[id], len(row.options))
             if len(lists := scan.option_lists.setdefault(id, set())) < 2:
@@ -133,6 +137,8 @@ class Scanner:
             texts += [row.values.texts()[name] for name in row.pair]
         elif roles.has_own_options or roles.question:
             texts += [option.name for option in row.options]
+        pictures = (one for option in row.options for one in pictures_in(option.content))
+        texts += map(keys.of_picture, pictures) if roles.has_own_options else ()
         state = State(row.state, row.images, row.values)
         return int.from_bytes(keys.of_row(state, self.settings.constants, texts)[:8])
 
@@ -144,7 +150,8 @@ class TableScan:
         self, files: Sequence[FileScan], conventions: Mapping[Path, Conventions], by_row: bool
     ) -> None:
         self.rows = self.empty = 0
-        self.most_images = max((file.most_images for file in files), default=0)
+        self.samples = [one for file in files for one in _sampled_items(file, conventions)]
+        self.has_pictures = any(item.pictures for item in self.samples)
         self.subjects = array("Q")
         self.unasked: dict[int, Failure] = {}
         self.golds: dict[str, dict[int, int]] = {}
@@ -198,6 +205,13 @@ class TableScan:
             self.golds[id] = {at: gold for at, gold in golds.items() if at not in self.unasked}
 
 
+def _sampled_items(scan: FileScan, conventions: Mapping[Path, Conventions]) -> Iterator[Item]:
+    source = scan.file.source
+    for row in scan.samples.values():
+        conventions[source.path].apply(row)
+        yield row.as_item(row.id or f"{source.unit} {row.line}", source.path.name)
+
+
 def _parsed(
     parse: Callable[[int, Fields], list[ParsedRow]], row: TableRow
 ) -> list[ParsedRow] | Failure:
@@ -207,9 +221,8 @@ def _parsed(
         return Failure(f"{NOT_ASKED} the row repeats the header.") if is_header else _EMPTY
     try:
         parsed = parse(row.number, row.shown)
-        for image in parsed[0].images:
-            if isinstance(image, Path):
-                keys.of_picture(image)
+        for number, picture in enumerate(parsed[0].pictures, 1):
+            check_image(picture, f"its picture {number}")
     except InputError as error:
         return Failure(f"{NOT_ASKED} {error}", error.exit_code)
     return parsed

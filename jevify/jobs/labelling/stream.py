@@ -230,7 +230,7 @@ class _Stream:
 
     async def run(self, inbox: _Inbox, store: ReadingStore) -> None:
         runner, most = self._runner, _FIRST_ROWS
-        async with runner.asking(store, images=bool(self._job.plan.scan.most_images)) as asking:
+        async with runner.asking(store, images=self._job.plan.scan.has_pictures) as asking:
             while (rows := await asyncio.to_thread(inbox.take, most)) is not None:
                 if not rows:
                     continue

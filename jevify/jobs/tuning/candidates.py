@@ -38,7 +38,7 @@ def faster_layout(session: Session, style: Style, cases: Sequence[Case]) -> Styl
     """The same prompt with the question first, where a cache would then hold it for every row."""
     shares_question = len({case.item.question for case in cases}) == 1
     is_text = not cases[0].item.question.prompt and all(
-        case.item.about.text.strip() and not case.item.images for case in cases
+        case.item.about.text.strip() and not case.item.pictures for case in cases
     )
     if session.record.cache and shares_question and is_text and style.layout == "state_first":
         return style.but(layout="question_first")

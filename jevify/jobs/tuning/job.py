@@ -52,12 +52,12 @@ def _fit(
     out: Path | None,
 ) -> TuningResult:
     session, progress, store = runner.session, runner.progress, TuningStore(out)
-    tuner, most_images = Tuner(session, items, chosen), max(len(item.images) for item in items)
-    runner.require([items[0].question], most_images)
+    tuner, has_pictures = Tuner(session, items, chosen), any(item.pictures for item in items)
+    runner.require([items[0].question], items)
 
     async def work() -> TuningResult:
         # The server's failure says nothing about a row or a prompt, and must not choose one.
-        asking = runner.asking(store, images=bool(most_images), stops_at=blames_the_server)
+        asking = runner.asking(store, images=has_pictures, stops_at=blames_the_server)
         async with asking as opened:
             found = await tuner.run(Readings(runner, opened, store))
         return replace(found, requests=runner.requests + session.watch.requests)

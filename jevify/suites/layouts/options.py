@@ -1,14 +1,17 @@
 """The shapes in which a record gives its options."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from jevify.core.documents import as_text
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
+from jevify.core.picture_values import is_declared, which_are_pictures
+from jevify.core.questions import Option
 from jevify.suites.answers import mark_of, truth
-from jevify.suites.layouts.columns import value_at
+from jevify.suites.layouts.columns import is_filled, value_at
 from jevify.suites.parsed_rows import ParsedRow, shared_option
 from jevify.tables.cells import unpacked
 from jevify.tables.names import option_columns, plain
@@ -22,14 +25,14 @@ def read_option_columns(
     row: ParsedRow, fields: Fields, columns: Mapping[str, str], *, keep_empty: bool
 ) -> None:
     """One column for each option. Empty cells at the end are options that this row lacks."""
-    texts = [as_text(value_at(fields, column)) for column in columns]
+    texts = [_cell(value_at(fields, column)) for column in columns]
     labels = [label for label in columns.values() if label]
     named = mark_of(row.answer) if row.answer else None
-    while len(texts) > 2 and not keep_empty and not texts[-1].strip():
+    while len(texts) > 2 and not keep_empty and not is_filled(texts[-1]):
         if labels and labels[len(texts) - 1] == named:
             break
         texts.pop()
-    if not any(texts):
+    if all(text in (None, "") for text in texts):
         raise InputError("this row has no options. Fill them in, or delete the row.")
     _set_options(row, texts, labels[: len(texts)])
 
@@ -57,18 +60,23 @@ def read_descriptions(row: ParsedRow, value: Any) -> None:
     if not isinstance(descriptions, list) or len(descriptions) != len(row.options):
         raise InputError("'descriptions' does not match the options. List one for each.")
     row.options = tuple(
-        shared_option(option.name, as_text(description))
+        replace(option, description=as_text(description))
         for option, description in zip(row.options, descriptions, strict=True)
     )
 
 
 def _read_objects(row: ParsedRow, entries: list[Fields]) -> None:
-    key = next((key for key in _TEXT_KEYS if all(key in entry for entry in entries)), None)
+    pictures = [entry if is_declared(entry) else entry.get("image") for entry in entries]
+    worded = [entry for entry, picture in zip(entries, pictures, strict=True) if not picture]
+    key = next((key for key in _TEXT_KEYS if all(key in entry for entry in worded)), None)
     if key is None:
         raise InputError("an option is an object with no 'text'. Give each one its text.")
+    pairs = list(zip(entries, pictures, strict=True))
     labels = [entry["label"] for entry in entries if "label" in entry]
-    _set_options(row, [entry[key] for entry in entries], labels)
-    read_descriptions(row, [entry.get("description") for entry in entries])
+    _set_options(row, [{"image": own} if own else entry[key] for entry, own in pairs], labels)
+    # Beside a picture, the text is its caption.
+    captions = [entry.get("description") or (own and entry.get("text")) for entry, own in pairs]
+    read_descriptions(row, captions)
     for mark in _FLAG_KEYS:
         if any(mark in entry for entry in entries):
             _set_gold(row, [entry.get(mark) or 0 for entry in entries])
@@ -99,12 +107,23 @@ def _are_scores(value: Fields) -> bool:
     return not is_keyed_by_label and set(marks) in ({"0", "1"}, {"true", "false"})
 
 
+def _cell(value: Any) -> Any:
+    is_written_out = isinstance(value, str) and value.startswith(('{"image"', "{'image'"))
+    return unpacked(value) if is_written_out else value
+
+
 def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
 def _set_options(row: ParsedRow, texts: Sequence[Any], labels: Sequence[Any] = ()) -> None:
-    row.options = tuple(shared_option(as_text(text), "") for text in texts)
+    pairs = enumerate(zip(texts, which_are_pictures(texts, row.folders), strict=True))
+    row.options = tuple(
+        Option.of_picture(one, place, row.folders)
+        if is_picture
+        else shared_option(as_text(one), "")
+        for place, (one, is_picture) in pairs
+    )
     row.labels = _shared_labels(*map(as_text, labels))
     if labels and not len(labels) == len(set(row.labels)) == len(texts):
         raise InputError("the labels do not match the options. Give each option its own label.")

@@ -1,10 +1,17 @@
 """What is true of a published data set, and cannot be told from its columns or a few rows."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
 
+from jevify.core.content import each_text
+from jevify.core.errors import InputError
+from jevify.core.places import place_of
 from jevify.core.questions import Question
 from jevify.suites.answers import Reading
+from jevify.suites.layouts.lettering import drop_listed_options, split_inline_options
+from jevify.suites.parsed_rows import ParsedRow
 from jevify.suites.settings import SuiteSettings
 from jevify.tables.names import plain
 
@@ -23,7 +30,8 @@ class Published:
     image_folders: tuple[str, ...] = ()  # templates, beside the file's own folder
     gap: str | None = None  # what its authors wrote in an empty cell
     has_optional_passage: bool = False
-    shares_images: bool = False  # an image may be the id of an earlier row
+    has_open_questions: bool = False  # rows with no options, which cannot be asked
+    mend: Callable[[ParsedRow], None] | None = None  # once a row's options are read
     has_broken_rows: bool = False
 
     def completed(self, settings: SuiteSettings, columns: Sequence[str]) -> SuiteSettings:
@@ -37,6 +45,22 @@ class Published:
         if self.options and settings.guesses and not (settings.options or settings.questions):
             settings = settings.but(options=Question.choice("", self.options))
         return settings
+
+
+def _number_the_places(row: ParsedRow) -> None:
+    """MuirBench writes a bare `<image>` for each picture in turn, in its question and options."""
+    numbers = count(1)
+
+    def numbered(text: str) -> str:
+        return re.sub("<image>", lambda _: place_of(next(numbers)), text)
+
+    row.instructions = numbered(row.instructions)
+    row.options = tuple(replace(o, content=each_text(o.content, numbered)) for o in row.options)
+    if (places := next(numbers) - 1) not in (0, len(row.images)):
+        raise InputError(
+            f"<image> stands {places} times, for {len(row.images)} pictures. Number the places, "
+            "as in <image 1>."
+        )
 
 
 _DECISIONS = ("yes", "no", "maybe")
@@ -67,12 +91,43 @@ _LAYOUTS = (
         "AGIEval", ("passage", "question", "options", "label", "other"), has_optional_passage=True
     ),
     Published("MMLU-Pro", ("question", "options", "answer", "answerindex", "cotcontent"), "letter"),
+    *(
+        Published(
+            "VLMEvalKit",
+            ("index", "question", "a", "b", image),
+            columns={"id": "index"},
+            gap="nan",
+            has_open_questions=True,
+        )
+        for image in ("image", "imagepath")
+    ),
     Published(
-        "MMBench",
-        ("index", "question", "hint", "a", "b", "image"),
+        "MMMU",
+        ("question", "options", "answer", "image1", "questiontype"),
+        "letter",
+        gap="?",
+        has_open_questions=True,
+    ),
+    Published("MuirBench", ("question", "options", "imagelist"), mend=_number_the_places),
+    Published(
+        "BLINK",
+        ("subtask", "image1", "choices", "answer", "prompt"),
+        columns={"question": "prompt", "group": "sub_task"},
+        gap="hidden",
+        mend=drop_listed_options,
+    ),
+    Published(
+        "MMStar",
+        ("index", "question", "image", "answer", "l2category"),
         columns={"id": "index"},
-        gap="nan",
-        shares_images=True,
+        mend=split_inline_options,
+    ),
+    Published(
+        "MathVista",
+        ("pid", "question", "choices", "answer", "questiontype"),
+        "text",
+        columns={"id": "pid"},
+        has_open_questions=True,
     ),
 )
 # Names so common that only a file with no others has the layout.

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from jevify.core.custom_prompt import no_value
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
+from jevify.core.picture_values import is_meant_as_a_picture
 from jevify.suites.answers import FIELD_OF, Reading
 from jevify.suites.free_text import is_statement, word_count
 from jevify.suites.layouts.columns import Columns
-from jevify.suites.layouts.pictures import is_picture
+from jevify.suites.layouts.pictures import embeds_pictures, holds_pictures
 from jevify.suites.layouts.published import Published
 from jevify.suites.settings import ANSWER_FIELDS, SuiteSettings, column_flag, gold_name
 from jevify.tables import names
@@ -27,6 +29,7 @@ class ColumnRoles:
 
     columns: Columns
     published: Published
+    pictured: list[str]  # the columns whose first value is a picture, used or not
     id: str | None = None
     group: str | None = None
     requests: str | None = None
@@ -40,8 +43,10 @@ class ColumnRoles:
     reading: Reading | None = None
     state: list[str] = field(default_factory=list)
     images: list[str] = field(default_factory=list)
+    copies: list[str] = field(default_factory=list)  # the file names of pictures that are embedded
     has_own_options: bool = False
     values: dict[str, str] = field(default_factory=dict)  # for the names of a prompt
+    picture_values: set[str] = field(default_factory=set)  # the names that are pictures
     pair_columns: tuple[str, ...] = ()  # two that are judged, in both orders
     in_template: list[str] = field(default_factory=list)
     idle: set[str] = field(default_factory=set)  # have a part's name, but no effect
@@ -65,6 +70,13 @@ class ColumnRoles:
         columns = [*self.state, self.question, self.requests, *self.values.values()]
         columns += [*self.in_template, self.options, *self.option_columns, *self.images]
         return [name for name in dict.fromkeys(columns) if name and name not in self.idle]
+
+    def show_as_pictures(self, columns: Sequence[str]) -> None:
+        """Those of the columns that hold pictures, whose names must not reach the model."""
+        found = [name for name in columns if name in self.pictured]
+        self.images = list(dict.fromkeys([*self.images, *found]))
+        self.state = [name for name in self.state if name not in found]
+        self.columns.reserve(found)
 
     def uses(self) -> dict[str, str]:
         """What each column is used as."""
@@ -100,10 +112,13 @@ class ColumnRoles:
         }
 
 
-def find_roles(samples: Fields, published: Published, settings: SuiteSettings) -> ColumnRoles:
+def find_roles(
+    samples: Fields, published: Published, settings: SuiteSettings, folder: Path
+) -> ColumnRoles:
     """From a table's columns, each with its first value, or None where it has none."""
     columns = Columns(list(samples), settings.columns)
-    roles = ColumnRoles(columns, published)
+    pictured = [name for name, value in samples.items() if holds_pictures(value, [folder])]
+    roles = ColumnRoles(columns, published, pictured)
     if settings.guesses or "id" in settings.columns:
         roles.id = columns.take_one("id", names.ID)
         roles.group = columns.take_one("group", ["group"])
@@ -111,13 +126,9 @@ def find_roles(samples: Fields, published: Published, settings: SuiteSettings) -
         # The ids are of no use then, but are no text that was left out either.
         roles.id = next(filter(None, map(columns.find, names.ID)), None)
         columns.reserve([roles.id or ""])
-    roles.images = columns.take("images", names.IMAGES)
-    if "images" not in settings.columns:
-        roles.images = roles.images or names.numbered_images(columns.free())
-        roles.images = roles.images or [one for one in columns.free() if is_picture(samples[one])]
-        columns.reserve(roles.images)
+    _find_images(roles, settings, samples)
     if settings.prompt:
-        _find_values(roles, settings)
+        _find_values(roles, settings, samples)
         _find_golds(roles, settings, names.CLASS, samples)
     elif isinstance(samples.get("questions"), dict) and settings.guesses:
         if settings.is_asked or settings.options:
@@ -131,9 +142,32 @@ def find_roles(samples: Fields, published: Published, settings: SuiteSettings) -
     else:
         _find_parts_of_the_question(roles, settings, samples)
     _find_pair(roles, settings)
+    roles.show_as_pictures(roles.state)
     # Where little is guessed, it holds the groups only if it has no other part.
     roles.group = roles.group or columns.take_one("group", ["group"])
     return roles
+
+
+def _find_images(roles: ColumnRoles, settings: SuiteSettings, samples: Fields) -> None:
+    columns = roles.columns
+    roles.images = columns.take("images", names.IMAGES)
+    if "images" in settings.columns:
+        return
+    free = {names.plain(name): name for name in columns.free()}
+    if roles.images and embeds_pictures(samples.get(decoded := free.get("decodedimage", ""))):
+        # The same picture, beside a path that may lead nowhere.
+        roles.copies, roles.images = roles.images, [decoded]
+    elif roles.images and names.plain(roles.images[0]) in ("image", "images"):
+        is_a_path = roles.images[0] in roles.pictured and not embeds_pictures(
+            samples[roles.images[0]]
+        )
+        roles.copies = [free["imagepath"]] if "imagepath" in free and not is_a_path else []
+    roles.images += names.numbered_images(columns.free())
+    if not roles.images:
+        options = {*names.option_columns(columns.free()), *map(free.get, names.OPTIONS)}
+        others = (name for name in columns.free() if name not in options)
+        roles.images = [name for name in others if embeds_pictures(samples[name])]
+    columns.reserve([*roles.images, *roles.copies])
 
 
 def _find_parts_of_the_question(
@@ -178,6 +212,10 @@ def _find_state(roles: ColumnRoles, settings: SuiteSettings, samples: Fields) ->
         roles.state = [*roles.state, own]
     if roles.state or roles.images or roles.has_own_options or settings.template:
         return
+    if not any(_is_prose(samples[n]) for n in unused_columns(roles) if n not in roles.pictured):
+        roles.show_as_pictures(unused_columns(roles))
+        if roles.images:
+            return
     numbering = (one for one in roles.columns.free() if names.plain(one) in _ROW_NUMBERS)
     unused = [*unused_columns(roles), *(one for one in numbering if _is_prose(samples[one]))]
     roles.state = unused if len(unused) == 1 else [n for n in unused if _is_prose(samples[n])]
@@ -211,7 +249,7 @@ def _is_prose(value: object) -> bool:
     return isinstance(value, str) and sum(any(map(str.isalpha, w)) for w in value.split()) > 1
 
 
-def _find_values(roles: ColumnRoles, settings: SuiteSettings) -> None:
+def _find_values(roles: ColumnRoles, settings: SuiteSettings, samples: Fields) -> None:
     columns, prompt = roles.columns, settings.prompt
     assert prompt
     for name, key in settings.names.items():
@@ -221,8 +259,13 @@ def _find_values(roles: ColumnRoles, settings: SuiteSettings) -> None:
         is_mapped = name in settings.columns and name not in ANSWER_FIELDS
         if column := columns.take_one(name, ()) if is_mapped else columns.find_nested(name):
             roles.values[name] = column
+            if column in (*roles.images, *roles.pictured) or is_meant_as_a_picture(
+                samples.get(column)
+            ):
+                roles.picture_values.add(name)
         elif name != SUBJECT:
             raise prompt.error(key, f"{no_value(name)}. The columns are {listed(columns.names)}")
+    roles.images = [name for name in roles.images if name not in roles.values.values()]
     if not (roles.values or roles.images):
         raise prompt.error("", "it shows nothing of a row. Put a column's name in {braces}")
     columns.reserve(list(roles.values.values()))

@@ -2,15 +2,18 @@
 
 import re
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from sys import intern
 from typing import Any
 
-from jevify.core.content import Values
+from jevify.core.content import Content, Picture, Values, is_blank
 from jevify.core.custom_prompt import no_value
 from jevify.core.documents import as_text
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
+from jevify.core.picture_values import HERE, as_picture, is_meant_as_a_picture, is_picture
+from jevify.core.places import check_numbers
 from jevify.core.questions import Question, QuestionType
 from jevify.suites.answers import folded, mark_of
 from jevify.suites.layouts.columns import is_filled, paragraphs_of, value_at
@@ -27,6 +30,7 @@ from jevify.tables.source import UNSAVED, Fields, TableSource, listed, quoted
 
 NO_STATE = "no state"
 NO_VALUE = "a formula with no saved value"
+OPEN = "an open question"
 SAVE_AGAIN = "Open the workbook in a spreadsheet program, and save it."
 
 _TYPES: dict[str, QuestionType] = {"choice": "choice", "noul": "noul", "score": "score"}
@@ -38,12 +42,13 @@ class RowParser:
 
     def __init__(self, roles: ColumnRoles, settings: SuiteSettings, all_columns: list[str]) -> None:
         self.roles, self.settings, self.all_columns = roles, settings, all_columns
-        self._images_by_id: dict[str, tuple[Path | bytes, ...]] = {}
+        self.shared_images: dict[str, Any] = {}  # by the index of the row that holds them
         self._template = None
         if settings.template is not None:
             self._template = ItemTemplate(settings.template, roles, settings)
             roles.in_template = self._template.used_columns
             roles.columns.reserve(roles.in_template)
+            roles.show_as_pictures(roles.in_template)
             if roles.question and not self._template.shows_question:
                 roles.idle.add(roles.question)
         if shown := [column for column in roles.answers.values() if column in roles.shown]:
@@ -67,7 +72,9 @@ class RowParser:
         id, state = as_text(value_at(fields, roles.id)), paragraphs_of(fields, roles.state)
         row = ParsedRow(line, id, state=state, pair=roles.pair)
         row.group = intern(as_text(value_at(fields, roles.group))) or None
-        row.images = self._images(id, fields, source.folder)
+        row.folders = _folders(source.folder, roles.published.image_folders, id, fields)
+        images = self._images(row, fields)
+        row.images = sum(images.values(), ())
         row.fault = self._fault(row, fields)
         if self.settings.prompt:
             self._read_values(row, fields, source)
@@ -75,22 +82,22 @@ class RowParser:
             rows = self._with_given_questions(row, fields)
         else:
             rows = self._with_own_questions(row, fields, source)
-        if self._template:
-            for row in rows:
-                self._template.apply(row, fields)
+        for row in rows:
+            if self._template:
+                self._template.apply(row, fields, images)
+            if row.images:
+                _check_places(row, images)
         return rows
 
-    def _images(self, id: str, fields: Fields, top: Path) -> tuple[Path | bytes, ...]:
-        published = self.roles.published
-        images: tuple[Path | bytes, ...] = ()
+    def _images(self, row: ParsedRow, fields: Fields) -> dict[str, tuple[Picture, ...]]:
+        """By column."""
+        found = {}
         for column in self.roles.images:
-            value, split = value_at(fields, column), fields.get("split")
-            folders = [top / own.format(id=id, split=split) for own in published.image_folders]
-            earlier = self._images_by_id.get(value) if isinstance(value, str) else None
-            images += earlier or read_images(value, [*folders, top])
-        if published.shares_images:
-            self._images_by_id[id] = images
-        return images
+            value = value_at(fields, column)
+            if self.shared_images and isinstance(value, str | int):
+                value = self.shared_images.get(as_text(value), value)
+            found[column] = read_images(value, row.folders)
+        return found
 
     def _fault(self, row: ParsedRow, fields: Fields) -> str:
         roles = self.roles
@@ -115,12 +122,16 @@ class RowParser:
             self.settings.prompt,
         )
         assert prompt
-        values = {}
+        values: dict[str, Content] = {}
         for name, key in self.settings.names.items():
             if name in columns:
-                values[name] = text_of(value_at(fields, columns[name]))
+                value = value_at(fields, columns[name])
+                is_one = name in self.roles.picture_values or is_picture(value, row.folders)
+                values[name] = (read_images(value, row.folders) or "") if is_one else text_of(value)
             elif constants.get(name) is not None:
-                values[name] = text_of(constants[name])
+                value = constants[name]
+                is_one = is_meant_as_a_picture(value)
+                values[name] = (as_picture(value, [HERE]),) if is_one else text_of(value)
             elif name == SUBJECT and source.path.is_file():
                 stem = Path(source.path.name.removesuffix(".gz")).stem
                 values[name] = _SPLIT.sub("", stem).replace("_", " ")
@@ -128,7 +139,7 @@ class RowParser:
                 names = listed(self.roles.columns.names)
                 raise prompt.error(key, f"{no_value(name)}. The columns are {names}")
         row.values = Values(values)
-        row.blanks = tuple(name for name in columns if not values[name].strip())
+        row.blanks = tuple(name for name in columns if is_blank(values[name]))
 
     def _with_given_questions(self, row: ParsedRow, fields: Fields) -> list[ParsedRow]:
         questions, rows = self.settings.questions, list[ParsedRow]()
@@ -155,8 +166,13 @@ class RowParser:
             read_question(row, question)
             return [row]
         row.instructions = self.settings.wording or as_text(question)
+        if roles.published.has_open_questions and _lacks_options(fields, roles):
+            row.fault, row.answer = OPEN, None
+            return [row]
         if not (roles.pair and row.fault):
             _read_own_options(row, fields, source, roles)
+        if roles.published.mend:
+            roles.published.mend(row)
         if roles.pair and folded(row.answer or "") in (sides := [*map(folded, roles.pair)]):
             row.gold, row.answer = sides.index(folded(row.answer or "")), None
         if given := self.settings.options:
@@ -166,6 +182,32 @@ class RowParser:
             if row.options and roles.published.has_broken_rows and not _is_answerable(row):
                 row.fault = "a list of options without its answer"
         return [row]
+
+
+def _folders(top: Path, below: tuple[str, ...], id: str, fields: Fields) -> tuple[Path, ...]:
+    if not below:
+        return _alone(top)
+    return (*(top / own.format(id=id, split=fields.get("split")) for own in below), top)
+
+
+@lru_cache(maxsize=16)
+def _alone(folder: Path) -> tuple[Path, ...]:
+    return (folder,)
+
+
+def _check_places(row: ParsedRow, images: dict[str, tuple[Picture, ...]]) -> None:
+    check_numbers(row.contents, len(row.images))
+    filled = list(map(bool, images.values()))
+    if row.has_places and filled != sorted(filled, reverse=True):
+        raise InputError(
+            f"{quoted(list(images)[filled.index(False)])} is empty, so it is unclear which picture "
+            "<image N> means. Fill the columns of pictures from the first on."
+        )
+
+
+def _lacks_options(fields: Fields, roles: ColumnRoles) -> bool:
+    cells = [value_at(fields, column) for column in (roles.options, *roles.option_columns)]
+    return roles.has_own_options and not any(is_filled(one) and one != "[]" for one in cells)
 
 
 def _give_options(row: ParsedRow, given: Question) -> None:

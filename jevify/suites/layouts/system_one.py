@@ -38,9 +38,9 @@ def split_request(
 
 
 def read_question(row: ParsedRow, entry: Any) -> None:
-    question = parse_question(entry)
+    question = parse_question(entry, row.folders[-1])
     row.type, row.instructions = question.type, question.text
-    row.options = tuple(shared_option(o.name, o.description) for o in question.options)
+    row.options = tuple(shared_option(o.content, o.description, o.title) for o in question.options)
 
 
 def _by_id(golds: Any, ids: list[str], column: str) -> dict[str, Any]:

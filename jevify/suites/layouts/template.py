@@ -1,11 +1,14 @@
 """A template: an item's whole question, with {name} in place of a column or field."""
 
 import re
+from collections.abc import Mapping, Sequence
+from itertools import count
 
-from jevify.core.content import text_in
+from jevify.core.content import Picture, text_in
 from jevify.core.custom_prompt import fill, has_a_stray_brace, names_in
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
+from jevify.core.places import place_of
 from jevify.suites.layouts.columns import paragraphs_of, value_at
 from jevify.suites.layouts.roles import ColumnRoles
 from jevify.suites.parsed_rows import ParsedRow
@@ -55,8 +58,22 @@ class ItemTemplate:
             column for column in roles.state if not takes_state and column not in self.used_columns
         ]
 
-    def apply(self, row: ParsedRow, fields: Fields) -> None:
-        values = {name: self._value(name, row, fields) for name in self._columns}
+    def apply(
+        self, row: ParsedRow, fields: Fields, images: Mapping[str, Sequence[Picture]]
+    ) -> None:
+        """A column of `images` stands for the places of its pictures."""
+        if "options" in self._columns and any(option.title for option in row.options):
+            raise InputError(
+                f"{flag('template')} cannot list options that are pictures. Drop {{options}}."
+            )
+        numbers = count(1)
+        places = {
+            name: "".join(place_of(next(numbers)) for _ in own) for name, own in images.items()
+        }
+        values = {
+            name: places[column] if column in places else self._value(name, row, fields)
+            for name, column in self._columns.items()
+        }
         row.instructions = text_in(fill(self._text, values))
         row.state = paragraphs_of(fields, self._state_left)
 

@@ -1,0 +1,91 @@
+"""The probe finds what a server does with pictures, and nothing more than that is asked of it."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from jevify.fake import ToyModel
+from tests.pictures.showing import prompts, save, suite
+
+
+def asking(count, placed):
+    flags = [word for path in save(*["blue"] * count) for word in ("-i", path)]
+    return "ask", "Is <image 1> dark?" if placed else "Is it dark?", "--state", "Look.", *flags
+
+
+def as_released():
+    """The recipe as a probe wrote it that knew nothing of places and caps."""
+    text = Path("jevify.yaml").read_text()
+    names = "images_in_place|images_read|max_images"
+    Path("jevify.yaml").write_text(re.sub(rf"(\n +|, )({names}): \w+", "", text))
+
+
+@pytest.mark.parametrize(
+    ("dialect", "faults", "in_place", "cap"),
+    [
+        ("openai", [], True, None),
+        ("tensorfold", [], True, 4),
+        ("vllm", ["images-first"], False, None),
+        ("vllm", ["images-first", "noise"], False, None),
+        ("tensorfold", ["images-first"], False, 4),
+        ("llama-server", ["last-image-only"], True, 1),
+        ("openai", ["cap-3-images-refused"], True, 3),
+    ],
+)
+def test_the_record_says_what_the_server_does(probed, dialect, faults, in_place, cap):
+    record = probed(dialect, **{"faults": faults} if faults else {}).record_made
+    assert (record["images_in_place"], record.get("max_images")) == (in_place, cap)
+
+
+@pytest.mark.parametrize(
+    ("fault", "count", "placed", "words"),
+    [
+        ("images-first", 1, True, "moves each picture to the start"),
+        ("last-image-only", 2, False, "it drops 1 without a word"),
+        ("cap-3-images-refused", 4, False, "it refuses 4 pictures (At most 3"),
+    ],
+)
+def test_more_than_the_server_can_do_is_refused(cli, probed, fault, count, placed, words):
+    server = probed(faults=[fault])
+    assert cli(*asking(count, placed)).failed(2, words)
+    assert not server.requests
+    cli(*asking(max(count - 1, 1), placed=False)).failed(0)
+
+
+def test_a_job_names_the_item_that_needs_too_much(cli, probed):
+    server, few, many = probed("tensorfold"), save("red"), save(*["red"] * 5)
+    file = suite({"id": "few", "images": few}, {"id": "many", "images": many})
+    for job, out in [("eval", "run"), ("label", "out.jsonl")]:
+        assert cli(job, file, "--question", "Is it red?", "--out", out).failed(
+            2, "'many'", "only 4"
+        )
+    assert not server.requests
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [(None, None), ("images-first", "moves each picture"), ("last-image-only", "without a word")],
+)
+def test_an_older_recipe_is_proven_on_first_need(cli, probed, fault, words):
+    server = probed()
+    as_released()
+    server.faults = [fault] if fault else []
+    ran = cli(*asking(3, placed=True))
+    assert ran.failed(2, words) if fault else ran.failed(0)
+    assert prompts(server, "Which option is the blue picture?")
+    assert bool(prompts(server, "dark")) == (fault is None)
+
+
+def test_a_check_and_another_address_prove_the_places_again(cli, probed, start):
+    server, other = probed(), start("openai", faults=["images-first"])
+    assert cli(*asking(1, placed=True), "--url", other.url).failed(2, "moves each picture")
+    cli("probe", "--check").failed(0)
+    server.faults = ["images-first"]
+    assert cli("probe", "--check").failed(4, "no longer keeps its place", "re-run the probe")
+
+
+def test_the_native_rung_takes_no_picture_in_its_text(cli, probed):
+    server = probed("openai", "--rung", "native", model=ToyModel(name="luna"))
+    assert cli(*asking(1, placed=True)).failed(2, "the server words the prompt")
+    assert not server.requests
