@@ -2,7 +2,6 @@
 
 import inspect
 import sys
-import traceback
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from copy import copy
@@ -16,10 +15,10 @@ from typer.core import TyperCommand, TyperOption
 
 from jevify.cli import options
 from jevify.cli.help import write_flags
-from jevify.cli.output import emit_json, say
+from jevify.cli.output import emit_json, report_crash, say
 from jevify.cli.progress import Terminal
 from jevify.core import tracing
-from jevify.core.errors import CrashError, InputError, JevifyError, describe
+from jevify.core.errors import InputError, JevifyError, describe
 from jevify.core.flags import on_command_line
 from jevify.core.progress import PROGRESS
 
@@ -46,13 +45,12 @@ class Command(TyperCommand):
             with on_command_line():
                 return super().invoke(ctx)
         except JevifyError as error:
+            say(f"Error: {error}")
             _fail(error, as_json=bool(ctx.params.get("json")))
         except (Exit, SystemExit, KeyboardInterrupt):
             raise
         except BaseException as error:
-            # Python would exit with 1, which stands for a no, or for a gate that was missed.
-            say(traceback.format_exc())
-            _fail(CrashError(error), as_json=bool(ctx.params.get("json")))
+            _fail(report_crash(error), as_json=bool(ctx.params.get("json")))
         finally:
             PROGRESS.reset(token)
 
@@ -74,7 +72,6 @@ class Command(TyperCommand):
 
 
 def _fail(error: JevifyError, *, as_json: bool) -> NoReturn:
-    say(f"Error: {error}")
     if as_json:
         with suppress(InputError):
             emit_json({"error": describe(error)})

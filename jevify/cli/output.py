@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jevify.core.display import printable, printable_json
-from jevify.core.errors import InputError
+from jevify.core.errors import CrashError, InputError
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -60,6 +60,15 @@ def say(message: str) -> None:
     # A closed log must not cost anybody their results.
     with suppress(OSError):
         print(printable(message), file=sys.stderr, flush=True)
+
+
+def report_crash(error: BaseException) -> CrashError:
+    """Left to Python it would exit with 1, which stands for a no, or for a gate that was missed."""
+    import traceback
+
+    crash = CrashError(error)
+    say(f"{''.join(traceback.format_exception(error))}Error: {crash}")
+    return crash
 
 
 def warn(message: str) -> None:

@@ -304,8 +304,10 @@ def test_asking_loads_nothing_heavy(probed):
     probed()
     script = (
         "import sys, jevify.cli\n"
-        "try: jevify.cli.main(['ask', 'Is it?'])\n"
-        "finally: print({'torch', 'PIL', 'starlette'} & sys.modules.keys())"
+        "sys.argv[1:] = 'ask', 'Is it?'\n"
+        "heavy = {'torch', 'PIL', 'starlette', 'rich', 'jevify.cli.label', 'jevify.tables'}\n"
+        "try: jevify.cli.main()\n"
+        "finally: print(heavy & sys.modules.keys())"
     )
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True

@@ -4,10 +4,9 @@ import ast
 from pathlib import Path
 
 import pytest
-import typer
 
 import jevify
-from jevify.cli import app
+from jevify.cli.application import application
 from jevify.core.flags import flag, on_command_line
 
 
@@ -32,7 +31,7 @@ def test_a_cell_in_backticks_is_shown_as_it_is(cli):
 
 
 def test_every_setting_that_a_message_names_is_a_flag():
-    commands = typer.main.get_command(app).commands.values()
+    commands = application().commands.values()
     real = {name for command in commands for option in command.params for name in option.opts}
     keywords = {
         node.args[0].value

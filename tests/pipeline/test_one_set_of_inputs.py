@@ -6,10 +6,10 @@ from pathlib import Path
 import pyarrow
 import pytest
 import yaml
-from typer.main import get_command
 
 import jevify
-from jevify.cli import app, inputs
+from jevify.cli import inputs
+from jevify.cli.application import application
 from jevify.pipeline.inputs import InputKeywords
 from tests.labelling.tables import TEAMS, URGENT, prompts, read_rows, truth, write_rows
 
@@ -113,7 +113,7 @@ def test_the_same_table_and_flags_give_the_same_prompts(cli, server, case, with_
 def test_every_shared_keyword_is_a_flag_of_all_three():
     declared = inputs.about_the_table() | inputs.about_the_run()
     assert declared.keys() == InputKeywords.__optional_keys__
-    commands = get_command(app).commands
+    commands = application().commands
     flags = [{one.opts[0] for one in commands[job].params} for job in ("eval", "label", "tune")]
     assert len(set.intersection(*flags) - {"files", "--out", "--json", "--trace"}) == len(declared)
 
