@@ -48,6 +48,7 @@ def evaluate(
     tuned: bool = True,
     fail_under: float | None = None,
     dry_run: bool = False,
+    trial: int | None = None,
     **inputs: Unpack[InputKeywords],
 ) -> Evaluation:
     """Answer every item of a suite, and score those that have a gold answer.
@@ -55,6 +56,7 @@ def evaluate(
     With `out`, the run and its report are kept there, and the same call resumes it. An item that
     fails is counted in `failed`. A failure that stops the run is raised, with the metrics so far
     as its `result`. With `dry_run`, nothing is asked or written; see the result's `dry_run`.
+    With `trial`, only so many random rows are asked; see the result's `trial`.
     A list as `url` names replicas, which share the items. With `ray`, which is local, auto or a
     cluster's address, a pool of `actors` asks them; tables stay on the cluster, and `results` in
     `out`.
@@ -71,6 +73,7 @@ def evaluate(
         tuned=tuned,
         fail_under=fail_under,
         dry_run=dry_run,
+        trial=trial,
     )
     return evaluation.evaluate(suite, Inputs(inputs, PROGRESS.get()()), chosen)
 
@@ -91,6 +94,7 @@ def label(
     rotations: int | None = None,
     tuned: bool = True,
     dry_run: bool = False,
+    trial: int | None = None,
     **inputs: Unpack[InputKeywords],
 ) -> Labelling:
     """Answer questions about every row of files, of a list of mappings or of a data frame.
@@ -100,6 +104,7 @@ def label(
     twice. A row that fails is counted in `failed`; a failure that stops the run is raised.
     A table of "-" is standard input, and an `out` of "-" writes JSON Lines to standard output.
     With `in_place`, the table is one that this wrote earlier, and is its own `out`.
+    With `trial`, only so many random rows are asked; see the result's `trial`.
     A list as `url` names replicas of the first recipe's model, which share the rows. With `ray`,
     which is local, auto or a cluster's address, a pool of `actors` works through files or folders.
     """
@@ -117,6 +122,7 @@ def label(
         rotations=rotations,
         tuned=tuned,
         dry_run=dry_run,
+        trial=trial,
     )
     job = labelling.label if ray is None or in_place else label_on_ray
     if chosen.out == STANDARD_STREAM and not dry_run:

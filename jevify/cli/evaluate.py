@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 from jevify.cli import options, report
 from jevify.cli.inputs import with_inputs
 from jevify.cli.output import emit_json, say, suggest
+from jevify.cli.trial_view import show_trial
 from jevify.core.display import counted, printable
 from jevify.core.errors import InputError, JevifyError, describe
 
@@ -34,6 +35,7 @@ def evaluate(
         float | None, Option(metavar="X", help="Exit 1 if accuracy is below this fraction.")
     ] = None,
     dry_run: options.DryRun = False,
+    trial: options.Trial = None,
     json: options.Json = False,
 ) -> None:
     """Score a model on a file with known answers.
@@ -63,12 +65,15 @@ def evaluate(
                 tuned=not no_tuning,
                 fail_under=fail_under,
                 dry_run=dry_run,
+                trial=trial,
                 **inputs,
             )
     except JevifyError as error:
         if not (error.result and error.result.results):
             raise
         stop, result = error, error.result
+    if result.trial:
+        show_trial(result, json=json)
     if result.dry_run or out is None:
         (emit_json if json else show_dry_run)(result.to_json())
         return

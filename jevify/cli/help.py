@@ -27,7 +27,8 @@ FLAGS = {
     "--prefer-speed --pack --seed --no-check --no-images",
     "Access": "--host --port --api-key-env --allow-no-key --allow-host",
     "Load": "--concurrency --ray --actors --queue --check-every --grace",
-    "Output": "--out --in-place --store --force --check --dry-run --explain --trace --json --help",
+    "Output": "--out --in-place --store --force --check --dry-run --trial "
+    "--explain --trace --json --help",
 }
 
 Line = tuple[str, str]

@@ -7,6 +7,7 @@ from jevify.cli import options
 from jevify.cli.evaluate import show_dry_run
 from jevify.cli.inputs import with_inputs
 from jevify.cli.output import emit_json, say, suggest
+from jevify.cli.trial_view import show_trial
 from jevify.core.errors import InputError
 
 
@@ -45,6 +46,7 @@ def label(
     rotations: options.Rotations = None,
     no_tuning: options.NoTuning = False,
     dry_run: options.DryRun = False,
+    trial: options.Trial = None,
     json: options.Json = False,
 ) -> None:
     """Add a column of answers to a table, for each question.
@@ -77,8 +79,11 @@ def label(
             rotations=rotations,
             tuned=not no_tuning,
             dry_run=dry_run,
+            trial=trial,
             **inputs,
         )
+    if result.trial:
+        show_trial(result, json=json)
     if result.dry_run:
         (emit_json if json else show_dry_run)(result.to_json())
         return

@@ -70,6 +70,10 @@ Levels = Annotated[
 DryRun = Annotated[
     bool, Option("--dry-run", help="Show the first prompts and the cost; ask nothing.")
 ]
+Trial = Annotated[
+    int | None,
+    Option(min=1, metavar="N", help="Ask N random rows, and project the whole job's cost."),
+]
 
 
 def by_name(flag: str, pairs: list[str] | None) -> dict[str, str]:

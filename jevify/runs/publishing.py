@@ -32,6 +32,18 @@ class DryRun:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Trial:
+    """What a job will cost, projected from a few random rows. Those rows are part of it."""
+
+    rows: int  # that the job has to ask about: neither repeats, nor those answered earlier
+    asked: int
+    requests: int
+    input_tokens: int | None  # None if the server does not count them
+    seconds: float
+    exit_code: int = 0  # the highest of the asked rows' failures
+
+
+@dataclass(frozen=True, kw_only=True)
 class Evaluation(Metrics):
     """A run's figures, each an attribute, and each item's result."""
 
@@ -39,11 +51,14 @@ class Evaluation(Metrics):
     warnings: tuple[str, ...] = ()
     passed: bool | None = None  # whether accuracy reached `fail_under`; None without a gate
     dry_run: DryRun | None = None  # in place of results, if nothing was to be asked
+    trial: Trial | None = None  # in place of results, if only a few items were to be asked
 
     def to_json(self) -> dict[str, Any]:
         """As `jevify eval` prints it for programs."""
         if self.dry_run:
             return as_json(self.dry_run)
+        if self.trial:
+            return {"trial": as_json(self.trial)}
         return as_json(
             Metrics(**{name: getattr(self, name) for name in Metrics.__dataclass_fields__})
         )

@@ -1,7 +1,7 @@
 """`eval`: ask what a run folder lacks, and score it."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -20,6 +20,7 @@ from jevify.pipeline.inputs import Inputs, RunnerSettings
 from jevify.pipeline.runner import Runner
 from jevify.pipeline.stores.manifests import make_manifest
 from jevify.pipeline.stores.run_folder import ResultStore
+from jevify.pipeline.trial import check_trial, run_trial
 from jevify.prompting.labels import choose_labels, once_had_phrases
 from jevify.runs import Evaluation, RunFolder
 from jevify.runs.manifest import MANIFEST_FILE, Selection, begun_in, read_manifest
@@ -46,6 +47,7 @@ class EvalOptions:
     tuned: bool
     fail_under: float | None
     dry_run: bool
+    trial: int | None
 
     def __post_init__(self) -> None:
         if self.fail_under is not None and not 0 <= self.fail_under <= 1:
@@ -54,6 +56,7 @@ class EvalOptions:
             raise InputError(f"{flag('method')} is labels or cloze, not {self.method!r}.")
         if self.method == "cloze" and self.pack:
             raise InputError(f"{flag('pack')} belongs to {flag('method', 'labels')}. Drop it.")
+        check_trial(self.trial, self, "dry_run", "ray", "fail_under")
         check_address(self.ray, self.actors)
 
 
@@ -84,6 +87,8 @@ def evaluate(suite: SuiteSource, inputs: Inputs, chosen: EvalOptions) -> Evaluat
         # The run keeps a thumbnail of each picture.
         pictures = (one for item in items for one in item.pictures if isinstance(one, Path))
         with as_private_as({*paths_in(suite), *whole.paths, *pictures}):
+            if chosen.trial:
+                return job.trial(out, whole, selection, chosen.trial, inputs.seed or 0)
             stop = job.fill(out, whole, selection)
         del whole, items, job  # The metrics need as much memory again.
         run = load_without_texts(out) if stays_on_disk else runs.load_runs([out])
@@ -120,22 +125,45 @@ class _Run:
     def dry_run(self) -> Evaluation:
         runner, rows = self._runner, ([item] for item in self._items)
         plan = dry_run(runner.session, chain.from_iterable(runner.batches(rows)))
-        nothing = vars(runs.summarize(runs.Run(self._manifest, ())))
-        return Evaluation(
-            **nothing, results=(), warnings=tuple(runner.progress.warnings), dry_run=plan
-        )
+        return replace(self._no_results(), dry_run=plan)
 
-    def fill(self, out: Path, whole: Suite, selection: Selection | None) -> JevifyError | None:
-        """Returns the server's failure that stopped the run early, if one did."""
-        runner, progress, ids = self._runner, self._runner.progress, [i.id for i in self._items]
+    def trial(
+        self, out: Path, whole: Suite, selection: Selection | None, count: int, seed: int
+    ) -> Evaluation:
+        runner, is_packed = self._runner, self._runner.planner.method == "packed"
+        with self._open(out, whole, selection) as folder:
+            left = by_state(item for item in self._items if item.id not in folder.finished)
+            found = run_trial(
+                runner,
+                ResultStore(folder.append, folder.failed),
+                chain.from_iterable(runner.batches(left)),
+                count=count,
+                seed=seed,
+                row_of=lambda item: item.subject if is_packed or item.question_id else item.id,
+                thumbnail=folder.save_thumbnail,
+            )
+        return replace(self._no_results(), trial=found)
+
+    def _no_results(self) -> Evaluation:
+        nothing = vars(runs.summarize(runs.Run(self._manifest, ())))
+        return Evaluation(**nothing, results=(), warnings=tuple(self._runner.progress.warnings))
+
+    @contextmanager
+    def _open(self, out: Path, whole: Suite, selection: Selection | None) -> Iterator[RunFolder]:
         manifest = replace(
             self._manifest,
             omissions=whole.omissions,
             left_out_share=whole.left_out / (whole.left_out + len(whole.items)),
             selection=selection,
         )
-        with RunFolder.open(out, manifest, runner.session.same_model) as folder:
+        with RunFolder.open(out, manifest, self._runner.session.same_model) as folder:
             self._forget_other_labels(folder)
+            yield folder
+
+    def fill(self, out: Path, whole: Suite, selection: Selection | None) -> JevifyError | None:
+        """Returns the server's failure that stopped the run early, if one did."""
+        runner, progress, ids = self._runner, self._runner.progress, [i.id for i in self._items]
+        with self._open(out, whole, selection) as folder:
             places = (place for place, id in enumerate(ids) if id not in folder.finished)
             # Items that failed before come last, so that they cannot stop the run ahead of others.
             left = take(self._items, sorted(places, key=lambda place: ids[place] in folder.failed))

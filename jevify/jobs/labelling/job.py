@@ -37,6 +37,7 @@ from jevify.pipeline.cost import dry_run, requests_a_reading
 from jevify.pipeline.inputs import Inputs, RunnerSettings
 from jevify.pipeline.runner import Runner
 from jevify.pipeline.stores.readings import ReadingStore, labels_version_of
+from jevify.pipeline.trial import check_trial, run_trial
 from jevify.prompting.rotations import shifts
 from jevify.recipe.storage import RecipeName, locate
 from jevify.runs.metrics import credit
@@ -76,8 +77,14 @@ class LabelOptions:
     rotations: int | None = None
     tuned: bool = True
     dry_run: bool = False
+    trial: int | None = None
 
     def __post_init__(self) -> None:
+        check_trial(self.trial, self, "dry_run", "ray", "escalate", "review")
+        if self.trial and self.out == STANDARD_STREAM:
+            raise InputError(
+                f"{flag('trial')} keeps its answers beside a file. Name one as {flag('out')}."
+            )
         check_address(self.ray, self.actors)
         if self.agree is not None and self.escalate is None:
             raise InputError(
@@ -136,6 +143,8 @@ def label(given: Any, inputs: Inputs, chosen: LabelOptions) -> Labelling:
             stores.append(stack.enter_context(closing(store)))
         if chosen.dry_run:
             return job.dry_run(stores[0])
+        if chosen.trial:
+            return job.trial(stores[0], chosen.trial)
         try:
             job.answer(partial(job.ask_here, stores))
         except (KeyboardInterrupt, JevifyError):
@@ -272,6 +281,25 @@ class LabelJob:
             warnings=tuple(self._progress.warnings),
         )
 
+    def trial(self, store: ReadingStore, count: int) -> Labelling:
+        runner, task = self.runners[0], Task(self._answers, {})
+        few_golds = [
+            id for id in self._answers if len(self._scan.golds.get(id, ())) < shares.FEWEST_GOLDS
+        ]
+        found = run_trial(
+            runner,
+            store,
+            task.recall(runner, store, self._rows),
+            count=count,
+            seed=self.plan.seed,
+            row_of=lambda item: item.id,
+            more_prompts=sum(len(self._examples_to_try(id)) for id in few_golds),
+        )
+        warnings = tuple(self._progress.warnings)
+        return Labelling(
+            model=runner.session.model, rows=self._scan.rows, trial=found, warnings=warnings
+        )
+
     def answer(self, ask: Ask) -> None:
         def ask_about_the_table(recipe: int, task: Task) -> None:
             self._tasks.append(task)
@@ -391,17 +419,20 @@ class LabelJob:
         if not (examples and examples.is_nearest):
             return None
         if len(own.trials) < shares.FEWEST_GOLDS:
-            (fewest, most), pool = _EXAMPLES_TRIED, examples.pool_of(id)
-            places = chosen_places(
-                len(pool), min(max(self._scan.rows, fewest), most), self.plan.seed
-            )
-            tried = [pool[at] for at in places if pool[at].question == self.plan.questions[id]]
+            tried = self._examples_to_try(id)
             rows = [[self._as_item(one, str(at), id)] for at, one in enumerate(tried)]
             golds = {id: {at: one.gold for at, one in enumerate(tried)}}
             own = Answers(own.names, len(tried))
             ask(0, task := Task({id: own}, golds, own_rows=rows))
             self._requests_for_votes += task.requests
         return vote_metrics(own.trials.values())
+
+    def _examples_to_try(self, id: str) -> list[Example]:
+        if not ((examples := self.plan.examples) and examples.is_nearest):
+            return []
+        (fewest, most), pool = _EXAMPLES_TRIED, examples.pool_of(id)
+        places = chosen_places(len(pool), min(max(self._scan.rows, fewest), most), self.plan.seed)
+        return [pool[at] for at in places if pool[at].question == self.plan.questions[id]]
 
     def _as_item(self, example: Example, id: str, question_id: str) -> Item:
         """A prompt file may have names that its example lacks."""

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from jevify.jobs.labelling.escalating import Escalation
 from jevify.jobs.labelling.shares import Share
-from jevify.runs.publishing import DryRun
+from jevify.runs.publishing import DryRun, Trial
 from jevify.runs.summary import as_json
 from jevify.runs.votes import VoteMetrics
 
@@ -46,10 +46,13 @@ class Labelling:
     table: Any = field(default=None, repr=False, compare=False)  # None for a table from files
     warnings: tuple[str, ...] = ()
     dry_run: DryRun | None = None  # in place of answers, if nothing was to be asked
+    trial: Trial | None = None  # in place of answers, if only a few rows were to be asked
 
     def to_json(self) -> dict[str, Any]:
         """As `jevify label` prints it for programs."""
         if self.dry_run:
             return as_json(self.dry_run) | {"rows": self.rows, "reused": self.reused}
+        if self.trial:
+            return {"trial": as_json(self.trial)}
         data = as_json(replace(self, table=None))
-        return {k: v for k, v in data.items() if k not in ("table", "warnings", "dry_run")}
+        return {k: v for k, v in data.items() if k not in ("table", "warnings", "dry_run", "trial")}

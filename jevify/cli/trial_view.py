@@ -1,0 +1,43 @@
+"""What a trial projects."""
+
+from typing import TYPE_CHECKING, NoReturn
+
+from typer import Exit
+
+from jevify.cli.output import emit_json, suggest
+from jevify.core.display import counted
+
+if TYPE_CHECKING:
+    from jevify import Evaluation, Labelling
+
+
+def show_trial(result: "Evaluation | Labelling", *, json: bool) -> NoReturn:
+    trial = result.trial
+    assert trial
+    if json:
+        emit_json(result.to_json())
+    elif not trial.rows:
+        print("Every row is answered already, so there is nothing to project.")
+    else:
+        tokens = (
+            "" if trial.input_tokens is None else f", {_rounded(trial.input_tokens)} input tokens"
+        )
+        print(
+            f"The whole job, of {counted(trial.rows, 'row')}, will take about "
+            f"{_rounded(trial.requests)} requests{tokens} and {_duration(trial.seconds)}.\n"
+            f"That is projected from {counted(trial.asked, 'random row')}, whose answers are kept."
+        )
+    suggest("run it without --trial.")
+    raise Exit(trial.exit_code)
+
+
+def _rounded(count: int) -> str:
+    """To two digits, which is all that a sample supports."""
+    return f"{round(count, 2 - len(str(count))):,}"
+
+
+def _duration(seconds: float) -> str:
+    for unit, length in (("hour", 3600), ("minute", 60)):
+        if seconds >= 2 * length:
+            return counted(round(seconds / length), unit)
+    return counted(max(1, round(seconds)), "second")
