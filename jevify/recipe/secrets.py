@@ -41,7 +41,7 @@ def read_key(variable: str, *, may_hold_spaces: bool = False) -> str:
         )
     if not re.fullmatch("[ -~]+" if may_hold_spaces else "[!-~]+", key):
         raise InputError(
-            f"The key in {variable} holds spaces or odd characters. Copy it again.", code="bad_key"
+            f"The key in {variable} holds spaces or odd characters. Copy it again.", code="no_key"
         )
     return key
 
