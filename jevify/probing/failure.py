@@ -42,10 +42,10 @@ async def nothing_proven(
     others = [name for name, one in proofs.items() if one.proven and mode in (None, one.mode)]
     if insisted and others and insisted not in others:
         lines.append(f"This server has {others[0]}. To use it, give {flag('rung', others[0])}.")
-    elif advice := await _advice(trial, had_rows, tried_estimates):
-        lines.append(advice)
-    if any(one.proven and one.mode == "raw" != mode for one in proofs.values()):
-        lines.append(f"To prompt without the chat template, use {flag('mode', 'raw')}.")
+    else:
+        lines += filter(None, [await _advice(trial, had_rows, tried_estimates)])
+        if any(one.proven and one.mode == "raw" != mode for one in proofs.values()):
+            lines.append(f"To prompt without the chat template, use {flag('mode', 'raw')}.")
     return ServerError("\n".join(lines), code="no_rung")
 
 
