@@ -12,6 +12,7 @@ from label_cases import label_filter, label_scale, label_tokens
 from model_cases import cloze, pack
 from scale_cases import ray_actor, ray_eval_memory, ray_memory, ray_replicas, replicas
 from server_cases import first_check, forcing, layout, shared_state
+from trial_cases import trial
 
 CASES = {
     case.__name__: case
@@ -25,6 +26,7 @@ CASES = {
         label_scale,
         label_filter,
         label_tokens,
+        trial,
         replicas,
         ray_replicas,
         ray_actor,
@@ -45,6 +47,7 @@ NEEDS = {
         "shared_state",
         "first_check",
         "label_tokens",
+        "trial",
         "layout",
         "forcing",
         "pack",
@@ -52,7 +55,7 @@ NEEDS = {
         "audit",
         "whole_kl",
     ),
-    "data": ("layout", "forcing", "cloze"),
+    "data": ("trial", "layout", "forcing", "cloze"),
 }
 
 
