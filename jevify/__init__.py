@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from jevify.api.audits import audit
     from jevify.api.blocking import Client, probe
     from jevify.api.client import AsyncClient, probe_async
-    from jevify.api.jobs import compare, evaluate, label, likelihood, tune
+    from jevify.api.jobs import compare, evaluate, explain, label, likelihood, tune
     from jevify.api.labeller import Labeller
     from jevify.api.projects import Status, status
     from jevify.core.answers import Answer, Response
@@ -74,6 +74,7 @@ __all__ = [
     "audit",
     "compare",
     "evaluate",
+    "explain",
     "label",
     "likelihood",
     "load_prompt",

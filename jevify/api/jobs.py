@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, Unpack, overload
 
-from jevify import runs
 from jevify.core.documents import as_text
 from jevify.core.errors import InputError
 from jevify.core.files import read_text
@@ -24,8 +23,9 @@ from jevify.likelihoods.job import WINDOW, Likelihood, score_texts
 from jevify.pipeline.inputs import InputKeywords, Inputs
 from jevify.recipe.storage import RecipeName, load_recipe, other_url
 from jevify.runs import Comparison, Evaluation
-from jevify.runs.comparison import Gates
-from jevify.runs.standings import Standings, rank
+from jevify.runs.comparing import Compared, compare_folders
+from jevify.runs.explanation import Explanation, explain_item
+from jevify.runs.gates import Gates
 from jevify.session import Session
 from jevify.suites import SuiteSource
 from jevify.tables.opening import paths_in
@@ -40,6 +40,9 @@ def evaluate(
     out: Folder | None = None,
     method: Literal["labels", "cloze"] = "labels",
     group: str | None = None,
+    cluster: str | None = None,
+    tag: str | None = None,
+    per_file: bool = False,
     shard: tuple[int, int] | None = None,
     ray: str | None = None,
     actors: int | None = None,
@@ -47,6 +50,8 @@ def evaluate(
     pack: bool = False,
     tuned: bool = True,
     fail_under: float | None = None,
+    against: Folder | None = None,
+    max_drop: float | None = None,
     dry_run: bool = False,
     trial: int | None = None,
     **inputs: Unpack[InputKeywords],
@@ -57,6 +62,7 @@ def evaluate(
     fails is counted in `failed`. A failure that stops the run is raised, with the metrics so far
     as its `result`. With `dry_run`, nothing is asked or written; see the result's `dry_run`.
     With `trial`, only so many random rows are asked; see the result's `trial`.
+    With `against` and `max_drop`, it asks only until the result's `gate` has its verdict.
     A list as `url` names replicas, which share the items. With `ray`, which is local, auto or a
     cluster's address, a pool of `actors` asks them; tables stay on the cluster, and `results` in
     `out`.
@@ -65,6 +71,9 @@ def evaluate(
         out=_path(out),
         method=method,
         group=group,
+        cluster=cluster,
+        tag=tag,
+        per_file=per_file,
         shard=shard,
         ray=ray,
         actors=actors,
@@ -72,6 +81,8 @@ def evaluate(
         pack=pack,
         tuned=tuned,
         fail_under=fail_under,
+        against=_path(against),
+        max_drop=max_drop,
         dry_run=dry_run,
         trial=trial,
     )
@@ -155,6 +166,8 @@ def compare(
     *,
     max_drop: float | None = None,
     min_agreement: float | None = None,
+    confidence: float | None = None,
+    out: Folder | None = None,
 ) -> Comparison: ...
 
 
@@ -162,12 +175,13 @@ def compare(
 def compare(
     first: Folder,
     second: Folder,
-    third: Folder,
-    /,
     *more: Folder,
     max_drop: float | None = None,
     min_agreement: float | None = None,
-) -> Standings: ...
+    confidence: float | None = None,
+    history: bool = False,
+    out: Folder | None = None,
+) -> Compared: ...
 
 
 def compare(
@@ -176,14 +190,24 @@ def compare(
     *more: Folder,
     max_drop: float | None = None,
     min_agreement: float | None = None,
-) -> Comparison | Standings:
-    """Compare runs item by item, and rank three or more. Needs no server.
+    confidence: float | None = None,
+    history: bool = False,
+    out: Folder | None = None,
+) -> Compared:
+    """Compare two runs item by item, or rank more. Runs of several suites give a `grid`.
 
-    The gates hold each later run against the first; see the result's `passed`.
+    The gates hold each later run against the first; see the result's `verdict` and `passed`. With
+    `confidence` they are about the model, and not only these items. `out` is a Markdown, CSV or
+    HTML file to write. No server is needed.
     """
-    gates = Gates(max_drop, min_agreement)
-    loaded = [runs.load_runs([Path(folder)]) for folder in (first, second, *more)]
-    return rank(loaded, gates) if more else runs.compare(loaded[0], loaded[1], gates)
+    gates, folders = Gates(max_drop, min_agreement, confidence), [first, second, *more]
+    warn = PROGRESS.get()().warn
+    return compare_folders(list(map(Path, folders)), gates, history, _path(out), warn)
+
+
+def explain(folder: Folder, id: str | int) -> Explanation:
+    """What was sent for one item of a run, and the top tokens that came back. Needs no server."""
+    return explain_item(Path(folder), str(id))
 
 
 def likelihood(

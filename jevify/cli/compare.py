@@ -16,35 +16,50 @@ def compare(
     min_agreement: Annotated[
         float | None, Option(metavar="X", help="Exit 1 if a smaller share of answers is the same.")
     ] = None,
+    confidence: Annotated[
+        float | None,
+        Option(metavar="X", help="Judge the model, not only these items, this surely: 0.95."),
+    ] = None,
+    history: Annotated[
+        bool, Option("--history", help="Show the runs of one suite in the order of their dates.")
+    ] = False,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the table as .md, .csv or .html.")
+    ] = None,
     json: options.Json = False,
 ) -> None:
-    """Compare two runs item by item, or rank three or more.
+    """Compare runs: two item by item, or many in one table.
 
     \b
     jevify compare runs/old runs/new --max-drop 0.02 --min-agreement 0.95
-    jevify compare runs/f16 runs/q8 runs/q4
+    jevify compare runs/f16/* runs/q8/* runs/q4/* --out grid.md
     """
     import jevify
-    from jevify.cli.run_view import comparison_cautions, show_comparison, show_standings
-    from jevify.runs.standings import Standings
+    from jevify.cli.comparison_view import show
+    from jevify.runs.overview import comparison_cautions
 
     if len(folders) < 2:
         raise InputError("Name the folders of two runs or more.")
-    result: jevify.Comparison | Standings = jevify.compare(
-        *folders, max_drop=max_drop, min_agreement=min_agreement
+    result = jevify.compare(
+        *folders,
+        max_drop=max_drop,
+        min_agreement=min_agreement,
+        confidence=confidence,
+        history=history,
+        out=out,
     )
+    pairs = [result] if isinstance(result, jevify.Comparison) else result.comparisons
     if json:
         emit_json(result.to_json())
-        pairs = result.comparisons if isinstance(result, Standings) else [result]
         for caution in comparison_cautions(pairs):
             warn(caution)
-    elif isinstance(result, Standings):
-        show_standings(result)
     else:
-        show_comparison(result)
+        show(result, list(comparison_cautions(pairs)))
+    if out:
+        say(f"Wrote {out}.")
     for gate in result.missed:
-        say(f"Gate missed. {gate}")
-    if result.missed:
+        say(gate if result.verdict == "undecided" else f"Gate missed. {gate}")
+    if result.conclusion:
+        say(result.conclusion)
+    if not result.passed:
         raise Exit(1)
-    if (max_drop, min_agreement) != (None, None):
-        say("Every gate is passed.")

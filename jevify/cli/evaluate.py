@@ -25,6 +25,15 @@ def evaluate(
         Literal["labels", "cloze"], Option(help="Read one row, or sum each option's own tokens.")
     ] = "labels",
     group: options.Group = None,
+    cluster: Annotated[
+        str | None, Option(metavar="COLUMN", help="A column that is equal for related items.")
+    ] = None,
+    tag: Annotated[
+        str | None, Option(metavar="TEXT", help="A name for the run, such as a build's.")
+    ] = None,
+    per_file: Annotated[
+        bool, Option("--per-file", help="Take --limit or --head rows of each file.")
+    ] = False,
     shard: Annotated[str | None, Option(metavar="I/N", help="Ask part I of N, from 1.")] = None,
     ray: options.Ray = None,
     actors: options.Actors = None,
@@ -33,6 +42,13 @@ def evaluate(
     no_tuning: options.NoTuning = False,
     fail_under: Annotated[
         float | None, Option(metavar="X", help="Exit 1 if accuracy is below this fraction.")
+    ] = None,
+    against: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="A baseline run. Ask only until --max-drop is decided."),
+    ] = None,
+    max_drop: Annotated[
+        float | None, Option(metavar="X", help="Exit 1 if accuracy is further below the baseline.")
     ] = None,
     dry_run: options.DryRun = False,
     trial: options.Trial = None,
@@ -43,6 +59,7 @@ def evaluate(
     \b
     jevify eval quiz.csv --out runs/quiz --fail-under 0.8
     jevify eval tickets.csv --question "Which team?" --out runs/tickets
+    jevify eval quiz.csv --out runs/new --against runs/quiz --max-drop 0.02
     """
     import jevify
     from jevify.cli.progress import in_the_foreground
@@ -57,6 +74,9 @@ def evaluate(
                 out=out,
                 method=method,
                 group=group,
+                cluster=cluster,
+                tag=tag,
+                per_file=per_file,
                 shard=_parse_shard(shard),
                 ray=ray,
                 actors=actors,
@@ -64,6 +84,8 @@ def evaluate(
                 pack=pack,
                 tuned=not no_tuning,
                 fail_under=fail_under,
+                against=against,
+                max_drop=max_drop,
                 dry_run=dry_run,
                 trial=trial,
                 **inputs,
@@ -80,6 +102,9 @@ def evaluate(
     report.show(result, out, json=json, **{"error": describe(stop)} if stop else {})
     if stop:
         say(f"Error: {stop}")
+    elif result.gate:
+        say(f"The gate is {'passed' if result.passed else 'missed'}. {result.gate.conclusion}")
+        raise Exit(0 if result.passed else 1)
     if code := max((one.exit_code for one in chain(result.results, [stop]) if one), default=0):
         raise Exit(code)
     if result.passed is False:

@@ -8,7 +8,7 @@ from typer.core import TyperGroup
 COMMANDS = {
     "Start here": "probe ask status",
     "Answer a whole table": "label",
-    "Measure on labelled rows": "suite eval report compare tune",
+    "Measure on labelled rows": "suite eval report compare explain tune",
     "Examine a model": "audit likelihood lm-eval",
     "Run a server": "serve fake",
 }
@@ -16,18 +16,20 @@ FLAGS = {
     "What to ask": "--question --questions --option --option-image --options-file --level "
     "--prompt --set --template --method --name --state --state-file --image --text --context "
     "--window",
-    "What to compare with": "--against --save --texts",
-    "Reading the files": "--column --ignore --sheet --encoding --group --limit --head --shard",
+    "What to compare with": "--against --history --save --texts",
+    "Reading the files": "--column --ignore --sheet --encoding --group --cluster "
+    "--limit --head --per-file --shard",
     "Few-shot examples": "--examples --shots --nearest",
     "True shares": "--review --gold --gold-is-random",
     "A larger model where needed": "--escalate --agree",
-    "Gates and limits": "--test --min --fail-under --max-drop --min-agreement --max-kl --max-error",
+    "Gates and limits": "--test --min --fail-under --max-drop --min-agreement --confidence "
+    "--max-kl --max-error",
     "The model": "--recipe --url --same-model --model --from --dialect --fault",
     "How to read it": "--mode --rung --allow-estimate --think-tokens --rotations --no-tuning "
     "--prefer-speed --pack --seed --no-check --no-images",
     "Access": "--host --port --api-key-env --allow-no-key --allow-host",
     "Load": "--concurrency --ray --actors --queue --check-every --grace",
-    "Output": "--out --in-place --store --force --check --dry-run --trial "
+    "Output": "--out --tag --in-place --store --force --check --dry-run --trial "
     "--explain --trace --json --help",
 }
 

@@ -48,7 +48,9 @@ def show(result: "Evaluation", out: Path, *, json: bool, **more_json: Any) -> No
         failed = next(one for one in result.results if one.error is not None)
         warn(f"{result.failed} items failed. The first, {failed.id}: {failed.error}")
     say(f"Wrote {out / 'report.html'} and {out / 'results.csv'}.")
-    if result.failed or result.unfinished:
+    if result.gate and result.gate.verdict and not result.failed:
+        suggest(f"jevify compare {result.gate.baseline} {out}, for the items that changed.")
+    elif result.failed or result.unfinished:
         suggest("run the same eval again, to ask what is missing.")
     elif result.scored:
         suggest(f"open {out / 'report.html'}, which starts with the most confident mistakes.")

@@ -12,6 +12,8 @@ from jevify.core.display import printable
 
 Cell = str | Text
 
+_WIDE = 240
+
 
 def sentence(text: str, style: str = "") -> None:
     """Wrapped at words on a terminal. In a pipe it stays one line, for grep."""
@@ -28,8 +30,10 @@ def paragraph(*texts: str, style: str = "") -> None:
         sentence(text, style)
 
 
-def table(columns: Sequence[Column | str], rows: Iterable[Sequence[Cell]]) -> None:
-    """After an empty line. Nothing, if there are no rows."""
+def table(
+    columns: Sequence[Column | str], rows: Iterable[Sequence[Cell]], *, is_wide: bool = False
+) -> None:
+    """After an empty line. Nothing, if there are no rows. A wide one is not wrapped in a pipe."""
     own = [Column(_literal(one)) if isinstance(one, str) else one for one in columns]
     for column in own:
         # In a narrow terminal, wrap a cell rather than cut digits off it.
@@ -40,7 +44,7 @@ def table(columns: Sequence[Column | str], rows: Iterable[Sequence[Cell]]) -> No
         drawn.add_row(*(_literal(cell) if isinstance(cell, str) else cell for cell in row))
     if drawn.row_count:
         print()
-        draw(drawn)
+        draw(drawn, _WIDE if is_wide and not sys.stdout.isatty() else None)
 
 
 def numeric(*headers: str) -> list[Column]:
@@ -52,9 +56,10 @@ def verbatim(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
-def draw(renderable: RenderableType) -> None:
+def draw(renderable: RenderableType, width: int | None = None) -> None:
     """Without the spaces that rich pads lines with."""
     screen = console()
+    screen.width = width or screen.width
     with screen.capture() as drawn:
         screen.print(renderable)
     print("\n".join(line.rstrip() for line in drawn.get().splitlines()))

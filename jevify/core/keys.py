@@ -147,6 +147,11 @@ def of_reviewed_question(text: str, options: Sequence[str]) -> str:
     return binary_digest(text, sorted(options)).hex()[:6]
 
 
+def of_sent_text(text: str) -> str:
+    """Of a request or a piece of one, as `requests.ndjson` names it."""
+    return hashlib.blake2b(text.encode(), digest_size=7).hexdigest()
+
+
 def of_part_store(file_name: str) -> str:
     return binary_digest(file_name).hex()[:16]
 

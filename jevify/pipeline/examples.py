@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import islice, zip_longest
 
 from jevify.core import keys
 from jevify.core.content import Picture, text_in
@@ -12,19 +12,26 @@ from jevify.core.questions import Example, Question, State
 from jevify.pipeline.nearest import Neighbours
 from jevify.pipeline.shortlist import Shortlist, plain
 from jevify.suites import Item
-from jevify.suites.selection import chosen_places
+from jevify.suites.selection import chosen_places, shuffled
 
 
 class FixedExamples:
     """The same few for every item, or for every item of a kind. The rest are stand-ins."""
 
-    def __init__(self, pool: Sequence[Example], shots: int, seed: int | None) -> None:
+    def __init__(
+        self, pool: Sequence[Example], shots: int, seed: int | None, by_class: bool
+    ) -> None:
         self._shots = shots
         self._prompt = pool[0].question.prompt
         kinds: dict[str, list[Example]] = {}
         for example in pool:
             kinds.setdefault(self._kind(example.state), []).append(example)
-        self._by_kind = {kind: _shown_first(own, shots, seed) for kind, own in kinds.items()}
+        plainly = {kind: _shown_first(own, shots, seed) for kind, own in kinds.items()}
+        self._by_kind = {
+            kind: _over_the_classes(own, shots, seed) if by_class else own
+            for kind, own in plainly.items()
+        }
+        self.is_by_class = self._by_kind != plainly
         self._by_subject: dict[object, list[Example]] = {}
         for example in pool:
             subject = self._subject(example.state, example.question)
@@ -78,18 +85,26 @@ class FewShot:
     """A job's examples: one pool for each of the questions `ids`, or one for all items."""
 
     def __init__(
-        self, items: Sequence[Item], ids: Sequence[str], shots: int, nearest: bool, seed: int | None
+        self,
+        items: Sequence[Item],
+        ids: Sequence[str],
+        shots: int,
+        nearest: bool,
+        seed: int | None,
+        by_class: bool,
     ) -> None:
         self.is_nearest = nearest
         self.pools = {id: _pool(items, id) for id in (ids if ids[1:] else [""])}
         self._choosers: Mapping[str, FixedExamples | Neighbours] = {
-            id: Neighbours(pool, shots) if nearest else FixedExamples(pool, shots, seed)
+            id: Neighbours(pool, shots) if nearest else FixedExamples(pool, shots, seed, by_class)
             for id, pool in self.pools.items()
         }
         self._shots = shots
         self.have_pictures = any(one.pictures for pool in self.pools.values() for one in pool)
         pools = [keys.of_examples(pool) for pool in self.pools.values()]
-        self.digest = keys.short_digest([pools, shots, nearest, seed])
+        fixed = (one for one in self._choosers.values() if isinstance(one, FixedExamples))
+        rule = ["by class"] if any(one.is_by_class for one in fixed) else []
+        self.digest = keys.short_digest([pools, shots, nearest, seed, *rule])
 
     def pool_of(self, question_id: str) -> Sequence[Example]:
         return self.pools[self._id(question_id)]
@@ -150,7 +165,24 @@ def _pool(items: Sequence[Item], question_id: str) -> list[Example]:
     return pool
 
 
+def _over_the_classes(pool: Sequence[Example], shots: int, seed: int | None) -> list[Example]:
+    """One of each answer, then a second of each, and so on. Those that are shown come first.
+
+    A pool that begins so already keeps its order, as a benchmark's published examples must.
+    """
+    classes: dict[int, list[Example]] = {}
+    for example in shuffled(pool, seed or 0):
+        classes.setdefault(example.gold, []).append(example)
+    in_turn = [one for turn in zip_longest(*classes.values()) for one in turn if one]
+    spreads = (Counter(one.gold for one in own[:shots]).values() for own in (pool, in_turn))
+    if len({tuple(sorted(spread)) for spread in spreads}) == 1:
+        return list(pool)
+    # Shuffled again, or their answers would form a pattern that a model can follow.
+    return [*shuffled(in_turn[:shots], seed or 0), *in_turn[shots:]]
+
+
 def _shown_first(pool: Sequence[Example], shots: int, seed: int | None) -> list[Example]:
+    """With no seed, in the file's order."""
     places = dict.fromkeys([*chosen_places(len(pool), shots, seed), *range(len(pool))])
     return [pool[at] for at in places]
 

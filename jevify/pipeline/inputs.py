@@ -8,6 +8,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -149,7 +150,16 @@ class Inputs:
         suite = self.reported(self._parsed_examples.build(class_answers))
         check_pictures(suite.items)
         shots, ids = self._given.get("shots", 5), self.settings.ids
-        self.examples = FewShot(suite.items, ids, shots, self.is_nearest, self.seed)
+        choose = partial(FewShot, suite.items, ids, shots, self.is_nearest, self.seed)
+        self.examples = choose(by_class=self.labels_version > 2)
+        tuned_with = {fit.examples for fit in self.recipe.tuning.fits} if self.recipe.tuning else ()
+        is_untuned = tuned_with and self.examples.digest not in tuned_with
+        if is_untuned and (earlier := choose(by_class=False)).digest in tuned_with:
+            self.examples = earlier
+            self.progress.warn(
+                "The recipe was tuned before examples were sampled over the classes, so those that "
+                "it was tuned with are shown. For a sample, delete that tuning and tune again."
+            )
         return suite
 
     def settings_of(self, begun: Manifest | None) -> SuiteSettings:
@@ -169,7 +179,9 @@ class Inputs:
         check_pictures(items)
         selection, seed = None, rows.drawn_with
         if len(places) < of:
-            selection = Selection(rows.version, len(places), of, seed, by_group, splits)
+            selection = Selection(
+                rows.version, len(places), of, seed, by_group, splits, rows.per_file
+            )
         if selection and begun and begun.items <= len(items) and rows.limit and seed is None:
             self.progress.warn(
                 f"This run was begun when {flag('limit')} took the first rows, and goes on with "

@@ -16,6 +16,8 @@ from jevify.prompting.wording import Style
 from jevify.reading.adjusting import Readout, answer_from
 from jevify.reading.estimate import Estimate
 from jevify.recipe.tunings import Tuning
+from jevify.runs import metrics
+from jevify.runs.exchanges import Exchange
 from jevify.session import Method, ReadRequest, Session
 from jevify.suites import Item
 
@@ -24,7 +26,9 @@ class Reply(NamedTuple):
     """What came of one request."""
 
     outcome: Readout | JevifyError
+    # Only a run folder keeps these.
     thumbnails: tuple[str, ...] = ()
+    exchange: Exchange | None = None
 
 
 class Answered(NamedTuple):
@@ -60,6 +64,13 @@ class PlannedItem:
     def failure(self) -> JevifyError | None:
         outcomes = (reply.outcome for reply in self.replies.values())
         return next((one for one in outcomes if isinstance(one, JevifyError)), None)
+
+    @property
+    def credit(self) -> float | None:
+        """Once it is read. None if it failed, or has no gold."""
+        if self.item.gold is None or self.failure:
+            return None
+        return metrics.credit(self.answered().answer.values, self.item.gold)
 
     def readouts(self) -> list[tuple[int, Readout]]:
         """For each request, the shift that its readout is in, and the readout."""

@@ -16,9 +16,9 @@ from jevify.core.images import Image
 from jevify.core.progress import Advance, Progress
 from jevify.core.questions import Question
 from jevify.pipeline.cost import CostOfWords
+from jevify.pipeline.evidence import exchange_of
 from jevify.pipeline.planning import PlannedItem, Planner, Reply
 from jevify.reading.adjusting import Readout, near_misses
-from jevify.runs.metrics import credit
 from jevify.session import CheckedRun, Done, ReadRequest
 from jevify.session.run import LITTLE_PATIENCE, MUCH_PATIENCE
 from jevify.suites import Item
@@ -207,7 +207,7 @@ class Asking:
                     order = shift if request.style.layout == "question_first" else 0
                     waves.setdefault((request.key in stored, order), []).append(request)
             if planned.is_read:
-                advance(_credit(planned))
+                advance(planned.credit)
         self._store.keep([one for one in batch if not one.unverified and one.failure])
         for (failed_before, _), requests in sorted(waves.items()):
             # What failed in an earlier run may all fail again, and must not stop this one.
@@ -256,23 +256,17 @@ class Asking:
         elif self._stops_at and self._stops_at(outcome):
             raise outcome
         self._runner.cost_of_words.note(done)
-        names = []
+        reply = Reply(outcome)
         if save := self._thumbnail:
             names = [await asyncio.to_thread(save, image) for image in done.images]
-        reply = Reply(outcome, tuple(names))
+            reply = Reply(outcome, tuple(names), exchange_of(done))
         self._waiting[key][0].costs[key] = done.cost.requests, done.cost.input_tokens
         for planned in self._waiting[key]:
             is_new = key not in planned.replies
             planned.replies[key] = reply
             if is_new and planned.is_read:
-                advance(_credit(planned))
+                advance(planned.credit)
         return key, reply
-
-
-def _credit(planned: PlannedItem) -> float | None:
-    if planned.item.gold is None or planned.failure:
-        return None
-    return credit(planned.answered().answer.values, planned.item.gold)
 
 
 def _size(picture: Picture) -> int:

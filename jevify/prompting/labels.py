@@ -14,8 +14,9 @@ from jevify.recipe.record import LabelKind
 
 MAX_WORD_OPTIONS = 12
 
-# In 1, `auto` took no account of what the server can read. Runs, stores and fits record theirs.
-LABELS_VERSION = 2
+# Of the rules that choose a prompt's labels and examples. Runs, stores and fits record theirs.
+# In 1, `auto` took no account of what the server can read. Up to 2, examples ignored the classes.
+LABELS_VERSION = 3
 
 # Two stand for `auto`. A tuning of version 1 was fitted when it took phrases too, and keeps its
 # prompt. Where only a reply's first token can be read, the words must have `distinct` beginnings.

@@ -1,7 +1,7 @@
 """Which items are related, and so must not be counted as independent."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Iterator
 
 from jevify.core.custom_prompt import EXAMPLES
 from jevify.runs.results import Result
@@ -16,25 +16,35 @@ def find_clusters(results: Iterable[Result]) -> dict[str, int]:
     Items are linked by a picture, a state, a passage, their whole content or a named cluster.
     """
     ids: list[str] = []
-    links: list[tuple[tuple[int, ...], tuple[int, ...], int]] = []
+    found: list[tuple[tuple[int, ...], tuple[int, ...], int, str | None]] = []
     for result in results:
         ids.append(result.id)
         kind = hash((result.file, result.question_id))
-        links.append((_subjects(result), _passages(result), kind))
-    subjects = Counter(key for own, _, _ in links for key in own)
-    passages = Counter((key, kind) for _, own, kind in links for key in own)
-    kinds = Counter(kind for *_, kind in links)
+        found.append((_subjects(result), _passages(result), kind, result.cluster))
+    subjects = Counter(key for own, *_ in found for key in own)
+    passages = Counter((key, kind) for _, own, kind, _ in found for key in own)
+    kinds = Counter(kind for _, _, kind, _ in found)
 
-    parents = list(range(len(ids)))
-    first_with: dict[int, int] = {}
-    for at, (own_subjects, own_passages, kind) in enumerate(links):
-        # What every item has beside a subject of its own, such as a legend, belongs to the task.
-        keys = [key for key in own_subjects if subjects[key] < len(ids)] or list(own_subjects)
-        # So does a line that most items of a file have: it is an instruction or an example.
-        keys += [key for key in own_passages if passages[key, kind] <= kinds[kind] / 2]
+    def links() -> Iterator[list[Hashable]]:
+        for own_subjects, own_passages, kind, named in found:
+            # What all items have beside a subject of their own, such as a legend, is the task's.
+            own = [key for key in own_subjects if subjects[key] < len(ids)] or own_subjects
+            # So is a line that most items of a file have: it is an instruction or an example.
+            rare = (key for key in own_passages if passages[key, kind] <= kinds[kind] / 2)
+            yield [*own, *rare, *([named] if named else [])]
+
+    return dict(zip(ids, linked(links()), strict=True))
+
+
+def linked(keys_of_each: Iterable[Iterable[Hashable]]) -> list[int]:
+    """A number for each, equal for those that a chain of shared keys joins."""
+    parents: list[int] = []
+    first_with: dict[Hashable, int] = {}
+    for at, keys in enumerate(keys_of_each):
+        parents.append(at)
         for key in keys:
             parents[_root(parents, at)] = _root(parents, first_with.setdefault(key, at))
-    return {id: _root(parents, at) for at, id in enumerate(ids)}
+    return [_root(parents, at) for at in range(len(parents))]
 
 
 def _subjects(result: Result) -> tuple[int, ...]:

@@ -1,22 +1,23 @@
-"""Two runs of one suite, item by item.
+"""Two runs of one suite, item by item."""
 
-Items are paired by content, since a row's number says nothing.
-"""
-
-import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
 from jevify.core.display import counted
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
-from jevify.core.intervals import Interval, paired_interval
+from jevify.core.intervals import Interval
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
 from jevify.runs.bounds import Ranged, open_ranges
-from jevify.runs.metrics import mcnemar, top_options
+from jevify.runs.clusters import linked
+from jevify.runs.doubtful_keys import DoubtfulKey
+from jevify.runs.gates import Changes, Evidence, Gates, Miss, Verdict, about_more_items, verdict_of
+from jevify.runs.manifest import Manifest
+from jevify.runs.metrics import top_options
+from jevify.runs.pairing import pair_items
 from jevify.runs.phrases import low_mass_words
 from jevify.runs.results import Result
 from jevify.runs.run import Run, ScoredItem
@@ -47,13 +48,25 @@ class Flip:
 
 
 @dataclass(frozen=True)
+class FileChange:
+    """The paired items of one file."""
+
+    name: str
+    paired: int
+    accuracy_a: float
+    accuracy_b: float
+    difference: float
+    interval: Interval
+
+
+@dataclass(frozen=True)
 class Comparison:
     """Every difference is B minus A. Flips come with the largest move in the gold first."""
 
     a: ComparedRun
     b: ComparedRun
     paired: int
-    difference: float | None  # these three are None without gold answers
+    difference: float | None  # these three are None without golds, or if a gate stopped a run
     interval: Interval | None
     p_value: float | None
     agreement: float
@@ -63,13 +76,18 @@ class Comparison:
     gained: tuple[Flip, ...]
     lost: tuple[Flip, ...]
     asked_differently: tuple[str, ...]  # what differs besides the model; empty if nothing does
-    missed: tuple[str, ...] = ()  # each gate that B misses, in words
+    clusters: int = 0  # the independent groups among the paired items
+    by_file: tuple[FileChange, ...] = ()
+    verdict: Verdict | None = None  # None without a gate
+    conclusion: str = ""  # the verdict in words, with what it is about
+    items_needed: int | None = None  # to decide a verdict that is undecided
+    missed: tuple[str, ...] = ()  # each gate that B does not pass, in words
     cautions: tuple[str, ...] = ()  # why a run's answers may say little
     ranges: dict[str, Interval] = field(default_factory=dict)  # of what is left open
 
     @property
     def passed(self) -> bool:
-        """Whether no gate was missed."""
+        """Whether every gate was passed. One that is undecided was not."""
         return not self.missed
 
     def to_json(self) -> dict[str, Any]:
@@ -77,8 +95,48 @@ class Comparison:
         return as_json(self)
 
 
+@dataclass(frozen=True)
+class Gated:
+    """Several comparisons with a first run, under one verdict: the worst of theirs."""
+
+    comparisons: tuple[Comparison, ...]
+    doubtful_keys: tuple[DoubtfulKey, ...]
+
+    @property
+    def missed(self) -> tuple[str, ...]:
+        """Each gate that a run does not pass, in words."""
+        return tuple(f"{one.b.folder}: {gate}" for one in self.comparisons for gate in one.missed)
+
+    @property
+    def passed(self) -> bool:
+        """Whether every run passed every gate."""
+        return not self.missed
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """None without a gate."""
+        verdicts = {one.verdict for one in self.comparisons}
+        if self.missed:
+            return "undecided" if verdicts <= {"pass", "undecided"} else "fail"
+        return "pass" if "pass" in verdicts else None
+
+    @property
+    def conclusion(self) -> str:
+        """A line for each run, with its verdict in words."""
+        judged = (one for one in self.comparisons if one.verdict)
+        return "\n".join(f"{one.b.folder}: {one.conclusion}" for one in judged)
+
+    def to_json(self) -> dict[str, Any]:
+        """As `jevify compare` prints it for programs."""
+        needed = max((one.items_needed or 0 for one in self.comparisons), default=0)
+        return as_json(self) | {
+            "verdict": self.verdict,
+            "items_needed": needed if self.verdict == "undecided" else None,
+            "missed": list(self.missed),
+        }
+
+
 _Pair = tuple[ScoredItem, ScoredItem]
-_ROUNDING = 1e-12
 _MANY_ITEMS = 10
 _VALUES_SHOWN = {"probe.prefill", "probe.mode", "prompt.layout", "rotations"}
 
@@ -89,64 +147,13 @@ _NOT_ASKING = {
 }
 
 
-@dataclass(frozen=True)
-class Gates:
-    """The limits past which a comparison exits 1."""
-
-    max_drop: float | None = None
-    min_agreement: float | None = None
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if value is not None and not 0 <= value <= 1:
-                raise InputError(f"{flag(name)} is a fraction from 0 to 1, such as 0.02.")
-
-    def missed_by(
-        self, first: Run, run: Run, difference: float | None, agreement: float, dropped: int
-    ) -> Iterator[str]:
-        """`dropped` items have an answer in the first run, and none in this one."""
-        left_out = max(one.manifest.left_out_share for one in (first, run))
-        counting = f" The {left_out:.1%} that were left out count as lost." if left_out else ""
-        if self.max_drop is not None:
-            if difference is None:
-                raise InputError(
-                    f"{flag('max_drop')} needs gold answers, and these runs have none."
-                )
-            if (drop := left_out - difference * (1 - left_out)) > self.max_drop + _ROUNDING:
-                yield (
-                    f"Accuracy fell by {drop:.3f}, which is more than {self.max_drop:g}." + counting
-                )
-        agreement *= 1 - left_out
-        if self.min_agreement is not None and agreement < self.min_agreement - _ROUNDING:
-            yield (
-                f"{agreement:.3f} of the answers agree, which is under {self.min_agreement:g}."
-                + counting
-            )
-        if self != Gates() and any(map(_lacks_answers, (first, run))):
-            yield "Some items failed or were not asked, so the gate cannot vouch for them."
-        elif self != Gates() and dropped:
-            yield (
-                f"The first run has {counted(dropped, 'item')} that this one lacks, so the gate "
-                "cannot vouch for them. Run both on the same items."
-            )
-
-
-def _lacks_answers(run: Run) -> bool:
-    has_failed = any(result.error is not None for result in run.results)
-    return has_failed or bool(run.unfinished or run.missing_shards)
-
-
-def compare(a: Run, b: Run, gates: Gates = Gates()) -> Comparison:
+def compare(a: Run, b: Run, gates: Gates | None = None) -> Comparison:
     answered = _answered_pairs(a, b)
-    pairs = [(x, y) for x, y in (map(_scored, pair) for pair in answered) if x and y]
-    differences = [after.credit - before.credit for before, after in pairs]
-    clusters = [a.clusters[before.result.id] for before, _ in pairs]
-    gained = _flips(pair for pair in pairs if pair[1].credit > pair[0].credit)
-    lost = _flips(pair for pair in pairs if pair[1].credit < pair[0].credit)
+    scored_a, scored_b = ({item.result.id: item for item in run.scored()} for run in (a, b))
+    pairs = [(scored_a[x.id], scored_b[y.id]) for x, y in answered if x.gold is not None]
     # Where some items have a gold, every metric is of those.
     compared = [(before.result, after.result) for before, after in pairs] or answered
-    changed = sum(_top(before) != _top(after) for before, after in compared)
-    difference, agreement = fmean(differences) if pairs else None, 1 - changed / len(compared)
+    evidence = _evidence(a, b, pairs, compared)
     most_shifted = max(compared, key=_shift)
     shifts = [(_shift(pair), sum(one.error_bound for one in pair)) for pair in compared]
     largest = Ranged(
@@ -155,29 +162,105 @@ def compare(a: Run, b: Run, gates: Gates = Gates()) -> Comparison:
         min(1.0, max(shift + error for shift, error in shifts)),
         room=2 * BOUND_THAT_MATTERS,
     )
-    dropped = sum(1 for _ in a.answered()) - len(answered)
+    # A gate stops when the answers lean one way, so those that it saw are no fair sample.
+    is_fair = not (a.was_stopped_by_gate or b.was_stopped_by_gate)
+    changes, shown = (evidence.changes, pairs) if is_fair else (None, [])
     before, after = zip(*compared, strict=True)
-    return Comparison(
-        a=_side(a, [before for before, _ in pairs], len(compared)),
-        b=_side(b, [after for _, after in pairs], len(compared)),
+    comparison = Comparison(
+        a=_side(a, [before for before, _ in shown], len(compared)),
+        b=_side(b, [after for _, after in shown], len(compared)),
         paired=len(compared),
-        difference=difference,
-        interval=paired_interval(differences, clusters) if pairs else None,
-        p_value=mcnemar(len(gained), len(lost)) if pairs else None,
-        agreement=agreement,
-        changed=changed,
+        clusters=len(set(evidence.clusters)),
+        difference=changes.mean if changes else None,
+        interval=changes.interval() if changes else None,
+        p_value=changes.p_value if changes else None,
+        by_file=tuple(_file_changes(shown, evidence.by_file)),
+        agreement=fmean(evidence.agreements),
+        changed=evidence.agreements.count(0),
         largest_shift=largest.settled,
         ranges=open_ranges({"largest_shift": largest}),
         largest_shift_id=most_shifted[0].id,
-        gained=gained,
-        lost=lost,
+        gained=_flips(pair for pair in pairs if pair[1].credit > pair[0].credit),
+        lost=_flips(pair for pair in pairs if pair[1].credit < pair[0].credit),
         asked_differently=tuple(_asked_differently(a, b, compared)),
-        missed=tuple(gates.missed_by(a, b, difference, agreement, dropped)),
-        cautions=(*_cautions(_name(a), before), *_cautions(_name(b), after)),
+        cautions=(*_cautions(a, before), *_cautions(b, after)),
+    )
+    if not gates:
+        return comparison
+    misses = [*(gates.missed_by(evidence) if is_fair else ()), *_gaps(a, b, len(answered))]
+    verdict = verdict_of(misses)
+    return replace(
+        comparison,
+        verdict=verdict,
+        conclusion=_conclusion(gates, evidence, misses),
+        items_needed=_most_needed(misses) if verdict == "undecided" else None,
+        missed=tuple(miss.reason for miss in misses),
     )
 
 
-def _cautions(name: str, results: Sequence[Result]) -> Iterator[str]:
+def _evidence(
+    a: Run, b: Run, pairs: Sequence[_Pair], compared: Sequence[tuple[Result, Result]]
+) -> Evidence:
+    """Items that either run holds to be related are one cluster."""
+    clusters = linked((("a", a.clusters[x.id]), ("b", b.clusters[y.id])) for x, y in compared)
+    differences = [after.credit - before.credit for before, after in pairs]
+    files = [before.result.file for before, _ in pairs]
+    changes = Changes(differences, clusters)
+    return Evidence(
+        changes=changes if pairs else None,
+        by_file={name: changes.at(places) for name, places in places_of(files).items()},
+        agreements=[float(_top(before) == _top(after)) for before, after in compared],
+        clusters=clusters,
+        left_out=max(run.manifest.left_out_share for run in (a, b)),
+    )
+
+
+def places_of(names: Iterable[str]) -> dict[str, list[int]]:
+    places = defaultdict(list)
+    for at, name in enumerate(names):
+        places[name].append(at)
+    return dict(sorted(places.items()))
+
+
+def _file_changes(pairs: Sequence[_Pair], by_file: dict[str, Changes]) -> Iterator[FileChange]:
+    for name, places in places_of(before.result.file for before, _ in pairs).items():
+        old, new = (fmean(pairs[at][side].credit for at in places) for side in (0, 1))
+        yield FileChange(name, len(places), old, new, by_file[name].mean, by_file[name].interval())
+
+
+def _gaps(a: Run, b: Run, paired: int) -> Iterator[Miss]:
+    if any(run.lacks_answers for run in (a, b)):
+        yield Miss("Some items failed or were not asked, so the gate cannot vouch for them.")
+    elif dropped := sum(1 for _ in a.answered()) - paired:
+        yield Miss(
+            f"The first run has {counted(dropped, 'item')} that this one lacks, so the gate "
+            "cannot vouch for them. Run both on the same items."
+        )
+
+
+def _conclusion(gates: Gates, evidence: Evidence, misses: Sequence[Miss]) -> str:
+    verdict, items = verdict_of(misses), f"these {counted(len(evidence.agreements), 'item')}"
+    if verdict == "undecided":
+        return f"The verdict is undecided. {about_more_items(_most_needed(misses))}"
+    if verdict == "fail":
+        return "The verdict is fail." if gates.confidence else f"The verdict is fail, on {items}."
+    if gates.confidence:
+        return f"Every gate is passed, for the model, with {gates.confidence * 100:g}% confidence."
+    passed = f"Every gate is passed, on {items}."
+    if doubts := list(replace(gates, confidence=0.95).missed_by(evidence)):
+        needed = about_more_items(_most_needed(doubts))
+        return f"{passed} They are too few to clear the model. {needed}"
+    return passed
+
+
+def _most_needed(misses: Iterable[Miss]) -> int:
+    return max(miss.items_needed or 0 for miss in misses)
+
+
+def _cautions(run: Run, results: Sequence[Result]) -> Iterator[str]:
+    name = run.name
+    if run.was_stopped_by_gate:
+        yield f"{name}: A gate stopped this run early, so it has no accuracy. Finish it for one."
     masses = [one.label_mass for one in results if one.label_mass is not None]
     low_share = fmean(mass < LOW_LABEL_MASS for mass in masses) if masses else 0.0
     if masses and (warning := low_mass_words(fmean(masses), low_share)):
@@ -187,10 +270,15 @@ def _cautions(name: str, results: Sequence[Result]) -> Iterator[str]:
         yield f"{name}: Every answer is {answers.pop()!r}, so agreeing with it says little."
 
 
-def _asked_differently(a: Run, b: Run, results: list[tuple[Result, Result]]) -> Iterator[str]:
-    for name in (name for name in a.manifest.differences(b.manifest) if name not in _NOT_ASKING):
-        ours, theirs = (run.manifest.identity.get(name) for run in (a, b))
+def prompt_differences(a: Manifest, b: Manifest) -> Iterator[str]:
+    """The settings in which two runs were asked differently, apart from their labels."""
+    for name in (name for name in a.differences(b) if name not in _NOT_ASKING):
+        ours, theirs = (manifest.identity.get(name) for manifest in (a, b))
         yield f"{name} ({ours!r} in A, {theirs!r} in B)" if name in _VALUES_SHOWN else name
+
+
+def _asked_differently(a: Run, b: Run, results: list[tuple[Result, Result]]) -> Iterator[str]:
+    yield from prompt_differences(a.manifest, b.manifest)
     labels = Counter((one.labels, other.labels) for one, other in results)
     for (first, second), count in labels.items():
         if first != second:
@@ -205,10 +293,10 @@ def _asked_differently(a: Run, b: Run, results: list[tuple[Result, Result]]) -> 
 
 
 def _answered_pairs(a: Run, b: Run) -> list[tuple[Result, Result]]:
-    both = f"{_name(a)} and {_name(b)}"
+    both = f"{a.name} and {b.name}"
     for run in (a, b):
         if not run.results:
-            raise InputError(f"{_name(run)} holds no answers. Run its eval again.")
+            raise InputError(f"{run.name} holds no answers. Run its eval again.")
     pairs = pair_items(a, b)
     if not pairs and a.manifest.suite_digest != b.manifest.suite_digest:
         raise InputError(f"{both} are runs of different suites. Run both on the same files.")
@@ -228,23 +316,13 @@ def _answered_pairs(a: Run, b: Run) -> list[tuple[Result, Result]]:
     return pairs
 
 
-def _scored(result: Result) -> ScoredItem | None:
-    if result.gold is None or result.correct is None or result.probabilities is None:
-        return None
-    return ScoredItem(result, result.probabilities, result.gold, result.correct)
-
-
 def _top(result: Result) -> list[int]:
     return top_options(result.probabilities or ())
 
 
-def _name(run: Run) -> str:
-    return ", ".join(map(str, run.folders)) or run.manifest.model
-
-
 def _side(run: Run, scored: list[ScoredItem], paired: int) -> ComparedRun:
     return ComparedRun(
-        folder=_name(run),
+        folder=run.name,
         model=run.manifest.model,
         method=run.manifest.method,
         accuracy=fmean(item.credit for item in scored) if scored else None,
@@ -274,43 +352,3 @@ def _flips(pairs: Iterable[_Pair]) -> tuple[Flip, ...]:
         )
         for before, after in sorted(pairs, key=_gold_shift, reverse=True)
     )
-
-
-def pair_items(a: Run, b: Run) -> list[tuple[Result, Result]]:
-    left = {result.id: result for result in b.results}
-    if a.manifest.suite_digest == b.manifest.suite_digest:
-        return [(one, left[one.id]) for one in a.results if one.id in left]
-    ours, theirs = _words_of_each(a.results), _words_of_each(b.results)
-    # What stands in all of a run's items is its template or its question.
-    fixed = _in_all(ours) | _in_all(theirs)
-    alike: dict[object, list[Result]] = {}
-    for other in b.results:
-        alike.setdefault(_content(other), []).append(other)
-    pairs = {}
-    for one in a.results:
-        if twins := alike.get(_content(one)):
-            pairs[one.id] = left.pop(twins.pop(0).id)
-    for one in (one for one in a.results if one.id not in pairs and one.id in left):
-        # Another template may leave a field out, or add one.
-        fewer, more = sorted((ours[one.id] - fixed, theirs[one.id] - fixed), key=len)
-        if fewer <= more and bool(fewer) == bool(more) and _offer(one) == _offer(left[one.id]):
-            pairs[one.id] = left.pop(one.id)
-    return [(one, pairs[one.id]) for one in a.results if one.id in pairs]
-
-
-def _offer(result: Result) -> tuple[object, ...]:
-    return result.options, result.thumbnails
-
-
-def _content(result: Result) -> tuple[object, ...]:
-    return result.state, result.question, *_offer(result)
-
-
-def _words_of_each(results: Sequence[Result]) -> dict[str, set[str]]:
-    # The earliest runs cut a long text, perhaps within a word.
-    texts = (re.sub(r"\w*…(?=\n|$)", "", f"{one.state}\n{one.question}") for one in results)
-    return {one.id: set(re.findall(r"\w+", text)) for one, text in zip(results, texts, strict=True)}
-
-
-def _in_all(words: dict[str, set[str]]) -> set[str]:
-    return set.intersection(*words.values()) if len(words) > 1 else set()

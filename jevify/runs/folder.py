@@ -1,8 +1,9 @@
 """The folder that a job writes to: held by one job at a time, and never another's."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
@@ -13,8 +14,16 @@ from jevify.core.files import os_reason
 from jevify.core.flags import flag
 from jevify.core.images import Image
 from jevify.core.writing import replace_store
+from jevify.runs.exchanges import REQUESTS_FILE, Exchange, ExchangeLog
 from jevify.runs.journal import Entry, Journal
-from jevify.runs.manifest import MANIFEST_FILE, Manifest, read_manifest, write_manifest
+from jevify.runs.manifest import (
+    MANIFEST_FILE,
+    EarlyGate,
+    Manifest,
+    has_answers,
+    read_manifest,
+    write_manifest,
+)
 from jevify.runs.results import Result, results_in
 from jevify.runs.thumbnails import THUMBNAIL_EDGE, THUMBNAILS_FOLDER, make_thumbnail
 
@@ -54,6 +63,8 @@ def resume(
 class RunFolder:
     """Use `RunFolder.open`. `finished` holds the labels that each answered id was asked with."""
 
+    _exchanges: ExchangeLog
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.finished: dict[str, str | None] = {}
@@ -65,11 +76,15 @@ class RunFolder:
     def open(cls, path: Path, manifest: Manifest, same_model: bool = False) -> Iterator[Self]:
         """Create a run or resume it, and keep other runs out meanwhile."""
         folder = cls(path)
-        derived = (REPORT_FILE, SPREADSHEET_FILE)
-        with resume(folder._journal, manifest, folder._note, *derived, same_model=same_model):
+        others = (REPORT_FILE, SPREADSHEET_FILE, REQUESTS_FILE)
+        with resume(folder._journal, manifest, folder._note, *others, same_model=same_model):
+            folder._exchanges = ExchangeLog(path)
             yield folder
 
-    def append(self, results: Sequence[Result]) -> None:
+    def append(self, results: Sequence[Result], exchanges: Sequence[Exchange | None] = ()) -> None:
+        """`exchanges` are in the order of `results`."""
+        pairs = zip(results, exchanges, strict=False)
+        self._exchanges.append((result, exchange) for result, exchange in pairs if exchange)
         self._journal.append(results)
         for result in results:
             self._note(result)
@@ -86,6 +101,19 @@ class RunFolder:
     def forget(self, ids: set[str]) -> None:
         self._journal.rewrite([span for one, span in self._journal.read() if one.id not in ids])
         self.finished = {id_: labels for id_, labels in self.finished.items() if id_ not in ids}
+
+    def record_gate(self, gate: EarlyGate) -> None:
+        write_manifest(self.path, replace(read_manifest(self.path), gate=gate))
+
+    def name_clusters(self, clusters: Mapping[str, str | None]) -> None:
+        """Of results that are kept already. Clusters change no answer, so nothing is asked."""
+        renamed = {
+            one.id: replace(one, cluster=clusters.get(one.id))
+            if one.cluster != clusters.get(one.id)
+            else None
+            for one, _ in self._journal.read()
+        }
+        self._journal.append(filter(None, renamed.values()))
 
     def tidy(self, order: Iterable[str]) -> None:
         """Leave each id's last line, in the given order. Ids outside it come last."""
@@ -115,9 +143,14 @@ def _refuse_foreign(folder: Path, *names: str) -> None:
             )
 
 
+def _begin(folder: Path, manifest: Manifest) -> None:
+    now = datetime.now(UTC).isoformat(timespec="milliseconds")
+    write_manifest(folder, replace(manifest, date=manifest.date or now))
+
+
 def _claim(folder: Path, manifest: Manifest, same_model: bool) -> None:
     if not (folder / MANIFEST_FILE).exists():
-        write_manifest(folder, manifest)
+        _begin(folder, manifest)
         return
     recorded = read_manifest(folder)
     differences = recorded.differences(manifest, same_model)
@@ -126,8 +159,8 @@ def _claim(folder: Path, manifest: Manifest, same_model: bool) -> None:
     if not differences and recorded.items != manifest.items:
         differences.append("number of items")
     # A run that kept nothing leaves nothing to mix with.
-    if differences and not any(f.stat().st_size for f in folder.glob("*.jsonl")):
-        write_manifest(folder, manifest)
+    if differences and not has_answers(folder):
+        _begin(folder, manifest)
         return
     if differences == ["suite"] and recorded.reader_version < manifest.reader_version:
         raise InputError(
@@ -141,7 +174,15 @@ def _claim(folder: Path, manifest: Manifest, same_model: bool) -> None:
             f"{folder} holds another run; it differs in: {', '.join(differences)}. Choose another "
             f"{flag('out')}, or delete the folder to start again." + recorded.doubt_about(manifest)
         )
-    told_anew = ("omissions", "left_out_share", "selection", "labels_version")
+    told_anew = (
+        "omissions",
+        "left_out_share",
+        "selection",
+        "labels_version",
+        "cluster_column",
+        "tag",
+        "gate",
+    )
     updated = replace(recorded, **{name: getattr(manifest, name) for name in told_anew})
     if recorded.doubt_about(manifest):
         # The user's word that two probes saw one model holds for later runs too.

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from math import log
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ConfigDict, TypeAdapter, with_config
 
@@ -29,6 +29,21 @@ class Selection:
     seed: int | None  # None for the first rows
     by_group: bool
     splits_groups: bool
+    per_file: bool = False
+
+
+@dataclass(frozen=True)
+class EarlyGate:
+    """A gate that asks only until its verdict is known. One that was cut off has none."""
+
+    baseline: str
+    max_drop: float
+    seed: int
+    items: int
+    items_asked: int = 0
+    partial: bool = True  # whether some items have not been asked
+    verdict: Literal["pass", "fail"] | None = None
+    conclusion: str = ""
 
 
 @with_config(ConfigDict(strict=True))
@@ -50,7 +65,11 @@ class Manifest:
     omissions: tuple[str, ...] = ()  # what the files hold, and the items do not
     left_out_share: float = 0.0  # of the files' items, those that cannot be asked
     selection: Selection | None = None
-    labels_version: int = 1  # of the rule by which `labels: auto` chose
+    labels_version: int = 1  # of the rules by which labels and examples were chosen
+    cluster_column: str | None = None
+    date: str | None = None  # when it was begun, in UTC; earlier releases kept none
+    tag: str | None = None
+    gate: EarlyGate | None = None  # if the latest command on this run had one
 
     def __post_init__(self) -> None:
         index, count = self.place
@@ -61,6 +80,10 @@ class Manifest:
     def place(self) -> tuple[int, int]:
         """The shard. A whole run is the first of one."""
         return self.shard or (1, 1)
+
+    @property
+    def day(self) -> str:
+        return (self.date or "")[:10]
 
     def differences(self, other: "Manifest", same_model: bool = False) -> list[str]:
         """The names of the parts that keep two runs' results from being mixed."""
@@ -104,7 +127,11 @@ def begun_in(folder: Path | None) -> Manifest | None:
     """Of the run that a job would resume there. One that kept nothing begins again."""
     if folder is None or not (folder / MANIFEST_FILE).exists():
         return None
-    return read_manifest(folder) if any(f.stat().st_size for f in folder.glob("*.jsonl")) else None
+    return read_manifest(folder) if has_answers(folder) else None
+
+
+def has_answers(folder: Path) -> bool:
+    return any(one.stat().st_size for one in folder.glob("*.jsonl"))
 
 
 def read_manifest(folder: Path) -> Manifest:

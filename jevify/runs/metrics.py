@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -10,6 +11,7 @@ BINS = 10
 
 # Wide enough for the rounding in a mean over rotations, and far below any model's noise.
 _TIE_TOLERANCE = 1e-9
+_MOST_FOR_AN_EXACT_TEST = 100
 
 
 def top_options(scores: Sequence[float]) -> list[int]:
@@ -95,6 +97,24 @@ def accuracy_by_coverage(answers: Iterable[tuple[float, float]], points: int) ->
             cuts.append(Cut(confidence, kept / len(ranked), earned / kept))
             last_step = step
     return cuts
+
+
+def sign_test(nets: Iterable[int]) -> float:
+    """The two-sided p-value of each cluster's gains less its losses, if a coin chose its sign.
+
+    For lone items this is McNemar's test.
+    """
+    moved = [net for net in nets if net]
+    total = abs(sum(moved))
+    if len(set(map(abs, moved))) <= 1:
+        return mcnemar(sum(net > 0 for net in moved), sum(net < 0 for net in moved))
+    if len(moved) > _MOST_FOR_AN_EXACT_TEST:
+        return math.erfc(max(total - 1, 0) / math.sqrt(2 * sum(net**2 for net in moved)))
+    ways = Counter({0: 1})
+    for net in moved:
+        up, down = ({at + step: count for at, count in ways.items()} for step in (net, -net))
+        ways = Counter(up) + Counter(down)
+    return sum(count for at, count in ways.items() if abs(at) >= total) / ways.total()
 
 
 def mcnemar(gains: int, losses: int) -> float:

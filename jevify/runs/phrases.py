@@ -44,6 +44,8 @@ def tally(metrics: Metrics) -> str:
     if chosen := metrics.selection:
         how = "the first" if chosen.seed is None else "a random"
         items += f" from {how} {chosen.rows:,} of {chosen.of:,} rows"
+        if chosen.per_file:
+            items += ", taken file by file"
     return f"{items}: {', '.join(parts)}"
 
 
@@ -57,9 +59,18 @@ def headline(metrics: Metrics) -> Iterator[Stat]:
         if value := figure(metrics, name):
             yield Stat(label, value, remark)
 
+    if (gate := metrics.gate) and gate.verdict:
+        yield Stat("Gate", gate.verdict, f"a drop of at most {gate.max_drop:g}")
+        yield Stat("Items asked", f"{gate.items_asked:,}", f"of {gate.items:,}")
     if metrics.accuracy_interval is None:
         return
-    yield Stat("Accuracy", fraction(metrics.accuracy), _interval(metrics.accuracy_interval))
+    related = f", from {counted(metrics.clusters, 'cluster')}"
+    remark = _interval(metrics.accuracy_interval)
+    yield Stat(
+        "Accuracy",
+        fraction(metrics.accuracy),
+        remark + related if metrics.clusters < metrics.scored else remark,
+    )
     if metrics.nearest:
         yield from vote_stats(metrics.nearest)
     if metrics.accuracy_norm_interval:
@@ -73,6 +84,8 @@ def headline(metrics: Metrics) -> Iterator[Stat]:
     yield from stat("Brier score", "brier", "from 0 to 2")
     yield from stat("Mean absolute error", "mean_absolute_error", "in levels")
     yield from stat("Macro F1", "macro_f1", "each class counts alike")
+    yield from stat("Spearman's correlation", "spearman", _interval(metrics.spearman_interval))
+    yield from stat("Cohen's kappa", "kappa", _interval(metrics.kappa_interval))
     yield from stat("AUROC", "auroc", "0.5 is chance")
     for label, name in (("nDCG", "ndcg"), ("nDCG@10", "ndcg_at_10"), ("MRR", "mrr")):
         yield from stat(label, name, f"over {counted(metrics.ranked_groups or 0, 'group')}")
@@ -101,7 +114,7 @@ def vote_caution(nearest: VoteMetrics | None) -> Iterator[str]:
 
 def details(metrics: Metrics) -> Iterator[Stat]:
     """The baselines, and how the answers were read."""
-    if metrics.scored:
+    if metrics.chance:
         yield Stat("Chance", fraction(metrics.chance), "guessing at random")
         yield Stat("Majority", fraction(metrics.majority), "always the commonest gold position")
         yield Stat("Ties", f"{metrics.ties:,}", "a tie of t with the gold earns 1/t")
@@ -154,15 +167,7 @@ def cautions(metrics: Metrics) -> Iterator[str]:
     yield from vote_caution(metrics.nearest)
     if metrics.rotated and metrics.rotated.preference:
         yield str(metrics.rotated.preference)
-    if missing := metrics.missing_shards:
-        named = ", ".join(f"{index}/{metrics.shards}" for index in missing[:_MAX_SHARDS_NAMED])
-        rest = len(missing) - _MAX_SHARDS_NAMED
-        more = f" and {rest:,} more" if rest > 0 else ""
-        yield f"Missing shards: {named}{more}. The figures cover only the shards given."
-    if metrics.unfinished:
-        yield f"{counted(metrics.unfinished, 'item')} not asked yet. Run the same eval to finish."
-    if metrics.failed:
-        yield f"{counted(metrics.failed, 'item')} failed, not scored. Run the same eval to retry."
+    yield from _about_missing_items(metrics)
     if metrics.groups_with_failures:
         groups = counted(metrics.groups_with_failures, "group")
         yield f"{groups} had a failed item, and so no ranking figure."
@@ -184,11 +189,28 @@ def cautions(metrics: Metrics) -> Iterator[str]:
         )
 
 
+def _about_missing_items(metrics: Metrics) -> Iterator[str]:
+    if missing := metrics.missing_shards:
+        named = ", ".join(f"{index}/{metrics.shards}" for index in missing[:_MAX_SHARDS_NAMED])
+        rest = len(missing) - _MAX_SHARDS_NAMED
+        more = f" and {rest:,} more" if rest > 0 else ""
+        yield f"Missing shards: {named}{more}. The figures cover only the shards given."
+    if metrics.unfinished and metrics.gate:
+        yield (
+            "This run is partial, so it has no accuracy. To finish it, run the same eval without "
+            "--against and --max-drop."
+        )
+    elif metrics.unfinished:
+        yield f"{counted(metrics.unfinished, 'item')} not asked yet. Run the same eval to finish."
+    if metrics.failed:
+        yield f"{counted(metrics.failed, 'item')} failed, not scored. Run the same eval to retry."
+
+
 def provenance(metrics: Metrics) -> str:
     """How the answers were obtained, such as `labels, read from echo`."""
     rungs = f", read from {' and '.join(metrics.rungs)}" if metrics.rungs else ""
     return metrics.method + rungs
 
 
-def _interval(interval: Interval) -> str:
-    return f"95% interval {span(interval)}"
+def _interval(interval: Interval | None) -> str:
+    return f"95% interval {span(interval)}" if interval else ""

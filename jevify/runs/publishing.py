@@ -49,7 +49,7 @@ class Evaluation(Metrics):
 
     results: Sequence[Result] = field(repr=False)
     warnings: tuple[str, ...] = ()
-    passed: bool | None = None  # whether accuracy reached `fail_under`; None without a gate
+    passed: bool | None = None  # whether it passed `fail_under` or `max_drop`; None without either
     dry_run: DryRun | None = None  # in place of results, if nothing was to be asked
     trial: Trial | None = None  # in place of results, if only a few items were to be asked
 

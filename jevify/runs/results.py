@@ -38,6 +38,7 @@ class Result:
     options: tuple[str, ...] = ()
     file: str = ""
     group: str | None = None
+    cluster: str | None = None  # as the user named it; `Run.clusters` has all
     thumbnails: tuple[str, ...] = ()
     probabilities: _PerOption | None = None  # tuned, where tuning applies
     raw_probabilities: _PerOption | None = None

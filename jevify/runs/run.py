@@ -26,6 +26,7 @@ _OFTEN_EQUAL = (
     "options",
     "file",
     "group",
+    "cluster",
     "labels",
     "lengths",
     "unseen",
@@ -56,6 +57,7 @@ class ScoredItem(NamedTuple):
     probabilities: Sequence[float]
     gold: int
     credit: float
+    cluster: int
 
     @property
     def before_tuning(self) -> Sequence[float]:
@@ -92,6 +94,19 @@ class Run:
     def with_texts(self, results: Sequence[Result]) -> Iterable[Result]:
         return results if self.on_disk is None else self.on_disk.of([one.id for one in results])
 
+    @property
+    def name(self) -> str:
+        return ", ".join(map(str, self.folders)) or self.manifest.model
+
+    @property
+    def lacks_answers(self) -> bool:
+        has_failed = any(result.error is not None for result in self.results)
+        return has_failed or bool(self.unfinished or self.missing_shards)
+
+    @property
+    def was_stopped_by_gate(self) -> bool:
+        return bool(self.manifest.gate and self.unfinished)
+
     @cached_property
     def clusters(self) -> dict[str, int]:
         """By id, a number that related items share."""
@@ -105,7 +120,9 @@ class Run:
     def scored(self) -> Iterator[ScoredItem]:
         for result, probabilities in self.answered():
             if result.gold is not None and (credit := result.correct) is not None:
-                yield ScoredItem(result, probabilities, result.gold, credit)
+                yield ScoredItem(
+                    result, probabilities, result.gold, credit, self.clusters[result.id]
+                )
 
     def shared_options(self) -> tuple[str, ...] | None:
         """The classes, where every answered item offers the same ones in the same order."""
@@ -203,6 +220,8 @@ def _check_mergeable(one: _Shard, other: _Shard, same_model: bool) -> None:
     differences = one.manifest.differences(other.manifest, same_model)
     if count != other_count:
         differences.append("number of shards")
+    if one.manifest.cluster_column != other.manifest.cluster_column:
+        differences.append("cluster column")
     if differences:
         raise InputError(
             f"{both} are not shards of one run; they differ in: {', '.join(differences)}. "

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from jevify.core.files import Warn
 from jevify.core.writing import write_file
+from jevify.runs.metrics import top_options
 from jevify.runs.results import Result
 from jevify.runs.run import Run
 from jevify.tables.cells import inert
@@ -17,6 +18,7 @@ _Cell = str | float | None
 _COLUMNS = (
     *("id", "file", "group", "type", "state", "question", "gold", "gold_option", "answer"),
     *("probability", "correct", "label_mass", "error_bound", "abstained", "flipped", "error"),
+    *("gold_index", "answer_index"),
 )
 
 
@@ -29,9 +31,9 @@ def _lines(run: Run) -> Iterator[bytes]:
     classes = run.shared_options()
     names = classes if classes and len(set(classes)) == width else range(width)
     # Without the mark, Excel reads UTF-8 as the system's own encoding.
-    yield codecs.BOM_UTF8 + _line([*_COLUMNS, *(f"p_{name}" for name in names)])
+    yield codecs.BOM_UTF8 + csv_line([*_COLUMNS, *(f"p_{name}" for name in names)])
     for result in run.with_texts(run.results):
-        yield _line(_cells(result, width))
+        yield csv_line(_cells(result, width))
 
 
 def _cells(result: Result, width: int) -> list[_Cell]:
@@ -53,12 +55,14 @@ def _cells(result: Result, width: int) -> list[_Cell]:
         result.abstained,
         result.flipped,
         result.error,
+        result.gold,
+        " | ".join(map(str, top_options(probabilities))) if probabilities else None,
         *probabilities,
         *[None] * (width - len(probabilities)),
     ]
 
 
-def _line(cells: Iterable[_Cell]) -> bytes:
+def csv_line(cells: Iterable[_Cell]) -> bytes:
     buffer = io.StringIO()
     csv.writer(buffer).writerow(inert(cell) if isinstance(cell, str) else cell for cell in cells)
     return buffer.getvalue().encode()

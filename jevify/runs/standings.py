@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from jevify.core.errors import InputError
-from jevify.runs.comparison import Comparison, Gates, compare, pair_items
+from jevify.core.flags import flag
+from jevify.runs.comparison import Gated, compare
+from jevify.runs.doubtful_keys import doubtful_keys
+from jevify.runs.gates import Gates
+from jevify.runs.pairing import pair_items
 from jevify.runs.run import Run
-from jevify.runs.summary import as_json
 
 _ALPHA = 0.05
 
@@ -26,27 +28,20 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Standings:
+class Standings(Gated):
     """The best run first. Gates hold each run against the first that was named."""
 
     paired: int
     runs: tuple[Standing, ...]
-    comparisons: tuple[Comparison, ...]  # of the first that was named with each other one
-
-    @property
-    def missed(self) -> tuple[str, ...]:
-        return tuple(f"{one.b.folder}: {gate}" for one in self.comparisons for gate in one.missed)
-
-    @property
-    def passed(self) -> bool:
-        return not self.missed
-
-    def to_json(self) -> dict[str, Any]:
-        return as_json(self) | {"missed": list(self.missed)}
 
 
 def rank(runs: Sequence[Run], gates: Gates) -> Standings:
     first, *others = runs
+    if stopped := next((run for run in runs if run.was_stopped_by_gate), None):
+        raise InputError(
+            f"A gate stopped {stopped.name} early, so it cannot be ranked. Finish it, by running "
+            f"its eval without {flag('against')}."
+        )
     against_first = [compare(first, other, gates) for other in others]
     matches = [
         {one.id: its for one, its in pair_items(first, run) if its.correct is not None}
@@ -83,4 +78,4 @@ def rank(runs: Sequence[Run], gates: Gates) -> Standings:
                 agreement=compare(cut[0], run).agreement,
             )
         )
-    return Standings(len(shared), tuple(standings), tuple(against_first))
+    return Standings(tuple(against_first), doubtful_keys(runs), len(shared), tuple(standings))

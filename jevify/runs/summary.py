@@ -3,16 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from math import fsum
 from statistics import fmean
 from typing import Any
 
-from jevify.core.intervals import Interval, wilson
+from jevify.core.intervals import Interval, share_interval
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
-from jevify.runs import bounds, metrics, ranking
+from jevify.runs import agreement, bounds, metrics, ranking
 from jevify.runs.bounds import Ranged
 from jevify.runs.classes import ClassMetrics, class_metrics, count_confusions, distinct_names
-from jevify.runs.manifest import Selection
+from jevify.runs.manifest import EarlyGate, Selection
 from jevify.runs.metrics import Bin
 from jevify.runs.positions import RotationMetrics, rotation_metrics
 from jevify.runs.results import Result
@@ -67,6 +66,9 @@ class Metrics(Quality):
     failed: int
     unlabelled: int
     unfinished: int
+    partial: bool  # whether items or shards are missing
+    gate: EarlyGate | None
+    clusters: int  # the independent groups among the scored items
     shards: int
     missing_shards: tuple[int, ...]
     selection: Selection | None
@@ -77,6 +79,10 @@ class Metrics(Quality):
     chance: float | None
     majority: float | None
     mean_absolute_error: float | None
+    spearman: float | None
+    spearman_interval: Interval | None
+    kappa: float | None
+    kappa_interval: Interval | None
     macro_f1: float | None
     auroc: float | None
     ndcg: float | None
@@ -138,8 +144,13 @@ def _with_lists(value: Any) -> Any:
 def summarize(run: Run, *, is_partial: bool = False) -> Metrics:
     """`is_partial` says that items are missing, where the run itself does not show it."""
     scored = list(run.scored())
+    scored_count = len(scored)
+    if run.was_stopped_by_gate:
+        scored = []  # It stopped because the answers leaned one way, so they are no fair sample.
     answered = [result for result, _ in run.answered()]
-    normalised = [c for item in scored if (c := _credit_per_character(item)) is not None]
+    normalised = [
+        item._replace(credit=c) for item in scored if (c := _per_character(item)) is not None
+    ]
     masses = [result.label_mass for result in answered if result.label_mass is not None]
     tuned = any(item.result.raw_probabilities for item in scored)
     offered = {item.result.options for item in scored}
@@ -160,26 +171,32 @@ def summarize(run: Run, *, is_partial: bool = False) -> Metrics:
     quality, ranged = _quality(scored), _ranking(ranked, scored, classes)
     if graded := [item.bounded() for item in scored if item.result.type == "score"]:
         ranged["mean_absolute_error"] = bounds.mean(map(bounds.absolute_error, graded))
+    judged, left_open = _agreement(scored, classes)
+    ranged |= left_open
     settled = {name: one.settled for name, one in ranged.items()}
     failed = len(run.results) - len(answered)
     asked_share = len(scored) / (len(scored) + failed + run.unfinished or 1)
     left_out_share = run.manifest.left_out_share
     return Metrics(
         **vars(replace(quality, ranges=quality.ranges | bounds.open_ranges(ranged))),
+        **judged,
         model=run.manifest.model,
         method=run.manifest.method,
         omissions=run.manifest.omissions,
         items=len(run.results) + run.unfinished,
-        scored=len(scored),
+        scored=scored_count,
         failed=failed,
-        unlabelled=len(answered) - len(scored),
+        unlabelled=len(answered) - scored_count,
         unfinished=run.unfinished,
+        partial=is_partial,
+        gate=run.manifest.gate,
+        clusters=len({item.cluster for item in scored}),
         shards=run.shards,
         missing_shards=run.missing_shards,
         selection=selection,
         left_out_share=left_out_share,
         accuracy_of_all=quality.accuracy and quality.accuracy * asked_share * (1 - left_out_share),
-        accuracy_norm=_mean(normalised),
+        accuracy_norm=_mean(item.credit for item in normalised),
         accuracy_norm_interval=_interval(normalised) if normalised else None,
         chance=_mean(1 / len(item.probabilities) for item in scored),
         majority=max(each.golds for each in positions) / len(scored) if scored else None,
@@ -227,9 +244,9 @@ def _by_question(run: Run) -> dict[str, Metrics] | None:
     results = defaultdict(list)
     for result in run.results:
         results[result.question_id].append(result)
-    if not 1 < len(results) <= _MOST_QUESTIONS:
+    if run.was_stopped_by_gate or not 1 < len(results) <= _MOST_QUESTIONS:
         return None
-    whole = replace(run, unfinished=0)
+    whole = replace(run, unfinished=0, manifest=replace(run.manifest, gate=None))
     return {
         id: summarize(replace(whole, results=tuple(own)), is_partial=bool(run.unfinished))
         for id, own in results.items()
@@ -244,7 +261,7 @@ def _quality(scored: Sequence[ScoredItem], *, raw: bool = False) -> Quality:
     found = bounds.quality(items)
     return Quality(
         accuracy=fmean(credits),
-        accuracy_interval=_interval(credits),
+        accuracy_interval=share_interval(credits, [item.cluster for item in scored]),
         log_loss=found["log_loss"].settled,
         brier=found["brier"].settled,
         ece=found["ece"].settled,
@@ -252,7 +269,31 @@ def _quality(scored: Sequence[ScoredItem], *, raw: bool = False) -> Quality:
     )
 
 
-def _credit_per_character(item: ScoredItem) -> float | None:
+def _agreement(
+    scored: Sequence[ScoredItem], classes: Sequence[str]
+) -> tuple[dict[str, Any], dict[str, Ranged]]:
+    """The fields of `Metrics` for a judge, and the range of one that is left open."""
+    graded = [item for item in scored if item.result.type == "score"]
+    levels = [metrics.expected_level(item.probabilities) for item in graded]
+    spearman = agreement.spearman(levels, *_golds_and_clusters(graded))
+    kappa, left_open = None, {}
+    if classes:
+        answers = [metrics.top_options(item.probabilities) for item in scored]
+        kappa = agreement.kappa(answers, *_golds_and_clusters(scored))
+    if spearman and fmean(item.result.error_bound for item in graded) > BOUND_THAT_MATTERS:
+        left_open, spearman = {"spearman": Ranged(spearman.value, -1.0, 1.0)}, None
+    fields: dict[str, Any] = {}
+    for name, found in (("spearman", spearman), ("kappa", kappa)):
+        fields[name], fields[f"{name}_interval"] = found or (None, None)
+    return fields, left_open
+
+
+def _golds_and_clusters(scored: Sequence[ScoredItem]) -> tuple[list[int], list[int]]:
+    return [item.gold for item in scored], [item.cluster for item in scored]
+
+
+def _per_character(item: ScoredItem) -> float | None:
+    """The credit, with each option's logprob divided by its length."""
     sums, lengths = item.result.logprobs, item.result.lengths
     if not sums or not lengths:
         return None
@@ -338,17 +379,17 @@ def _slices(
 ) -> tuple[Slice, ...]:
     members = defaultdict(list)
     for item in scored:
-        members[name_of(item.result) or ""].append(item.credit)
+        members[name_of(item.result) or ""].append(item)
     if not any(members):
         return ()
     return tuple(
-        Slice(name, len(credits), fmean(credits), _interval(credits))
-        for name, credits in sorted(members.items())
+        Slice(name, len(own), fmean(item.credit for item in own), _interval(own))
+        for name, own in sorted(members.items())
     )
 
 
-def _interval(credits: Sequence[float]) -> Interval:
-    return wilson(fsum(credits), len(credits))
+def _interval(scored: Sequence[ScoredItem]) -> Interval:
+    return share_interval([item.credit for item in scored], [item.cluster for item in scored])
 
 
 def _mean(values: Iterable[float]) -> float | None:

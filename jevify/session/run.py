@@ -11,6 +11,7 @@ from jevify.core.content import Picture
 from jevify.core.errors import InputError, JevifyError, QuotaError, TimedOutError, UnavailableError
 from jevify.core.images import Image
 from jevify.core.questions import Question, State
+from jevify.core.rows import Row
 from jevify.core.tasks import drain
 from jevify.prompting.wording import Style
 from jevify.reading.adjusting import Readout
@@ -77,6 +78,7 @@ class Done(NamedTuple):
     images: tuple[Image, ...]
     outcome: Readout | JevifyError
     cost: Ledger
+    row: Row | None = None  # the answer row, where one was read
 
 
 class CheckedRun(Generic[Kept]):
@@ -211,22 +213,25 @@ class CheckedRun(Generic[Kept]):
 
     async def _read(self, state: State, request: ReadRequest, again: bool = False) -> Done:
         asker, question, style = self._asker, request.question, request.style
-
-        images = state.pictures
+        images, row = state.pictures, None
 
         async def read() -> Readout:
-            nonlocal images
+            nonlocal images, row
             images = state.pictures + (await asker.loader.question(question)).pictures
             if request.method == "cloze":
                 return await asker.cloze(state, question, style)
-            return (await asker.read(state, question, style)).readout()
+            reading = await asker.read(state, question, style)
+            row = reading.row
+            return reading.readout()
 
         outcome, cost = await self._attempt(read)
         if isinstance(outcome, UnavailableError):
             await self._check(if_needed=True)
             if not (again or isinstance(outcome, TimedOutError)):
                 return await self._read(state, request, again=True)
-        return Done(request, _loaded(images), outcome, cost)
+        return Done(
+            request, _loaded(images), outcome, cost, row if isinstance(outcome, Readout) else None
+        )
 
     async def _read_packed(self, state: State, group: Sequence[ReadRequest]) -> dict[bytes, Done]:
         """Nothing if it failed. Asked one by one, only the questions at fault will."""
@@ -240,10 +245,11 @@ class CheckedRun(Generic[Kept]):
             return {}
         found = {}
         for at, reading in readings.items():
+            readout = reading.readout(packed=True)
             found[packs[at].key] = Done(
-                packs[at], _loaded(state.pictures), reading.readout(packed=True), cost
+                packs[at], _loaded(state.pictures), readout, cost, reading.row
             )
-            cost = Ledger()  # The first bears it all.
+            cost = Ledger(sent=cost.sent, rendered=cost.rendered)  # The first bears it all.
         return found
 
     async def _attempt(

@@ -33,6 +33,7 @@ class Item:
     question_id: str = field(default="", compare=False)  # where a row is asked several
     # The two columns, or the two of the prompt's names, that are also asked the other way round.
     pair: tuple[str, ...] = field(default=(), compare=False)
+    cluster: str | None = field(default=None, compare=False)  # equal for items that are related
 
     @property
     def about(self) -> State:
@@ -132,7 +133,8 @@ def check_pictures(items: Iterable[Item]) -> None:
 
 def _fault(item: Item, earlier_ids: set[str]) -> str | None:
     kinds = {"id": str, "question": Question, "state": str, "images": tuple}
-    for name, kind in (kinds | ({} if item.group is None else {"group": str})).items():
+    named = {name: str for name in ("group", "cluster") if getattr(item, name) is not None}
+    for name, kind in (kinds | named).items():
         if not isinstance(value := getattr(item, name), kind):
             return f"its {name} must be a {kind.__name__}, not {type(value).__name__}"
     if item.id in earlier_ids:

@@ -28,6 +28,7 @@ class ParsedRow:
     images: tuple[Picture, ...] = ()
     folders: tuple[Path, ...] = ()  # from which the paths of its pictures start
     group: str | None = None
+    cluster: str | None = None
     part: str = ""  # the question's id, where one row asks several
     starts_row: bool = True
     question: Question | None = None  # the user's own, where the row changes nothing in it
@@ -54,7 +55,7 @@ class ParsedRow:
     def as_item(self, id: str, file: str = "") -> Item:
         question = self.question or _shared_question(self.type, self.instructions, self.options)
         about = (self.state, self.images, file, self.group, self.values)
-        return Item(id, question, self.gold, *about, self.part, self.pair)
+        return Item(id, question, self.gold, *about, self.part, self.pair, self.cluster)
 
 
 _shared_question = lru_cache(maxsize=1024)(Question)

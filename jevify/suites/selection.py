@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
@@ -15,6 +15,8 @@ from jevify.suites.items import Item
 # A sample of fewer whole groups, such as of a benchmark's subjects, says little about the others.
 # Groups that are ranked have no figure unless they are whole, so fewer of those will do.
 _FEWEST_GROUPS, _FEWEST_RANKED_GROUPS = 30, 5
+
+Entry = TypeVar("Entry")
 
 
 class RemoteItems(Sequence[Item]):
@@ -47,10 +49,13 @@ class RowChoice:
     seed: int | None = None
     # In 1, `limit` took the first rows unless it had a seed, and knew of no groups.
     version: int = 2
+    per_file: bool = False  # whether that many are taken of each file
 
     def __post_init__(self) -> None:
         if self.limit is not None and self.head is not None:
             raise InputError(f"Give {flag('limit')} or {flag('head')}, not both.")
+        if self.per_file and self.count is None:
+            raise InputError(f"{flag('per_file')} needs {flag('limit')}, to say how many rows.")
         for name, count in (("limit", self.limit), ("head", self.head)):
             if count is not None and count < 1:
                 raise InputError(f"{flag(name)} must be at least 1, not {count}.")
@@ -77,27 +82,40 @@ class RowChoice:
         if sizes and seed is not None and self.version > 1 and that_fit >= fewest:
             return ChosenRows(_whole_groups(groups, count, seed), total, by_group=True)
         places = chosen_places(total, count, seed)
-        taken = Counter(filter(None, (groups[at] for at in places)))
-        return ChosenRows(places, total, splits_groups=any(taken[g] < sizes[g] for g in taken))
+        return ChosenRows(places, total, splits_groups=_splits_groups(groups, places))
 
     def items(self, items: Sequence[Item], each: int = 1) -> tuple[Sequence[Item], ChosenRows]:
         """A row's questions are taken or left together. Version 1 took `each` items for a row."""
         if self.count is None:
             return items, ChosenRows(range(len(items)), len(items))
-        starts, groups, is_ranked = [], [], True
+        starts, groups, is_ranked = list[int](), [], True
+        files: dict[str, list[int]] = {}
         row, asked = "", set[str]()
         for at, item in enumerate(items):
             is_ranked &= item.question.type == "score" or len(item.question.options) == 2
             own = item.id.rpartition(f"/{item.question_id}")[0]
             is_new = not item.question_id or own != row or item.question_id in asked
             if at % each == 0 if self.version == 1 else is_new:
+                files.setdefault(item.file if self.per_file else "", []).append(len(starts))
                 starts.append(at)
                 groups.append(item.group)
                 row, asked = own, set()
             asked.add(item.question_id)
-        chosen, ends = self.rows(groups, is_ranked=is_ranked), [*starts[1:], len(items)]
+        chosen = self._of_each(files.values(), groups, is_ranked)
+        ends = [*starts[1:], len(items)]
         places = (at for row in chosen.places for at in range(starts[row], ends[row]))
         return take(items, places), chosen
+
+    def _of_each(
+        self, files: Iterable[Sequence[int]], groups: Sequence[str | None], is_ranked: bool
+    ) -> ChosenRows:
+        """Each file's rows are drawn as if it stood alone, so no other file changes them."""
+        places, by_group = list[int](), False
+        for rows in files:
+            own = self.rows([groups[at] for at in rows], is_ranked=is_ranked)
+            places += (rows[at] for at in own.places)
+            by_group |= own.by_group
+        return ChosenRows(sorted(places), len(groups), by_group, _splits_groups(groups, places))
 
 
 def select(
@@ -126,6 +144,15 @@ def chosen_places(count: int, limit: int | None, seed: int | None) -> Sequence[i
     if limit is None or seed is None:
         return range(count)[:limit]
     return sorted(heapq.nsmallest(limit, range(count), key=lambda place: _lot(seed, place)))
+
+
+def shuffled(entries: Sequence[Entry], seed: int) -> list[Entry]:
+    return [entries[at] for at in sorted(range(len(entries)), key=lambda at: _lot(seed, at))]
+
+
+def _splits_groups(groups: Sequence[str | None], places: Iterable[int]) -> bool:
+    sizes, taken = Counter(groups), Counter(filter(None, (groups[at] for at in places)))
+    return any(taken[group] < sizes[group] for group in taken)
 
 
 def _whole_groups(groups: Sequence[str | None], limit: int, seed: int) -> list[int]:

@@ -54,6 +54,7 @@ class SuiteSettings:
     columns: Mapping[str, str] = field(default_factory=dict)
     constants: Mapping[str, Any] = field(default_factory=dict)  # for names of the prompt
     ignore: Sequence[str] = ()
+    cluster: str | None = None  # the column that says which items are related
     sheet: str | None = None
     prefers_train: bool = False  # whether only the train split is read, if there is one
     encoding: str | None = None
@@ -156,7 +157,7 @@ class SuiteSettings:
         settings = self.but(examples_of=state, sheet=None, prefers_train=self.sheet is not None)
         unused = {"group", *self.names} - settings.names.keys() - set(self.gold_fields)
         columns = {name: one for name, one in self.columns.items() if name not in unused}
-        return settings.but(columns=columns)
+        return settings.but(columns=columns, cluster=None)
 
     def _check(self) -> None:
         if self.prompt and self.template:

@@ -78,7 +78,7 @@ def test_the_public_names():
             "compare",
             "evaluate",
         ),
-        *("label", "likelihood"),
+        *("explain", "label", "likelihood"),
         *("load_prompt", "probe", "probe_async", "status", "trace", "tune"),
     ]
     assert jevify.__all__ == dir(jevify) == names

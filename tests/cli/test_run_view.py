@@ -5,7 +5,8 @@ from unittest.mock import patch
 
 import pytest
 
-from jevify.cli.run_view import show_comparison, show_metrics
+from jevify.cli.comparison_view import show as show_comparison
+from jevify.cli.run_view import show_metrics
 from jevify.runs import compare, summarize
 from tests.runs.run_builders import answered, failed, random_results, run_of
 

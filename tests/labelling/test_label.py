@@ -331,8 +331,8 @@ def test_a_store_of_a_later_version_is_refused(cli, probed):
     tickets([1])
     cli(*command())
     with closing(sqlite3.connect("out.csv.answers.sqlite")) as store:
-        store.execute("PRAGMA user_version = 3")
-    assert cli(*command()).failed(2, "format version 3", "Upgrade")
+        store.execute("PRAGMA user_version = 4")
+    assert cli(*command()).failed(2, "format version 4", "Upgrade")
 
 
 def in_a_process(*arguments, **settings):

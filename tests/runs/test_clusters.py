@@ -1,11 +1,13 @@
 import json
 import random
+from pathlib import Path
 
 import pytest
 from pytest import approx
 from scipy import stats
 
 from jevify.core.intervals import mean_interval, paired_interval, share_interval, wilson
+from jevify.runs import compare, summarize
 from tests.runs.run_builders import answered, run_of
 
 PASSAGE, OTHER = "The tide came in. " * 15, "The sun went down. " * 15
@@ -58,3 +60,45 @@ def test_clustered_intervals_hold_the_truth():
         low, high = share_interval(*zip(*rows, strict=True))
         held += low <= 0.8 <= high
     assert 186 <= held < 200
+
+
+def test_a_named_column_joins_items_without_changing_what_is_asked(cli, probed):
+    server = probed()
+    rows = (f"Ticket {at} is late,{('billing', 'repairs')[at % 2]},{at // 6}\n" for at in range(24))
+    Path("s.csv").write_text("text,label,customer\n" + "".join(rows))
+    command = ("eval", "s.csv", "--question", "Which team?", "--json", "--out")
+    alone = cli(*command, "run").json()
+    server.requests.clear()
+    joined = cli(*command, "run", "--cluster", "customer").json()
+    assert "Ticket" not in str(server.requests)
+    assert (alone["clusters"], joined["clusters"]) == (24, 4)
+    for name in ("accuracy_interval", "kappa_interval"):
+        assert joined[name][0] < alone[name][0] < alone[name][1] < joined[name][1]
+    assert cli(*command, "run").json() == joined == cli("report", "run", "--json").json()
+    cli(*command, "plain").failed(0)
+    assert cli("compare", "plain", "run", "--json").json()["clusters"] == 4
+    assert cli(*command, "run", "--cluster", "city").failed(2, "--cluster city names no column")
+
+
+def test_a_change_in_one_repeated_item_is_not_significant():
+    def run(wrong):
+        rows = [(0.2, 0.8) if at % 20 < wrong else (0.8, 0.2) for at in range(200)]
+        return run_of(answered(at, 0, rows[at], question=f"{at % 20}?") for at in range(200))
+
+    found = compare(run(0), run(1))
+    assert (found.clusters, found.p_value, len(found.lost)) == (20, 1, 10)
+    assert found.interval[0] < 0 < found.interval[1]
+
+
+def test_a_judge_that_cannot_vary_gets_no_figure_and_a_perfect_one_no_certainty():
+    def figures(golds, **fields):
+        rows = ((0.8, 0.2), (0.2, 0.8))
+        levels = {"type": "score", "options": ("low", "high"), **fields}
+        return summarize(run_of(answered(at, g, rows[g], **levels) for at, g in enumerate(golds)))
+
+    assert (figures([0] * 6).spearman, figures([0] * 6).kappa) == (None, None)
+    perfect = figures([0, 1] * 3)
+    assert (perfect.spearman, perfect.kappa) == (1, 1)
+    assert max(perfect.spearman_interval[0], perfect.kappa_interval[0]) < 0.5
+    loose = figures([0, 1] * 3, error_bound=0.3)
+    assert (loose.spearman, loose.ranges["spearman"]) == (None, (-1, 1))

@@ -1,10 +1,13 @@
 import json
+import random
 from pathlib import Path
 
 import pytest
 
 import jevify
-from tests.runs.run_builders import answered, failed, saved
+from jevify.runs import compare
+from jevify.runs.gates import Gates
+from tests.runs.run_builders import answered, failed, run_of, saved
 
 RIGHT, WRONG = (0.8, 0.2), (0.3, 0.7)
 
@@ -92,3 +95,78 @@ def test_items_are_paired_by_content_and_not_by_row(cli, probed):
     found = cli("compare", "a", "sorted", "--json").json()
     assert (found["paired"], found["largest_shift"], found["b"]["unpaired"]) == (4, 0, 1)
     assert cli("compare", "a", "other").failed(2, "different suites")
+
+
+def run_of_files(name, *wrong_in_each, size=100):
+    results = [
+        answered(f"{file}/{at}", 0, WRONG if at in wrong else RIGHT, file=f"{file}.csv")
+        for file, wrong in enumerate(wrong_in_each)
+        for at in range(size)
+    ]
+    return saved(Path(name), results)
+
+
+def test_a_file_that_falls_fails_the_gate_although_another_rises(cli):
+    a, b = run_of_files("a", range(15), range(50)), run_of_files("b", range(50), range(15))
+    ran = cli("compare", a, b, "--max-drop", 0.02, "--json")
+    assert ran.failed(1, "Accuracy on 0.csv fell by 0.350")
+    found = json.loads(ran.out)
+    assert (found["verdict"], found["difference"]) == ("fail", 0)
+    assert [round(one["difference"], 2) for one in found["by_file"]] == [-0.35, 0.35]
+
+
+def test_many_small_files_do_not_fail_by_chance():
+    lots = random.Random(0)
+
+    def drawn():
+        rows = (WRONG if lots.random() < 0.3 else RIGHT for _ in range(50 * 10))
+        return run_of(answered(at, 0, row, file=str(at % 50)) for at, row in enumerate(rows))
+
+    found = [compare(drawn(), drawn(), Gates(0.02)) for _ in range(10)]
+    assert all(min(one.difference for one in each.by_file) <= -0.3 for each in found)
+    assert not [miss for each in found for miss in each.missed if miss.startswith("Accuracy on")]
+
+
+@pytest.mark.parametrize(
+    ("count", "wrong", "plain", "sure"),
+    [
+        (100, 10, "pass", "undecided"),
+        (100, 13, "fail", "undecided"),
+        (100, 30, "fail", "fail"),
+        (400, 10, "pass", "pass"),
+    ],
+)
+def test_the_verdict_says_what_it_is_about(cli, count, wrong, plain, sure):
+    command = ("compare", run("a", 10, count=count), run("b", wrong, count=count), "--json")
+    for verdict, flags in ((plain, ()), (sure, ("--confidence", 0.95))):
+        ran = cli(*command, "--max-drop", 0.02, *flags)
+        found = json.loads(ran.out)
+        assert (found["verdict"], ran.code) == (verdict, verdict != "pass")
+        assert (found["items_needed"] is not None) == (verdict == "undecided")
+        assert (f"on these {count} items" in ran.err) == (not flags)
+        assert ("too few" in ran.err) == ((verdict, sure) == ("pass", "undecided"))
+
+
+@pytest.mark.parametrize("changed", [0, 5])
+def test_the_items_needed_do_decide(changed):
+    def sure(count):
+        a, b = (
+            run_of(
+                answered(at, 0, WRONG if at % 50 == side and changed else RIGHT)
+                for at in range(count)
+            )
+            for side in (0, 1)
+        )
+        return compare(a, b, Gates(0.02, confidence=0.95))
+
+    needed = sure(100).items_needed
+    assert (sure(round(needed * 0.8)).verdict, sure(round(needed * 1.2)).verdict) == (
+        "undecided",
+        "pass",
+    )
+
+
+def test_confidence_needs_a_gate(cli):
+    a = run("a", 0)
+    assert cli("compare", a, a, "--confidence", 0.95).failed(2, "Add --max-drop")
+    assert cli("compare", a, a, "--max-drop", 0, "--confidence", 95).failed(2, "such as 0.95")

@@ -163,3 +163,33 @@ def test_reciprocal_rank_is_the_mean_over_all_file_orders(seed):
     orders = (sorted(order, key=lambda each: -each[0]) for order in permutations(candidates))
     firsts = [next(at for at, (_, level) in enumerate(order, 1) if level) for order in orders]
     assert ranking.reciprocal_rank(candidates) == approx(np.mean(1 / np.array(firsts)))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_spearman_and_kappa_with_ties(seed):
+    lots, golds = random.Random(seed), [at % 5 for at in range(60)]
+    weights = [[lots.randint(1, 3) + (at == gold) for at in range(5)] for gold in golds]
+    rows = [[one / sum(own) for one in own] for own in weights[:30] * 2]
+    figures = summarize(
+        run_of(
+            answered(at, gold, rows[at], type="score", options=tuple("12345"))
+            for at, gold in enumerate(golds)
+        )
+    )
+    levels = list(map(metrics.expected_level, rows))
+    assert figures.spearman == approx(stats.spearmanr(levels, golds).statistic, abs=1e-9)
+    tops = list(map(metrics.top_options, rows))
+    shared = [(gold, at, 1 / len(top)) for gold, top in zip(golds, tops, strict=True) for at in top]
+    *sides, shares = zip(*shared, strict=True)
+    assert figures.kappa == approx(reference.cohen_kappa_score(*sides, sample_weight=shares))
+    for name in ("spearman", "kappa"):
+        low, high = getattr(figures, f"{name}_interval")
+        assert -1 < low < getattr(figures, name) < high < 1
+
+
+def test_the_clustered_p_value_is_that_of_every_choice_of_signs():
+    nets = [3, -1, 2, 2, 0, 5, -1, 1]
+    expected = stats.permutation_test((nets,), np.sum, permutation_type="samples").pvalue
+    assert metrics.sign_test(nets) == approx(expected)
+    many = [2, -1, -2, 1, 1] * 20
+    assert metrics.sign_test([*many, 1, -1]) == approx(metrics.sign_test(many), abs=0.02)

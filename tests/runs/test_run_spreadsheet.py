@@ -21,6 +21,14 @@ def test_a_row_for_every_item_and_a_column_for_every_class(tmp_path):
     assert (bad["error"], bad["correct"], bad["p_no"]) == ("503: overloaded", "", "")
 
 
+def test_the_gold_and_the_answer_have_columns_that_can_be_compared(tmp_path):
+    levels = {"type": "score", "options": ("1", "2", "3")}
+    results = [answered(gold, gold, (0.1, 0.8, 0.1), **levels) for gold in range(3)]
+    header, *rows = exported(tmp_path, results)
+    for row in (dict(zip(header, row, strict=True)) for row in rows):
+        assert (row["gold_index"] == row["answer_index"]) == (row["correct"] == "1.0")
+
+
 def test_items_with_fewer_options_are_padded(tmp_path):
     rows = exported(tmp_path, [answered(1), answered(2, 0, (0.5, 0.25, 0.25))])
     assert [row[-2:] for row in rows] == [["p_1", "p_2"], ["0.2", ""], ["0.25", "0.25"]]

@@ -12,6 +12,7 @@ from jevify import runs
 from jevify.core.errors import InputError, JevifyError
 from jevify.core.flags import flag
 from jevify.core.privacy import as_private_as
+from jevify.jobs.evaluation.against import Baseline
 from jevify.jobs.evaluation.on_ray import ask_on_ray, parse_on_ray
 from jevify.pipeline.cluster.connecting import check_address
 from jevify.pipeline.cluster.executor import Cluster
@@ -23,6 +24,7 @@ from jevify.pipeline.stores.run_folder import ResultStore
 from jevify.pipeline.trial import check_trial, run_trial
 from jevify.prompting.labels import choose_labels, once_had_phrases
 from jevify.runs import Evaluation, RunFolder
+from jevify.runs.gates import Gates
 from jevify.runs.manifest import MANIFEST_FILE, Selection, begun_in, read_manifest
 from jevify.runs.run import load_without_texts
 from jevify.session.run import MUCH_PATIENCE, by_state
@@ -39,6 +41,9 @@ class EvalOptions:
     out: Path | None
     method: Literal["labels", "cloze"]
     group: str | None
+    cluster: str | None
+    tag: str | None
+    per_file: bool
     shard: tuple[int, int] | None
     ray: str | None
     actors: int | None
@@ -46,6 +51,8 @@ class EvalOptions:
     pack: bool
     tuned: bool
     fail_under: float | None
+    against: Path | None
+    max_drop: float | None
     dry_run: bool
     trial: int | None
 
@@ -56,8 +63,24 @@ class EvalOptions:
             raise InputError(f"{flag('method')} is labels or cloze, not {self.method!r}.")
         if self.method == "cloze" and self.pack:
             raise InputError(f"{flag('pack')} belongs to {flag('method', 'labels')}. Drop it.")
-        check_trial(self.trial, self, "dry_run", "ray", "fail_under")
+        check_trial(self.trial, self, "dry_run", "ray", "fail_under", "against")
         check_address(self.ray, self.actors)
+        if self.against is not None or self.max_drop is not None:
+            self._check_early_gate()
+
+    def _check_early_gate(self) -> None:
+        if self.against is None or self.max_drop is None:
+            raise InputError(
+                f"{flag('against')} and {flag('max_drop')} go together: the baseline's folder, "
+                "and how far accuracy may fall below it."
+            )
+        Gates(self.max_drop)
+        for name in ("fail_under", "pack", "ray"):
+            if getattr(self, name) is not None and getattr(self, name) is not False:
+                raise InputError(
+                    f"{flag(name)} is for a whole run, and {flag('against')} asks a few items at "
+                    "a time. Drop one of them."
+                )
 
 
 def evaluate(suite: SuiteSource, inputs: Inputs, chosen: EvalOptions) -> Evaluation:
@@ -65,8 +88,16 @@ def evaluate(suite: SuiteSource, inputs: Inputs, chosen: EvalOptions) -> Evaluat
         raise InputError(
             f"With {flag('nearest')} each question has its own examples. Drop {flag('pack')}."
         )
+    inputs.rows = replace(inputs.rows, per_file=chosen.per_file)
     begun = begun_in(chosen.out)
     progress, settings = inputs.progress, grouped_by(inputs.settings_of(begun), chosen.group)
+    if begun:
+        tag = begun.tag if chosen.tag is None else chosen.tag
+        chosen = replace(chosen, cluster=chosen.cluster or begun.cluster_column, tag=tag)
+    settings = settings.but(cluster=chosen.cluster)
+    baseline = None
+    if chosen.against is not None and chosen.max_drop is not None:
+        baseline = Baseline(chosen.against, chosen.max_drop, inputs.seed or 0, chosen.out)
     with ExitStack() as stack:
         out = chosen.out or Path(stack.enter_context(TemporaryDirectory()))
         cluster = remote = None
@@ -74,7 +105,9 @@ def evaluate(suite: SuiteSource, inputs: Inputs, chosen: EvalOptions) -> Evaluat
             cluster = Cluster(chosen.ray, chosen.actors, [inputs.recipe], progress)
             remote = parse_on_ray(stack.enter_context(cluster), suite, settings, out)
         stays_on_disk = bool(remote and chosen.out)
-        whole, items, selection = inputs.read_suite(remote or ParsedSuite(suite, settings), begun)
+        # A gate asks by its baseline's rules, which may be an earlier release's.
+        rules = begun or (baseline.manifest if baseline else None)
+        whole, items, selection = inputs.read_suite(remote or ParsedSuite(suite, settings), rules)
         opening = inputs.runner_settings(
             method="packed" if chosen.pack else chosen.method,
             tuned=chosen.tuned,
@@ -82,6 +115,8 @@ def evaluate(suite: SuiteSource, inputs: Inputs, chosen: EvalOptions) -> Evaluat
         )
         runner = stack.enter_context(closing(opening.open(progress)))
         job = _Run(runner, opening, cluster, _in_the_orders_of(out, items, runner), chosen)
+        if baseline:
+            job.hold_against(baseline)
         if chosen.dry_run:
             return job.dry_run()
         # The run keeps a thumbnail of each picture.
@@ -97,6 +132,8 @@ def evaluate(suite: SuiteSource, inputs: Inputs, chosen: EvalOptions) -> Evaluat
     if stop:
         stop.result = result
         raise stop
+    if result.gate:
+        return replace(result, passed=result.gate.verdict == "pass")
     if chosen.fail_under is None:
         return result
     return replace(result, passed=(result.accuracy_of_all or 0) >= chosen.fail_under - 1e-12)
@@ -114,13 +151,20 @@ class _Run:
         chosen: EvalOptions,
     ) -> None:
         self._runner, self._opening, self._cluster = runner, opening, cluster
+        self._baseline: Baseline | None = None
         self._has_gate = chosen.fail_under is not None
         if self._has_gate and all(item.gold is None for item in items):
             raise InputError(f"{flag('fail_under')} needs gold answers, and this suite has none.")
         self._has_pictures = any(item.pictures for item in items)
         runner.require((item.question for item in items), items)
         self._items = select(items, shard=chosen.shard)
-        self._manifest = make_manifest(runner.planner, items, chosen.method, chosen.shard)
+        manifest = make_manifest(runner.planner, items, chosen.method, chosen.shard)
+        self._manifest = replace(manifest, cluster_column=chosen.cluster, tag=chosen.tag or None)
+
+    def hold_against(self, baseline: Baseline) -> None:
+        baseline.require_alike(self._manifest, self._items, self._has_other_labels)
+        self._baseline = baseline
+        self._manifest = replace(self._manifest, gate=baseline.undecided(len(self._items)))
 
     def dry_run(self) -> Evaluation:
         runner, rows = self._runner, ([item] for item in self._items)
@@ -153,11 +197,13 @@ class _Run:
         manifest = replace(
             self._manifest,
             omissions=whole.omissions,
-            left_out_share=whole.left_out / (whole.left_out + len(whole.items)),
+            left_out_share=_left_out_share(whole),
             selection=selection,
         )
         with RunFolder.open(out, manifest, self._runner.session.same_model) as folder:
             self._forget_other_labels(folder)
+            if manifest.cluster_column and folder.finished:
+                folder.name_clusters({item.id: item.cluster for item in self._items})
             yield folder
 
     def fill(self, out: Path, whole: Suite, selection: Selection | None) -> JevifyError | None:
@@ -167,11 +213,14 @@ class _Run:
             places = (place for place, id in enumerate(ids) if id not in folder.finished)
             # Items that failed before come last, so that they cannot stop the run ahead of others.
             left = take(self._items, sorted(places, key=lambda place: ids[place] in folder.failed))
-            if not left:
+            if not (left or self._baseline):
                 runner.verify(images=self._has_pictures, insist=self._has_gate)
                 progress.say(f"{len(ids)} of {len(ids)} are already done, and are not asked again.")
             try:
-                if left:
+                if self._baseline:
+                    share = _left_out_share(whole)
+                    folder.record_gate(self._baseline.judge(runner, folder, self._items, share))
+                elif left:
                     self._ask(left, folder)
             except (KeyboardInterrupt, JevifyError) as stop:
                 if isinstance(stop, KeyboardInterrupt) and runner.session.watch.failure:
@@ -204,25 +253,30 @@ class _Run:
 
     def _forget_other_labels(self, folder: RunFolder) -> None:
         """Results that were asked with other labels than they would be now."""
-        runner = self._runner
-        examples = runner.planner.examples
-        # Nearest examples may leave an item fewer options, and so other labels.
-        if not folder.finished or (examples and examples.is_nearest):
+        asked = folder.finished
+        if not asked:
             return
-        has_labels = runner.planner.method != "cloze"
-
-        def differs(item: Item) -> bool:
-            rule = runner.session.setups.of(item.question).style.labels
-            if (recorded := folder.finished[item.id]) is None:
-                return rule == "auto" and has_labels and once_had_phrases(item.question)
-            return recorded not in ("own", choose_labels(item.question, rule).kind)
-
-        if ids := {item.id for item in self._items if item.id in folder.finished and differs(item)}:
+        known = (item for item in self._items if item.id in asked)
+        if ids := {item.id for item in known if self._has_other_labels(item, asked[item.id])}:
             folder.forget(ids)
-            runner.progress.warn(
+            self._runner.progress.warn(
                 f"{len(ids):,} finished items may have been asked with other labels than they get "
                 "now. They are asked again, so that the run has one prompt."
             )
+
+    def _has_other_labels(self, item: Item, recorded: str | None) -> bool:
+        planner = self._runner.planner
+        # Nearest examples may leave an item fewer options, and so other labels.
+        if planner.examples and planner.examples.is_nearest:
+            return False
+        rule = planner.session.setups.of(item.question).style.labels
+        if recorded is None:
+            return rule == "auto" and planner.method != "cloze" and once_had_phrases(item.question)
+        return recorded not in ("own", choose_labels(item.question, rule).kind)
+
+
+def _left_out_share(whole: Suite) -> float:
+    return whole.left_out / (whole.left_out + len(whole.items))
 
 
 def _in_the_orders_of(out: Path, items: Sequence[Item], runner: Runner) -> Sequence[Item]:

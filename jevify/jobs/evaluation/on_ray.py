@@ -18,6 +18,7 @@ from jevify.pipeline.inputs import RunnerSettings
 from jevify.pipeline.runner import Runner
 from jevify.pipeline.stores.run_folder import ResultStore
 from jevify.runs import Result, RunFolder
+from jevify.runs.exchanges import Exchange
 from jevify.runs.thumbnails import THUMBNAIL_EDGE, make_thumbnail
 from jevify.session.run import MUCH_PATIENCE, by_state
 from jevify.suites import Item
@@ -33,8 +34,13 @@ class _AskedPart(NamedTuple):
     """What a check has verified, also where a failure then ended the part."""
 
     results: list[Result]
+    exchanges: list[Exchange | None]
     thumbnails: dict[str, bytes]
     stop: JevifyError | None = None
+
+    def append(self, results: list[Result], exchanges: list[Exchange | None]) -> None:
+        self.results.extend(results)
+        self.exchanges.extend(exchanges)
 
 
 def parse_on_ray(
@@ -79,10 +85,10 @@ def ask_on_ray(
     )
     work = partial(_ask_part, set(folder.failed), bool(folder.finished))
     parts = cluster.ask(settings, work, sources, partial(_parts, a_part), ceil(len(items) / a_part))
-    for results, thumbnails, stop in parts:
+    for results, exchanges, thumbnails, stop in parts:
         for name, data in thumbnails.items():
             folder.keep_thumbnail(name, data)
-        folder.append(results)
+        folder.append(results, exchanges)
         for result in results:
             advance(result.correct)
         if stop:
@@ -92,7 +98,7 @@ def ask_on_ray(
 def _ask_part(
     failed: Collection[str], has_answers: bool, runner: Runner, items: list[Item]
 ) -> _AskedPart:
-    part = _AskedPart([], {})
+    part = _AskedPart([], [], {})
 
     def thumbnail(image: Image) -> str:
         name, data = make_thumbnail(image.pixels(THUMBNAIL_EDGE))
@@ -101,7 +107,7 @@ def _ask_part(
 
     if has_answers:
         runner.patience = MUCH_PATIENCE
-    store, images = ResultStore(part.results.extend, failed), any(item.pictures for item in items)
+    store, images = ResultStore(part.append, failed), any(item.pictures for item in items)
     try:
         runner.run(store, by_state(items), lambda _: None, images=images, thumbnail=thumbnail)
     except JevifyError as error:

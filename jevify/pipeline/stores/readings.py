@@ -18,7 +18,7 @@ from jevify.reading.estimate import Estimate
 from jevify.recipe.weights import flattened, too_noisy_to_tell
 from jevify.session import Session
 
-VERSION = 2  # The tables of 1 are the same. Its readings are by version 1 of `labels: auto`.
+VERSION = 3  # All have the same tables. It is the `LABELS_VERSION` that the store was begun with.
 
 _APPLICATION = int.from_bytes(b"jvfy")
 _SCHEMA = f"""
@@ -166,8 +166,9 @@ def labels_version_of(path: Path | None) -> int:
         suppress(sqlite3.Error),
         closing(sqlite3.connect(address, _SECONDS_OF_PATIENCE, uri=True)) as db,
     ):
-        if db.execute("PRAGMA user_version").fetchone() == (1,):
-            return 1
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        if 0 < version < VERSION:
+            return int(version)
     return VERSION
 
 

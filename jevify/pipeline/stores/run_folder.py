@@ -9,12 +9,15 @@ from jevify.pipeline.planning import PlannedItem, Reply
 from jevify.pipeline.runner import FAILED_BEFORE
 from jevify.reading.estimate import Estimate
 from jevify.runs import Result
+from jevify.runs.exchanges import Exchange
+
+Append = Callable[[list[Result], list[Exchange | None]], None]
 
 
 class ResultStore:
     """It holds whole answers and no readouts, so the job leaves out the items that it has."""
 
-    def __init__(self, append: Callable[[list[Result]], None], failed: Collection[str]) -> None:
+    def __init__(self, append: Append, failed: Collection[str]) -> None:
         self._append, self._failed = append, failed
 
     def find(self, batch: Sequence[PlannedItem]) -> dict[bytes, Reply]:
@@ -23,7 +26,8 @@ class ResultStore:
 
     def keep(self, verified: Sequence[PlannedItem]) -> None:
         if verified:
-            self._append(list(map(_as_result, verified)))
+            sent = [one.replies[one.requests[0].key].exchange for one in verified]
+            self._append(list(map(_as_result, verified)), sent)
 
 
 def _as_result(planned: PlannedItem) -> Result:
@@ -41,6 +45,7 @@ def _as_result(planned: PlannedItem) -> Result:
         options=item.question.names,
         file=item.file,
         group=item.group,
+        cluster=item.cluster,
         thumbnails=planned.replies[planned.requests[0].key].thumbnails,
         input_tokens=sum(tokens for _, tokens in planned.costs.values()),
         requests=sum(requests for requests, _ in planned.costs.values()),

@@ -1,10 +1,12 @@
 """The charts of confidence and accuracy, as SVG."""
 
 from collections.abc import Iterable, Sequence
+from math import ceil, floor
 
-from jevify.core.display import counted
+from jevify.core.display import counted, shorten
+from jevify.runs.grid import Entry
 from jevify.runs.metrics import BINS, Bin, accuracy_by_coverage, credit, reliability
-from jevify.runs.phrases import fraction
+from jevify.runs.phrases import fraction, span
 from jevify.runs.report.markup import Markup, card, tag
 from jevify.runs.run import Run
 from jevify.runs.summary import Metrics
@@ -12,6 +14,7 @@ from jevify.runs.summary import Metrics
 _LEFT, _TOP, _WIDTH, _HEIGHT = 52, 18, 440, 260
 _TICKS = (0, 0.2, 0.4, 0.6, 0.8, 1)
 _CURVE_POINTS = 200
+_HISTORY_WIDTH, _MOST_RUNS_NAMED = 1040, 10
 
 
 def reliability_card(run: Run, metrics: Metrics) -> Markup:
@@ -67,6 +70,46 @@ def confidence_card(run: Run) -> Markup:
         "The probability of each item's top answer.",
         _plot("Confidence", "Share of items", _bars(bins, len(confidences))),
     )
+
+
+def history_card(entries: Sequence[Entry]) -> Markup:
+    """The runs stand at even steps, since deployments come in bursts."""
+    ends = [end for one in entries for end in one.interval or ()]
+    if not ends:
+        return Markup()
+    low, high = floor(min(ends) * 20) / 20, ceil(max(ends) * 20) / 20
+    stretch, every = _HISTORY_WIDTH / _WIDTH, ceil(len(entries) / _MOST_RUNS_NAMED)
+
+    def height(accuracy: float) -> float:
+        return (accuracy - low) / (high - low)
+
+    marks, points, dots = [], [], []
+    for tick in _TICKS:
+        label = f"{low + tick * (high - low):.2f}"
+        marks.append(_line([(0, tick), (stretch, tick)], "grid"))
+        marks.append(tag("text", label, x=_x(0) - 8, y=_y(tick) + 4, text_anchor="end"))
+    for at, one in enumerate(entries):
+        across, name = stretch * (at + 0.5) / len(entries), one.tag or one.folder
+        if at % every == 0:
+            for down, text in ((18, shorten(name, 16)), (34, (one.date or "")[:10])):
+                marks.append(tag("text", text, x=_x(across), y=_y(0) + down, text_anchor="middle"))
+        if one.accuracy is not None and one.interval:
+            points.append((across, height(one.accuracy)))
+            marks.append(_line([(across, height(end)) for end in one.interval], "bar range"))
+            title = f"{name}: {fraction(one.accuracy)}, 95% interval {span(one.interval)}"
+            dots.append(_dot(points[-1], "series", title))
+    plot = tag(
+        "svg",
+        *marks,
+        _line(points, "series"),
+        *dots,
+        viewBox=f"0 0 {_x(stretch) + 12:g} {_y(0) + 44:g}",
+        role="img",
+        aria_label="Accuracy of each run",
+        class_="plot history",
+    )
+    caption = "Each bar is a run's 95% interval. The paired differences below are more exact."
+    return card("Accuracy", caption, tag("div", plot, class_="scroll-across"), wide=True)
 
 
 def _bins_before_tuning(run: Run) -> list[Bin]:

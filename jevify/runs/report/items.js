@@ -47,6 +47,18 @@ function option(item, [position, name, probability]) {
   return node;
 }
 
+function evidence(item) {
+  if (!item.prompt) return null;
+  const tokens = item.tokens.map(([text, share]) => `${share.toFixed(6)}  ${text}`).join("\n");
+  return element(
+    "details",
+    "",
+    element("summary", "", "What was sent, and what came back"),
+    element("pre", "", item.prompt),
+    tokens && element("pre", "", tokens),
+  );
+}
+
 function row(item) {
   const flags = ["abstained", "flipped"].filter((flag) => item[flag]);
   return element(
@@ -66,6 +78,7 @@ function row(item) {
       ...(item.thumbnails ?? []).map(thumbnail),
       prose("state", item.state),
       prose(item.state ? "caption" : "", item.question),
+      evidence(item),
     ),
     element(
       "td",

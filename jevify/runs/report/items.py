@@ -7,17 +7,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from jevify.core.display import printable
+from jevify.runs.exchanges import Exchange, read_exchanges
 from jevify.runs.metrics import top_options
 from jevify.runs.results import Result
 from jevify.runs.run import Run
 
 MAX_ITEMS = 20_000
+MAX_EXPLAINED = 500
 MAX_THUMBNAIL_BYTES = 24 * 2**20
 
 _OUTCOMES = ("wrong", "tied", "failed", "right", "unlabelled")
 _MAX_OPTIONS = 5
 _MAX_TEXT = 1_000
 _MAX_NAME = 200
+_MAX_PROMPT = 6_000
 
 
 def listed_items(run: Run) -> list[Result]:
@@ -45,9 +48,16 @@ def items_json(run: Run) -> Iterator[str]:
             f"The table lists {len(listed):,} of {len(run.results):,} items: the most confident "
             "mistakes and the least confident of the rest. The figures and results.jsonl cover all."
         )
+    mistakes = [one for one in listed if _outcome(one) in ("wrong", "tied", "failed")]
+    exchanges = read_exchanges(run.folders, run.with_texts(mistakes[:MAX_EXPLAINED]))
+    if exchanges and len(mistakes) > MAX_EXPLAINED:
+        notes.append(
+            f"The first {MAX_EXPLAINED} mistakes show what was sent. `jevify explain` shows any."
+        )
     yield '{"items":['
     for index, result in enumerate(run.with_texts(listed)):
-        yield ("," if index else "") + _dump(_row(result)) + "\n"
+        row = _row(result) | _evidence(exchanges.get(result.id))
+        yield ("," if index else "") + _dump(row) + "\n"
     yield '],"thumbnails":{'
     room = MAX_THUMBNAIL_BYTES
     for index, (name, data) in enumerate(_thumbnails(run, listed)):
@@ -87,6 +97,16 @@ def _row(result: Result) -> dict[str, Any]:
     elif result.probabilities:
         row |= _answer(result, result.probabilities)
     return {name: value for name, value in row.items() if value not in (None, "", ())}
+
+
+def _evidence(exchange: Exchange | None) -> dict[str, Any]:
+    if exchange is None:
+        return {}
+    prompt, half = exchange.prompt, _MAX_PROMPT // 2
+    if len(prompt) > _MAX_PROMPT:  # Its end holds the question, and so is kept too.
+        prompt = f"{prompt[:half]}\n[…]\n{prompt[-half:]}"
+    tokens = [(_clip(repr(text), _MAX_NAME), share) for text, share in exchange.top_tokens]
+    return {"prompt": printable(prompt), "tokens": tokens}
 
 
 def _answer(result: Result, probabilities: Sequence[float]) -> dict[str, Any]:

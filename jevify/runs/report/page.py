@@ -47,8 +47,11 @@ def _pieces(run: Run, metrics: Metrics) -> Iterator[str]:
         "script_hash": _hash(script),
         "model": join([metrics.model]),
         "suite": join([_suite_name(manifest.suite_files)]),
-        "tally": join([phrases.tally(metrics)]),
+        "tally": join(
+            [" · ".join(filter(None, [phrases.tally(metrics), manifest.tag, manifest.day]))]
+        ),
         "low_mass": join([phrases.low_mass_warning(metrics)]),
+        "verdict": join([metrics.gate.conclusion if metrics.gate else ""]),
         "cautions": join(tag("li", caution) for caution in phrases.cautions(metrics)),
         "headline": join(map(_tile, phrases.headline(metrics))),
         "cards": join(_cards(run, metrics)),
@@ -64,7 +67,7 @@ def _pieces(run: Run, metrics: Metrics) -> Iterator[str]:
 def _cards(run: Run, metrics: Metrics) -> Iterator[Markup]:
     if metrics.reliability:
         yield charts.reliability_card(run, metrics)
-    if metrics.scored:
+    if metrics.accuracy is not None:
         yield charts.coverage_card(run, metrics)
         yield confusion_card(run, metrics)
     elif metrics.unlabelled:
@@ -73,7 +76,7 @@ def _cards(run: Run, metrics: Metrics) -> Iterator[Markup]:
     yield breakdowns.details_card(metrics)
     if metrics.by_class:
         yield breakdowns.classes_card(metrics)
-    elif metrics.scored:
+    elif metrics.by_position:
         yield breakdowns.positions_card(metrics)
     kinds = {
         "question": metrics.question_slices,

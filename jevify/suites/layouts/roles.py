@@ -32,6 +32,7 @@ class ColumnRoles:
     pictured: list[str]  # the columns whose first value is a picture, used or not
     id: str | None = None
     group: str | None = None
+    cluster: str | None = None
     requests: str | None = None
     question: str | None = None
     type: str | None = None
@@ -108,6 +109,7 @@ class ColumnRoles:
             "prompt": list(self.values.values()),
             "images": self.images,
             "group": [self.group],
+            "cluster": [self.cluster],
             "answer": list(self.answers.values()),
         }
 
@@ -145,6 +147,11 @@ def find_roles(
     roles.show_as_pictures(roles.state)
     # Where little is guessed, it holds the groups only if it has no other part.
     roles.group = roles.group or columns.take_one("group", ["group"])
+    # Last, so that naming it changes no other column's part, and so no prompt.
+    roles.cluster = settings.cluster and columns.find_nested(settings.cluster)
+    if settings.cluster and not roles.cluster:
+        named = flag("cluster", settings.cluster)
+        raise InputError(f"{named} names no column. Choose from {listed(columns.names)}.")
     return roles
 
 

@@ -72,6 +72,7 @@ class RowParser:
         id, state = as_text(value_at(fields, roles.id)), paragraphs_of(fields, roles.state)
         row = ParsedRow(line, id, state=state, pair=roles.pair)
         row.group = intern(as_text(value_at(fields, roles.group))) or None
+        row.cluster = as_text(value_at(fields, roles.cluster)).strip() or None
         row.folders = _folders(source.folder, roles.published.image_folders, id, fields)
         images = self._images(row, fields)
         row.images = sum(images.values(), ())
