@@ -44,7 +44,7 @@ class Reader:
         return printed.getvalue()
 
     def sh(self, script):
-        commands = re.split(r"(?<!\\)\n(?=\S)", script.strip())
+        commands = re.split(r"(?<!\\)\n(?=\S)(?!case |else$|fi$|esac$)", script.strip(), flags=re.M)
         return "".join(self._run(one) for one in commands if not NOT_RUN.match(one))
 
     def console(self, session):
