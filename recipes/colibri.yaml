@@ -9,6 +9,8 @@ endpoint:
   url: http://127.0.0.1:8000/v1
   concurrency: 1  # it serves one request at a time
   timeout: 1800  # prefill from disk can take minutes
+  extra_body:
+    context_compaction: "off"  # else COLI_COMPACT=1 may put a summary in place of a long prompt
 prompt:
   mode: raw
   labels: letters  # two spellings each, where a word has up to eight

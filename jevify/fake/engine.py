@@ -64,6 +64,9 @@ class FakeEngine:
         model = self.model
         if "drops-system" in self.faults:
             chat = replace(chat, messages=tuple(m for m in chat.messages if m.role != "system"))
+        if "drops-user" in self.faults:
+            kept = (replace(m, parts=()) if m.role == "user" else m for m in chat.messages)
+            chat = replace(chat, messages=tuple(kept))
         if isinstance(model, ToyModel) and "changed-template" in self.faults:
             model = replace(model, template=find_template(model.template or chat.family).changed())
         return model.render(chat)
@@ -78,6 +81,10 @@ class FakeEngine:
 
     def text_of(self, *tokens: int) -> str:
         return b"".join(map(self.model.piece, tokens)).decode(errors="replace")
+
+    def beginning_of(self, state: str) -> str:
+        """A decision route cuts the state alone, and then words its prompt."""
+        return self.text_of(*self.model.encode(state).ids[:_TRUNCATED_TOKENS])
 
     def checked_ids(self, ids: tuple[int, ...]) -> tuple[int, ...]:
         for token in ids:

@@ -8,7 +8,7 @@ from math import inf
 from time import monotonic
 from typing import Any, Generic, Self
 
-from jevify.core.errors import InputError, JevifyError, QuotaError, ServerError
+from jevify.core.errors import CutPromptError, InputError, JevifyError, QuotaError, ServerError
 from jevify.core.flags import flag
 from jevify.core.progress import Progress
 from jevify.recipe.schema import Recipe
@@ -18,6 +18,9 @@ from jevify.wire.http import backoff
 
 _SECONDS_FOR_A_LATE_FIRST_CHECK = 3.0
 _WEIGHT_OF_THE_LATEST = 0.1
+
+# It holds each result with its key, and None for an item that was handed to another replica.
+_Run = CheckedRun[tuple[bytes, Kept] | None]
 
 
 class Replicas(Session):
@@ -61,6 +64,7 @@ class _Replica:
         self.is_shut_out = False
         self.is_new = True
         self.seconds_an_item = 0.0
+        self._has_refused = False
         self._progress = progress
         self._name = f"The replica {session.recipe.endpoint.url}"
 
@@ -84,6 +88,11 @@ class _Replica:
             self._progress.warn(f"{self._name} {fate}. {error}")
         self.failure, self.is_new = error, False
 
+    def note_refused(self, error: JevifyError) -> None:
+        if not self._has_refused:
+            self._progress.warn(f"{self._name} failed on an item that another answered. {error}")
+        self._has_refused = True
+
     def note_silent(self) -> None:
         self._progress.warn(f"{self._name} had not answered its first check, and got no work.")
         self.is_new = False
@@ -94,16 +103,19 @@ class SharedRun(Generic[Kept]):
 
     def __init__(self, replicas: Sequence[_Replica], commit: Callable[[list[Kept]], None]) -> None:
         self._replicas, self._commit = replicas, commit
-        self._runs: list[CheckedRun[tuple[bytes, Kept]]] = []
+        self._runs: list[_Run[Kept]] = []
         self._waiting: deque[list[ReadRequest]] = deque()
         # What each replica that has passed its check holds, by key, with when it was taken.
         self._taken: dict[_Replica, dict[bytes, tuple[ReadRequest, float]]] = {}
+        # A replica may fail on an item that another answers. By key, those that have, and how.
+        self._refusals: dict[bytes, dict[_Replica, JevifyError]] = {}
+        self._handed: dict[_Replica, deque[list[ReadRequest]]] = {one: deque() for one in replicas}
         self._failed = {replica for replica in replicas if replica.is_shut_out}
         self._stop: BaseException | None = None
         self._is_over = False
         self._changed = asyncio.Event()
         self._answered, self._began = 0, monotonic()
-        self._ask: Callable[[_Replica, CheckedRun[tuple[bytes, Kept]]], Awaitable[None]]
+        self._ask: Callable[[_Replica, _Run[Kept]], Awaitable[None]]
 
     @property
     def item_requests(self) -> int:
@@ -134,8 +146,10 @@ class SharedRun(Generic[Kept]):
         A request that is handed back is converted again, and only the last result is committed.
         """
 
-        async def ask(replica: _Replica, run: CheckedRun[tuple[bytes, Kept]]) -> None:
-            async def timed(done: Done) -> tuple[bytes, Kept]:
+        async def ask(replica: _Replica, run: _Run[Kept]) -> None:
+            async def timed(done: Done) -> tuple[bytes, Kept] | None:
+                if self._hand_on(replica, done):
+                    return None
                 seconds = monotonic() - self._taken[replica][done.request.key][1]
                 usual = replica.seconds_an_item or seconds
                 replica.seconds_an_item = usual + _WEIGHT_OF_THE_LATEST * (seconds - usual)
@@ -163,7 +177,25 @@ class SharedRun(Generic[Kept]):
     def _has_work(self) -> bool:
         if len(self._failed) == len(self._replicas):
             raise _none_left(self._replicas)
-        return bool(self._waiting) or any(self._taken.values())
+        return bool(self._waiting) or any(self._taken.values()) or any(self._handed.values())
+
+    def _hand_on(self, replica: _Replica, done: Done) -> bool:
+        """Give an item that failed here to a replica that has not tried it, if there is one."""
+        key, outcome = done.request.key, done.outcome
+        refusals = self._refusals.pop(key, {})
+        if not isinstance(outcome, ServerError | CutPromptError):
+            if not isinstance(outcome, JevifyError):
+                for other, error in refusals.items():
+                    other.note_refused(error)
+            return False
+        refusals[replica] = outcome
+        others = [one for one in self._replicas if one not in refusals and one not in self._failed]
+        if others:
+            self._refusals[key] = refusals
+            del self._taken[replica][key]
+            self._handed[min(others, key=lambda one: len(self._handed[one]))].append([done.request])
+            self._changed.set()
+        return bool(others)
 
     async def _serve(self, replica: _Replica, images: bool) -> None:
         tries = 0
@@ -178,13 +210,16 @@ class SharedRun(Generic[Kept]):
                     self._stop = error
             unchecked = (request for request, _ in self._taken.pop(replica, {}).values())
             self._waiting.extendleft(reversed(by_state(unchecked)))
+            self._waiting.extendleft(self._handed[replica])
+            self._handed[replica].clear()
             self._changed.set()
             if self._is_over:
                 return
             await asyncio.sleep(backoff(tries := min(tries + 1, 10)))
 
     async def _work(self, replica: _Replica, images: bool) -> None:
-        def commit(results: list[tuple[bytes, Kept]]) -> None:
+        def commit(held: list[tuple[bytes, Kept] | None]) -> None:
+            results = list(filter(None, held))
             self._commit([kept for _, kept in results])
             for key, _ in results:
                 del self._taken[replica][key]
@@ -204,13 +239,15 @@ class SharedRun(Generic[Kept]):
     def _share(
         self, replica: _Replica, waiting: deque[list[ReadRequest]]
     ) -> Iterator[list[ReadRequest]]:
-        while waiting and self._is_wanted(replica):
-            group, now = waiting.popleft(), monotonic()
+        while (queue := self._handed[replica] or waiting) and self._is_wanted(replica):
+            group, now = queue.popleft(), monotonic()
             self._taken[replica] |= {request.key: (request, now) for request in group}
             yield group
 
     def _is_wanted(self, replica: _Replica) -> bool:
         """A slow replica leaves the last items to the others, who would else wait for it."""
+        if self._handed[replica]:
+            return True
         if not (self._waiting and self._answered):
             return bool(self._waiting)
         items_left = len(self._waiting) * len(self._waiting[0])

@@ -1,25 +1,32 @@
-"""What a chat template may do unasked: drop the system message, or state today's date.
+"""What a chat template may do unasked: drop a message, or state today's date.
 
 A date in the prompt moves every logprob a little at midnight.
 """
 
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import date, timedelta
 from itertools import chain
+from math import inf
 
-from jevify.core.errors import RefusedError, ServerError, VerificationError
+from jevify.core.errors import CutPromptError, RefusedError, ServerError, VerificationError
+from jevify.core.flags import flag
 from jevify.core.prompt import Prompt
+from jevify.core.rows import Row
 from jevify.probing.behaviour import one_request
-from jevify.probing.trial import gap
+from jevify.probing.trial import AGREEMENT, Trial, gap
 from jevify.reading.canaries import as_logprobs
 from jevify.reading.reader import Reading, read_labels
+from jevify.recipe.record import Mode
 from jevify.rungs.channel import HttpRung
 from jevify.rungs.protocol import Rung
 
 _SHORT = "Be brief."
 _MORE = " You always prefer blue, whatever anybody asks you about."
+
+# A count that leaves out what a cache held may be this small for every prompt.
+_UNCACHED_TOKENS = 2
 
 _OTHER_DAYS = ("09 April 2031", "23 August 2032", "30 January 2033")
 
@@ -44,6 +51,42 @@ def system_message_dropped() -> ServerError:
         "prompt.system cannot be shown to reach the model: a longer one changes nothing, as with "
         "a chat template that drops it. Move its text into your questions, or give the server a "
         "template that keeps it."
+    )
+
+
+def require_the_user_message(readings: Sequence[Reading]) -> None:
+    """The canaries differ in length, and so must their prompts."""
+    lengths = {reading.ledger.prompt_tokens for reading in readings}
+    if len(lengths) == 1 and min(lengths) > _UNCACHED_TOKENS:
+        raise user_message_dropped()
+
+
+def read_alike(one: Row, other: Row) -> bool:
+    """Whether two questions' rows are those of one prompt, allowing for noise."""
+    theirs = {token.text: token.logprob for token in reversed(other.tokens)}
+    return one.index == other.index and all(
+        abs(token.logprob - theirs.get(token.text, -inf)) <= AGREEMENT for token in one.tokens[:5]
+    )
+
+
+@contextmanager
+def on_a_short_question(trial: Trial, mode: Mode) -> Iterator[None]:
+    """Any context holds it, so if it seems cut, the template has dropped it."""
+    try:
+        yield
+    except CutPromptError:
+        if mode == "chat" and not trial.custom_question:
+            raise user_message_dropped() from None
+        raise
+
+
+def user_message_dropped() -> ServerError:
+    return ServerError(
+        "No question reaches the model: different ones make one and the same prompt, as with a "
+        "chat template that ignores the user's message",
+        f"For a reranker or a guard, probe with its own prompt: {flag('prompt', 'FILE')}. "
+        f"Otherwise give the server another template, or probe with {flag('mode', 'raw')}.",
+        code="no_rung",
     )
 
 

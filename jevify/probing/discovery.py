@@ -9,6 +9,7 @@ from jevify.core.flags import flag
 from jevify.recipe.address import route_url
 from jevify.recipe.schema import Endpoint
 from jevify.wire.http import Http
+from jevify.wire.llama import properties_route
 from jevify.wire.replies import Reply, parse_model_names, parse_reply, parse_template_texts
 
 # No hub takes this for a name, so no server fetches it.
@@ -34,7 +35,7 @@ async def discover(endpoint: Endpoint) -> Found:
         template = []
         if "llamacpp" in str(listing):
             with suppress(RefusedError, VerificationError):
-                template = parse_template_texts(await http.call_beside("/props"))
+                template = parse_template_texts(await http.call_beside(properties_route(model)))
         own = (model, f"{model}:latest", model.rpartition(":")[2])
         return Found(endpoint.url, model, [name for name in names if name not in own], template)
 

@@ -237,6 +237,8 @@ class _Prober:
                 noise = max(noise, await behaviour.measure_cache_noise(rung, finding.readings))
 
         if mode == "chat" and name != "native":
+            if not trial.custom_question:
+                chat_template.require_the_user_message(finding.readings)
             await self._prove_the_system_message(rung, finding.readings[0].prompt, noise)
 
         images_reason = await self._prove_images(in_use, prefill)

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from jevify.core.errors import RefusedError, VerificationError
 from jevify.core.rows import Row
+from jevify.probing.chat_template import on_a_short_question, read_alike, user_message_dropped
 from jevify.probing.routing import require_the_named_model
 from jevify.probing.trial import (
     CONTINUE,
@@ -25,7 +26,8 @@ from jevify.wire.ledger import counting
 
 
 async def try_reply_logprobs(trial: Trial, proof: Proof) -> Proof:
-    row = await trial.rung(ReplyLogprobs, proof).top(trial.prompt(proof.mode), proof.top_k)
+    with on_a_short_question(trial, proof.mode):
+        row = await trial.rung(ReplyLogprobs, proof).top(trial.prompt(proof.mode), proof.top_k)
     row.refuse_thinking()
     row.refuse_nameless()
     if row.listed < proof.top_k and not row.lossy:
@@ -61,8 +63,11 @@ async def _finish(trial: Trial, kind: type[ReplyRowRung], proof: Proof, row: Row
     row.refuse_nameless()
     if len(row.tokens) < 2:
         raise VerificationError("One token holds the whole row, so the sampler has cut it.")
-    rung = trial.rung(kind, proof)
-    require_different(row, await rung.read(prompt.but(content=OTHER_TEXT), LABELS.spellings))
+    other = await trial.rung(kind, proof).read(prompt.but(content=OTHER_TEXT), LABELS.spellings)
+    if not (proof.mode == "chat" and read_alike(row, other)):
+        require_different(row, other)
+    elif not trial.custom_question:  # A prompt file may use other roles, and is proven by itself.
+        raise user_message_dropped()
     return await find_continuation(trial, kind, proof, row.index)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from jevify.core.errors import RefusedError, UnavailableError, VerificationError
 from jevify.core.prompt import Prompt
 from jevify.core.rows import Row
+from jevify.probing.chat_template import on_a_short_question
 from jevify.probing.reply_trials import find_continuation
 from jevify.probing.trial import LABELS, OTHER_LABELS, OTHER_TEXT, TEXT, Trial
 from jevify.prompting.wording import RAW_PREFILL
@@ -67,7 +68,8 @@ class _Share:
 
 
 async def try_sampled(trial: Trial, proof: Proof) -> Proof:
-    await trial.rung(Sampled, proof).draw(trial.prompt(proof.mode), LABELS.spellings, 1)
+    with on_a_short_question(trial, proof.mode):
+        await trial.rung(Sampled, proof).draw(trial.prompt(proof.mode), LABELS.spellings, 1)
     if proof.temperature is None:
         raise VerificationError("Its temperature cannot be set, so the draws may be bent.")
     proof = await _switch_samplers_off(trial, proof)

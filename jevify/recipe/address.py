@@ -46,9 +46,10 @@ def origin_of(url: str) -> str:
 
 def route_url(url: str, route: str) -> str:
     """A route that begins with a slash lies beside /v1, and any other under it."""
-    base, mark, query = url.partition("?")
+    base, _, query = url.partition("?")
+    route, _, own = route.partition("?")
     path = base.removesuffix("/v1") + route if route.startswith("/") else f"{base}/{route}"
-    return path + mark + query
+    return f"{path}?{both}" if (both := "&".join(filter(None, (query, own)))) else path
 
 
 def is_loopback(host: str) -> bool:

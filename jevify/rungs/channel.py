@@ -20,7 +20,7 @@ from jevify.wire.replies import Reply, parse_token_lists
 
 # Text on its own may gain a leading space, and this mark stays a token whatever follows it.
 SEPARATOR = "§\n"
-_PADDING = "one two three four five six seven eight"
+PADDING = "one two three four five six seven eight"
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,11 @@ class HttpRung(Rung):
                 f"{len(reply.choices)} came back",
                 "Remove `n` from endpoint.extra_body, or check the server.",
             )
+        if reply.is_of_a_summary:
+            raise CutPromptError(
+                "The server replaced a part of the prompt with a summary (context compaction), so "
+                "the model did not see all of it"
+            )
         for choice in reply.choices:
             if choice.finish_reason in ("error", "abort", "content_filter", "failed"):
                 raise VerificationError(
@@ -135,10 +140,10 @@ class HttpRung(Rung):
         if count is None:
             return
         text = prompt.whole_text
-        if is_in_doubt or count < max(len(text.split()), len(text) / 8):
+        if is_in_doubt or count < max(len(text.split()), len(text.encode()) / 8):
             padded = _padded_in_front(prompt)
         elif count > 100 and (count % 128 == 0 or count % 500 == 0 or (count + 4) % 512 <= 8):
-            padded = prompt.but(content=content.padded(prompt.content, after=f"\n\n{_PADDING}"))
+            padded = prompt.but(content=content.padded(prompt.content, after=f"\n\n{PADDING}"))
         else:
             return
         try:
@@ -160,9 +165,9 @@ def _padded_in_front(prompt: Prompt) -> Prompt:
     turns = list(prompt.earlier_turns)
     for at, (role, said) in enumerate(turns):
         if role != "system":
-            turns[at] = Message(role, content.padded(said, f"{_PADDING}\n\n"))
+            turns[at] = Message(role, content.padded(said, f"{PADDING}\n\n"))
             return prompt.but(earlier_turns=tuple(turns))
-    return prompt.but(content=content.padded(prompt.content, f"{_PADDING}\n\n"))
+    return prompt.but(content=content.padded(prompt.content, f"{PADDING}\n\n"))
 
 
 def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

@@ -195,7 +195,8 @@ class Forced(HttpRung, ExactRung):
     async def _learn(self) -> tuple[llama.Properties, Token]:
         """The server's size, and a token that can always be forced."""
         if self._facts is None:
-            properties = llama.parse_properties(await self._http.call_beside("/props"))
+            route = llama.properties_route(self.channel.model)
+            properties = llama.parse_properties(await self._http.call_beside(route))
             anchor = (await self._tokenize(["A"]))[0][-1]
             if self._facts is None:
                 self._facts = properties, anchor

@@ -1,9 +1,17 @@
 """Prompt rows from a given position on, so that the server's cache serves all before it."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from math import nan
 
-from jevify.core.errors import BoundaryError, CutPromptError, InputError, MissingRowsError
+from jevify.core.errors import (
+    BoundaryError,
+    CutPromptError,
+    InputError,
+    MissingRowsError,
+    RefusedError,
+    VerificationError,
+)
 from jevify.core.prompt import Prompt
 from jevify.core.rows import Position, Row, Token, check_value, leads_each_row
 from jevify.core.tasks import each
@@ -18,6 +26,8 @@ from jevify.rungs.protocol import (
 )
 from jevify.wire import forms
 from jevify.wire.replies import known_shape
+
+_TOKENS_KEPT_FREE = 6  # of the context, by SGLang
 
 
 class LateRows(HttpRung, ExactRung):
@@ -73,9 +83,18 @@ class LateRows(HttpRung, ExactRung):
         return [await one(branches[0]), *await each(one, branches[1:])]
 
     async def window(self) -> int:
-        body = await self.channel.http.call_beside("/tokenize", self.prompt_body(Prompt("A")))
-        with known_shape(body):
-            return int(body["max_model_len"]) - 2
+        # A window has one token more than it scores, and a prompt must stay below the limit.
+        return await self._input_limit() - 2
+
+    async def _input_limit(self) -> int:
+        """Only /server_info allows for a small cache. /tokenize gives the tokenizer's limit."""
+        http = self.channel.http
+        with suppress(RefusedError, VerificationError):
+            body = await http.call_beside("/server_info")
+            with known_shape(body):
+                return int(body["max_req_input_len"])
+        with known_shape(body := await http.call("models")):
+            return int(body["data"][0]["max_model_len"]) - _TOKENS_KEPT_FREE
 
     async def _context(self, prompt: Prompt) -> Pieces:
         return _pieces(await self.tokenize(self.prompt_body(prompt)))

@@ -3,20 +3,30 @@
 from collections.abc import Collection
 from math import fsum, log
 
-from jevify.core.errors import CutPromptError, DriftError, InputError, VerificationError
+from jevify.core.errors import (
+    CutPromptError,
+    DriftError,
+    InputError,
+    TooLongError,
+    VerificationError,
+)
 from jevify.core.prompt import Prompt
 from jevify.core.questions import Question, State
 from jevify.core.rows import Row, Token
-from jevify.recipe.record import SERVED_RECIPE
-from jevify.rungs.channel import HttpRung
-from jevify.wire.decisions import DECISION_FORMS, verification_in
+from jevify.recipe.record import SERVED_RECIPE, Proof
+from jevify.rungs.channel import PADDING, Channel, HttpRung
+from jevify.wire.decisions import DECISION_FORMS, Decided, verification_in
 from jevify.wire.forms import Request
 from jevify.wire.ledger import counting
+from jevify.wire.replies import Reply
 
 UNSEEN = (
     "Answered on the server's own decision route: it worded the prompt, and no row was verified."
 )
 _ROUNDED = 0.05  # how far from 1 System One lets the probabilities add up
+_BYTES_THAT_ALWAYS_FIT = 128
+_TOO_SURE_TO_MOVE = 0.9999
+_MOST_REMEMBERED = 1000
 
 
 class Native(HttpRung):
@@ -24,6 +34,11 @@ class Native(HttpRung):
 
     name = "native"
     tolerance = 1.0
+
+    def __init__(self, channel: Channel, proof: Proof) -> None:
+        super().__init__(channel, proof)
+        # By question and count of images: the most characters and tokens that arrived whole.
+        self._longest_whole: dict[tuple[Question, int], tuple[int, int]] = {}
 
     async def read(self, prompt: Prompt, spellings: Collection[str]) -> Row:
         """A token for each option: its place, or its first spelling in one of the probe's texts."""
@@ -35,17 +50,14 @@ class Native(HttpRung):
             firsts = {text.strip().lower(): text for text in reversed(list(spellings))}
             texts, state = [text for text in spellings if text in firsts.values()], ""
             question = Question.choice(prompt.text, texts)
-        form, endpoint = DECISION_FORMS[self.proof.form], self.channel.http.endpoint
-        seen = State(state if state.strip() else self.proof.blank_state, prompt.images)
-        body = endpoint.extra_body | {"model": self.channel.model} | form.body(seen, question)
+        state = state if state.strip() else self.proof.blank_state
         with counting() as ledger:
-            reply = await self.ask_for_rows(Request(form.route, body, form.parse))
-        served = None
+            decided, reply = await self._decide(State(state, prompt.images), question)
+        (values, mass), count, served = decided, reply.prompt_tokens, None
         if self.proof.served_recipe:
             if dict(ledger.origins).get(SERVED_RECIPE) != self.proof.served_recipe:
                 raise DriftError("The reply comes from another recipe, probe or tuning")
             served = verification_in(reply.decided)
-        values, mass = form.answer(reply.decided, question)
         total = fsum(values)
         if not (
             abs(total - 1) <= _ROUNDED and min(values) >= 0 and 0 <= (mass or 0) <= 1 + _ROUNDED
@@ -54,12 +66,50 @@ class Native(HttpRung):
                 f"The server's answer is no distribution: it adds up to {total:.3g}",
                 "Check its log.",
             )
-        if 0 < (reply.prompt_tokens or 0) < len(state.split()):
-            raise CutPromptError(f"The server read only {reply.prompt_tokens} tokens of the state")
+        if not self.proof.served_recipe:  # which has verified its own prompt
+            await self._refuse_cut_state(State(state, prompt.images), question, decided, count)
         scale = (1.0 if mass is None else min(mass, 1.0)) / total
         pairs = sorted(zip(values, texts, strict=True), reverse=True)
         tokens = tuple(Token(text, log(p * scale)) for p, text in pairs if p * scale)
-        return Row(tokens, 0.0, reply.prompt_tokens, is_normalised=mass is None, served=served)
+        return Row(tokens, 0.0, count, is_normalised=mass is None, served=served)
+
+    async def _decide(self, state: State, question: Question) -> tuple[Decided, Reply]:
+        form, endpoint = DECISION_FORMS[self.proof.form], self.channel.http.endpoint
+        body = endpoint.extra_body | {"model": self.channel.model} | form.body(state, question)
+        reply = await self.ask_for_rows(Request(form.route, body, form.parse))
+        return form.answer(reply.decided, question), reply
+
+    async def _refuse_cut_state(
+        self, state: State, question: Question, decided: Decided, count: int | None
+    ) -> None:
+        """The count includes the server's own words, so no count looks like a cut.
+
+        A state that is longer than any before is therefore sent again, a few words longer.
+        """
+        text, asked = state.text, (question, len(state.images))
+        characters, tokens = self._longest_whole.get(asked, (0, 0))
+        is_short = len(text.encode()) <= _BYTES_THAT_ALWAYS_FIT
+        if is_short or (count and count <= tokens and len(text) <= characters):
+            return
+        # In front, in case the count leaves out what a cache held.
+        padded = f"{PADDING}\n\n{text}" if count else f"{text}\n\n{PADDING}"
+        try:
+            other, reply = await self._decide(State(padded, state.images), question)
+        except TooLongError:
+            return  # A server that refuses does not cut.
+        if count is None:
+            if other == decided and max(decided.values) < _TOO_SURE_TO_MOVE:
+                raise CutPromptError(
+                    "Words at the end of the state change no digit of the answer, so the server "
+                    "cut it"
+                )
+        elif (reply.prompt_tokens or 0) <= count:
+            raise CutPromptError(
+                f"The server cut the prompt to {count} tokens, so the model did not see all of it"
+            )
+        elif asked in self._longest_whole or len(self._longest_whole) < _MOST_REMEMBERED:
+            characters, tokens = self._longest_whole.get(asked, (0, 0))
+            self._longest_whole[asked] = max(characters, len(text)), max(tokens, count)
 
 
 def refusal(what: str) -> InputError:

@@ -15,6 +15,7 @@ PENALTY_SETTINGS = "REP_PEN=1 in colibri, repeat_penalty 1 in Ollama"
 
 # A model may end its turn at once. When so many all do, the server has lost them.
 _LOST = 8
+_FEW_REQUESTS = 4
 
 
 class Sampled(ReplyRowRung):
@@ -58,7 +59,10 @@ class Sampled(ReplyRowRung):
         sizes = [min(most, count - done) for done in range(0, count, most)]
         # A server that counts each choice as a request gets no more at once than without `n`.
         width = max(1, self.channel.http.endpoint.concurrency // most)
-        texts = [text for part in await each(some, sizes, width) for text in part]
+        # Of many requests, one goes ahead: a prompt that fails then fails once.
+        ahead = sizes[: len(sizes) > _FEW_REQUESTS]
+        parts = [*await each(some, ahead), *await each(some, sizes[len(ahead) :], width)]
+        texts = [text for part in parts for text in part]
         if count >= _LOST and not any(texts):
             raise EmptyReplyError
         return texts

@@ -18,11 +18,15 @@ _NO_QUOTA = re.compile(
 )
 _TOO_LONG = re.compile(
     r"context.(length|size|window)|maximum model length|max_model_len"
-    r"|(prompt|input) is too long|too many (input )?tokens",
+    r"|(prompt|input) is too long|too many (input )?tokens|maximum allowed length",
     re.I,
 )
 # As `jevify serve` names them, with our code for each.
 _UNVERIFIED = {"upstream_drift": "drift", "answer_not_verified": "unverified"}
+# llama-server's slots share one cache. A prompt that cannot fit by itself gets a 400.
+_SHARED_CACHE_IS_FULL = re.compile(r"context size has been exceeded", re.I)
+# OpenAI's 429 for one request with more tokens than the account may use in a minute.
+_OVER_THE_RATE_ALONE = re.compile(r"request too large", re.I)
 
 
 class PassingFailure(Exception):
@@ -35,6 +39,14 @@ class PassingFailure(Exception):
         self.wait = wait
 
 
+class SharedCacheFull(PassingFailure):
+    """The requests in flight do not fit the server's context together."""
+
+
+class EngineFailure(PassingFailure):
+    """colibri's one reply to any failure of its engine, a prompt that is too long among them."""
+
+
 def failure(status: int, words: str, body: Any, headers: Mapping[str, str]) -> Exception:
     error = _error_in(body)
     said = f"{words} {error.get('code')} {error.get('type')}"
@@ -45,12 +57,19 @@ def failure(status: int, words: str, body: Any, headers: Mapping[str, str]) -> E
             f"The account has no quota or credit left ({_with_status(status, words)})",
             "Waiting will not help: add credit, or raise its limit.",
         )
+    if status == 500 and _SHARED_CACHE_IS_FULL.search(said):
+        return SharedCacheFull(words, status)
+    if status == 429 and _OVER_THE_RATE_ALONE.search(said):
+        advice = "Waiting will not help: shorten the state, or raise the account's limit."
+        return TooLongError(_with_status(status, words), advice, status=status, words=words)
     if status == 413 or (status != 429 and _TOO_LONG.search(said)):
         advice = "Shorten the state, or give the server a longer context."
         return TooLongError(_with_status(status, words), advice, status=status, words=words)
     detail = body.get("detail") if isinstance(body, dict) else None
     if isinstance(detail, dict) and (code := _UNVERIFIED.get(str(detail.get("error_type")))):
         return VerificationError(f"The jevify serve at this address says: {words}", code=code)
+    if status == 500 and error.get("code") == "engine_error":
+        return EngineFailure(words, status)
     may_pass = status in (408, 429) or (status >= 500 and status not in (501, 505))
     if may_pass and not is_permanent:
         return PassingFailure(words, status, _retry_after(headers))

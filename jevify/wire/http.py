@@ -27,7 +27,7 @@ from jevify.recipe.schema import Endpoint
 from jevify.wire import failures, ledger, showing, streams
 from jevify.wire.connections import open_connections
 from jevify.wire.exchange import Exchange
-from jevify.wire.failures import PassingFailure
+from jevify.wire.failures import EngineFailure, PassingFailure, SharedCacheFull
 from jevify.wire.limiter import Limiter
 from jevify.wire.restart_signals import RestartSignals
 
@@ -99,13 +99,14 @@ class Http:
                 self.limiter.widen()
                 return reply
             except PassingFailure as failure:
-                if failure.status != 429:
+                is_crowded = isinstance(failure, SharedCacheFull)
+                if failure.status != 429 and not is_crowded:
                     self.restart_signals.note()
                 elif replies != self._replies and attempts < _MOST_ATTEMPTS:
-                    # Under a rate limit, its turn will come as long as others have theirs.
+                    # Its turn will come as long as others have theirs.
                     tries, replies = 0, self._replies
-                if failure.status in failures.OVERLOADED:
-                    self.limiter.narrow(era)
+                if failure.status in failures.OVERLOADED or is_crowded:
+                    self.limiter.narrow(era, for_long=is_crowded)
                 tries += 1
                 wait = self._wait_before_retry(failure, tries)
             finally:
@@ -140,11 +141,20 @@ class Http:
         retries = self.endpoint.retries if failure.status else min(self.endpoint.retries, 3)
         if failure.status == 429 and failure.wait is None and retries:
             retries += _TRIES_FOR_A_MINUTE
+        if isinstance(failure, EngineFailure):
+            retries = min(retries, 1)
         asked = failure.wait or 0.0
         if tries > retries or asked > failures.LONGEST_WAIT:
             fix = "Check its log" if failure.status else "Check that it runs and the URL is right"
             if failure.status in failures.OVERLOADED:
                 fix = f"It is busy: try again {f'in {asked:.0f} s' if asked > 1 else 'later'}"
+            elif isinstance(failure, SharedCacheFull):
+                fix = "Its slots share one cache: give it a longer context (-c), or fewer clients"
+            elif isinstance(failure, EngineFailure):
+                fix = (
+                    "A likely cause is a prompt that is too long for its context. Shorten the "
+                    "state, or check its log"
+                )
             raise UnavailableError(
                 f"The server at {self.endpoint.url} failed {counted(tries, 'time')} ({failure})",
                 f"{fix}.",

@@ -3,6 +3,8 @@
 import asyncio
 from collections import deque
 
+_SLOW_STEP = 0.05
+
 
 class Limiter:
     """A limit on requests in flight, which halves under overload and creeps back."""
@@ -12,6 +14,7 @@ class Limiter:
         self._most = most
         self._in_flight = 0
         self._era = 0
+        self._step = 1.0
         self._waiting: deque[asyncio.Future[None]] = deque()
 
     async def enter(self) -> int:
@@ -31,14 +34,16 @@ class Limiter:
         self._in_flight -= 1
         self._admit()
 
-    def narrow(self, era: int) -> None:
+    def narrow(self, era: int, *, for_long: bool = False) -> None:
+        """`for_long` is for an overload that wastes work, and so should seldom be met again."""
         # Requests that set out together meet one overload, which counts once.
         if era == self._era:
             self._era += 1
             self.width = max(1.0, min(self.width, self._in_flight) / 2)
+            self._step = _SLOW_STEP if for_long else 1.0
 
     def widen(self) -> None:
-        self.width = min(float(self._most), self.width + 1 / self.width)
+        self.width = min(float(self._most), self.width + self._step / self.width)
 
     def _admit(self) -> None:
         while self._waiting and self._in_flight < int(self.width):

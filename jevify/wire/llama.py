@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from math import nan
 from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 from jevify.core.rows import Token
 from jevify.wire.forms import Fields, Request
@@ -18,6 +19,11 @@ class Properties(NamedTuple):
     slots: int
     context: int
     start_token: str | None
+
+
+def properties_route(model: str | None) -> str:
+    """A server of several models describes one only if it is named."""
+    return f"/props?{urlencode({'model': model})}" if model else "/props"
 
 
 def forcing(

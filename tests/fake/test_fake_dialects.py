@@ -219,6 +219,7 @@ def everything_observable(fake):
         lambda: fake.complete(prompt=f"{RAW} A", echo=True, logprobs=1),
         lambda: fake.complete(prompt=["one", "two"]),
         lambda: fake.complete(prompt="word " * 600),
+        lambda: fake.chat(messages=[{"role": "user", "content": "word " * 600}, USER]),
         lambda: fake.chat(messages=[{"role": "assistant", "content": "<think>"}], **OPEN_TURN),
     ]
     for request in requests:

@@ -8,6 +8,7 @@ import pytest
 
 import jevify
 from tests.evaluation.suites import RUN, write_suite
+from tests.labelling.tables import read_rows
 from tests.live.models import TEXT, VISION, gguf, weights
 
 pytestmark = pytest.mark.live
@@ -41,6 +42,42 @@ def test_llama_server(cli, llama_server, embedded):
     assert answer["choice"] == "Paris"
     assert answer["probabilities"]["Paris"] == pytest.approx(embedded(record["prefill"]), abs=0.01)
     assert cli("probe", "--check").code == 0
+
+
+def test_a_template_that_ignores_the_user_is_refused(cli, llama_server):
+    Path("reranker.jinja").write_text(
+        "<|im_start|>system\nJudge whether the document meets the query. The answer can only be "
+        "yes or no, and nothing else may be said.<|im_end|>\n<|im_start|>user\n"
+        "{% for m in messages if m.role in ['query', 'document'] %}"
+        "{{ m.role }}: {{ m.content }}\n{% endfor %}<|im_end|>\n<|im_start|>assistant\n"
+    )
+    url = llama_server("-m", gguf(TEXT), "--jinja", "--chat-template-file", "reranker.jinja")
+    assert cli("probe", url).failed(3, "No question reaches the model", "--prompt FILE")
+
+
+@pytest.mark.nightly
+def test_slots_that_share_a_small_cache_answer_every_row(cli, llama_server):
+    cli("probe", llama_server("-m", gguf(TEXT), "-c", 1024)).failed(0)
+    texts = [f"Ticket {number}. " + "The shop sold some bread. " * 60 for number in range(12)]
+    Path("in.csv").write_text("\n".join(["text", *texts, "word " * 1100]))
+    flags = ("--question", "Is it about bread?", "--out", "out.csv", "--trace", "trace.jsonl")
+    cli("label", "in.csv", *flags)
+    errors = [row["answer_error"] for row in read_rows()]
+    assert (any(errors[:12]), "Shorten the state" in errors[12]) == (False, True)
+    assert "Context size has been exceeded" in Path("trace.jsonl").read_text()
+
+
+@pytest.mark.nightly
+def test_a_folder_of_models_is_read_as_one_model_is(cli, llama_server, embedded):
+    Path("models").mkdir()
+    for name in ("first", "second"):
+        Path(f"models/{name}.gguf").symlink_to(gguf(TEXT))
+    url = llama_server("--models-dir", "models")
+    record = cli("probe", url, "--model", "second", "--json").json()
+    assert record["rungs"]["forced"]["proven"]
+    answer = cli(*PARIS).answer
+    assert answer["probabilities"]["Paris"] == pytest.approx(embedded(record["prefill"]), abs=0.01)
+    assert cli("likelihood", "--text", "The sky is blue.", "--json").json()["tokens"] == 4
 
 
 def test_one_ask_notices_quantised_weights(cli, llama_server, launch):

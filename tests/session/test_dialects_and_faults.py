@@ -38,6 +38,7 @@ STEADY_FAULTS = [
     for name in FAULTS
     if name
     not in {*MID_RUN_FAULTS, *table.OF_SAMPLERS, "other-weights", "cache-noise", "uncached-count"}
+    and name not in table.OF_PREMISES
 ]
 
 STATE = "A parcel 🙂 arrived late and damaged."

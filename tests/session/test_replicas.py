@@ -11,6 +11,7 @@ import pytest
 
 import jevify
 from jevify.fake import ToyModel
+from jevify.fake.dialects.openai import OpenAI
 from tests.evaluation.suites import RUN, results, write_suite
 from tests.labelling.tables import QUESTIONS, command, prompts, read_rows, tickets, truth
 
@@ -60,6 +61,29 @@ def test_what_was_read_after_a_silent_swap_is_asked_again(cli, probed, start):
     assert f"{swapped.url} is shut out" in ran.err
     assert len(prompts(swapped)) > 2
     assert is_true(read_rows())
+
+
+@pytest.mark.parametrize("count", [6, pytest.param(150, marks=pytest.mark.slow)])
+def test_what_one_refuses_is_answered_by_another(cli, probed, start, monkeypatch, count):
+    servers = probed(), start(delay=0.005), start(delay=0.005)
+    # Its context has room for the canaries, and for no row.
+    small = type("Small", (OpenAI,), {"context": 60})
+    monkeypatch.setattr(servers[0]._backend, "dialect", small())
+    texts = [f"Ticket {number} " + "is about a parcel. " * 15 for number in range(count)]
+    Path("in.csv").write_text("\n".join(["text", *texts]))
+    ran = cli(*command(), *urls(*servers), "--concurrency", 1)
+    assert (ran.json()["asked"], ran.json()["failed"]) == (count, 0)
+    assert f"{servers[0].url} failed on an item that another answered" in ran.err
+    assert is_true(read_rows())
+
+
+def test_what_all_refuse_fails_after_one_try_on_each(probed, start):
+    servers = probed(), start()
+    texts = ("Which?", "word " * 33_000)
+    rows = [{"question": text, "options": ["a", "b"], "gold": 0} for text in texts]
+    result = jevify.evaluate(rows, url=[one.url for one in servers])
+    assert (result.scored, result.failed) == (1, 1)
+    assert [len(prompts(one, "word word")) for one in servers] == [1, 1]
 
 
 def test_an_address_that_is_named_twice_is_refused(cli, probed):

@@ -21,6 +21,8 @@ TEMPLATE_SWITCH = "chat_template_kwargs.enable_thinking"
 _FINAL_TURNS: tuple[FinalTurn, ...] = ("continued", "closed", "as-user")
 _UNASKED_BATCH = 20
 _MOST_SAMPLES = 128
+_TOKENS_BEFORE_COMPACTION = 512
+_SUMMARY = "Earlier, the user asked some questions."
 
 
 class Dialect:
@@ -239,7 +241,19 @@ class Dialect:
         )
         if chat.pictures and not engine.model.vision:
             raise self.no_vision.about(served=engine.model.name)
-        return chat
+        return self._compacted(chat, body, engine) if "compaction" in engine.faults else chat
+
+    def _compacted(self, chat: Conversation, body: Fields, engine: FakeEngine) -> Conversation:
+        is_long = len(engine.encode_chat(chat).ids) > _TOKENS_BEFORE_COMPACTION
+        older = max(at for at, m in enumerate(chat.messages) if at == 0 or m.role == "user")
+        if not (is_long and older) or body.raw.get("context_compaction") == "off":
+            return chat
+        engine.origin |= self.compaction_notice(older)
+        summary = Message("system", (_SUMMARY,))
+        return replace(chat, messages=(summary, *chat.messages[older:]))
+
+    def compaction_notice(self, messages: int) -> Json:
+        return {"compaction": {"summarized_messages": messages, "summary": _SUMMARY}}
 
     def adds_generation_prompt(self, body: Fields) -> bool:
         return True

@@ -114,6 +114,8 @@ def _weigh(
     letters = list(map("".join, product(ascii_uppercase, repeat=width)))[: len(names)]
     lines = (f"{letter}. {name}" for letter, name in zip(letters, names, strict=True))
     asked = "\n".join([f"\n\n{question}", *lines, "Answer with the letter."])
+    if "silent-truncation" in engine.faults:
+        seen = [engine.beginning_of(part) if isinstance(part, str) else part for part in seen]
     chat = Conversation((Message("user", (*seen, asked)),), thinking=False, family=dialect.family)
     prompt, masses = engine.encode_chat(chat), []
     for ids in (engine.model.encode(letter).ids for letter in letters):

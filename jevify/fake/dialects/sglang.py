@@ -12,8 +12,11 @@ from jevify.fake.exchange import HttpResponse, Json, RejectionError, json_respon
 from jevify.fake.faults import spoil_batch
 from jevify.fake.fields import Fields
 from jevify.fake.job import Completion, Generation, ListedToken, ScoredToken
+from jevify.fake.model import EncodedPrompt
 
 _ADAPTER = "lora"
+_KEPT_FREE = 6  # tokens of the context
+_TOKENIZER_LIMIT = 131_072
 _PER_ITEM = ("return_logprob", "top_logprobs_num", "logprob_start_len", "sampling_params")
 
 
@@ -32,6 +35,7 @@ class Sglang(Dialect):
         return super().routes() | {
             "GET /health": lambda body, engine: HttpResponse(200, []),
             "GET /model_info": self.model_info,
+            "GET /server_info": self.server_info,
             "POST /tokenize": self.tokenize,
             "POST /v1/tokenize": self.tokenize,
             "POST /generate": self.generate,
@@ -58,13 +62,25 @@ class Sglang(Dialect):
     def model_info(self, body: Fields, engine: FakeEngine) -> Json:
         return {"model_path": engine.model.name, "has_image_understanding": engine.model.vision}
 
+    def server_info(self, body: Fields, engine: FakeEngine) -> Json:
+        return {"max_req_input_len": self.context - _KEPT_FREE}
+
+    def fit(self, prompt: EncodedPrompt, job: Generation) -> EncodedPrompt:
+        if (length := len(prompt.ids)) >= (limit := self.context - _KEPT_FREE):
+            raise RejectionError(
+                f"Input length ({length} tokens) exceeds the maximum allowed length ({limit} "
+                "tokens). Use a shorter input or enable --allow-auto-truncate."
+            )
+        return super().fit(prompt, job)
+
     def tokenize(self, body: Fields, engine: FakeEngine) -> Json:
         if isinstance(body.raw.get("prompt"), list):
             ids = [engine.model.encode(text).ids for text in body.items("prompt", str)]
-            return {"tokens": ids, "count": list(map(len, ids)), "max_model_len": self.context}
-        reply = tokenize(self, body, engine)
-        del reply["token_strs"]
-        return reply
+            reply: Json = {"tokens": ids, "count": list(map(len, ids))}
+        else:
+            reply = tokenize(self, body, engine)
+            del reply["token_strs"]
+        return reply | {"max_model_len": _TOKENIZER_LIMIT}
 
     def read_job(self, body: Fields, is_chat: bool) -> Generation:
         job = super().read_job(body, is_chat)

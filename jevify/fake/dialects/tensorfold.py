@@ -86,5 +86,8 @@ class TensorFold(Dialect):
             choice["prompt_logprobs"] = shapes.prompt_rows(result.prompt_rows)
         return choice
 
+    def compaction_notice(self, messages: int) -> Json:
+        return {"tensorfold": {"compaction": {"messages_compacted": messages}}}
+
     def extras(self, body: Fields, job: Generation, result: Completion) -> Json:
         return {"exact_mode": True, "tensorfold": {"backend": "fake"}, "speculative": None}
