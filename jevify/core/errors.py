@@ -168,11 +168,15 @@ class ThinkingError(VerificationError):
 class EmptyReplyError(VerificationError):
     """The reply holds no token at all."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_lost: bool) -> None:
+        """It `is_lost` if the server says that the model wrote until its budget was spent."""
         super().__init__(
-            "The reply holds no token, as when a server drops the last batch of a reply",
+            "The reply holds no token, as when a server drops the last batch of a reply"
+            if is_lost
+            else "The reply holds no token, and the server says that the model ended it",
             "If this keeps happening, re-run the probe.",
         )
+        self.is_lost = is_lost
 
 
 class MissingRowsError(VerificationError):

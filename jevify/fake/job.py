@@ -25,6 +25,7 @@ class Generation:
     # Divides the logit of each token that stands among so many before.
     penalty: float = 1.0
     penalty_window: int = 2**31
+    penalises_each: bool = False  # once for each time that a token stands there
     seed: int | None = None
     logit_bias: dict[int, float] = field(default_factory=dict)
     allowed_ids: tuple[int, ...] = ()

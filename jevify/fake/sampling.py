@@ -1,6 +1,7 @@
 """Temperature, filters and the draw."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from random import Random
@@ -58,12 +59,11 @@ def filtered(row: Distribution, top_k: int, top_p: float, min_p: float = 0.0) ->
 def penalised(row: Distribution, job: Generation, before: Sequence[int]) -> Distribution:
     if job.penalty == 1:
         return row
-    recent, scores = set(before[-job.penalty_window :]), []
+    recent, scores = Counter(before[-job.penalty_window :]), []
     for token, value in row.candidates():
         logit = value + _TOP_LOGIT
-        if token in recent:
-            logit = logit / job.penalty if logit > 0 else logit * job.penalty
-        scores.append((token, logit))
+        factor = job.penalty ** (recent[token] if job.penalises_each else min(recent[token], 1))
+        scores.append((token, logit / factor if logit > 0 else logit * factor))
     return ListedRow(scores)
 
 

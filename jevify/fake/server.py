@@ -67,6 +67,7 @@ class FakeServer:
         port: int = 0,
         record: bool = True,
         delay: float = 0.0,
+        seed: int = 0,
     ) -> None:
         self.dialect = dialect
         # How many requests each mid-run fault has seen since it was switched on.
@@ -92,7 +93,7 @@ class FakeServer:
         self._calls = 0
         self._actions: dict[int, list[Callable[[], object]]] = {}
         self._failures: deque[RejectionError] = deque()
-        self._random = Random(0)
+        self._random = Random(seed)
         self._listener: Listener | None = None
 
     @property

@@ -18,6 +18,8 @@ from jevify.probing.trial import Trial
 from jevify.recipe.record import Mode, Proof, RungName
 from jevify.wire.showing import curl_command, excerpt
 
+_LOST_BATCH = "No token budget gets round the lost batch. Upgrade the server."
+_ENDS_AT_ONCE = "To some prompts the model writes nothing: it ends its reply at once."
 _WRONG_REPLIES = (
     "The server answers, but its replies cannot be right. Check its log and its logprob settings, "
     "or send its maintainers the commands above."
@@ -65,8 +67,8 @@ async def _advice(trial: Trial, had_rows: bool, tried_estimates: bool) -> str | 
         )
     if channel and statuses == {403}:
         return channel.http.key_advice
-    if trial.has_seen(EmptyReplyError):
-        return "No token budget gets round the lost batch. Upgrade the server."
+    if empty := [one for one in symptoms if isinstance(one, EmptyReplyError)]:
+        return _LOST_BATCH if any(one.is_lost for one in empty) else _ENDS_AT_ONCE
     if channel is None or (had_rows and trial.advice):
         return None
     if had_rows:

@@ -2,21 +2,16 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
-from math import sqrt
 from typing import Any
 
 from jevify.core.errors import RefusedError, UnavailableError, VerificationError
 from jevify.core.prompt import Prompt
-from jevify.core.rows import Row
 from jevify.probing.chat_template import on_a_short_question
+from jevify.probing.penalties import escape_any_penalty, rule_out_a_penalty
 from jevify.probing.reply_trials import find_continuation
 from jevify.probing.trial import LABELS, OTHER_LABELS, OTHER_TEXT, TEXT, Trial
-from jevify.prompting.wording import RAW_PREFILL
-from jevify.reading.canaries import worded
-from jevify.reading.tally import Tally
 from jevify.recipe.record import Proof
-from jevify.rungs.sampled import PENALTY_SETTINGS, Sampled
+from jevify.rungs.sampled import Sampled
 from jevify.wire.ledger import counting
 
 # Each sampler that some server has on by default, and the values that may switch it off.
@@ -35,41 +30,17 @@ _OFF: dict[str, tuple[float, ...]] = {
     "presence_penalty": (0.0,),
     "frequency_penalty": (0.0,),
 }
-_PENALTIES = ("repetition_penalty", "repeat_penalty")
 _CHOICES = (32, 8, 4, 2)
 _DRAWS = 16
 
 _TAIL_WORDS = 12  # more than min_p or top_p leave of a yes/no question's row
 _MOST_CUT = 0.1  # by a top_p of 0.9, the lowest default that servers have
 
-_PADDING = 300  # tokens; penalties look back on 64, 128 or 256
-_DRAWS_A_PROMPT = 40
-_LEAST_HITS = 20
-_ALARMS = (1.8, 3.0)  # in standard errors, at the first look and the second
-_CONCLUSIVE = 3.5
-
-
-@dataclass
-class _Share:
-    """Of the draws that were labels, those of the label that the prompt had named."""
-
-    named: float = 0.0
-    labelled: float = 0.0
-
-    def add(self, row: Row, named: int) -> None:
-        masses = Tally(LABELS, row).option_masses
-        self.named += masses[named] * row.samples
-        self.labelled += sum(masses) * row.samples
-
-    def z_above(self, other: "_Share") -> float:
-        pooled = (self.named + other.named + 1) / (self.labelled + other.labelled + 2)
-        error = sqrt(pooled * (1 - pooled) * (1 / self.labelled + 1 / other.labelled))
-        return (self.named / self.labelled - other.named / other.labelled) / error
-
 
 async def try_sampled(trial: Trial, proof: Proof) -> Proof:
     with on_a_short_question(trial, proof.mode):
         await trial.rung(Sampled, proof).draw(trial.prompt(proof.mode), LABELS.spellings, 1)
+        await _require_a_token(trial.rung(Sampled, proof), trial.prompt(proof.mode))
     if proof.temperature is None:
         raise VerificationError("Its temperature cannot be set, so the draws may be bent.")
     proof = await _switch_samplers_off(trial, proof)
@@ -79,7 +50,7 @@ async def try_sampled(trial: Trial, proof: Proof) -> Proof:
     rung = trial.rung(Sampled, proof)
     if proof.thinks:
         trial.note("After reasoning, a sampler that ignores its field cannot be tested for.")
-        return proof
+        return await rule_out_a_penalty(trial, proof)
     if not await _is_greedy_at(rung, prompt, temperature=0.0):
         raise VerificationError("It ignores the temperature, so the draws may be bent.")
     if not (await _is_greedy_at(rung, prompt, top_p=0.01) and await _has_a_tail(trial, rung)):
@@ -88,7 +59,13 @@ async def try_sampled(trial: Trial, proof: Proof) -> Proof:
             f"is widened for {_MOST_CUT:g} of the row."
         )
         proof = proof.but(cut=_MOST_CUT)
-    return proof if await _obeys_a_penalty(trial, rung) else await _escape_a_penalty(trial, proof)
+    return await escape_any_penalty(trial, proof)
+
+
+async def _require_a_token(rung: Sampled, prompt: Prompt) -> None:
+    """With a budget of one token, a lost batch is told from a model that ends at once."""
+    if not rung.proof.thinks:
+        await rung.begun_reply_to(prompt, {})
 
 
 async def _switch_samplers_off(trial: Trial, proof: Proof) -> Proof:
@@ -160,51 +137,3 @@ async def _has_a_tail(trial: Trial, rung: Sampled) -> bool:
             if len(words) >= _TAIL_WORDS:
                 return True
     return False
-
-
-async def _obeys_a_penalty(trial: Trial, rung: Sampled) -> bool:
-    """If the field can switch a repetition penalty on, it has also switched it off."""
-    heavy = {name: 2.0 for name in _PENALTIES if name in rung.proof.samplers}
-    prompt = _mentioning(trial, rung.proof, *LABELS.names)
-    with suppress(RefusedError):
-        if heavy:
-            plain, again, penalised = [
-                await rung.texts(prompt, 1, 8, {"temperature": 0.0} | more)
-                for more in ({}, {}, heavy)
-            ]
-            return plain == again != penalised
-    return False
-
-
-async def _escape_a_penalty(trial: Trial, proof: Proof) -> Proof:
-    """A penalty lowers a label that has just been named, and no longer once dots follow."""
-
-    near, far = _Share(), _Share()
-    # A false alarm costs every later request, so one is looked at a second time.
-    for least_z in _ALARMS:
-        for share, padding in ((near, 0), (far, _PADDING)):
-            rung = trial.rung(Sampled, proof.but(padding=padding))
-            for at, name in enumerate(LABELS.names[:2]):
-                prompt = _mentioning(trial, proof, name)
-                share.add(await rung.draw(prompt, LABELS.spellings, _DRAWS_A_PROMPT), at)
-        if far.labelled < _LEAST_HITS:
-            raise VerificationError(
-                "It may have a repetition penalty that no field switches off, and the model does "
-                f"not answer a prompt that would escape one; set {PENALTY_SETTINGS}."
-            )
-        if near.labelled < _LEAST_HITS or (z := far.z_above(near)) > _CONCLUSIVE:
-            break
-        if z <= least_z:
-            return proof
-    trial.note(
-        f"A repetition penalty seems to bend the draws, so {_PADDING} dots follow each question "
-        f"and keep its labels out of reach. To do without, switch it off: {PENALTY_SETTINGS}."
-    )
-    return proof.but(padding=_PADDING)
-
-
-def _mentioning(trial: Trial, proof: Proof, *names: str) -> Prompt:
-    """The test question, after the spellings of some labels."""
-    lines = (f"{name}\n{name.title()} {name} {name.title()}" for name in names)
-    text = "\n".join(lines) + "\n\n" + worded(TEXT, proof.mode)
-    return trial.prompt(proof.mode, text).but(prefill=RAW_PREFILL if proof.continues else "")

@@ -42,6 +42,7 @@ FormName = Literal[
     "decisions_by_id",
 ]
 Precision = Literal["float32", "bfloat16", "float16"]
+Penalty = Literal["none", "found", "unknown"]
 Canaries = dict[str, list[float]]
 
 RECORD_VERSION: Final = 3
@@ -101,6 +102,7 @@ class Proof(Block):
     samplers: dict[str, int | float] = {}  # sampled: the values that switch each off
     choices: int = Field(default=1, ge=1)  # sampled: how many replies one request gives
     padding: int = Field(default=0, ge=0)  # sampled: dots that keep a penalty from the labels
+    penalty: Penalty | None = None  # sampled: what the tests for a repetition penalty showed
     cut: float = Field(default=0, ge=0)  # sampled: the mass that a sampler may still cut off
     blank_state: str = ""  # native: what stands for no state, where an empty one is refused
     served_recipe: str = ""  # native: if the server is a `jevify serve`, the id of what it serves
@@ -220,6 +222,8 @@ class Record(Block):
         """What an earlier probe did not test, where that can give a wrong number."""
         if self.version == 1 and self.rung == "sampled":
             return "that the server's samplers are off"
+        if self.rung == "sampled" and not (self.proof.penalty or self.proof.padding):
+            return "for a repetition penalty in a way that a confident model cannot hide"
         if self.version == 1 and self.proof.scores_by_id and ":" in (self.model or ""):
             return "that /generate reads this adapter and not its base model"
         return None

@@ -56,7 +56,7 @@ class ReplyRowRung(HttpRung):
             reply = await self.reply_to(prompt, asked)
             if not is_empty(prompt, reply):
                 return reply
-        raise EmptyReplyError
+        raise EmptyReplyError(is_lost=reply.finish_reason not in ("stop", "eos"))
 
     def answer_position(self, reply: Reply) -> Position:
         positions = self._after_reasoning(reply) if self.proof.thinks else reply.positions

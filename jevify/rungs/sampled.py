@@ -13,8 +13,8 @@ from jevify.rungs.reply_rows import ReplyRowRung, is_empty
 
 PENALTY_SETTINGS = "REP_PEN=1 in colibri, repeat_penalty 1 in Ollama"
 
-# A model may end its turn at once. When so many all do, the server has lost them.
-_LOST = 8
+# A model may end its turn at once. When so many all do, they estimate nothing.
+_TOO_MANY_EMPTY = 8
 _FEW_REQUESTS = 4
 
 
@@ -46,8 +46,9 @@ class Sampled(ReplyRowRung):
     ) -> list[str]:
         if prompt.is_verbatim and self.proof.padding:
             raise InputError(
-                "The server's repetition penalty would bend the answers to a prompt that is sent "
-                f"as it is. Switch the penalty off ({PENALTY_SETTINGS}), and probe again."
+                "A repetition penalty, which the probe found or could not rule out, would bend the "
+                "answers to a prompt that is sent as it is. If the server has one, switch it off "
+                f"({PENALTY_SETTINGS}) and probe again."
             )
         prompt, most = prompt.padded(self.proof.padding), self.proof.choices
 
@@ -63,8 +64,8 @@ class Sampled(ReplyRowRung):
         ahead = sizes[: len(sizes) > _FEW_REQUESTS]
         parts = [*await each(some, ahead), *await each(some, sizes[len(ahead) :], width)]
         texts = [text for part in parts for text in part]
-        if count >= _LOST and not any(texts):
-            raise EmptyReplyError
+        if count >= _TOO_MANY_EMPTY and not any(texts):
+            raise EmptyReplyError(is_lost=False)
         return texts
 
 

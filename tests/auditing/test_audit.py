@@ -66,6 +66,22 @@ def verdict(ran, code):
     return json.loads(ran.out)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("dialect", ["openai", "llama-server"])
+def test_a_noisy_server_does_not_differ_from_itself(cli, probed, dialect):
+    probed(dialect, faults=["cache-noise"])
+    for seed in range(2):
+        found = json.loads(cli("audit", "--against", "jevify.yaml", "--seed", seed, "--json").out)
+        assert found["causes"] == []
+        assert found["verdict"] == "same" or "noisy" in found["findings"]["weights"]["evidence"]
+
+
+@pytest.mark.slow
+def test_noise_is_a_difference_from_a_quiet_reference(cli, two):
+    two("openai", faults=["cache-noise"])
+    assert verdict(cli(*AUDIT, "--json"), 1)["causes"] == ["weights"]
+
+
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.slow
 @pytest.mark.parametrize(
@@ -102,7 +118,7 @@ def test_a_saved_file_gives_what_the_live_reference_gives(cli, two, saved):
         verdict(cli("audit", "--against", r, "--json"), 1) for r in ("reference.yaml", saved)
     )
     assert saved.stat().st_size < 1e6
-    assert json.loads(gzip.decompress(saved.read_bytes()))["version"] == 1
+    assert json.loads(gzip.decompress(saved.read_bytes()))["version"] == 2
     for key in ("verdict", "causes", "kl", "kl_interval", "top_agreement", "rows"):
         assert live[key] == kept[key]
     assert live["rows"] > 20 * live["texts"]
@@ -168,7 +184,7 @@ def test_bad_input(cli, probed, saved):
         (whole[5000:], "damaged"),
         (gzip.compress(b"[]"), "damaged"),
         (gzip.compress(json.dumps(data).encode()), "rows are missing"),
-        (gzip.compress(b'{"version": 2}'), "Upgrade"),
+        (gzip.compress(b'{"version": 3}'), "Upgrade"),
     ):
         Path("r.gz").write_bytes(content)
         assert cli("audit", "--against", "r.gz").failed(2, "r.gz", words)

@@ -10,7 +10,7 @@ from jevify.core.errors import DriftError, EmptyReplyError, InputError, TooLongE
 ERRORS = [
     InputError("It is empty."),
     DriftError("A canary moved"),
-    EmptyReplyError(),
+    EmptyReplyError(is_lost=True),
     TooLongError("413: too long.", "Shorten it.", status=413, words="too long."),
 ]
 

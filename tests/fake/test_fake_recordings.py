@@ -88,7 +88,10 @@ def test_reply_matches_recording(client, path):
     recording = json.loads(path.read_text(encoding="utf-8"))
     method, route = recording["route"].split()
     sees = path.stem.startswith("vision")
-    model = ToyModel(name="smolvlm" if sees else "smollm2", vision=sees)
+    name = "smolvlm" if sees else "smollm2"
+    model = ToyModel(
+        name=recording["model"] if "colibri" in str(path.parent.name) else name, vision=sees
+    )
     with FakeServer(path.parent.name, model=model) as server:
         request = replayable(recording["request"], path.stem)
         reply = client.request(method, server.url.removesuffix("/v1") + route, json=request)

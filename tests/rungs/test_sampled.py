@@ -7,6 +7,8 @@ import yaml
 
 import jevify
 from jevify.fake import ToyModel
+from jevify.fake.dialects.colibri import Colibri16
+from jevify.fake.engine import FakeEngine
 
 pytestmark = pytest.mark.slow
 
@@ -96,6 +98,84 @@ def test_a_repetition_penalty_is_escaped(cli, probed, dialect, faults):
     named = {"options": ("red", "blue"), "state": "red", "count": 10}
     assert misses(server, **named) <= 2
     assert misses(without(server, "padding"), **named) >= 7
+
+
+def confident(seed=0):
+    """Sure of every test question, and in doubt only about the customer."""
+
+    def beliefs(text, options):
+        sure = [1 if at == seed % len(options) else 1e-4 for at in range(len(options))]
+        return [0.43, 0.57] if "angry" in text else sure
+
+    return ToyModel(beliefs, seed=seed)
+
+
+def misses_the_customer(cli):
+    state = "No\nno\nNo thanks, all is well."
+    answer = cli("ask", "Is the customer angry?", "--state", state, "--no-check", "--json").answer
+    return abs(answer["noul"] - 0.43) > answer["x_error_bound"]
+
+
+@pytest.mark.parametrize(
+    ("dialect", "faults", "penalty"),
+    [("colibri-1.6", [], "found"), ("openai", ["stuck-penalty"], "found"), ("openai", [], "none")],
+)
+def test_a_confident_model_hides_no_penalty(cli, probed, dialect, faults, penalty):
+    server = probed(dialect, *SAMPLED, faults=faults, model=confident())
+    assert proof_of(server)["penalty"] == penalty
+    assert not misses_the_customer(cli)
+    if penalty == "found":
+        without(server, "padding")
+        assert misses_the_customer(cli)
+
+
+@pytest.mark.nightly
+def test_forty_probes_of_inkling_miss_no_more_than_chance_allows(cli, start):
+    missed = 0
+    for seed in range(40):
+        server = start("colibri-1.6", model=confident(seed), seed=seed)
+        cli("probe", server.url, *SAMPLED, "--force").failed(0)
+        missed += misses_the_customer(cli)
+        server.stop()
+    assert missed <= 5  # More has a chance of 1.4%, with intervals of 95%.
+
+
+def test_a_penalty_that_cannot_be_ruled_out_is_escaped(probed, monkeypatch):
+    # With its label in one spelling and nothing else to say, no draw can show a penalty.
+    monkeypatch.setattr("jevify.fake.engine._STUCK_SAMPLERS", {"stuck-min-p": {"top_k": 2}})
+    server = probed("openai", *SAMPLED, faults=["stuck-min-p"], model=ToyModel(temperature=20))
+    assert (proof_of(server)["penalty"], proof_of(server)["padding"]) == ("unknown", 300)
+    assert "REP_PEN" not in " ".join(server.record_made["notes"])
+
+
+def test_a_penalty_keeps_draws_from_following_the_models_own_reasoning(probed):
+    thinking = {"model": ToyModel(thinking="switchable"), "faults": ["stuck-penalty"]}
+    proof = proof_of(probed("openai", *SAMPLED, "--think-tokens", 64, **thinking))
+    assert (proof.get("thinks"), proof["padding"]) == (None, 300)
+
+
+def test_a_recipe_from_before_these_tests_must_be_probed_again(cli, probed):
+    without(probed("openai", *SAMPLED), "penalty")
+    assert cli(*WHICH).failed(2, "repetition penalty", "re-run the probe")
+    assert cli("probe").code == cli(*WHICH).code == 0
+
+
+def test_a_model_that_gives_no_label_gets_no_advice_about_the_server(cli, start, monkeypatch):
+    def ends_at_once(self, prompt, row, job, random, generate=FakeEngine._generate):
+        return generate(self, prompt, row, job, random) if job.is_chat else ([], "stop")
+
+    monkeypatch.setattr(FakeEngine, "_generate", ends_at_once)
+    server = start("colibri-1.6", model=ToyModel(lead_in="The answer is"))
+    ran = cli("probe", server.url, "--allow-estimate")
+    assert ran.failed(3, "continues no prefill", "it says 'The an", "ends its reply at once")
+    assert "REP_PEN" not in ran.err and "Upgrade" not in ran.err
+
+
+def test_an_engine_that_fails_on_a_long_prompt_is_tried_twice(cli, probed, monkeypatch):
+    server = probed("colibri-1.6", *SAMPLED)
+    monkeypatch.setattr(Colibri16, "context", 1500)
+    assert cli(*WHICH, "--state", "word " * 1500).failed(3, "likely cause", "too long")
+    assert [request.status for request in server.requests].count(500) == 2
 
 
 def test_a_reply_that_ends_at_once_is_a_draw_with_no_label(cli, probed):

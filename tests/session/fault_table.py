@@ -10,7 +10,7 @@ ONLY_REPLY_ROWS = {
 ONLY_PROMPT_ROWS = {"tensorfold", "colibri"}  # colibri's reply rows name no alternatives
 # These are read through the reply, while that is sound.
 BOTH_ROWS = {"vllm", "dynamo", "sglang", "together", "fireworks"}
-NO_ROWS = {"colibri-inkling", "dynamo-lost-batch"}  # with any fault or none
+NO_ROWS = {"colibri-inkling", "colibri-1.6", "dynamo-lost-batch"}  # with any fault or none
 WITH_ROWS = ONLY_REPLY_ROWS | ONLY_PROMPT_ROWS | BOTH_ROWS
 # Where no rows can be proven, these answer on their own decision route, unless that fails too.
 WITH_NATIVE = {"colibri", "colibri-inkling", "sglang"}

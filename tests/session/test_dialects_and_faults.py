@@ -22,6 +22,7 @@ RUNGS = {
     "dynamo-lost-batch": None,
     "colibri": "echo",
     "colibri-inkling": "native",
+    "colibri-1.6": None,
     "sglang": "token_ids",
     "ollama": "reply_logprobs",
     "mlx": "reply_logprobs",

@@ -20,8 +20,8 @@ from tests.labelling.tables import command, tickets
 
 COAT = jevify.Question.noul("Take a coat?")
 RECIPE = Path("jevify.yaml")
-# Two give no logprobs, and colibri is read as raw text: with no template, and no picture.
-LEFT_OUT = ("dynamo-lost-batch", "colibri-inkling", "colibri")
+# Three give no logprobs, and colibri is read as raw text: with no template, and no picture.
+LEFT_OUT = ("dynamo-lost-batch", "colibri-inkling", "colibri-1.6", "colibri")
 
 
 def on(*quick):

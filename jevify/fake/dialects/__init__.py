@@ -5,7 +5,7 @@ from types import MappingProxyType
 
 from jevify.core.errors import InputError
 from jevify.fake.dialects.base import Dialect
-from jevify.fake.dialects.colibri import Colibri, ColibriInkling
+from jevify.fake.dialects.colibri import Colibri, Colibri16, ColibriInkling
 from jevify.fake.dialects.dynamo import Dynamo, DynamoLostBatch
 from jevify.fake.dialects.fireworks import Fireworks
 from jevify.fake.dialects.llama_server import LlamaServer
@@ -30,6 +30,7 @@ DIALECTS: Mapping[str, Dialect] = MappingProxyType(
         "dynamo-lost-batch": DynamoLostBatch(),
         "colibri": Colibri(),
         "colibri-inkling": ColibriInkling(),
+        "colibri-1.6": Colibri16(),
         "sglang": Sglang(),
         "ollama": Ollama(),
         "mlx": Mlx(),

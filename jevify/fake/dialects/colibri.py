@@ -4,13 +4,13 @@ from dataclasses import replace
 from functools import partial
 
 from jevify.fake.dialects import decisions
-from jevify.fake.dialects.base import Dialect, Route
+from jevify.fake.dialects.base import Dialect, FinalTurn, Route
 from jevify.fake.distortions import each_entry, revalued, without_alternative_texts
 from jevify.fake.engine import FakeEngine
 from jevify.fake.exchange import Json, RejectionError
 from jevify.fake.fields import Fields
 from jevify.fake.job import Generation, ScoredToken
-from jevify.fake.model import Conversation, EncodedPrompt
+from jevify.fake.model import Conversation, EncodedPrompt, Message
 
 
 def _unsupported(name: str, message: str = "") -> RejectionError:
@@ -101,7 +101,7 @@ class ColibriInkling(Colibri):
 
     def read_job(self, body: Fields, is_chat: bool) -> Generation:
         job = super().read_job(body, is_chat)
-        job.penalty, job.penalty_window = 1.1, 128
+        job.penalty, job.penalty_window, job.penalises_each = 1.1, 128, True
         return job
 
     def check_fields(self, body: Fields, is_chat: bool) -> None:
@@ -111,3 +111,33 @@ class ColibriInkling(Colibri):
                 "Log probabilities are not requested from this engine by these endpoints.",
             )
         super().check_fields(body, is_chat)
+
+
+class Colibri16(ColibriInkling):
+    """Release 1.6.2 with Inkling, as it was recorded: text replies, and nothing else."""
+
+    not_found = RejectionError("Not found.", 404, code="not_found")
+    overflow = RejectionError(
+        "The colibri engine failed to process the request.", 500, code="engine_error"
+    )
+
+    def routes(self) -> dict[str, Route]:
+        return {name: route for name, route in super().routes().items() if "systemone" not in name}
+
+    def final_turn(self, body: Fields) -> FinalTurn:
+        return "closed"
+
+    def check_fields(self, body: Fields, is_chat: bool) -> None:
+        if body.raw.get("logprobs"):
+            raise _unsupported("logprobs", "Log probabilities are not supported yet.")
+        super().check_fields(body, is_chat)
+
+    def read_messages(self, body: Fields, engine: FakeEngine) -> list[Message]:
+        messages = super().read_messages(body, engine)
+        if Conversation(tuple(messages)).pictures:
+            raise RejectionError(
+                "Unsupported content part type for the Inkling engine.",
+                param="messages.0.content.0",
+                code="unsupported_content_type",
+            )
+        return messages

@@ -160,7 +160,7 @@ class Experiments:
             if pairs
             else 0
         )
-        return kl if kl > TIMES_THE_LIMIT * self.max_kl else None
+        return kl if kl > TIMES_THE_LIMIT * self.max_kl + self.measure.noise else None
 
 
 def _extra(pair: Pair) -> int | None:

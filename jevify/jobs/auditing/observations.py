@@ -71,3 +71,4 @@ class Traits(Data):
     reads_images: bool
     images_reason: str | None  # why they are not proven
     rounding: float
+    noise: float = 0.0  # between repeats, in nats

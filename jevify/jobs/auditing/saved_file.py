@@ -18,7 +18,7 @@ from jevify.core.writing import write_file
 from jevify.jobs.auditing.observations import LISTED
 from jevify.jobs.auditing.sides import SavedSide, counts
 
-VERSION = 1
+VERSION = 2  # 1 did not hold the noise
 _MOST_BYTES = 1_000_000
 _MOST_UNPACKED = 32 * MIB
 _GZIP = b"\x1f\x8b"
@@ -53,9 +53,9 @@ def read_saved(path: Path) -> SavedSide:
     try:
         with gzip.open(io.BytesIO(read_bytes(path, _MOST_UNPACKED))) as file:
             data = json.loads(file.read(_MOST_UNPACKED))
-        if (version := data.pop("version")) != VERSION:
+        if (version := data.pop("version")) not in (1, VERSION):
             raise InputError(
-                f"{path} is in format version {version!r}, and this jevify reads version "
+                f"{path} is in format version {version!r}, and this jevify reads up to "
                 f"{VERSION}. Upgrade jevify."
             )
         vocabulary = data.pop("vocabulary")

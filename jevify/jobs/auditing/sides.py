@@ -44,6 +44,7 @@ class LiveSide:
             reads_images=rows.reads_images,
             images_reason=session.record.images_reason,
             rounding=rows.rounding,
+            noise=session.record.noise,
         )
 
     async def read(self, kind: Kind, places: Sequence[int]) -> list[Observation]:

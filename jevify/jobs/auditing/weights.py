@@ -65,6 +65,7 @@ class Measure:
     kl: float
     interval: Interval
     unread: int  # texts for which a side gave no row
+    noise: float  # the divergence that two reads of one such server may show
 
     @property
     def rows(self) -> list[Gap]:
@@ -82,12 +83,19 @@ class Measure:
             )
         if self.kind == "message":
             basis = "prompts of equal length (a template of the same length would look alike)"
-        if low > max_kl:
+        if low > max_kl + self.noise:
             return Finding("differs", f"On {basis}, the rows are further apart than the limit.")
         if self.covered < _LEAST_COVERED:
             return self._by_own_tokens(max_kl)
         if high < max_kl:
             return Finding("same", f"On {basis}, the rows are within the limit.")
+        if self.noise > max_kl:
+            return Finding(
+                "not shown",
+                f"Both sides are noisy: that alone can make a KL of {self.noise:.2g}, which hides "
+                f"a difference as small as the limit. Audit against a quieter server, or raise "
+                f"{flag('max_kl')}.",
+            )
         return Finding(
             "not shown", f"After all {len(self.pairs)} texts, the interval still holds the limit."
         )
@@ -99,7 +107,8 @@ class Measure:
         told = f"Few tokens are in both lists, and those are {(2 * spread) ** 0.5:.2g} nats apart."
         if spread < max_kl / 2:
             return Finding("same", told)
-        return Finding("differs" if spread > TIMES_THE_LIMIT * max_kl else "not shown", told)
+        is_far = spread > TIMES_THE_LIMIT * max_kl + self.noise
+        return Finding("differs" if is_far else "not shown", told)
 
     def worst_rows(self) -> tuple[DifferingRow, ...]:
         worst = (max(text, key=lambda one: one[1].kl) for text in self.gaps)
@@ -122,6 +131,9 @@ async def measure(
     looks = [*takewhile(lambda size: size < len(texts), sizes), len(texts)]
     rounding, pairs = reference.traits.rounding + audited.traits.rounding, list[Pair]()
     unread: list[str] = []
+    # Noise that only one side has is a difference between them, as a quantised cache is.
+    # As in a check, other rows may move twice as far as the probe saw its few move.
+    noise = (2 * min(reference.traits.noise, audited.traits.noise)) ** 2
     for start, size in pairwise([0, *looks]):
         places = order[start:size]
         read = await reference.read(kind, places), await audited.read(kind, places)
@@ -139,7 +151,7 @@ async def measure(
         kl, interval = mean_and_interval(
             [[g.kl for _, g in own] for own in gaps], _ALPHA / len(looks), seed
         )
-        found = Measure(kind, pairs, gaps, is_equal, kl, interval, len(unread))
+        found = Measure(kind, pairs, gaps, is_equal, kl, interval, len(unread), noise)
         if found.finding(max_kl).outcome != "not shown":
             break
     return found
