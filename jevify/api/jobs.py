@@ -7,7 +7,6 @@ from typing import Any, Literal, TypeAlias, Unpack, overload
 
 from jevify.core.documents import as_text
 from jevify.core.errors import InputError
-from jevify.core.files import read_text
 from jevify.core.flags import flag
 from jevify.core.privacy import as_private_as
 from jevify.core.progress import PROGRESS
@@ -19,6 +18,7 @@ from jevify.jobs.labelling.stream import label_to_standard_output
 from jevify.jobs.tuning import job as tuning
 from jevify.jobs.tuning.result import TuningResult
 from jevify.jobs.tuning.tuner import TuneOptions
+from jevify.likelihoods.corpus import read_corpus
 from jevify.likelihoods.job import WINDOW, Likelihood, score_texts
 from jevify.pipeline.inputs import InputKeywords, Inputs
 from jevify.recipe.storage import RecipeName, load_recipe, other_url
@@ -220,14 +220,14 @@ def likelihood(
     window: int = WINDOW,
     encoding: str | None = None,
 ) -> Likelihood:
-    """The logprob of a text, or of each file, as plain text. `context` precedes it unscored."""
+    """The logprob of a text, or of the files' texts. `context` precedes it unscored."""
     progress = PROGRESS.get()()
-    paths = [Path(files)] if isinstance(files, str | os.PathLike) else list(map(Path, files))
+    paths = paths_in(files if isinstance(files, str | os.PathLike) else list(files))
     if bool(paths) == (text is not None):
         raise InputError(f"Give either files or {flag('text')}.")
-    texts = {str(path): read_text(path, progress.warn, encoding) for path in paths}
-    if len(texts) < len(paths):
-        raise InputError("A file is named twice. Name it once.")
+    texts: dict[str, str] = {}
+    for path in paths:
+        texts |= read_corpus(path, progress.warn, encoding)
     session = Session(load_recipe(recipe), url=other_url(url), tuned=False)
     return score_texts(
         session, texts or {"The text": as_text(text)}, as_text(context), window, progress

@@ -21,6 +21,7 @@ _COLOURS = (
     (float("inf"), "bold white on red"),
 )
 _MOST_TOKENS_SHOWN = 2000
+_MOST_TEXTS_SHOWN = 20
 
 
 def likelihood(
@@ -60,10 +61,12 @@ def likelihood(
     if json:
         emit_json(result.to_json())
         return
-    for one in (result, *result.texts):
+    for one in (result, *result.texts[:_MOST_TEXTS_SHOWN]):
         screen.sentence(_summary(one, named=bool(files)), "bold" if one is result else "")
         if sys.stdout.isatty() and not one.texts:
             _draw(one)
+    if more := len(result.texts[_MOST_TEXTS_SHOWN:]):
+        screen.sentence(f"--json has the other {counted(more, 'text')}.", "")
 
 
 def _draw(result: "Likelihood") -> None:

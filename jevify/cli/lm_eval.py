@@ -1,3 +1,4 @@
+import json
 import os
 import sys
 from importlib.util import find_spec
@@ -40,6 +41,9 @@ def lm_eval(
 
     import jevify.likelihoods.harness  # noqa: F401
 
+    # lm-eval names its results after this argument. Here it would replace those of a --config.
+    if not any(word.partition("=")[0] in ("--config", "-C") for word in given):
+        given = ["--model_args", json.dumps({"model": saved.endpoint.model}), *given]
     sys.argv = ["lm-eval", "run", "--model", "jevify", *given]
     with in_the_foreground():
         cli_evaluate()

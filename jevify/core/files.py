@@ -156,6 +156,10 @@ def decode_text(
     data: bytes, source: str, warn: Warn | None = None, encoding: str | None = None
 ) -> str:
     """With every line ending as `\\n`."""
+    return decode_exactly(data, source, warn, encoding).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode_exactly(data: bytes, source: str, warn: Warn | None, encoding: str | None) -> str:
     mark, encoding = encoding_of(data, source, warn, encoding)
     try:
         text = data[len(mark) :].decode(encoding)
@@ -163,7 +167,7 @@ def decode_text(
         raise not_text(source) from None
     if "\0" in text:
         raise not_text(source)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text
 
 
 def read_text(path: Path, warn: Warn | None = None, encoding: str | None = None) -> str:

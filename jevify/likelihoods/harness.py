@@ -1,10 +1,11 @@
 """A recipe as a model of lm-evaluation-harness. Importing this registers it as `jevify`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from lm_eval.api.model import LM
 from lm_eval.api.registry import register_model
+from lm_eval.models.utils import normalize_gen_kwargs
 
 from jevify.core import blocking
 from jevify.core.errors import InputError, MissingRowsError
@@ -14,12 +15,24 @@ from jevify.recipe.storage import load_recipe, other_url
 from jevify.session import Scored, Session
 
 _NO_LIMIT = 10**9
-_TOKENS_TO_WRITE = 256  # lm-eval's own default
-_GENERATION_KEYS = {"until", "max_gen_toks", "max_new_tokens", "do_sample", "temperature"}
+# Settings of generation, each with the values at which it changes nothing.
+_NEUTRAL = {
+    "num_beams": (1,),
+    "repetition_penalty": (1,),
+    "top_p": (1,),
+    "top_k": (0, -1),
+    "min_p": (0,),
+}
+_ONLY_FOR_SAMPLING = ("top_p", "top_k", "min_p")
+# lm-eval gives these to every model. The last is for the code of its data sets.
+_UNUSED_ARGUMENTS = {"batch_size", "max_batch_size", "device", "trust_remote_code"}
 
 
 class HarnessModel(LM):  # type: ignore[misc]
-    """`max_length` is the window of a rolling likelihood, and `start_token` precedes a document."""
+    """`max_length` is the window of a rolling likelihood, and `start_token` precedes a document.
+
+    lm-eval names its results after `model`, which must be the recipe's.
+    """
 
     def __init__(
         self,
@@ -27,12 +40,22 @@ class HarnessModel(LM):  # type: ignore[misc]
         url: str | None = None,
         max_length: int | None = None,
         start_token: str | None = None,
-        batch_size: object = None,
-        max_batch_size: object = None,
-        device: object = None,
+        model: str | None = None,
+        **others: object,
     ) -> None:
         super().__init__()
-        self._session = Session(load_recipe(recipe), url=other_url(url), tuned=False)
+        if unknown := sorted(others.keys() - _UNUSED_ARGUMENTS):
+            raise InputError(
+                f"jevify has no model argument {unknown[0]!r}. It takes recipe, url, max_length "
+                "and start_token, and all else from the recipe."
+            )
+        saved = load_recipe(recipe)
+        if model is not None and str(model) != saved.endpoint.model:
+            raise InputError(
+                f"The recipe's model is {saved.endpoint.model}. Leave model={model} out of the "
+                "model arguments, or name another recipe."
+            )
+        self._session = Session(saved, url=other_url(url), tuned=False)
         self._window = max_length
         self._start: str | bool = start_token or True
         self._progress = PROGRESS.get()()
@@ -43,35 +66,47 @@ class HarnessModel(LM):  # type: ignore[misc]
         by_context: dict[str, dict[str, None]] = {}
         for context, text in pairs:
             by_context.setdefault(context, {})[text] = None
-        jobs = [(context, list(texts)) for context, texts in by_context.items()]
-        found = {
-            (context, one.text): one
-            for (context, _), scored in zip(jobs, self._score(jobs, rolling=False), strict=True)
-            for one in scored
-        }
-        if any(one.is_greedy is None for one in found.values()):
-            raise MissingRowsError(
-                "This server does not say which token was likeliest, and lm-eval needs that with "
-                "each logprob: LAMBADA's accuracy is made of it. Use a server that lists top "
-                f"logprobs. For multiple choice, jevify's own eval has {flag('method', 'cloze')}."
-            )
-        answers = [(found[pair].logprob, bool(found[pair].is_greedy)) for pair in pairs]
-        return self._cached("loglikelihood", requests, answers)
+        answers: dict[tuple[str, str], tuple[float, bool]] = {}
+
+        def keep(context: str, scored: Scored) -> None:
+            if scored.is_greedy is None:
+                raise MissingRowsError(
+                    "This server does not say which token was likeliest, and lm-eval needs that "
+                    "with each logprob: LAMBADA's accuracy is made of it. Use a server that lists "
+                    "top logprobs. For multiple choice, jevify's own eval has "
+                    f"{flag('method', 'cloze')}."
+                )
+            pair = context, scored.text
+            answers[pair] = scored.logprob, scored.is_greedy
+            self.cache_hook.add_partial("loglikelihood", pair, answers[pair])
+
+        self._score([(context, list(texts)) for context, texts in by_context.items()], None, keep)
+        return [answers[pair] for pair in pairs]
 
     def loglikelihood_rolling(self, requests: Sequence[Any]) -> list[float]:
         texts = [request.args[0] for request in requests]
-        found = iter(self._score([("", [text]) for text in texts if text], rolling=True))
-        sums = [next(found)[0].logprob if text else 0.0 for text in texts]
-        return self._cached("loglikelihood_rolling", requests, sums)
+        sums = {"": 0.0}
+
+        def keep(_: str, scored: Scored) -> None:
+            sums[scored.text] = scored.logprob
+            self.cache_hook.add_partial("loglikelihood_rolling", (scored.text,), scored.logprob)
+
+        self._score([("", [text]) for text in texts if text], self._window or _NO_LIMIT, keep)
+        return [sums[text] for text in texts]
 
     def generate_until(self, requests: Sequence[Any]) -> list[str]:
         jobs = [_generation(*request.args) for request in requests]
+        texts = [""] * len(jobs)
+
+        def keep(at: int, text: str) -> None:
+            for stop in jobs[at][2]:
+                text = text.partition(stop)[0]
+            texts[at] = text
+            self.cache_hook.add_partial("generate_until", requests[at].args, text)
+
         with self._progress.counting(len(jobs)) as advance:
-            texts = blocking.wait(self._session.write(jobs, advance))
-        for at, (_, _, stops, _) in enumerate(jobs):
-            for stop in stops:
-                texts[at] = texts[at].partition(stop)[0]
-        return self._cached("generate_until", requests, texts)
+            blocking.wait(self._session.write(jobs, advance, keep))
+        return texts
 
     @property
     def tokenizer_name(self) -> str:
@@ -81,36 +116,46 @@ class HarnessModel(LM):  # type: ignore[misc]
     def get_model_info(self) -> dict[str, Any]:
         return {"jevify_recipe": self._session.recipe.public()}
 
-    def _score(self, jobs: list[tuple[str, list[str]]], *, rolling: bool) -> list[list[Scored]]:
-        window = (self._window or _NO_LIMIT) if rolling else None
+    def _score(
+        self,
+        jobs: list[tuple[str, list[str]]],
+        window: int | None,
+        keep: Callable[[str, Scored], None],
+    ) -> None:
+        """`keep` gets each text, with its context, once a check has verified it."""
+
+        def keep_all(at: int, found: list[Scored]) -> None:
+            for scored in found:
+                if scored.skipped:
+                    raise InputError(
+                        "This server puts no token before a text, so its first token has no "
+                        "logprob. Give the model's own in lm-eval's model arguments, as "
+                        "start_token=<|endoftext|>."
+                    )
+                keep(jobs[at][0], scored)
+
         with self._progress.counting(len(jobs)) as advance:
-            found = blocking.wait(
-                self._session.likelihoods(jobs, advance, window=window, start=self._start)
+            blocking.wait(
+                self._session.likelihoods(
+                    jobs, advance, window=window, start=self._start, keep=keep_all
+                )
             )
-        if any(one.skipped for scored in found for one in scored):
+
+
+def _generation(context: str, given: dict[str, Any]) -> tuple[str, int, list[str], float]:
+    settings = dict(normalize_gen_kwargs(given))
+    stops = [stop for stop in settings.pop("until") if stop]
+    tokens, temperature = settings.pop("max_gen_toks"), float(settings.pop("temperature", 1.0))
+    if not settings.pop("do_sample"):
+        temperature = 0.0
+    for name, value in settings.items():
+        is_idle = not temperature and name in _ONLY_FOR_SAMPLING
+        if not (is_idle or value is None or value in _NEUTRAL.get(name, ())):
             raise InputError(
-                "This server puts no token before a text, so its first token has no logprob. "
-                "Give the model's own in lm-eval's model arguments, as start_token=<|endoftext|>."
+                f"The task sets {name} to {value}, which jevify does not pass on, since a server "
+                "may ignore it in silence. Change it in the task, or with lm-eval's --gen_kwargs."
             )
-        return found
-
-    def _cached(self, kind: str, requests: Sequence[Any], answers: list[Any]) -> list[Any]:
-        """Only now, after the last check, may lm-eval keep them."""
-        for request, answer in zip(requests, answers, strict=True):
-            self.cache_hook.add_partial(kind, request.args, answer)
-        return answers
-
-
-def _generation(context: str, settings: dict[str, Any]) -> tuple[str, int, list[str], float]:
-    if unknown := settings.keys() - _GENERATION_KEYS:
-        raise InputError(
-            f"The task sets {', '.join(sorted(unknown))}, which jevify does not pass on."
-        )
-    until = settings.get("until") or []
-    stops = [stop for stop in ([until] if isinstance(until, str) else until) if stop]
-    tokens = settings.get("max_gen_toks") or settings.get("max_new_tokens") or _TOKENS_TO_WRITE
-    samples = settings.get("do_sample", bool(settings.get("temperature")))
-    return context, int(tokens), stops, float(settings.get("temperature", 1.0)) if samples else 0.0
+    return context, tokens, stops, temperature
 
 
 register_model("jevify")(HarnessModel)

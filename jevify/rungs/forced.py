@@ -26,7 +26,7 @@ from jevify.rungs.protocol import (
     Rung,
     Scored,
     TextRows,
-    split_at_last_shared,
+    tokenize_apart,
 )
 from jevify.wire import ledger, llama
 
@@ -84,10 +84,10 @@ class Forced(HttpRung, ExactRung):
         return [one._replace(text=text) for one, text in zip(scored, spellings, strict=True)]
 
     async def split(self, context: str, text: str) -> tuple[Pieces, Pieces]:
-        before, whole = [
-            (await self._tokenize([t], first=True))[0] for t in (context, context + text)
-        ]
-        return split_at_last_shared(before, whole)
+        async def tokenize(whole: str) -> Pieces:
+            return (await self._tokenize([whole], first=True))[0]
+
+        return await tokenize_apart(tokenize, context, text)
 
     async def score_pieces(self, context: Pieces, branches: Sequence[Pieces]) -> list[Scored]:
         async with self._slot_for(len(context) + max(map(len, branches))) as slot:
@@ -163,10 +163,10 @@ class Forced(HttpRung, ExactRung):
         if not endings:
             return context, []
         before, *wholes = await self._tokenize([tail, *(tail + ending for ending in endings)])
-        branches = []
+        branches: list[Pieces] = []
         for ending, whole in zip(endings, wholes, strict=True):
-            shared, branch = split_at_last_shared(before, whole)
-            if len(shared) < len(before) or not branch:
+            shared, branch = whole[: len(before)], whole[len(before) :]
+            if [t.id for t in shared] != [t.id for t in before] or not branch:
                 raise BoundaryError(ending)
             branches.append(branch)
         return context, branches

@@ -72,13 +72,18 @@ def with_characters(tokens: Sequence[Token], sent: str) -> list[Token]:
     return [t._replace(text="".join(islice(remaining, len(t.text)))) for t in tokens]
 
 
-def find_answer(tokens: Sequence[Token], prompt: Prompt, answer: str, frame: Frame) -> range:
+def find_answer(
+    tokens: Sequence[Token], prompt: Prompt, answer: str, frame: Frame, start: int | None = None
+) -> range:
     """The rows that hold `answer`, once all that surrounds them is as the probe saw it."""
     end = len(tokens) - len(frame.tail)
     after = tokens[max(end, 0) :]
     if [t.text for t in after] != frame.tail or [t.id for t in after] != frame.tail_ids:
         raise DriftError(f"The prompt ends in {[t.text for t in after]}, not in {frame.tail}")
-    start = _start_of(tokens, end, answer, prompt.prefill)
+    if start is None:
+        start = _start_of(tokens, end, answer, prompt.prefill)
+    elif not _is_within(_joined(tokens[start:end]).replace(FRAGMENT, ""), answer):
+        raise DriftError(f"The answer's rows do not hold the appended {answer[-40:]!r}")
     before = _joined(tokens[:start])
     check_bridge(before, prompt, frame)
     _check_whole(before, prompt, frame)

@@ -22,7 +22,7 @@ from jevify.rungs.protocol import (
     Pieces,
     Scored,
     TextRows,
-    split_at_last_shared,
+    tokenize_apart,
 )
 from jevify.wire import forms
 from jevify.wire.replies import known_shape
@@ -68,8 +68,10 @@ class LateRows(HttpRung, ExactRung):
         return [one._replace(text=text) for one, text in zip(scored, continuations, strict=True)]
 
     async def split(self, context: str, text: str) -> tuple[Pieces, Pieces]:
-        before = await self._context(Prompt(context)) if context else []
-        return split_at_last_shared(before, await self._context(Prompt(context + text)))
+        async def tokenize(whole: str) -> Pieces:
+            return await self._context(Prompt(whole)) if whole else []
+
+        return await tokenize_apart(tokenize, context, text)
 
     async def score_pieces(self, context: Pieces, branches: Sequence[Pieces]) -> list[Scored]:
         async def one(branch: Pieces) -> Scored:

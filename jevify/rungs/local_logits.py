@@ -11,7 +11,7 @@ from jevify.embedded.batches import Batches, in_turn
 from jevify.embedded.engine import Continuations, Engine
 from jevify.recipe.record import Proof
 from jevify.rungs.channel import merged
-from jevify.rungs.protocol import ExactRung, Pieces, Scored, TextRows, split_at_last_shared
+from jevify.rungs.protocol import ExactRung, Pieces, Scored, TextRows, tokenize_apart
 from jevify.wire import ledger
 
 _WINDOW_WHERE_UNTOLD = 2048
@@ -67,10 +67,9 @@ class LocalLogits(ExactRung):
         return await self._scored(await in_turn(prepare), continuations)
 
     async def split(self, context: str, text: str) -> tuple[Pieces, Pieces]:
-        before, whole = await in_turn(
-            lambda: list(map(self._engine.tokenize, (context, context + text)))
+        return await tokenize_apart(
+            lambda whole: in_turn(lambda: self._engine.tokenize(whole)), context, text
         )
-        return split_at_last_shared(before, whole)
 
     async def score_pieces(self, context: Pieces, branches: Sequence[Pieces]) -> list[Scored]:
         job = await in_turn(lambda: self._engine.prepare_tokens(context, branches))

@@ -7,10 +7,10 @@ from math import nan
 from typing import NamedTuple, Self
 
 from jevify.core import reasoning
-from jevify.core.errors import DriftError, InputError, ThinkingError
+from jevify.core.errors import BoundaryError, DriftError, InputError, ThinkingError
 from jevify.core.flags import flag
 from jevify.core.prompt import Prompt
-from jevify.core.rows import Position, Row, Token, check_value, leads_each_row
+from jevify.core.rows import FRAGMENT, Position, Row, Token, check_value, leads_each_row
 from jevify.core.tasks import each
 from jevify.recipe.record import Frame
 from jevify.rungs import framing
@@ -22,8 +22,9 @@ from jevify.wire import ledger
 ANSWERS = ("A", "B")
 # Replies between packed questions that say neither yes nor no.
 PLACEHOLDERS = ("?", "!")
-# Before a space and a word, no tokenizer's token goes on.
-_WORD_START = re.compile(r"(?<=\S)(?= \w)")
+# No tokenizer's token goes on before a space and a word, or from a letter into a line break or
+# into the punctuation of a script that is written without spaces.
+_WORD_START = re.compile(r"(?<=\S)(?= \w)|(?<=[^\W\d_])(?=[\r\n，。、；：！？])")
 _WORDS_A_WINDOW = 1000
 
 
@@ -172,9 +173,23 @@ class PromptRowRung(HttpRung, ExactRung):
         # Rows do not show whether every picture, space or fragment of a character is there.
         is_in_doubt = not framing.is_spelt_out(rows.tokens, prompt, self._frame)
         await self.refuse_cut_prompt(prompt, answer, len(rows.tokens), is_in_doubt=is_in_doubt)
-        span = framing.find_answer(rows.tokens, prompt, written, self._frame)
+        start = await self._start_among_fragments(rows.tokens, prompt, written)
+        span = framing.find_answer(rows.tokens, prompt, written, self._frame, start)
         ledger.note_rendered("".join(token.text for token in rows.tokens[: span.start]))
         return rows, span, written
+
+    async def _start_among_fragments(
+        self, tokens: Pieces, prompt: Prompt, answer: str
+    ) -> int | None:
+        """Where fragments on both sides hide the answer's start, the prompt alone shows it."""
+        if self.proof.mode != "raw" or prompt.raw()[-1:].isascii() or answer[0].isascii():
+            return None
+        if not any(FRAGMENT in token.text for token in tokens):
+            return None
+        alone = (await self.fetch(prompt, "", 0)).tokens
+        if len(alone) >= len(tokens) or framing.differing(alone, tokens[: len(alone)]):
+            raise BoundaryError(answer)
+        return len(alone)
 
     @property
     def _frame(self) -> Frame:

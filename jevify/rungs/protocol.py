@@ -1,9 +1,10 @@
 """What every rung can do, and what the exact ones can do besides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import ClassVar, NamedTuple
 
+from jevify.core.errors import BoundaryError
 from jevify.core.prompt import Prompt
 from jevify.core.rows import BOUND_THAT_MATTERS, Row, Token
 from jevify.recipe.record import Proof, RungName
@@ -114,8 +115,15 @@ class ExactRung(Rung):
         return None
 
 
-def split_at_last_shared(context: Pieces, whole: Pieces) -> tuple[Pieces, Pieces]:
-    """A token that spans the context and the text is the text's."""
-    pairs = enumerate(zip(context, whole, strict=False))
-    shared = next((at for at, (own, other) in pairs if own.id != other.id), len(context))
-    return whole[:shared], whole[shared:]
+async def tokenize_apart(
+    tokenize: Callable[[str], Awaitable[Pieces]], context: str, text: str
+) -> tuple[Pieces, Pieces]:
+    """The context's tokens and the text's. No token spans both, so no context is ever scored."""
+    before = await tokenize(context)
+    # After a line break, a tokenizer puts no space and no start token of its own before the text.
+    for opening in (context, "\n"):
+        known = before if opening == context else await tokenize(opening)
+        whole = await tokenize(opening + text)
+        if [token.id for token in whole[: len(known)]] == [token.id for token in known]:
+            return before, whole[len(known) :]
+    raise BoundaryError(text)

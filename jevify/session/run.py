@@ -15,7 +15,7 @@ from jevify.core.rows import Row
 from jevify.core.tasks import drain
 from jevify.prompting.wording import Style
 from jevify.reading.adjusting import Readout
-from jevify.session.asker import Asker, Result
+from jevify.session.asker import Asker, Job, Result
 from jevify.session.pictures import PictureNeed
 from jevify.session.watch import DriftWatch, UncheckedOriginError
 from jevify.wire.failures import LONGEST_WAIT
@@ -176,6 +176,21 @@ class CheckedRun(Generic[Kept]):
         if asker.record.cache and shares_a_prefix:
             await drain(read_group, islice(queue, 1), 1)
         await drain(read_group, queue, min(self._width(groups, shares_a_prefix), len(groups)))
+
+    async def each(
+        self, work: Callable[[Job], Awaitable[Kept]], jobs: Sequence[Job], width: int
+    ) -> None:
+        """Hold what `work` makes of each job. The first failure ends the run."""
+
+        async def hold(job: Job) -> None:
+            outcome, _ = await self._attempt(lambda: work(job))
+            if isinstance(outcome, JevifyError):
+                raise outcome
+            self._held.append(outcome)
+            if not self._checking.locked() and self._is_due():
+                await self._check()
+
+        await drain(hold, jobs, min(width, len(jobs)))
 
     async def finish(self) -> None:
         """Commit all that is held, once a check has passed."""

@@ -13,7 +13,6 @@ from jevify.core.flags import flag, is_command_line
 from jevify.core.images import ImageSource
 from jevify.core.progress import Advance
 from jevify.core.questions import Question, State
-from jevify.core.tasks import each
 from jevify.core.tracing import because
 from jevify.prompting.labels import LABELS_VERSION
 from jevify.prompting.wording import Style, refuse_cloze_of_pictures
@@ -176,27 +175,31 @@ class Session:
         *,
         window: int | None = None,
         start: str | bool = False,
+        keep: Callable[[int, list[Scored]], None] | None = None,
     ) -> list[list[Scored]]:
         """Each context's continuations, as plain text.
 
         A text with no context begins after `start`, or after the model's own start token if
-        that is True.
+        that is True. `keep` gets each job's place and result as soon as a check has verified it.
         """
         rung = self._asker.text_rung
         before = await rung.start_token() if start is True else start or None
         return await self._each_checked(
-            lambda job: read_texts(rung, *job, window, before), jobs, advance
+            lambda job: read_texts(rung, *job, window, before), jobs, advance, keep
         )
 
     async def write(
-        self, jobs: Sequence[tuple[str, int, Sequence[str], float]], advance: Advance
+        self,
+        jobs: Sequence[tuple[str, int, Sequence[str], float]],
+        advance: Advance,
+        keep: Callable[[int, str], None],
     ) -> list[str]:
         """Continue each plain text for up to so many tokens, with its stops and temperature."""
         if not (rungs := self._asker.raw_rungs):
             raise InputError(
                 f"The recipe has not proven plain text. Probe with {flag('mode', 'raw')}."
             )
-        return await self._each_checked(lambda job: rungs[0].write(*job), jobs, advance)
+        return await self._each_checked(lambda job: rungs[0].write(*job), jobs, advance, keep)
 
     @asynccontextmanager
     async def whole_rows(self) -> AsyncIterator[WholeRows]:
@@ -255,22 +258,29 @@ class Session:
         return await canaries.fault_of(self._asker.rungs, self.record, style.prefill, style.system)
 
     async def _each_checked(
-        self, work: Callable[[Job], Awaitable[Result]], jobs: Sequence[Job], advance: Advance
+        self,
+        work: Callable[[Job], Awaitable[Result]],
+        jobs: Sequence[Job],
+        advance: Advance,
+        keep: Callable[[int, Result], None] | None,
     ) -> list[Result]:
-        """For results that count only all together."""
+        results: dict[int, Result] = {}
 
-        async def guarded(job: Job) -> Result:
-            with because("plain text"):
-                result = await self.watch.guarded(lambda: work(job), self._max_age)
+        async def numbered(at: int) -> tuple[int, Result]:
+            result = await work(jobs[at])
             advance(None)
-            return result
+            return at, result
 
-        await self.watch.check()
-        results = await each(
-            guarded, jobs, WAITING_FOR_A_BATCH if self.recipe.endpoint.is_local else self.width
-        )
-        await self.watch.check()
-        return results
+        def commit(verified: list[tuple[int, Result]]) -> None:
+            results.update(verified)
+            if keep:
+                for at, result in verified:
+                    keep(at, result)
+
+        width = WAITING_FOR_A_BATCH if self.recipe.endpoint.is_local else self.width
+        async with self.run(commit, images=False) as run:
+            await run.each(numbered, range(len(jobs)), width)
+        return [results[at] for at in range(len(jobs))]
 
     def _left_unchecked(self) -> str | None:
         if self._has_checked_weights or not self.watch.has_passed:

@@ -54,6 +54,20 @@ def test_a_key_in_the_recipe_is_not_sent_to_a_cluster(cli, probed):
     assert ran.failed(2, "${VAR}") and "open-sesame" not in ran.err + ran.out
 
 
+@needs_ray
+@pytest.mark.slow
+@pytest.mark.parametrize("change", ["renamed", "no longer used"])
+def test_a_ray_whose_dashboard_cannot_be_stopped_is_not_started(cli, probed, monkeypatch, change):
+    probed()
+    tickets(range(2))
+    monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("Ray was started"))
+    if change == "renamed":
+        monkeypatch.delattr("ray._private.node.Node.start_api_server")
+    else:
+        monkeypatch.setattr("ray._private.node.Node.start_head_processes", lambda _: None)
+    assert cli(*command(), *LOCAL).failed(2, "from starting its dashboard", "--ray auto")
+
+
 def test_without_the_extra_the_error_names_it(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     assert cli(*command(), *LOCAL).failed(2, "'.[ray]'")

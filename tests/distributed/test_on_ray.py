@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pyarrow.parquet
@@ -69,6 +70,27 @@ def test_a_killed_worker_leaves_each_row_once(cli, probed):
     alone = cli("label", *files, *URGENT, "--out", "alone.parquet", "--json").json()
     assert read_parts("out.parquet") == read_file("alone.parquet")
     assert figures(spread) == figures(alone)
+
+
+@pytest.mark.slow
+@pytest.mark.nightly
+def test_a_wait_for_a_free_cpu_is_shown(cli, probed, monkeypatch):
+    import ray
+
+    probed()
+    tickets(range(2))
+    everything = ray.util.placement_group([{"CPU": ray.cluster_resources()["CPU"]}])
+    ray.get(everything.ready())
+    said = []
+
+    def make_room(_, message):
+        said.append(message)
+        ray.util.remove_placement_group(everything)
+
+    monkeypatch.setattr("jevify.cli.progress.Terminal.say", make_room)
+    time.sleep(1)  # until Ray reports them as taken
+    assert cli(*command(), *ON_RAY).json()["rows"] == 2
+    assert said[0].startswith("Waiting for a CPU")
 
 
 @pytest.mark.slow

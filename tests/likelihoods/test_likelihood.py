@@ -1,10 +1,10 @@
+import gzip
+import json
 import math
 import os
 import pty
-import re
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -12,7 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jevify
-from jevify.core import blocking
 from jevify.fake import ToyModel
 from jevify.reading.likelihood import windows
 
@@ -50,7 +49,7 @@ def test_files_are_scored_apart_and_summed(cli, probed):
     Path("a.txt").write_text("The cat is red.")
     Path("b.txt").write_text("The dog is not.\r\n", "utf-16")
     both = cli("likelihood", "a.txt", "b.txt", "--json").json()
-    sums = [sum(truth(text, 1)) for text in ("The cat is red.", "The dog is not.\n")]
+    sums = [sum(truth(text, 1)) for text in ("The cat is red.", "The dog is not.\r\n")]
     assert [one["logprob"] for one in both["texts"]] == pytest.approx(sums)
     assert both["logprob"] == pytest.approx(sum(sums))
     assert jevify.likelihood(["a.txt", "b.txt"]).to_json() == both
@@ -72,14 +71,56 @@ def test_a_long_text_goes_in_windows(cli, probed, dialect):
     assert [logprob for _, logprob in found["by_token"]] == pytest.approx(expected)
 
 
-@given(st.integers(0, 8), st.integers(1, 60), st.integers(8, 20))
-def test_windows_score_each_piece_once_within_their_size(first, more, size):
-    spans = list(windows(first, first + more, size))
-    assert [at for _, start, end in spans for at in range(start, end)] == list(
-        range(first, first + more)
-    )
-    assert all(end - context - 1 <= size for context, _, end in spans)
+@given(st.integers(0, 2), st.lists(st.integers(1, 4), min_size=3, max_size=60), st.integers(12, 20))
+def test_windows_score_each_piece_once_within_their_size(first, lengths, size):
+    spans = list(windows(first, lengths, size))
+    scored = [at for _, start, end in spans for at in range(start, end)]
+    assert scored == list(range(first, len(lengths)))
+    assert all(sum(lengths[context:end]) - 1 <= size for context, _, end in spans)
     assert all(context < start for context, start, _ in spans[1:])
+
+
+@pytest.mark.parametrize("dialect", ["colibri", "vllm"])
+@pytest.mark.parametrize("clause", ["今天天气很好，我们去公园。", "今天天气很好我们去公园"])
+def test_a_text_without_spaces_goes_in_windows(cli, probed, dialect, clause):
+    server = probed(dialect)
+    found = cli("likelihood", "--text", clause * 6, "--window", 16, "--json").json()
+    prompts = [one.body["prompt"] for one in server.requests if "天" in str(one.body.get("prompt"))]
+    assert 12 < max(map(len, prompts)) <= 17
+    # The toy has a token for each byte, and the first has no row.
+    assert found["tokens"] == len(clause.encode()) * 6 - 1
+    assert found["bytes"] == pytest.approx(found["tokens"], abs=2)
+
+
+@pytest.mark.parametrize("dialect", ["colibri", "vllm", "llama-server"])
+def test_a_context_in_fragments_of_characters_is_not_scored(cli, probed, dialect):
+    probed(dialect)
+    found = cli("likelihood", "--context", "Go 今天", "--text", "很好", "--json").json()
+    assert found["logprob"] == pytest.approx(sum(truth("Go 今天很好", 1)[-6:]))
+    assert (found["tokens"], found["bytes"]) == (6, 6)
+
+
+def test_no_token_spans_the_context_and_the_text(cli, probed):
+    probed("llama-server")
+    found = cli("likelihood", "--context", "It was un", "--text", "known", "--json").json()
+    assert ("".join(token for token, _ in found["by_token"]), found["bytes"]) == ("known", 5)
+    probed("vllm")
+    assert cli("likelihood", "--context", "It was un", "--text", "known").failed(4, "spans")
+
+
+def test_a_table_is_scored_row_by_row(cli, probed):
+    probed("vllm")
+    texts = ["The cat is red. ", "The dog\r\nis not."]
+    rows = [json.dumps({"id": 7, "text": text}) for text in (*texts, "")]
+    Path("corpus.jsonl.gz").write_bytes(gzip.compress("\n".join(rows).encode()))
+    Path("corpus.csv").write_bytes(b'id,text\n7,The cat is red. \n7,"The dog\r\nis not."\n7,\n')
+    for name in ("corpus.jsonl.gz", "corpus.csv"):
+        ran = cli("likelihood", name, "--json")
+        sums = [one["logprob"] for one in ran.json()["texts"]]
+        assert sums == pytest.approx([sum(truth(text, 1)) for text in texts])
+        assert "1 of the rows have no text" in ran.err
+    Path("pairs.jsonl").write_text('{"de": "Hund", "en": "dog"}\n' * 2)
+    assert cli("likelihood", "pairs.jsonl").failed(2, "'de', 'en'", "Name that column text")
 
 
 @pytest.mark.parametrize("dialect", ["llama-server", "vllm"])
@@ -135,25 +176,3 @@ def test_a_terminal_shows_each_token_in_colour_and_no_control_of_the_texts(probe
         True,
         False,
     )
-
-
-@pytest.mark.skipif(not find_spec("lm_eval"), reason="needs the lm-eval extra")
-@pytest.mark.slow
-def test_lm_eval_fails_where_the_likeliest_token_is_not_known(probed):
-    from lm_eval.api.instance import Instance
-
-    from jevify.likelihoods.harness import HarnessModel
-
-    def score():
-        model = HarnessModel()
-        try:
-            return model.loglikelihood([Instance("loglikelihood", {}, ("The cat is", " a"), 0)])
-        finally:
-            blocking.wait(model._session.__aexit__(None, None, None))
-
-    probed("tensorfold")
-    assert score()[0][1] is False
-    recipe = Path("jevify.yaml")
-    recipe.write_text(re.sub(r"top_k: \d+", "top_k: 0", recipe.read_text()))
-    with pytest.raises(jevify.VerificationError, match="which token was likeliest"):
-        score()

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from importlib.util import find_spec
+from pkgutil import resolve_name
 from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
@@ -26,6 +27,11 @@ _HTTP_2_PREFACE, _SETTINGS_FRAME = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\x04"
 _QUIET = {"RAY_BACKEND_LOG_LEVEL": "fatal"}
 _NO_STATISTICS = {"RAY_USAGE_STATS_ENABLED": "0"}
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # It works on any system.
+_TESTED_RAY = "2.61"
+_USED_BY = {
+    "node.Node.start_api_server": "node.Node.start_head_processes",
+    "ray_constants.ENABLE_RAY_CLUSTER": "services.get_node_ip_address",
+}
 
 
 def check_address(address: str | None, actors: int | None) -> None:
@@ -64,6 +70,7 @@ def connected(address: str) -> Iterator[None]:
 
 
 def _start(ray: Any, address: str) -> None:
+    _check_private_names(ray)
     # Even with both switched off, Ray starts the dashboard's process for its usage statistics,
     # and that asks the clouds' metadata addresses where it runs.
     with (
@@ -72,6 +79,23 @@ def _start(ray: Any, address: str) -> None:
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
     ):
         _init(ray, address, "Ray cannot start here", include_dashboard=False)
+
+
+def _check_private_names(ray: Any) -> None:
+    """A later Ray may drop a name that `_start` replaces, or keep it and no longer use it."""
+    with suppress(AttributeError, ImportError):
+        if all(
+            resolve_name(f"ray._private.{replaced}") is not None
+            and replaced.rpartition(".")[2]
+            in resolve_name(f"ray._private.{user}").__code__.co_names
+            for replaced, user in _USED_BY.items()
+        ):
+            return
+    raise InputError(
+        f"jevify cannot keep Ray {ray.__version__} from starting its dashboard, or from listening "
+        f"beyond this machine, so {flag('ray', 'local')} does not start it. Install Ray "
+        f"{_TESTED_RAY}, or start Ray yourself and give {flag('ray', 'auto')}."
+    )
 
 
 def _join(ray: Any, address: str) -> None:

@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 from jevify.core.progress import Progress
 from jevify.pipeline.cluster.connecting import connected
 from jevify.pipeline.cluster.nodes import check_nodes, key_variables
-from jevify.pipeline.cluster.pool import pool_size, spread
+from jevify.pipeline.cluster.pool import pool_size, say_if_busy, spread
 from jevify.pipeline.inputs import RunnerSettings
 from jevify.pipeline.runner import Runner
 from jevify.recipe.schema import Recipe
@@ -41,6 +41,7 @@ class Cluster:
         if self._connection is None:
             self._connection = ExitStack()
             self._connection.enter_context(connected(self._address))
+            say_if_busy("CPU", self._progress)
         check_nodes(self._variables, locations)
 
     def ask(

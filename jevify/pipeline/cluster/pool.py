@@ -1,6 +1,7 @@
 """Ray Data's part: tasks that read, and a pool of actors that work on what was read."""
 
 import logging
+import time
 import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,6 +24,7 @@ Part = TypeVar("Part")
 Result = TypeVar("Result")
 
 _MOST_TRIES = 4
+_LOOKS_FOR_ROOM = 12
 
 
 class PoolSize(NamedTuple):
@@ -91,6 +93,22 @@ def pool_size(settings: RunnerSettings | None, actors: int | None, parts: int) -
     return PoolSize(number, max(min(cpus) // ceil(number / len(cpus)), 1))
 
 
+def say_if_busy(unit: str, progress: Progress) -> None:
+    """Ray queues in silence the work for which it has no free `unit`, a CPU or a GPU."""
+    import ray
+
+    # What has just been given back takes a moment to show as free.
+    for _ in range(_LOOKS_FOR_ROOM):
+        if ray.available_resources().get(unit, 0) >= 1:
+            return
+        time.sleep(0.25)
+    total = int(ray.cluster_resources().get(unit, 0))
+    progress.say(
+        f"Waiting for a {unit}: the Ray cluster has {total}, and none is free. `ray status` shows "
+        "what holds them."
+    )
+
+
 def each_in_a_task(work: Callable[[Given], Result], items: Sequence[Given]) -> list[Result]:
     import ray
 
@@ -142,6 +160,7 @@ def spread(
     """Each part's result, as it comes. Ray gives a dead actor's part to another."""
     import ray.data
 
+    say_if_busy("GPU" if size.gpus else "CPU", progress)
     # One row is one part, and each a block of its own, so that Ray schedules them one by one.
     told: set[str] = set()
     with _as_our_errors(), _quietly():
