@@ -2,6 +2,7 @@
 
 import os
 import stat
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -91,5 +92,6 @@ def test_a_loop_of_links_is_a_clear_error(cli, probed):
         ("eval", *rows, "--out", "loop.csv"),
         ("report", "loop.csv"),
     ):
-        assert cli(*command).failed(2, "loop.csv"), command
+        if "--ray" not in command or find_spec("ray"):
+            assert cli(*command).failed(2, "loop.csv"), command
     assert Path("loop.csv").is_symlink()
