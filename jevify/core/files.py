@@ -15,6 +15,7 @@ from jevify.core.flags import flag
 
 MIB = 2**20
 MAX_TEXT_BYTES = 16 * MIB
+MAX_FILE_BYTES = 256 * MIB
 
 Warn = Callable[[str], None]
 
@@ -66,9 +67,15 @@ def encoding_of(
     if marked not in (None, "utf_8"):
         return mark, str(marked)
     file.seek(0)
-    decoder, is_ascii = codecs.getincrementaldecoder("utf_8")(), True
+    decoder, is_ascii, unbroken = codecs.getincrementaldecoder("utf_8")(), True, 0
     try:
         while block := file.read(MIB):
+            unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
+            if unbroken > MAX_FILE_BYTES:
+                raise InputError(
+                    f"{source} has a line of over {MAX_FILE_BYTES // MIB} MiB, the limit. Put each "
+                    "row on a line of its own."
+                )
             is_ascii = decoder.decode(block).isascii() and is_ascii
         decoder.decode(b"", final=True)
     except UnicodeDecodeError:

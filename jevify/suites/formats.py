@@ -6,11 +6,10 @@ from itertools import islice
 from pathlib import Path
 
 from jevify.core.errors import InputError
-from jevify.core.files import reading
+from jevify.core.files import MAX_FILE_BYTES, reading
 from jevify.core.flags import flag
 from jevify.suites.settings import SuiteSettings
 from jevify.suites.splits import sheet_or_split
-from jevify.tables.content import MAX_FILE_BYTES
 from jevify.tables.opening import open_file, open_rows, paths_in
 from jevify.tables.source import MAX_ITEMS, TableSource, too_many
 

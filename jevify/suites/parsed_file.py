@@ -159,6 +159,7 @@ class ParsedFile:
     @classmethod
     def read(cls, source: TableSource, given: SuiteSettings) -> Self:
         check_length(source)
+        given = given.with_first_names(source)
         file = cls(source, parser_for([source], given, source.columns), given)
         split = unsettled_split_column(file._roles, given)
         for line, fields in source.records():

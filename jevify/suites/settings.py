@@ -19,6 +19,7 @@ from jevify.suites.questions import (
     given_options,
 )
 from jevify.tables.names import is_known, plain
+from jevify.tables.source import TableSource
 
 ANSWER_FIELDS = ("answer", "gold", "answer_text", "answer_letter", "answer_number")
 FIELDS = ("id", "question", "options", *ANSWER_FIELDS, "state", "images", "group")
@@ -139,6 +140,18 @@ class SuiteSettings:
         named = [part for value in self.columns.values() for part in (value, *value.split(","))]
         named += [*names_in(self.template or ""), *self.names, *map(gold_name, self.ids)]
         return bool(column) and (is_known(column) or plain(column) in map(plain, named))
+
+    def with_first_names(self, source: TableSource) -> Self:
+        """A survey's column can be named by either row of its header."""
+        own = set(map(plain, source.columns or ()))
+        first = {plain(k): name for k, name in source.other_names().items() if plain(k) not in own}
+
+        def renamed(given: str) -> str:
+            parts = (first.get(plain(part), part) for part in given.split(","))
+            return first.get(plain(given)) or ",".join(parts)
+
+        columns = {field: renamed(given) for field, given in self.columns.items()}
+        return self.but(columns=columns, ignore=list(map(renamed, self.ignore))) if first else self
 
     def with_room_for_examples(self) -> Self:
         if not (prompt := self.prompt):

@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from jevify.core.errors import InputError
-from jevify.core.files import MIB, read_bytes, reading
-
-MAX_FILE_BYTES = 256 * MIB
+from jevify.core.files import MAX_FILE_BYTES, MIB, read_bytes, reading
 
 
 class Content:

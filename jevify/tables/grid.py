@@ -1,8 +1,8 @@
 """Rows of cells, from text or a spreadsheet: finding the header, and naming the cells."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain, islice, repeat, takewhile
 from pathlib import Path
 from string import ascii_uppercase
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from jevify.core.errors import InputError
 from jevify.tables.names import is_known, option_columns, unnamed
+from jevify.tables.not_rows import may_be_totals, repeats_header, subheader_rows, totals_among
 from jevify.tables.source import UNSAVED, SaveFormat, TableRow, TableSource, listed, quoted
 
 ROWS_SEARCHED = 40
@@ -36,6 +37,7 @@ class Header:
     first_row: int
     evidence: int
     is_implied: bool = False
+    subheaders: Sequence[Line] = ()  # further rows of the header, as surveys export them
 
 
 def tidy(lines: Iterable[Line], *, keep_blanks: bool = False) -> Iterator[Line]:
@@ -50,7 +52,8 @@ def tidy(lines: Iterable[Line], *, keep_blanks: bool = False) -> Iterator[Line]:
 
 def find_header(lines: Iterable[Line], knows: Knows) -> Header | None:
     """The header among the first tidy lines, below any title."""
-    head = [(number, cells) for number, cells, _ in islice(lines, ROWS_SEARCHED)]
+    first_lines = list(islice(lines, ROWS_SEARCHED))
+    head = [(number, cells) for number, cells, _ in first_lines]
     if not head:
         return None
     widths = sorted(_filled(cells) for _, cells in head)
@@ -58,6 +61,10 @@ def find_header(lines: Iterable[Line], knows: Knows) -> Header | None:
     headers = []
     for place, (number, cells) in enumerate(head):
         known = sum(map(knows, cells))
+        if count := subheader_rows(cells, [row for _, row in head[place + 1 : place + 3]]):
+            below = first_lines[place + 1 : place + 1 + count]
+            names = cells + [""] * (len(below[0].cells) - len(cells))
+            return Header(names, number + 1, known + 2, subheaders=below)
         if not knows(cells[0]) and _only_titles(head[:place]) and _is_mmlu(head[place:]):
             names = _mmlu_names(head[place:])
             # As weak as evidence for a table gets: a written header outweighs it.
@@ -109,29 +116,34 @@ def grid_source(
     every_line: Callable[[], Iterable[Line]],
     header: Header,
     saved: SaveFormat,
+    totals: Collection[int] = (),
 ) -> TableSource:
-    names = _distinct(header.names, f"{path}, {unit} {header.first_row - 1}")
+    """`totals` are the rows that the file itself declares to be such."""
+    names = distinct(header.names, f"{path}, {unit} {header.first_row - 1}")
     folded = [name.casefold() for name in header.names]
     blank = "" if saved.separator else None
+    start = header.subheaders[-1].number + 1 if header.subheaders else header.first_row
+    subheaders = [line.cells for line in header.subheaders]
 
-    def repeats_header(cells: list[str]) -> bool:
-        """As files do that were joined."""
-        ends_alike = len(cells) > 1 and cells[-1].casefold() == folded[-1]
-        return ends_alike and [*map(str.casefold, cells)] == folded
+    found_totals = cache(
+        lambda: totals_among((one for one in lines() if one.number >= start), names)
+    )
+
+    def is_no_row(number: int, cells: list[str]) -> bool:
+        if number in totals or (may_be_totals(cells, names) and number in found_totals()):
+            source.omit(f"{unit} {number} holds totals, and was not read as a row.")
+            return True
+        return repeats_header(cells, folded) or cells in subheaders
 
     def rows(*, keep_all: bool = False) -> Iterator[TableRow]:
         for number, cells, values in every_line() if keep_all else lines():
-            cells = [] if repeats_header(cells) else cells
-            if number < header.first_row or not (cells or keep_all):
+            cells = [] if number < start or is_no_row(number, cells) else cells
+            if number < start or not (cells or keep_all):
                 continue
             while len(cells) > len(names) and not cells[-1]:
                 cells.pop()
             if len(cells) > len(names) or (header.is_implied and 0 < len(cells) < len(names)):
-                raise InputError(
-                    f"{path}, {unit} {number}: {len(cells)} cells, ending in {quoted(cells[-1])}, "
-                    f"but the table has {len(names)} columns. Give every column a name and every "
-                    "row its cells, with quotes around text that holds the separator."
-                )
+                raise _uneven(f"{path}, {unit} {number}", cells, len(names))
             stored = dict(zip(names, chain(values, repeat(blank)), strict=False))
             yield TableRow(number, stored, dict(zip(names, cells, strict=False)))
 
@@ -148,21 +160,44 @@ def grid_source(
         saved = replace(saved, header=tuple(header.names), header_row=top)
     every_row = partial(rows, keep_all=True)
     source = TableSource(
-        path, format, rows, unit, names, saved, every_row=every_row, top=written_top
+        path,
+        format,
+        rows,
+        unit,
+        names,
+        saved,
+        every_row=every_row,
+        top=written_top,
+        subheaders=subheaders,
     )
-    above = takewhile(lambda line: line.number < top, lines())
-    if titles := [cell for line in above for cell in line.cells if cell]:
-        source.omit(f"what stands above the table was not read: {listed(titles, 3)}.")
+    _tell_what_is_above(source, takewhile(lambda line: line.number < top, lines()))
     return source
 
 
-def _distinct(names: list[str], where: str) -> list[str]:
+def _tell_what_is_above(source: TableSource, above: Iterable[Line]) -> None:
+    if more := len(source.subheaders):
+        source.warn(
+            f"{source.path}: the header has {more + 1} rows, and the items begin below them."
+        )
+    if titles := [cell for line in above for cell in line.cells if cell]:
+        source.omit(f"what stands above the table was not read: {listed(titles, 3)}.")
+
+
+def _uneven(where: str, cells: list[str], columns: int) -> InputError:
+    return InputError(
+        f"{where}: {len(cells)} cells, ending in {quoted(cells[-1])}, but the table has {columns} "
+        "columns. Give every column a name and every row its cells, with quotes around text that "
+        "holds the separator."
+    )
+
+
+def distinct(names: list[str], where: str) -> list[str]:
     seen: dict[str, int] = {}
-    distinct = []
+    renamed = []
     for place, name in enumerate(names, 1):
         name = name or unnamed(place)
         seen[name] = seen.get(name, 0) + 1
         if seen[name] > 1 and (is_known(name) or name in option_columns(seen)):
             raise InputError(f"{where}: two columns are named {quoted(name)}. Rename one.")
-        distinct.append(f"{name} ({seen[name]})" if seen[name] > 1 else name)
-    return distinct
+        renamed.append(f"{name} ({seen[name]})" if seen[name] > 1 else name)
+    return renamed

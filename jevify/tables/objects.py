@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from jevify.core.errors import InputError
 from jevify.tables.source import NewColumn, TableRow, TableSource
@@ -89,6 +90,8 @@ def plain_value(value: Any) -> Any:
         return {str(key): plain_value(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
         return [plain_value(entry) for entry in value]
-    if isinstance(value, datetime.date | datetime.time | decimal.Decimal):
+    if isinstance(
+        value, datetime.date | datetime.time | datetime.timedelta | decimal.Decimal | UUID
+    ):
         return str(value)
     return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -8,7 +8,16 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, iterparse
 
-from jevify.tables.sheets import EMPTY, Cell, CellRows, Sheet, check_counts, xml_blocks
+from jevify.tables.sheets import (
+    EMPTY,
+    Cell,
+    CellRows,
+    Sheet,
+    as_meant,
+    check_counts,
+    raised,
+    xml_blocks,
+)
 from jevify.tables.source import UNSAVED
 
 _OFFICE, _STYLE, _TABLE, _TEXT = (
@@ -24,6 +33,7 @@ _VALUES: dict[str, Callable[[str], Any]] = {
 }
 
 _Runs = list[tuple[range, list[Cell]]]
+_Scripts = dict[str | None, bool]  # the styles of text off the line, and whether it is lowered
 
 
 def ods_sheets(path: Path, file_bytes: int, archive: zipfile.ZipFile) -> list[Sheet]:
@@ -34,13 +44,14 @@ def ods_sheets(path: Path, file_bytes: int, archive: zipfile.ZipFile) -> list[Sh
         # With no coordinates in them, cells pack far tighter than Excel's.
         check_counts(path, rows, cells, 4 * file_bytes)
     sheets, hidden_styles = [], set()
+    scripts: _Scripts = {}
     runs: _Runs = []
     number, cells = 1, 0
     with archive.open("content.xml") as part:
         for _, node in iterparse(part):
             if node.tag == f"{_TABLE}table-row":
                 numbers = range(number, number := number + _count(node, "rows-repeated"))
-                if row := _cells(path, node):
+                if row := _cells(path, node, scripts):
                     cells += len(row) * len(numbers)
                     check_counts(path, numbers[-1], cells)
                     runs.append((numbers, row))
@@ -51,8 +62,12 @@ def ods_sheets(path: Path, file_bytes: int, archive: zipfile.ZipFile) -> list[Sh
                     Sheet(node.get(f"{_TABLE}name", ""), is_visible, partial(_rows, runs))
                 )
                 runs, number, cells = [], 1, 0
-            elif node.tag == f"{_STYLE}style" and node.findall(f"*[@{_TABLE}display='false']"):
-                hidden_styles.add(node.get(f"{_STYLE}name"))
+            elif node.tag == f"{_STYLE}style":
+                if node.findall(f"*[@{_TABLE}display='false']"):
+                    hidden_styles.add(node.get(f"{_STYLE}name"))
+                for place in (one.get(f"{_STYLE}text-position", "0") for one in node):
+                    if not place.startswith("0"):
+                        scripts[node.get(f"{_STYLE}name")] = place.startswith(("sub", "-"))
     return sheets
 
 
@@ -60,34 +75,36 @@ def _rows(runs: _Runs) -> CellRows:
     return ((number, cells) for numbers, cells in runs for number in numbers)
 
 
-def _cells(path: Path, row: Element) -> list[Cell]:
+def _cells(path: Path, row: Element, scripts: _Scripts) -> list[Cell]:
     """Without the thousands of empty ones that end a row."""
     cells: list[Cell] = []
     end = 0
     for node in row:
         start, end = end, end + _count(node, "columns-repeated")
-        if node.tag == f"{_TABLE}table-cell" and (cell := _cell(node)) is not EMPTY:
+        if node.tag == f"{_TABLE}table-cell" and (cell := _cell(node, scripts)) is not EMPTY:
             check_counts(path, 0, end)
             cells += [EMPTY] * (start - len(cells)) + [cell] * (end - start)
     return cells
 
 
-def _cell(node: Element) -> Cell:
-    shown = "\n".join(map(_text, node.findall(f"{_TEXT}p")))
+def _cell(node: Element, scripts: _Scripts) -> Cell:
+    shown = "\n".join(_text(one, scripts) for one in node.findall(f"{_TEXT}p"))
     shown = shown or node.get(f"{_OFFICE}string-value", "")
     height = _count(node, "rows-spanned")
     for name, convert in _VALUES.items():
         if written := node.get(name):
-            return Cell(convert(written), shown or written, height)
+            return Cell(as_meant(convert(written), shown), shown or written, height)
     if node.get(f"{_TABLE}formula") and not len(node):
         return Cell(shown or None, shown or UNSAVED, height)
     return Cell(shown, shown, height) if shown else EMPTY
 
 
-def _text(node: Element) -> str:
+def _text(node: Element, scripts: _Scripts) -> str:
     if node.tag in _SPACES:
         return _SPACES[node.tag] * min(int(node.get(f"{_TEXT}c", 1)), _LONGEST_GAP)
-    return (node.text or "") + "".join(_text(child) + (child.tail or "") for child in node)
+    text = (node.text or "") + "".join(_text(one, scripts) + (one.tail or "") for one in node)
+    style = node.get(f"{_TEXT}style-name")
+    return raised(text, is_lowered=scripts[style]) if style in scripts else text
 
 
 def _count(node: Element, what: str) -> int:

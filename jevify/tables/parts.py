@@ -3,7 +3,7 @@
 Ray's own readers guess types, so that `007` would be asked about as `7`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -56,13 +56,16 @@ class TableFile:
     saved: SaveFormat
     warnings: list[str]
     possible_header: str
+    subheaders: Sequence[Sequence[str]]
     start: int = 0
 
     @classmethod
     def open(cls, location: Location, knows: Knows, encoding: str | None = None) -> "TableFile":
         stamp, source = _stamp(location), open_table_file(location, knows, encoding)
         found = source.format, source.unit, source.find_columns(), source.saved, source.warnings
-        return cls(location, knows, encoding, stamp, *found, source.possible_header)
+        return cls(
+            location, knows, encoding, stamp, *found, source.possible_header, source.subheaders
+        )
 
     def source(self) -> TableSource:
         """It opens the file only when rows are asked for."""
@@ -75,6 +78,7 @@ class TableFile:
             self.saved,
             top=lambda: open_table_file(self.location, self.knows, self.encoding).top(),
             warnings=self.warnings,
+            subheaders=self.subheaders,
             possible_header=self.possible_header,
         )
 

@@ -21,6 +21,11 @@ from jevify.tables.source import TableSource, listed
 
 _SUFFIXES = (".parquet", ".pq", ".jsonl", ".ndjson", ".json", ".csv", ".tsv")
 _ABOUT_THE_DATA = re.compile(r"/(readme|licen[cs]e)[^/]*$", re.IGNORECASE)
+_TABLE_FORMATS = {
+    "a Delta": "/_delta_log/",
+    "an Iceberg": r"/metadata/[^/]+\.metadata\.json$",
+    "a Hudi": r"/\.hoodie/",
+}
 _NOT_STREAMED = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-", *TIFF_SIGNATURES)
 
 
@@ -33,6 +38,7 @@ def find_files(given: Sequence[Location], omit: Warn) -> list[Location]:
             continue
         if not location.is_folder:
             raise InputError(f"{location}: no such file or folder. Check the path.")
+        _refuse_table_formats(location)
         below = _data_below(location)
         tables = list(filter(_is_table, below))
         if not tables:
@@ -52,6 +58,20 @@ def is_streamed(location: Location) -> bool:
     names = list(_data_below(location)) if location.is_folder else [location.name]
     rows = (name for name in names if is_row(name) and not _ABOUT_THE_DATA.search(name))
     return bool(location.uri) or (any(map(_is_table, names)) and not any(rows))
+
+
+def _refuse_table_formats(folder: Location) -> None:
+    """Their folders also hold the files of deleted and replaced rows, which only a log tells."""
+    root = replace(folder, path=re.sub(r"(/data)?(/[^/]+=[^/]*)*$", "", folder.path))
+    marks = [file.path for file in folder.files()]
+    marks += [f"/{name}/" for name in ("_delta_log", ".hoodie") if (root / name).is_visible()]
+    marks += [file.path for file in (root / "metadata").files()] if root != folder else []
+    for kind, mark in _TABLE_FORMATS.items():
+        if any(re.search(mark, path.removeprefix(folder.path)) for path in marks):
+            raise InputError(
+                f"{folder} holds {kind} table, whose files include rows that were deleted or "
+                "replaced. Export its current rows as plain Parquet, and name those."
+            )
 
 
 def _data_below(folder: Location) -> dict[str, Location]:

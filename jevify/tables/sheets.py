@@ -1,8 +1,9 @@
 """What the kinds of workbook share: sheets of cells, how a cell is shown, and the limits."""
 
 import datetime
+import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,6 +18,11 @@ MAX_DENSE_CELLS = 500_000
 
 # General, text, and the dates that each computer shows in its own way.
 _NO_STYLE = ("General", "@", "", "mm-dd-yy", "m/d/yy", "m/d/yy h:mm")
+_LITERAL = re.compile(r'"[^"]*"|\\.|\[[^]]*\]')
+_PADDED_STYLE = re.compile(r"[^.,%E/]*00[^.,%E/]*")
+_CODE = re.compile(r"\D*0\d[\d -]*|[(+]*\d[\d ()]*(-\d+)+")
+_SCRIPTED, _RAISED, _LOWERED = "0123456789+-−=()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁼⁽⁾", "₀₁₂₃₄₅₆₇₈₉₊₋₋₌₍₎"
+_ORDINALS = ("st", "nd", "rd", "th")
 
 
 class Cell(NamedTuple):
@@ -39,6 +45,34 @@ class Sheet:
     name: str
     is_visible: bool
     rows: Callable[[], CellRows]
+    totals: Collection[int] = ()  # the rows that its tables declare as their totals
+
+
+def as_meant(value: Any, shown: str, style: str = "") -> Any:
+    """The value that another format gets. A workbook has only floats, and no date without a time.
+
+    A number whose style makes it a code, such as the postcode 00123, is that text.
+    """
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
+        value = int(value)
+    if type(value) is int and style != "General":
+        is_code = _PADDED_STYLE.fullmatch(_LITERAL.sub("", style)) or _CODE.fullmatch(shown)
+        return shown if is_code else value
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        shows_time = "h" in _LITERAL.sub("", style).lower() if style else ":" in shown
+        return value if shows_time else value.date()
+    return shown if isinstance(value, datetime.timedelta) else value
+
+
+def raised(text: str, *, is_lowered: bool = False) -> str:
+    """A superscript or a subscript as plain text, so that 10³ does not become 103."""
+    word = text.strip()
+    if word in _ORDINALS or not any(map(str.isalnum, word)):
+        return text
+    if set(word) <= set(_SCRIPTED):
+        return text.translate(str.maketrans(_SCRIPTED, _LOWERED if is_lowered else _RAISED))
+    mark = "_" if is_lowered else "^"
+    return text.replace(word, f"{mark}{word}" if len(word) == 1 else f"{mark}({word})")
 
 
 def as_shown(value: Any, style: str) -> str:

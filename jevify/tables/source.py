@@ -69,6 +69,7 @@ class TableSource:
     # `shown`, and values keep their padding. None where `rows` leaves nothing out.
     every_row: Callable[[], Iterable[TableRow]] | None = None
     top: Callable[[], list[Sequence[Any]]] = list  # the titles and the header, as they were written
+    subheaders: Sequence[Sequence[str]] = ()  # the header's further rows, as surveys export them
     possible_header: str = ""  # the first row of a single column, which may as well be its name
     warnings: list[str] = field(default_factory=list)
     omissions: list[str] = field(default_factory=list)
@@ -88,6 +89,12 @@ class TableSource:
         if self.columns is not None:
             return list(self.columns)
         return list(dict.fromkeys(name for row in self.rows() for name in row.values))
+
+    def other_names(self) -> dict[str, str]:
+        """Each column's name, by what the header's second row calls that column alone."""
+        second = self.subheaders[0] if self.subheaders else ()
+        pairs = zip(second, self.columns or (), strict=False)
+        return {other: name for other, name in pairs if other and second.count(other) == 1}
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)

@@ -10,6 +10,8 @@ from jevify.core.flags import flag
 from jevify.tables.content import Content
 from jevify.tables.source import SaveFormat
 
+MAX_LINE = 64 * MIB
+
 
 class Text:
     """A text file that is decoded as it is read."""
@@ -25,15 +27,23 @@ class Text:
         self.start = self._first_characters()
         self.saved = SaveFormat(self._encoding, mark, self._newline(), is_gzip=content.is_gzip)
 
-    def lines(self, longest: int = -1, *, keep_ends: bool = False) -> Iterator[str]:
-        """Every line ends in `\\n`, unless it is cut at `longest`. U+2028 does not end one."""
-        ends = "" if keep_ends else None
+    def lines(self, longest: int = 0, *, keep_ends: bool = False) -> Iterator[str]:
+        """Every line ends in `\\n`, unless it is cut at `longest`. U+2028 does not end one.
+
+        With no `longest`, a line that is over the limit is refused.
+        """
+        ends, longest = "" if keep_ends else None, longest or MAX_LINE + 1
         with (
             self.content.open() as file,
             io.TextIOWrapper(file, self._encoding, None, ends) as text,
         ):
             try:
                 for number, line in enumerate(iter(lambda: text.readline(longest), ""), 1):
+                    if len(line) == longest == MAX_LINE + 1:
+                        raise InputError(
+                            f"{self.path}, line {number}, is longer than the limit of "
+                            f"{MAX_LINE // MIB} MiB. Put each row on a line of its own."
+                        )
                     if "\0" in line:
                         raise InputError(
                             f"{self.path}, line {number}: a NUL byte, which text does not hold. "
@@ -53,7 +63,7 @@ class Text:
     def whole(self) -> str:
         self.content.check_size()
         text = io.StringIO()
-        text.writelines(self.lines())
+        text.writelines(self.lines(-1))
         return text.getvalue()
 
     def _newline(self) -> str:

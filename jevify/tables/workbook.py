@@ -24,6 +24,7 @@ from jevify.tables.source import (
 )
 from jevify.tables.xls import xls_sheets
 from jevify.tables.xlsx import xlsx_sheets
+from jevify.tables.xlsx_package import workbook_part
 
 
 def read_workbook(content: Content, wanted: str | None, knows: Knows) -> TableSource:
@@ -49,6 +50,7 @@ def read_workbook(content: Content, wanted: str | None, knows: Knows) -> TableSo
         lambda: _every_line(path, sheets[name]),
         headers[name],
         SaveFormat(sheet=name, is_gzip=content.is_gzip),
+        sheets[name].totals,
     )
     if others := [other for other in headers if other != name]:
         source.omit(
@@ -78,10 +80,12 @@ def _sheets(path: Path, data: bytes) -> tuple[str, list[Sheet]]:
                 "Save it as CSV."
             )
         names = archive.namelist()
-        if "xl/workbook.bin" not in names and any(name.startswith("xl/") for name in names):
+        if workbook_part(archive):
             return "xlsx", xlsx_sheets(path, data, archive)
         if "content.xml" in names:
             return "ods", ods_sheets(path, len(data), archive)
+    if any(name.endswith("/workbook.bin") for name in names):
+        raise InputError(f"{path} is a binary workbook (.xlsb). Save it as .xlsx.")
     raise InputError(f"{path} is a zip file but not .xlsx or .ods. Unpack it, or save it as .xlsx.")
 
 

@@ -1,12 +1,14 @@
 """Excel's older, binary workbooks."""
 
+import datetime
 import io
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from jevify.core.errors import InputError
-from jevify.tables.sheets import EMPTY, Cell, CellRows, Sheet, as_shown
+from jevify.tables.sheets import EMPTY, Cell, CellRows, Sheet, as_meant, as_shown, raised
 
 
 def xls_sheets(path: Path, data: bytes) -> list[Sheet]:
@@ -28,21 +30,37 @@ def xls_sheets(path: Path, data: bytes) -> list[Sheet]:
 def _rows(book: Any, sheet: Any) -> CellRows:
     heights = {(top, left): end - top for top, end, left, _ in sheet.merged_cells}
     for row in range(sheet.nrows):
-        cells = enumerate(sheet.row(row))
-        yield row + 1, [_cell(book, cell, heights.get((row, at), 1)) for at, cell in cells]
+        places = [(row, column) for column in range(sheet.row_len(row))]
+        yield row + 1, [_cell(book, sheet, place, heights.get(place, 1)) for place in places]
 
 
-def _cell(book: Any, cell: Any, height: int) -> Cell:
+def _cell(book: Any, sheet: Any, place: tuple[int, int], height: int) -> Cell:
     import xlrd
 
-    value = cell.value
-    if value == "":
+    cell = sheet.cell(*place)
+    if (value := cell.value) == "":
         return EMPTY
-    if cell.ctype == xlrd.XL_CELL_DATE:
-        value = xlrd.xldate_as_datetime(value, book.datemode) if value >= 1 else value
+    style = book.format_map[book.xf_list[cell.xf_index].format_key].format_str or ""
+    if cell.ctype == xlrd.XL_CELL_DATE and ("[h" in style.lower() or value < 0):
+        value = datetime.timedelta(days=value)
+    elif cell.ctype == xlrd.XL_CELL_DATE:
+        moment = xlrd.xldate_as_datetime(value, book.datemode)
+        value = moment if value >= 1 else moment.time()
     elif cell.ctype == xlrd.XL_CELL_BOOLEAN:
         value = bool(value)
     elif cell.ctype == xlrd.XL_CELL_ERROR:
         value = xlrd.error_text_from_code[value]
-    style = book.format_map[book.xf_list[cell.xf_index].format_key].format_str
-    return Cell(value, as_shown(value, style or ""), height)
+    elif runs := sheet.rich_text_runlist_map.get(place):
+        value = _with_scripts(book, value, runs)
+    shown = as_shown(value, style)
+    return Cell(as_meant(value, shown, style), shown, height)
+
+
+def _with_scripts(book: Any, text: str, runs: list[tuple[int, int]]) -> str:
+    """Each run is where a font begins, counted in UTF-16, and that font."""
+    units, parts = text.encode("utf_16_le"), []
+    for (start, font), (end, _) in pairwise([(0, None), *runs, (len(units), None)]):
+        part = units[2 * start : 2 * end].decode("utf_16_le")
+        escapement = 0 if font is None else book.font_list[font].escapement
+        parts.append(raised(part, is_lowered=escapement == 2) if escapement else part)
+    return "".join(parts)

@@ -15,11 +15,13 @@ from jevify.tables.sheets import (
     Cell,
     CellRows,
     Sheet,
+    as_meant,
     as_shown,
     check_counts,
     xml_blocks,
 )
 from jevify.tables.source import UNSAVED
+from jevify.tables.xlsx_package import readable, totals_rows, workbook_part
 
 _CONTROL_ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 _MERGE = re.compile(rb"""mergeCell ref=["']([A-Z]+([0-9]+)):[A-Z]+([0-9]+)""")
@@ -42,9 +44,8 @@ def xlsx_sheets(path: Path, data: bytes, archive: zipfile.ZipFile) -> list[Sheet
     parts = [name for name in archive.namelist() if name.endswith(".xml")]
     scans = {name: _scan(path, len(data), archive, name) for name in parts}
     # Scripts that cannot compute a formula save 0 for it, and ask Excel to compute them all.
-    is_uncomputed = "xl/workbook.xml" in parts and (
-        b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
-    )
+    is_uncomputed = b'fullCalcOnLoad="1"' in archive.read(workbook_part(archive) or "")
+    data = readable(data)
     load = partial(openpyxl.load_workbook, read_only=True, keep_links=False)
     with warnings.catch_warnings(action="ignore"):
         book = load(io.BytesIO(data), data_only=True)
@@ -55,7 +56,8 @@ def xlsx_sheets(path: Path, data: bytes, archive: zipfile.ZipFile) -> list[Sheet
         scan = scans[sheet._worksheet_path]
         twin = formulas[sheet.title] if scan.has_formulas else None
         rows = partial(_rows, path, sheet, twin, scan.heights, is_uncomputed)
-        sheets.append(Sheet(sheet.title, sheet.sheet_state == "visible", rows))
+        totals = totals_rows(archive, sheet._worksheet_path)
+        sheets.append(Sheet(sheet.title, sheet.sheet_state == "visible", rows, totals))
     return sheets
 
 
@@ -104,4 +106,5 @@ def _cell(cell: Any, heights: dict[str, int]) -> Cell:
     if isinstance(value, str):
         value = _CONTROL_ESCAPE.sub(lambda match: chr(int(match[1], 16)), value)
     height = heights.get(cell.coordinate, 1) if heights else 1
-    return Cell(value, as_shown(value, cell.number_format or ""), height)
+    shown = as_shown(value, style := cell.number_format or "")
+    return Cell(as_meant(value, shown, style), shown, height)

@@ -41,7 +41,7 @@ def test_a_csv_keeps_its_form_and_its_odd_rows(cli, encoding, end):
     ]
     Path("in.csv").write_bytes((end.join(lines) + end * 2).encode(encoding))
     result = cli(*command()).json()
-    assert (result["rows"], result["asked"], result["empty"]) == (5, 2, 3)
+    assert (result["rows"], result["asked"], result["empty"]) == (4, 2, 2)
     data = Path("out.csv").read_bytes()
     assert data.startswith(f"Export of May{end}".encode(encoding))
     rows = list(csv.reader(io.StringIO(data.decode(encoding), newline=""), delimiter=";"))

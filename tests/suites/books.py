@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import zipfile
 from typing import Any, NamedTuple
 
 import openpyxl
@@ -64,6 +65,16 @@ def ods(**sheets):
 
 
 BOOKS = {"xlsx": xlsx, "xls": xls, "ods": ods}
+
+
+def edited(data, old, new):
+    with zipfile.ZipFile(io.BytesIO(data)) as source:
+        parts = {name: source.read(name) for name in source.namelist()}
+    assert any(old in part for part in parts.values())
+    with zipfile.ZipFile(made := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, part in parts.items():
+            archive.writestr(name, part.replace(old, new))
+    return made.getvalue()
 
 
 def _ods_cell(cell):

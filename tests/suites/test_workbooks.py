@@ -1,28 +1,16 @@
 import datetime
-import io
 import sys
-import zipfile
 
 import openpyxl
 import pytest
 
 from jevify.suites.formats import open_source
-from tests.suites.books import BOOKS, Merged, Styled, ods, xlsx
+from tests.suites.books import BOOKS, Merged, Styled, edited, ods, xlsx
 
 HEADER = ["passage", "question", "A", "B", "answer"]
 MAY = datetime.datetime(2026, 5, 3)
 
 every_kind = pytest.mark.parametrize("book", BOOKS.values(), ids=BOOKS)
-
-
-def edited(data, old, new):
-    with zipfile.ZipFile(io.BytesIO(data)) as source:
-        parts = {name: source.read(name) for name in source.namelist()}
-    assert any(old in part for part in parts.values())
-    with zipfile.ZipFile(made := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, part in parts.items():
-            archive.writestr(name, part.replace(old, new))
-    return made.getvalue()
 
 
 @every_kind
@@ -45,7 +33,7 @@ def test_cells_are_read_as_shown_and_keep_their_values(book, save, read):
     data = book(S=[["question", *"ABCDE", "answer"], ["Q", *cells, 1200]])
     assert read(data, "s.book") == [("Q", [cell.shown for cell in cells], 1)]
     (row,) = open_source(save(data, "s.book")).rows()
-    assert list(row.values.values()) == ["Q", *(cell.value for cell in cells), 1200]
+    assert list(row.values.values()) == ["Q", 2.5, 1200, MAY.date(), 0.25, "007", 1200]
 
 
 @every_kind

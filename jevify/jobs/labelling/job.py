@@ -275,7 +275,7 @@ class LabelJob:
         numbered = tuple(one | {"id": str(at)} for at, one in enumerate(found.prompts, 1))
         return Labelling(
             model=runner.session.model,
-            rows=self._scan.rows,
+            rows=self._scan.rows - self._scan.not_rows,
             reused=task.reused,
             dry_run=replace(found, prompts=numbered),
             warnings=tuple(self._progress.warnings),
@@ -342,11 +342,11 @@ class LabelJob:
         frame = self.plan.table.frame
         return Labelling(
             model=self.runners[0].session.model,
-            rows=self._scan.rows,
+            rows=self._scan.rows - self._scan.not_rows,
             asked=sum(task.asked for task in self._tasks),
             reused=sum(task.reused for task in self._tasks),
             failed=len(failures),
-            empty=self._scan.empty,
+            empty=self._scan.empty - self._scan.not_rows,
             escalated=len({p for own in answers.values() for p in own.marked(Mark.ESCALATED)}),
             requests=sum(task.requests for task in self._tasks) + self._requests_for_votes,
             requests_saved=sum(one.requests_saved for one in escalations) if escalations else None,

@@ -43,6 +43,7 @@ class Plan:
         self.table, self.output, self.seed = table, output, inputs.seed or 0
         self.row_choice = inputs.rows
         # Before the examples are read, which follow the same rules.
+        inputs.settings = inputs.settings.with_first_names(table.sources[0])
         inputs.settings = _for_labelling(inputs.settings, inputs.has_examples)
         self.settings = settings = _for_this_table(inputs.settings, table, inputs.has_examples)
         self._each_part = each_part or (lambda work: [work(table)])
@@ -54,8 +55,7 @@ class Plan:
         are_pages = any(source.unit == "page" for source in table.sources)
         self.naming_columns = table.columns if are_pages else roles.shown
         _check_every_file_has(roles.shown, table)
-        # A worker needs the output's format, and not its table.
-        check = Output(output.path, Table([])).check if output else lambda *_: None
+        check = output.row_check() if output else lambda *_: None
         parts = self._each_part(Scanner(parser, settings, check, self.by_row, is_limited))
         files: list[FileScan] = [file for part in parts for file in part]
 

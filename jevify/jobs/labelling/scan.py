@@ -28,6 +28,7 @@ from jevify.tables.source import Fields, TableRow, TableSource
 from jevify.tables.table import Table
 
 _EMPTY = Failure(f"{NOT_ASKED} the row has no text and no image.")
+_NO_ROW = Failure(f"{NOT_ASKED} the row repeats the header, or holds totals.")
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class FileScan:
     groups: dict[int, str] = field(default_factory=dict)
     rows: int = 0
     empty: int = 0
+    not_rows: int = 0  # repeated headers and totals, which count in `rows` and in `empty`
     unasked: dict[int, Failure] = field(default_factory=dict)
     stateless: list[int] = field(default_factory=list)  # which the file may yet turn out to allow
     golds: dict[str, dict[int, ParsedRow]] = field(default_factory=dict)  # each is one of `kinds`
@@ -107,6 +109,7 @@ class Scanner:
                 scan.stateless.append(place)
         elif failure:
             scan.empty += not failure.exit_code
+            scan.not_rows += failure is _NO_ROW
             if self.by_row or failure.exit_code:
                 scan.unasked[place] = failure
         if self.by_row:
@@ -152,6 +155,7 @@ class TableScan:
         self.rows = self.empty = 0
         self.samples = [one for file in files for one in _sampled_items(file, conventions)]
         self.has_pictures = any(item.pictures for item in self.samples)
+        self.not_rows = sum(file.not_rows for file in files)
         self.subjects = array("Q")
         self.unasked: dict[int, Failure] = {}
         self.golds: dict[str, dict[int, int]] = {}
@@ -217,8 +221,7 @@ def _parsed(
 ) -> list[ParsedRow] | Failure:
     """A row that cannot be read fails by itself, since the table is given back with it."""
     if not row.shown:
-        is_header = any(map(is_filled, row.values.values()))
-        return Failure(f"{NOT_ASKED} the row repeats the header.") if is_header else _EMPTY
+        return _NO_ROW if any(map(is_filled, row.values.values())) else _EMPTY
     try:
         parsed = parse(row.number, row.shown)
         for number, picture in enumerate(parsed[0].pictures, 1):

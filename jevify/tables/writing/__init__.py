@@ -1,14 +1,15 @@
 """The table with its new columns, in the format of the file's name, whole or not at all."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
 from jevify.core.errors import InputError, UnwritableError, missing_extra
 from jevify.core.files import Warn
 from jevify.core.writing import writing
-from jevify.tables.source import NewColumn, TableRow, TableSource
+from jevify.tables.source import UNSAVED, NewColumn, TableRow, TableSource, quoted
 from jevify.tables.table import Table
 from jevify.tables.writing import parquet, text, workbook
 from jevify.tables.writing.sheet_xml import can_extend, extend_workbook
@@ -47,10 +48,9 @@ class Output:
         """Whether it can also hold new columns on those other sheets."""
         return self.keeps_sheets and can_extend(self.table)
 
-    def check(self, source: TableSource, row: TableRow) -> None:
-        """Refuse a row that could not be written as it is."""
-        if self._is_workbook:
-            workbook.check_cells(source, row)
+    def row_check(self) -> Callable[[TableSource, TableRow], None]:
+        """It refuses a row that could not be written as it is. It holds no table, to be sent."""
+        return partial(_check_row, self._is_workbook, self.extends_its_input)
 
     def check_size(self, rows: int, new_columns: int) -> None:
         if self._is_workbook:
@@ -89,3 +89,17 @@ class Output:
             raise InputError(
                 str(error), f"Close it if it is open, or make room, {advice}"
             ) from None
+
+
+def _check_row(to_workbook: bool, is_kept: bool, source: TableSource, row: TableRow) -> None:
+    if is_kept:
+        return
+    if to_workbook:
+        workbook.check_cells(source, row)
+    for name, cell in row.shown.items():
+        if cell is UNSAVED:
+            raise InputError(
+                f"{source.where(row.number)}: {quoted(name)} holds a formula with no saved value, "
+                "and would be empty in the output. Open the workbook in a spreadsheet program, and "
+                "save it."
+            )

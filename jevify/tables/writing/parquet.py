@@ -1,8 +1,10 @@
 """Parquet. From Parquet the columns pass through untouched; else their types are worked out."""
 
+import datetime
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
+from types import NoneType
 from typing import Any, BinaryIO
 
 from jevify.core.errors import InputError
@@ -121,19 +123,23 @@ def infer_types(table: Table) -> dict[str, Any]:
     def widened(kind: Any, cells: list[Any]) -> Any:
         try:
             found = pyarrow.array(cells).type
-            # Arrow would take a flag among numbers for 1.
-            if len({type(cell) is bool for cell in cells if cell is not None}) > 1:
+            # Arrow would take a flag among numbers for 1, and cut the time off among dates.
+            if len(own := set(map(type, cells)) - {NoneType}) > 1 and own & {bool, datetime.date}:
                 return None
             return joined_type([kind, found])
         except (pyarrow.ArrowException, OverflowError, TypeError):
             return None
 
     types = dict.fromkeys(table.columns, pyarrow.null())
+    too_long: set[str] = set()  # for a float
     for chunk in _chunks(table):
+        cells = (cell for row in chunk for cell in row.items())
+        too_long |= {name for name, cell in cells if isinstance(cell, int) and abs(cell) > 2**53}
         types = {
             name: None if kind is None else widened(kind, _cells(chunk, name))
             for name, kind in types.items()
         }
+    types |= {name: None for name in too_long if str(types[name]) == "double"}
     # Parquet has no empty struct.
     return {name: None if "struct<>" in str(kind) else kind for name, kind in types.items()}
 

@@ -19,6 +19,7 @@ from jevify.tables.cells import MAX_CELL_CHARACTERS
 from jevify.tables.content import Content
 from jevify.tables.source import NewColumn, listed
 from jevify.tables.table import Table
+from jevify.tables.xlsx_package import readable
 
 _ROW, _CELL = (
     re.compile(rb"<((?:\w+:)?)%b\b([^>]*?)(?:/>|>(.*?)</\1%b>)" % (tag, tag), re.DOTALL)
@@ -55,7 +56,7 @@ def extend_workbook(
 
     data = io.BytesIO(Content(sheets[0][0].sources[0].path).whole())
     with zipfile.ZipFile(data) as old, warnings.catch_warnings(action="ignore"):
-        book = openpyxl.load_workbook(data, read_only=True)
+        book = openpyxl.load_workbook(io.BytesIO(readable(data.getvalue())), read_only=True)
         changed = dict(_extended(old, book, table, added, warn) for table, added in sheets)
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as new:
             for name in old.namelist():

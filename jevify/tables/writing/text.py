@@ -50,6 +50,8 @@ def write_csv(
     own = len(first.columns or ()) if header else 0
     for line in (*titles, [*header[:own], *names[own:]]):
         write(line)
+    for line in first.subheaders:
+        write([*line, *[""] * (len(names) - len(line))])
     errors = [one.name for one in added if one.name.endswith("_error")]
     for row in filled_rows(table, added):
         # A server's words get the stricter guard, which the user's own text is spared.

@@ -35,7 +35,8 @@ def check_size(rows: int, columns: int) -> None:
 
 def check_cells(source: TableSource, row: TableRow) -> None:
     for name, value in row.values.items():
-        if len(as_cell_text(value)) > MAX_CELL_CHARACTERS:
+        # An emoji counts as two.
+        if len(as_cell_text(value).encode("utf_16_le", "replace")) > 2 * MAX_CELL_CHARACTERS:
             raise InputError(
                 f"{source.where(row.number)}: {quoted(name)} is longer than the "
                 f"{MAX_CELL_CHARACTERS:,} characters of a workbook's cell. {_other_format()}"
@@ -50,14 +51,15 @@ def write_workbook(file: BinaryIO, table: Table, added: Sequence[NewColumn], war
     first = table.sources[0]
     names = all_columns(table, added)
     rows = ([row.get(name) for name in names] for row in filled_rows(table, added))
+    header = [names, *first.subheaders]
     with _new_workbook(file) as book:
         if not is_one_book(table):
-            _fill(book.create_sheet(), [names], rows)
+            _fill(book.create_sheet(), header, rows)
             return
         warn(f"it has the values of every sheet of {first.path}, but no styles and no formulas.")
         for sheet in read_sheets(Content(first.path))[1]:
             is_table = sheet.name == first.saved.sheet
-            parts = [first.top()[:-1], [names], rows] if is_table else [_values(sheet)]
+            parts = [first.top()[:-1], header, rows] if is_table else [_values(sheet)]
             _fill(book.create_sheet(sheet.name), *parts)
             book.worksheets[-1].sheet_state = "visible" if sheet.is_visible else "hidden"
 
@@ -96,7 +98,8 @@ def _fill(sheet: Any, *parts: Iterable[Sequence[Any]]) -> None:
             return value
         if not (text := as_cell_text(value)):
             return None
-        made = WriteOnlyCell(sheet, escaped(text))
+        made = WriteOnlyCell(sheet)
+        made._value = escaped(text)  # As `value` it would be cut, with each escape counted as 7.
         made.data_type = "s"  # or `=1+1` would be a formula, and `#N/A` an error
         return made
 
@@ -108,9 +111,13 @@ def _fill(sheet: Any, *parts: Iterable[Sequence[Any]]) -> None:
 def _keeps_its_type(value: Any) -> bool:
     if isinstance(value, datetime.date | datetime.time):
         is_too_early = getattr(value, "year", 1900) < 1900
-        return bool(plain_value(value)) and not (getattr(value, "tzinfo", None) or is_too_early)
-    if isinstance(value, int | decimal.Decimal):
-        return -_EXACT_INTEGERS < value < _EXACT_INTEGERS if value == value else False
+        is_too_fine = getattr(value, "microsecond", 0) % 1000 or getattr(value, "nanosecond", 0)
+        has_zone = getattr(value, "tzinfo", None)
+        return bool(plain_value(value)) and not (has_zone or is_too_early or is_too_fine)
+    if isinstance(value, decimal.Decimal):
+        return value.is_finite() and decimal.Decimal(f"{value:.15g}") == value
+    if isinstance(value, int):
+        return -_EXACT_INTEGERS < value < _EXACT_INTEGERS
     return math.isfinite(value) if isinstance(value, float) else type(value) is datetime.timedelta
 
 
