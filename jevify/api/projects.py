@@ -88,7 +88,7 @@ def _read(path: str) -> RecipeStatus:
     recipe = None
     try:
         recipe = load_recipe(path)
-        recipe.proven().refuse_if_outdated()
+        recipe.proven().refuse_if_outdated(recipe.probe_command)
         error = None
     except JevifyError as failure:
         error = failure

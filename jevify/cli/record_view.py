@@ -67,7 +67,12 @@ def _abilities(record: Record) -> Iterator[tuple[str, bool, str]]:
     lack = "" if record.scores_text else "it gives no logprobs of a text that it is sent"
     yield "Likelihoods and perplexity", record.scores_text, lack
     yield "Audits", has_rows, "" if has_rows else "they need logprobs"
-    yield "Prefix cache", record.cache, "" if record.cache else "each question reads its text anew"
+    if not record.proof.served_recipe:
+        yield (
+            "Prefix cache",
+            record.cache,
+            "" if record.cache else "each question reads its text anew",
+        )
 
 
 def _ladder(record: Record) -> Iterator[tuple[str, Text, str]]:

@@ -126,7 +126,7 @@ def _ask(
     thumbnail: Callable[[Image], str] | None,
 ) -> tuple[float, float]:
     """The seconds that the rows took, and those of the checks before and after them."""
-    images = any(planned.item.images for planned in batch)
+    images = any(planned.item.pictures for planned in batch)
 
     async def work() -> tuple[float, float]:
         opened = monotonic()
@@ -171,4 +171,4 @@ def _size(request: ReadRequest) -> int:
 def _bytes(state: State, question: Question) -> int:
     texts = (state.text, question.text, *question.names, *question.descriptions)
     size = sum(len(text.encode(errors="replace")) for text in texts)
-    return size + _BYTES_OF_A_PICTURE * len(state.images)
+    return size + _BYTES_OF_A_PICTURE * len(state.pictures + question.pictures)

@@ -87,7 +87,7 @@ async def run_probe(
 async def check_record(recipe: Recipe, progress: Progress) -> Record:
     """Prove the record again, as it stands."""
     record = recipe.proven()
-    record.refuse_if_outdated()
+    record.refuse_if_outdated(recipe.probe_command)
     source, system = RungSource(recipe, record), recipe.prompt.system
     try:
         rungs = source.proven_rungs(record)

@@ -15,6 +15,12 @@ def changes(before: Recipe, after: Recipe) -> Iterator[str]:
     assert old
     was, now = _findings(old), _findings(new)
     yield from (f"{name}: {was[name]}, now {now[name]}" for name in was if was[name] != now[name])
+    # An earlier release did not try this.
+    if (
+        None not in (old.images_in_place, new.images_in_place)
+        and old.images_in_place != new.images_in_place
+    ):
+        yield f"pictures in place: {'yes, now no' if old.images_in_place else 'no, now yes'}"
     if moved := old.moved_count(new.token_counts):
         yield f"template or tokenizer: {moved}"
     if old.weights.compare(flattened(new.canaries)) == "other":
@@ -26,7 +32,7 @@ def changes(before: Recipe, after: Recipe) -> Iterator[str]:
 
 
 def _findings(record: Record) -> dict[str, object]:
-    pictures = "one a question" if record.images_reason else "yes"
+    pictures = f"at most {record.max_images}" if record.max_images else "yes"
     return {
         "model": record.model,
         "rung": record.rung,

@@ -228,12 +228,13 @@ class Record(Block):
             return "that /generate reads this adapter and not its base model"
         return None
 
-    def refuse_if_outdated(self) -> None:
+    def refuse_if_outdated(self, probe_command: str) -> None:
         """Before anything is asked. Stored runs that hold such a record still open."""
         if self.outdated:
             raise InputError(
                 f"The probe that made this recipe did not test {self.outdated}, so its numbers "
-                "may be wrong. To go on, re-run the probe (jevify probe)."
+                f"may be wrong. To go on, re-run the probe ({probe_command}).",
+                code="not_probed",
             )
 
     def moved_count(self, counts: Mapping[str, int]) -> str | None:

@@ -64,6 +64,7 @@ class Result:
     input_tokens: int = 0
     requests: int = 0
     error: str | None = None
+    code: str | None = None  # of the error
     exit_code: int = 0
 
     @property

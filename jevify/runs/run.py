@@ -31,6 +31,7 @@ _OFTEN_EQUAL = (
     "lengths",
     "unseen",
     "error",
+    "code",
 )
 _PER_OPTION = (
     "probabilities",

@@ -58,7 +58,7 @@ class Session:
             raise InputError(f"{flag('check_every')} is a number of seconds above 0.")
         self.recipe = recipe = recipe if url is None else recipe.at(url)
         self.record = recipe.proven()
-        self.record.refuse_if_outdated()
+        self.record.refuse_if_outdated(recipe.probe_command)
         self.setups = Setups(
             recipe,
             tuned=tuned,

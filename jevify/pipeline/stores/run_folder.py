@@ -33,7 +33,9 @@ class ResultStore:
 def _as_result(planned: PlannedItem) -> Result:
     item, short, failure = planned.item, planned.shortlist, planned.failure
     outcome = (
-        {"error": str(failure), "exit_code": failure.exit_code} if failure else _answer(planned)
+        {"error": str(failure), "code": failure.code, "exit_code": failure.exit_code}
+        if failure
+        else _answer(planned)
     )
     return Result(
         id=item.id,
