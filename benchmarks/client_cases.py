@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from harness import JEVIFY, Cost, free_port, race, run, serving
+from PIL import Image
 
 import jevify
 
@@ -82,6 +83,27 @@ def scale(options: Namespace) -> None:
         evaluate = (*JEVIFY, "eval", "--out", "run", "--concurrency", 32)
         sizes = {f"{n:,} items": partial(_fresh, *evaluate, _suite(n)) for n in (10_000, 100_000)}
         race("eval with its report", dict(sizes), options.rounds)
+
+
+def pictures(options: Namespace) -> None:
+    with _fake():
+        evaluate = (*JEVIFY, "eval", "--out", "run")
+        sizes = {f"{n:,} items": partial(_fresh, *evaluate, _photos(n)) for n in (200, 2000)}
+        race("eval with a photo of 1 megapixel an item", dict(sizes), options.rounds)
+
+
+def _photos(count: int) -> Path:
+    """Each differs, and at about 280 KB is as large as a photograph."""
+    grain = Image.merge("RGB", [Image.effect_noise((1000, 1000), 12) for _ in "RGB"])
+    path = Path(f"photos-{count}.jsonl")
+    with path.open("w") as file:
+        for number in range(count):
+            if not (image := Path(f"{number}.jpg")).exists():
+                grain.paste((number % 256, number // 256 * 30, 0), (0, 0, 200, 200))
+                grain.save(image, quality=85)
+            item = {"question": "What colour?", "options": ["red", "gray"], "gold": number % 2}
+            print(json.dumps(item | {"images": [str(image)]}), file=file)
+    return path
 
 
 @contextmanager

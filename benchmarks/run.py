@@ -6,7 +6,7 @@ from contextlib import chdir
 from pathlib import Path
 
 from audit_cases import audit, whole_kl
-from client_cases import client_cpu, help_text, scale, startup
+from client_cases import client_cpu, help_text, pictures, scale, startup
 from file_cases import files, refusals
 from label_cases import label_filter, label_scale, label_tokens
 from model_cases import cloze, pack
@@ -21,6 +21,7 @@ CASES = {
         startup,
         client_cpu,
         scale,
+        pictures,
         files,
         refusals,
         label_scale,

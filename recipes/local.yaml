@@ -12,13 +12,14 @@ probe:
   rung: local_logits
   mode: chat
   rungs:
-    local_logits: {proven: true, continues: true, shares_prefix: true, images: true, several_images: true}
+    local_logits: {proven: true, continues: true, shares_prefix: true, images: true, several_images: true, images_in_place: true, images_read: 16}
     token_ids: {proven: false, reason: needs a server}
     reply_logprobs: {proven: false, reason: needs a server}
     prompt_logprobs: {proven: false, reason: needs a server}
     echo: {proven: false, reason: needs a server}
     sampled: {proven: false, reason: needs a server}
   images: true
+  images_in_place: true
   prefill: 'Answer:'
   label_mass: 0.9955
   noise: 0.0

@@ -52,6 +52,7 @@ def evaluate(
     fail_under: float | None = None,
     against: Folder | None = None,
     max_drop: float | None = None,
+    controls: bool = False,
     dry_run: bool = False,
     trial: int | None = None,
     **inputs: Unpack[InputKeywords],
@@ -83,6 +84,7 @@ def evaluate(
         fail_under=fail_under,
         against=_path(against),
         max_drop=max_drop,
+        controls=controls,
         dry_run=dry_run,
         trial=trial,
     )

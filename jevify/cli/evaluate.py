@@ -50,6 +50,10 @@ def evaluate(
     max_drop: Annotated[
         float | None, Option(metavar="X", help="Exit 1 if accuracy is further below the baseline.")
     ] = None,
+    controls: Annotated[
+        bool,
+        Option("--controls", help="Ask again: blind, with another's evidence, in every order."),
+    ] = False,
     dry_run: options.DryRun = False,
     trial: options.Trial = None,
     json: options.Json = False,
@@ -86,6 +90,7 @@ def evaluate(
                 fail_under=fail_under,
                 against=against,
                 max_drop=max_drop,
+                controls=controls,
                 dry_run=dry_run,
                 trial=trial,
                 **inputs,
@@ -105,7 +110,8 @@ def evaluate(
     elif result.gate:
         say(f"The gate is {'passed' if result.passed else 'missed'}. {result.gate.conclusion}")
         raise Exit(0 if result.passed else 1)
-    if code := max((one.exit_code for one in chain(result.results, [stop]) if one), default=0):
+    parts = chain(result.results, (result.controls or {}).values(), [stop])
+    if code := max((one.exit_code for one in parts if one), default=0):
         raise Exit(code)
     if result.passed is False:
         say(f"Accuracy {result.accuracy_of_all or 0:.4f} is under the gate of {fail_under:g}.")

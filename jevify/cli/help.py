@@ -16,7 +16,7 @@ FLAGS = {
     "What to ask": "--question --questions --option --option-image --options-file --level "
     "--prompt --set --template --method --name --state --state-file --image --text --context "
     "--window",
-    "What to compare with": "--against --history --save --texts",
+    "What to compare with": "--against --controls --history --save --texts",
     "Reading the files": "--column --ignore --sheet --encoding --group --cluster "
     "--limit --head --per-file --shard",
     "Few-shot examples": "--examples --shots --nearest",

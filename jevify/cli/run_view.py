@@ -29,6 +29,10 @@ def show_metrics(figures: Metrics) -> None:
     _show_slices("Question", figures.question_slices)
     _show_slices("File", figures.by_file)
     _show_slices("Group", figures.by_group)
+    if figures.controls:
+        screen.paragraph("Controls", style="bold")
+        for control in figures.controls.values():
+            screen.sentence(control.sentence)
     screen.paragraph(*phrases.cautions(figures), style="yellow")
 
 

@@ -67,8 +67,8 @@ class PlannedItem:
 
     @property
     def credit(self) -> float | None:
-        """Once it is read. None if it failed, or has no gold."""
-        if self.item.gold is None or self.failure:
+        """Once it is read. None if it failed, has no gold or is a control's."""
+        if self.item.gold is None or self.failure or self.item.control:
             return None
         return metrics.credit(self.answered().answer.values, self.item.gold)
 
@@ -137,6 +137,9 @@ class Planner:
         style, method = style or setup.style, self.method
         if short.examples:
             style = style.but(examples=short.examples, nearest=bool(short.offered))
+        tuning = setup.tuning
+        if item.control == "order":  # A tuning would hide what the order does.
+            rotations, tuning = len(short.question.options), None
         orders = shifts(short.question, rotations or setup.rotations)
         if item.pair and method != "cloze":
             orders = [0, 1]
@@ -152,7 +155,7 @@ class Planner:
             labels = choose_labels(question, style.labels).kind
             key = keys.of_reading(state, self.constants, question, labels, style)
             requests[shift] = ReadRequest(key, state, question, style, method)
-        return PlannedItem(item, short, requests, setup.tuning, self.session.record.imprecision)
+        return PlannedItem(item, short, requests, tuning, self.session.record.imprecision)
 
 
 def _swapped(state: State, first: str, second: str) -> State:

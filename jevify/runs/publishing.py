@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from jevify.core.errors import InputError
 from jevify.core.files import Warn
 from jevify.core.flags import flag
 from jevify.core.privacy import as_private_as
+from jevify.runs.controls import control_metrics
 from jevify.runs.folder import REPORT_FILE, SPREADSHEET_FILE
 from jevify.runs.manifest import MANIFEST_FILE
 from jevify.runs.report import write_report
@@ -66,7 +67,7 @@ class Evaluation(Metrics):
 
 def publish(run: Run, out: Path | None, warn: Warn) -> Evaluation:
     """Given `out`, the report and the spreadsheet are written there."""
-    figures = summarize(run)
+    figures = replace(summarize(run), controls=control_metrics(run))
     if out:
         if not (out.exists() and any(map(out.samefile, run.folders))):
             _refuse_foreign(out)

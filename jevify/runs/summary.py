@@ -11,6 +11,7 @@ from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
 from jevify.runs import agreement, bounds, metrics, ranking
 from jevify.runs.bounds import Ranged
 from jevify.runs.classes import ClassMetrics, class_metrics, count_confusions, distinct_names
+from jevify.runs.controls import ControlMetrics
 from jevify.runs.manifest import EarlyGate, Selection
 from jevify.runs.metrics import Bin
 from jevify.runs.positions import RotationMetrics, rotation_metrics
@@ -113,6 +114,7 @@ class Metrics(Quality):
     by_file: tuple[Slice, ...]
     by_group: tuple[Slice, ...]
     by_question: "dict[str, Metrics] | None" = None  # where each row is asked several
+    controls: dict[str, ControlMetrics] | None = None
     omissions: tuple[str, ...] = ()  # what the files hold, and the items do not
 
     @property

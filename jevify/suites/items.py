@@ -34,6 +34,7 @@ class Item:
     # The two columns, or the two of the prompt's names, that are also asked the other way round.
     pair: tuple[str, ...] = field(default=(), compare=False)
     cluster: str | None = field(default=None, compare=False)  # equal for items that are related
+    control: str = field(default="", compare=False)  # the one that it is asked for, if any
 
     @property
     def about(self) -> State:

@@ -9,7 +9,7 @@ import pytest
 import jevify
 from tests.evaluation.suites import RUN, write_suite
 from tests.labelling.tables import read_rows
-from tests.live.models import TEXT, VISION, gguf, weights
+from tests.live.models import TEXT, gguf, weights
 
 pytestmark = pytest.mark.live
 
@@ -120,16 +120,6 @@ def test_a_restart_with_quantised_weights_stops_a_run_that_then_resumes(
     figures = cli(*RUN, "--json").json()
     assert (figures["scored"], figures["accuracy"]) == (20, calm.accuracy)
     assert figures["log_loss"] == pytest.approx(calm.log_loss, abs=1e-3)
-
-
-@pytest.mark.nightly
-def test_llama_server_with_images(cli, llama_server, solid):
-    model = gguf(VISION)
-    files = ("-m", model, "--mmproj", model.with_name(f"mmproj-{model.name}"))
-    assert cli("probe", llama_server("-np", 1, *files), "--json").json()["images"] is True
-    for colour in ("red", "blue", "green"):
-        options = ("-o", "red", "-o", "blue", "-o", "green", "-i", solid(colour), "--json")
-        assert cli("ask", "What is the dominant colour?", *options).answer["choice"] == colour
 
 
 @pytest.mark.nightly

@@ -13,6 +13,7 @@ from jevify.core.errors import InputError, JevifyError
 from jevify.core.flags import flag
 from jevify.core.privacy import as_private_as
 from jevify.jobs.evaluation.against import Baseline
+from jevify.jobs.evaluation.controls import Controls
 from jevify.jobs.evaluation.on_ray import ask_on_ray, parse_on_ray
 from jevify.pipeline.cluster.connecting import check_address
 from jevify.pipeline.cluster.executor import Cluster
@@ -20,7 +21,7 @@ from jevify.pipeline.cost import dry_run
 from jevify.pipeline.inputs import Inputs, RunnerSettings
 from jevify.pipeline.runner import Runner
 from jevify.pipeline.stores.manifests import make_manifest
-from jevify.pipeline.stores.run_folder import ResultStore
+from jevify.pipeline.stores.run_folder import ResultStore, RunAndControls
 from jevify.pipeline.trial import check_trial, run_trial
 from jevify.prompting.labels import choose_labels, once_had_phrases
 from jevify.runs import Evaluation, RunFolder
@@ -32,6 +33,8 @@ from jevify.suites import Item, Suite, select
 from jevify.suites.loading import ParsedSuite, SuiteSource, grouped_by
 from jevify.suites.selection import take
 from jevify.tables.opening import paths_in
+
+Folders = dict[str, RunFolder]  # by the name of their control
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +56,7 @@ class EvalOptions:
     fail_under: float | None
     against: Path | None
     max_drop: float | None
+    controls: bool
     dry_run: bool
     trial: int | None
 
@@ -75,7 +79,7 @@ class EvalOptions:
                 "and how far accuracy may fall below it."
             )
         Gates(self.max_drop)
-        for name in ("fail_under", "pack", "ray"):
+        for name in ("fail_under", "pack", "ray", "controls"):
             if getattr(self, name) is not None and getattr(self, name) is not False:
                 raise InputError(
                     f"{flag(name)} is for a whole run, and {flag('against')} asks a few items at "
@@ -158,6 +162,9 @@ class _Run:
         self._has_pictures = any(item.pictures for item in items)
         runner.require((item.question for item in items), items)
         self._items = select(items, shard=chosen.shard)
+        self._controls = Controls(items, self._items, runner.planner) if chosen.controls else None
+        # By the name of their control. The run's own have none.
+        self._all = {"": self._items, **(self._controls.items if self._controls else {})}
         manifest = make_manifest(runner.planner, items, chosen.method, chosen.shard)
         self._manifest = replace(manifest, cluster_column=chosen.cluster, tag=chosen.tag or None)
 
@@ -167,7 +174,7 @@ class _Run:
         self._manifest = replace(self._manifest, gate=baseline.undecided(len(self._items)))
 
     def dry_run(self) -> Evaluation:
-        runner, rows = self._runner, ([item] for item in self._items)
+        runner, rows = self._runner, ([item] for item in chain(*self._all.values()))
         plan = dry_run(runner.session, chain.from_iterable(runner.batches(rows)))
         return replace(self._no_results(), dry_run=plan)
 
@@ -175,16 +182,16 @@ class _Run:
         self, out: Path, whole: Suite, selection: Selection | None, count: int, seed: int
     ) -> Evaluation:
         runner, is_packed = self._runner, self._runner.planner.method == "packed"
-        with self._open(out, whole, selection) as folder:
-            left = by_state(item for item in self._items if item.id not in folder.finished)
+        with self._open(out, whole, selection) as folders:
+            left = by_state(chain(*self._left(folders).values()))
             found = run_trial(
                 runner,
-                ResultStore(folder.append, folder.failed),
+                _store_of(folders),
                 chain.from_iterable(runner.batches(left)),
                 count=count,
                 seed=seed,
                 row_of=lambda item: item.subject if is_packed or item.question_id else item.id,
-                thumbnail=folder.save_thumbnail,
+                thumbnail=folders[""].save_thumbnail,
             )
         return replace(self._no_results(), trial=found)
 
@@ -193,35 +200,37 @@ class _Run:
         return Evaluation(**nothing, results=(), warnings=tuple(self._runner.progress.warnings))
 
     @contextmanager
-    def _open(self, out: Path, whole: Suite, selection: Selection | None) -> Iterator[RunFolder]:
+    def _open(self, out: Path, whole: Suite, selection: Selection | None) -> Iterator[Folders]:
         manifest = replace(
             self._manifest,
             omissions=whole.omissions,
             left_out_share=_left_out_share(whole),
             selection=selection,
         )
-        with RunFolder.open(out, manifest, self._runner.session.same_model) as folder:
+        same_model = self._runner.session.same_model
+        with RunFolder.open(out, manifest, same_model) as folder, ExitStack() as stack:
             self._forget_other_labels(folder)
             if manifest.cluster_column and folder.finished:
                 folder.name_clusters({item.id: item.cluster for item in self._items})
-            yield folder
+            folders = {"": folder}
+            if self._controls:
+                folders |= stack.enter_context(self._controls.open(out, manifest, same_model))
+            yield folders
 
     def fill(self, out: Path, whole: Suite, selection: Selection | None) -> JevifyError | None:
         """Returns the server's failure that stopped the run early, if one did."""
-        runner, progress, ids = self._runner, self._runner.progress, [i.id for i in self._items]
-        with self._open(out, whole, selection) as folder:
-            places = (place for place, id in enumerate(ids) if id not in folder.finished)
-            # Items that failed before come last, so that they cannot stop the run ahead of others.
-            left = take(self._items, sorted(places, key=lambda place: ids[place] in folder.failed))
+        runner, progress, count = self._runner, self._runner.progress, len(self._items)
+        with self._open(out, whole, selection) as folders:
+            folder, left = folders[""], self._left(folders)
             if not (left or self._baseline):
                 runner.verify(images=self._has_pictures, insist=self._has_gate)
-                progress.say(f"{len(ids)} of {len(ids)} are already done, and are not asked again.")
+                progress.say(f"{count} of {count} are already done, and are not asked again.")
             try:
                 if self._baseline:
                     share = _left_out_share(whole)
                     folder.record_gate(self._baseline.judge(runner, folder, self._items, share))
                 elif left:
-                    self._ask(left, folder)
+                    self._ask(left, folders)
             except (KeyboardInterrupt, JevifyError) as stop:
                 if isinstance(stop, KeyboardInterrupt) and runner.session.watch.failure:
                     progress.warn(f"The last check failed: {runner.session.watch.failure}")
@@ -232,23 +241,36 @@ class _Run:
                 if isinstance(stop, KeyboardInterrupt | InputError):
                     raise
                 return stop
-            folder.tidy(ids)
+            for name, items in self._all.items():
+                folders[name].tidy(item.id for item in items)
         return None
 
-    def _ask(self, items: Sequence[Item], folder: RunFolder) -> None:
-        runner, total = self._runner, len(self._items)
-        with runner.progress.counting(total, total - len(items)) as advance:
+    def _left(self, folders: Folders) -> dict[str, Sequence[Item]]:
+        """Items that failed before come last, so that they cannot stop the run ahead of others."""
+        left = {}
+        for name, items in self._all.items():
+            ids, folder = [item.id for item in items], folders[name]
+            places = [place for place, id in enumerate(ids) if id not in folder.finished]
+            if places:
+                left[name] = take(items, sorted(places, key=lambda at: ids[at] in folder.failed))
+        return left
+
+    def _ask(self, left: dict[str, Sequence[Item]], folders: Folders) -> None:
+        runner, total = self._runner, sum(map(len, self._all.values()))
+        with runner.progress.counting(total, total - sum(map(len, left.values()))) as advance:
             if self._cluster:
-                ask_on_ray(self._cluster, self._opening, items, folder, advance)
+                for name, items in left.items():
+                    ask_on_ray(self._cluster, self._opening, items, folders[name], advance)
                 return
-            if folder.finished:
+            if folders[""].finished:
                 runner.patience = MUCH_PATIENCE
+            # All in one pass, so that a picture's requests go together.
             runner.run(
-                ResultStore(folder.append, folder.failed),
-                by_state(items),
+                _store_of(folders),
+                by_state(chain(*left.values())),
                 advance,
                 images=self._has_pictures,
-                thumbnail=folder.save_thumbnail,
+                thumbnail=folders[""].save_thumbnail,
             )
 
     def _forget_other_labels(self, folder: RunFolder) -> None:
@@ -273,6 +295,10 @@ class _Run:
         if recorded is None:
             return rule == "auto" and planner.method != "cloze" and once_had_phrases(item.question)
         return recorded not in ("own", choose_labels(item.question, rule).kind)
+
+
+def _store_of(folders: Folders) -> RunAndControls:
+    return RunAndControls({name: ResultStore(f.append, f.failed) for name, f in folders.items()})
 
 
 def _left_out_share(whole: Suite) -> float:

@@ -1,6 +1,6 @@
 """`eval`'s store: a line for each item, in the run's folder."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from math import inf
 from typing import Any
 
@@ -28,6 +28,23 @@ class ResultStore:
         if verified:
             sent = [one.replies[one.requests[0].key].exchange for one in verified]
             self._append(list(map(_as_result, verified)), sent)
+
+
+class RunAndControls:
+    """Each item goes to the store of its control. That of the run itself has no name."""
+
+    def __init__(self, stores: Mapping[str, ResultStore]) -> None:
+        self._stores = stores
+
+    def find(self, batch: Sequence[PlannedItem]) -> dict[bytes, Reply]:
+        found: dict[bytes, Reply] = {}
+        for name, store in self._stores.items():
+            found |= store.find([one for one in batch if one.item.control == name])
+        return found
+
+    def keep(self, verified: Sequence[PlannedItem]) -> None:
+        for name, store in self._stores.items():
+            store.keep([one for one in verified if one.item.control == name])
 
 
 def _as_result(planned: PlannedItem) -> Result:

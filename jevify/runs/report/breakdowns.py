@@ -1,10 +1,11 @@
 """The report's small tables: by file, group, class, position, answer and error."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from jevify.core.display import shorten
 from jevify.runs import phrases
+from jevify.runs.controls import ControlMetrics
 from jevify.runs.phrases import fraction, span
 from jevify.runs.report.markup import Markup, card, table, tag
 from jevify.runs.run import Run
@@ -75,6 +76,14 @@ def failures_card(run: Run) -> Markup:
         f"These items are left out of the figures.{_cut(len(errors))}",
         table(("Error", "Items"), rows),
     )
+
+
+def controls_card(controls: Mapping[str, ControlMetrics]) -> Markup:
+    rows = [(name, one.sentence) for name, one in controls.items()]
+    caption = (
+        "The same items, asked again without their evidence, with another's and in every order."
+    )
+    return card("Controls", caption, table(("Control", "What it shows"), rows, style=""), wide=True)
 
 
 def details_card(metrics: Metrics) -> Markup:

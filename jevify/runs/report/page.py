@@ -65,6 +65,8 @@ def _pieces(run: Run, metrics: Metrics) -> Iterator[str]:
 
 
 def _cards(run: Run, metrics: Metrics) -> Iterator[Markup]:
+    if metrics.controls:
+        yield breakdowns.controls_card(metrics.controls)
     if metrics.reliability:
         yield charts.reliability_card(run, metrics)
     if metrics.accuracy is not None:
