@@ -4,6 +4,7 @@ Each is made from the fields that it lists, so a class can change without changi
 users' hands hold these bytes: a change here is a new version of that store's format.
 """
 
+import base64
 import hashlib
 import io
 import json
@@ -149,7 +150,7 @@ def of_reviewed_question(text: str, options: Sequence[str]) -> str:
 
 def of_sent_text(text: str) -> str:
     """Of a request or a piece of one, as `requests.ndjson` names it."""
-    return hashlib.blake2b(text.encode(), digest_size=7).hexdigest()
+    return base64.b64encode(hashlib.blake2b(text.encode(), digest_size=6).digest()).decode()
 
 
 def of_part_store(file_name: str) -> str:

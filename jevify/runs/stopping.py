@@ -6,8 +6,9 @@ test of Waudby-Smith and Ramdas (2024) for sampling without replacement.
 """
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
-from math import fsum, inf
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from math import fsum, inf, prod
 from typing import Literal, NamedTuple
 
 from jevify.core.intervals import Clusters
@@ -55,22 +56,30 @@ class _Bet:
             return True
         return sum(self._wealth) >= self._odds
 
-    def note(self, before: float, difference: float) -> None:
-        # Only an item that the baseline got right can be lost. So it is luck, and no evidence,
-        # if a draw has more such items than the rest do, and that part is taken out.
-        slope = min(1.0, self._lost / self._right + self._gained / self._wrong)
-        usual, fair = self._credit_left / self._left, self._to_the_line / self._left
-        worst = slope * (1 - usual) - 1 if self._sign > 0 else 1 - slope * usual
-        if (at_risk := self._sign * (fair - worst)) > 0:
-            won = self._sign * (difference + slope * (before - usual) - fair) / at_risk
-            self._wealth = [
-                part * (1 + stake * won) for part, stake in zip(self._wealth, _STAKES, strict=True)
-            ]
-        self._left -= 1
-        self._credit_left -= before
-        self._to_the_line -= difference
-        self._lost, self._right = self._lost + max(-difference, 0), self._right + before
-        self._gained, self._wrong = self._gained + max(difference, 0), self._wrong + 1 - before
+    def note(self, draws: Iterable[tuple[float, float]]) -> None:
+        """Each is the baseline's credit on an item, and the difference from it."""
+        sign, wins = self._sign, []
+        for before, difference in draws:
+            # Only an item that the baseline got right can be lost. So it is luck, and no evidence,
+            # if a draw has more such items than the rest do, and that part is taken out.
+            slope = min(1.0, self._lost / self._right + self._gained / self._wrong)
+            usual, fair = self._credit_left / self._left, self._to_the_line / self._left
+            worst = slope * (1 - usual) - 1 if sign > 0 else 1 - slope * usual
+            if sign * (fair - worst) > 0:
+                wins.append((difference + slope * (before - usual) - fair) / (fair - worst))
+            self._left -= 1
+            self._credit_left -= before
+            self._to_the_line -= difference
+            self._right += before
+            self._wrong += 1 - before
+            if difference < 0:
+                self._lost -= difference
+            else:
+                self._gained += difference
+        self._wealth = [
+            part * prod([1 + stake * won for won in wins])
+            for part, stake in zip(self._wealth, _STAKES, strict=True)
+        ]
 
 
 class _Part:
@@ -78,23 +87,24 @@ class _Part:
 
     def __init__(self, items: Sequence[BaselineItem], passes: _Bet, fails: _Bet) -> None:
         self.items, self._passes, self._fails = items, passes, fails
-        self.differences: dict[str, float] = {}
+        self._differences, self._clusters = list[float](), list[int]()
         self.verdict: Literal["pass", "fail"] | None = None
 
-    def note(self, item: BaselineItem, credit: float) -> None:
-        self.differences[item.id] = difference = credit - item.credit
-        self._passes.note(item.credit, difference)
-        self._fails.note(item.credit, difference)
+    def note(self, items: Sequence[BaselineItem], credits: Mapping[str, float]) -> None:
+        if self.verdict is None:
+            draws = [(item.credit, credits[item.id] - item.credit) for item in items]
+            self._differences += [difference for _, difference in draws]
+            self._clusters += [item.cluster for item in items]
+            self._passes.note(draws)
+            self._fails.note(draws)
 
     def by_bets(self) -> Literal["pass", "fail"] | None:
         return "fail" if self._fails.is_won else "pass" if self._passes.is_won else None
 
     def changes(self) -> Changes | None:
         """Once every item is known."""
-        if len(self.differences) < len(self.items):
-            return None
-        differences = [self.differences[item.id] for item in self.items]
-        return Changes(differences, [item.cluster for item in self.items])
+        is_whole = len(self._differences) == len(self.items)
+        return Changes(self._differences, self._clusters) if is_whole else None
 
 
 class EarlyVerdict:
@@ -134,9 +144,9 @@ class EarlyVerdict:
             self._round = self._round or self._next_round()
             if missing := [item.id for item in self._round if item.id not in credits]:
                 return missing
-            for item in self._round:
-                for part in self._open_parts(item):
-                    part.note(item, credits[item.id])
+            self._whole.note(self._round, credits)
+            for name, places in places_of(item.file for item in self._round if self._files).items():
+                self._files[name].note([self._round[at] for at in places], credits)
             self.items_used += len(self._round)
             self._round = []
             self._judge()
@@ -145,14 +155,10 @@ class EarlyVerdict:
     def _next_round(self) -> list[BaselineItem]:
         """Once the whole has passed, only the files that are still in doubt are asked."""
         if self._whole.verdict:
-            self._waiting = [item for item in self._waiting if self._open_parts(item)]
+            self._waiting = [item for item in self._waiting if not self._files[item.file].verdict]
         size = max(_SMALLEST_ROUND, self.items_used // 8)
         taken, self._waiting = self._waiting[:size], self._waiting[size:]
         return taken
-
-    def _open_parts(self, item: BaselineItem) -> list[_Part]:
-        parts = (self._whole, self._files.get(item.file))
-        return [part for part in parts if part and not part.verdict]
 
     def _judge(self) -> None:
         whole = self._whole
@@ -172,12 +178,7 @@ class EarlyVerdict:
     def _file(self, items: Sequence[BaselineItem], files: int) -> _Part:
         """What a file may lose depends on how many answers change, so it has two lines."""
         credits, count = [item.credit for item in items], len(items)
-
-        def fails_by_losing(lost: int) -> bool:
-            changes = Changes([-1.0] * lost + [0.0] * (count - lost), range(count))
-            return is_shown_drop(changes, self._max_drop, files)
-
-        fewest = bisect_left(range(count + 1), True, key=fails_by_losing)
+        fewest = _fewest_losses_that_fail(count, self._max_drop, files)
         safe = (0.5 - fewest) / count if fewest <= count else -inf
         lost = -self._max_drop - _most_by_chance([item.cluster for item in items], files)
         return _Part(
@@ -185,6 +186,15 @@ class EarlyVerdict:
             _Bet(credits, "above", safe, _ODDS),
             _Bet(credits, "below", lost, _ODDS_OF_ALL_FILES * files),
         )
+
+
+@lru_cache
+def _fewest_losses_that_fail(items: int, max_drop: float, files: int) -> int:
+    def fails(lost: int) -> bool:
+        changes = Changes([-1.0] * lost + [0.0] * (items - lost), range(items))
+        return is_shown_drop(changes, max_drop, files)
+
+    return bisect_left(range(items + 1), True, key=fails)
 
 
 def _most_by_chance(clusters: Clusters, files: int) -> float:
