@@ -91,7 +91,7 @@ def gate(given: argparse.Namespace) -> None:
     }
     for name, counts in settings.items():
         show_gate(name, *gate_draws(before, changed(*counts), [""] * ITEMS, given.draws))
-    for count, lost in ((3, 0), (3, 53), (3, 54), (3, 400), (57, 13), (57, 14), (57, 35)):
+    for count, lost in ((3, 0), (3, 56), (3, 57), (3, 380), (57, 15)):
         # What the first file loses, the second gains.
         files = [str(at % count) for at in range(ITEMS)]
         after = list(before)
