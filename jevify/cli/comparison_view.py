@@ -51,6 +51,7 @@ def _show_comparison(comparison: Comparison) -> None:
     screen.sentence(_verdict(comparison), "bold")
     for letter, side in (("A", comparison.a), ("B", comparison.b)):
         left_out = f"; {counted(side.unpaired, 'item')} left out" if side.unpaired else ""
+        left_out += f"; {side.skipped:,} skipped" if side.skipped else ""
         screen.sentence(f"{letter}: {side.folder} ({side.model}, {side.method}){left_out}")
     shifted = f"item {shorten(comparison.largest_shift_id, _MAX_NAME)}"
     is_open = comparison.ranges.get("largest_shift")

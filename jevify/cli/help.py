@@ -17,7 +17,7 @@ FLAGS = {
     "--prompt --set --template --method --name --state --state-file --image --text --context "
     "--window",
     "What to compare with": "--against --controls --history --save --texts",
-    "Reading the files": "--column --ignore --sheet --encoding --group --cluster "
+    "Reading the files": "--column --ignore --sheet --encoding --skip-bad-rows --group --cluster "
     "--limit --head --per-file --shard",
     "Few-shot examples": "--examples --shots --nearest",
     "True shares": "--review --gold --gold-is-random",

@@ -53,6 +53,9 @@ def about_the_table(
         Option(metavar="NAME", help="Which sheet of a workbook, list of a JSON file, or split."),
     ] = None,
     encoding: options.Encoding = None,
+    skip_bad_rows: Annotated[
+        bool, Option("--skip-bad-rows", help="Go on without the rows that cannot be asked.")
+    ] = False,
 ) -> dict[str, Any]:
     """As `SuiteKeywords`."""
     return {
@@ -69,6 +72,7 @@ def about_the_table(
         "ignore": ignore or (),
         "sheet": sheet,
         "encoding": encoding,
+        "skip_bad_rows": skip_bad_rows,
     }
 
 

@@ -19,6 +19,7 @@ def show_labelling(result: Labelling) -> None:
     screen.sentence(
         f"{counted(result.asked, 'question')} asked, {result.reused:,} reused, "
         f"{result.failed:,} failed."
+        + (f" {counted(result.skipped, 'bad row')} skipped." if result.skipped else "")
     )
     if result.requests_saved is not None:
         saved = counted(result.requests_saved, "request")

@@ -25,7 +25,8 @@ def suite(
     from jevify.suites.column_usage import table_text
 
     loaded = load_suite(files, group=group, **inputs)
-    say(f"Read {counted(len(loaded.items), 'item')} from {', '.join(map(str, files))}.")
+    skipped = f", and skipped {loaded.left_out:,}" if loaded.left_out else ""
+    say(f"Read {counted(len(loaded.items), 'item')} from {', '.join(map(str, files))}{skipped}.")
     for warning in loaded.warnings:
         warn(warning)
     for item in loaded.items:

@@ -98,8 +98,9 @@ def _positions(tuning: Tuning) -> str:
 
 
 def _show_metrics(findings: TuningResult) -> None:
+    skipped = f", with {findings.skipped:,} skipped" if findings.skipped else ""
     screen.paragraph(
-        f"Chosen on {findings.fitted_on:,} rows. "
+        f"Chosen on {findings.fitted_on:,} rows{skipped}. "
         f"On {findings.judged_on:,} others, with 95% intervals:"
     )
     sides = {"Before": asdict(findings.before)} if findings.before else {}

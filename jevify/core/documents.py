@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Container
 from typing import Any
@@ -15,6 +16,8 @@ MAX_ALIASED_VALUES = 100_000
 
 _NULL_TAG = "tag:yaml.org,2002:null"
 _MERGE_TAG = "tag:yaml.org,2002:merge"
+_FENCED = re.compile(r"(\s*)```\w*[ \t]*(\n.*\n)```\s*", re.DOTALL)
+_ODD_SPACE = re.compile(r"^ *(?:-|(?:- )?[\w-]+:)?\xa0", re.MULTILINE)
 
 
 class Written(float):
@@ -70,10 +73,12 @@ def parse_yaml(text: str, source: str, *, typed: Container[str] = ()) -> Any:
     under a key becomes None; in a list they too are text.
     """
     try:
-        loader = yaml.SafeLoader(text)
+        loader = yaml.SafeLoader(text := _without_fence(text))
         root = loader.get_single_node()
         return None if root is None else _Builder(loader, source, typed, len(text)).build(root, 0)
     except yaml.MarkedYAMLError as error:
+        if odd := _ODD_SPACE.search(text):
+            raise _odd_space(source, text.count("\n", 0, odd.end()) + 1) from None
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
         raise InputError(f"{source}{line}: not valid YAML: {error.problem}.{hint}") from None
@@ -85,12 +90,26 @@ def parse_yaml(text: str, source: str, *, typed: Container[str] = ()) -> Any:
 
 def parse_json_or_yaml(text: str, source: str, *, typed: Container[str] = ()) -> Any:
     """JSON where the text is JSON (YAML refuses its tabs and some escapes), else YAML."""
+    text = _without_fence(text)
     try:
         json.loads(text)
     except (ValueError, RecursionError):
         if not source.lower().endswith(".json"):
             return parse_yaml(text, source, typed=typed)
     return parse_json(text, source)
+
+
+def _without_fence(text: str) -> str:
+    """Chat models write a Markdown code fence around a file. The lines keep their numbers."""
+    fenced = _FENCED.fullmatch(text)
+    return fenced[1] + fenced[2] if fenced else text
+
+
+def _odd_space(source: str, line: int) -> InputError:
+    return InputError(
+        f"{source}, line {line}: a no-break space, as web pages have, stands where YAML needs an "
+        "ordinary space. Type that space again."
+    )
 
 
 class _Builder:
@@ -123,6 +142,8 @@ class _Builder:
         own: dict[str, Any] = {}
         for key, child in node.value:
             where = f"{self._source}, line {key.start_mark.line + 1}"
+            if key.start_mark.line < child.start_mark.line and _lost_its_key(child):
+                raise _odd_space(self._source, child.start_mark.line + 1)
             has_types = typed or (isinstance(key.value, str) and key.value in self._typed)
             value = None if child.tag == _NULL_TAG else self.build(child, depth + 1, has_types)
             if key.tag == _MERGE_TAG:
@@ -137,6 +158,12 @@ class _Builder:
             else:
                 own[name] = value
         return merged | own
+
+
+def _lost_its_key(node: yaml.Node) -> bool:
+    """With a no-break space after its colon, YAML takes a key and its value for one text."""
+    is_plain = isinstance(node, yaml.ScalarNode) and not node.style
+    return is_plain and bool(_ODD_SPACE.match(node.value))
 
 
 def _text_of(node: yaml.Node) -> str:

@@ -33,6 +33,7 @@ class ComparedRun:
     method: str
     accuracy: float | None  # None without gold answers
     unpaired: int  # its items that failed, lack a gold or were not asked, here or in the other
+    skipped: int  # those of its files that cannot be asked
 
 
 @dataclass(frozen=True, slots=True)
@@ -327,6 +328,7 @@ def _side(run: Run, scored: list[ScoredItem], paired: int) -> ComparedRun:
         method=run.manifest.method,
         accuracy=fmean(item.credit for item in scored) if scored else None,
         unpaired=len(run.results) + run.unfinished - paired,
+        skipped=run.manifest.skipped,
     )
 
 

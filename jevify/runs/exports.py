@@ -23,9 +23,9 @@ from jevify.runs.spreadsheet import csv_line
 
 _MOST_ROWS_IN_MARKDOWN, _MOST_ROWS_ON_A_PAGE = 10, 300
 _CSV_COLUMNS = (
-    *("suite", "model", "tag", "date", "folder", "scored", "failed", "unfinished", "accuracy"),
-    *("accuracy_low", "accuracy_high", "paired", "difference", "difference_low", "difference_high"),
-    "verdict",
+    *("suite", "model", "tag", "date", "folder", "scored", "failed", "skipped", "unfinished"),
+    *("accuracy", "accuracy_low", "accuracy_high"),
+    *("paired", "difference", "difference_low", "difference_high", "verdict"),
 )
 _MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
 # GitHub makes links, mentions and emoji of these even behind a backslash.
@@ -67,7 +67,7 @@ def _csv(document: _Document) -> Iterator[bytes]:
     yield codecs.BOM_UTF8 + csv_line(_CSV_COLUMNS)
     for one in document.entries:
         run = (one.suite, one.model, one.tag, one.date, one.folder)
-        counts = (one.scored, one.failed, one.unfinished)
+        counts = (one.scored, one.failed, one.skipped, one.unfinished)
         accuracy = (one.accuracy, *(one.interval or (None, None)))
         difference = (one.paired, one.difference, *(one.difference_interval or (None, None)))
         yield csv_line([*run, *counts, *accuracy, *difference, one.verdict])

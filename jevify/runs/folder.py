@@ -177,6 +177,7 @@ def _claim(folder: Path, manifest: Manifest, same_model: bool) -> None:
     told_anew = (
         "omissions",
         "left_out_share",
+        "skipped",
         "selection",
         "labels_version",
         "cluster_column",

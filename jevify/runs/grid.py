@@ -27,6 +27,7 @@ class Entry:
     date: str | None
     scored: int
     failed: int
+    skipped: int
     unfinished: int
     accuracy: float | None  # None for a run that is unfinished, or has no golds
     interval: Interval | None
@@ -185,6 +186,7 @@ def _entry(model: str, suite: str, run: Run, held: Comparison | None, *, is_firs
         date=run.manifest.date,
         scored=len(scored),
         failed=sum(result.error is not None for result in run.results),
+        skipped=run.manifest.skipped,
         unfinished=run.unfinished,
         accuracy=fmean(credits) if credits else None,
         interval=share_interval(credits, [item.cluster for item in scored]) if credits else None,

@@ -64,6 +64,7 @@ class Manifest:
     reader_version: int = 1  # of the rules by which files became items
     omissions: tuple[str, ...] = ()  # what the files hold, and the items do not
     left_out_share: float = 0.0  # of the files' items, those that cannot be asked
+    skipped: int = 0  # how many those are
     selection: Selection | None = None
     labels_version: int = 1  # of the rules by which labels and examples were chosen
     cluster_column: str | None = None

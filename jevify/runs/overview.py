@@ -122,7 +122,7 @@ def _of_entries(
     for one, *own in zip(entries, *names.values(), strict=True):
         row = [
             *own,
-            f"{one.scored:,} ({one.failed:,} failed)" if one.failed else f"{one.scored:,}",
+            _scored(one),
             "partial" if one.unfinished else fraction(one.accuracy),
             span(one.interval) if one.interval else "",
             signed(one.difference) if one.difference_interval else "",
@@ -130,3 +130,9 @@ def _of_entries(
         ]
         rows.append([*row, one.verdict or ""] if has_gate else row)
     return Table(title, caption, [*headers, "Verdict"] if has_gate else headers, rows, len(names))
+
+
+def _scored(entry: Entry) -> str:
+    counts = {"failed": entry.failed, "skipped": entry.skipped}
+    others = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    return f"{entry.scored:,} ({others})" if others else f"{entry.scored:,}"

@@ -46,7 +46,8 @@ def tally(metrics: Metrics) -> str:
         items += f" from {how} {chosen.rows:,} of {chosen.of:,} rows"
         if chosen.per_file:
             items += ", taken file by file"
-    return f"{items}: {', '.join(parts)}"
+    skipped = f"; {metrics.skipped:,} more skipped" if metrics.skipped else ""
+    return f"{items}: {', '.join(parts)}{skipped}"
 
 
 def headline(metrics: Metrics) -> Iterator[Stat]:

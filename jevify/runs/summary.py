@@ -65,6 +65,7 @@ class Metrics(Quality):
     items: int  # scored + failed + unlabelled + unfinished
     scored: int
     failed: int
+    skipped: int  # those of the files that cannot be asked, which are not among the `items`
     unlabelled: int
     unfinished: int
     partial: bool  # whether items or shards are missing
@@ -188,6 +189,7 @@ def summarize(run: Run, *, is_partial: bool = False) -> Metrics:
         items=len(run.results) + run.unfinished,
         scored=scored_count,
         failed=failed,
+        skipped=run.manifest.skipped,
         unlabelled=len(answered) - scored_count,
         unfinished=run.unfinished,
         partial=is_partial,

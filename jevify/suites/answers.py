@@ -22,6 +22,7 @@ Reading = Literal["label", "text", "letter", "index", "number", "truth", "amount
 ANY_READING: tuple[Reading, ...] = ("label", "text", "letter", "index", "number")
 # Groups of readings, in order. The first group in which any fits every row decides.
 Readings = Sequence[tuple[Reading, ...]]
+Reject = Callable[[ParsedRow, InputError], None]
 FIELD_OF: dict[Reading, str] = {
     "text": "answer_text",
     "letter": "answer_letter",
@@ -38,6 +39,8 @@ _MEANINGS: dict[Reading, str] = {
     "truth": "yes or no",
     "amount": "an option's value",
 }
+# A reading is the file's, for all its misfits, only if any other has this many times as many.
+_CLEAR_LEAD = 3
 _YES = ("yes", "true", "y", "t", "wahr", "vrai", "verdadero")
 _NO = ("no", "false", "n", "f", "falsch", "faux", "falso")
 _WHOLE_NUMBER = re.compile(r"([0-9]{1,9})(?:[.,]0+)?")
@@ -69,9 +72,17 @@ def by_name_first(options: Iterable[Option]) -> Readings:
 
 
 def settle_answers(
-    rows: Sequence[ParsedRow], groups: Readings, column: str, source: TableSource
+    rows: Sequence[ParsedRow],
+    groups: Readings,
+    column: str,
+    source: TableSource,
+    reject: Reject | None = None,
 ) -> str | None:
-    """Set each row's gold, and say what the answers were taken for."""
+    """Set each row's gold, and say what the answers were taken for.
+
+    `reject` is given each row whose answer does not read as the others do. It may raise,
+    and without it the first such row is refused.
+    """
     answered = [row for row in rows if row.answer is not None]
     if not answered:
         return None
@@ -87,7 +98,8 @@ def settle_answers(
     if not fitting:
         if all(row.answer == "-1" for row in answered):  # A test split that hides its gold.
             return None
-        raise _misfit(answered, golds, source)
+        fits = _without_misfits(answered, list(golds), source, reject)
+        return settle_answers(fits, groups, column, source, reject)
     chosen = fitting[0]
     for other in fitting[1:] if chosen != "label" else ():
         for row, one, two in zip(answered, golds[chosen], golds[other], strict=True):
@@ -187,24 +199,40 @@ _READERS: dict[Reading, Callable[[str, ParsedRow], int | None]] = {
 }
 
 
+def _without_misfits(
+    rows: Sequence[ParsedRow], readings: list[Reading], source: TableSource, reject: Reject | None
+) -> list[ParsedRow]:
+    """Those that follow the usual reading, provided that no other reading comes close to it."""
+    misfits = {
+        reading: {at for at, row in enumerate(rows) if _read(row, reading) is None}
+        for reading in readings
+    }
+    usual = min(readings, key=lambda one: (len(misfits[one]), -min(misfits[one])))
+    odd, is_alone = misfits[usual], len(readings) == 1
+    errors = (
+        (rows[at], _misfit(rows[at], usual, len(odd) < len(rows), is_alone, source))
+        for at in sorted(odd)
+    )
+    is_close = any(len(own) < _CLEAR_LEAD * len(odd) and not own >= odd for own in misfits.values())
+    if reject is None or is_close or 2 * len(odd) > len(rows):
+        raise next(errors)[1]
+    for row, error in errors:
+        reject(row, error)
+    return [row for at, row in enumerate(rows) if at not in odd]
+
+
 def _misfit(
-    rows: Sequence[ParsedRow], golds: dict[Reading, list[int]], source: TableSource
+    row: ParsedRow, usual: Reading, has_followers: bool, is_alone: bool, source: TableSource
 ) -> InputError:
-    # Blame the row that breaks the reading which most rows follow.
-    sample = rows[:1000]
-    fits = {r: sum(_read(row, r) is not None for row in sample) for r in golds}
-    usual = max(golds, key=lambda reading: (fits[reading], len(golds[reading])))
-    row = rows[len(golds[usual])]
     names = [option.name for option in row.options]
-    if usual != "text" and (fits[usual] or len(golds) == 1):
-        cause = f"is not {_MEANINGS[usual]}" + (", as other answers are" if fits[usual] else "")
+    if usual != "text" and (has_followers or is_alone):
+        cause = f"is not {_MEANINGS[usual]}" + (", as other answers are" if has_followers else "")
     else:
         cause = "names no option"
     return InputError(
         f"{source.where(row.line)}: the answer {quoted(row.answer or '')} {cause}. The "
         f"{len(names)} options are {listed(names, 6)}. Correct the answer, or name another column "
-        f"with {flag('columns', {'answer': 'NAME'})}. Every row is read, whatever {flag('limit')} "
-        "is."
+        f"with {flag('columns', {'answer': 'NAME'})}."
     )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from jevify.core.errors import InputError
 from jevify.core.files import MAX_FILE_BYTES, reading
 from jevify.core.flags import flag
+from jevify.suites.bad_rows import expect_bad_rows
 from jevify.suites.settings import SuiteSettings
 from jevify.suites.splits import sheet_or_split
 from jevify.tables.opening import open_file, open_rows, paths_in
@@ -22,7 +23,8 @@ def open_source(
     limit: int | None = None,
 ) -> TableSource:
     """Open a file or a folder as a table. Its header is the row that names a suite's columns."""
-    return open_file(Path(path), sheet, settings.knows, limit, settings.encoding)
+    source = open_file(Path(path), sheet, settings.knows, limit, settings.encoding)
+    return expect_bad_rows(source, settings) if settings.skips_bad_rows else source
 
 
 def suite_sources(given: object, settings: SuiteSettings) -> Iterator[TableSource]:

@@ -12,6 +12,7 @@ from jevify.core import keys
 from jevify.core.content import Content, Picture, Values, pictures_in
 from jevify.core.display import printable_json
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 from jevify.core.images import Image
 from jevify.core.pdf import check_image
 from jevify.core.places import check_places
@@ -117,19 +118,28 @@ def check_items(items: Iterable[Item]) -> None:
         ids.add(item.id)
 
 
+def how_to_skip() -> str:
+    return f"To go on without such rows, give {flag('skip_bad_rows', True)}."
+
+
 def check_pictures(items: Iterable[Item]) -> None:
     """Before anything is asked: each picture opens, and each place has its picture."""
     checked: set[Picture] = set()
     for item in items:
         try:
-            if item.images:
-                check_places(item.about, item.question)
-            for number, picture in enumerate(item.pictures, 1):
-                if picture not in checked:
-                    check_image(picture, f"its picture {number}")
-                    checked.add(picture)
+            check_own_pictures(item, checked)
         except InputError as error:
-            raise error.within(item.where) from None
+            advice = how_to_skip() if item.file else ""
+            raise InputError(f"{item.where} {error} {advice}".rstrip(), code=error.code) from None
+
+
+def check_own_pictures(item: Item, checked: set[Picture]) -> None:
+    if item.images:
+        check_places(item.about, item.question)
+    for number, picture in enumerate(item.pictures, 1):
+        if picture not in checked:
+            check_image(picture, f"its picture {number}")
+            checked.add(picture)
 
 
 def _fault(item: Item, earlier_ids: set[str]) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+from jevify.core.content import Picture
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.core.questions import Option
@@ -16,10 +17,11 @@ from jevify.suites.answers import (
     truth,
     whole_number,
 )
+from jevify.suites.bad_rows import SKIPPED, by_record, expect_bad_rows, list_skipped, stand_ins
 from jevify.suites.column_usage import ColumnUsage
 from jevify.suites.formats import check_length
 from jevify.suites.free_text import is_statement
-from jevify.suites.items import ColumnUse
+from jevify.suites.items import ColumnUse, check_own_pictures
 from jevify.suites.layouts.columns import Columns, is_filled, value_at
 from jevify.suites.layouts.lettering import remove_letters, without_letters
 from jevify.suites.layouts.pictures import shared_images
@@ -149,6 +151,7 @@ class ParsedFile:
         self._usage = ColumnUsage(parser.roles, parser.all_columns, usage_settings)
         may_guess = given.guesses or given.holds_examples
         self._draws_classes = may_guess and not parser.roles.question
+        self._is_whole = True
         self._with_options = self._with_letters = 0
         self._blanks: dict[str, tuple[int, int]] = {}  # for each name: the first line, the count
 
@@ -158,17 +161,25 @@ class ParsedFile:
 
     @classmethod
     def read(cls, source: TableSource, given: SuiteSettings) -> Self:
-        check_length(source)
+        check_length(expect_bad_rows(source, given))
         given = given.with_first_names(source)
         file = cls(source, parser_for([source], given, source.columns), given)
-        split = unsettled_split_column(file._roles, given)
+        split, unparsed = unsettled_split_column(file._roles, given), set()
         for line, fields in source.records():
             if split and is_split(name := split_of(fields, split)):
                 file._splits.add(name)
-            with located(source.where(line)):
-                file.rows += file.parse(line, fields)
+            try:
+                with located(source.where(line)):
+                    file.rows += file.parse(line, fields)
+            except InputError as error:
+                source.bad_rows.add(line, error)
+                file.rows += stand_ins(line, given)
+                unparsed.add(line)
             if len(file.rows) > MAX_ITEMS:
                 raise too_many(source.path)
+        if unread := {line for line, _ in source.bad_rows.found} - unparsed:
+            file.rows += (row for line in unread for row in stand_ins(line, given))
+            file.rows.sort(key=lambda row: row.line)
         return file
 
     def parse(self, line: int, fields: Fields) -> list[ParsedRow]:
@@ -195,21 +206,26 @@ class ParsedFile:
             has_letters=2 * self._with_letters > self._with_options and not is_judged,
             may_lack_state=self._may_lack_state(),
         )
+        self._is_whole = is_whole
         if is_whole:
             self._report_faults(conventions)
         faults = ("", NO_STATE) if conventions.may_lack_state else ("",)
         asked = [row for row in self.rows if row.fault in faults]
         if bare := [row for row in asked if not row.options]:
-            self._check_bare(bare, classes)
+            self._check_bare(bare, classes, has_others=len(bare) < len(asked))
         with located(self.source.path):
             self._usage.check()
         kinds: dict[tuple[str, str, bool], list[ParsedRow]] = {}
         for row in asked:
             conventions.apply(row)
+        if is_whole:
+            self._check_items(asked)
+        for row in (row for row in asked if not row.fault):
             kinds.setdefault((row.part, row.type, bool(row.labels)), []).append(row)
         meanings = dict.fromkeys(map(self._settle_golds, kinds.values()))
+        self._skip_whole_records()
         if is_whole and not self._settings.holds_examples:
-            self._warn_if_unscored(asked)
+            self._warn_if_unscored([row for row in asked if not row.fault])
         for name, (line, count) in self._blanks.items():
             self.source.warn(
                 f"{self.source.where(line)}: an empty {{{name}}}. The rows that have one are asked "
@@ -226,6 +242,32 @@ class ParsedFile:
             has_own_options,
             self._splits,
         )
+
+    def _reject(self, row: ParsedRow, error: InputError) -> None:
+        """A sample's row stands for others that are asked all the same, and loses only its gold."""
+        self.source.bad_rows.add(row.line, error)
+        row.fault = SKIPPED if self._is_whole else row.fault
+
+    def _check_items(self, rows: list[ParsedRow]) -> None:
+        """Pictures take time, so unless bad rows are skipped they wait until some are chosen."""
+        checked: set[Picture] = set()
+        for row in (row for row in rows if not row.fault):
+            try:
+                if len(row.options) < 2 or self._settings.skips_bad_rows:
+                    check_own_pictures(row.as_item(""), checked)
+            except InputError as error:
+                self._reject(row, error.within(f"{self.source.where(row.line)}:"))
+
+    def _skip_whole_records(self) -> None:
+        if not (found := self.source.bad_rows.found):
+            return
+        list_skipped(self.source, "row" if self._is_whole else "gold")
+        for rows in by_record(self.rows) if self._is_whole else ():
+            if any(row.fault == SKIPPED for row in rows):
+                for row in rows:
+                    row.fault = SKIPPED
+        if self._is_whole and all(row.fault for row in self.rows):
+            raise InputError(f"No row of {self.source.path} can be asked. {min(found)[1]}")
 
     def _layout(self, meaning: str) -> str:
         format = ", ".join(filter(None, (self.source.format, self._roles.published.name)))
@@ -248,7 +290,7 @@ class ParsedFile:
     def _report_faults(self, conventions: Conventions) -> None:
         source, faulty = self.source, dict[str, list[ParsedRow]]()
         for row in self.rows:
-            if row.fault:
+            if row.fault and row.fault != SKIPPED:
                 faulty.setdefault(row.fault, []).append(row)
         stateless = faulty.pop(NO_STATE, []) if conventions.may_lack_state else []
         if stateless and not self._often_lacks_state():
@@ -271,18 +313,25 @@ class ParsedFile:
         if sum(map(len, faulty.values())) == len(self.rows):
             raise InputError(f"{source.path}: every row has {' or '.join(faulty)}. Mend them.")
 
-    def _check_bare(self, bare: list[ParsedRow], classes: tuple[Option, ...]) -> None:
+    def _check_bare(
+        self, bare: list[ParsedRow], classes: tuple[Option, ...], *, has_others: bool
+    ) -> None:
         """Rows with no options get the classes, or yes and no."""
-        where = self.source.where(bare[0].line)
-        if self._roles.has_own_options:
-            raise InputError(f"{where}: no options. List at least two.")
-        if self._roles.question and not self._is_yes_or_no(bare):
-            raise InputError(
-                f"{where}: no options were found, and this is not a yes/no file; the columns are "
-                f"{listed(self._roles.columns.names)}. Name the options with "
-                f"{column_flag('options', 'NAME,NAME')} or {flag('options')}, or give "
-                f"{flag('question')} if the answers are classes."
-            )
+        roles, where = self._roles, self.source.where
+        if roles.has_own_options or (roles.question and not self._is_yes_or_no(bare)):
+            if not (roles.has_own_options or has_others):
+                raise InputError(
+                    f"{where(bare[0].line)}: no options were found, and this is not a yes/no file; "
+                    f"the columns are {listed(roles.columns.names)}. Name the options with "
+                    f"{column_flag('options', 'NAME,NAME')} or {flag('options')}, or give "
+                    f"{flag('question')} if the answers are classes."
+                )
+            for row in bare:
+                error = InputError(f"{where(row.line)}: no options. List at least two.")
+                if not self._is_whole:
+                    raise error
+                self._reject(row, error)
+            return
         if not self._roles.question and all(whole_number(one.name) is not None for one in classes):
             self.source.warn(
                 f"{self.source.path}: the classes are bare numbers "
@@ -304,7 +353,7 @@ class ParsedFile:
 
     def _settle_golds(self, rows: list[ParsedRow]) -> str | None:
         column = self._roles.answers.get(rows[0].part) or self._roles.answer or "gold"
-        return settle_answers(rows, self._readings(rows, column), column, self.source)
+        return settle_answers(rows, self._readings(rows, column), column, self.source, self._reject)
 
     def _readings(self, rows: list[ParsedRow], column: str) -> Readings:
         roles, settings, kind = self._roles, self._settings, rows[0].type

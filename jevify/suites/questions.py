@@ -1,6 +1,7 @@
 """The questions and options that the user gives, for rows that have none of their own."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -101,10 +102,11 @@ def _read(path: Path, warn: Warn, encoding: str | None) -> list[tuple[str, str]]
         text = read_text(path, warn, encoding)
         lines = [line.strip() for line in text.split("\n") if line.strip()]
         # A colon in only some lines may be part of a name.
-        mark = "\t" if any("\t" in line for line in lines) else ": "
-        if mark == ": " and not all(mark in line for line in lines):
+        mark = "\t" if any("\t" in line for line in lines) else r":\s"
+        parts = [re.split(mark, line, maxsplit=1) for line in lines]
+        if mark != "\t" and not all(own[1:] for own in parts):
             return [(line, "") for line in lines]
-        return [(a.strip(), b.strip()) for a, _, b in (line.partition(mark) for line in lines)]
+        return [(name.strip(), "".join(rest).strip()) for name, *rest in parts]
     if path.suffix.lower() in (".json", ".yaml", ".yml"):
         entries = parse_json_or_yaml(read_text(path, warn, encoding), str(path))
         if isinstance(entries, dict):

@@ -41,6 +41,7 @@ class SuiteKeywords(TypedDict, total=False):
     ignore: str | Sequence[str]
     sheet: str | None
     encoding: str | None
+    skip_bad_rows: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +60,7 @@ class SuiteSettings:
     sheet: str | None = None
     prefers_train: bool = False  # whether only the train split is read, if there is one
     encoding: str | None = None
+    skips_bad_rows: bool = False
     takes_any_text: bool = False  # whether a second column of text, or several splits, may pass
     # Whether a column may be taken for options, classes or golds by its name alone.
     guesses: bool = True
@@ -92,6 +94,7 @@ class SuiteSettings:
             ignore=[ignore] if isinstance(ignore, str) else ignore,
             sheet=given.get("sheet"),
             encoding=encoding,
+            skips_bad_rows=bool(given.get("skip_bad_rows")),
             is_literal=bool(levels or given.get("questions")),
         )
         if "text" in columns and not settings.prompt:

@@ -143,7 +143,8 @@ def grid_source(
             while len(cells) > len(names) and not cells[-1]:
                 cells.pop()
             if len(cells) > len(names) or (header.is_implied and 0 < len(cells) < len(names)):
-                raise _uneven(f"{path}, {unit} {number}", cells, len(names))
+                source.bad_rows.add(number, _uneven(source.where(number), cells, len(names)))
+                continue
             stored = dict(zip(names, chain(values, repeat(blank)), strict=False))
             yield TableRow(number, stored, dict(zip(names, cells, strict=False)))
 

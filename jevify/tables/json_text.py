@@ -13,7 +13,7 @@ from jevify.core.documents import parse_json
 from jevify.core.errors import InputError
 from jevify.core.files import MAX_TEXT_BYTES, MIB
 from jevify.tables.document import as_rows, entries_of, is_keyed_by_id, list_keys
-from jevify.tables.source import TableRow, TableSource
+from jevify.tables.source import BadRows, TableRow, TableSource
 from jevify.tables.text import Text
 
 _SCANNER = json.JSONDecoder()
@@ -29,7 +29,7 @@ def read_json(text: Text, sheet: str | None) -> TableSource:
         source = TableSource(
             text.path,
             "JSON Lines",
-            lambda: as_rows(source, _by_line(text)),
+            lambda: as_rows(source, _by_line(text, source.bad_rows)),
             saved=text.saved,
             skim=lambda: filter(str.strip, text.lines()),
         )
@@ -47,14 +47,20 @@ def read_json(text: Text, sheet: str | None) -> TableSource:
 def _has_a_value_per_line(text: Text) -> bool:
     if not text.start.startswith("{"):
         return False
-    first = list(islice(filter(str.strip, text.lines(MAX_TEXT_BYTES)), 2))
-    return len(first) == 2 and all(line.strip()[0] + line.strip()[-1] == "{}" for line in first)
+    first = list(islice(filter(str.strip, text.lines(MAX_TEXT_BYTES)), 3))
+    are_objects = [line.strip()[0] + line.strip()[-1] == "{}" for line in first]
+    # In a file that is named so, one of them may be broken.
+    is_named_so = text.content.suffix in (".jsonl", ".ndjson")
+    return sum(are_objects if is_named_so else are_objects[:2]) > 1
 
 
-def _by_line(text: Text) -> Entries:
+def _by_line(text: Text, bad_rows: BadRows) -> Entries:
     for number, line in enumerate(text.lines(), 1):
         if line := line.strip():
-            yield number, parse_json(line, str(text.path), number, as_written=True)
+            try:
+                yield number, parse_json(line, str(text.path), number, as_written=True)
+            except InputError as error:
+                bad_rows.add(number, error)
 
 
 def _skim(text: Text) -> Iterator[object]:

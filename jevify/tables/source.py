@@ -54,6 +54,20 @@ class SaveFormat:
     is_gzip: bool = False
 
 
+@dataclass
+class BadRows:
+    """The rows that cannot be read. Unless they are skipped, the first is refused."""
+
+    are_skipped: bool = False
+    advice: str = ""  # which ends the refusal
+    found: dict[tuple[int, str], None] = field(default_factory=dict)  # each number and message
+
+    def add(self, number: int, error: InputError) -> None:
+        if not self.are_skipped:
+            raise InputError(f"{error} {self.advice}".rstrip(), code=error.code) from None
+        self.found[number, str(error)] = None
+
+
 @dataclass(frozen=True)
 class TableSource:
     """An opened table. `rows` starts again on each call, so that none need be held."""
@@ -73,6 +87,7 @@ class TableSource:
     possible_header: str = ""  # the first row of a single column, which may as well be its name
     warnings: list[str] = field(default_factory=list)
     omissions: list[str] = field(default_factory=list)
+    bad_rows: BadRows = field(default_factory=BadRows)
 
     @property
     def folder(self) -> Path:

@@ -205,6 +205,7 @@ class _Run:
             self._manifest,
             omissions=whole.omissions,
             left_out_share=_left_out_share(whole),
+            skipped=whole.left_out,
             selection=selection,
         )
         same_model = self._runner.session.same_model

@@ -30,6 +30,12 @@ class Failure(NamedTuple):
 
     message: str
     exit_code: int = 0
+    is_skipped: bool = False
+
+    @property
+    def is_bad(self) -> bool:
+        """Whether there was something to ask."""
+        return bool(self.exit_code) or self.is_skipped
 
 
 class Answers:

@@ -44,6 +44,7 @@ from jevify.runs.metrics import credit
 from jevify.runs.phrases import vote_caution
 from jevify.runs.votes import VoteMetrics, vote_metrics
 from jevify.suites import Item
+from jevify.suites.items import how_to_skip
 from jevify.suites.selection import chosen_places
 from jevify.tables.cells import text_of
 from jevify.tables.objects import with_columns
@@ -335,6 +336,7 @@ class LabelJob:
             self._progress.warn(
                 f"{counted(len(failures), 'question')} failed, and the same job will try again. "
                 f"The first: {failures[0].message}"
+                + (f" {how_to_skip()}" if self._scan.failed else "")
             )
         golds = {id: self._random_golds(id, own) for id, own in answers.items()}
         for id, own in answers.items():
@@ -346,6 +348,7 @@ class LabelJob:
             asked=sum(task.asked for task in self._tasks),
             reused=sum(task.reused for task in self._tasks),
             failed=len(failures),
+            skipped=len(self._scan.skipped),
             empty=self._scan.empty - self._scan.not_rows,
             escalated=len({p for own in answers.values() for p in own.marked(Mark.ESCALATED)}),
             requests=sum(task.requests for task in self._tasks) + self._requests_for_votes,

@@ -15,6 +15,7 @@ from jevify.jobs.labelling.scan import FileScan, RowReader, Scanner, TableScan
 from jevify.pipeline.examples import FewShot
 from jevify.pipeline.inputs import Inputs
 from jevify.prompting.labels import letters
+from jevify.suites.bad_rows import MESSAGES_SHOWN
 from jevify.suites.building import SuiteBuilder
 from jevify.suites.layouts.roles import SUBJECT
 from jevify.suites.parsed_file import parser_for, without_absent_golds
@@ -79,6 +80,7 @@ class Plan:
         ids = list(self.questions)
         self.rewritten = columns_to_rewrite(table, ids, roles.shown) if table.in_place else []
         inputs.progress.warn(*builder.suite(summaries, ()).warnings)
+        inputs.progress.warn(*self.scan.skipped[:MESSAGES_SHOWN])
         if own_answers and roles.answer:
             classes = listed([option.name for option in builder.classes])
             inputs.progress.say(
@@ -87,8 +89,8 @@ class Plan:
         self._read_examples(inputs, answers)
 
     def check_something_is_asked(self) -> None:
-        if self.scan.empty + self.scan.failed == self.scan.rows:
-            failures = (why.message for why in self.scan.unasked.values() if why.exit_code)
+        if self.scan.empty + self.scan.failed + len(self.scan.skipped) == self.scan.rows:
+            failures = (why.message for why in self.scan.unasked.values() if why.is_bad)
             raise InputError(
                 f"{self.table.name} has no row to ask about in {listed(self.roles.shown)}. "
                 + next(failures, f"Choose others with {flag('columns')}.")

@@ -27,13 +27,14 @@ class Findings:
 
 @dataclass(frozen=True, kw_only=True)
 class Labelling:
-    """`asked`, `reused` and `failed` count questions. `empty` and `escalated` count rows."""
+    """`asked`, `reused` and `failed` count questions. The other counts are of rows."""
 
     model: str
     rows: int
     asked: int = 0
     reused: int = 0
     failed: int = 0
+    skipped: int = 0
     empty: int = 0
     escalated: int = 0
     requests: int = 0

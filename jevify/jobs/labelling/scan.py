@@ -18,13 +18,14 @@ from jevify.core.pdf import check_image
 from jevify.core.questions import Option, State
 from jevify.jobs.labelling.answers import NOT_ASKED, Failure
 from jevify.suites import Item
+from jevify.suites.bad_rows import expect_bad_rows
 from jevify.suites.layouts.columns import is_filled
 from jevify.suites.layouts.rows import NO_STATE, NO_VALUE, SAVE_AGAIN, RowParser
 from jevify.suites.parsed_file import Conventions, ParsedFile
 from jevify.suites.parsed_rows import ParsedRow
 from jevify.suites.selection import ChosenRows, RowChoice
 from jevify.suites.settings import SuiteSettings
-from jevify.tables.source import Fields, TableRow, TableSource
+from jevify.tables.source import BadRows, Fields, TableRow, TableSource
 from jevify.tables.table import Table
 
 _EMPTY = Failure(f"{NOT_ASKED} the row has no text and no image.")
@@ -43,7 +44,7 @@ class RowReader:
             yield self.items(source, row, place)
 
     def items(self, source: TableSource, row: TableRow, place: int) -> list[Item] | Failure:
-        parsed = _parsed(partial(self._parse, source), row)
+        parsed = _parsed(partial(self._parse, source), row, self.parser.settings)
         if isinstance(parsed, Failure):
             return parsed
         return _unasked(parsed) or [one.as_item(str(place)) for one in parsed]
@@ -68,6 +69,7 @@ class FileScan:
     rows: int = 0
     empty: int = 0
     not_rows: int = 0  # repeated headers and totals, which count in `rows` and in `empty`
+    skipped: list[str] = field(default_factory=list)  # where each is, and why
     unasked: dict[int, Failure] = field(default_factory=dict)
     stateless: list[int] = field(default_factory=list)  # which the file may yet turn out to allow
     golds: dict[str, dict[int, ParsedRow]] = field(default_factory=dict)  # each is one of `kinds`
@@ -96,10 +98,13 @@ class Scanner:
             self._add(scans[source.path], row)
         for scan in scans.values():
             scan.file.rows = list(scan.kinds.values())
+            # Only now, and for golds: a line that the table reader skipped would be lost.
+            scan.file.source = replace(scan.file.source, bad_rows=BadRows())
+            expect_bad_rows(scan.file.source, self.settings)
         return list(scans.values())
 
     def _add(self, scan: FileScan, row: TableRow) -> None:
-        place, parsed = scan.rows, _parsed(scan.file.parse, row)
+        place, parsed = scan.rows, _parsed(scan.file.parse, row, self.settings)
         scan.rows += 1
         failure = parsed if isinstance(parsed, Failure) else _unasked(parsed)
         if not isinstance(parsed, Failure) and (not failure or parsed[0].fault == NO_STATE):
@@ -108,9 +113,11 @@ class Scanner:
             if failure:
                 scan.stateless.append(place)
         elif failure:
-            scan.empty += not failure.exit_code
+            scan.empty += not failure.is_bad
+            if failure.is_skipped:
+                scan.skipped.append(f"{scan.file.source.where(row.number)}: {failure.message}")
             scan.not_rows += failure is _NO_ROW
-            if self.by_row or failure.exit_code:
+            if self.by_row or failure.is_bad:
                 scan.unasked[place] = failure
         if self.by_row:
             scan.subjects.append(0 if isinstance(parsed, Failure) else self._subject(parsed[0]))
@@ -156,6 +163,7 @@ class TableScan:
         self.samples = [one for file in files for one in _sampled_items(file, conventions)]
         self.has_pictures = any(item.pictures for item in self.samples)
         self.not_rows = sum(file.not_rows for file in files)
+        self.skipped = [one for file in files for one in file.skipped]
         self.subjects = array("Q")
         self.unasked: dict[int, Failure] = {}
         self.golds: dict[str, dict[int, int]] = {}
@@ -217,7 +225,7 @@ def _sampled_items(scan: FileScan, conventions: Mapping[Path, Conventions]) -> I
 
 
 def _parsed(
-    parse: Callable[[int, Fields], list[ParsedRow]], row: TableRow
+    parse: Callable[[int, Fields], list[ParsedRow]], row: TableRow, settings: SuiteSettings
 ) -> list[ParsedRow] | Failure:
     """A row that cannot be read fails by itself, since the table is given back with it."""
     if not row.shown:
@@ -227,8 +235,13 @@ def _parsed(
         for number, picture in enumerate(parsed[0].pictures, 1):
             check_image(picture, f"its picture {number}")
     except InputError as error:
-        return Failure(f"{NOT_ASKED} {error}", error.exit_code)
+        return bad_row(str(error), settings)
     return parsed
+
+
+def bad_row(why: str, settings: SuiteSettings) -> Failure:
+    skips = settings.skips_bad_rows
+    return Failure(f"{NOT_ASKED} {why}", 0 if skips else InputError.exit_code, is_skipped=skips)
 
 
 def _unasked(parsed: Sequence[ParsedRow]) -> Failure | None:

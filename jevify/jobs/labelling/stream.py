@@ -25,6 +25,7 @@ from jevify.jobs.labelling.asking import Task
 from jevify.jobs.labelling.job import LabelJob, LabelOptions, check_not_read, open_input
 from jevify.jobs.labelling.plan import Plan, names_json_keys
 from jevify.jobs.labelling.result import Labelling
+from jevify.jobs.labelling.scan import bad_row
 from jevify.pipeline.inputs import Inputs
 from jevify.pipeline.runner import Asking
 from jevify.pipeline.stores.readings import ReadingStore, labels_version_of
@@ -139,7 +140,7 @@ class _LineReader:
     def row(self, line: Line) -> _Row:
         plan = str(line.error) if line.error else self._plan_for(line)
         if isinstance(plan, str):
-            failure = Failure(f"{NOT_ASKED} {plan}", InputError.exit_code)
+            failure = bad_row(plan, self._inputs.settings)
             return _Row(line.row.values, failure, line.size)
         items = plan.reader.items(plan.table.sources[0], line.row, 0)
         return _Row(line.row.values, items, line.size)
@@ -250,6 +251,8 @@ class _Stream:
             progress.warn(
                 f"{counted(counts['failed'], 'question')} failed. The first: {self._first_failure}"
             )
+        if counts["skipped"]:
+            progress.warn(f"Skipped {counted(counts['skipped'], 'bad row')}. Each line says why.")
         for id, totals in self._positions.items():
             progress.warn(*(f"{id}: {warning}" for warning in totals.warnings()))
         return Labelling(
@@ -258,6 +261,7 @@ class _Stream:
             asked=counts["asked"],
             reused=counts["reused"],
             failed=counts["failed"],
+            skipped=counts["skipped"],
             empty=counts["empty"],
             requests=self._runner.requests,
             shown=tuple(self._job.plan.roles.shown),
@@ -295,7 +299,8 @@ class _Stream:
     def _count(self, rows: int, task: Task) -> None:
         failures = [why for own in task.answers.values() for why in own.failures.values()]
         failed = [why for why in failures if why.exit_code]
-        empty = (len(failures) - len(failed)) // len(task.answers)
+        empty = sum(not why.is_bad for why in failures) // len(task.answers)
+        self._counts["skipped"] += sum(why.is_skipped for why in failures) // len(task.answers)
         for id, own in task.answers.items():
             self._positions[id].absorb(own.positions)
             for mark, caution in _CAUTIONS.items():

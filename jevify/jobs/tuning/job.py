@@ -41,7 +41,8 @@ def tune(suite: SuiteSource, inputs: Inputs, chosen: TuneOptions, out: Path | No
     if found.saved:
         save_fit(inputs.recipe_path, found.tuning, inputs.progress.warn)
     found.notes.extend(_about_older_fits(inputs.recipe, items, found))
-    return replace(found, recipe=inputs.recipe_path, warnings=tuple(inputs.progress.warnings))
+    warnings = tuple(inputs.progress.warnings)
+    return replace(found, recipe=inputs.recipe_path, skipped=whole.left_out, warnings=warnings)
 
 
 def _fit(

@@ -35,6 +35,7 @@ class TuningResult:
     has_custom_prompt: bool
     notes: list[str]
     recipe: Path = Path()
+    skipped: int = 0
     requests: int = 0
     warnings: tuple[str, ...] = ()
 
@@ -78,6 +79,7 @@ class TuningResult:
                 "judged": self.judged_on,
                 "failed": self.failed,
             },
+            "skipped": self.skipped,
             "before": as_json(self.before) if self.before else None,
             "after": as_json(self.after),
             "log_loss_change": change,
