@@ -18,7 +18,7 @@ from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 from openpyxl.worksheet.table import Table
 
-from jevify import InputError
+from jevify import InputError, label
 from jevify.suites import load_suite
 from jevify.suites.formats import open_source
 from jevify.tables.locations import Location
@@ -109,6 +109,8 @@ def test_what_the_output_cannot_hold_is_refused_before_anything_is_asked(cli, pr
     assert cli(*command("in.xlsx")).failed(2, "row 2: 'sum' holds a formula with no saved value")
     Path("in.jsonl").write_text(json.dumps({"text": "Ticket 1 came", "n": "😀" * 20_000}))
     assert cli(*command("in.jsonl", "out.xlsx")).failed(2, "32,767")
+    with pytest.raises(InputError, match="half of a character"):
+        label([{"text": "Ticket 1 came", "n": "\ud83d"}], question="Is it?", out="out.parquet")
     assert server.requests == []
     assert cli(*command("in.xlsx", "out.xlsx")).json()["asked"] == 1
 

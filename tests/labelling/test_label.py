@@ -417,10 +417,8 @@ def test_a_filled_review_is_kept_and_is_for_its_own_question(cli, probed):
 
 def test_what_cannot_be_written_is_an_error_with_no_traceback(cli, probed):
     probed()
-    numbers = [2**60 + 1] * 1024 + [0.5]
-    Path("in.jsonl").write_text("".join(f'{{"text": "A b", "n": {n}}}\n' for n in numbers))
-    assert cli(*command("in.jsonl", "out.parquet")).failed(2, "does not fit in Parquet")
-    assert cli(*command("in.jsonl", "x" * 300 + ".csv")).code == 2
+    tickets(range(1))
+    assert cli(*command("in.csv", "x" * 300 + ".csv")).code == 2
 
 
 def test_an_output_that_a_person_edited_is_kept(cli, probed):

@@ -1,6 +1,7 @@
 """The table with its new columns, in the format of the file's name, whole or not at all."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from importlib.util import find_spec
@@ -23,6 +24,7 @@ _WRITERS = {
     ".parquet": (parquet.write_parquet, "pyarrow"),
     ".xlsx": (workbook.write_workbook, "openpyxl"),
 }
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 class Output:
@@ -94,6 +96,12 @@ class Output:
 def _check_row(to_workbook: bool, is_kept: bool, source: TableSource, row: TableRow) -> None:
     if is_kept:
         return
+    for name, cell in row.values.items():
+        if type(cell) is str and not cell.isascii() and _HALF_A_CHARACTER.search(cell):
+            raise InputError(
+                f"{source.where(row.number)}: {quoted(name)} holds half of a character, which no "
+                "file can. Mend it."
+            )
     if to_workbook:
         workbook.check_cells(source, row)
     for name, cell in row.shown.items():

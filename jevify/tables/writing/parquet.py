@@ -131,17 +131,23 @@ def infer_types(table: Table) -> dict[str, Any]:
             return None
 
     types = dict.fromkeys(table.columns, pyarrow.null())
-    too_long: set[str] = set()  # for a float
+    too_long: set[str] = set()
     for chunk in _chunks(table):
         cells = (cell for row in chunk for cell in row.items())
-        too_long |= {name for name, cell in cells if isinstance(cell, int) and abs(cell) > 2**53}
+        too_long |= {name for name, cell in cells if _is_too_long_for_a_float(cell)}
         types = {
             name: None if kind is None else widened(kind, _cells(chunk, name))
             for name, kind in types.items()
         }
-    types |= {name: None for name in too_long if str(types[name]) == "double"}
+    types |= {name: None for name in too_long if "double" in str(types[name])}
     # Parquet has no empty struct.
     return {name: None if "struct<>" in str(kind) else kind for name, kind in types.items()}
+
+
+def _is_too_long_for_a_float(cell: Any) -> bool:
+    if isinstance(cell, list | dict):
+        return any(map(_is_too_long_for_a_float, cell.values() if isinstance(cell, dict) else cell))
+    return isinstance(cell, int) and abs(cell) > 2**53
 
 
 def _cells(chunk: list[Fields], name: str) -> list[Any]:
