@@ -13,7 +13,7 @@ import numpy as np
 
 from jevify.jobs.labelling import cascade
 from jevify.jobs.labelling.answers import Answers
-from jevify.jobs.labelling.shares import true_shares
+from jevify.jobs.labelling.shares import Estimator, Sample
 
 SHARED_ROWS = 2000
 # The true share; and how often the model misses a yes, and invents one.
@@ -96,12 +96,14 @@ def shares(_: Path, draws: int) -> None:
         answers = Answers(("yes", "no"), SHARED_ROWS)
         for place, score in enumerate(scores):
             answers.put(place, (score, 1 - score))
+        estimator, rows = Estimator(answers), range(SHARED_ROWS)
         for golds in (100, 300):
             found: dict[str, list] = {"jevify": [], "ppi-python": []}
             for _ in range(draws):
                 known, rest = np.split(draw.permutation(SHARED_ROWS), [golds])
                 given = {int(place): int(1 - truths[place]) for place in known}
-                found["jevify"].append(true_shares(answers, SHARED_ROWS, given)[0].interval)
+                ours = estimator.true_shares(rows, Sample.simple(given, rows))
+                found["jevify"].append(ours[0].interval)
                 theirs = ppi_mean_ci(truths[known], scores[known], scores[rest], alpha=0.05)
                 found["ppi-python"].append(np.ravel(theirs))
             cells, widths = [], []

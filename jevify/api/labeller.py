@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Unpack, cast
 
@@ -86,6 +87,8 @@ class Labeller:
         others = [name for name in table.columns if plain(name) not in named]
         inputs.settings = inputs.settings.but(ignore=others)
         job = LabelJob(Plan(table, None, inputs), [runner])
+        # Every batch has the same columns.
+        job.columns = replace(job.columns, with_bounds=job.plan.questions)
         with closing(ReadingStore(None, runner.session, inputs.progress.warn)) as store:
             job.answer(partial(job.ask_here, [store]))
         return job.result().table

@@ -29,7 +29,7 @@ FLAGS = {
     "--prefer-speed --pack --seed --no-check --no-images",
     "Access": "--host --port --api-key-env --allow-no-key --allow-host",
     "Load": "--concurrency --ray --actors --queue --check-every --grace",
-    "Output": "--out --tag --in-place --store --force --check --dry-run --trial "
+    "Output": "--out --report --tag --in-place --store --force --check --dry-run --trial "
     "--explain --trace --json --help",
 }
 

@@ -8,6 +8,7 @@ from jevify.cli.evaluate import show_dry_run
 from jevify.cli.inputs import with_inputs
 from jevify.cli.output import emit_json, say, suggest
 from jevify.cli.trial_view import show_trial
+from jevify.core.display import counted
 from jevify.core.errors import InputError
 
 
@@ -29,15 +30,25 @@ def label(
         float | None, Option(metavar="X", help="Agree with it on this share. Default: 0.95.")
     ] = None,
     review: Annotated[
-        int | None, Option(min=1, metavar="N", help="Write N random rows for a person to fill in.")
+        int | None, Option(min=1, metavar="N", help="Write random rows for a person to fill in.")
     ] = None,
     gold: Annotated[
-        Path | None, Option(metavar="FILE", help="That sample, filled in, for true shares.")
+        list[Path] | None, Option(metavar="FILE", help="A review sheet that is filled in. Repeat.")
     ] = None,
     gold_is_random: Annotated[
         bool,
         Option("--gold-is-random", help="The filled rows of a gold column are a random sample."),
     ] = False,
+    group: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN[:PERIOD]",
+            help="Give shares for each value, or each day, week, month or year.",
+        ),
+    ] = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Write the shares as a page to send on.")
+    ] = None,
     store: Annotated[
         Path | None, Option(metavar="FILE", help="Where answers are kept. Default: beside --out.")
     ] = None,
@@ -73,6 +84,8 @@ def label(
             review=review,
             gold=gold,
             gold_is_random=gold_is_random,
+            group=group,
+            report=report,
             store=store,
             ray=ray,
             actors=actors,
@@ -96,8 +109,9 @@ def label(
     say(f"Wrote {', '.join(result.files)}.")
     if result.failed:
         suggest("run the same command again, to retry the rows that failed.")
-    elif not gold and (sample := next((f for f in result.files[1:] if ".review." in f), None)):
-        suggest(f"fill in {sample}, then run this again with --gold {sample}")
-    elif any(one.shares_of == "model" for one in result.questions.values()):
+    elif result.to_review:
+        rows, sheet = counted(result.to_review, "row"), result.files[1]
+        suggest(f"fill in {sheet}, which has {rows} to check. Then run the same command again.")
+    elif any(one.shares_of == "model" and not one.checked for one in result.questions.values()):
         suggest("these shares include the model's mistakes. For true ones, add --review 200.")
     raise Exit(result.exit_code)

@@ -1,16 +1,19 @@
 """What `label` found, for a terminal or a pipe."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
+
+from rich.table import Column
 
 from jevify.cli import screen
 from jevify.cli.run_view import show_stats
 from jevify.core.display import counted, shorten
-from jevify.jobs.labelling.result import Findings, Labelling
-from jevify.jobs.labelling.shares import Share
+from jevify.jobs.labelling.result import Findings, Labelling, Shares, Topic
 from jevify.runs.phrases import Stat, fraction, span, vote_stats
 
 _MAX_OPTIONS = 12
+_MAX_OPTIONS_OF_A_GROUP, _MAX_GROUPS = 5, 30
 _MAX_NAME = 40
+_COUNT = "the model's share"
 
 
 def show_labelling(result: Labelling) -> None:
@@ -28,29 +31,66 @@ def show_labelling(result: Labelling) -> None:
             if result.requests_saved
             else "Escalating saved nothing: the second recipe answered every row.",
         )
-    for id, findings in result.questions.items():
-        _show_shares(id, result.shares[id], findings)
-        show_stats(_stats(findings))
+    for topic in result.topics():
+        _show_shares(topic, result.shares[topic.id])
+        if covered := result.covered(topic):
+            screen.paragraph(f"Among the {covered.rows:,} rows that the sample covers:")
+            _show_shares(topic, covered.shares)
+        if topic.is_tagged:
+            tags = result.tags[topic.id].items()
+            stats = ((tag, stat) for tag, id in tags for stat in _stats(result.questions[id]))
+            show_stats(Stat(f"{s.label}, {tag}", s.value, s.remark) for tag, s in stats)
+        else:
+            show_stats(_stats(result.questions[topic.id]))
+        if result.by_group:
+            _show_groups(topic, result)
 
 
-def _show_shares(id: str, shares: Mapping[str, Share], findings: Findings) -> None:
-    headers = (
-        ("True share", "95% interval") if findings.shares_of == "truth" else ("Model's share",)
-    )
-    names = list(shares)
-    if len(names) > _MAX_OPTIONS:
-        names = sorted(names, key=lambda name: -(shares[name].share or 0))[:_MAX_OPTIONS]
-    rows = [
-        [
-            shorten(name, _MAX_NAME),
-            fraction(one.share),
-            *([span(one.interval)] if one.interval else []),
-        ]
-        for name, one in zip(names, map(shares.__getitem__, names), strict=True)
-    ]
-    screen.table([shorten(id, _MAX_NAME), *screen.numeric(*headers)], rows)
+def _show_shares(topic: Topic, shares: Shares) -> None:
+    names = topic.largest(shares, _MAX_OPTIONS)
+    are_true = [bool(shares[name].interval) for name in names]
+    headers = ["Model's share"]
+    if any(are_true):
+        headers = ["True share" if all(are_true) else "Share", "95% interval"]
+    rows = []
+    for name in names:
+        share, interval = shares[name].share, shares[name].interval
+        cells = [shorten(name, _MAX_NAME), fraction(share), span(interval) if interval else _COUNT]
+        rows.append(cells[: 1 + len(headers)])
+    screen.table([shorten(topic.id, _MAX_NAME), *screen.numeric(*headers)], rows)
     if len(names) < len(shares):
         screen.sentence(f"The largest {len(names)} of {len(shares)}; --json has them all.", "dim")
+
+
+def _show_groups(topic: Topic, result: Labelling) -> None:
+    """A column for each option while all are plain counts, and else a line for each."""
+    groups = dict(list(result.by_group.items())[-_MAX_GROUPS:])
+    options = topic.telling(result.shares[topic.id], _MAX_OPTIONS_OF_A_GROUP)
+    names = [shorten(option, _MAX_NAME) for option in options]
+    rows = []
+    columns: Sequence[Column | str]
+    if any(result.questions[id].checked for id in topic.questions):
+        columns = [*screen.numeric("Rows", "Checked"), "", *screen.numeric("Share", "95% interval")]
+        for group, own in groups.items():
+            start = [shorten(group, _MAX_NAME), f"{own.rows:,}", f"{own.checked(topic):,}"]
+            for option, name in zip(options, names, strict=True):
+                one = own.shares[topic.id][option]
+                interval = span(one.interval) if one.interval else "too few checks"
+                rows.append([*start, name, fraction(one.share), interval])
+                start = ["", "", ""]
+    else:
+        columns = [*screen.numeric("Rows", *names)]
+        for group, own in groups.items():
+            shares = (fraction(own.shares[topic.id][option].share) for option in options)
+            rows.append([shorten(group, _MAX_NAME), f"{own.rows:,}", *shares])
+    screen.table([f"{shorten(topic.id, _MAX_NAME)} by group", *columns], rows)
+    if set(result.groups_with_too_few_checks(topic)) & groups.keys():
+        screen.sentence("Where a group has too few checks, its shares are the model's.", "dim")
+    if len(groups) < len(result.by_group):
+        screen.sentence(
+            f"The last {len(groups)} of {len(result.by_group):,} groups; --json has them all.",
+            "dim",
+        )
 
 
 def _stats(findings: Findings) -> Iterator[Stat]:

@@ -153,6 +153,17 @@ def of_sent_text(text: str) -> str:
     return base64.b64encode(hashlib.blake2b(text.encode(), digest_size=6).digest()).decode()
 
 
+def of_population(rows: Iterable[str]) -> str:
+    """Of the keys of the rows that a sample was drawn from, in any order."""
+    return binary_digest(sorted(rows)).hex()
+
+
+def of_review_sheet(draws: Iterable[tuple[str, str, Sequence[str], Iterable[str]]]) -> str:
+    """From each draw's question, population, rows, and those of them that are listed."""
+    fields = [[question, source, rows, sorted(listed)] for question, source, rows, listed in draws]
+    return binary_digest(fields).hex()[:8]
+
+
 def of_part_store(file_name: str) -> str:
     return binary_digest(file_name).hex()[:16]
 

@@ -266,6 +266,8 @@ def is_open_question(text: str) -> bool:
 def _refuse_unknown_keys(entry: Mapping[Any, Any]) -> None:
     is_plain = "question" in entry and "type" not in entry
     known = ("question", "options", "levels") if is_plain else ("type", "instructions", "criteria")
+    if "tags" in entry:
+        raise InputError("Only `label` takes tags. Write a question of yes or no for each.")
     for key in entry:
         if key not in known and not str(key).startswith("x_"):
             raise InputError(

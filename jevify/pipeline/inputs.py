@@ -170,6 +170,11 @@ class Inputs:
         self, parsed: UnbuiltSuite, begun: Manifest | None
     ) -> tuple[Suite, Sequence[Item], Selection | None]:
         """The whole suite, and the items to ask. A run that was `begun` goes on by its rules."""
+        if self.settings.tags:
+            raise InputError(
+                f"The question {next(iter(self.settings.tags))!r} has tags, which only `label` "
+                "takes. Write a question of yes or no for each."
+            )
         answers, rows = self.class_answers(parsed.answers, parsed.state_columns), self.rows
         suite = self.reported(parsed.build(answers))
         if begun:

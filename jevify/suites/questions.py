@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,7 +13,8 @@ from jevify.core.errors import InputError
 from jevify.core.files import Warn, read_text
 from jevify.core.flags import flag
 from jevify.core.prompt_files import PromptSource, as_question
-from jevify.core.questions import Question, as_yes_or_no, parse_questions, read_questions
+from jevify.core.questions import Question, as_yes_or_no, parse_questions
+from jevify.suites.tags import Tags, with_tags_spelled_out
 from jevify.tables.names import plain
 from jevify.tables.opening import open_file
 from jevify.tables.source import Fields, listed, located
@@ -33,7 +35,7 @@ def complete_questions(
     options: Question | None,
     warn: Warn,
     encoding: str | None,
-) -> dict[str, Question]:
+) -> tuple[dict[str, Question], Tags]:
     """By id, those that need nothing from the table. Words with no options are not yet one."""
     is_wording = one is not None and not isinstance(one, Question)
     given = [source for source in (many, one, prompt) if source is not None]
@@ -58,18 +60,24 @@ def complete_questions(
         one = as_question(prompt, warn, encoding)
     elif is_wording and options:
         one = replace(options, instructions=as_text(one))
-    return {name or "answer": one} if isinstance(one, Question) else {}
+    return ({name or "answer": one} if isinstance(one, Question) else {}), {}
 
 
-def _several(given: QuestionsSource, warn: Warn, encoding: str | None) -> dict[str, Question]:
+def _several(
+    given: QuestionsSource, warn: Warn, encoding: str | None
+) -> tuple[dict[str, Question], Tags]:
+    is_file = isinstance(given, str | os.PathLike)
+    entries: Any = given
     if isinstance(given, str | os.PathLike):
-        return read_questions(Path(given), warn, encoding)
-    questions = parse_questions(given)
+        entries = parse_json_or_yaml(read_text(Path(given), warn, encoding), str(given))
+    with located(given) if is_file else nullcontext():
+        entries, tags = with_tags_spelled_out(entries)
+        questions = parse_questions(entries)
     if len(questions) > 1 and any(question.prompt for question in questions.values()):
         raise InputError(
             f"A prompt file has a state of its own. Give it alone, as {flag('prompt')}."
         )
-    return questions
+    return questions, tags
 
 
 def given_options(

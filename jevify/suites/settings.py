@@ -18,6 +18,7 @@ from jevify.suites.questions import (
     complete_questions,
     given_options,
 )
+from jevify.suites.tags import Tags
 from jevify.tables.names import is_known, plain
 from jevify.tables.source import TableSource
 
@@ -49,6 +50,7 @@ class SuiteSettings:
     """Make one with `of`. With no `questions`, the table supplies a part of the question."""
 
     questions: Mapping[str, Question] = field(default_factory=dict)  # complete, and by id
+    tags: Tags = field(default_factory=dict)
     name: str = "answer"  # the id of a question that the table completes
     wording: str | None = None  # of that question, if the user gave it
     options: Question | None = None  # or its type and options, if the user gave those
@@ -78,13 +80,14 @@ class SuiteSettings:
         options = given_options(
             given.get("options"), given.get("options_file"), levels, warn, encoding
         )
-        questions = complete_questions(
+        questions, tags = complete_questions(
             given.get("questions"), question, given.get("prompt"), name, options, warn, encoding
         )
         template, ignore = given.get("template"), given.get("ignore") or ()
         columns = dict(given.get("columns") or {})
         settings = cls(
             questions=questions,
+            tags=tags,
             name=name or "answer",
             wording=None if questions or question is None else as_text(question),
             options=None if questions else options,

@@ -37,6 +37,7 @@ class NewColumn(NamedTuple):
     name: str
     kind: type
     value: Callable[[int], Any]  # from a row's place
+    choices: Sequence[str] = ()  # which a workbook offers as a drop-down
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from tests.distributed.clusters import (
     write_tickets,
 )
 from tests.evaluation.suites import RUN, results, write_suite
-from tests.labelling.tables import URGENT, command, prompts, read_rows, tickets, truth
+from tests.labelling.tables import URGENT, command, prompts, read_rows, tickets, truth, write_rows
 
 pytestmark = [RAY_LEAKS, pytest.mark.xdist_group("ray")]
 ON_RAY = ("--ray", "auto", "--actors", 1)
@@ -120,7 +120,8 @@ def test_released_stores_need_no_server_and_give_the_released_parts(cli):
     shutil.copytree(RELEASED, ".", dirs_exist_ok=True)
     result = cli(*command("in.csv", "out.parquet"), *ON_RAY).json()
     assert (result["asked"], result["reused"]) == (0, 3)
-    assert read_parts("out.parquet") == read_parts(RELEASED / "out.parquet")
+    for now, then in zip(*map(read_parts, ("out.parquet", RELEASED / "out.parquet")), strict=True):
+        assert now.items() > then.items()
     assert [row["id"] for row in read_parts("out.parquet")] == ["007", "008", "009", "010"]
 
 
@@ -173,6 +174,32 @@ def test_figures_and_samples_are_of_the_whole_input(cli, probed, start, out):
     for name in ("out.review.csv", "out.unsure.csv", *[out] * (out == "out.csv")):
         assert read_rows(name) == read_rows(f"alone/{name}")
     assert out == "out.csv" or read_parts(out) == read_file(f"alone/{out}")
+
+
+@pytest.mark.slow
+@pytest.mark.nightly
+def test_checks_and_groups_outlast_their_sheet(cli, probed):
+    probed()
+    tickets(range(40), team=lambda n: n % 2)
+    labelling = (*command("in.csv", "out.parquet"), *ON_RAY)
+    cli(*labelling, "--review", 30).json()
+    rows = read_rows("out.review.csv")
+    write_rows([row | {"answer_gold": "yes"} for row in rows], "out.review.csv")
+    found = cli(*labelling, "--review", 30, "--group", "team", "--report", "page.html").json()
+    assert [one["rows"] for one in found["by_group"].values()] == [20, 20]
+    assert cli(*labelling).json()["shares"] == found["shares"]
+    assert sum(row["answer_corrected"] == "yes" for row in read_parts("out.parquet")) >= 30
+
+
+@pytest.mark.slow
+@pytest.mark.nightly
+def test_parts_get_the_bounds_that_turn_out_to_be_wide(cli, probed):
+    flat = ToyModel(lambda text, options: [1] * len(options) if "Ticket" in text else None)
+    probed("azure", model=flat)
+    tickets(range(3))
+    classes = (word for n in range(20) for word in ("-o", f"class {n}"))
+    assert cli(*command("in.csv", "out.parquet"), *classes, *ON_RAY).json()["asked"] == 3
+    assert [row["answer_error_bound"] > 0.01 for row in read_parts("out.parquet")] == [True] * 3
 
 
 @pytest.mark.slow

@@ -7,7 +7,6 @@ import openpyxl
 import pyarrow.parquet
 import pytest
 from openpyxl.styles import Font
-from openpyxl.worksheet.table import Table
 
 from jevify.core.questions import Question
 from jevify.jobs.labelling.answers import Answers, Mark
@@ -99,6 +98,7 @@ def test_every_column_that_is_added_is_known_again(monkeypatch):
         questions={"": Question.noul("Is it?")},
         marks={"": [Mark.ABSTAINED, Mark.FLIPPED]},
         recipes=["small", "big"],
+        golds={"": {}},
         with_bounds=[""],
         with_every_option=True,
     )
@@ -135,22 +135,3 @@ def test_it_says_why_every_row_is_asked_again(cli):
     assert cli(*again).failed(0, "no answers named", "--name")
     assert cli(*again, "--name", "urgent").failed(0, "renamed", "--store")
     assert "again" not in cli(*again, "--name", "urgent", "--store", "out.csv.answers.sqlite").err
-
-
-@pytest.mark.parametrize("is_table", [True, False])
-def test_a_range_that_would_sort_without_the_answers_is_named(cli, is_table):
-    def cover(book, cells, path):
-        if is_table:
-            book.active.tables.add(Table(displayName="Tickets", ref=cells))
-        else:
-            book.active.auto_filter.ref = cells
-        book.save(path)
-
-    book = openpyxl.Workbook()
-    book.active.append(["id", "text"])
-    book.active.append([9, ADDED])
-    cover(book, "A1:B2", "in.xlsx")
-    assert cli(*command("in.xlsx", "out.xlsx")).failed(0, "A1:B2", "Widen it")
-    cover(openpyxl.load_workbook("out.xlsx"), "A1:F2", "out.xlsx")
-    ran = cli("label", "out.xlsx", *AGAIN)
-    assert (ran.code, "Widen" in ran.err) == (0, False)

@@ -14,7 +14,7 @@ from scipy.stats import hypergeom
 from jevify.fake import ToyModel
 from jevify.jobs.labelling import cascade
 from jevify.jobs.labelling.answers import Answers
-from jevify.jobs.labelling.shares import true_shares
+from jevify.jobs.labelling.shares import Estimator, Sample
 from tests.labelling.tables import command, prompts, read_rows, tickets, write_rows
 
 
@@ -65,9 +65,10 @@ def test_intervals_hold_the_true_share_of_a_biased_model(rate, missed, invented)
     for place, gold in enumerate(golds):
         says_yes = draw.random() < (invented if gold else 1 - missed)
         answers.put(place, (0.9, 0.1) if says_yes else (0.1, 0.9))
-    truth = 1 - fmean(golds)
+    truth, estimator = 1 - fmean(golds), Estimator(answers)
     for _ in range(100):
-        yes, no = true_shares(answers, rows, {p: golds[p] for p in draw.sample(range(rows), 80)})
+        sample = Sample.simple({p: golds[p] for p in draw.sample(range(rows), 80)}, range(rows))
+        yes, no = estimator.true_shares(range(rows), sample)
         assert yes.share + no.share == pytest.approx(1)
         held.append(yes.interval[0] <= truth <= yes.interval[1])
         widths.append(yes.interval[1] - yes.interval[0])
@@ -93,11 +94,12 @@ def test_a_review_goes_back_in_and_corrects_the_model(cli, probed):
     low, high = ran.json()["shares"]["answer"]["yes"]["interval"]
     assert low < 0.125 < high < 0.4
     assert (ran.json()["asked"], ran.json()["questions"]["answer"]["gold_rows"]) == (0, 40)
-    assert ("left as it is" in ran.err, "random" in ran.err) == (True, False)
+    assert ("left as it is" in ran.err, "Warning" in ran.err) == (True, False)
     assert read_rows("out.review.csv") == sample
     assert cli(*command(), "--gold", "out.unsure.csv").failed(2, "the sample that --review wrote")
-    tickets(range(81))
-    assert cli(*command(), "--gold", "out.review.csv").failed(0, "has changed since")
+    tickets(range(90))
+    assert cli(*command(), "--gold", "out.review.csv").failed(0, "10 rows were added")
+    Path("out.csv.answers.sqlite").unlink()
     tickets(range(80), answer_gold=lambda n: "yes" * (n < 25))
     assert cli(*command(), "--gold-is-random").failed(0, "are no random sample")
 

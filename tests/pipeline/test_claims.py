@@ -183,12 +183,11 @@ class TestTrueShares:
             ]
             write_rows(rows, "out.review.csv")
 
-        fill([*range(15), *range(20, 40)])
+        fill([*range(3), *range(25, 30)])
         assert self.share(cli, *sheet) is None
-        # The column's other golds, which are all yes, stay out of it.
-        filled = golds.index("no", 20)
-        fill(range(filled))
-        assert self.share(cli, *sheet) == round(golds[:filled].count("yes") / filled, 2)
+        # The column's golds, which are all yes, count only where they were drawn.
+        fill(range(40))
+        assert self.share(cli, *sheet) == pytest.approx(1 - len(blank) / 40, abs=0.006)
         assert self.share(cli, *sheet, asked=("--question", "Is it spam?")) is None
         tickets(range(70), gold=lambda n: "")
         assert self.share(cli, *sheet) is None

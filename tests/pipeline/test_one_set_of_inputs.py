@@ -215,11 +215,11 @@ class TestWhereTheyDisagreed:
         assert self.golds(cli, rows(6, gold=bit), *flags, "--column", "answer=gold") == (1, 1)
 
     def test_gold_is_still_an_index_in_eval_and_a_name_in_label(self, cli):
-        write_rows(rows(3, right=lambda n: 1))
+        write_rows(rows(3, right=lambda n: 1 if n < 2 else ""))
         flags = ("in.csv", *WHICH, "-o", 1, "-o", 2, "--column", "gold=right")
         assert json.loads(cli("suite", *flags).out.splitlines()[0])["gold"] == 1
-        cli("label", *flags, "--out", "out.csv", "--review", 3).failed(0)
-        assert {row["answer_gold"] for row in read_rows("out.review.csv")} == {"1"}
+        cli("label", *flags, "--out", "out.csv").failed(0)
+        assert read_rows()[0]["answer_corrected"] == "1"
 
     def test_an_unused_passage_stops_both(self, cli, server):
         table = rows(3, hypothesis=lambda n: "It is late.")

@@ -20,6 +20,7 @@ from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
 from jevify.jobs.labelling import shares
 from jevify.jobs.labelling.answers import Answers, Failure, Mark, Totals
 from jevify.jobs.labelling.asking import Task
+from jevify.jobs.labelling.checks import Checks
 from jevify.jobs.labelling.columns import AnswerColumns
 from jevify.jobs.labelling.earlier import (
     AnswerComparison,
@@ -29,13 +30,16 @@ from jevify.jobs.labelling.earlier import (
     write_over_earlier,
 )
 from jevify.jobs.labelling.escalating import Escalation, escalate
+from jevify.jobs.labelling.page import write_report
 from jevify.jobs.labelling.plan import Plan, names_json_keys
-from jevify.jobs.labelling.result import Findings, Labelling
-from jevify.jobs.labelling.review import read_review, review_paths, write_review
+from jevify.jobs.labelling.result import Findings, Group, Labelling, Shares
+from jevify.jobs.labelling.review import ReviewSheet, review_paths
+from jevify.jobs.labelling.totals import QuestionShares
 from jevify.pipeline.cluster.connecting import check_address
 from jevify.pipeline.cost import dry_run, requests_a_reading
 from jevify.pipeline.inputs import Inputs, RunnerSettings
 from jevify.pipeline.runner import Runner
+from jevify.pipeline.stores.checks import CheckStore
 from jevify.pipeline.stores.readings import ReadingStore, labels_version_of
 from jevify.pipeline.trial import check_trial, run_trial
 from jevify.prompting.rotations import shifts
@@ -70,8 +74,10 @@ class LabelOptions:
     escalate: RecipeName = None
     agree: float | None = None
     review: int | None = None
-    gold: Path | None = None
+    gold: Sequence[Path] = ()
     gold_is_random: bool = False
+    group: str | None = None
+    report: Path | None = None
     store: Path | None = None
     ray: str | None = None
     actors: int | None = None
@@ -99,6 +105,9 @@ class LabelOptions:
             raise InputError(
                 f"{flag('review')} is a number of rows, which are written beside {flag('out')}."
             )
+
+        if self.report and self.report.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"{flag('report')} is a web page. End its name in .html.")
 
     def runner_settings(self, inputs: Inputs) -> list[RunnerSettings]:
         """The first answers every row. A second is for the rows that are escalated."""
@@ -128,16 +137,16 @@ def label(given: Any, inputs: Inputs, chosen: LabelOptions) -> Labelling:
         raise InputError(f"Name the file to write as {flag('out')}.{hint if has_answers else ''}")
     output = None if out is None else Output(out, table)
     kept = chosen.store or (out and Path(f"{out}{_STORE_SUFFIX}"))
-    written, read = list(filter(None, (out, kept))), chosen.also_read(inputs)
+    written, read = list(filter(None, (out, kept, chosen.report))), chosen.also_read(inputs)
     reviews = review_paths(out) if out and chosen.review else ()
     check_not_read([*written, *reviews], read if chosen.in_place else [*table.paths, *read])
-    check_not_read(written, [chosen.gold] if chosen.gold else [])
+    check_not_read(written, chosen.gold)
     inputs.labels_version = labels_version_of(kept)
-    plan = Plan(table, output, inputs)
+    plan, checks = Plan(table, output, inputs, group=chosen.group), CheckStore.load(kept)
     if chosen.in_place and kept:
         progress.warn(*in_place_warnings(table, list(plan.questions), kept))
     with ExitStack() as stack:
-        job = stack.enter_context(closing(LabelJob.open(plan, inputs, chosen)))
+        job = stack.enter_context(closing(LabelJob.open(plan, inputs, chosen, checks, out)))
         stores = []
         for runner in job.runners:
             store = ReadingStore(kept, runner.session, progress.warn, read_only=chosen.dry_run)
@@ -146,6 +155,8 @@ def label(given: Any, inputs: Inputs, chosen: LabelOptions) -> Labelling:
             return job.dry_run(stores[0])
         if chosen.trial:
             return job.trial(stores[0], chosen.trial)
+        if kept and checks.has_changed:
+            checks.save(kept)
         try:
             job.answer(partial(job.ask_here, stores))
         except (KeyboardInterrupt, JevifyError):
@@ -153,7 +164,7 @@ def label(given: Any, inputs: Inputs, chosen: LabelOptions) -> Labelling:
                 progress.say(stopped_early(kept))
             raise
         result = job.result()
-        files = job.write(chosen.review, stores[0].digest_of_output(out.name) if out else None)
+        files = job.write(result, stores[0].digest_of_output(out.name) if out else None)
     return replace(result, files=files, warnings=tuple(progress.warnings))
 
 
@@ -201,12 +212,15 @@ class LabelJob:
         plan: Plan,
         runners: Sequence[Runner],
         names: Sequence[str] = (),
-        agree: float = 0.95,
-        samples: Mapping[str, shares.Sample] | None = None,
+        chosen: LabelOptions | None = None,
+        checks: Checks | None = None,
     ) -> None:
         """`names` are the two recipes', as the user typed them, if rows are escalated."""
-        self._samples = samples or {}
-        self.plan, self.runners, self._agree = plan, runners, agree
+        self.plan, self.runners, self._chosen = plan, runners, chosen or LabelOptions()
+        self._agree = self._chosen.agree or 0.95
+        self._checks = checks or Checks(plan, CheckStore(), runners[0].progress.warn)
+        review = self._chosen.review
+        self._sheet = ReviewSheet(self._checks, review) if review else None
         self._scan, self._progress = plan.scan, runners[0].progress
         self._answers = self._blank_answers()
         for own in self._answers.values():
@@ -219,6 +233,8 @@ class LabelJob:
             questions=plan.questions,
             marks={id: self._marks_shown(id) for id in plan.questions},
             recipes=names,
+            tags=plan.settings.tags,
+            golds=self._correcting_golds(),
             with_bounds=[id for id in plan.questions if f"{id}_error_bound" in plan.rewritten],
         )
         self.check_new_names([column.name for column in self.added])
@@ -228,21 +244,23 @@ class LabelJob:
             runner.require(plan.questions.values(), plan.scan.samples)
 
     @classmethod
-    def open(cls, plan: Plan, inputs: Inputs, chosen: LabelOptions) -> "LabelJob":
+    def open(
+        cls,
+        plan: Plan,
+        inputs: Inputs,
+        chosen: LabelOptions,
+        stored: CheckStore,
+        out: Path | None = None,
+    ) -> "LabelJob":
         plan.check_something_is_asked()
-        in_the_table = {id: set(golds) for id, golds in plan.scan.golds.items()}
-        drawn = read_review(chosen.gold, plan, inputs.progress.warn) if chosen.gold else {}
-        samples = {
-            id: shares.Sample(
-                drawn.get(id, set()),
-                in_the_table.get(id, set()) if chosen.gold_is_random else set(),
-            )
-            for id in plan.questions
-        }
+        checks = Checks(plan, stored, inputs.progress.warn)
+        # So the same command, run again, takes in the sheet that it wrote.
+        sheet = review_paths(out)[0] if out and chosen.review else None
+        checks.read(chosen.gold, sheet if sheet and sheet.is_file() else None)
         inputs.progress.say(f"The model is shown {listed(plan.roles.shown)}.")
         runners = [one.open(inputs.progress) for one in chosen.runner_settings(inputs)]
         names = [] if chosen.escalate is None else [inputs.recipe_name, os.fspath(chosen.escalate)]
-        return cls(plan, runners, names, chosen.agree or 0.95, samples)
+        return cls(plan, runners, names, chosen, checks)
 
     @property
     def added(self) -> list[NewColumn]:
@@ -338,9 +356,12 @@ class LabelJob:
                 f"The first: {failures[0].message}"
                 + (f" {how_to_skip()}" if self._scan.failed else "")
             )
-        golds = {id: self._random_golds(id, own) for id, own in answers.items()}
-        for id, own in answers.items():
-            self._progress.warn(*(f"{id}: {caution}" for caution in self._cautions(id, own)))
+        to_review = len(self._sheet.rows) if self._sheet else None
+        totals = {
+            id: QuestionShares(id, own, self._checks, self._chosen.gold_is_random, to_review)
+            for id, own in answers.items()
+        }
+        self._warn_of_each_question(totals)
         frame = self.plan.table.frame
         return Labelling(
             model=self.runners[0].session.model,
@@ -354,28 +375,36 @@ class LabelJob:
             requests=sum(task.requests for task in self._tasks) + self._requests_for_votes,
             requests_saved=sum(one.requests_saved for one in escalations) if escalations else None,
             shown=tuple(self.plan.roles.shown),
-            shares={id: self._shares(own, golds[id]) for id, own in answers.items()},
-            questions={id: self._findings(id, own, bool(golds[id])) for id, own in answers.items()},
+            shares=self._with_tags({id: own.of_the_table() for id, own in totals.items()}),
+            by_group={name: self._group(rows, totals) for name, rows in self.plan.groups.items()},
+            tags={id: dict(tags) for id, tags in self.plan.settings.tags.items()},
+            to_review=to_review,
+            questions={id: self._findings(id, own, totals[id]) for id, own in answers.items()},
             exit_code=max((one.exit_code for one in failures), default=0),
             table=None if frame is None else with_columns(frame, self.added),
         )
 
-    def write(self, review: int | None, known: str | None = None) -> tuple[str, ...]:
+    def write(self, result: Labelling, known: str | None = None) -> tuple[str, ...]:
         """`known` is the digest that an older store has for the output."""
-        if (output := self.plan.output) is None:
-            return ()
+        output = self.plan.output
         # These read the table, which the output may replace.
-        samples = self.write_review(output.path, review)
+        others = self.write_for_people(result, output.path if output else None)
+        if output is None:
+            return tuple(others)
         write_over_earlier(
             output, self.added, self.comparison(), [known] if known else [], self._progress.warn
         )
-        return (str(output.path), *samples)
+        return (str(output.path), *others)
 
-    def write_review(self, out: Path, count: int | None) -> list[str]:
-        if not count:
-            return []
-        warn = self._progress.warn
-        return list(map(str, write_review(out, count, self.plan, self._answers, self.added, warn)))
+    def write_for_people(self, result: Labelling, out: Path | None) -> list[str]:
+        """The review sheet and the report."""
+        written = []
+        if self._sheet and out:
+            written += self._sheet.write(out, self._answers, self.added, self._progress)
+        if report := self._chosen.report:
+            write_report(report, result, self.plan, self._answers, self._progress.warn)
+            written.append(report)
+        return list(map(str, written))
 
     def comparison(self) -> AnswerComparison:
         plan = self.plan
@@ -448,47 +477,48 @@ class LabelJob:
             id, example.question, None, state.content, values=values, question_id=question_id
         )
 
-    def _random_golds(self, id: str, own: Answers) -> Mapping[int, int]:
-        """Those from which true shares follow. If there are others only, a warning says why."""
-        golds, rows = self._scan.golds.get(id, {}), self._scan.askable
-        drawn, declared = self._samples.get(id) or shares.Sample(set(), set())
-        is_full = len(golds) == len(rows)
-        sample = golds if is_full else {place: golds[place] for place in sorted(drawn | declared)}
-        if not golds:
-            return {}
-        advice = ""
-        if not self.plan.are_rows_random:
-            why = "Only the first rows, or only some groups, were asked"
-        elif len(sample) < shares.FEWEST_GOLDS <= len(golds):
-            why = f"The {len(golds):,} gold rows are not known to be a random sample"
-            advice = (
-                f" Draw one with {flag('review')}. If the filled rows of a column are one, give "
-                f"{flag('gold_is_random', True)}."
-            )
-        elif len(sample) < shares.FEWEST_GOLDS:
-            why = f"True shares need {shares.FEWEST_GOLDS} gold rows"
-        elif declared and not is_full and shares.looks_chosen(own, rows, sample):
-            why = "By their places or confidences, the gold rows are no random sample"
-        else:
-            return sample
-        self._progress.warn(f"{id}: {why}, so these shares are the model's.{advice}")
-        return {}
+    def _correcting_golds(self) -> dict[str, Mapping[int, int]]:
+        """Where every row has a gold in the table, a corrected column would only repeat those."""
+        plan, rows = self.plan, len(self._scan.askable)
+        return {
+            id: plan.scan.golds.get(id, {})
+            for id, own in self._checks.in_the_table.items()
+            if (plan.scan.golds.get(id) and len(own) < rows) or f"{id}_corrected" in plan.rewritten
+        }
 
-    def _shares(self, own: Answers, golds: Mapping[int, int]) -> dict[str, shares.Share]:
-        rows = len(self._scan.askable)
-        found = shares.true_shares(own, rows, golds) if golds else shares.model_shares(own)
-        return dict(zip(own.names, found, strict=True))
+    def _group(self, rows: Sequence[int], totals: Mapping[str, QuestionShares]) -> Group:
+        found = {id: own.of_group(rows) for id, own in totals.items()}
+        shares = self._with_tags({id: shares for id, (shares, _) in found.items()})
+        return Group(len(rows), shares, {id: findings for id, (_, findings) in found.items()})
 
-    def _findings(self, id: str, own: Answers, has_true_shares: bool) -> Findings:
+    def _with_tags(self, shares: dict[str, Shares]) -> dict[str, Shares]:
+        """A question with tags has each tag's share of yes."""
+        return shares | {
+            id: {tag: shares[own]["yes"] for tag, own in tags.items()}
+            for id, tags in self.plan.settings.tags.items()
+        }
+
+    def _warn_of_each_question(self, totals: Mapping[str, QuestionShares]) -> None:
+        """What holds for several is said once."""
+        ids_of: dict[str, list[str]] = {}
+        for id, own in self._answers.items():
+            for caution in filter(None, (totals[id].caution(), *self._cautions(id, own))):
+                ids_of.setdefault(caution, []).append(id)
+        self._progress.warn(*(f"{', '.join(ids)}: {caution}" for caution, ids in ids_of.items()))
+
+    def _findings(self, id: str, own: Answers, totals: QuestionShares) -> Findings:
         golds, answered = self._scan.golds.get(id, {}), own.count(Mark.ANSWERED)
         credits = [credit(own.probabilities(p), gold) for p, gold in golds.items() if own.top(p)]
         counts = {mark: own.count(mark) for mark in self.columns.marks[id]}
         grades = grades_of(self.plan.questions[id])
         score = mean_grade(grades, own.mean_probabilities()) if grades else None
         return Findings(
-            shares_of="truth" if has_true_shares else "model",
+            shares_of="truth" if totals.are_true else "model",
             answered=answered,
             gold_rows=len(golds),
+            checked=totals.sample.checked,
+            skipped=totals.sample.skipped,
+            covered=totals.of_covered_rows(),
             accuracy=fmean(credits) if credits else None,
             mean_score=score if answered else None,
             abstained=counts.get(Mark.ABSTAINED),

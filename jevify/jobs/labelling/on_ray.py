@@ -33,6 +33,7 @@ from jevify.pipeline.cluster.pool import each_in_a_task
 from jevify.pipeline.inputs import Inputs, RunnerSettings
 from jevify.pipeline.planning import PlannedItem
 from jevify.pipeline.runner import Runner
+from jevify.pipeline.stores.checks import CheckStore
 from jevify.pipeline.stores.readings import ReadingStore, labels_version_of
 from jevify.suites import Item
 from jevify.tables.locations import Location
@@ -45,6 +46,7 @@ from jevify.tables.writing.parquet import shared_schema
 from jevify.tables.writing.parts_folder import PartsFolder
 
 VERSION = 1  # of how the stores are named, and so of how files are cut into parts
+_CHECKS = "checks.db"  # beside them
 
 
 def label_on_ray(given: Any, inputs: Inputs, chosen: LabelOptions) -> Labelling:
@@ -64,16 +66,25 @@ def label_on_ray(given: Any, inputs: Inputs, chosen: LabelOptions) -> Labelling:
         table = Table([file.source() for file in files])
         output = None if writes_parts else Output(Path(out.path), table)
         # These need each row's numbers together, and the others only their sums.
-        by_row = bool(output or chosen.escalate or chosen.gold or chosen.review)
-        plan = Plan(table, output, inputs, each_part=partial(_on_each_file, files), by_row=by_row)
+        checks = _load_checks(stores / _CHECKS)
+        needs = (chosen.escalate, chosen.gold, chosen.review, chosen.group, chosen.report)
+        plan = Plan(
+            table,
+            output,
+            inputs,
+            each_part=partial(_on_each_file, files),
+            by_row=bool(output or any(needs) or checks.checks),
+            group=chosen.group,
+        )
         files = [replace(one, start=plan.scan.starts[one.source().path]) for one in files]
-        with closing(LabelJob.open(plan, inputs, chosen)) as job:
+        with closing(LabelJob.open(plan, inputs, chosen, checks, Path(out.path))) as job:
+            _save_checks(checks, stores / _CHECKS)
             folder = _parts_folder(out, files, job, inputs) if writes_parts else None
             spread = _Spread(cluster, job, chosen.runner_settings(inputs), files, stores, folder)
             try:
                 job.answer(spread.ask)
                 result = job.result()
-                written = spread.write(chosen.review) if folder else job.write(chosen.review)
+                written = spread.write(result) if folder else job.write(result)
             except (KeyboardInterrupt, JevifyError):
                 progress.say(stopped_early(stores))
                 raise
@@ -123,10 +134,7 @@ class _PartWork:
             answers, golds, lambda id, at: not self.wanted or self.wanted[id][start + at] > 0
         )
         images = any(row[0].pictures for row in rows if not isinstance(row, Failure))
-        with (
-            TemporaryDirectory() as scratch,
-            closing(_CopiedStore(kept, Path(scratch, kept.name), runner)) as store,
-        ):
+        with _local_copy(kept) as copy, closing(_CopiedStore(kept, copy, runner)) as store:
             task.ask(runner, store, lambda: rows, images=images)
         # Without what the driver has already.
         done = Task(answers, {}, asked=task.asked, reused=task.reused, requests=task.requests)
@@ -134,12 +142,10 @@ class _PartWork:
 
 
 class _CopiedStore(ReadingStore):
-    """SQLite needs a local disk, so it works on a copy."""
+    """It works on a local copy, and writes that back."""
 
     def __init__(self, kept: Location, copy: Path, runner: Runner) -> None:
         self._kept, self._copy = kept, copy
-        if kept.is_file:
-            copy.write_bytes(kept.read())
         super().__init__(copy, runner.session, runner.progress.warn, name=kept)
         if runner.session.same_model and kept.is_file:
             kept.write(copy.read_bytes())
@@ -150,13 +156,32 @@ class _CopiedStore(ReadingStore):
             self._kept.write(self._copy.read_bytes())
 
 
+@contextmanager
+def _local_copy(kept: Location) -> Iterator[Path]:
+    """SQLite needs a local disk."""
+    with TemporaryDirectory() as scratch:
+        copy = Path(scratch, kept.name)
+        if kept.is_file:
+            copy.write_bytes(kept.read())
+        yield copy
+
+
+def _load_checks(kept: Location) -> CheckStore:
+    with _local_copy(kept) as copy:
+        return CheckStore.load(copy, kept)
+
+
+def _save_checks(checks: CheckStore, kept: Location) -> None:
+    if checks.has_changed:
+        with _local_copy(kept) as copy:
+            checks.save(copy)
+            kept.write(copy.read_bytes())
+
+
 def _labels_version(stores: Location) -> int:
     """A folder's stores are all begun by the rule of its first."""
     kept = (one for one in stores.files() if one.name.endswith(".sqlite"))
-    with TemporaryDirectory() as scratch:
-        copy = Path(scratch, "store")
-        if first := next(kept, None):
-            copy.write_bytes(first.read())
+    with _local_copy(next(kept, stores / "none.sqlite")) as copy:
         return labels_version_of(copy)
 
 
@@ -215,7 +240,7 @@ class _Spread:
             task.reused += done.reused
             task.requests += done.requests
 
-    def write(self, review: int | None) -> tuple[str, ...]:
+    def write(self, result: Labelling) -> tuple[str, ...]:
         folder, warn, comparison = self._folder, self._progress.warn, self._job.comparison()
         assert folder
         if self._plan.by_row:
@@ -231,7 +256,7 @@ class _Spread:
         folder.publish(self._starts, {"asked": comparison.digest}, each_in_a_task, warn)
         if before:
             warn(*comparison.warnings(before, folder.table(comparison.knows), folder.out))
-        return (str(folder.out), *self._job.write_review(Path(folder.out.path), review))
+        return (str(folder.out), *self._job.write_for_people(result, Path(folder.out.path)))
 
     def _each_row_once(self, parts: Iterable[_AnsweredPart]) -> Iterator[_AnsweredPart]:
         ends: dict[int, int] = {}
@@ -286,7 +311,7 @@ def _checked_locations(
         )
     if stores.is_file:
         raise InputError(f"With {ray}, {flag('store')} is a folder, and {stores} is a file.")
-    gold = [Location.of(chosen.gold)] if chosen.gold else []
+    gold = list(map(Location.of, chosen.gold))
     for written, others in ((out, [*read, stores, *gold]), (stores, [*read, *gold])):
         for other in others:
             if written.is_within(other) or other.is_within(written):

@@ -11,6 +11,7 @@ from jevify.core.flags import flag
 from jevify.core.questions import Question, is_open_question
 from jevify.jobs.labelling.answers import Failure
 from jevify.jobs.labelling.earlier import columns_to_rewrite, earlier_columns
+from jevify.jobs.labelling.groups import Grouping, group_rows
 from jevify.jobs.labelling.scan import FileScan, RowReader, Scanner, TableScan
 from jevify.pipeline.examples import FewShot
 from jevify.pipeline.inputs import Inputs
@@ -40,13 +41,16 @@ class Plan:
         *,
         each_part: Callable[[Callable[[Table], Any]], list[Any]] | None = None,
         by_row: bool = True,
+        group: str | None = None,
     ) -> None:
         self.table, self.output, self.seed = table, output, inputs.seed or 0
         self.row_choice = inputs.rows
         # Before the examples are read, which follow the same rules.
         inputs.settings = inputs.settings.with_first_names(table.sources[0])
         inputs.settings = _for_labelling(inputs.settings, inputs.has_examples)
-        self.settings = settings = _for_this_table(inputs.settings, table, inputs.has_examples)
+        self.grouping = grouping = None if group is None else Grouping.of(group, table.columns)
+        settings = _for_this_table(inputs.settings, table, inputs.has_examples)
+        self.settings = settings = _with_groups_aside(settings, grouping)
         self._each_part = each_part or (lambda work: [work(table)])
         parser = parser_for(table.sources, settings, table.columns)
         self.roles = roles = parser.roles
@@ -57,7 +61,7 @@ class Plan:
         self.naming_columns = table.columns if are_pages else roles.shown
         _check_every_file_has(roles.shown, table)
         check = output.row_check() if output else lambda *_: None
-        parts = self._each_part(Scanner(parser, settings, check, self.by_row, is_limited))
+        parts = self._each_part(Scanner(parser, settings, check, self.by_row, is_limited, grouping))
         files: list[FileScan] = [file for part in parts for file in part]
 
         own_answers = sum((file.file.class_answers for file in files), Counter[str]())
@@ -77,8 +81,11 @@ class Plan:
             rows = self.scan.limit_to(inputs.rows, is_ranked=is_ranked)
             is_drawn = inputs.rows.limit is not None and not rows.by_group
             self.are_rows_random = is_drawn or len(rows.places) == rows.of
+        cells = (file.group_cells for file in files if file.group_cells)
+        self.groups = group_rows(cells, self.scan.askable)
         ids = list(self.questions)
         self.rewritten = columns_to_rewrite(table, ids, roles.shown) if table.in_place else []
+        self.rewritten += _lists_of_tags(settings, self.rewritten, table)
         inputs.progress.warn(*builder.suite(summaries, ()).warnings)
         inputs.progress.warn(*self.scan.skipped[:MESSAGES_SHOWN])
         if own_answers and roles.answer:
@@ -150,9 +157,24 @@ def _for_labelling(settings: SuiteSettings, has_examples: bool) -> SuiteSettings
 
 def _for_this_table(settings: SuiteSettings, table: Table, has_examples: bool) -> SuiteSettings:
     named = named_columns(settings)
-    earlier = [name for name in earlier_columns(table, table.columns) if plain(name) not in named]
+    earlier = earlier_columns(table, table.columns)
+    earlier += _lists_of_tags(settings, earlier, table)
+    earlier = [name for name in earlier if plain(name) not in named]
     settings = settings.but(ignore=[*settings.ignore, *earlier])
     return without_absent_golds(settings, table.columns) if has_examples else settings
+
+
+def _lists_of_tags(settings: SuiteSettings, earlier: Sequence[str], table: Table) -> list[str]:
+    """The columns in which an earlier run listed each row's tags."""
+    asked = (id for id, tags in settings.tags.items() if set(tags.values()) & set(earlier))
+    return [id for id in asked if id in table.columns]
+
+
+def _with_groups_aside(settings: SuiteSettings, grouping: Grouping | None) -> SuiteSettings:
+    """Their column is no text that was left out. If the model is shown it, that stays so."""
+    if grouping is None or settings.knows(grouping.column.partition(".")[0]):
+        return settings
+    return settings.but(ignore=[*settings.ignore, grouping.column])
 
 
 def _first_of_each_question(

@@ -1,32 +1,23 @@
-"""A random sample for a person to fill in, the way back for it, and the least sure rows."""
+"""The review sheet, with the sampled rows that still need a person; and the least sure rows."""
 
 import heapq
-from collections.abc import Mapping, Sequence
-from itertools import takewhile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from jevify.core import keys
-from jevify.core.errors import InputError
-from jevify.core.files import Warn
-from jevify.core.flags import flag
-from jevify.core.questions import Option
+from jevify.core.progress import Progress
+from jevify.core.writing import file_digest, keep_copy
 from jevify.jobs.labelling.answers import Answers, Mark
+from jevify.jobs.labelling.checks import KEY, Checks, ReviewKey
 from jevify.jobs.labelling.plan import Plan
-from jevify.suites.answers import by_name_first, settle_answers
-from jevify.suites.layouts.columns import Columns, is_filled, value_at
-from jevify.suites.parsed_rows import ParsedRow
+from jevify.jobs.labelling.sampling import Sampler, priority_by, subject_of
+from jevify.suites.layouts.columns import value_at
 from jevify.suites.settings import gold_name
-from jevify.tables.cells import text_of
-from jevify.tables.names import plain
 from jevify.tables.objects import read_rows
-from jevify.tables.opening import open_file
-from jevify.tables.source import Fields, NewColumn, TableSource, listed
+from jevify.tables.source import Fields, NewColumn
 from jevify.tables.table import Table
 from jevify.tables.writing import Output
-
-# Such as `v1:3fa9c2d1e0b4a7f1.1:5000:9c01`: a version, a row, of how many, and the questions.
-KEY = "review_key"
-_VERSION = "v1"
 
 
 def review_paths(out: Path) -> tuple[Path, Path]:
@@ -34,134 +25,95 @@ def review_paths(out: Path) -> tuple[Path, Path]:
     return out.with_suffix(f".review{suffix}"), out.with_suffix(f".unsure{suffix}")
 
 
-def write_review(
-    out: Path,
-    count: int,
-    plan: Plan,
-    answers: Mapping[str, Answers],
-    added: Sequence[NewColumn],
-    warn: Warn,
-) -> list[Path]:
-    """The sample shows no answers, which would sway whoever fills it in."""
-    review, unsure = review_paths(out)
-    scan = plan.scan
-    sample, names = scan.draw(count, "review", plan.seed), scan.keys()
-    asked = ".".join(_digest(plan, id) for id in plan.questions)
+class ReviewSheet:
+    """Making one draws its sample, and notes that in the store of checks."""
 
-    def sureness(place: int) -> float:
-        return min(own.confidence(place) for own in answers.values())
+    def __init__(self, checks: Checks, size: int) -> None:
+        self._checks, self._plan, self._size = checks, checks.plan, size
+        priority, store, golds = priority_by(self._plan.seed), checks.store, self._plan.scan.golds
+        samplers = {
+            question: Sampler(question, checks.places, golds.get(id, {}), store.draws)
+            for id, question in checks.digests.items()
+        }
+        draws = [draw for one in samplers.values() for draw in one.next_draws(size, priority)]
+        self._name = keys.of_review_sheet(
+            (draw.question, draw.population.digest, draw.rows, draw.listed) for draw in draws
+        )
+        if not any(draw.sheet == self._name for draw in store.draws):
+            for draw in draws:
+                draw.sheet = self._name
+            store.draws += draws
+        by_subject: dict[str, str] = {}
+        for row in sorted({row for draw in draws for row in draw.listed}, key=priority):
+            by_subject.setdefault(subject_of(row), row)
+        self.rows = list(by_subject.values())
+        table_size, questions = str(len(checks.places)), ".".join(checks.digests.values())
+        self._keys = [ReviewKey(row, table_size, questions, self._name) for row in self.rows]
 
-    answered = (p for p in names if all(own.has(p, Mark.ANSWERED) for own in answers.values()))
-    least_sure = heapq.nsmallest(count, answered, key=sureness)
-    wanted = {*sample, *least_sure}
-    cells = {
+    def write(
+        self,
+        out: Path,
+        answers: Mapping[str, Answers],
+        added: Sequence[NewColumn],
+        progress: Progress,
+    ) -> list[Path]:
+        """The sheet shows no answers, which would sway whoever fills it in."""
+        review, unsure = review_paths(out)
+        places, least_sure = [self._checks.places[row] for row in self.rows], self._unsure(answers)
+        cells = cells_of(self._plan, [*places, *least_sure])
+        known, written = [], [review, unsure]
+        is_filled_in = review.is_file() and self._checks.is_filled_in(review)
+        if is_filled_in and not places:
+            progress.say(f"{review} has been filled in, and is left as it is.")
+            written.remove(review)
+        elif is_filled_in or not self._is_written(review):
+            if is_filled_in:
+                progress.say(f"{review} had been filled in, and is kept as {keep_copy(review)}.")
+                known = [file_digest(review)]
+            table = self._table([cells[place] for place in places])
+            Output(review, table).write(self._columns_to_fill(places), progress.warn, known=known)
+        rows = [cells[at] | {one.name: one.value(at) for one in added} for at in least_sure]
+        Output(unsure, self._table(rows, added)).write((), progress.warn)
+        return written
+
+    def _is_written(self, path: Path) -> bool:
+        """Whether this very sample is waiting there, in which a person may be at work."""
+        there = self._checks.keys_in(path) if path.is_file() else []
+        return bool(there) and {key[:3] for key in there} == {key[:3] for key in self._keys}
+
+    def _columns_to_fill(self, places: Sequence[int]) -> list[NewColumn]:
+        """A row that is there for one question has the golds that it has for the others."""
+        plan = self._plan
+
+        def to_fill(id: str) -> NewColumn:
+            names, golds = plan.options[id], plan.scan.golds.get(id, {})
+            known = [names[golds[place]] if place in golds else None for place in places]
+            return NewColumn(gold_name(id), str, known.__getitem__, choices=names)
+
+        return [*map(to_fill, plan.questions), NewColumn(KEY, str, lambda at: str(self._keys[at]))]
+
+    def _unsure(self, answers: Mapping[str, Answers]) -> list[int]:
+        golds = self._plan.scan.golds
+
+        def is_open(place: int) -> bool:
+            is_answered = all(own.has(place, Mark.ANSWERED) for own in answers.values())
+            return is_answered and any(place not in golds.get(id, ()) for id in answers)
+
+        def sureness(place: int) -> float:
+            return min(own.confidence(place) for own in answers.values())
+
+        return heapq.nsmallest(self._size, filter(is_open, self._plan.scan.askable), key=sureness)
+
+    def _table(self, rows: list[Fields], added: Sequence[NewColumn] = ()) -> Table:
+        columns = [*self._plan.naming_columns, *(column.name for column in added)]
+        return Table([replace(read_rows(rows), columns=columns)], rows)
+
+
+def cells_of(plan: Plan, places: Iterable[int]) -> dict[int, Fields]:
+    """What a person needs to see of these rows."""
+    wanted = set(places)
+    return {
         place: {name: value_at(row.values | row.shown, name) for name in plan.naming_columns}
         for place, (_, row) in enumerate(plan.table.rows())
         if place in wanted
     }
-
-    def to_fill(place: int) -> Fields:
-        golds = {
-            gold_name(id): own.names[scan.golds[id][place]]
-            if place in scan.golds.get(id, ())
-            else None
-            for id, own in answers.items()
-        }
-        return cells[place] | golds | {KEY: f"{_VERSION}:{names[place]}:{len(names)}:{asked}"}
-
-    files = {
-        review: list(map(to_fill, sample)),
-        unsure: [cells[p] | {one.name: one.value(p) for one in added} for p in least_sure],
-    }
-    if review.exists() and not _is_blank(review):
-        warn(
-            f"{review} has been filled in, and is left as it is. Rename it to draw a sample again."
-        )
-        del files[review]
-    for path, rows in files.items():
-        Output(path, Table([read_rows(rows)], rows)).write((), warn)
-    return list(files)
-
-
-def read_review(path: Path, plan: Plan, warn: Warn) -> dict[str, set[int]]:
-    """Add a filled-in sample's golds to the scan's. Returns each question's random rows."""
-    scan, options = plan.scan, plan.options
-    source = _open(path, plan.settings.encoding)
-    find = Columns(source.find_columns(), {}).find
-    columns = {id: column for id in options if (column := find(gold_name(id)))}
-    if not (key_column := find(KEY)) or not columns:
-        raise InputError(
-            f"{path} needs the columns {listed([KEY, *map(gold_name, options)])}. Give "
-            f"{flag('gold')} the sample that {flag('review')} wrote."
-        )
-    cells: dict[str, dict[int, ParsedRow]] = {id: {} for id in columns}
-    places = {key: place for place, key in scan.keys().items()}
-    lost, sizes, asked = 0, set(), ""
-    for row in source.rows():
-        version, key, size, asked = [*str(row.shown.get(key_column)).split(":"), "", "", ""][:4]
-        if version != _VERSION:
-            raise InputError(f"{source.where(row.number)}: its {KEY} has changed. Restore it.")
-        sizes.add(size)
-        lost += key not in places
-        for id, column in columns.items():
-            if (text := text_of(row.shown.get(column)).strip()) and key in places:
-                offered = tuple(map(Option, options[id]))
-                cells[id][places[key]] = ParsedRow(row.number, options=offered, answer=text)
-    has_changed = lost or sizes - {str(len(places))}
-    if has_changed:
-        warn(
-            f"The table has changed since {path} was drawn, and {lost:,} of its rows are gone. It "
-            "says nothing of new rows, so it gives no true shares: draw again with "
-            f"{flag('review')}."
-        )
-    elif not any(cells.values()):
-        warn(f"{path} has not been filled in. Write options in {listed([*columns.values()])}.")
-    drawn, samples = scan.draw(len(places), "review", plan.seed), {}
-    for id, own in cells.items():
-        if asked and _digest(plan, id) not in asked:
-            warn(
-                f"{path} was drawn for another question than {listed([id])} is now, so its golds "
-                f"are not used. If that is a rewording, rename it, draw the same rows again with "
-                f"{flag('review')}, and paste the golds in."
-            )
-            continue
-        readings = by_name_first(map(Option, options[id]))
-        settle_answers(list(own.values()), readings, columns[id], source)
-        golds = {place: one.gold for place, one in own.items() if one.gold is not None}
-        from_the_top = set(takewhile(golds.__contains__, drawn))
-        # The table's own golds were written into the sample, also below where a person stopped.
-        beyond_a_gap = golds.keys() - from_the_top - scan.golds.setdefault(id, {}).keys()
-        scan.golds[id].update(golds)
-        if has_changed:
-            continue
-        if beyond_a_gap:
-            warn(
-                f"{path} gives no true shares for {listed([id])}: rows were skipped, so the rest "
-                f"are no random sample. Fill in every row down to the last that has a gold, and "
-                f"give any {flag('seed')} that it was drawn with."
-            )
-        else:
-            samples[id] = from_the_top
-    return samples
-
-
-def _digest(plan: Plan, id: str) -> str:
-    return keys.of_reviewed_question(plan.questions[id].text, plan.options[id])
-
-
-def _open(path: Path, encoding: str | None = None) -> TableSource:
-    return open_file(
-        path, None, lambda name: plain(name).endswith((plain(KEY), "gold")), encoding=encoding
-    )
-
-
-def _is_blank(path: Path) -> bool:
-    """Whether it is a sample in which nobody has written."""
-    try:
-        source = _open(path)
-        golds = [name for name in source.find_columns() if plain(name).endswith("gold")]
-        cells = (row.shown.get(name) for row in source.rows() for name in golds)
-        is_ours = bool(golds) and source.find_columns()[-1:] == [KEY]
-        return is_ours and not any(map(is_filled, cells))
-    except InputError:
-        return False

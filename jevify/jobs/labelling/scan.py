@@ -17,6 +17,7 @@ from jevify.core.flags import flag
 from jevify.core.pdf import check_image
 from jevify.core.questions import Option, State
 from jevify.jobs.labelling.answers import NOT_ASKED, Failure
+from jevify.jobs.labelling.groups import GroupCells, Grouping
 from jevify.suites import Item
 from jevify.suites.bad_rows import expect_bad_rows
 from jevify.suites.layouts.columns import is_filled
@@ -78,6 +79,7 @@ class FileScan:
     widths: Counter[str] = field(default_factory=Counter)
     # One row for each question, count of pictures, and whether any has a place.
     samples: dict[tuple[str, int, bool], ParsedRow] = field(default_factory=dict)
+    group_cells: GroupCells | None = None
 
 
 @dataclass(frozen=True)
@@ -89,12 +91,17 @@ class Scanner:
     check: Callable[[TableSource, TableRow], None]
     by_row: bool
     with_groups: bool
+    grouping: Grouping | None
 
     def __call__(self, table: Table) -> list[FileScan]:
         files = (ParsedFile(source, self.parser, self.settings) for source in table.sources)
         scans = {file.source.path: FileScan(file) for file in files}
+        for scan in scans.values():
+            scan.group_cells = GroupCells(self.grouping) if self.grouping else None
         for source, row in table.rows():
             self.check(source, row)
+            if cells := scans[source.path].group_cells:
+                cells.add(source, row)
             self._add(scans[source.path], row)
         for scan in scans.values():
             scan.file.rows = list(scan.kinds.values())

@@ -28,6 +28,7 @@ from jevify.jobs.labelling.result import Labelling
 from jevify.jobs.labelling.scan import bad_row
 from jevify.pipeline.inputs import Inputs
 from jevify.pipeline.runner import Asking
+from jevify.pipeline.stores.checks import CheckStore
 from jevify.pipeline.stores.readings import ReadingStore, labels_version_of
 from jevify.suites import Item
 from jevify.suites.layouts.columns import is_filled
@@ -42,6 +43,10 @@ _FIRST_ROWS, _MOST_ROWS, _MOST_BYTES = 8, 1000, 8 * MIB
 _SECONDS_A_BATCH, _CHECKS_A_BATCH = 1.0, 10
 _SECONDS_BETWEEN_LOOKS = 0.2  # for an interrupt, while no line comes
 _MOST_PLANS = 256
+_OF_WHOLE_TABLES = (
+    *("in_place", "escalate", "review", "gold", "gold_is_random"),
+    *("group", "report", "ray"),
+)
 _CAUTIONS = {
     Mark.LOW_MASS: (
         f"the label mass is under {LOW_LABEL_MASS}: the model would rather say something that is "
@@ -70,7 +75,7 @@ def label_to_standard_output(given: Any, inputs: Inputs, chosen: LabelOptions) -
     if plan is None:
         return Labelling(model=inputs.recipe.endpoint.model or "", rows=0)
     with (
-        closing(LabelJob.open(plan, inputs, chosen)) as job,
+        closing(LabelJob.open(plan, inputs, chosen, CheckStore())) as job,
         closing(ReadingStore(chosen.store, job.runners[0].session, inputs.progress.warn)) as store,
         closing(_Inbox(rows)) as inbox,
         # Not sys.stdout, which hides that the reader has left.
@@ -83,8 +88,7 @@ def label_to_standard_output(given: Any, inputs: Inputs, chosen: LabelOptions) -
 
 
 def _refuse_whole_table_flags(inputs: Inputs, chosen: LabelOptions, is_piped: bool) -> None:
-    given = {name: getattr(chosen, name) for name in ("in_place", "escalate", "review", "gold")}
-    given |= {"gold_is_random": chosen.gold_is_random, "ray": chosen.ray}
+    given = {name: getattr(chosen, name) for name in _OF_WHOLE_TABLES}
     if is_piped:
         given |= {"limit": inputs.rows.limit, "head": inputs.rows.head}
     if names := [name for name, value in given.items() if value]:
@@ -225,7 +229,9 @@ class _Stream:
         self._first_failure, self._exit_code = "", 0
         self._cautioned: set[tuple[str, Mark]] = set()
         self._positions = {id: PositionTotals() for id in job.plan.questions}
-        self._columns = replace(job.columns, with_bounds=job.plan.questions, with_every_option=True)
+        self._columns = replace(
+            job.columns, golds={}, with_bounds=job.plan.questions, with_every_option=True
+        )
         self._added = [column.name for column in self._columns.of(self._blank_answers(0))]
         job.check_new_names(self._added)
 

@@ -32,7 +32,7 @@ PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {{version}};
 COMMIT;
 """
-_SECONDS_OF_PATIENCE = 60  # with another run that is writing to it
+SECONDS_OF_PATIENCE = 60  # with another run that is writing to it
 
 
 class ReadingStore:
@@ -50,14 +50,14 @@ class ReadingStore:
         """`name` is what messages call it, if that is not its path."""
         self._name = name or path
         is_on_disk = path is not None and (os.path.exists(path) or not read_only)  # noqa: PTH110
-        with self._guarded():
+        with reporting_faults(self._name):
             if path and is_on_disk:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 if not read_only:
                     restrict(path)
             # The event loop has a thread of its own, and the caller's waits while that one works.
             self._db = sqlite3.connect(
-                path if path and is_on_disk else "", _SECONDS_OF_PATIENCE, check_same_thread=False
+                path if path and is_on_disk else "", SECONDS_OF_PATIENCE, check_same_thread=False
             )
         try:
             self._check_format(session.setups.labels_version)
@@ -71,7 +71,7 @@ class ReadingStore:
 
     def find(self, batch: Sequence[PlannedItem]) -> dict[bytes, Reply]:
         query, found = "SELECT reading FROM readings WHERE model = ? AND asked = ?", {}
-        with self._guarded(), self._db:
+        with reporting_faults(self._name), self._db:
             self._db.execute("BEGIN")  # One lock for all, not one each.
             for key in {request.key for one in batch for request in one.requests.values()}:
                 if row := self._db.execute(query, (self._model, key)).fetchone():
@@ -86,12 +86,12 @@ class ReadingStore:
         )
         replies = {key: reply for planned in verified for key, reply in planned.replies.items()}
         rows = ((self._model, key, _encoded(reply.outcome)) for key, reply in replies.items())
-        with self._guarded(), self._db:
+        with reporting_faults(self._name), self._db:
             self._db.executemany(upsert, rows)
 
     def digest_of_output(self, name: str) -> str | None:
         """Of the file of this name, if a release that noted its outputs here wrote it."""
-        with self._guarded():
+        with reporting_faults(self._name):
             query = "SELECT digest FROM outputs WHERE name = ?"
             return next((row[0] for row in self._db.execute(query, [os.fsencode(name)])), None)
 
@@ -99,7 +99,7 @@ class ReadingStore:
         """The number for these settings and weights, whatever their address and tuning."""
         identity = json.dumps(session.recipe.identity(), sort_keys=True)
         canaries, likeness = json.dumps(session.record.canaries), {}
-        with self._guarded(), self._db:
+        with reporting_faults(self._name), self._db:
             alike = "SELECT id, canaries FROM models WHERE identity = ? ORDER BY id"
             for id, theirs in self._db.execute(alike, [identity]).fetchall():
                 likeness[session.record.weights.compare(flattened(json.loads(theirs)))] = int(id)
@@ -124,7 +124,7 @@ class ReadingStore:
         self._db.execute("UPDATE models SET canaries = ? WHERE id = ?", [canaries, earlier])
 
     def _check_format(self, if_new: int) -> None:
-        with self._guarded():
+        with reporting_faults(self._name):
             application, version, pages = (
                 self._db.execute(f"PRAGMA {name}").fetchone()[0]
                 for name in ("application_id", "user_version", "page_count")
@@ -141,20 +141,21 @@ class ReadingStore:
                     f"{VERSION}. Upgrade jevify."
                 )
 
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.OperationalError, OSError) as error:
-            raise InputError(
-                f"{self._name} cannot be written: {os_reason(error)}. What it holds is kept: make "
-                f"room or choose another {flag('store')}, then run the same job again."
-            ) from None
-        except (sqlite3.DatabaseError, ValueError, KeyError, TypeError) as error:
-            raise InputError(
-                f"{self._name} is damaged, or holds no answers ({error}). Choose another "
-                f"{flag('store')}, or delete it to ask everything again."
-            ) from None
+
+@contextmanager
+def reporting_faults(name: object) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.OperationalError, OSError) as error:
+        raise InputError(
+            f"{name} cannot be written: {os_reason(error)}. What it holds is kept: make "
+            f"room or choose another {flag('store')}, then run the same job again."
+        ) from None
+    except (sqlite3.DatabaseError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{name} is damaged, or holds no answers ({error}). Choose another "
+            f"{flag('store')}, or delete it to start anew."
+        ) from None
 
 
 def labels_version_of(path: Path | None) -> int:
@@ -164,7 +165,7 @@ def labels_version_of(path: Path | None) -> int:
     address = f"{path.absolute().as_uri()}?mode=rw"
     with (
         suppress(sqlite3.Error),
-        closing(sqlite3.connect(address, _SECONDS_OF_PATIENCE, uri=True)) as db,
+        closing(sqlite3.connect(address, SECONDS_OF_PATIENCE, uri=True)) as db,
     ):
         (version,) = db.execute("PRAGMA user_version").fetchone()
         if 0 < version < VERSION:

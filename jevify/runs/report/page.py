@@ -28,7 +28,7 @@ def write_report(run: Run, metrics: Metrics, path: Path, warn: Warn) -> None:
 def plain_page(title: str, *body: Markup) -> str:
     """A page in the report's style, with no script."""
     style = _asset("page.css")
-    policy = f"default-src 'none'; base-uri 'none'; style-src '{_hash(style)}'"
+    policy = f"default-src 'none'; base-uri 'none'; img-src data:; style-src '{_hash(style)}'"
     head = (
         '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">'

@@ -2,6 +2,7 @@
 
 import base64
 import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,6 +10,13 @@ from jevify.tables.cells import text_of
 from jevify.tables.objects import plain_value
 from jevify.tables.source import Fields, NewColumn
 from jevify.tables.table import Table
+
+_NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+
+
+def escaped(text: str) -> str:
+    """As Excel writes the characters that XML cannot hold."""
+    return _NOT_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
 
 
 def all_columns(table: Table, added: Sequence[NewColumn]) -> list[str]:

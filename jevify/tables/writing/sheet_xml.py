@@ -1,4 +1,4 @@
-"""New cells in the sheets of an xlsx file, with every other byte of it kept.
+"""New cells in the sheets of an xlsx file, with all else in it kept.
 
 openpyxl would save the workbook without its formulas' values, its slicers and most of its charts.
 """
@@ -8,7 +8,7 @@ import re
 import shutil
 import warnings
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
 from itertools import count
 from typing import Any, BinaryIO
@@ -19,6 +19,8 @@ from jevify.tables.cells import MAX_CELL_CHARACTERS
 from jevify.tables.content import Content
 from jevify.tables.source import NewColumn, listed
 from jevify.tables.table import Table
+from jevify.tables.writing import sheet_layout as layout
+from jevify.tables.writing.cells import escaped
 from jevify.tables.xlsx_package import readable
 
 _ROW, _CELL = (
@@ -28,14 +30,10 @@ _ROW, _CELL = (
 _PLACE = re.compile(rb"""\sr=["']([A-Z]*)([0-9]+)""")
 _STYLE = re.compile(rb"""\ss=["'][0-9]+["']""")
 _SPANS = re.compile(rb"""\sspans=["'][^"']*["']""")
+_CELLS_END = re.compile(rb"</(?:\w+:)?sheetData>")
 _LAST_COLUMN = re.compile(rb"""(<(?:\w+:)?dimension ref=["'][A-Z]+[0-9]+:)([A-Z]+)""")
-_SORTED_RANGE = re.compile(rb"""<(?:\w+:)?(?:table|autoFilter)\s[^>]*?\bref=["']([A-Z0-9:]+)""")
-_NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
-
-def escaped(text: str) -> str:
-    """As Excel writes the characters that XML cannot hold."""
-    return _NOT_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
+_ROWS_MEASURED = 1000  # for a column's width
 
 
 def can_extend(table: Table) -> bool:
@@ -57,20 +55,27 @@ def extend_workbook(
     data = io.BytesIO(Content(sheets[0][0].sources[0].path).whole())
     with zipfile.ZipFile(data) as old, warnings.catch_warnings(action="ignore"):
         book = openpyxl.load_workbook(io.BytesIO(readable(data.getvalue())), read_only=True)
-        changed = dict(_extended(old, book, table, added, warn) for table, added in sheets)
+        changed: dict[str, Iterable[bytes]] = {}
+        for table, added in sheets:
+            _extend(old, book, table, added, changed, warn)
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as new:
             for name in old.namelist():
                 with old.open(name) as read, new.open(name, "w") as written:
                     if name in changed:
-                        written.writelines(changed[name].pieces())
+                        written.writelines(changed[name])
                     else:
                         shutil.copyfileobj(read, written)
 
 
-def _extended(
-    old: zipfile.ZipFile, book: Any, table: Table, added: Sequence[NewColumn], warn: Warn
-) -> "tuple[str, _Sheet]":
-    """The name of the table's part in the zip file, and its new content."""
+def _extend(
+    old: zipfile.ZipFile,
+    book: Any,
+    table: Table,
+    added: Sequence[NewColumn],
+    changed: dict[str, Iterable[bytes]],
+    warn: Warn,
+) -> None:
+    """Adds to `changed` the new content of parts of the zip file, by their names."""
     source = table.sources[0]
     header, read_sheet = source.saved.header_row or 1, book[source.saved.sheet]
     read_sheet.reset_dimensions()  # They may be wrong.
@@ -81,23 +86,51 @@ def _extended(
     if not all(rewritten.values()):
         raise InputError(f"{source.where(header)} must name {listed([*rewritten])}, a cell each.")
     places = {row.number: place for place, (_, row) in enumerate(table.rows())}
-    xml = old.read(part := read_sheet._worksheet_path)
-    sheet = _Sheet(xml, header, places, added, rewritten, len(table.columns))
-    for cells in filter(sheet.sorts_without_answers, _sorted_ranges(old, part, xml)):
-        warn(
-            f"the table or filter on {cells} does not take in the answers, so sorting it would "
-            "part them from their rows. Widen it first."
-        )
-    return part, sheet
+    part = read_sheet._worksheet_path
+    sheet = _Sheet(old.read(part), header, places, added, rewritten, len(table.columns))
+    if (cells := layout.sorted_range(sheet.tail)) and sheet.sorts_without_answers(cells):
+        sheet.tail = layout.widened(sheet.tail, cells, sheet.last)
+        for name in (name for name in old.namelist() if name.endswith("workbook.xml")):
+            xml = b"".join(changed.get(name) or [old.read(name)])
+            at = book.sheetnames.index(read_sheet.title)
+            changed[name] = [layout.with_wider_filter_name(xml, at, sheet.last)]
+    changed |= _widened_tables(_tables_of(old, part), sheet, titles, warn)
+    changed[part] = sheet.pieces()
 
 
-def _sorted_ranges(book: zipfile.ZipFile, part: str, xml: bytes) -> list[str]:
-    """The ranges of a sheet's filter and its Excel tables."""
+def _tables_of(book: zipfile.ZipFile, part: str) -> dict[str, bytes]:
+    """A sheet's Excel tables, by the names of their parts."""
     from openpyxl.packaging.relationship import get_dependents, get_rels_path
 
     links = get_dependents(book, rels) if (rels := get_rels_path(part)) in book.namelist() else []
-    parts = [xml, *(book.read(link.target) for link in links if link.Type.endswith("/table"))]
-    return [found[1].decode() for found in map(_SORTED_RANGE.search, parts) if found]
+    return {link.target: book.read(link.target) for link in links if link.Type.endswith("/table")}
+
+
+def _widened_tables(
+    tables: Mapping[str, bytes], sheet: "_Sheet", titles: Sequence[Any], warn: Warn
+) -> dict[str, list[bytes]]:
+    ranges = {name: cells for name, xml in tables.items() if (cells := layout.sorted_range(xml))}
+    found = {}
+    for name, cells in ranges.items():
+        if not sheet.sorts_without_answers(cells):
+            continue
+        has = dict(enumerate(titles, 1)) | {at: one.name for at, one in sheet.added.items()}
+        further = range(cells.right + 1, sheet.last + 1)
+        # Each column of a table needs a title, also one that lies between it and the answers.
+        untitled = {at: f"Column {layout.letters(at)}" for at in further if has.get(at) is None}
+        xml = layout.widened_table(tables[name], cells, map((has | untitled).get, further))
+        level = (
+            one for one in ranges.values() if one.top <= cells.bottom and one.bottom >= cells.top
+        )
+        if xml is None or cells.top != sheet.header or any(one.left in further for one in level):
+            warn(
+                f"the table on {cells} could not be widened to take in the answers, so sorting it "
+                "would part them from their rows. Convert it to a range first."
+            )
+        else:
+            found[name] = [xml]
+            sheet.more_titles |= untitled
+    return found
 
 
 class _Sheet:
@@ -112,33 +145,48 @@ class _Sheet:
         rewritten: dict[str, int],
         width: int,
     ) -> None:
-        self._xml, self._header, self._places = xml, header, places
+        self._xml, self.header, self._places = xml, header, places
         inside = (row for number, row in self._rows() if number == header or number in places)
         filled = (at for row in inside for at, cell in _cells(row[3] or b"") if cell[3])
         self._first = max(width, max(filled, default=0)) + 1
         free = count(self._first)
-        self._added = {rewritten.get(one.name) or next(free): one for one in added}
+        self.added = {rewritten.get(one.name) or next(free): one for one in added}
+        self.last = max(self.added, default=0)
+        self.more_titles: dict[int, str] = {}
+        self._tail_begins = _CELLS_END.search(xml).start()  # type: ignore[union-attr]
+        self.tail = xml[self._tail_begins :]
 
     def pieces(self) -> Iterator[bytes]:
         end = previous = 0
         for number, row in self._rows():
             between, prefix = self._xml[end : row.start()], row[1]
-            yield between if end else _LAST_COLUMN.sub(self._widened, between)
+            yield between if end else self._head(between)
             # A sheet leaves out its blank rows.
             for blank in filter(self._places.__contains__, range(previous + 1, number)):
                 yield self._row(blank, prefix, b' r="%d"' % blank, b"")
-            if number == self._header or number in self._places:
+            if number == self.header or number in self._places:
                 yield self._row(number, prefix, _SPANS.sub(b"", row[2]), row[3] or b"")
             else:
                 yield row[0]
             end, previous = row.end(), number
-        yield self._xml[end:]
+        yield self._xml[end : self._tail_begins]
+        new = layout.Range(self._first, self.header, self.last, max(self._places, default=0))
+        yield layout.without_merges_over(self.tail, new) if self.last >= self._first else self.tail
 
-    def sorts_without_answers(self, cells: str) -> bool:
-        from openpyxl.utils import range_boundaries
+    def sorts_without_answers(self, cells: layout.Range) -> bool:
+        is_over_the_rows = self.header <= cells.top < min(self._places, default=0) or not cells.top
+        return is_over_the_rows and cells.right < self.last
 
-        _, top, right, _ = range_boundaries(cells)
-        return bool(top == self._header and right and right < max(self._added, default=0))
+    def _head(self, xml: bytes) -> bytes:
+        """The columns of an earlier run stay as the user has arranged them."""
+        some = list(self._places.values())[:_ROWS_MEASURED]
+        widths = {
+            at: layout.width_for(one.name, map(one.value, some))
+            for at, one in self.added.items()
+            if at >= self._first
+        }
+        xml = _LAST_COLUMN.sub(self._widened, xml)
+        return layout.with_visible_columns(xml, widths) if widths else xml
 
     def _rows(self) -> Iterator[tuple[int, re.Match[bytes]]]:
         number = 0
@@ -149,18 +197,23 @@ class _Sheet:
     def _row(self, number: int, prefix: bytes, attributes: bytes, content: bytes) -> bytes:
         # Past the table there are only cells that are styled and empty.
         cells = {at: cell[0] for at, cell in _cells(content) if at < self._first}
-        for at, column in self._added.items():
-            value = column.name if number == self._header else column.value(self._places[number])
+        if number == self.header:
+            values = self.more_titles | {at: one.name for at, one in self.added.items()}
+            usual = cells.get(self._first - 1, b"")  # New titles look like the last one.
+        else:
+            values = {at: one.value(self._places[number]) for at, one in self.added.items()}
+            usual = b""
+        for at, value in values.items():
             if value is not None or at in cells:
-                style = _STYLE.search(cells.get(at, b"").partition(b">")[0])
-                place = f'r="{_letters(at)}{number}"{style[0].decode() if style else ""}'
+                style = _STYLE.search(cells.get(at, usual).partition(b">")[0])
+                place = f'r="{layout.letters(at)}{number}"{style[0].decode() if style else ""}'
                 cells[at] = _cell(prefix.decode(), place, value).encode()
         content = b"".join(cells[at] for at in sorted(cells))
         return b"<%brow%b>%b</%brow>" % (prefix, attributes, content, prefix)
 
     def _widened(self, dimension: re.Match[bytes]) -> bytes:
-        last = max(_column(dimension[2]), *self._added, 1)
-        return dimension[1] + _letters(last).encode()
+        last = max(_column(dimension[2]), self.last)
+        return dimension[1] + layout.letters(last).encode()
 
 
 def _cells(row: bytes) -> Iterator[tuple[int, re.Match[bytes]]]:
@@ -186,9 +239,3 @@ def _column(letters: bytes) -> int:
     from openpyxl.utils import column_index_from_string
 
     return int(column_index_from_string(letters.decode()))
-
-
-def _letters(column: int) -> str:
-    from openpyxl.utils import get_column_letter
-
-    return str(get_column_letter(column))

@@ -3,8 +3,9 @@
 import datetime
 import decimal
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from typing import Any, BinaryIO
 
 from jevify.core.errors import InputError
@@ -17,12 +18,13 @@ from jevify.tables.sheets import Sheet
 from jevify.tables.source import NewColumn, TableRow, TableSource, quoted
 from jevify.tables.table import Table
 from jevify.tables.workbook import read_sheets
-from jevify.tables.writing.cells import all_columns, as_cell_text, filled_rows
-from jevify.tables.writing.sheet_xml import escaped
+from jevify.tables.writing.cells import all_columns, as_cell_text, escaped, filled_rows
+from jevify.tables.writing.sheet_layout import Range, letters, width_for
 
 MAX_ROWS, MAX_COLUMNS = 1_048_576, 16_384
 
 _EXACT_INTEGERS = 10**15
+_ROWS_MEASURED = 1000  # for the columns' widths
 
 
 def check_size(rows: int, columns: int) -> None:
@@ -54,14 +56,18 @@ def write_workbook(file: BinaryIO, table: Table, added: Sequence[NewColumn], war
     header = [names, *first.subheaders]
     with _new_workbook(file) as book:
         if not is_one_book(table):
-            _fill(book.create_sheet(), header, rows)
+            sheet = book.create_sheet()
+            cells = _fill_table(sheet, [], header, rows, wraps=any(one.choices for one in added))
+            _offer_choices(book, sheet, cells, {names.index(c.name) + 1: c.choices for c in added})
             return
         warn(f"it has the values of every sheet of {first.path}, but no styles and no formulas.")
-        for sheet in read_sheets(Content(first.path))[1]:
-            is_table = sheet.name == first.saved.sheet
-            parts = [first.top()[:-1], header, rows] if is_table else [_values(sheet)]
-            _fill(book.create_sheet(sheet.name), *parts)
-            book.worksheets[-1].sheet_state = "visible" if sheet.is_visible else "hidden"
+        for old in read_sheets(Content(first.path))[1]:
+            new = book.create_sheet(old.name)
+            if old.name == first.saved.sheet:
+                _fill_table(new, first.top()[:-1], header, rows)
+            else:
+                _fill(new, _values(old))
+            new.sheet_state = "visible" if old.is_visible else "hidden"
 
 
 @contextmanager
@@ -90,22 +96,80 @@ def _values(sheet: Sheet) -> Iterator[list[Any]]:
         following = number + 1
 
 
-def _fill(sheet: Any, *parts: Iterable[Sequence[Any]]) -> None:
+def _fill_table(
+    sheet: Any,
+    titles: Sequence[Sequence[Any]],
+    headers: Sequence[Sequence[Any]],
+    rows: Iterator[Sequence[Any]],
+    *,
+    wraps: bool = False,
+) -> Range:
+    """With a filter, and a header that stays in view. Gives the cells of both."""
+    from openpyxl.styles import Alignment, Font
+
+    first, header = list(islice(rows, _ROWS_MEASURED)), len(titles) + len(headers)
+    names = headers[0]
+    for at, name in enumerate(names):
+        width = width_for(name, (row[at] for row in first))
+        sheet.column_dimensions[letters(at + 1)].width = width
+    sheet.freeze_panes = f"A{header + 1}"
+    _fill(sheet, titles)
+    _fill(sheet, headers, font=Font(name="Calibri", size=11, bold=True))
+    # A person who checks a row must see all of its text. What they type stays as they typed it.
+    style = {"alignment": Alignment(wrap_text=True, vertical="top"), "number_format": "@"}
+    count = _fill(sheet, chain(first, rows), **(style if wraps else {}))
+    cells = Range(1, header, len(names), header + count)
+    sheet.auto_filter.ref = str(cells)
+    return cells
+
+
+def _offer_choices(
+    book: Any, sheet: Any, cells: Range, choices: Mapping[int, Sequence[str]]
+) -> None:
+    """From a hidden sheet, since a list in the drop-down itself is short and can hold no comma."""
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    if not any(choices.values()) or cells.bottom == cells.top:
+        return
+    lists = book.create_sheet("Options")
+    lists.sheet_state = "hidden"
+    offered = {column: names for column, names in choices.items() if names}
+    for row, (column, names) in enumerate(offered.items(), 1):
+        _fill(lists, [names])
+        sheet.data_validations.append(
+            DataValidation(
+                type="list",
+                formula1=f"Options!$A${row}:${letters(len(names))}${row}",
+                sqref=str(Range(column, cells.top + 1, column, cells.bottom)),
+                allow_blank=True,
+                showErrorMessage=True,
+                error="Choose from the list, or leave the cell empty to skip this row.",
+            )
+        )
+
+
+def _fill(sheet: Any, rows: Iterable[Sequence[Any]], **style: Any) -> int:
+    """Gives the number of rows. The style is that of text, and of empty cells."""
     from openpyxl.cell import WriteOnlyCell
 
     def cell(value: Any) -> Any:
         if _keeps_its_type(value):
             return value
-        if not (text := as_cell_text(value)):
+        if not ((text := as_cell_text(value)) or style):
             return None
         made = WriteOnlyCell(sheet)
-        made._value = escaped(text)  # As `value` it would be cut, with each escape counted as 7.
-        made.data_type = "s"  # or `=1+1` would be a formula, and `#N/A` an error
+        if text:
+            made._value = escaped(text)  # As `value` it would be cut, with an escape counted as 7.
+            made.data_type = "s"  # or `=1+1` would be a formula, and `#N/A` an error
+        for name, own in style.items():
+            setattr(made, name, own)
         return made
 
-    for part in parts:
-        for values in part:
-            sheet.append(list(map(cell, values)))
+    count = 0
+    for values in rows:
+        sheet.append(list(map(cell, values)))
+        count += 1
+    return count
 
 
 def _keeps_its_type(value: Any) -> bool:

@@ -1,0 +1,128 @@
+"""One question's shares, for the table and for its groups. True ones only where they hold."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from jevify.core.display import counted
+from jevify.core.flags import flag
+from jevify.jobs.labelling.answers import Answers
+from jevify.jobs.labelling.checks import Checks
+from jevify.jobs.labelling.result import GroupFindings, Shares, SomeRows
+from jevify.jobs.labelling.sampling import priority_by
+from jevify.jobs.labelling.shares import (
+    FEWEST_GOLDS,
+    MOST_SKIPPED,
+    MOST_UNCOVERED,
+    Estimator,
+    Sample,
+    Share,
+    looks_chosen,
+    model_shares,
+)
+
+_NO_SAMPLE = Sample((), {}, {})
+
+
+class QuestionShares:
+    """`to_review` is how many rows this run's review sheet has, if it writes one."""
+
+    def __init__(
+        self, id: str, answers: Answers, checks: Checks, is_declared: bool, to_review: int | None
+    ) -> None:
+        self._answers, self._plan, self._to_review = answers, checks.plan, to_review
+        self._rows, self._golds = self._plan.scan.askable, self._plan.scan.golds.get(id, {})
+        self._sampler = checks.sampler(id)
+        self._why_none = ""
+        self.sample = self._random_sample(checks.in_the_table[id] if is_declared else {})
+        self._true = self._true_shares(self._rows, self.sample)
+
+    @property
+    def are_true(self) -> bool:
+        return self._true is not None
+
+    def of_the_table(self) -> Shares:
+        return self._named(self._true or model_shares(self._answers))
+
+    def of_covered_rows(self) -> SomeRows | None:
+        """Until the sample has grown with the table, the rows that it covers have true shares."""
+        rows = list(self.sample.weights)
+        found = None if self._true else self._true_shares(rows, self.sample)
+        return SomeRows(len(rows), self._named(found)) if found else None
+
+    def of_group(self, rows: Sequence[int]) -> tuple[Shares, GroupFindings]:
+        sample = self.sample.within(rows)
+        found = self._true_shares(rows, sample)
+        shares = self._named(found or self._estimator.model_shares(rows))
+        return shares, GroupFindings("truth" if found else "model", sample.checked)
+
+    def caution(self) -> str | None:
+        """Why there are golds and no true shares, or what has widened their intervals."""
+        sample, uncovered = self.sample, len(self._rows) - len(self.sample.weights)
+        skipped = f"{sample.skipped:,} of the {len(sample.places):,} sampled rows were skipped"
+        if self._true and sample.skipped:
+            return (
+                f"{skipped}. They could have any answer, so the intervals are wider. To narrow "
+                f"them, fill those rows in, and give their sheet as {flag('gold')}."
+            )
+        if self._true or not self._golds:
+            return None
+        so = "so these shares are the model's."
+        if self._why_none:
+            return f"{self._why_none}, {so}"
+        if sample.weights and uncovered > MOST_UNCOVERED * len(self._rows):
+            were = "was" if uncovered == 1 else "were"
+            return (
+                f"{counted(uncovered, 'row')} {were} added or changed after the sample was drawn, "
+                f"so the whole table's shares are the model's. {self._how_to_cover()}"
+            )
+        if sample.skipped > MOST_SKIPPED * len(sample.places):
+            return f"{skipped}, {so} Fill those rows in, and give their sheet as {flag('gold')}."
+        if not sample.places and len(self._golds) >= FEWEST_GOLDS:
+            return (
+                f"The {len(self._golds):,} gold rows are not known to be a random sample, {so} "
+                f"Draw one with {flag('review')}. If the filled rows of a column are one, give "
+                f"{flag('gold_is_random', True)}."
+            )
+        if sample.checked < FEWEST_GOLDS:
+            return f"True shares need {FEWEST_GOLDS} random gold rows, {so}"
+        return f"Some rows are covered by too few checks, {so} Fill in more of their review sheet."
+
+    @cached_property
+    def _estimator(self) -> Estimator:
+        return Estimator(self._answers)
+
+    def _true_shares(self, rows: Sequence[int], sample: Sample) -> list[Share] | None:
+        return self._estimator.true_shares(rows, sample) if sample.places else None
+
+    def _named(self, shares: Sequence[Share]) -> Shares:
+        return dict(zip(self._answers.names, shares, strict=True))
+
+    def _random_sample(self, declared: dict[int, int]) -> Sample:
+        golds, rows = self._golds, self._rows
+        if not golds:
+            return _NO_SAMPLE
+        if not self._plan.are_rows_random:
+            self._why_none = "Only the first rows, or only some groups, were asked"
+            return _NO_SAMPLE
+        if len(golds) == len(rows):
+            return Sample.simple(golds, rows)
+        drawn = self._sampler.sample
+        if not declared:
+            return drawn
+        if looks_chosen(self._answers, rows, declared):
+            self._why_none = "By their places or confidences, the gold rows are no random sample"
+            return _NO_SAMPLE
+        # A sample that was drawn adds to them only if it is as likely to hold any row.
+        is_even = len(drawn.weights) == len(rows) and len(set(drawn.weights.values())) == 1
+        places = sorted({*declared, *(drawn.places if is_even else ())})
+        return Sample(places, golds, dict.fromkeys(rows, len(rows) / len(places)))
+
+    def _how_to_cover(self) -> str:
+        if self._to_review is not None:
+            return (
+                f"Check {counted(self._to_review, 'more row')} in the review sheet to cover them."
+            )
+        size = self._sampler.first_size
+        draws = self._sampler.next_draws(size, priority_by(self._plan.seed))
+        needed = counted(sum(len(draw.listed) for draw in draws), "more row")
+        return f"To cover them, check {needed}, which {flag('review', size)} writes."
