@@ -18,6 +18,8 @@ from jevify.core.questions import Question
 from jevify.pipeline.cost import CostOfWords
 from jevify.pipeline.evidence import exchange_of
 from jevify.pipeline.planning import PlannedItem, Planner, Reply
+from jevify.prompting.rotations import UNKNOWN_LANGUAGE, is_in_unknown_language
+from jevify.prompting.wording import Style
 from jevify.reading.adjusting import Readout, near_misses
 from jevify.session import CheckedRun, Done, ReadRequest
 from jevify.session.run import LITTLE_PATIENCE, MUCH_PATIENCE
@@ -26,6 +28,7 @@ from jevify.suites import Item
 _ROWS_AT_ONCE = 1000
 _BYTES_AT_ONCE = 32 * MIB
 _BATCHES_BETWEEN_CHECKS = 4  # at most, so that rows which only repeat one another do not pile up
+_SHARE_MISTAKEN_FOR_UNKNOWN = 0.01  # terse items in a known language that may look like another
 
 # Items that are about the same, and so are asked together.
 Row = Sequence[Item]
@@ -56,6 +59,7 @@ class Runner:
         self.requests = 0  # without the checks
         self.patience: float = LITTLE_PATIENCE
         self.cost_of_words = CostOfWords(progress.warn)
+        self._has_warned_of_language = False
 
     def close(self) -> None:
         blocking.wait(self.session.close())
@@ -162,6 +166,18 @@ class Runner:
                 "nothing of that server as it is now."
             )
 
+    def plan(
+        self, items: Sequence[Item], style: Style | None = None, rotations: int | None = None
+    ) -> list[PlannedItem]:
+        batch = self.planner.plan(items, style, rotations)
+        if not self._has_warned_of_language:
+            rotated = (one for one in batch if any(one.requests) and not one.item.pair)
+            unknown = sum(is_in_unknown_language(one.item.question) for one in rotated)
+            if unknown > _SHARE_MISTAKEN_FOR_UNKNOWN * len(batch):
+                self._has_warned_of_language = True
+                self.progress.warn(UNKNOWN_LANGUAGE)
+        return batch
+
     def batches(self, rows: Iterable[Row]) -> Iterator[list[PlannedItem]]:
         items: list[Item] = []
         count = size = 0
@@ -170,10 +186,10 @@ class Runner:
             count += 1
             size += len(row[0].about.text) + sum(map(_size, row[0].pictures))
             if count >= _ROWS_AT_ONCE * self.session.servers or size >= _BYTES_AT_ONCE:
-                yield self.planner.plan(items)
+                yield self.plan(items)
                 items, count, size = [], 0, 0
         if items:
-            yield self.planner.plan(items)
+            yield self.plan(items)
 
 
 class Asking:

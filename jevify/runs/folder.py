@@ -69,6 +69,7 @@ class RunFolder:
         self.path = path
         self.finished: dict[str, str | None] = {}
         self.failed: set[str] = set()
+        self.rotated: set[str] = set()  # those of the finished that were read in several orders
         self._journal = results_in(path)
 
     @classmethod
@@ -125,6 +126,8 @@ class RunFolder:
         if result.error is None:
             self.finished[result.id] = result.labels
             self.failed.discard(result.id)
+            if result.flipped is not None:
+                self.rotated.add(result.id)
         else:
             self.finished.pop(result.id, None)
             self.failed.add(result.id)

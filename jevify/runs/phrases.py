@@ -127,6 +127,8 @@ def details(metrics: Metrics) -> Iterator[Stat]:
         yield Stat("Error among answered", fraction(metrics.error_among_answered))
     if metrics.flip_rate is not None:
         yield Stat("Flip rate", fraction(metrics.flip_rate), "changed with the options' order")
+    if metrics.rotated and metrics.rotated.items < metrics.scored + metrics.unlabelled:
+        yield Stat("Rotated", f"{metrics.rotated.items:,}", "the others have to keep their order")
     if metrics.label_mass is not None:
         lowest = f"lowest {fraction(metrics.label_mass_min)}"
         yield Stat("Label mass", fraction(metrics.label_mass), lowest)

@@ -147,6 +147,8 @@ class Asker:
                     max_error=served.max_error,
                     flipped=served.flipped,
                 )
+            if count > 1:
+                misses += rotations.warnings(question)
             return Outcome(replace(found, warnings=_warnings(found, readings) + misses), readings)
 
         return await self.on_one_state(answer, range(len(questions)), state)

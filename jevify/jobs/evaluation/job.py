@@ -24,6 +24,7 @@ from jevify.pipeline.stores.manifests import make_manifest
 from jevify.pipeline.stores.run_folder import ResultStore, RunAndControls
 from jevify.pipeline.trial import check_trial, run_trial
 from jevify.prompting.labels import choose_labels, once_had_phrases
+from jevify.prompting.rotations import can_rotate
 from jevify.runs import Evaluation, RunFolder
 from jevify.runs.gates import Gates
 from jevify.runs.manifest import MANIFEST_FILE, Selection, begun_in, read_manifest
@@ -275,16 +276,21 @@ class _Run:
             )
 
     def _forget_other_labels(self, folder: RunFolder) -> None:
-        """Results that were asked with other labels than they would be now."""
+        """Results that were asked with other labels or orders than they would be now."""
         asked = folder.finished
         if not asked:
             return
-        known = (item for item in self._items if item.id in asked)
-        if ids := {item.id for item in known if self._has_other_labels(item, asked[item.id])}:
+
+        def differs(item: Item) -> bool:
+            if item.id in folder.rotated and not (item.pair or can_rotate(item.question)):
+                return True
+            return self._has_other_labels(item, asked[item.id])
+
+        if ids := {item.id for item in self._items if item.id in asked and differs(item)}:
             folder.forget(ids)
             self._runner.progress.warn(
                 f"{len(ids):,} finished items may have been asked with other labels than they get "
-                "now. They are asked again, so that the run has one prompt."
+                "now, or in other orders. They are asked again, so that the run has one prompt."
             )
 
     def _has_other_labels(self, item: Item, recorded: str | None) -> bool:

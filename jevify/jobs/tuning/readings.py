@@ -27,7 +27,7 @@ class Readings:
     async def read(self, style: Style, cases: Sequence[Case], rotations: int = 1) -> list[Case]:
         """Ask for what is missing, and return the rows that have every reading."""
         unread = [case for case in cases if not self._is_read(style, case, rotations)]
-        batch = self._runner.planner.plan([case.item for case in unread], style, rotations)
+        batch = self._runner.plan([case.item for case in unread], style, rotations)
         stored, progress = self._store.find(batch), self._runner.progress
         if any(one.key not in stored for planned in batch for one in planned.requests.values()):
             prompt = "" if cases[0].item.question.prompt else f", {describe(style)}"
