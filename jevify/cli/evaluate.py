@@ -117,6 +117,8 @@ def evaluate(
         say(f"Accuracy {result.accuracy_of_all or 0:.4f} is under the gate of {fail_under:g}.")
         if result.left_out_share:
             say(f"The {result.left_out_share:.1%} of the items that were left out count as wrong.")
+        if (one_place := result.golds_in_one_place) and one_place.unmoved:
+            say(f"The {one_place.unmoved:,} golds that were shown in one place count as wrong.")
         raise Exit(1)
     if result.passed:
         say("The gate is passed.")

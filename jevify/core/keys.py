@@ -144,6 +144,12 @@ def _texts(question: Question) -> tuple[str, ...]:
     return tuple(text_in(option.content) for option in question.options)
 
 
+def shuffled_order(count: int, *content: object) -> tuple[int, ...]:
+    """The places from 0 to `count`, in an order that only the content decides."""
+    seed = binary_digest("order", *content).hex()
+    return tuple(sorted(range(count), key=lambda at: binary_digest(seed, at)))
+
+
 def of_reviewed_question(text: str, options: Sequence[str]) -> str:
     return binary_digest(text, sorted(options)).hex()[:6]
 

@@ -28,7 +28,7 @@ def dry_run(session: Session, unanswered: Iterable[PlannedItem]) -> DryRun:
             if sent not in seen and request.key not in planned.replies:
                 seen.add(sent)
                 requests += _least_requests(session, request)
-        for shift in planned.requests if planned.item.pair else [0]:
+        for shift in planned.requests if planned.item.pair else [planned.shift or 0]:
             if len(prompts) < _PROMPTS_SHOWN:
                 prompts.append({"id": planned.item.id} | _shown(session, planned.requests[shift]))
     return DryRun(items, requests, tuple(prompts))

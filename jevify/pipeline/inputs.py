@@ -61,6 +61,7 @@ class RunnerSettings:
     method: Method = "labels"
     tuned: bool = True
     rotations: int | None = None
+    files_to_rotate: frozenset[str] = frozenset()
     labels_version: int = LABELS_VERSION
 
     def open(self, progress: Progress) -> Runner:
@@ -75,7 +76,8 @@ class RunnerSettings:
             session: Session = Replicas(self.recipe, self.urls, progress, **setup)
         else:
             session = Session(self.recipe, url=self.urls[0] if self.urls else None, **setup)
-        return Runner(Planner(session, self.method, self.examples, self.constants), progress)
+        planner = Planner(session, self.method, self.examples, self.constants, self.files_to_rotate)
+        return Runner(planner, progress)
 
 
 class Inputs:

@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 from jevify.core import keys
 from jevify.core.answers import Answer
 from jevify.core.errors import JevifyError
-from jevify.core.questions import State
+from jevify.core.questions import Example, State
 from jevify.pipeline.examples import FewShot
 from jevify.pipeline.shortlist import Shortlist
 from jevify.prompting.labels import choose_labels
-from jevify.prompting.rotations import rotated, shifts
+from jevify.prompting.rotations import can_rotate, rotated, seeded_shift, shifts
 from jevify.prompting.wording import Style
 from jevify.reading.adjusting import Readout, answer_from
 from jevify.reading.estimate import Estimate
 from jevify.recipe.tunings import Tuning
 from jevify.runs import metrics
 from jevify.runs.exchanges import Exchange
+from jevify.runs.positions import files_with_golds_in_one_place
 from jevify.session import Method, ReadRequest, Session
 from jevify.suites import Item
 
@@ -50,11 +51,16 @@ class PlannedItem:
     requests: dict[int, ReadRequest]  # by the shift of the options
     tuning: Tuning | None
     imprecision: float
+    shift: int | None = None  # of its first request, where that was drawn
     replies: dict[bytes, Reply] = field(default_factory=dict)  # by key
     unverified: int = 0  # how many of them still wait for a check
     # Requests and input tokens, by each key that was sent for it and not for a twin of it.
     costs: dict[bytes, tuple[int, int]] = field(default_factory=dict)
     _answered: tuple[list[Reply], Answered] | None = None  # with the replies that it is made of
+
+    @property
+    def first_request(self) -> ReadRequest:
+        return self.requests[self.shift or 0]
 
     @property
     def is_read(self) -> bool:
@@ -118,6 +124,7 @@ class Planner:
     method: Method
     examples: FewShot | None
     constants: Mapping[str, Any]  # the values that the user set for a custom prompt
+    files_to_rotate: frozenset[str] = frozenset()  # whose golds are all in one place
 
     def plan(
         self, items: Sequence[Item], style: Style | None = None, rotations: int | None = None
@@ -134,13 +141,17 @@ class Planner:
         self, item: Item, short: Shortlist, style: Style | None, rotations: int | None
     ) -> PlannedItem:
         setup = self.session.setups.of(short.question)
-        style, method = style or setup.style, self.method
-        if short.examples:
-            style = style.but(examples=short.examples, nearest=bool(short.offered))
+        style, method, examples, first = style or setup.style, self.method, short.examples, None
         tuning = setup.tuning
         if item.control == "order":  # A tuning would hide what the order does.
             rotations, tuning = len(short.question.options), None
         orders = shifts(short.question, rotations or setup.rotations)
+        if item.file in self.files_to_rotate and not item.pair and can_rotate(short.question):
+            first = seeded_shift(short.question, item.id)
+            orders = [(first + shift) % len(short.question.options) for shift in orders]
+            examples = tuple(map(_rotated_example, examples))
+        if examples:
+            style = style.but(examples=examples, nearest=bool(short.offered))
         if item.pair and method != "cloze":
             orders = [0, 1]
         if method == "packed" and (orders[1:] or style.think_tokens):
@@ -155,7 +166,34 @@ class Planner:
             labels = choose_labels(question, style.labels).kind
             key = keys.of_reading(state, self.constants, question, labels, style)
             requests[shift] = ReadRequest(key, state, question, style, method)
-        return PlannedItem(item, short, requests, tuning, self.session.record.imprecision)
+        imprecision = self.session.record.imprecision
+        return PlannedItem(item, short, requests, tuning, imprecision, first)
+
+
+def files_to_rotate(asked: Sequence[Item], whole: Sequence[Item]) -> frozenset[str]:
+    """Those that have every gold in one place, in the whole suite or in the part that is asked."""
+    files = files_of_one_place(asked)
+    if len(asked) < len(whole):
+        files |= files_of_one_place(whole)
+    movable = (one for one in asked if one.file in files and not one.pair)
+    return files if files and any(can_rotate(one.question) for one in movable) else frozenset()
+
+
+def files_of_one_place(items: Sequence[Item]) -> frozenset[str]:
+    choices = (item for item in items if item.question.type == "choice")
+    return files_with_golds_in_one_place(
+        (one.file, one.gold, one.question.names) for one in choices
+    )
+
+
+def _rotated_example(example: Example) -> Example:
+    """Examples from such a suite would teach that one place is always right."""
+    question = example.question
+    if not can_rotate(question):
+        return example
+    shift = seeded_shift(question, example.state.text, question.names)
+    gold = (example.gold - shift) % len(question.options)
+    return replace(example, question=rotated(question, shift), gold=gold)
 
 
 def _swapped(state: State, first: str, second: str) -> State:

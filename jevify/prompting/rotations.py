@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from string import ascii_uppercase
 
+from jevify.core.keys import shuffled_order
 from jevify.core.questions import Question
 from jevify.prompting.languages import is_known_language, speaks_of_others
 
@@ -60,6 +61,11 @@ def shifts(question: Question, rotations: int) -> list[int]:
     size = len(question.options)
     count = min(rotations, size) if rotations > 1 and can_rotate(question) else 1
     return [step * size // count for step in range(count)]
+
+
+def seeded_shift(question: Question, *seed: object) -> int:
+    """For an item whose gold would otherwise always stand in one place."""
+    return shuffled_order(len(question.options), question.text, *seed)[0]
 
 
 def rotated(question: Question, shift: int) -> Question:

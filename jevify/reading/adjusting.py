@@ -39,6 +39,10 @@ class RotatedReading(NamedTuple):
     estimate: Estimate
     by_letters: bool
 
+    @property
+    def in_own_order(self) -> Estimate:
+        return self.estimate.shifted(self.shift)
+
 
 def answer_from(
     question: Question,
@@ -59,7 +63,7 @@ def answer_from(
     answer = Answer(
         question=question,
         values=estimate.probabilities,
-        raw_values=first.estimate.probabilities if tuning or len(turns) > 1 else None,
+        raw_values=turns[0].in_own_order.probabilities if tuning or len(turns) > 1 else None,
         rung=first.rung,
         labels=first.labels,
         label_mass=min(masses, default=None),
@@ -134,7 +138,7 @@ def by_position(turns: Sequence[RotatedReading]) -> Estimate:
 
 def flips(turns: Sequence[RotatedReading]) -> bool:
     """Whether the top option depends on the order."""
-    in_order = (turn.estimate.shifted(turn.shift).probabilities for turn in turns)
+    in_order = (turn.in_own_order.probabilities for turn in turns)
     return len({values.index(max(values)) for values in in_order}) > 1
 
 

@@ -167,9 +167,9 @@ def low_mass_words(mean: float | None, share: float) -> str:
 def cautions(metrics: Metrics) -> Iterator[str]:
     """What a reader must know before quoting the metrics."""
     yield from metrics.omissions
+    preference = metrics.rotated and metrics.rotated.preference
+    yield from (str(one) for one in (metrics.golds_in_one_place, preference) if one)
     yield from vote_caution(metrics.nearest)
-    if metrics.rotated and metrics.rotated.preference:
-        yield str(metrics.rotated.preference)
     yield from _about_missing_items(metrics)
     if metrics.groups_with_failures:
         groups = counted(metrics.groups_with_failures, "group")

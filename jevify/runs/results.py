@@ -57,6 +57,7 @@ class Result:
     raw_gold_range: tuple[float, float] | None = None
     abstained: bool | None = None  # None without a threshold
     flipped: bool | None = None  # None without rotations
+    shift: int | None = None  # where the first order was drawn: the option that was shown first
     rotations: int = 1  # how many orders were read; always 1 in old runs
     by_position: _PerOption | None = None  # over those, each place's mean raw probability
     packed: bool = False

@@ -14,7 +14,12 @@ from jevify.runs.classes import ClassMetrics, class_metrics, count_confusions, d
 from jevify.runs.controls import ControlMetrics
 from jevify.runs.manifest import EarlyGate, Selection
 from jevify.runs.metrics import Bin
-from jevify.runs.positions import RotationMetrics, rotation_metrics
+from jevify.runs.positions import (
+    GoldsInOnePlace,
+    RotationMetrics,
+    golds_in_one_place,
+    rotation_metrics,
+)
 from jevify.runs.results import Result
 from jevify.runs.run import Run, ScoredItem
 from jevify.runs.votes import VotedRow, VoteMetrics, vote_metrics
@@ -103,6 +108,7 @@ class Metrics(Quality):
     low_mass_share: float | None
     flip_rate: float | None
     rotated: RotationMetrics | None
+    golds_in_one_place: GoldsInOnePlace | None
     coverage: float | None
     error_among_answered: float | None
     packed: int
@@ -179,6 +185,9 @@ def summarize(run: Run, *, is_partial: bool = False) -> Metrics:
     settled = {name: one.settled for name, one in ranged.items()}
     failed = len(run.results) - len(answered)
     asked_share = len(scored) / (len(scored) + failed + run.unfinished or 1)
+    one_place = golds_in_one_place(run)
+    unearned = one_place.credit_of_unmoved / len(scored) if one_place else 0.0
+    earned = quality.accuracy and max(quality.accuracy - unearned, 0.0)
     left_out_share = run.manifest.left_out_share
     return Metrics(
         **vars(replace(quality, ranges=quality.ranges | bounds.open_ranges(ranged))),
@@ -199,7 +208,7 @@ def summarize(run: Run, *, is_partial: bool = False) -> Metrics:
         missing_shards=run.missing_shards,
         selection=selection,
         left_out_share=left_out_share,
-        accuracy_of_all=quality.accuracy and quality.accuracy * asked_share * (1 - left_out_share),
+        accuracy_of_all=earned and earned * asked_share * (1 - left_out_share),
         accuracy_norm=_mean(item.credit for item in normalised),
         accuracy_norm_interval=_interval(normalised) if normalised else None,
         chance=_mean(1 / len(item.probabilities) for item in scored),
@@ -227,6 +236,7 @@ def summarize(run: Run, *, is_partial: bool = False) -> Metrics:
         low_mass_share=_mean(mass < LOW_LABEL_MASS for mass in masses),
         flip_rate=_mean(result.flipped for result in answered if result.flipped is not None),
         rotated=rotation_metrics(answered),
+        golds_in_one_place=one_place,
         coverage=_mean(not result.abstained for result in answered if result.abstained is not None),
         error_among_answered=_mean(
             1 - item.credit for item in scored if item.result.abstained is False

@@ -35,6 +35,8 @@ class Item:
     # The two columns, or the two of the prompt's names, that are also asked the other way round.
     pair: tuple[str, ...] = field(default=(), compare=False)
     cluster: str | None = field(default=None, compare=False)  # equal for items that are related
+    # Where its options were shuffled as it was read: which of their columns each one is from.
+    option_columns: tuple[int, ...] = field(default=(), compare=False)
     control: str = field(default="", compare=False)  # the one that it is asked for, if any
 
     @property

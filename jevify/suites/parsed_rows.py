@@ -22,6 +22,7 @@ class ParsedRow:
     instructions: str = ""
     options: tuple[Option, ...] = ()
     labels: tuple[str, ...] = ()
+    option_columns: tuple[int, ...] = ()  # where they were shuffled: the column of each option
     answer: str | None = None
     gold: int | None = None
     state: str = ""
@@ -55,7 +56,8 @@ class ParsedRow:
     def as_item(self, id: str, file: str = "") -> Item:
         question = self.question or _shared_question(self.type, self.instructions, self.options)
         about = (self.state, self.images, file, self.group, self.values)
-        return Item(id, question, self.gold, *about, self.part, self.pair, self.cluster)
+        origin = (self.part, self.pair, self.cluster, self.option_columns)
+        return Item(id, question, self.gold, *about, *origin)
 
 
 _shared_question = lru_cache(maxsize=1024)(Question)

@@ -19,15 +19,16 @@ from jevify.pipeline.cluster.connecting import check_address
 from jevify.pipeline.cluster.executor import Cluster
 from jevify.pipeline.cost import dry_run
 from jevify.pipeline.inputs import Inputs, RunnerSettings
+from jevify.pipeline.planning import files_to_rotate
 from jevify.pipeline.runner import Runner
-from jevify.pipeline.stores.manifests import make_manifest
+from jevify.pipeline.stores.manifests import SEEDED_ROTATION, make_manifest
 from jevify.pipeline.stores.run_folder import ResultStore, RunAndControls
 from jevify.pipeline.trial import check_trial, run_trial
 from jevify.prompting.labels import choose_labels, once_had_phrases
 from jevify.prompting.rotations import can_rotate
 from jevify.runs import Evaluation, RunFolder
 from jevify.runs.gates import Gates
-from jevify.runs.manifest import MANIFEST_FILE, Selection, begun_in, read_manifest
+from jevify.runs.manifest import MANIFEST_FILE, Manifest, Selection, begun_in, read_manifest
 from jevify.runs.run import load_without_texts
 from jevify.session.run import MUCH_PATIENCE, by_state
 from jevify.suites import Item, Suite, select
@@ -117,6 +118,7 @@ def evaluate(suite: SuiteSource, inputs: Inputs, chosen: EvalOptions) -> Evaluat
             method="packed" if chosen.pack else chosen.method,
             tuned=chosen.tuned,
             rotations=chosen.rotations,
+            files_to_rotate=_files_to_rotate(whole, items, begun, chosen),
         )
         runner = stack.enter_context(closing(opening.open(progress)))
         job = _Run(runner, opening, cluster, _in_the_orders_of(out, items, runner), chosen)
@@ -310,6 +312,15 @@ def _store_of(folders: Folders) -> RunAndControls:
 
 def _left_out_share(whole: Suite) -> float:
     return whole.left_out / (whole.left_out + len(whole.items))
+
+
+def _files_to_rotate(
+    whole: Suite, items: Sequence[Item], begun: Manifest | None, chosen: EvalOptions
+) -> frozenset[str]:
+    """Cloze shows no list of options, and a run that was begun in the file's order ends in it."""
+    if chosen.method == "cloze" or (begun and SEEDED_ROTATION not in begun.identity):
+        return frozenset()
+    return files_to_rotate(items, whole.items)
 
 
 def _in_the_orders_of(out: Path, items: Sequence[Item], runner: Runner) -> Sequence[Item]:

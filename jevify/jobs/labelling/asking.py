@@ -61,13 +61,16 @@ class Task:
             return
         self.reused += not planned.costs
         answer, _, model, vote = planned.answered()
+        # The table names an answer by its column, wherever the model saw it.
+        by_column = sorted(zip(planned.item.option_columns, answer.values, strict=False))
+        values = [value for _, value in by_column] or answer.values
         found = (
             (Mark.ABSTAINED, answer.abstained),
             (Mark.FLIPPED, answer.flipped),
             (Mark.LOW_MASS, answer.label_mass is not None and answer.label_mass < LOW_LABEL_MASS),
             (Mark.LOOSE_BOUND, answer.error_bound > BOUND_THAT_MATTERS),
         )
-        answers.put(place, answer.values, sum(mark.value for mark, holds in found if holds))
+        answers.put(place, values, sum(mark.value for mark, holds in found if holds))
         answers.positions.add(answer)
         if answer.error_bound > BOUND_THAT_MATTERS:
             answers.loose_bounds[place] = answer.error_bound

@@ -42,10 +42,12 @@ from jevify.pipeline.runner import Runner
 from jevify.pipeline.stores.checks import CheckStore
 from jevify.pipeline.stores.readings import ReadingStore, labels_version_of
 from jevify.pipeline.trial import check_trial, run_trial
+from jevify.prompting.labels import letters
 from jevify.prompting.rotations import shifts
 from jevify.recipe.storage import RecipeName, locate
 from jevify.runs.metrics import credit
 from jevify.runs.phrases import vote_caution
+from jevify.runs.positions import files_with_golds_in_one_place
 from jevify.runs.votes import VoteMetrics, vote_metrics
 from jevify.suites import Item
 from jevify.suites.items import how_to_skip
@@ -439,6 +441,13 @@ class LabelJob:
         rotations = runner.session.setups.of(question).rotations
         return 2 if self.plan.roles.pair else len(shifts(question, rotations))
 
+    def _shows_golds_in_one_place(self, id: str) -> bool:
+        count = len(self.plan.options[id])
+        if not self.plan.has_own_options(id) or self._orders(id, self.runners[0]) >= count:
+            return False
+        golds, places = self._scan.golds.get(id, {}).values(), letters(count).names
+        return bool(files_with_golds_in_one_place(("", gold, places) for gold in golds))
+
     def _marks_shown(self, id: str) -> list[Mark]:
         tunings = (one.session.setups.of(self.plan.questions[id]).tuning for one in self.runners)
         marks = [Mark.ABSTAINED] if any(one and one.threshold for one in tunings) else []
@@ -519,7 +528,7 @@ class LabelJob:
             checked=totals.sample.checked,
             skipped=totals.sample.skipped,
             covered=totals.of_covered_rows(),
-            accuracy=fmean(credits) if credits else None,
+            accuracy=fmean(credits) if credits and not self._shows_golds_in_one_place(id) else None,
             mean_score=score if answered else None,
             abstained=counts.get(Mark.ABSTAINED),
             flip_rate=counts[Mark.FLIPPED] / (answered or 1) if Mark.FLIPPED in counts else None,
@@ -542,5 +551,10 @@ class LabelJob:
             )
         if any(runner.session.record.is_unverified for runner in self.runners):
             yield "The server worded the prompts itself, and no row was verified."
+        if self._shows_golds_in_one_place(id):
+            yield (
+                "Every gold is in one place among the options, so a model that favours that place "
+                f"would seem accurate. For an accuracy, give {flag('rotations', len(own.names))}."
+            )
         yield from own.positions.warnings()
         yield from vote_caution(self._votes[id])

@@ -103,11 +103,15 @@ class Plan:
                 + next(failures, f"Choose others with {flag('columns')}.")
             )
 
+    def has_own_options(self, id: str) -> bool:
+        """Whether they differ from row to row, and so go by their columns or letters."""
+        return tuple(self.options[id]) != self.questions[id].names
+
     def _option_names(self, id: str, files: Sequence[FileScan]) -> Sequence[str]:
         """Options that differ from row to row go by their columns, or else by letter."""
         question, roles = self.questions[id], self.roles
         lists = {options for file in files for options in file.option_lists.get(id, ())}
-        if question.prompt or not (roles.pair or len(lists) > 1):
+        if question.prompt or not (roles.pair or roles.is_right_first or len(lists) > 1):
             return question.names
         width = max(2, *(file.widths[id] for file in files))
         return list(roles.option_columns) or letters(width).names

@@ -7,15 +7,18 @@ from pathlib import Path
 
 from jevify.core import blocking
 from jevify.core.errors import InputError, JevifyError, blames_the_server
+from jevify.core.files import Warn
 from jevify.core.flags import flag
 from jevify.core.privacy import as_private_as
 from jevify.jobs.tuning.readings import Readings
 from jevify.jobs.tuning.result import TuningResult
 from jevify.jobs.tuning.tuner import TuneOptions, Tuner
 from jevify.pipeline.inputs import Inputs
+from jevify.pipeline.planning import files_of_one_place, files_to_rotate
 from jevify.pipeline.runner import Runner
 from jevify.pipeline.stores.manifests import make_manifest
 from jevify.pipeline.stores.tuning_journal import TuningStore
+from jevify.prompting.rotations import can_rotate
 from jevify.recipe.schema import Recipe
 from jevify.recipe.storage import RecipeFile, save_fit
 from jevify.recipe.tunings import fit_for
@@ -35,7 +38,10 @@ def tune(suite: SuiteSource, inputs: Inputs, chosen: TuneOptions, out: Path | No
     begun = begun_in(out)
     parsed = ParsedSuite(suite, inputs.settings_of(begun))
     whole, items, selection = inputs.read_suite(parsed, begun)
-    opening = inputs.runner_settings(tuned=False)
+    opening = inputs.runner_settings(
+        tuned=False, files_to_rotate=files_to_rotate(items, whole.items)
+    )
+    items = _without_unmoved_golds(items, inputs.progress.warn)
     with closing(opening.open(inputs.progress)) as runner, as_private_as(whole.paths):
         found = _fit(runner, items, selection, chosen, out)
     if found.saved:
@@ -43,6 +49,23 @@ def tune(suite: SuiteSource, inputs: Inputs, chosen: TuneOptions, out: Path | No
     found.notes.extend(_about_older_fits(inputs.recipe, items, found))
     warnings = tuple(inputs.progress.warnings)
     return replace(found, recipe=inputs.recipe_path, skipped=whole.left_out, warnings=warnings)
+
+
+def _without_unmoved_golds(items: Sequence[Item], warn: Warn) -> Sequence[Item]:
+    """They would reward a prompt, a temperature and a threshold for favouring that place."""
+    if not (files := files_of_one_place(items)):
+        return items
+    kept = [one for one in items if one.file not in files or one.pair or can_rotate(one.question)]
+    found = "Every gold is in one place among its item's options"
+    if 2 * len(kept) < len(items):
+        raise InputError(
+            f"{found}, and the options cannot be rotated, so a tuning would learn to favour that "
+            "place. Shuffle the options in the file."
+        )
+    unmoved = len(items) - len(kept)
+    left_out = f" {unmoved:,} that must keep their order are left out." if unmoved else ""
+    warn(f"{found}, so the options are rotated and the answers mapped back.{left_out}")
+    return kept
 
 
 def _fit(

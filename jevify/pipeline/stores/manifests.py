@@ -14,6 +14,8 @@ from jevify.suites import Item, select
 from jevify.suites.items import digest_of_items
 from jevify.suites.loading import READER_VERSION
 
+SEEDED_ROTATION = "seeded_rotation"
+
 
 def make_manifest(
     planner: Planner, items: Sequence[Item], job: str, shard: tuple[int, int] | None = None
@@ -29,6 +31,9 @@ def make_manifest(
     }
     if items[0].pair and job != "cloze":
         identity["both_orders"] = True
+    # A tuning's readings are stored by their rotation, so they cannot be mixed up.
+    if planner.files_to_rotate and job != "tune":
+        identity[SEEDED_ROTATION] = True
     return Manifest(
         model=session.model,
         method=job,

@@ -65,7 +65,7 @@ def _as_result(planned: PlannedItem) -> Result:
         file=item.file,
         group=item.group,
         cluster=item.cluster,
-        thumbnails=planned.replies[planned.requests[0].key].thumbnails,
+        thumbnails=planned.replies[planned.first_request.key].thumbnails,
         input_tokens=sum(tokens for _, tokens in planned.costs.values()),
         requests=sum(requests for requests, _ in planned.costs.values()),
         **outcome,
@@ -86,7 +86,8 @@ def _answer(planned: PlannedItem) -> dict[str, Any]:
         names = answer.question.names
         sums = planned.shortlist.widened(sums, len(names), -inf)
         return fields | {"logprobs": sums, "lengths": tuple(map(len, names))}
-    raw = planned.readouts()[0][1].estimate
+    shift, first = planned.readouts()[0]
+    raw = first.estimate.shifted(shift)
     if answer.raw_values and raw.bound:
         fields |= {"raw_error_bound": raw.bound, "raw_gold_range": _range_of(gold, raw)}
     return fields | {
@@ -98,6 +99,7 @@ def _answer(planned: PlannedItem) -> dict[str, Any]:
         "gold_upper": estimate.high[gold] if gold is not None and gold in answer.unseen else None,
         "abstained": answer.abstained,
         "flipped": answer.flipped,
+        "shift": planned.shift,
         "rotations": answer.rotations,
         "by_position": answer.by_position,
         "packed": answer.packed,

@@ -70,6 +70,7 @@ _LAYOUTS = (
     Published("BoolQ", ("question", "title", "answer", "passage")),
     Published("OpenBookQA", ("answerkey", "fact1", "humanscore", "clarity")),
     Published("TruthfulQA", ("question", "mc1targets", "mc2targets")),
+    Published("GPQA", ("question", "correctanswer", "incorrectanswer1", "highleveldomain")),
     Published("PuzzleVQA", ("image", "options", "answer", "caption", "deduction"), "text"),
     Published(
         "ScienceQA",
@@ -133,6 +134,7 @@ _LAYOUTS = (
 # Names so common that only a file with no others has the layout.
 _EXACT_LAYOUTS = (
     Published("BIG-Bench Hard", ("input", "target"), has_broken_rows=True),
+    Published("HH-RLHF", ("chosen", "rejected"), question="Which is better?"),
     Published("CLINC", ("text", "intent"), question="What is the intent of this request?"),
 )
 

@@ -8,11 +8,13 @@ from jevify.core.custom_prompt import no_value
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.core.picture_values import is_meant_as_a_picture
+from jevify.core.questions import is_open_question
 from jevify.suites.answers import FIELD_OF, Reading
 from jevify.suites.free_text import is_statement, word_count
 from jevify.suites.layouts.columns import Columns
 from jevify.suites.layouts.pictures import embeds_pictures, holds_pictures
 from jevify.suites.layouts.published import Published
+from jevify.suites.layouts.right_first import right_and_wrong_columns
 from jevify.suites.settings import ANSWER_FIELDS, SuiteSettings, column_flag, gold_name
 from jevify.tables import names
 from jevify.tables.source import Fields, listed, quoted
@@ -38,6 +40,7 @@ class ColumnRoles:
     type: str | None = None
     options: str | None = None
     option_columns: dict[str, str] = field(default_factory=dict)
+    is_right_first: bool = False  # whether the first of `option_columns` is always the gold
     descriptions: str | None = None
     answers: dict[str, str] = field(default_factory=dict)  # by the question's id
     declared: set[str] = field(default_factory=set)  # the ids whose column is said to hold golds
@@ -97,7 +100,10 @@ class ColumnRoles:
 
     def describe(self) -> str:
         found = {part: [name for name in used if name] for part, used in self._parts().items()}
-        return "; ".join(f"{part} from {listed(used)}" for part, used in found.items() if used)
+        parts = [f"{part} from {listed(used)}" for part, used in found.items() if used]
+        if self.is_right_first:
+            parts.append("the first option is the answer, and they are shuffled")
+        return "; ".join(parts)
 
     def _parts(self) -> dict[str, Sequence[str | None]]:
         return {
@@ -184,6 +190,7 @@ def _find_parts_of_the_question(
     roles.question = columns.take_one("question", names.QUESTION)
     if settings.guesses or "options" in settings.columns:
         _find_options(roles, samples.get(roles.question or ""))
+        _find_right_and_wrong(roles, settings)
     if roles.has_own_options and (settings.options or settings.questions):
         raise InputError(
             f"the file has its own options. Leave out {flag('options')}, {flag('levels')} and "
@@ -194,7 +201,8 @@ def _find_parts_of_the_question(
         if roles.type and samples.get(roles.type) not in ("choice", "noul", "score"):
             roles.idle.add(roles.type)
     is_class_table = not roles.has_own_options and (settings.is_asked or not roles.question)
-    _find_golds(roles, settings, names.CLASS if is_class_table else names.ANSWER, samples)
+    if not roles.is_right_first:
+        _find_golds(roles, settings, names.CLASS if is_class_table else names.ANSWER, samples)
     # Beside options, a column such as `text` is the question, unless another column is.
     may_be_text = not roles.has_own_options or (settings.is_asked and roles.question)
     roles.state = columns.take("state", names.TEXT if may_be_text else names.STATE)
@@ -292,6 +300,16 @@ def _find_options(roles: ColumnRoles, first_question: object) -> None:
         roles.option_columns = names.option_columns(columns.free())
         columns.reserve(list(roles.option_columns))
     roles.has_own_options = bool(roles.options or roles.option_columns)
+
+
+def _find_right_and_wrong(roles: ColumnRoles, settings: SuiteSettings) -> None:
+    """Unless the user asks about something else."""
+    is_a_choice = not settings.is_asked or is_open_question(settings.wording or "")
+    if roles.has_own_options or settings.options or settings.questions or not is_a_choice:
+        return
+    roles.option_columns = dict.fromkeys(right_and_wrong_columns(roles.columns.free()), "")
+    roles.has_own_options = roles.is_right_first = bool(roles.option_columns)
+    roles.columns.reserve(list(roles.option_columns))
 
 
 def _find_pair(roles: ColumnRoles, settings: SuiteSettings) -> None:

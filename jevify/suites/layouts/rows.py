@@ -20,6 +20,7 @@ from jevify.suites.layouts.columns import is_filled, paragraphs_of, value_at
 from jevify.suites.layouts.lettering import split_question
 from jevify.suites.layouts.options import read_descriptions, read_option_columns, read_options
 from jevify.suites.layouts.pictures import read_images
+from jevify.suites.layouts.right_first import shuffle_options
 from jevify.suites.layouts.roles import SUBJECT, ColumnRoles
 from jevify.suites.layouts.system_one import read_question, split_request
 from jevify.suites.layouts.template import ItemTemplate
@@ -247,6 +248,8 @@ def _read_own_options(
         # With no header, every row has the same columns, and all are options.
         keep_empty = source.format.endswith("no header")
         read_option_columns(row, fields, roles.option_columns, keep_empty=keep_empty)
+        if roles.is_right_first:
+            shuffle_options(row, fields, roles.option_columns)
     if row.type == "noul" and [one.name.lower() for one in row.options] != ["yes", "no"]:
         raise InputError("a noul's options are yes and no, in that order. Leave them out.")
     read_descriptions(row, value_at(fields, roles.descriptions))
