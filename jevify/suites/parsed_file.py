@@ -27,12 +27,13 @@ from jevify.suites.layouts.lettering import remove_letters, without_letters
 from jevify.suites.layouts.pictures import shared_images
 from jevify.suites.layouts.published import recognise
 from jevify.suites.layouts.roles import find_roles, unused_columns
-from jevify.suites.layouts.rows import NO_STATE, NO_VALUE, OPEN, SAVE_AGAIN, RowParser
+from jevify.suites.layouts.rows import NO_STATE, OPEN, RowParser
 from jevify.suites.parsed_rows import YES_NO, ParsedRow
 from jevify.suites.settings import SuiteSettings, column_flag
 from jevify.suites.splits import is_split, split_of, unsettled_split_column
 from jevify.tables.names import OPTIONAL_STATE, plain
 from jevify.tables.source import (
+    ADVICE_ON_CELLS,
     MAX_ITEMS,
     Fields,
     Record,
@@ -299,7 +300,7 @@ class ParsedFile:
                 f"{len(stateless):,} of the {len(self.rows):,} items are asked with no state."
             )
         for fault, rows in faulty.items():
-            advice = SAVE_AGAIN if fault == NO_VALUE else "Fill in what is missing."
+            advice = ADVICE_ON_CELLS.get(fault, "Fill in what is missing.")
             if fault == OPEN:
                 advice = "jevify asks only questions that have options."
             if fault == NO_STATE and (self._roles.question or self._roles.requests):

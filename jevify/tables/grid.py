@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from jevify.core.errors import InputError
 from jevify.tables.names import is_known, option_columns, unnamed
 from jevify.tables.not_rows import may_be_totals, repeats_header, subheader_rows, totals_among
-from jevify.tables.source import UNSAVED, SaveFormat, TableRow, TableSource, listed, quoted
+from jevify.tables.source import Valueless, SaveFormat, TableRow, TableSource, listed, quoted
 
 ROWS_SEARCHED = 40
 
@@ -44,7 +44,7 @@ def tidy(lines: Iterable[Line], *, keep_blanks: bool = False) -> Iterator[Line]:
     """The lines that hold anything, without padding around or after their cells."""
     for number, cells, values in lines:
         cells = [cell and cell.strip() for cell in cells]
-        while cells and not cells[-1] and cells[-1] is not UNSAVED:
+        while cells and not cells[-1] and not isinstance(cells[-1], Valueless):
             cells.pop()
         if cells or keep_blanks:
             yield Line(number, cells, values)

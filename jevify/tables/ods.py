@@ -1,6 +1,7 @@
 """OpenDocument spreadsheets. Each cell carries its text as it was shown, which no reader gives."""
 
 import datetime
+import re
 import zipfile
 from collections.abc import Callable
 from functools import partial
@@ -18,14 +19,18 @@ from jevify.tables.sheets import (
     raised,
     xml_blocks,
 )
-from jevify.tables.source import UNSAVED
+from jevify.tables.source import ERROR_VALUE, UNSAVED
+from jevify.tables.unread_pictures import ods_pictures
 
 _OFFICE, _STYLE, _TABLE, _TEXT = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}"
     for name in ("office", "style", "table", "text")
 )
 _SPACES = {f"{_TEXT}s": " ", f"{_TEXT}tab": "\t", f"{_TEXT}line-break": "\n"}
+_CALC_TYPE = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}value-type"
 _LONGEST_GAP = 1000
+# As in #N/A, #DIV/0!, #NAME? and Err:502. Each language has names of its own.
+_ERROR = re.compile(r"#(N/[AD]|NV|[^\W\d_][\w/]* ?[!?])|(Err|Fehler) ?:\d{3}")
 _VALUES: dict[str, Callable[[str], Any]] = {
     f"{_OFFICE}value": float,
     f"{_OFFICE}date-value": datetime.datetime.fromisoformat,
@@ -36,13 +41,13 @@ _Runs = list[tuple[range, list[Cell]]]
 _Scripts = dict[str | None, bool]  # the styles of text off the line, and whether it is lowered
 
 
-def ods_sheets(path: Path, file_bytes: int, archive: zipfile.ZipFile) -> list[Sheet]:
+def ods_sheets(path: Path, data: bytes, archive: zipfile.ZipFile) -> list[Sheet]:
     rows = cells = 0
     for block in xml_blocks(archive, "content.xml"):
         rows += block.count(b"</table:table-row>")
         cells += block.count(b"<table:table-cell")
         # With no coordinates in them, cells pack far tighter than Excel's.
-        check_counts(path, rows, cells, 4 * file_bytes)
+        check_counts(path, rows, cells, 4 * len(data))
     sheets, hidden_styles = [], set()
     scripts: _Scripts = {}
     runs: _Runs = []
@@ -58,9 +63,9 @@ def ods_sheets(path: Path, file_bytes: int, archive: zipfile.ZipFile) -> list[Sh
                 node.clear()
             elif node.tag == f"{_TABLE}table":
                 is_visible = node.get(f"{_TABLE}style-name") not in hidden_styles
-                sheets.append(
-                    Sheet(node.get(f"{_TABLE}name", ""), is_visible, partial(_rows, runs))
-                )
+                name = node.get(f"{_TABLE}name", "")
+                pictures = partial(ods_pictures, data, name)
+                sheets.append(Sheet(name, is_visible, partial(_rows, runs), pictures))
                 runs, number, cells = [], 1, 0
             elif node.tag == f"{_STYLE}style":
                 if node.findall(f"*[@{_TABLE}display='false']"):
@@ -91,6 +96,9 @@ def _cell(node: Element, scripts: _Scripts) -> Cell:
     shown = "\n".join(_text(one, scripts) for one in node.findall(f"{_TEXT}p"))
     shown = shown or node.get(f"{_OFFICE}string-value", "")
     height = _count(node, "rows-spanned")
+    is_marked = node.get(_CALC_TYPE) == "error"
+    if is_marked or (node.get(f"{_TABLE}formula") and _ERROR.fullmatch(shown)):
+        return Cell(shown, ERROR_VALUE, height)
     for name, convert in _VALUES.items():
         if written := node.get(name):
             return Cell(as_meant(convert(written), shown), shown or written, height)

@@ -3,7 +3,7 @@
 import datetime
 import re
 import zipfile
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -39,12 +39,30 @@ CellRows = Iterable[tuple[int, list[Cell]]]
 
 
 @dataclass(frozen=True)
+class SheetPicture:
+    """A picture over a sheet's cells, or in one."""
+
+    shares: Mapping[int, float]  # how much of it lies over each row. A merged cell is one row.
+    column: int  # from 0
+    read: Callable[[], bytes] | None = None
+    why_unread: str = ""
+    height: int = 1  # of the merged cell in which it starts
+    starts_at_top: bool = True  # of its first row
+    is_in_cell: bool = False
+
+    @property
+    def top(self) -> int:
+        return min(self.shares)
+
+
+@dataclass(frozen=True)
 class Sheet:
     """One sheet of a workbook, in any format."""
 
     name: str
     is_visible: bool
     rows: Callable[[], CellRows]
+    pictures: Callable[[], Iterable[SheetPicture]]
     totals: Collection[int] = ()  # the rows that its tables declare as their totals
 
 

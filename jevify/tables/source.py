@@ -15,12 +15,26 @@ Record = tuple[int, Fields]
 """The number of a line or row, and its values by column."""
 
 
-class _Unsaved(str):
-    """Empty text that can be told from an empty cell."""
+class Valueless(str):
+    """Empty text for a cell that is not empty, and has nothing that may be asked about."""
+
+    problem: str
+    advice: str
+
+    @classmethod
+    def because(cls, problem: str, advice: str) -> "Valueless":
+        made = cls()
+        made.problem, made.advice = problem, advice
+        return made
 
 
-UNSAVED = _Unsaved()
-"""How a formula is shown whose value was not saved with it."""
+UNSAVED = Valueless.because(
+    "a formula with no saved value", "Open the workbook in a spreadsheet program, and save it."
+)
+ERROR_VALUE = Valueless.because(
+    "an error value such as #N/A or #VALUE!", "Correct the cell, or empty it."
+)
+ADVICE_ON_CELLS = {one.problem: one.advice for one in (UNSAVED, ERROR_VALUE)}
 
 
 class TableRow(NamedTuple):
@@ -53,6 +67,7 @@ class SaveFormat:
     header_row: int | None = None
     schema: Any = None  # Arrow's
     is_gzip: bool = False
+    has_pictures: bool = False  # a workbook's, which its rows hold as values
 
 
 @dataclass

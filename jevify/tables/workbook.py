@@ -13,6 +13,7 @@ from jevify.core.flags import flag
 from jevify.tables.content import Content
 from jevify.tables.grid import ROWS_SEARCHED, Knows, Line, find_header, grid_source, tidy
 from jevify.tables.ods import ods_sheets
+from jevify.tables.pictures import SheetPictures
 from jevify.tables.sheets import EMPTY, MAX_UNZIPPED_BYTES, Cell, Sheet
 from jevify.tables.source import (
     SaveFormat,
@@ -42,16 +43,20 @@ def read_workbook(content: Content, wanted: str | None, knows: Knows) -> TableSo
         raise InputError(f"{path} has no table in {place}. Put the items in one.")
     tables = [name for name, header in headers.items() if header.evidence > 1]
     name = tables[0] if tables else max(headers, key=lambda name: headers[name].evidence)
+    unit = f"sheet {quoted(name)}, row"
+    with reporting_damage(path, "workbook"):
+        pictures = SheetPictures(sheets[name], headers[name], f"{path}, {unit}")
     source = grid_source(
         path,
         format,
-        f"sheet {quoted(name)}, row",
-        lambda: _lines(path, sheets[name]),
-        lambda: _every_line(path, sheets[name]),
-        headers[name],
+        unit,
+        lambda: _lines(path, pictures.sheet),
+        lambda: _every_line(path, pictures.sheet),
+        pictures.header,
         SaveFormat(sheet=name, is_gzip=content.is_gzip),
         sheets[name].totals,
     )
+    source = pictures.shown_in(source)
     if others := [other for other in headers if other != name]:
         source.omit(
             f"only the sheet {quoted(name)} was read, not {listed(others)}.",
@@ -83,7 +88,7 @@ def _sheets(path: Path, data: bytes) -> tuple[str, list[Sheet]]:
         if workbook_part(archive):
             return "xlsx", xlsx_sheets(path, data, archive)
         if "content.xml" in names:
-            return "ods", ods_sheets(path, len(data), archive)
+            return "ods", ods_sheets(path, data, archive)
     if any(name.endswith("/workbook.bin") for name in names):
         raise InputError(f"{path} is a binary workbook (.xlsb). Save it as .xlsx.")
     raise InputError(f"{path} is a zip file but not .xlsx or .ods. Unpack it, or save it as .xlsx.")

@@ -9,6 +9,8 @@ from typing import Any
 
 from jevify.core.errors import InputError
 from jevify.tables.sheets import EMPTY, Cell, CellRows, Sheet, as_meant, as_shown, raised
+from jevify.tables.source import ERROR_VALUE
+from jevify.tables.unread_pictures import xls_pictures
 
 
 def xls_sheets(path: Path, data: bytes) -> list[Sheet]:
@@ -24,7 +26,12 @@ def xls_sheets(path: Path, data: bytes) -> list[Sheet]:
             f"{path} is protected by a password, or is no workbook ({error}). "
             "Save it as plain .xlsx."
         ) from None
-    return [Sheet(one.name, not one.visibility, partial(_rows, book, one)) for one in book.sheets()]
+    return [
+        Sheet(
+            one.name, not one.visibility, partial(_rows, book, one), partial(xls_pictures, data, at)
+        )
+        for at, one in enumerate(book.sheets())
+    ]
 
 
 def _rows(book: Any, sheet: Any) -> CellRows:
@@ -49,7 +56,7 @@ def _cell(book: Any, sheet: Any, place: tuple[int, int], height: int) -> Cell:
     elif cell.ctype == xlrd.XL_CELL_BOOLEAN:
         value = bool(value)
     elif cell.ctype == xlrd.XL_CELL_ERROR:
-        value = xlrd.error_text_from_code[value]
+        return Cell(xlrd.error_text_from_code[value], ERROR_VALUE, height)
     elif runs := sheet.rich_text_runlist_map.get(place):
         value = _with_scripts(book, value, runs)
     shown = as_shown(value, style)

@@ -20,8 +20,9 @@ from jevify.tables.sheets import (
     check_counts,
     xml_blocks,
 )
-from jevify.tables.source import UNSAVED
 from jevify.tables.xlsx_package import readable, totals_rows, workbook_part
+from jevify.tables.source import ERROR_VALUE, UNSAVED
+from jevify.tables.xlsx_pictures import XlsxPictures
 
 _CONTROL_ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 _MERGE = re.compile(rb"""mergeCell ref=["']([A-Z]+([0-9]+)):[A-Z]+([0-9]+)""")
@@ -45,7 +46,7 @@ def xlsx_sheets(path: Path, data: bytes, archive: zipfile.ZipFile) -> list[Sheet
     scans = {name: _scan(path, len(data), archive, name) for name in parts}
     # Scripts that cannot compute a formula save 0 for it, and ask Excel to compute them all.
     is_uncomputed = b'fullCalcOnLoad="1"' in archive.read(workbook_part(archive) or "")
-    data = readable(data)
+    pictures, data = XlsxPictures(data), readable(data)
     load = partial(openpyxl.load_workbook, read_only=True, keep_links=False)
     with warnings.catch_warnings(action="ignore"):
         book = load(io.BytesIO(data), data_only=True)
@@ -57,7 +58,8 @@ def xlsx_sheets(path: Path, data: bytes, archive: zipfile.ZipFile) -> list[Sheet
         twin = formulas[sheet.title] if scan.has_formulas else None
         rows = partial(_rows, path, sheet, twin, scan.heights, is_uncomputed)
         totals = totals_rows(archive, sheet._worksheet_path)
-        sheets.append(Sheet(sheet.title, sheet.sheet_state == "visible", rows, totals))
+        drawn = partial(pictures.of, sheet._worksheet_path)
+        sheets.append(Sheet(sheet.title, sheet.sheet_state == "visible", rows, drawn, totals))
     return sheets
 
 
@@ -106,5 +108,7 @@ def _cell(cell: Any, heights: dict[str, int]) -> Cell:
     if isinstance(value, str):
         value = _CONTROL_ESCAPE.sub(lambda match: chr(int(match[1], 16)), value)
     height = heights.get(cell.coordinate, 1) if heights else 1
+    if cell.data_type == "e":
+        return Cell(value, ERROR_VALUE, height)
     shown = as_shown(value, style := cell.number_format or "")
     return Cell(as_meant(value, shown, style), shown, height)

@@ -13,7 +13,8 @@ from tests.evaluation.suites import results
 
 GPQA = ["Question", "Correct Answer", *(f"Incorrect Answer {n}" for n in (1, 2, 3))]
 NAMED = ["question", "best", "x", "y", "z", "gold"]
-EVAL = ("eval", "q.csv", "--out", "run", "--column", "options=best,x,y,z")
+TABLE = ("q.csv", "--column", "options=best,x,y,z")
+EVAL = ("eval", *TABLE, "--out", "run")
 ONE_PLACE = "is in one place among the options"
 
 
@@ -51,8 +52,8 @@ def test_a_column_of_right_answers_is_shuffled_by_the_rows_content(header):
 
 
 def test_the_shuffle_never_changes():
-    write(GPQA, 8)
-    assert [item.gold for item in load_suite("q.csv").items] == "PIN"
+    write(GPQA, 6)
+    assert [item.gold for item in load_suite("q.csv").items] == [1, 0, 0, 2, 0, 1]
 
 
 def test_pairs_with_no_question_and_with_another(cli):
@@ -91,9 +92,9 @@ def test_each_item_is_asked_in_a_seeded_rotation_that_is_mapped_back(cli, probed
         )
     assert json.loads(Path("run/run.json").read_text())["identity"]["seeded_rotation"]
 
-    cli(*EVAL, "--out", "few", "--limit", 2).failed(0)
+    cli("eval", *TABLE, "--out", "few", "--limit", 2).failed(0)
     assert [line in lines for line in results("few")] == [True] * 2
-    cli(*EVAL, "--out", "two", "--rotations", 2).failed(0)
+    cli("eval", *TABLE, "--out", "two", "--rotations", 2).failed(0)
     raw = [one["raw_probabilities"] for one in results("two")]
     assert raw == [one["probabilities"] for one in lines]
 
@@ -113,10 +114,10 @@ def test_golds_that_cannot_be_moved_pass_no_gate(cli, probed):
     ran = cli(*EVAL, "--fail-under", 0.5)
     assert ran.failed(1, "shown in one place")
     assert all(words in ran.out for words in ("100.0%", ONE_PLACE, "was shown there"))
-    cli(*EVAL, "--out", "again").failed(0)
+    cli("eval", *TABLE, "--out", "again").failed(0)
     assert cli("compare", "run", "again", "--max-drop", 0.1).code == 1
     against = ("--out", "new", "--against", "run", "--max-drop", 0.1)
-    assert cli(*EVAL, *against).failed(2, ONE_PLACE)
+    assert cli("eval", *TABLE, *against).failed(2, ONE_PLACE)
 
 
 def test_a_run_that_was_begun_in_the_files_order_ends_in_it(cli, probed, monkeypatch):
@@ -144,7 +145,7 @@ def test_one_class_or_a_few_items_are_left_alone(cli, probed):
 def test_label_gives_no_accuracy_on_golds_in_one_place(cli, probed):
     probed(model=toy(nats=3))
     write(NAMED, 8)
-    labelling = ("label", "q.csv", "--out", "o.csv", *EVAL[4:], "--json")
+    labelling = ("label", *TABLE, "--out", "o.csv", "--json")
     ran = cli(*labelling)
     assert (ran.json()["questions"]["answer"]["accuracy"], ONE_PLACE in ran.err) == (None, True)
     found = cli(*labelling, "--rotations", 4).json()
@@ -155,10 +156,10 @@ def test_label_gives_no_accuracy_on_golds_in_one_place(cli, probed):
 def test_tune_does_not_learn_always_a(cli, probed):
     probed(model=toy(nats=3))
     write(NAMED, 110)
-    found = cli("tune", "q.csv", *EVAL[4:], "--json").json()
+    found = cli("tune", *TABLE, "--json").json()
     assert found["before"]["accuracy"] < 0.45
     assert any("prefers the first place" in note for note in found["notes"])
     options = [word for n in range(4) for word in ("-o", f"wrong 0 {n}")]
     assert max(cli("ask", "Case new?", *options, "--json").answer["probabilities"].values()) < 0.4
     write(NAMED, 110, last="None of the above")
-    assert cli("tune", "q.csv", *EVAL[4:]).failed(2, "cannot be rotated")
+    assert cli("tune", *TABLE).failed(2, "cannot be rotated")

@@ -21,12 +21,12 @@ from jevify.jobs.labelling.groups import GroupCells, Grouping
 from jevify.suites import Item
 from jevify.suites.bad_rows import expect_bad_rows
 from jevify.suites.layouts.columns import is_filled
-from jevify.suites.layouts.rows import NO_STATE, NO_VALUE, SAVE_AGAIN, RowParser
+from jevify.suites.layouts.rows import NO_STATE, RowParser
 from jevify.suites.parsed_file import Conventions, ParsedFile
 from jevify.suites.parsed_rows import ParsedRow
 from jevify.suites.selection import ChosenRows, RowChoice
 from jevify.suites.settings import SuiteSettings
-from jevify.tables.source import BadRows, Fields, TableRow, TableSource
+from jevify.tables.source import ADVICE_ON_CELLS, BadRows, Fields, TableRow, TableSource
 from jevify.tables.table import Table
 
 _EMPTY = Failure(f"{NOT_ASKED} the row has no text and no image.")
@@ -254,6 +254,6 @@ def bad_row(why: str, settings: SuiteSettings) -> Failure:
 def _unasked(parsed: Sequence[ParsedRow]) -> Failure | None:
     if not (fault := parsed[0].fault):
         return None
-    if fault == NO_VALUE:
-        return Failure(f"{NOT_ASKED} a cell holds {NO_VALUE}. {SAVE_AGAIN}")
+    if fault in ADVICE_ON_CELLS:
+        return Failure(f"{NOT_ASKED} a cell holds {fault}. {ADVICE_ON_CELLS[fault]}")
     return _EMPTY if fault == NO_STATE else Failure(f"{NOT_ASKED} the row has {fault}.")

@@ -6,6 +6,7 @@ from typing import Any
 
 from jevify.core import keys
 from jevify.core.errors import InputError
+from jevify.suites.answers import folded
 from jevify.suites.parsed_rows import ParsedRow
 from jevify.tables.names import plain
 from jevify.tables.source import Fields, quoted
@@ -33,7 +34,9 @@ def shuffle_options(row: ParsedRow, fields: Fields, columns: Iterable[str]) -> N
         if isinstance(cell, list) and cell and all(isinstance(one, str) for one in cell):
             raise InputError(f"{quoted(column)} holds a list. Give each option its own column.")
     contents = list(map(_content, cells.values(), (option.name for option in row.options)))
-    order = keys.shuffled_order(len(row.options), row.instructions, row.state, contents)
+    order = keys.shuffled_order(
+        len(row.options), *map(folded, (row.instructions, row.state, *contents))
+    )
     row.options = tuple(row.options[at] for at in order)
     row.gold, row.option_columns = order.index(0), order
 

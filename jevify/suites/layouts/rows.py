@@ -27,12 +27,10 @@ from jevify.suites.layouts.template import ItemTemplate
 from jevify.suites.parsed_rows import ParsedRow
 from jevify.suites.settings import SuiteSettings
 from jevify.tables.cells import text_of
-from jevify.tables.source import UNSAVED, Fields, TableSource, listed, quoted
+from jevify.tables.source import Fields, TableSource, Valueless, listed, quoted
 
 NO_STATE = "no state"
-NO_VALUE = "a formula with no saved value"
 OPEN = "an open question"
-SAVE_AGAIN = "Open the workbook in a spreadsheet program, and save it."
 
 _TYPES: dict[str, QuestionType] = {"choice": "choice", "noul": "noul", "score": "score"}
 _SPLIT = re.compile(r"[_-](test|dev|val|validation|train)$")
@@ -103,11 +101,12 @@ class RowParser:
 
     def _fault(self, row: ParsedRow, fields: Fields) -> str:
         roles = self.roles
-        if unsaved := [name for name, value in fields.items() if value is UNSAVED]:
-            if needed := [one for one in unsaved if one in self._used and one not in self._about]:
-                raise InputError(f"{quoted(needed[0])} holds {NO_VALUE}. {SAVE_AGAIN}")
-            if set(unsaved).intersection(self._about):
-                return NO_VALUE
+        if broken := {name: cell for name, cell in fields.items() if type(cell) is Valueless}:
+            for name, cell in broken.items():
+                if name in self._used and name not in self._about:
+                    raise InputError(f"{quoted(name)} holds {cell.problem}. {cell.advice}")
+            if about := [cell for name, cell in broken.items() if name in self._about]:
+                return about[0].problem
         sides = [is_filled(value_at(fields, column)) for column in roles.pair_columns]
         if not all(sides):
             return "an empty side of the pair" if any(sides) else NO_STATE

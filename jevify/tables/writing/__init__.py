@@ -39,6 +39,8 @@ class Output:
         if find_spec(library) is None:
             raise missing_extra("tables", f"Writing {path}")
         self._is_workbook = suffix == ".xlsx"
+        if self._is_workbook and not self.extends_its_input:
+            workbook.refuse_to_lose_pictures(table)
 
     @property
     def keeps_sheets(self) -> bool:

@@ -37,12 +37,22 @@ def check_size(rows: int, columns: int) -> None:
 
 def check_cells(source: TableSource, row: TableRow) -> None:
     for name, value in row.values.items():
+        if source.saved.has_pictures and isinstance(value, dict):
+            continue  # It stays where it is in the workbook.
         # An emoji counts as two.
         if len(as_cell_text(value).encode("utf_16_le", "replace")) > 2 * MAX_CELL_CHARACTERS:
             raise InputError(
                 f"{source.where(row.number)}: {quoted(name)} is longer than the "
                 f"{MAX_CELL_CHARACTERS:,} characters of a workbook's cell. {_other_format()}"
             )
+
+
+def refuse_to_lose_pictures(table: Table) -> None:
+    if pictured := [source.path for source in table.sources if source.saved.has_pictures]:
+        raise InputError(
+            f"A new workbook would lose the pictures of {pictured[0]}. They are kept where the "
+            f"input is one .xlsx file with a header and no macros. {_other_format()}"
+        )
 
 
 def is_one_book(table: Table) -> bool:
@@ -60,7 +70,7 @@ def write_workbook(file: BinaryIO, table: Table, added: Sequence[NewColumn], war
             cells = _fill_table(sheet, [], header, rows, wraps=any(one.choices for one in added))
             _offer_choices(book, sheet, cells, {names.index(c.name) + 1: c.choices for c in added})
             return
-        warn(f"it has the values of every sheet of {first.path}, but no styles and no formulas.")
+        warn(f"it has every sheet of {first.path}, but no styles, formulas or pictures.")
         for old in read_sheets(Content(first.path))[1]:
             new = book.create_sheet(old.name)
             if old.name == first.saved.sheet:
