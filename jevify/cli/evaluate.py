@@ -2,7 +2,7 @@ import re
 from itertools import chain
 from json import dumps
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
@@ -12,6 +12,9 @@ from jevify.cli.output import emit_json, say, suggest
 from jevify.cli.trial_view import show_trial
 from jevify.core.display import counted, printable
 from jevify.core.errors import InputError, JevifyError, describe
+
+if TYPE_CHECKING:
+    from jevify.runs import Evaluation
 
 
 @with_inputs
@@ -114,14 +117,18 @@ def evaluate(
     if code := max((one.exit_code for one in parts if one), default=0):
         raise Exit(code)
     if result.passed is False:
-        say(f"Accuracy {result.accuracy_of_all or 0:.4f} is under the gate of {fail_under:g}.")
-        if result.left_out_share:
-            say(f"The {result.left_out_share:.1%} of the items that were left out count as wrong.")
-        if (one_place := result.golds_in_one_place) and one_place.unmoved:
-            say(f"The {one_place.unmoved:,} golds that were shown in one place count as wrong.")
+        _say_why_it_is_missed(result, fail_under)
         raise Exit(1)
     if result.passed:
         say("The gate is passed.")
+
+
+def _say_why_it_is_missed(result: "Evaluation", fail_under: float | None) -> None:
+    say(f"Accuracy {result.accuracy_of_all or 0:.4f} is under the gate of {fail_under:g}.")
+    if result.left_out_share:
+        say(f"The {result.left_out_share:.1%} of the items that were left out count as wrong.")
+    if (one_place := result.golds_in_one_place) and one_place.unmoved:
+        say(f"The {one_place.unmoved:,} golds that were shown in one place count as wrong.")
 
 
 def show_dry_run(plan: dict[str, Any]) -> None:

@@ -42,7 +42,7 @@ def _show(explanation: "Explanation") -> None:
     first = f", the first of {counted(result.requests, 'request')}" if result.requests > 1 else ""
     sections = {
         "Error": result.error,
-        "Options": _options(explanation),
+        "Options, which the prompt rotates" if result.shift else "Options": _options(explanation),
         "Prompt" if explanation.prompt else "Item": explanation.prompt or item,
         "Pictures": "\n".join(explanation.images),
         "Top tokens": "\n".join(f"{p:.6f}  {text!r}" for text, p in tokens),

@@ -19,6 +19,7 @@ from jevify.runs.manifest import Manifest
 from jevify.runs.metrics import top_options
 from jevify.runs.pairing import pair_items
 from jevify.runs.phrases import low_mass_words
+from jevify.runs.positions import golds_in_one_place
 from jevify.runs.results import Result
 from jevify.runs.run import Run, ScoredItem
 from jevify.runs.summary import as_json
@@ -189,6 +190,8 @@ def compare(a: Run, b: Run, gates: Gates | None = None) -> Comparison:
     if not gates:
         return comparison
     misses = [*(gates.missed_by(evidence) if is_fair else ()), *_gaps(a, b, len(answered))]
+    if gates.max_drop is not None:
+        misses += _unmoved_golds(a, b)
     verdict = verdict_of(misses)
     return replace(
         comparison,
@@ -237,6 +240,12 @@ def _gaps(a: Run, b: Run, paired: int) -> Iterator[Miss]:
             f"The first run has {counted(dropped, 'item')} that this one lacks, so the gate "
             "cannot vouch for them. Run both on the same items."
         )
+
+
+def _unmoved_golds(*runs: Run) -> Iterator[Miss]:
+    for run in runs:
+        if (found := golds_in_one_place(run)) and found.spoil_a_gate:
+            yield Miss(f"{run.name}: {found}")
 
 
 def _conclusion(gates: Gates, evidence: Evidence, misses: Sequence[Miss]) -> str:

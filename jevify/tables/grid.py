@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from jevify.core.errors import InputError
 from jevify.tables.names import is_known, option_columns, unnamed
 from jevify.tables.not_rows import may_be_totals, repeats_header, subheader_rows, totals_among
-from jevify.tables.source import Valueless, SaveFormat, TableRow, TableSource, listed, quoted
+from jevify.tables.source import SaveFormat, TableRow, TableSource, Valueless, listed, quoted
 
 ROWS_SEARCHED = 40
 

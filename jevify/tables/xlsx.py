@@ -20,8 +20,8 @@ from jevify.tables.sheets import (
     check_counts,
     xml_blocks,
 )
-from jevify.tables.xlsx_package import readable, totals_rows, workbook_part
 from jevify.tables.source import ERROR_VALUE, UNSAVED
+from jevify.tables.xlsx_package import readable, totals_rows, workbook_part
 from jevify.tables.xlsx_pictures import XlsxPictures
 
 _CONTROL_ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f])_")

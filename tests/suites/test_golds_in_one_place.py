@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import jevify
 from jevify.fake import ToyModel
 from jevify.suites import load_suite
 from tests.evaluation.suites import results
@@ -163,3 +164,31 @@ def test_tune_does_not_learn_always_a(cli, probed):
     assert max(cli("ask", "Case new?", *options, "--json").answer["probabilities"].values()) < 0.4
     write(NAMED, 110, last="None of the above")
     assert cli("tune", *TABLE).failed(2, "cannot be rotated")
+
+
+def test_pictures_as_options_are_shuffled_and_rotated_too(cli, probed, solid):
+    red, blue = (solid(colour, (32, 32)).read_bytes() for colour in ("red", "blue"))
+    rows = [
+        {"prompt": f"Which is red, {n}?", "chosen": {"bytes": red}, "rejected": {"bytes": blue}}
+        for n in range(8)
+    ]
+    items = load_suite(rows).items
+    assert {item.question.pictures[item.gold] for item in items} == {red}
+    assert {item.gold for item in items} == {0, 1}
+
+    probed()
+    options = [{"image": "red.png"}, {"image": "blue.png"}]
+    Path("p.jsonl").write_text(
+        "\n".join(
+            json.dumps({"question": f"{n}?", "options": options, "gold": 0}) for n in range(8)
+        )
+    )
+    cli("eval", "p.jsonl", "--out", "same").failed(0)
+    assert not any("shift" in line for line in results("same"))
+    jevify.evaluate(
+        [{"question": one["prompt"], "options": [red, blue], "gold": 0} for one in rows], out="run"
+    )
+    assert {line["shift"] for line in results()} == {0, 1}
+    assert {tuple(line["thumbnails"]) for line in results()} == {
+        tuple(results("same")[0]["thumbnails"])
+    }

@@ -244,3 +244,9 @@ def test_label_asks_about_the_pictures_and_keeps_them(cli, probed, make):
     cli("label", "t.xlsx", *asking, "--in-place").failed(0)
     assert colours() == [row.shown["answer"] for row in open_source(Path("t.xlsx")).rows()]
     assert colours() == COLOURS
+
+
+def test_columns_of_pictures_may_be_the_options():
+    write(["B2", "C2"], [["question", "A", "B", "answer"], ["Which is blue?", None, None, "B"]])
+    (item,) = load_suite("t.xlsx").items
+    assert (item.question.pictures, item.gold) == ((picture("red"), picture("blue")), 1)

@@ -15,6 +15,7 @@ from jevify.runs.clusters import linked
 from jevify.runs.comparison import prompt_differences
 from jevify.runs.manifest import EarlyGate
 from jevify.runs.overview import how_to_ask_alike
+from jevify.runs.positions import golds_in_one_place
 from jevify.runs.results import results_in
 from jevify.runs.stopping import BaselineItem, EarlyVerdict
 from jevify.session.run import by_state
@@ -43,6 +44,8 @@ class Baseline:
             )
         if not any(run.scored()):
             raise InputError(f"{flag('max_drop')} needs gold answers, and {folder} has none.")
+        if (one_place := golds_in_one_place(run)) and one_place.spoil_a_gate:
+            raise InputError(f"{self._name} cannot serve. {one_place}")
 
     def undecided(self, items: int) -> EarlyGate:
         return EarlyGate(self._run.name, self._max_drop, self._seed, items)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from math import inf
 from typing import Any
 
+from jevify.core.content import pictures_in
 from jevify.core.intervals import Interval
 from jevify.pipeline.planning import PlannedItem, Reply
 from jevify.pipeline.runner import FAILED_BEFORE
@@ -26,7 +27,7 @@ class ResultStore:
 
     def keep(self, verified: Sequence[PlannedItem]) -> None:
         if verified:
-            sent = [one.replies[one.requests[0].key].exchange for one in verified]
+            sent = [one.replies[one.first_request.key].exchange for one in verified]
             self._append(list(map(_as_result, verified)), sent)
 
 
@@ -65,11 +66,22 @@ def _as_result(planned: PlannedItem) -> Result:
         file=item.file,
         group=item.group,
         cluster=item.cluster,
-        thumbnails=planned.replies[planned.first_request.key].thumbnails,
+        thumbnails=_thumbnails(planned),
         input_tokens=sum(tokens for _, tokens in planned.costs.values()),
         requests=sum(requests for requests, _ in planned.costs.values()),
         **outcome,
     )
+
+
+def _thumbnails(planned: PlannedItem) -> tuple[str, ...]:
+    """The options' come last, and go back into the item's order if they were rotated."""
+    names, question = (
+        planned.replies[planned.first_request.key].thumbnails,
+        planned.shortlist.question,
+    )
+    moved = sum(len(pictures_in(one.content)) for one in question.options[: planned.shift or 0])
+    start, cut = len(names) - len(question.pictures), len(names) - moved
+    return names[:start] + names[cut:] + names[start:cut] if start >= 0 else names
 
 
 def _answer(planned: PlannedItem) -> dict[str, Any]:

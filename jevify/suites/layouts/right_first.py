@@ -7,6 +7,7 @@ from typing import Any
 from jevify.core import keys
 from jevify.core.errors import InputError
 from jevify.suites.answers import folded
+from jevify.suites.layouts.options import read_option_columns
 from jevify.suites.parsed_rows import ParsedRow
 from jevify.tables.names import plain
 from jevify.tables.source import Fields, quoted
@@ -37,7 +38,8 @@ def shuffle_options(row: ParsedRow, fields: Fields, columns: Iterable[str]) -> N
     order = keys.shuffled_order(
         len(row.options), *map(folded, (row.instructions, row.state, *contents))
     )
-    row.options = tuple(row.options[at] for at in order)
+    shuffled = [list(cells)[at] for at in order]
+    read_option_columns(row, fields, dict.fromkeys(shuffled, ""), keep_empty=True)
     row.gold, row.option_columns = order.index(0), order
 
 

@@ -178,6 +178,7 @@ def _find_images(roles: ColumnRoles, settings: SuiteSettings, samples: Fields) -
     roles.images += names.numbered_images(columns.free())
     if not roles.images:
         options = {*names.option_columns(columns.free()), *map(free.get, names.OPTIONS)}
+        options.update(right_and_wrong_columns(columns.free()))
         others = (name for name in columns.free() if name not in options)
         roles.images = [name for name in others if embeds_pictures(samples[name])]
     columns.reserve([*roles.images, *roles.copies])
