@@ -73,6 +73,8 @@ def as_meant(value: Any, shown: str, style: str = "") -> Any:
     """
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
         value = int(value)
+    if shown in ("TRUE", "FALSE") and value in (0, 1):  # LibreOffice may save a flag as a number.
+        return bool(value)
     if type(value) is int and style != "General":
         is_code = _PADDED_STYLE.fullmatch(_LITERAL.sub("", style)) or _CODE.fullmatch(shown)
         return shown if is_code else value

@@ -117,3 +117,12 @@ def test_label_answers_a_row_whose_gold_is_bad_and_leaves_out_the_gold(cli, prob
     ran = cli(*command("in.csv", "out.csv", *URGENT, SKIP))
     assert (ran.json()["asked"], ran.json()["questions"]["answer"]["gold_rows"]) == (6, 5)
     assert "'dunno'" in ran.err
+
+
+def test_an_open_question_among_those_that_list_their_options_is_a_bad_row():
+    rows = [{"question": "Which?\nOptions: A: a cat, or so, B: a dog", "answer": "B"}] * 2
+    rows.append({"question": "How many?", "answer": "7"})
+    with pytest.raises(jevify.InputError, match=r"row 3: no options.*skip_bad_rows=True"):
+        load_suite(rows)
+    first, _ = load_suite(rows, skip_bad_rows=True).items
+    assert (list(first.question.names), first.gold) == (["a cat, or so", "a dog"], 1)

@@ -15,9 +15,9 @@ from jevify.core.flags import flag
 from jevify.core.picture_values import HERE, as_picture, is_meant_as_a_picture, is_picture
 from jevify.core.places import check_numbers
 from jevify.core.questions import Question, QuestionType
-from jevify.suites.answers import folded, mark_of
+from jevify.suites.answers import folded, mark_of, truth
 from jevify.suites.layouts.columns import is_filled, paragraphs_of, value_at
-from jevify.suites.layouts.lettering import split_question
+from jevify.suites.layouts.lettering import split_inline_options, split_question
 from jevify.suites.layouts.options import read_descriptions, read_option_columns, read_options
 from jevify.suites.layouts.pictures import read_images
 from jevify.suites.layouts.right_first import shuffle_options
@@ -180,6 +180,8 @@ class RowParser:
             _give_options(row, given)
         elif roles.question and not row.options:
             split_question(row)
+            if not row.options and truth(row.answer or "") is None:
+                split_inline_options(row)
             if row.options and roles.published.has_broken_rows and not _is_answerable(row):
                 row.fault = "a list of options without its answer"
         return [row]
