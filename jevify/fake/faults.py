@@ -77,6 +77,7 @@ FAULTS: Mapping[str, str] = MappingProxyType(
         "flaky": "Every tenth call fails with a passing 502 or 503.",
         "no-quota": "Every generation request gets OpenAI's 429 with `insufficient_quota`.",
         "other-weights": "Other toy weights answer under the same name.",
+        "mixed-weights": "A tenth of the requests, at random, go to other toy weights.",
         "other-weights-after-outage": "In mid-run: a restart, three 503s, then other toy weights.",
         "other-weights-silently": "In mid-run: other toy weights, with no sign at all.",
     }

@@ -23,6 +23,7 @@ from jevify.fake.toy.model import ToyModel
 
 _FLAKY_PERIOD = 10
 _OUTAGE_REQUESTS = 3
+_SHARE_OF_OTHER_WEIGHTS = 0.1
 _QUEUE_FULL = RejectionError("The request queue is full.", 429, code="queue_full", retry_after=1)
 _NO_QUOTA = {
     "message": "You exceeded your current quota, please check your plan and billing details.",
@@ -237,7 +238,10 @@ class FakeServer:
 
     async def _serve(self, request: HttpRequest) -> HttpResponse:
         backend, faults = self._backend, frozenset(checked_faults(self._faults))
-        fields = {"provider": self.provider, "system_fingerprint": self.system_fingerprint}
+        provider = self.provider
+        if "mixed-weights" in faults and self._random.random() < _SHARE_OF_OTHER_WEIGHTS:
+            faults, provider = faults | {"other-weights"}, provider and f"{provider}-fallback"
+        fields = {"provider": provider, "system_fingerprint": self.system_fingerprint}
         origin = {k: v for k, v in fields.items() if v is not None and request.asks_to_generate}
         engine = FakeEngine(self.model, faults, backend.cache, self._random, origin)
         if request.method != "POST":

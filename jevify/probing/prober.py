@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from itertools import starmap
 from typing import Any
@@ -21,6 +21,7 @@ from jevify.probing import agreement, behaviour, chat_template, lengths, vision
 from jevify.probing.behaviour import step_of_logits
 from jevify.probing.failure import nothing_proven
 from jevify.probing.ladder import prove, reason_for
+from jevify.probing.one_model import require_one_model
 from jevify.probing.prefill import NoLabelError, PrefillResult, find_prefill, without_prefill
 from jevify.probing.trial import Trial, long_state
 from jevify.probing.workarounds import SWITCH_NAMES
@@ -72,6 +73,7 @@ async def run_probe(
     source = RungSource(recipe.but(prompt=recipe.prompt.but(samples=samples)))
     if source.channel:
         source.channel.http.remember_replies_beside()
+        source.channel = replace(source.channel, transcript=[])
     try:
         with counting() as ledger:
             record = await _Prober(
@@ -149,6 +151,9 @@ class _Prober:
                 )
                 if self._had_rows or self._trial.has_seen(ThinkingError) or is_futile:
                     break
+        if self._had_rows:
+            # Rungs also seem to disagree where each has read another model.
+            await require_one_model(self._trial)
         raise await nothing_proven(
             self._trial,
             self._proofs,
@@ -257,6 +262,9 @@ class _Prober:
         rendered = await self._rendered(rung, trial.prompt("chat"))
         proof, date_noise = proofs[name], await self._date_noise(rungs, readings, rendered)
         self._add_notes(name, finding)
+        raw_rungs = await self._raw_rungs()
+        self._progress("Testing that one model answers")
+        noise = max(noise, await require_one_model(trial))
         return Record(
             version=RECORD_VERSION,
             rung=name,
@@ -283,7 +291,7 @@ class _Prober:
             token_counts=await lengths.count_tokens(rungs, readings, repeats),
             token_slack=lengths.slack(rung, rendered),
             canary_ids=await lengths.label_ids(rung, readings),
-            raw_rungs=await self._raw_rungs(),
+            raw_rungs=raw_rungs,
             notes=trial.notes,
             settings=self._recipe.settings(),
             date=date.today().isoformat(),

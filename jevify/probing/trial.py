@@ -24,6 +24,7 @@ OTHER_TEXT, OTHER_LABELS = QUESTIONS["noul"]
 
 # Two honest readings of one row differ by less, even in half precision.
 AGREEMENT = 0.25
+LIKELY = -3  # Only logprobs above this are compared.
 
 
 @dataclass
@@ -73,7 +74,7 @@ def gap(one: Row, other: Row) -> float | None:
     """The largest difference in nats between the likely tokens of two rows, if they share any."""
     ours, theirs = _named(one), _named(other)
     shared = [(ours[text], theirs[text]) for text in ours.keys() & theirs.keys()]
-    return max((abs(a - b) for a, b in shared if max(a, b) > -3), default=None)
+    return max((abs(a - b) for a, b in shared if max(a, b) > LIKELY), default=None)
 
 
 def require_different(one: Row, other: Row) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from jevify.core import content, reasoning
 from jevify.core.display import counted
@@ -23,6 +23,14 @@ SEPARATOR = "§\n"
 PADDING = "one two three four five six seven eight"
 
 
+class Answered(NamedTuple):
+    """A request, its reply, and what the reply and its headers say of who wrote it."""
+
+    request: Request
+    reply: Reply
+    origin: set[tuple[str, str]]
+
+
 @dataclass(frozen=True)
 class Channel:
     """A server, with the settings that hold for all its rungs."""
@@ -33,6 +41,7 @@ class Channel:
     samples: int = 100
     served_model: str | None = None
     thinking_switch: Mapping[str, Any] = field(default_factory=dict)
+    transcript: list[Answered] | None = None  # kept in a probe
 
 
 class HttpRung(Rung):
@@ -96,9 +105,12 @@ class HttpRung(Rung):
 
     async def post(self, request: Request) -> Reply:
         http = self.channel.http
-        reply = request.parse(await http.call(request.route, request.body))
-        read, written = reply.prompt_tokens or 0, reply.completion_tokens or 0
-        ledger.note_usage(read, written, reply.cached_tokens, reply.origin.items())
+        with ledger.counting() as own:
+            reply = request.parse(await http.call(request.route, request.body))
+            read, written = reply.prompt_tokens or 0, reply.completion_tokens or 0
+            ledger.note_usage(read, written, reply.cached_tokens, reply.origin.items())
+        if self.channel.transcript is not None:
+            self.channel.transcript.append(Answered(request, reply, own.origins))
         http.restart_signals.note_origin(reply.origin)
         if len(reply.choices) != request.choices:
             raise VerificationError(

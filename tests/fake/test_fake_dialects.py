@@ -236,9 +236,11 @@ def healthy(fake):
     return replies
 
 
-# Those of forcing need a grammar, and are met in tests/rungs/test_forced.py.
+# Those of forcing need a grammar, and are met in tests/rungs/test_forced.py. Mixed weights need
+# many requests, and are met in tests/probing/test_premises.py.
 @pytest.mark.parametrize(
-    "fault", sorted(FAULTS.keys() - MID_RUN_FAULTS - {"forcing-ignored", "forcing-bends"})
+    "fault",
+    sorted(FAULTS.keys() - MID_RUN_FAULTS - {"forcing-ignored", "forcing-bends", "mixed-weights"}),
 )
 def test_every_fault_shows(fake, healthy, fault):
     faulty = everything_observable(fake.use("vllm", fault))

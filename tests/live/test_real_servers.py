@@ -38,6 +38,7 @@ def test_llama_server(cli, llama_server, embedded):
     url = llama_server("-np", 4, "-m", gguf(TEXT), "--alias", "smollm2")
     record = cli("probe", url, "--json").json()
     assert (record["rung"], record["images"], record["cache"]) == ("reply_logprobs", False, True)
+    assert record["requests"] + 3 <= 70  # Three more find the model.
     answer = cli(*PARIS).answer
     assert answer["choice"] == "Paris"
     assert answer["probabilities"]["Paris"] == pytest.approx(embedded(record["prefill"]), abs=0.01)
@@ -57,13 +58,14 @@ def test_a_template_that_ignores_the_user_is_refused(cli, llama_server):
 
 @pytest.mark.nightly
 def test_slots_that_share_a_small_cache_answer_every_row(cli, llama_server):
-    cli("probe", llama_server("-m", gguf(TEXT), "-c", 1024)).failed(0)
-    texts = [f"Ticket {number}. " + "The shop sold some bread. " * 60 for number in range(12)]
+    # While some slots reason, others read their prompts, and so the cache is sure to fill.
+    cli("probe", llama_server("-m", gguf(TEXT), "-c", 1024), "--think-tokens", 8).failed(0)
+    texts = [f"Ticket {number}. " + "The shop sold some bread. " * 60 for number in range(6)]
     Path("in.csv").write_text("\n".join(["text", *texts, "word " * 1100]))
     flags = ("--question", "Is it about bread?", "--out", "out.csv", "--trace", "trace.jsonl")
     cli("label", "in.csv", *flags)
     errors = [row["answer_error"] for row in read_rows()]
-    assert (any(errors[:12]), "Shorten the state" in errors[12]) == (False, True)
+    assert (any(errors[:6]), "Shorten the state" in errors[6]) == (False, True)
     assert "Context size has been exceeded" in Path("trace.jsonl").read_text()
 
 

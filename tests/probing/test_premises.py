@@ -1,7 +1,9 @@
 """What every number rests on: one model answers, and our text reaches it whole."""
 
 import json
+import random
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -9,9 +11,76 @@ import pytest
 import jevify
 from jevify.core.errors import CutPromptError
 from jevify.fake import TEMPLATES, ToyModel
+from jevify.fake.sampling import ListedRow
 
-slow = pytest.mark.slow
+slow, nightly = pytest.mark.slow, pytest.mark.nightly
 URGENT = jevify.Question.noul("Is it urgent?")
+
+
+def outcomes(start, dialect, faults, provider=None):
+    """The code of each of 20 seeded probes' failures, or None."""
+    codes = []
+    for seed in range(20):
+        server = start(dialect, model=ToyModel(seed=seed), faults=faults, seed=seed)
+        server.provider = provider
+        try:
+            jevify.probe(server.url, recipe=f"{seed}.yaml", images=False)
+            codes.append(None)
+        except jevify.ServerError as error:
+            codes.append(error.code)
+        server.stop()
+    return codes
+
+
+class TestOneModelAnswers:
+    def test_two_hosts_are_named_with_how_to_pin_one(self, cli, start):
+        server = start("openrouter", faults=["mixed-weights"])
+        server.provider = "Alpha"
+        ran = cli("probe", server.url)
+        assert ran.failed(3, "provider 'Alpha' and", "'Alpha-fallback'", '"only": ["Alpha"]')
+        assert not Path("jevify.yaml").exists()
+
+    @slow
+    @pytest.mark.parametrize("dialect", ["llama-server", "vllm", "tensorfold", "colibri-inkling"])
+    def test_two_groups_with_no_names_are_not_called_noise(self, cli, start, dialect):
+        ran = cli("probe", start(dialect, faults=["mixed-weights"]).url)
+        assert ran.failed(3, "fall into two groups", "Pin one")
+
+    def test_two_hosts_of_one_model_are_accepted(self, cli, start):
+        server = start()
+        for at in range(0, 100, 3):
+            server.after(at, partial(setattr, server, "provider", f"Host {at % 2}"))
+        assert cli("probe", server.url, "--json").json()["noise"] == 0
+
+    @slow
+    def test_two_hosts_with_no_logprobs_are_refused(self, cli, start):
+        server = start(faults=["mixed-weights", "null-logprobs"])
+        server.provider = "Alpha"
+        assert cli("probe", server.url, "--allow-estimate").failed(3, "'Alpha-fallback'", "Pin one")
+
+    @slow
+    @nightly
+    @pytest.mark.parametrize(("dialect", "provider"), [("openai", None), ("openrouter", "Alpha")])
+    def test_a_tenth_of_other_weights_is_refused(self, start, dialect, provider):
+        assert outcomes(start, dialect, ["mixed-weights"], provider).count("several_models") >= 19
+
+    @slow
+    @nightly
+    @pytest.mark.parametrize("nats", [0.01, 0.1, 0.4])
+    def test_noise_is_not(self, start, monkeypatch, nats):
+        def shaken(self, prompt, start, rows=ToyModel.rows):
+            *others, last = rows(self, prompt, start)
+            return [*others, ListedRow([(t, v + draw.gauss(0, nats)) for t, v in last.top(40)])]
+
+        draw = random.Random(0)
+        monkeypatch.setattr(ToyModel, "rows", shaken)
+        assert outcomes(start, "openai", []).count("several_models") <= 1
+
+    @slow
+    @nightly
+    @pytest.mark.parametrize("dialect", ["openai", "llama-server"])
+    def test_nor_are_the_two_groups_of_a_cold_and_a_warm_cache(self, start, dialect):
+        assert outcomes(start, dialect, ["cache-noise"]).count("several_models") <= 1
 
 
 def reranker(instruction="Judge whether the document meets the query. " * 4):

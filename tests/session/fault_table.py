@@ -50,7 +50,7 @@ OF_SHAPES = {
 # They bend only which token is drawn. tests/rungs/test_sampled.py meets them.
 OF_SAMPLERS = {"stuck-temperature", "stuck-top-p", "stuck-min-p", "stuck-penalty"}
 # They break what the probe assumes of any server. tests/probing/test_premises.py meets them.
-OF_PREMISES = {"drops-user", "compaction"}
+OF_PREMISES = {"drops-user", "compaction", "mixed-weights"}
 
 
 class Failure(NamedTuple):
