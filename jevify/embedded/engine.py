@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from math import nan
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -50,6 +51,7 @@ class Engine:
         config = self._model.config.get_text_config()
         self.context_length: int | None = getattr(config, "max_position_embeddings", None)
         self._texts: dict[int, str] = {}
+        self._first_id = lru_cache(50_000)(self._look_up_first_id)
         self._rendered = ""
         self._last: tuple[str, SharedPrefix] | None = None
 
@@ -81,22 +83,29 @@ class Engine:
         self._rendered = rendered
         return rendered
 
-    def row(
+    def rows_after(
         self,
         text: str,
         images: tuple[Image, ...],
-        spellings: Collection[str],
+        beginnings: Sequence[Sequence[Token]],
+        wanted: Sequence[Collection[str]],
         k: int,
         *,
         share: bool,
-    ) -> tuple[list[Token], int]:
-        """The likeliest next tokens and each spelling's first, and the context's length."""
+    ) -> tuple[list[list[Token]], int]:
+        """The row after each beginning of a reply, and the context's length.
+
+        A row lists its `k` likeliest tokens, and the first token of each text `wanted` in it.
+        """
         with _refusing():
-            context = self._encode(text, images)
-            row = self._passes.rows(context, [[0]], share=share)[0][0]
-            ids = row.topk(k).indices.tolist()
-            ids += [branch[0] for branch in self._branches(text, list(spellings), strict=False)]
-            return self._tokens(ids, row[ids]), len(context.ids)
+            # The last token only stands in the row that is read.
+            branches = [[*(token.id or 0 for token in one), 0] for one in beginnings]
+            context = self._encode(text, images, max(map(len, branches)))
+            found, lists = self._passes.rows(context, branches, share=share), []
+            for rows, texts in zip(found, wanted, strict=True):
+                ids = [*{*rows[-1].topk(k).indices.tolist(), *map(self._first_id, texts)}]
+                lists.append(self._tokens(ids, rows[-1][ids]))
+            return lists, len(context.ids)
 
     def text_rows(self, text: str, k: int) -> tuple[list[Token], list[list[Token]]]:
         """A plain text's tokens, and after each the likeliest next ones and the text's own."""
@@ -111,7 +120,7 @@ class Engine:
         self, text: str, images: tuple[Image, ...], continuations: Sequence[str]
     ) -> Continuations:
         with _refusing():
-            branches = self._branches(text, continuations, strict=True)
+            branches = self._branches(text, continuations)
             return Continuations(self._encode(text, images, max(map(len, branches))), branches)
 
     def score(self, jobs: Sequence[Continuations], *, share: bool) -> list[list[list[Position]]]:
@@ -190,19 +199,21 @@ class Engine:
                 "Shorten the state.",
             )
 
-    def _branches(self, text: str, endings: Sequence[str], *, strict: bool) -> list[list[int]]:
+    def _branches(self, text: str, endings: Sequence[str]) -> list[list[int]]:
         """Each ending's tokens as they come when it follows `text`."""
         tail = text[-_CHARACTERS_OF_CONTEXT:]
         before, *wholes = self._ids([tail, *(tail + ending for ending in endings)])
-        branches = []
         for ending, whole in zip(endings, wholes, strict=True):
-            if whole[: len(before)] == before and whole[len(before) :]:
-                branches.append(whole[len(before) :])
-            elif strict:
+            if whole[: len(before)] != before or not whole[len(before) :]:
                 raise BoundaryError(ending)
-            else:
-                branches += self._ids([ending])
-        return branches
+        return [whole[len(before) :] for whole in wholes]
+
+    def _look_up_first_id(self, text: str) -> int:
+        try:
+            # Text on its own may gain a leading space.
+            return self._branches("§\n", [text])[0][0]
+        except BoundaryError:
+            return self._ids([text])[0][0]
 
     def _ids(self, texts: list[str]) -> list[list[int]]:
         return list(self._tokenizer(texts, add_special_tokens=False)["input_ids"])

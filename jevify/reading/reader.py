@@ -155,7 +155,7 @@ async def read_labels(
             "row",
             "If this keeps happening, re-run the probe.",
         )
-    helper = follow_up.helped_by.name if follow_up.helped_by not in (None, rungs[0]) else None
+    helper = follow_up.helped_by.name if follow_up.helped_by else None
     return Reading(prompt, row, tally, rungs[0].name, ledger, helper)
 
 

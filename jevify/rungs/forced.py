@@ -33,6 +33,7 @@ from jevify.wire import ledger, llama
 # How many of a row's tokens are listed, at each look for some that were not among them.
 _WIDTHS = (100, 2_000, 30_000, 1_000_000)
 _WORTH_A_WIDER_ROW = 8
+_MOST_LISTED = 10_000
 _MAY_END_A_TURN = re.compile(r"<\S+>|\[\S+\]")
 
 _Path = tuple[int | None, ...]  # the ids that follow the context
@@ -42,7 +43,9 @@ class Forced(HttpRung, ExactRung):
     """Scores a text by making the server write it."""
 
     name = "forced"
-    batch, batches_from = 1024, 13  # One wide row settles many labels, and a few take one each.
+    requests_a_row = 3
+    reads_after_ids = True
+    batch = 1024  # They share the prompt's tokenizing, and one wide row settles many.
 
     def __init__(self, channel: Channel, proof: Proof) -> None:
         super().__init__(channel, proof)
@@ -51,11 +54,23 @@ class Forced(HttpRung, ExactRung):
         self._free_slots: asyncio.Queue[int] = asyncio.Queue()
         self._taking_slots = asyncio.Lock()
 
+    @property
+    def most_listed(self) -> int:
+        return _MOST_LISTED
+
     async def read(self, prompt: Prompt, spellings: Collection[str]) -> Row:
         return await self.top(prompt, max(_WIDTHS[0], 2 * len(spellings)))
 
     async def top(self, prompt: Prompt, k: int) -> Row:
-        context = (await self._tokenize([await self.rendered(prompt)], first=True))[0]
+        return await self._row_after((await self.encode(prompt, []))[0], k)
+
+    async def rows_after(
+        self, prompt: Prompt, beginnings: Sequence[Pieces], spellings: Collection[str]
+    ) -> list[Row]:
+        context, _ = await self.encode(prompt, [])
+        return [await self._row_after([*context, *one], _WIDTHS[0]) for one in beginnings]
+
+    async def _row_after(self, context: Pieces, k: int) -> Row:
         (position,) = await self.force(context, [(await self._learn())[1]], k)
         return self.row_at(position, k, len(context))
 
@@ -78,7 +93,9 @@ class Forced(HttpRung, ExactRung):
         scored = await self.score_pieces(*await self.encode(prompt, continuations))
         return [one._replace(text=text) for one, text in zip(scored, continuations, strict=True)]
 
-    async def complete(self, prompt: Prompt, spellings: Sequence[str]) -> list[Scored]:
+    async def complete(
+        self, prompt: Prompt, spellings: Sequence[str], *, with_rows: bool = False
+    ) -> list[Scored]:
         # With no slot named, the server takes the one that holds the prompt.
         scored = await self._walk(*await self.encode(prompt, spellings), slot=-1)
         return [one._replace(text=text) for one, text in zip(scored, spellings, strict=True)]

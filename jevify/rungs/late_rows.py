@@ -34,6 +34,8 @@ class LateRows(HttpRung, ExactRung):
     """The tokens are sent as ids, so each row is verified by its id."""
 
     name = "prompt_logprobs"
+    requests_a_row = 2
+    reads_after_ids = True
 
     async def read(self, prompt: Prompt, spellings: Collection[str]) -> Row:
         return await self.top(prompt, max(self.proof.top_k, 2 * len(spellings)))
@@ -45,7 +47,15 @@ class LateRows(HttpRung, ExactRung):
         return TextRows([position.token for position in positions[:-1]], rows)
 
     async def top(self, prompt: Prompt, k: int) -> Row:
+        return await self._row_after(await self._context(prompt), k)
+
+    async def rows_after(
+        self, prompt: Prompt, beginnings: Sequence[Pieces], spellings: Collection[str]
+    ) -> list[Row]:
         context = await self._context(prompt)
+        return [await self._row_after([*context, *one], self.proof.top_k) for one in beginnings]
+
+    async def _row_after(self, context: Pieces, k: int) -> Row:
         # Any token serves, since its row does not depend on it.
         _, position = await self._rows(context, context[-1:], k)
         return self.row_at(position, k, len(context))

@@ -11,7 +11,7 @@ from jevify.embedded.batches import Batches, in_turn
 from jevify.embedded.engine import Continuations, Engine
 from jevify.recipe.record import Proof
 from jevify.rungs.channel import merged
-from jevify.rungs.protocol import ExactRung, Pieces, Scored, TextRows, tokenize_apart
+from jevify.rungs.protocol import ExactRung, Pieces, Scored, TextRows, beginnings_of, tokenize_apart
 from jevify.wire import ledger
 
 _WINDOW_WHERE_UNTOLD = 2048
@@ -23,7 +23,8 @@ class LocalLogits(ExactRung):
 
     name = "local_logits"
     tolerance = 1e-4
-    batch = 64
+    reads_after_ids = True
+    batch, fills_batches = 64, True
 
     def __init__(
         self, engine: Engine, proof: Proof, extra_body: dict[str, Any], think_tokens: int
@@ -44,13 +45,30 @@ class LocalLogits(ExactRung):
         return TextRows(tokens, [Row(checked(own), 0.0, at) for at, own in enumerate(lists, 1)])
 
     async def top(self, prompt: Prompt, k: int, spellings: Collection[str] = ()) -> Row:
-        def work() -> Row:
+        return (await self._rows(prompt, [()], k, spellings))[0]
+
+    async def rows_after(
+        self, prompt: Prompt, beginnings: Sequence[Pieces], spellings: Collection[str]
+    ) -> list[Row]:
+        return await self._rows(prompt, beginnings, _TOP_K, spellings)
+
+    async def _rows(
+        self, prompt: Prompt, beginnings: Sequence[Pieces], k: int, spellings: Collection[str]
+    ) -> list[Row]:
+        """Each lists every token that goes on with a spelling, so nothing is left in doubt."""
+        wanted = []
+        for beginning in beginnings:
+            begun = "".join(token.text for token in beginning)
+            endings = [text.removeprefix(begun) for text in spellings if text.startswith(begun)]
+            wanted.append({text for one in endings if one for text in (one, *beginnings_of(one))})
+
+        def work() -> list[Row]:
             context = self._context(prompt)
-            tokens, index = self._engine.row(
-                context, prompt.images, spellings, k, share=self.proof.shares_prefix
+            lists, index = self._engine.rows_after(
+                context, prompt.images, beginnings, wanted, k, share=self.proof.shares_prefix
             )
             _note(context, index)
-            return Row(checked(tokens), 0.0, index)
+            return [Row(checked(tokens), 0.0, index) for tokens in lists]
 
         return await in_turn(work)
 

@@ -78,14 +78,22 @@ class PromptRowRung(HttpRung, ExactRung):
         return f" {answer}" if is_plain else prompt.spaced(answer)
 
     async def score(self, prompt: Prompt, continuations: Sequence[str]) -> list[Scored]:
+        return await self.complete(prompt, continuations)
+
+    async def complete(
+        self, prompt: Prompt, spellings: Sequence[str], *, with_rows: bool = False
+    ) -> list[Scored]:
+        k = self.proof.top_k if with_rows else 0
+
         async def one(text: str) -> Scored:
-            rows, span, written = await self._append(prompt, text, 0)
+            rows, span, written = await self._append(prompt, text, k)
             tokens = rows.tokens[span.start : span.stop]
             for token in tokens:
                 check_value(token)
-            return Scored(written, tokens)
+            listed = [self.row_at(rows.position(at), k, at) for at in span] if k else []
+            return Scored(written, tokens, rows=listed)
 
-        return await each(one, continuations)
+        return await each(one, spellings)
 
     async def split(self, context: str, text: str) -> tuple[Pieces, Pieces]:
         before, own = (

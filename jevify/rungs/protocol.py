@@ -21,6 +21,7 @@ class Scored(NamedTuple):
     tokens: Sequence[Token]
     is_greedy: bool | None = None  # whether each token led its row; None if that is not known
     skipped: str = ""  # the beginning of a text that nothing preceded, and so has no row
+    rows: Sequence[Row] = ()  # the row that each token stands in, where those were listed
 
     @property
     def logprob(self) -> float:
@@ -39,6 +40,7 @@ class Rung(ABC):
 
     name: ClassVar[RungName]
     tolerance: ClassVar[float] = BOUND_THAT_MATTERS  # read more while the bound is above this
+    requests_a_row: ClassVar[int] = 1  # with those for the template and the tokenizer
     proof: Proof
 
     @abstractmethod
@@ -57,6 +59,17 @@ class Rung(ABC):
         """The row that follows `prompt`, with its `k` likeliest tokens."""
         raise NotImplementedError
 
+    @property
+    def most_listed(self) -> int:
+        """The `k` with which `top` is asked again, where a row leaves too much unlisted."""
+        return 0
+
+    async def read_along(
+        self, prompt: Prompt, spellings: Collection[str], tokens: int
+    ) -> list[Row]:
+        """`read`'s row, and those of the model's likeliest `tokens` if one request gives them."""
+        return [await self.read(prompt, spellings)]
+
     async def text_rows(self, text: str, k: int) -> TextRows:
         """As many of a plain text's rows as the rung gives for the price of one."""
         return TextRows((), [await self.top(Prompt(text), k)])
@@ -73,15 +86,24 @@ class Rung(ABC):
 class ExactRung(Rung):
     """A rung that can give the probability of any text, however unlikely."""
 
+    reads_after_ids: ClassVar[bool] = False  # whether it has `rows_after`
     batch: ClassVar[int] = 1  # how many continuations cost about as much as one
-    batches_from: ClassVar[int] = 0  # with fewer options, only what is most needed is scored
+    fills_batches: ClassVar[bool] = False  # a batch has room for spellings that may not matter
 
     @abstractmethod
     async def score(self, prompt: Prompt, continuations: Sequence[str]) -> list[Scored]: ...
 
-    async def complete(self, prompt: Prompt, spellings: Sequence[str]) -> list[Scored]:
+    async def complete(
+        self, prompt: Prompt, spellings: Sequence[str], *, with_rows: bool = False
+    ) -> list[Scored]:
         """`score`, for a prompt that the server has only just read."""
         return await self.score(prompt, spellings)
+
+    async def rows_after(
+        self, prompt: Prompt, beginnings: Sequence[Pieces], spellings: Collection[str]
+    ) -> list[Row]:
+        """The row after each beginning of a reply, in exactly these tokens."""
+        raise NotImplementedError
 
     async def rendered(self, prompt: Prompt) -> str | None:
         """The prompt as the model sees it, if the rung shows that."""
@@ -127,3 +149,8 @@ async def tokenize_apart(
         if [token.id for token in whole[: len(known)]] == [token.id for token in known]:
             return before, whole[len(known) :]
     raise BoundaryError(text)
+
+
+def beginnings_of(spelling: str) -> list[str]:
+    """A model may write a word in other tokens than its tokenizer would. Each is one of these."""
+    return [spelling[:size] for size in range(1, len(spelling))] if spelling.isascii() else []

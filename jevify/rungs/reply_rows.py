@@ -50,10 +50,10 @@ class ReplyRowRung(HttpRung):
                 raise ThinkingError(f"it began {began[:40]!r}" if began else "in hidden tokens")
         return reply
 
-    async def begun_reply_to(self, prompt: Prompt, asked: dict[str, Any]) -> Reply:
+    async def begun_reply_to(self, prompt: Prompt, asked: dict[str, Any], tokens: int = 1) -> Reply:
         """A model that is sampled may end its turn at once, for which some servers give no row."""
         for _ in range(1 if self.proof.temperature == 0 else _MOST_TRIES):
-            reply = await self.reply_to(prompt, asked)
+            reply = await self.reply_to(prompt, asked, tokens)
             if not is_empty(prompt, reply):
                 return reply
         raise EmptyReplyError(is_lost=reply.finish_reason not in ("stop", "eos"))

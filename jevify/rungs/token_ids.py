@@ -1,12 +1,14 @@
 """The reply's first row, for the ids of exactly the tokens that begin a label."""
 
 from collections.abc import Collection, Mapping
+from itertools import chain
 
 from jevify.core.errors import CutPromptError, MissingRowsError, VerificationError
 from jevify.core.prompt import Prompt
 from jevify.core.rows import FRAGMENT, NAMELESS, Row, Token, checked
 from jevify.recipe.record import Proof
 from jevify.rungs.channel import SEPARATOR, Channel
+from jevify.rungs.protocol import beginnings_of
 from jevify.rungs.reply_rows import ReplyRowRung
 from jevify.wire import forms
 from jevify.wire.replies import Reply
@@ -38,7 +40,7 @@ class TokenIds(ReplyRowRung):
         return known
 
     async def read(self, prompt: Prompt, spellings: Collection[str]) -> Row:
-        texts = dict((await self.first_tokens(spellings)).values())
+        texts = await self._tokens_to_ask_for(spellings)
         ids = list(texts)
         tokens: list[Token] = []
         for start in range(0, len(ids), MAX_IDS):
@@ -59,6 +61,20 @@ class TokenIds(ReplyRowRung):
             )
         named_tokens = [await self._named(token) for token in checked(tokens, self.proof.rounding)]
         return Row(tuple(named_tokens), 0.0, reply.prompt_tokens, rounding=self.proof.rounding)
+
+    async def _tokens_to_ask_for(self, spellings: Collection[str]) -> dict[int, str]:
+        """A spelling's own token or, if it takes several, every token that begins it."""
+        # The row after a lone space cannot be read, and a check needs only the recorded tokens.
+        beginnings = {
+            text: [] if self._recorded else [one for one in beginnings_of(text) if one.strip()]
+            for text in spellings
+        }
+        first = await self.first_tokens(dict.fromkeys(chain(spellings, *beginnings.values())))
+        tokens = dict(first[text] for text in spellings)
+        for text, own in beginnings.items():
+            if first[text] in (others := [first[one] for one in own]):
+                tokens.update(others)
+        return tokens
 
     async def _ask(self, prompt: Prompt, ids: list[int]) -> Reply:
         if not self.form.sends_ids:
