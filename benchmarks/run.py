@@ -10,6 +10,7 @@ from client_cases import client_cpu, help_text, pictures, scale, startup
 from file_cases import files, refusals
 from label_cases import label_filter, label_scale, label_tokens
 from model_cases import cloze, pack
+from request_cases import bounds, many_options, word_requests, yes_no_requests
 from scale_cases import ray_actor, ray_eval_memory, ray_memory, ray_replicas, replicas
 from server_cases import first_check, forcing, layout, shared_state
 from trial_cases import trial
@@ -33,6 +34,10 @@ CASES = {
         ray_actor,
         ray_memory,
         ray_eval_memory,
+        word_requests,
+        yes_no_requests,
+        many_options,
+        bounds,
         shared_state,
         first_check,
         layout,
@@ -45,6 +50,9 @@ CASES = {
 }
 NEEDS = {
     "models": (
+        "word_requests",
+        "yes_no_requests",
+        "bounds",
         "shared_state",
         "first_check",
         "label_tokens",
@@ -56,7 +64,7 @@ NEEDS = {
         "audit",
         "whole_kl",
     ),
-    "data": ("trial", "layout", "forcing", "cloze"),
+    "data": ("trial", "word_requests", "yes_no_requests", "bounds", "layout", "forcing", "cloze"),
 }
 
 

@@ -33,11 +33,12 @@ class Model(NamedTuple):
 
 
 TEXT = Model("SmolLM2-135M-Instruct", "smollm2-f32.gguf")
+LARGER = Model("SmolLM2-360M-Instruct", "smollm2-360m-f32.gguf")  # for benchmarks
 VISION = Model("SmolVLM-256M-Instruct", "smolvlm-f32.gguf", ("--image-edge", "512"))
 REASONING = Model(
     "SmolLM3-3B", "smollm3-f16.gguf", ("--type", "f16"), seconds_to_download=1200, gguf_only=True
 )
-MODELS = {model.name: model for model in (TEXT, VISION, REASONING)}
+MODELS = {model.name: model for model in (TEXT, LARGER, VISION, REASONING)}
 
 
 def cached_snapshot(model: Model) -> Path | None:
