@@ -5,7 +5,7 @@ repeated: noise then scatters or stays away, and two models give two groups.
 """
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -39,7 +39,7 @@ class _Read:
         self.request, self._reply, origin = answered
         # A hosted API changes its fingerprint with no change of weights.
         self.host = ", ".join(f"{f} {v!r}" for f, v in sorted(origin) if f != "system_fingerprint")
-        self.origin = origin
+        self.origin, self.id = origin, self._reply.id
 
     @cached_property
     def key(self) -> str:
@@ -106,6 +106,7 @@ async def require_one_model(trial: Trial) -> float:
     by_request: dict[str, list[_Read]] = defaultdict(list)
     for read in map(_Read, transcript):
         by_request[read.key].append(read)
+    _require_fresh_replies(list(by_request.values()))
 
     async def again(read: _Read) -> list[_Read]:
         before = len(transcript)
@@ -188,6 +189,20 @@ def _several_models(one: list[_Read], other: list[_Read]) -> ServerError:
         _how_to_pin(one[0]),
         code="several_models",
     )
+
+
+def _require_fresh_replies(repeats: Sequence[list[_Read]]) -> None:
+    """A stored reply comes back with its id. An id that other requests get too means nothing."""
+    times = Counter((read.id, read.key) for reads in repeats for read in reads if read.id)
+    is_its_own = len({id_ for id_, _ in times}) == len(times) > 1
+    if is_its_own and max(times.values()) > 2:
+        raise ServerError(
+            "A repeated request gets a stored reply, with the same id. No check would reach the "
+            "model, so a change of model would go unseen",
+            "Switch off the gateway's cache of replies, or put the header that skips it in "
+            "endpoint.headers.",
+            code="stored_replies",
+        )
 
 
 def _require_one_host(repeats: Iterable[list[_Read]]) -> None:

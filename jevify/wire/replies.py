@@ -32,6 +32,7 @@ class Reply:
     prompt_tokens: int | None
     completion_tokens: int | None
     cached_tokens: int | None
+    id: str = ""
     is_of_a_summary: bool = False  # the server says that it put one in place of earlier turns
     others: tuple["Reply", ...] = ()  # where several choices were asked for
 
@@ -73,6 +74,7 @@ def costs_of(body: Any) -> dict[str, Any]:
         "prompt_tokens": _count(usage.get("prompt_tokens", usage.get("input_tokens"))) or None,
         "completion_tokens": _count(usage.get("completion_tokens", usage.get("output_tokens"))),
         "cached_tokens": _detail(body, "cached_tokens"),
+        "id": str(body.get("id") or ""),
         "is_of_a_summary": any(
             isinstance(part, dict) and part.get("compaction")
             for part in (body, body.get("tensorfold"))

@@ -11,6 +11,7 @@ import pytest
 import jevify
 from jevify.core.errors import CutPromptError
 from jevify.fake import TEMPLATES, ToyModel
+from jevify.fake.dialects.base import Dialect
 from jevify.fake.sampling import ListedRow
 
 slow, nightly = pytest.mark.slow, pytest.mark.nightly
@@ -51,6 +52,13 @@ class TestOneModelAnswers:
         for at in range(0, 100, 3):
             server.after(at, partial(setattr, server, "provider", f"Host {at % 2}"))
         assert cli("probe", server.url, "--json").json()["noise"] == 0
+
+    def test_a_cache_of_replies_would_blind_every_check(self, cli, start, monkeypatch):
+        def stored(self, body, *rest, answer=Dialect.answer):
+            return answer(self, body, *rest) | {"id": f"reply-{hash(json.dumps(body.raw))}"}
+
+        monkeypatch.setattr(Dialect, "answer", stored)
+        assert cli("probe", start().url).failed(3, "a stored reply", "endpoint.headers")
 
     @slow
     def test_two_hosts_with_no_logprobs_are_refused(self, cli, start):
