@@ -6,6 +6,7 @@ import random
 import subprocess
 import time
 from argparse import Namespace
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -46,6 +47,31 @@ def label_scale(options: Namespace) -> None:
             }
             more = {f"{APPENDED} appended": partial(label, options.rows + APPENDED, format, False)}
             race(f"label, three questions, {format}", {**sizes, **more}, options.rounds)
+
+
+def label_weekly(options: Namespace) -> None:
+    """A later week's run, in which nearly every answer is in the store."""
+    command = (*JEVIFY, "label", "in.csv", "--out", "out.csv", "--question", "Is it urgent?")
+    rows = options.rows
+
+    def label(appended: int, *flags: object) -> Cost:
+        nonlocal rows
+        rows += appended
+        Path(_apart(_tickets, rows, "csv")).replace("in.csv")
+        cost = run(*command, "--concurrency", 32, "--review", 300, "--json", *flags)
+        said = Path("output.log").read_text()
+        return cost | {"asked": json.JSONDecoder().raw_decode(said, said.index("{\n"))[0]["asked"]}
+
+    with _fake():
+        label(0)
+        sheet = Path("out.review.csv")
+        sheet.write_text(sheet.read_text().replace(",,v2:", ",yes,v2:"))
+        more = ("--group", "day:week", "--report", "page.html")
+        runs = {
+            "plain": partial(label, APPENDED),
+            "groups and page": partial(label, APPENDED, *more),
+        }
+        race(f"{APPENDED} rows appended to {options.rows:,}", dict(runs), options.rounds)
 
 
 def label_filter(options: Namespace) -> None:
@@ -109,7 +135,9 @@ def _ticket(number: int, sentences: int = 1) -> str:
 
 
 def _tickets(count: int, format: str) -> str:
-    path, rows = Path(f"{count}.{format}"), [{"id": n, "text": _ticket(n)} for n in range(count)]
+    path, start = Path(f"{count}.{format}"), datetime(2026, 1, 1)
+    times = (str(start + timedelta(minutes=5 * n)) for n in range(count))
+    rows = [{"id": n, "day": day, "text": _ticket(n)} for n, day in enumerate(times)]
     if format == "parquet":
         import pyarrow.parquet
 

@@ -13,7 +13,12 @@ from typing import NamedTuple
 
 from jevify.jobs.labelling.answers import Answers
 from jevify.jobs.labelling.sampling import Sampler, note_filled, subject_of
-from jevify.jobs.labelling.shares import Estimator, Sample
+from jevify.jobs.labelling.shares import (
+    MOST_UNCOVERED,
+    MOST_UNCOVERED_IN_A_GROUP,
+    Estimator,
+    Sample,
+)
 
 WEEKS, FIRST_ROWS, WEEKLY_ROWS = 8, 600, 250
 
@@ -42,7 +47,8 @@ def weeks(setting: Setting, seed: int) -> Iterator[tuple[str, bool, float]]:
     places, priority, truths, is_hard, golds, draws, groups = {}, {}, [], [], {}, [], []
 
     def measured(name: str, rows: range | list[int], sample: Sample) -> Iterator[tuple]:
-        if rows and (found := estimator.true_shares(rows, sample.within(rows))):
+        most = MOST_UNCOVERED_IN_A_GROUP if "group" in name else MOST_UNCOVERED
+        if rows and (found := estimator.true_shares(rows, sample.within(rows), most)):
             low, high = found[0].interval
             yield name, low <= fmean(truths[at] for at in rows) <= high, high - low
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from audit_cases import audit, whole_kl
 from client_cases import client_cpu, help_text, pictures, scale, startup
 from file_cases import files, refusals
-from label_cases import label_filter, label_scale, label_tokens
+from label_cases import label_filter, label_scale, label_tokens, label_weekly
 from model_cases import cloze, pack
 from request_cases import bounds, many_options, word_requests, yes_no_requests
 from scale_cases import ray_actor, ray_eval_memory, ray_memory, ray_replicas, replicas
@@ -26,6 +26,7 @@ CASES = {
         files,
         refusals,
         label_scale,
+        label_weekly,
         label_filter,
         label_tokens,
         trial,

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import hypergeom
 
+from benchmarks.label_weeks import Setting, weeks
 from jevify.fake import ToyModel
 from jevify.jobs.labelling import cascade
 from jevify.jobs.labelling.answers import Answers
@@ -74,6 +75,14 @@ def test_intervals_hold_the_true_share_of_a_biased_model(rate, missed, invented)
         widths.append(yes.interval[1] - yes.interval[0])
     assert fmean(held) >= 0.93
     assert fmean(widths) < 0.17  # The golds alone give 0.2 for the common class.
+
+
+@pytest.mark.slow
+def test_intervals_hold_over_weeks_of_drift_and_skipped_rows():
+    printed = [one for seed in range(15) for one in weeks(Setting(hard=(0.4, 0)), seed)]
+    assert len(printed) > 15 * 20
+    assert fmean(holds for _, holds, _ in printed) >= 0.93
+    assert fmean(width for _, _, width in printed) < 0.35
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ from PIL import Image
 
 from jevify.core.images import load_image
 from jevify.runs import RunFolder, load_runs, summarize, write_report
+from tests.labelling.tables import tickets
 from tests.runs.run_builders import answered, failed, run_of
 
 pytestmark = pytest.mark.live
@@ -123,3 +124,28 @@ def test_nothing_is_cut_off_and_text_stays_text(cli, probed, kind):
         assert inks["screen", "light"] != inks["screen", "dark"]
         # Paper is white whatever the theme, and pale ink would not show on it.
         assert inks["print", "dark"] == [inks["screen", "light"][0], "light"]
+
+
+@pytest.mark.parametrize("group", ["day:day", "team"])
+def test_the_report_of_a_labelled_table(cli, probed, solid, group):
+    probed()
+    tickets(
+        range(24),
+        text=lambda n: f"Ticket {n} {MARKUP} {UNBROKEN}",
+        image=lambda _: solid("red"),
+        day=lambda n: f"2026-03-{1 + n % 2 * n:02}",
+        team=lambda n: (MARKUP, UNBROKEN)[n % 2],
+        gold=lambda n: (MARKUP, UNBROKEN)[n % 3 == 0],
+    )
+    asking = ("--question", f"Which? {MARKUP}", "-o", MARKUP, "-o", UNBROKEN, "--group", group)
+    cli("label", "in.csv", "--out", "out.csv", *asking, "--report", "page.html").failed(0)
+    with opened("page.html") as page:
+        assert page.inner_text("h2") == f"Which? {MARKUP}"
+        assert (
+            page.eval_on_selector_all("img", "all => all.map(one => one.naturalWidth)") == [160] * 6
+        )
+        page.click("summary")
+        for width in (PHONE, DESK):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate(CUT_OFF, False) == []
+            assert page.locator(".bars svg").first.bounding_box()["width"] > 60

@@ -1,6 +1,6 @@
 """Shares as bars and over time. Places are percentages, so the text keeps its size on a phone."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from math import ceil
 
 from jevify.core.display import shorten
@@ -8,7 +8,7 @@ from jevify.jobs.labelling.shares import Share
 from jevify.runs.report.markup import Markup, tag
 
 _LONGEST_NAME = 60
-_MOST_LABELS = 4  # under a chart, which a phone must fit
+_ROOM_FOR_LABELS = 30  # characters under a chart, which a phone must fit
 
 
 def percent(share: float | None) -> str:
@@ -45,16 +45,21 @@ def bars(shares: Mapping[str, Share]) -> Markup:
             low, high = map(_at, one.interval)
             marks += [tag("line", x1=low, x2=high, y1=9, y2=9)]
             marks += [tag("line", x1=end, x2=end, y1=4, y2=14) for end in (low, high)]
-        numbers = tag("dd", tag("b", percent(one.share)), " ", tag("small", likely_range(one)))
+        within = tag("small", f" ({likely_range(one)})" if one.interval else "")
+        numbers = tag("dd", tag("b", percent(one.share)), within)
         bar = tag("dd", tag("svg", *marks, aria_hidden="true"), class_="track")
         lines.append(tag("div", tag("dt", shorten(name, _LONGEST_NAME)), bar, numbers))
     return tag("dl", *lines, class_="bars")
 
 
-def over_time(shares: Mapping[str, Share]) -> Markup:
-    """A dot for each period, with its interval. The scale starts at 0."""
-    highest = max((one.interval or (0, one.share or 0))[1] for one in shares.values())
-    top = next(step for step in (0.1, 0.2, 0.4, 0.6, 0.8, 1) if highest <= step)
+def scale_for(shares: Iterable[Share]) -> float:
+    """The top of a scale from 0 that holds all of these."""
+    highest = max(((one.interval or (0, one.share or 0))[1] for one in shares), default=0)
+    return next((step for step in (0.1, 0.2, 0.4, 0.6, 0.8) if highest <= step), 1)
+
+
+def over_time(shares: Mapping[str, Share], top: float) -> Markup:
+    """A dot for each period, with its interval."""
     marks = []
     for level in (0, top / 2, top):
         y = _at(1 - level / top)
@@ -66,7 +71,7 @@ def over_time(shares: Mapping[str, Share]) -> Markup:
 
 
 def _points(shares: Mapping[str, Share], top: float) -> Iterator[Markup]:
-    step, previous = ceil(len(shares) / _MOST_LABELS), None
+    step, previous = ceil(len(shares) / (_ROOM_FOR_LABELS // (len(min(shares)) + 2))), None
     dots = []
     for at, (name, one) in enumerate(shares.items()):
         x = _at((at + 0.5) / len(shares))

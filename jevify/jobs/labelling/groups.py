@@ -14,6 +14,7 @@ from jevify.suites.layouts.columns import Columns, value_at
 from jevify.tables.cells import text_of
 from jevify.tables.dates import Dates, read_date, without_time
 from jevify.tables.source import TableRow, TableSource, listed, quoted
+from jevify.tables.table import Table
 
 EMPTY = "(empty)"
 
@@ -31,9 +32,15 @@ class Grouping:
     period: str | None
 
     @classmethod
-    def of(cls, given: str, columns: Sequence[str]) -> Self:
+    def of(cls, given: str, table: Table) -> Self:
         """From `COLUMN` or `COLUMN:PERIOD`. A column's name may itself hold a colon."""
-        find, (name, colon, period) = Columns(columns, {}).find_nested, given.rpartition(":")
+        columns, (name, colon, period) = table.columns, given.rpartition(":")
+
+        def find(name: str) -> str | None:
+            return Columns(columns, {}).find_nested(name) or table.sources[0].other_names().get(
+                name
+            )
+
         if colon and given not in columns and (column := find(name)):
             if period.lower() not in _PERIODS:
                 raise InputError(
@@ -46,7 +53,7 @@ class Grouping:
         raise InputError(f"{flag('group', given)} names no column. Choose from {listed(columns)}.")
 
     def __str__(self) -> str:
-        return f"{self.period} of {self.column}" if self.period else self.column
+        return f"{self.period} ({self.column})" if self.period else self.column
 
 
 @dataclass

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 from jevify.core.content import Picture
@@ -89,6 +90,8 @@ def _section(
         example = plan.questions[topic.questions[0]].text
         about = f"Each was asked by itself, as in “{example}”, so a row may have several or none."
         parts.append(tag("p", about, class_="caption"))
+    if not any(one.interval for one in shares.values()):
+        parts.append(tag("p", "The model's own count, mistakes included.", class_="caption"))
     parts.append(charts.bars({name: shares[name] for name in topic.largest(shares, _MOST_BARS)}))
     if len(shares) > _MOST_BARS:
         parts.append(tag("p", f"The largest {_MOST_BARS} of {len(shares)}.", class_="caption"))
@@ -120,8 +123,8 @@ def _about_the_checks(all_findings: Sequence[Findings]) -> Iterator[str]:
     yield f"The model agreed on {charts.percent(agreed)} of them."
     if skipped := max(one.skipped for one in judged):
         yield (
-            f"The person skipped {counted(skipped, 'row')}, on which the model may do worse. Any "
-            "range above allows for whatever their answers are."
+            f"The person skipped {counted(skipped, 'row')}, on which the model may do worse. Each "
+            "range allows for whatever their answers are."
         )
     if any(one.covered for one in judged):
         yield "Newer rows have not been sampled yet, so only the older ones have corrected shares."
@@ -136,16 +139,15 @@ def _groups(topic: Topic, result: Labelling, plan: Plan) -> Iterator[Markup]:
     else:
         drawn = sorted(groups, key=lambda name: -groups[name].rows)[:_MOST_GROUPS]
     options = topic.telling(result.shares[topic.id], _MOST_CHARTS)
-    chart = charts.over_time if is_over_time else charts.bars
+    series = {one: {name: groups[name].shares[topic.id][one] for name in drawn} for one in options}
+    top = charts.scale_for(share for own in series.values() for share in own.values())
+    chart = partial(charts.over_time, top=top) if is_over_time else charts.bars
     multiples = (
-        tag(
-            "div",
-            tag("h4", shorten(option, 60)),
-            chart({name: groups[name].shares[topic.id][option] for name in drawn}),
-        )
-        for option in (options if drawn else ())
+        tag("div", tag("h4", shorten(option, 60)), chart(own))
+        for option, own in series.items()
+        if own
     )
-    yield tag("div", *multiples, class_="multiples")
+    yield tag("div", *multiples, class_="multiples" if is_over_time else "multiples of-bars")
     notes = []
     if len(drawn) < len(groups):
         notes.append(f"The charts show {len(drawn)} of the {len(groups):,} groups.")

@@ -48,7 +48,7 @@ class Plan:
         # Before the examples are read, which follow the same rules.
         inputs.settings = inputs.settings.with_first_names(table.sources[0])
         inputs.settings = _for_labelling(inputs.settings, inputs.has_examples)
-        self.grouping = grouping = None if group is None else Grouping.of(group, table.columns)
+        self.grouping = grouping = None if group is None else Grouping.of(group, table)
         settings = _for_this_table(inputs.settings, table, inputs.has_examples)
         self.settings = settings = _with_groups_aside(settings, grouping)
         self._each_part = each_part or (lambda work: [work(table)])

@@ -14,7 +14,7 @@ from jevify.jobs.labelling.answers import Answers, Mark
 FEWEST_GOLDS = 10
 # Rows that were skipped, and rows that no sample covers, could have any answer. Up to these
 # shares they widen an interval. Beyond them it would say too little to be quoted.
-MOST_SKIPPED, MOST_UNCOVERED = 0.5, 0.02
+MOST_SKIPPED, MOST_UNCOVERED, MOST_UNCOVERED_IN_A_GROUP = 0.5, 0.02, 0.1
 
 # A sample that shows no error still leaves room for three, as the rule of three has it.
 _LEAST_SQUARES = (3 / Z_95) ** 2
@@ -87,14 +87,16 @@ class Estimator:
         sums = [_sum(counted, rows) for counted in self._counted]
         return [Share(own / fsum(sums) if any(sums) else None) for own in sums]
 
-    def true_shares(self, rows: Sequence[int], sample: Sample) -> list[Share] | None:
+    def true_shares(
+        self, rows: Sequence[int], sample: Sample, most_uncovered: float = MOST_UNCOVERED
+    ) -> list[Share] | None:
         """`sample` is within the rows. None if it is too small, or says too little of them."""
         covered = list(sample.weights)
         uncovered = 1 - len(covered) / len(rows)
         if (
             sample.checked < FEWEST_GOLDS
             or sample.skipped > MOST_SKIPPED * len(sample.places)
-            or uncovered > MOST_UNCOVERED
+            or uncovered > most_uncovered
             or (worth := _worth(sample)) < FEWEST_GOLDS - 1e-9
         ):
             return None

@@ -13,6 +13,7 @@ from jevify.jobs.labelling.shares import (
     FEWEST_GOLDS,
     MOST_SKIPPED,
     MOST_UNCOVERED,
+    MOST_UNCOVERED_IN_A_GROUP,
     Estimator,
     Sample,
     Share,
@@ -51,7 +52,7 @@ class QuestionShares:
 
     def of_group(self, rows: Sequence[int]) -> tuple[Shares, GroupFindings]:
         sample = self.sample.within(rows)
-        found = self._true_shares(rows, sample)
+        found = self._estimator.true_shares(rows, sample, MOST_UNCOVERED_IN_A_GROUP)
         shares = self._named(found or self._estimator.model_shares(rows))
         return shares, GroupFindings("truth" if found else "model", sample.checked)
 

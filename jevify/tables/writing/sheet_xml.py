@@ -21,7 +21,7 @@ from jevify.tables.source import NewColumn, listed
 from jevify.tables.table import Table
 from jevify.tables.writing import sheet_layout as layout
 from jevify.tables.writing.cells import escaped
-from jevify.tables.xlsx_package import readable
+from jevify.tables.xlsx_package import readable, workbook_part
 
 _ROW, _CELL = (
     re.compile(rb"<((?:\w+:)?)%b\b([^>]*?)(?:/>|>(.*?)</\1%b>)" % (tag, tag), re.DOTALL)
@@ -90,7 +90,7 @@ def _extend(
     sheet = _Sheet(old.read(part), header, places, added, rewritten, len(table.columns))
     if (cells := layout.sorted_range(sheet.tail)) and sheet.sorts_without_answers(cells):
         sheet.tail = layout.widened(sheet.tail, cells, sheet.last)
-        for name in (name for name in old.namelist() if name.endswith("workbook.xml")):
+        if name := workbook_part(old):
             xml = b"".join(changed.get(name) or [old.read(name)])
             at = book.sheetnames.index(read_sheet.title)
             changed[name] = [layout.with_wider_filter_name(xml, at, sheet.last)]
