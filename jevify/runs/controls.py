@@ -127,7 +127,7 @@ def _on_evidence(name: str, evidence: str, found: ControlMetrics) -> str:
 
 def _on_guessing(evidence: str, scored: Sequence[ScoredItem], clusters: Sequence[int]) -> str:
     """Whether what is left is worth more than the best answer that ignores the item."""
-    golds = [item.gold for item in scored]
+    golds = [item.gold_as_shown for item in scored]
     commonest = max(map(golds.count, set(golds))) / len(golds)
     guessing = max(commonest, fmean(1 / len(item.probabilities) for item in scored))
     if share_interval([item.credit for item in scored], clusters)[0] <= guessing:

@@ -61,6 +61,10 @@ class ScoredItem(NamedTuple):
     cluster: int
 
     @property
+    def gold_as_shown(self) -> int:
+        return (self.gold - (self.result.shift or 0)) % len(self.probabilities)
+
+    @property
     def before_tuning(self) -> Sequence[float]:
         return self.result.raw_probabilities or self.probabilities
 

@@ -100,6 +100,15 @@ def test_each_item_is_asked_in_a_seeded_rotation_that_is_mapped_back(cli, probed
     assert raw == [one["probabilities"] for one in lines]
 
 
+def test_the_column_of_golds_may_be_one_of_the_options(cli, probed):
+    probed(model=toy(nats=3))
+    write(NAMED[:-1])
+    found = cli(*EVAL, "--column", "answer=best", "--json").json()
+    assert (found["scored"], found["golds_in_one_place"]["unmoved"]) == (24, 0)
+    assert found["accuracy"] <= found["majority"] < 0.5
+    assert cli("suite", *TABLE, "--column", "answer=x", "--template", "{x}").failed(2, "the gold")
+
+
 def test_examples_from_such_a_file_are_rotated_too(cli, probed):
     probed()
     write(NAMED)

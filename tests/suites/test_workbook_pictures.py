@@ -61,9 +61,13 @@ def change(parts, **replacements):
             new.writestr(name, data)
 
 
+def read(name):
+    return open_source(Path(name)).rows()
+
+
 def colours(column="photo"):
     names = {picture(colour): colour for colour in COLOURS}
-    cells = (row.shown.get(column) for row in open_source(Path("t.xlsx")).rows())
+    cells = (row.shown.get(column) for row in read("t.xlsx"))
     return [names[cell["bytes"]] if cell else None for cell in cells]
 
 
@@ -134,7 +138,7 @@ def test_a_picture_is_read_as_it_is_shown():
         crop=(b"</blipFill>", b'<srcRect r="50000"/></blipFill>'),
         turn=(b"</spPr>", b'<xfrm rot="5400000"/></spPr>'),
     )
-    (row, *_) = open_source(Path("t.xlsx")).rows()
+    (row, *_) = read("t.xlsx")
     shown = Image.open(io.BytesIO(row.shown["photo"]["bytes"])).convert("RGB")
     assert (shown.size, shown.getpixel((9, 2)), shown.getpixel((9, 17))) == (
         (20, 20),
@@ -240,9 +244,11 @@ def test_label_asks_about_the_pictures_and_keeps_them(cli, probed, make):
     assert [b64decode(line["photo"]["bytes"]) for line in lines] == list(map(picture, COLOURS))
     Path("u.xlsx").write_bytes(Path("t.xlsx").read_bytes())
     assert cli("label", "t.xlsx", "u.xlsx", *asking, "--out", "o.xlsx").failed(2, "would lose")
-    cli("label", "u.xlsx", *asking, "--out", "t.xlsx").failed(0)
+    cli("label", "u.xlsx", *asking, "--out", "t.xlsx", "--review", 3).failed(0)
+    checked = {row.shown["text"]: row.shown["photo"] for row in read("t.review.xlsx")}
+    assert checked == {row.shown["text"]: row.shown["photo"] for row in read("t.xlsx")}
     cli("label", "t.xlsx", *asking, "--in-place").failed(0)
-    assert colours() == [row.shown["answer"] for row in open_source(Path("t.xlsx")).rows()]
+    assert colours() == [row.shown["answer"] for row in read("t.xlsx")]
     assert colours() == COLOURS
 
 

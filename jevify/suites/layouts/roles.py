@@ -82,6 +82,11 @@ class ColumnRoles:
         self.state = [name for name in self.state if name not in found]
         self.columns.reserve(found)
 
+    def gives_away(self, column: str) -> bool:
+        """Whether the model sees it, other than as one of the options."""
+        elsewhere = (*self.state, self.question, *self.values.values(), *self.in_template)
+        return column in (elsewhere if column in self.option_columns else self.shown)
+
     def uses(self) -> dict[str, str]:
         """What each column is used as."""
         parts: dict[str, Sequence[str | None]] = {

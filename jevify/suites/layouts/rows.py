@@ -50,7 +50,7 @@ class RowParser:
             roles.show_as_pictures(roles.in_template)
             if roles.question and not self._template.shows_question:
                 roles.idle.add(roles.question)
-        if shown := [column for column in roles.answers.values() if column in roles.shown]:
+        if shown := [one for one in roles.answers.values() if roles.gives_away(one)]:
             raise InputError(
                 f"{quoted(shown[0])} holds the gold, so the model cannot be shown it. Take it out "
                 f"of the prompt, or name other golds with {flag('columns', {'answer': 'NAME'})}."
@@ -251,6 +251,8 @@ def _read_own_options(
         read_option_columns(row, fields, roles.option_columns, keep_empty=keep_empty)
         if roles.is_right_first:
             shuffle_options(row, fields, roles.option_columns)
+        elif roles.answer in roles.option_columns and row.answer is not None:
+            row.gold, row.answer = list(roles.option_columns).index(roles.answer), None
     if row.type == "noul" and [one.name.lower() for one in row.options] != ["yes", "no"]:
         raise InputError("a noul's options are yes and no, in that order. Leave them out.")
     read_descriptions(row, value_at(fields, roles.descriptions))

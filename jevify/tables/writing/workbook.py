@@ -19,6 +19,7 @@ from jevify.tables.source import NewColumn, TableRow, TableSource, quoted
 from jevify.tables.table import Table
 from jevify.tables.workbook import read_sheets
 from jevify.tables.writing.cells import all_columns, as_cell_text, escaped, filled_rows
+from jevify.tables.writing.drawing import with_pictures_drawn
 from jevify.tables.writing.sheet_layout import Range, letters, width_for
 
 MAX_ROWS, MAX_COLUMNS = 1_048_576, 16_384
@@ -127,7 +128,9 @@ def _fill_table(
     _fill(sheet, headers, font=Font(name="Calibri", size=11, bold=True))
     # A person who checks a row must see all of its text. What they type stays as they typed it.
     style = {"alignment": Alignment(wrap_text=True, vertical="top"), "number_format": "@"}
-    count = _fill(sheet, chain(first, rows), **(style if wraps else {}))
+    numbered = enumerate(chain(first, rows), header + 1)
+    drawn = (with_pictures_drawn(sheet, number, values) for number, values in numbered)
+    count = _fill(sheet, drawn, **(style if wraps else {}))
     cells = Range(1, header, len(names), header + count)
     sheet.auto_filter.ref = str(cells)
     return cells
