@@ -73,9 +73,16 @@ def which_are_pictures(options: Sequence[Any], folders: Sequence[Path]) -> list[
     if not any(map(_has_the_suffix, texts)):
         return declared
     others = [one for one in texts if not (looks_like_a_path(one) or is_picture(one, folders))]
+    path = next((one for one in texts if is_picture(one, folders)), None)
+    if not (others or path):
+        raise InputError(
+            f"the options look like paths of pictures, but {_quoted(texts[0])} is not a file. "
+            f"Paths start from {folders[0].absolute()}: correct them, or put quotation marks "
+            "around names that are meant as text."
+        )
     if not others:
         return [True] * len(options)
-    if path := next((one for one in texts if is_picture(one, folders)), None):
+    if path:
         raise InputError(
             f"the option {_quoted(path)} is a picture's path, but {_quoted(others[0])} is not, so "
             'it is unclear which is meant. Write a picture as {"image": PATH}, or put quotation '

@@ -96,10 +96,10 @@ def _compared(name: str, run: Run, control: Run) -> ControlMetrics:
 def _with_orders(found: ControlMetrics, scored: Sequence[ScoredItem]) -> ControlMetrics:
     always = fmean(item.credit == 1 and not item.result.flipped for item in scored)
     rotated = rotation_metrics(item.result for item in scored)
-    preference = rotated and rotated.preference
+    preference = (rotated and rotated.preference) or "It shows no clear preference for a place."
     sentence = (
         f"The model is right in every order of the options on {always:.2f} of the items, against "
-        f"{found.real_accuracy:.2f} in the run. {preference or 'It shows no clear preference for a place.'}"
+        f"{found.real_accuracy:.2f} in the run. {preference}"
     )
     by_position = rotated.by_position if rotated else None
     return replace(found, accuracy_all_orders=always, by_position=by_position, sentence=sentence)

@@ -135,7 +135,10 @@ class Run:
         return lists.pop() if len(lists) == 1 and () not in lists else None
 
     def thumbnail(self, name: str) -> Path | None:
-        found = (find_thumbnail(folder, name) for folder in self.folders)
+        folders = self.folders
+        if "control" in self.manifest.identity:  # Its pictures are its run's.
+            folders += tuple(folder.resolve().parent.parent for folder in folders)
+        found = (find_thumbnail(folder, name) for folder in folders)
         return next(filter(None, found), None)
 
 

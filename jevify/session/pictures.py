@@ -4,6 +4,7 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from contextvars import Context
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -179,9 +180,10 @@ class PictureSupport:
         seeing = [rung for rung in rungs if rung.name in self._proofs]
         async with self._proving:
             for rung in seeing:
-                if not _problem(need, self._proofs[rung.name], ""):
-                    with because("proof of the pictures' places and number"):
-                        await self._prove(rung, need)
+                proof = self._proofs[rung.name]
+                if not (need.is_met_by(proof) or _problem(need, proof, "")):
+                    # In a context of its own, so that no item's usage counts its requests.
+                    await asyncio.create_task(self._prove(rung, need), context=Context())
                 if need.is_met_by(self._proofs[rung.name]):
                     return [one for one in seeing if need.is_met_by(self._proofs[one.name])]
         self.require(need)
@@ -191,13 +193,17 @@ class PictureSupport:
         )
 
     async def _prove(self, rung: Rung, need: PictureNeed) -> None:
+        with because("proof of the pictures' places and number"):
+            self._proofs[rung.name] = await self._tried(rung, need)
+
+    async def _tried(self, rung: Rung, need: PictureNeed) -> Proof:
         proof, trials = self._proofs[rung.name], PictureTrials(rung, self._prompt)
         if need.in_place and proof.images_in_place is None and not proof.served_recipe:
             proof = proof.but(images_in_place=await trials.keeps_places())
         if need.images > proof.images_proven:
             read, beyond = await trials.capacity(need.images)
             proof = proof.but(images_read=read, images_beyond=beyond)
-        self._proofs[rung.name] = proof
+        return proof
 
 
 def _problem(need: PictureNeed, proof: Proof, reason: str) -> str:

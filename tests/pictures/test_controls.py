@@ -41,6 +41,8 @@ def test_a_model_that_looks_falls_to_chance_and_nothing_is_asked_twice(cli, prob
     server.requests.clear()
     assert controls(cli, file) == found == cli("report", "run", "--json").json()["controls"]
     assert not prompts(server, " in case ")
+    shuffled = cli("explain", "run/controls/shuffled", "1", "--json").json()
+    assert shuffled["images"] not in ([], cli("explain", "run", "1", "--json").json()["images"])
     said = " ".join(cli("report", "run").out.split())
     assert "against 1.00 with them: it uses them. Blind, it does not clearly beat guessing" in said
     assert "its answers follow them" in Path("run/report.html").read_text()

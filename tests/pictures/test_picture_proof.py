@@ -89,3 +89,11 @@ def test_the_native_rung_takes_no_picture_in_its_text(cli, probed):
     server = probed("openai", "--rung", "native", model=ToyModel(name="luna"))
     assert cli(*asking(1, placed=True)).failed(2, "the server words the prompt")
     assert not server.requests
+
+
+def test_a_first_proof_is_traced_and_is_no_part_of_the_answers_cost(cli, probed):
+    probed("tensorfold")
+    as_released()
+    reply = cli(*asking(1, placed=True), "--json", "--trace", "trace").json()
+    assert reply["usage"]["x_requests"] == 1
+    assert Path("trace").read_text().count("proof of the pictures") == 2
