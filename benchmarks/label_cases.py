@@ -23,6 +23,7 @@ QUESTIONS = {
     "team": {"type": "choice", "instructions": "Which team?", "criteria": ["billing", "sales"]},
 }
 APPENDED = 100
+_DIFFERENT = 20_000  # lines, in a stream
 
 
 def label_scale(options: Namespace) -> None:
@@ -79,7 +80,7 @@ def label_filter(options: Namespace) -> None:
 
     def fast(lines: int) -> Cost:
         with Path("lines.txt").open("w") as file:
-            file.writelines(f"{_ticket(number)}\n" for number in range(lines))
+            file.writelines(f"{_ticket(number % _DIFFERENT)}\n" for number in range(lines))
         return run("sh", "-c", 'exec "$@" < lines.txt > /dev/null', "sh", *command)
 
     with _fake():

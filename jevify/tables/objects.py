@@ -54,7 +54,7 @@ def with_columns(native: Any, added: Sequence[NewColumn]) -> Any:
     frame = _wrapped(native)
     types = {str: narwhals.String, float: narwhals.Float64, bool: narwhals.Boolean}
     series = []
-    for name, kind, value, _ in added:
+    for name, kind, value, *_ in added:
         values = list(map(value, range(len(frame))))
         # NumPy's booleans have no missing value.
         dtype = None if kind is bool and None in values else types[kind]

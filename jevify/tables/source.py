@@ -52,6 +52,7 @@ class NewColumn(NamedTuple):
     kind: type
     value: Callable[[int], Any]  # from a row's place
     choices: Sequence[str] = ()  # which a workbook offers as a drop-down
+    question: str = ""  # which it shows beside that
 
 
 @dataclass(frozen=True)

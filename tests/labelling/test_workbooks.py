@@ -88,6 +88,7 @@ def test_a_new_workbook_has_a_filter_and_its_review_a_drop_down(cli, probed):
     book = openpyxl.load_workbook("out.review.xlsx")
     (offer,) = book.active.data_validations.dataValidation
     assert (str(offer.sqref), offer.formula1) == ("B2:B4", "Options!$A$1:$B$1")
+    assert offer.prompt == "Which team?"
     assert list(book["Options"].values) == [("billing, refunds", "sales")]
     assert next(book.active.values) == ("text", "answer_gold", "review_key")
     book.active["B2"] = "sales"

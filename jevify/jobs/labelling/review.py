@@ -88,7 +88,8 @@ class ReviewSheet:
         def to_fill(id: str) -> NewColumn:
             names, golds = plan.options[id], plan.scan.golds.get(id, {})
             known = [names[golds[place]] if place in golds else None for place in places]
-            return NewColumn(gold_name(id), str, known.__getitem__, choices=names)
+            wording = "" if plan.questions[id].prompt else plan.questions[id].text
+            return NewColumn(gold_name(id), str, known.__getitem__, names, wording)
 
         return [*map(to_fill, plan.questions), NewColumn(KEY, str, lambda at: str(self._keys[at]))]
 

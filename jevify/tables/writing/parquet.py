@@ -53,7 +53,7 @@ def with_added(table: Any, added: Sequence[NewColumn], places: range) -> Any:
     import pyarrow
 
     types = {str: pyarrow.string(), float: pyarrow.float64(), bool: pyarrow.bool_()}
-    for name, kind, value, _ in added:
+    for name, kind, value, *_ in added:
         cells, at = (
             pyarrow.array(map(value, places), types[kind]),
             table.schema.get_field_index(name),

@@ -3,11 +3,13 @@
 import datetime
 import decimal
 import math
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from typing import Any, BinaryIO
 
+from jevify.core.display import printable, shorten
 from jevify.core.errors import InputError
 from jevify.core.files import Warn
 from jevify.core.flags import flag
@@ -25,7 +27,11 @@ from jevify.tables.writing.sheet_layout import Range, letters, width_for
 MAX_ROWS, MAX_COLUMNS = 1_048_576, 16_384
 
 _EXACT_INTEGERS = 10**15
+_LONGEST_PROMPT = 250  # characters, of Excel's 255
+_LINE, _TALLEST_ROW = 15, 409  # points
 _ROWS_MEASURED = 1000  # for the columns' widths
+
+Style = Mapping[str, Any]  # attributes of a cell
 
 
 def check_size(rows: int, columns: int) -> None:
@@ -68,8 +74,11 @@ def write_workbook(file: BinaryIO, table: Table, added: Sequence[NewColumn], war
     with _new_workbook(file) as book:
         if not is_one_book(table):
             sheet = book.create_sheet()
-            cells = _fill_table(sheet, [], header, rows, wraps=any(one.choices for one in added))
-            _offer_choices(book, sheet, cells, {names.index(c.name) + 1: c.choices for c in added})
+            offered = {names.index(one.name) + 1: one for one in added if one.choices}
+            cells = _fill_table(
+                sheet, [], header, rows, wrapped=len(table.columns) if offered else 0
+            )
+            _offer_choices(book, sheet, cells, offered)
             return
         warn(f"it has every sheet of {first.path}, but no styles, formulas or pictures.")
         for old in read_sheets(Content(first.path))[1]:
@@ -113,76 +122,89 @@ def _fill_table(
     headers: Sequence[Sequence[Any]],
     rows: Iterator[Sequence[Any]],
     *,
-    wraps: bool = False,
+    wrapped: int = 0,
 ) -> Range:
-    """With a filter, and a header that stays in view. Gives the cells of both."""
+    """With a filter, and a header that stays in view. Gives the cells of both.
+
+    A person who checks a row must see all of its text, in so many `wrapped` first columns.
+    """
     from openpyxl.styles import Alignment, Font
 
     first, header = list(islice(rows, _ROWS_MEASURED)), len(titles) + len(headers)
     names = headers[0]
-    for at, name in enumerate(names):
-        width = width_for(name, (row[at] for row in first))
-        sheet.column_dimensions[letters(at + 1)].width = width
+    widths = [width_for(name, (row[at] for row in first)) for at, name in enumerate(names)]
+    for at, width in enumerate(widths, 1):
+        sheet.column_dimensions[letters(at)].width = width
     sheet.freeze_panes = f"A{header + 1}"
     _fill(sheet, titles)
-    _fill(sheet, headers, font=Font(name="Calibri", size=11, bold=True))
-    # A person who checks a row must see all of its text. What they type stays as they typed it.
-    style = {"alignment": Alignment(wrap_text=True, vertical="top"), "number_format": "@"}
-    numbered = enumerate(chain(first, rows), header + 1)
-    drawn = (with_pictures_drawn(sheet, number, values) for number, values in numbered)
-    count = _fill(sheet, drawn, **(style if wraps else {}))
-    cells = Range(1, header, len(names), header + count)
+    _fill(sheet, headers, [{"font": Font(name="Calibri", size=11, bold=True)}] * len(names))
+    # As text, what a person types stays as they typed it, and `1-2` becomes no date.
+    styles = [
+        {"alignment": Alignment(wrap_text=at < wrapped, vertical="top"), "number_format": "@"}
+        for at in range(len(names) if wrapped else 0)
+    ]
+    bottom = header
+    for row in chain(first, rows):
+        bottom += 1
+        drawn = with_pictures_drawn(sheet, bottom, row)
+        if wrapped:  # Not every program fits a row to its text.
+            own, lines = sheet.row_dimensions[bottom], max(map(_lines, drawn[:wrapped], widths))
+            own.height = min(max(_LINE * lines, own.height or 0), _TALLEST_ROW)
+        _fill(sheet, [drawn], styles)
+    cells = Range(1, header, len(names), bottom)
     sheet.auto_filter.ref = str(cells)
     return cells
 
 
-def _offer_choices(
-    book: Any, sheet: Any, cells: Range, choices: Mapping[int, Sequence[str]]
-) -> None:
+def _offer_choices(book: Any, sheet: Any, cells: Range, offered: Mapping[int, NewColumn]) -> None:
     """From a hidden sheet, since a list in the drop-down itself is short and can hold no comma."""
     from openpyxl.worksheet.datavalidation import DataValidation
 
-    if not any(choices.values()) or cells.bottom == cells.top:
+    if not offered or cells.bottom == cells.top:
         return
     lists = book.create_sheet("Options")
     lists.sheet_state = "hidden"
-    offered = {column: names for column, names in choices.items() if names}
-    for row, (column, names) in enumerate(offered.items(), 1):
-        _fill(lists, [names])
+    for row, (at, column) in enumerate(offered.items(), 1):
+        _fill(lists, [column.choices])
         sheet.data_validations.append(
             DataValidation(
                 type="list",
-                formula1=f"Options!$A${row}:${letters(len(names))}${row}",
-                sqref=str(Range(column, cells.top + 1, column, cells.bottom)),
+                formula1=f"Options!$A${row}:${letters(len(column.choices))}${row}",
+                sqref=str(Range(at, cells.top + 1, at, cells.bottom)),
                 allow_blank=True,
+                showInputMessage=bool(column.question),
+                prompt=shorten(printable(column.question), _LONGEST_PROMPT),
                 showErrorMessage=True,
                 error="Choose from the list, or leave the cell empty to skip this row.",
             )
         )
 
 
-def _fill(sheet: Any, rows: Iterable[Sequence[Any]], **style: Any) -> int:
-    """Gives the number of rows. The style is that of text, and of empty cells."""
+def _lines(value: Any, width: int) -> int:
+    paragraphs = as_cell_text(value).split("\n")
+    return sum(len(textwrap.wrap(one, width - 2)) or 1 for one in paragraphs)
+
+
+def _fill(sheet: Any, rows: Iterable[Sequence[Any]], styles: Sequence[Style] = ()) -> None:
+    """`styles` has one for each column, or none. They are for text and for empty cells."""
+    for values in rows:
+        sheet.append([_cell(sheet, *one) for one in zip_longest(values, styles)])
+
+
+def _cell(sheet: Any, value: Any, style: Style | None) -> Any:
     from openpyxl.cell import WriteOnlyCell
 
-    def cell(value: Any) -> Any:
-        if _keeps_its_type(value):
-            return value
-        if not ((text := as_cell_text(value)) or style):
-            return None
-        made = WriteOnlyCell(sheet)
-        if text:
-            made._value = escaped(text)  # As `value` it would be cut, with an escape counted as 7.
-            made.data_type = "s"  # or `=1+1` would be a formula, and `#N/A` an error
-        for name, own in style.items():
-            setattr(made, name, own)
-        return made
-
-    count = 0
-    for values in rows:
-        sheet.append(list(map(cell, values)))
-        count += 1
-    return count
+    if _keeps_its_type(value):
+        return value
+    if not ((text := as_cell_text(value)) or style):
+        return None
+    made = WriteOnlyCell(sheet)
+    if text:
+        made._value = escaped(text)  # As `value` it would be cut, with each escape counted as 7.
+        made.data_type = "s"  # or `=1+1` would be a formula, and `#N/A` an error
+    for name, own in (style or {}).items():
+        setattr(made, name, own)
+    return made
 
 
 def _keeps_its_type(value: Any) -> bool:
