@@ -9,6 +9,7 @@ from jevify.core import blocking
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.core.progress import Progress
+from jevify.core.rows import FRAGMENT
 from jevify.session import Scored, Session
 
 # A longer window takes the embedded engine gigabytes, and seldom changes the perplexity much.
@@ -73,13 +74,15 @@ def score_texts(
 
     with progress.counting(len(texts)) as advance:
         found = blocking.wait(work())
-    # The end of the context's whitespace is scored with the text.
+    # The end of the context's whitespace is scored with the text. A fragment counts as a byte.
     moved = len(context.encode()) - len(context.rstrip().encode())
     parts = tuple(
         Likelihood(
             name=name,
             rung=rung,
-            bytes=moved + len(scored.text.encode()) - len(scored.skipped.encode()),
+            bytes=moved
+            + len(scored.text.encode())
+            - len(scored.skipped.replace(FRAGMENT, "?").encode()),
             by_token=tuple((token.text, token.logprob) for token in scored.tokens),
             skipped=scored.skipped,
             warnings=tuple(progress.warnings),

@@ -90,13 +90,15 @@ def find_answer(
     return range(start, end)
 
 
-def find_text(tokens: Sequence[Token], text: str) -> int:
-    """How many characters of a plain text precede its rows. The first token has no row."""
+def unscored_start(tokens: Sequence[Token], text: str) -> str:
+    """What precedes a plain text's rows. The first token has no row."""
     seen = _joined(tokens[1:])
     spelt, whole = (_NOT_ASCII.sub("", part) if FRAGMENT in seen else part for part in (seen, text))
     # A tokenizer may put a space of its own before the text.
     if f" {whole}".endswith(spelt) and len(whole) - len(spelt) <= _LONGEST_TOKEN:
-        return max(0, len(whole) - len(spelt))
+        first = tokens[0].text
+        is_own = not first.isascii() and (first == FRAGMENT or text.startswith(first))
+        return first if is_own else text[: max(0, len(whole) - len(spelt))]
     raise CutPromptError("The prompt rows do not spell the text, so the server cut or changed it")
 
 

@@ -105,12 +105,15 @@ class PromptRowRung(HttpRung, ExactRung):
         prompt, k = Prompt("".join(word.text for word in context)), min(self.proof.top_k, 1)
 
         async def one(branch: Pieces) -> Scored:
-            text, skipped = "".join(word.text for word in branch), 0
+            text, skipped = "".join(word.text for word in branch), ""
             if context:
                 rows, span, _ = await self._append(prompt, text, k)
             else:
                 rows = await self.fetch(prompt, text, k)
-                span, skipped = range(1, len(rows.tokens)), framing.find_text(rows.tokens, text)
+                span, skipped = (
+                    range(1, len(rows.tokens)),
+                    framing.unscored_start(rows.tokens, text),
+                )
             tokens = rows.tokens[span.start : span.stop]
             for token in tokens:
                 check_value(token)
@@ -119,7 +122,7 @@ class PromptRowRung(HttpRung, ExactRung):
                 p._replace(rivals=(p.token,)) if k and not p.rivals else p
                 for p in map(rows.position, span)
             )
-            return Scored(text, tokens, leads_each_row(listed), text[:skipped])
+            return Scored(text, tokens, leads_each_row(listed), skipped)
 
         return await each(one, branches)
 

@@ -176,3 +176,10 @@ def test_a_terminal_shows_each_token_in_colour_and_no_control_of_the_texts(probe
         True,
         False,
     )
+
+
+@pytest.mark.parametrize("dialect", ["llama-server", "vllm"])
+def test_a_first_token_that_is_a_fragment_is_left_out_of_the_bytes(cli, probed, dialect):
+    probed(dialect)
+    found = cli("likelihood", "--text", "很好", "--json").json()
+    assert (found["tokens"], found["bytes"], bool(found["skipped"])) == (5, 5, True)
