@@ -3,14 +3,14 @@
 python benchmarks/verdict_statistics.py [CASE]... [--answers answers.csv] [--data DATA]
 
 The cases are replay, gate, coverage, judges and explain. `replay` needs `--answers`: a CSV with a
-`subject`, a `key`, and from its fifth column on the letter that each model answered. `explain` uses
+`key`, and from its fifth column on the letter that each model answered. `explain` uses
 `DATA/boolq` and `DATA/banking77`.
 """
 
 import argparse
 import csv
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import chdir
 from itertools import permutations
 from pathlib import Path
@@ -29,6 +29,12 @@ from jevify.runs.stopping import BaselineItem, EarlyVerdict
 MAX_DROP = 0.02
 ITEMS, RIGHT = 5700, 4560
 ON_THE_LINE = round(ITEMS * MAX_DROP)
+# How many clusters, of which sizes, and how alike the items of one are.
+SHAPES = (
+    *((count, range(1, 21), alike) for count in (10, 30, 60) for alike in (0.3, 1.0)),
+    (30, range(20, 21), 1.0),
+    (100, range(1, 2), 0.0),
+)
 
 
 def gate_draws(
@@ -58,17 +64,16 @@ def replay(given: argparse.Namespace) -> None:
     with given.answers.open(newline="") as file:
         rows = list(csv.DictReader(file))
     models = [[float(row[name] == row["key"]) for row in rows] for name in list(rows[0])[4:]]
-    one_file, subjects = [""] * len(rows), [row["subject"] for row in rows]
+    one_file = [""] * len(rows)
     show_gate("unchanged", *gate_draws(models[0], models[0], one_file, given.draws))
-    show_gate("unchanged, a file a subject", *gate_draws(*models[:1] * 2, subjects, given.draws))
     bands: dict[int, list[tuple[list[int], float]]] = {4: [], 2: [], 1: [], 0: []}
     for before, after in permutations(models, 2):
         points = 100 * abs(fmean(after) - fmean(before) + MAX_DROP)
         band = next(own for least, own in bands.items() if points >= least)
-        band.append(gate_draws(before, after, one_file, given.draws))
+        band.append(gate_draws(before, after, one_file, given.draws // 5))
     for least, pairs in bands.items():
-        name = f"{len(pairs)} pairs from {least} points off the line (unlike: the worst)"
-        show_gate(name, [n for asked, _ in pairs for n in asked], max(own for _, own in pairs))
+        name = f"{len(pairs)} pairs from {least} points off the line"
+        show_gate(name, [n for asked, _ in pairs for n in asked], fmean(own for _, own in pairs))
         print(f"    the slowest pair: {max(median(asked) for asked, _ in pairs):.0f}")
 
 
@@ -91,7 +96,7 @@ def gate(given: argparse.Namespace) -> None:
     }
     for name, counts in settings.items():
         show_gate(name, *gate_draws(before, changed(*counts), [""] * ITEMS, given.draws))
-    for count, lost in ((3, 0), (3, 56), (3, 57), (3, 380), (57, 15)):
+    for count, lost in ((3, 0), (3, 56), (3, 57), (3, 380), (57, 0), (57, 15)):
         # What the first file loses, the second gains.
         files = [str(at % count) for at in range(ITEMS)]
         after = list(before)
@@ -115,21 +120,16 @@ def clustered(
     return values, clusters
 
 
-def shapes() -> Iterator[tuple[int, range, float]]:
-    for count in (10, 30, 100):
-        yield count, range(1, 2), 0.0
-        for sizes in (range(1, 21), range(5, 6), range(20, 21)):
-            for alike in (0.3, 1.0):
-                yield count, sizes, alike
-
-
 def show_coverage(name: str, holds: Callable[..., bool], draws: int) -> None:
     shares = {}
-    for shape in shapes():
+    for shape in SHAPES:
         lots = random.Random(f"{name} {shape}")
         shares[shape] = fmean(holds(lots, *shape) for _ in range(draws))
     worst = min(shares, key=shares.__getitem__)
-    print(f"  {name:30} mean {fmean(shares.values()):.1%}, least {shares[worst]:.1%} at {worst}")
+    print(
+        f"  {name:30} mean {fmean(shares.values()):.1%}, least {shares[worst]:.1%} at {worst}",
+        flush=True,
+    )
 
 
 def coverage(given: argparse.Namespace) -> None:
@@ -150,7 +150,7 @@ def coverage(given: argparse.Namespace) -> None:
             low, high = interval(*clustered(lots, lambda: lots.choices(values, chances)[0], *shape))
             return low <= fmean(values, chances) <= high
 
-        show_coverage(name, holds, given.draws)
+        show_coverage(name, holds, 2 * given.draws)
 
 
 def judged(lots: random.Random) -> tuple[float, int, int]:
@@ -176,7 +176,7 @@ def judges(given: argparse.Namespace) -> None:
         gaps.append(abs(found["Spearman"].value - spearmanr(scores, golds).statistic))
         gaps.append(abs(found["kappa"].value - cohen_kappa_score(levels, golds)))
     print(f"  the largest gap to SciPy and scikit-learn: {max(gaps):.1e}")
-    for name, truth in ours([judged(lots) for _ in range(400_000)], range(400_000)).items():
+    for name, truth in ours([judged(lots) for _ in range(100_000)], range(100_000)).items():
 
         def holds(lots, *shape, name=name, truth=truth):
             found = ours(*clustered(lots, lambda: judged(lots), *shape))[name]

@@ -124,8 +124,8 @@ class Gated:
 
     @property
     def conclusion(self) -> str:
-        """A line for each run, with its verdict in words."""
-        judged = (one for one in self.comparisons if one.verdict)
+        """A line for each run that has this verdict, with what it is about."""
+        judged = (one for one in self.comparisons if one.verdict and one.verdict == self.verdict)
         return "\n".join(f"{one.b.folder}: {one.conclusion}" for one in judged)
 
     def to_json(self) -> dict[str, Any]:

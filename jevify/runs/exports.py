@@ -35,7 +35,8 @@ _LINK_STARTS = re.compile(r"@(?=\w)|#(?=\d)|:(?=//|[\w+-]+:)|\bwww(?=\.)", re.IG
 class _Document(NamedTuple):
     entries: Sequence[Entry]
     is_history: bool
-    verdict: list[str]  # sentences, and none without a gate
+    verdict: str  # empty without a gate
+    reasons: list[str]
     main: Table
     details: list[Table]
     cautions: list[str]
@@ -48,14 +49,15 @@ def check_format(path: Path) -> None:
 
 def export(result: Comparison | Gated, entries: Sequence[Entry], path: Path, warn: Warn) -> None:
     comparisons = result.comparisons if isinstance(result, Gated) else (result,)
-    details = list(map(overview.files_table, comparisons))
+    is_history = isinstance(result, History)
+    details = list(map(overview.files_table, comparisons[-1:] if is_history else comparisons))
     if isinstance(result, Gated):
         details.append(overview.doubtful_keys_table(result.doubtful_keys))
-    is_history = isinstance(result, History)
     document = _Document(
         entries,
         is_history,
-        verdict=[*result.conclusion.splitlines(), *result.missed],
+        verdict=f"Verdict: {result.verdict}" if result.verdict else "",
+        reasons=[*result.missed, *result.conclusion.splitlines()],
         main=(overview.history_table if is_history else overview.grid_table)(entries),
         details=[one for one in details if one.rows],
         cautions=list(overview.comparison_cautions(comparisons)),
@@ -74,7 +76,8 @@ def _csv(document: _Document) -> Iterator[bytes]:
 
 
 def _markdown(document: _Document) -> Iterator[bytes]:
-    blocks = [f"**{_as_text(sentence)}**" for sentence in document.verdict]
+    reasons = "\n".join(f"- {_as_text(reason)}" for reason in document.reasons)
+    blocks = [f"**{document.verdict}**", reasons] if document.verdict else []
     for one in (document.main, *(one.cut_to(_MOST_ROWS_IN_MARKDOWN) for one in document.details)):
         aligned = ["---" if at < one.texts else "---:" for at in range(len(one.headers))]
         lines = (one.headers, aligned, *(map(_as_text, row) for row in one.rows))
@@ -91,7 +94,7 @@ def _as_text(text: str) -> str:
 
 
 def _page(document: _Document) -> Iterator[bytes]:
-    main = document.main
+    main, reasons = document.main, [tag("p", line) for line in document.reasons]
     cards = [history_card(document.entries)] if document.is_history else []
     for one in (main, *(one.cut_to(_MOST_ROWS_ON_A_PAGE) for one in document.details)):
         drawn = table(one.headers, one.rows, f"figures texts-{one.texts}")
@@ -101,7 +104,7 @@ def _page(document: _Document) -> Iterator[bytes]:
         tag("header", tag("p", "jevify compare", class_="brand"), tag("h1", main.title)),
         tag(
             "main",
-            tag("ul", *(tag("li", line) for line in document.verdict), class_="card verdict"),
+            card(document.verdict, "", *reasons) if document.verdict else "",
             tag("ul", *(tag("li", line) for line in document.cautions), class_="cautions"),
             tag("div", *cards, class_="cards"),
         ),

@@ -139,7 +139,7 @@ class EarlyVerdict:
     def wanted(self, credits: Mapping[str, float]) -> list[str]:
         """The ids to ask next, given the new model's credit on each item that it has answered."""
         if not self.items_used and all(item.id in credits for item in self._whole.items):
-            self._round = self._waiting  # A finished run needs no bet.
+            self._round = list(self._whole.items)  # A finished run needs no bet.
         while self.verdict is None:
             self._round = self._round or self._next_round()
             if missing := [item.id for item in self._round if item.id not in credits]:

@@ -3,6 +3,8 @@ import random
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import jevify
 from jevify.fake.dialects import DIALECTS
@@ -143,6 +145,14 @@ def test_on_the_line_the_verdict_is_the_whole_runs_95_times_in_100(lost, verdict
     before, lots = [1] * 400 + [0] * 100, random.Random(0)
     after = [0] * lost + [1] * (420 - lost) + [0] * 80
     assert sum(early_verdict(before, after, 1, lots).verdict == verdict for _ in range(100)) >= 95
+
+
+@given(st.lists(st.tuples(*[st.sampled_from([0, 0.5, 1])] * 2), min_size=1), st.integers(1, 4))
+def test_a_suite_of_one_round_is_asked_whole(credits, files):
+    before, after = zip(*credits[:32], strict=True)
+    early = early_verdict(before, after, files, random.Random(0))
+    assert early.items_used == len(before)
+    assert early.verdict == "fail" or sum(after) >= sum(before) - 0.02 * len(before)
 
 
 def test_a_file_that_falls_is_found_although_another_rises():

@@ -87,6 +87,12 @@ def test_an_earlier_run_gives_what_it_has(cli):
     assert first["question"] in cli("explain", "run", first["id"]).out
 
 
+def test_version_1_of_the_requests_is_still_read():
+    found = jevify.explain(FORMATS / "requests-1", "i1")
+    assert found.prompt.count("Which is") == 3 and "The tap in the kitchen" in found.prompt
+    assert found.top_tokens and not found.lacks
+
+
 @given(st.lists(st.text('ab"\\\né\u2028 ', max_size=60), min_size=3, max_size=3), st.integers(0, 2))
 def test_any_request_comes_back_as_it_was(tmp_path_factory, texts, repeats):
     folder, (state, question, other) = tmp_path_factory.mktemp("run"), texts

@@ -10,7 +10,7 @@ from PIL import Image
 from jevify.core.images import load_image
 from jevify.runs import RunFolder, load_runs, summarize, write_report
 from tests.labelling.tables import tickets
-from tests.runs.run_builders import answered, failed, run_of
+from tests.runs.run_builders import answered, failed, run_of, saved
 
 pytestmark = pytest.mark.live
 
@@ -107,11 +107,25 @@ def write_audit(cli, server):
     return "audit.html"
 
 
-@pytest.mark.parametrize("kind", ["scored", "unscored", "audit"])
+def write_history(cli):
+    for at in range(3):
+        results = [answered(n, n % (at + 2) % 2, question=f"{MARKUP} {n}") for n in range(20)]
+        saved(Path(f"run{at}"), results, model=MARKUP, tag=f"{at} {UNBROKEN}")
+    cli("compare", "run0", "run1", "run2", "--history", "--max-drop", 0, "--out", "history.html")
+    return "history.html"
+
+
+@pytest.mark.parametrize("kind", ["scored", "unscored", "audit", "history"])
 def test_nothing_is_cut_off_and_text_stays_text(cli, probed, kind):
     server = probed("openrouter")
-    path = write_audit(cli, server) if kind == "audit" else write_scored(cli, kind == "scored")
+    if kind in ("scored", "unscored"):
+        path = write_scored(cli, kind == "scored")
+    else:
+        path = write_audit(cli, server) if kind == "audit" else write_history(cli)
     with opened(path) as page:
+        if kind == "scored":
+            page.locator("summary").first.click()
+            assert MARKUP in page.locator("pre").first.inner_text()
         assert MARKUP in page.inner_text("body")
         assert page.locator("b, img[src=x]").count() == 0
         inks = {}

@@ -141,7 +141,7 @@ def _ask_until_decided(
         async with runner.asking(store, images=images, thumbnail=folder.save_thumbnail) as asking:
             while wanted:
                 for batch in runner.batches(by_state(items[id] for id in wanted)):
-                    await asking.ask(batch, advance)
+                    await asking.ask(batch, lambda _: advance(None))  # It shows no accuracy.
                     if any(planned.failure for planned in batch):
                         return
                     credits.update((one.item.id, one.credit or 0.0) for one in batch)
