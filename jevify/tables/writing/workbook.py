@@ -3,7 +3,6 @@
 import datetime
 import decimal
 import math
-import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, islice, zip_longest
@@ -28,7 +27,6 @@ MAX_ROWS, MAX_COLUMNS = 1_048_576, 16_384
 
 _EXACT_INTEGERS = 10**15
 _LONGEST_PROMPT = 250  # characters, of Excel's 255
-_LINE, _TALLEST_ROW = 15, 409  # points
 _ROWS_MEASURED = 1000  # for the columns' widths
 
 Style = Mapping[str, Any]  # attributes of a cell
@@ -146,11 +144,7 @@ def _fill_table(
     bottom = header
     for row in chain(first, rows):
         bottom += 1
-        drawn = with_pictures_drawn(sheet, bottom, row)
-        if wrapped:  # Not every program fits a row to its text.
-            own, lines = sheet.row_dimensions[bottom], max(map(_lines, drawn[:wrapped], widths))
-            own.height = min(max(_LINE * lines, own.height or 0), _TALLEST_ROW)
-        _fill(sheet, [drawn], styles)
+        _fill(sheet, [with_pictures_drawn(sheet, bottom, row)], styles)
     cells = Range(1, header, len(names), bottom)
     sheet.auto_filter.ref = str(cells)
     return cells
@@ -178,11 +172,6 @@ def _offer_choices(book: Any, sheet: Any, cells: Range, offered: Mapping[int, Ne
                 error="Choose from the list, or leave the cell empty to skip this row.",
             )
         )
-
-
-def _lines(value: Any, width: int) -> int:
-    paragraphs = as_cell_text(value).split("\n")
-    return sum(len(textwrap.wrap(one, width - 2)) or 1 for one in paragraphs)
 
 
 def _fill(sheet: Any, rows: Iterable[Sequence[Any]], styles: Sequence[Style] = ()) -> None:
