@@ -56,6 +56,8 @@ class Reader:
 
     def _run(self, command, code=0):
         command = self._moved(command.replace("\\\n", " "))
+        if "| jq " in command and not shutil.which("jq"):
+            command = command.partition("| jq ")[0]
         if not command.startswith("jevify "):
             return subprocess.check_output(command, shell=True, text=True)
         own, *rest = re.split(r"(?= [|>] )", command, maxsplit=1)
@@ -105,6 +107,9 @@ def users_files(solid):
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(text)
     Path("photos").mkdir()
+    shutil.copy(solid("red"), "screenshot.png")
+    Path("recipes").mkdir()
+    Path("recipes/logs.yaml").symlink_to("../jevify.yaml")
     shutil.copy(solid("red"), "photos")
     solid("blue").rename("photo.jpg")
 
