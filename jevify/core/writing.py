@@ -54,6 +54,13 @@ def last_written(path: Path) -> WriteRecord:
     return _records_in(target.parent).get(target.name, WriteRecord())
 
 
+def is_as_written(path: Path) -> bool:
+    """Whether nobody has changed the file since jevify wrote it."""
+    with suppress(OSError):
+        return file_digest(path) == last_written(path).digest
+    return False
+
+
 def resolved(path: Path) -> Path:
     """The file that a path leads to, which need not exist yet."""
     try:

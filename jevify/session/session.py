@@ -74,6 +74,7 @@ class Session:
         self.model = source.recipe.endpoint.model or ""
         self.width = self._asker.width
         self.servers = 1
+        self.is_waited_for = False  # whether each check holds up an answer, and so is sent at once
         self._max_age = inf if recipe.endpoint.is_local else max_age
         self._proven_here: set[bool] = set()
         self._read_whole = 0
@@ -300,7 +301,7 @@ class Session:
                 self.record,
                 self.recipe.prompt.system,
                 images=images,
-                width=self.width if hurried else 1,
+                width=self.width if hurried or self.is_waited_for else 1,
                 weights=not one_draw,
             )
         self._has_checked_weights |= not one_draw

@@ -132,6 +132,15 @@ def test_a_gold_corrects_its_own_row(cli, server):
     ]
 
 
+def test_a_sheet_that_came_back_under_another_name_is_not_left_to_fill_in_again(cli, server):
+    tickets(range(3))
+    cli(*WEEKLY)
+    fill(path="mailed.csv")
+    for _ in range(2):
+        assert "filled in" not in cli(*WEEKLY, "--gold", "mailed.csv").err
+        assert read_rows(SHEET) == []
+
+
 def test_a_text_is_shown_once_unless_it_changes(cli, server):
     rows = tickets([n % 6 for n in range(18)])
     cli(*WEEKLY)

@@ -17,6 +17,7 @@ from jevify.core.errors import InputError, JevifyError
 from jevify.core.flags import flag
 from jevify.core.questions import Example, grades_of, mean_grade
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
+from jevify.core.writing import is_as_written
 from jevify.jobs.labelling import shares
 from jevify.jobs.labelling.answers import Answers, Failure, Mark, Totals
 from jevify.jobs.labelling.asking import Task
@@ -258,7 +259,8 @@ class LabelJob:
         checks = Checks(plan, stored, inputs.progress.warn)
         # So the same command, run again, takes in the sheet that it wrote.
         sheet = review_paths(out)[0] if out and chosen.review else None
-        checks.read(chosen.gold, sheet if sheet and sheet.is_file() else None)
+        is_edited = sheet and sheet.is_file() and not is_as_written(sheet)
+        checks.read(chosen.gold, sheet if is_edited else None)
         inputs.progress.say(f"The model is shown {listed(plan.roles.shown)}.")
         runners = [one.open(inputs.progress) for one in chosen.runner_settings(inputs)]
         names = [] if chosen.escalate is None else [inputs.recipe_name, os.fspath(chosen.escalate)]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jevify.core import keys
 from jevify.core.progress import Progress
-from jevify.core.writing import file_digest, keep_copy
+from jevify.core.writing import file_digest, is_as_written, keep_copy
 from jevify.jobs.labelling.answers import Answers, Mark
 from jevify.jobs.labelling.checks import KEY, Checks, ReviewKey
 from jevify.jobs.labelling.plan import Plan
@@ -62,7 +62,9 @@ class ReviewSheet:
         places, least_sure = [self._checks.places[row] for row in self.rows], self._unsure(answers)
         cells = cells_of(self._plan, [*places, *least_sure])
         known, written = [], [review, unsure]
-        is_filled_in = review.is_file() and self._checks.is_filled_in(review)
+        is_filled_in = (
+            review.is_file() and not is_as_written(review) and self._checks.is_filled_in(review)
+        )
         if is_filled_in and not places:
             progress.say(f"{review} has been filled in, and is left as it is.")
             written.remove(review)

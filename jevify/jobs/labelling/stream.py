@@ -225,6 +225,7 @@ class _Stream:
 
     def __init__(self, job: LabelJob, out: BinaryIO) -> None:
         self._job, self._runner, self._out = job, job.runners[0], out
+        self._runner.session.is_waited_for = True
         self._counts: Counter[str] = Counter()
         self._first_failure, self._exit_code = "", 0
         self._cautioned: set[tuple[str, Mark]] = set()
