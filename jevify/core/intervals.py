@@ -41,8 +41,11 @@ def share_interval(
     credits: Sequence[float], clusters: Clusters, confidence: float = 0.95
 ) -> Interval:
     """For the mean of values from 0 to 1: Wilson's interval, on what the values are worth."""
-    worth = len(credits) / _design_effect(credits, clusters, (0.0, 1.0), confidence)
-    return wilson(fmean(credits) * worth, worth, z_of(confidence))
+    effect, z = _design_effect(credits, clusters, (0.0, 1.0), confidence), z_of(confidence)
+    worth = len(credits) / effect
+    # Whole clusters move a share in coarse steps, and Wilson's interval falls short between two.
+    right, step = fmean(credits) * worth, (1 - 1 / effect) / 4
+    return wilson(max(right - step, 0), worth, z)[0], wilson(min(right + step, worth), worth, z)[1]
 
 
 def paired_interval(

@@ -5,7 +5,7 @@ Each interval comes from every item's influence on the figure, so it can allow f
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from math import fsum, inf, sqrt
+from math import fsum, sqrt
 from statistics import fmean
 from typing import NamedTuple
 
@@ -76,12 +76,13 @@ def _means_above(values: Sequence[float], weights: Sequence[float]) -> list[floa
 
 def _with_interval(value: float, influences: Sequence[float], clusters: Clusters) -> Agreement:
     """Wilson's shape on the scale from -1 to 1, so that the interval stays inside it."""
-    value = max(-1.0, min(1.0, value))
-    low, high = mean_interval(influences, clusters)
-    share, error = (1 + value) / 2, (high - low) / 4 / Z_95
-    if error == inf:
+    value, count = max(-1.0, min(1.0, value)), len(set(clusters))
+    if count <= 3:
         return Agreement(value, (-1.0, 1.0))
+    low, high = mean_interval(influences, clusters)
+    # Influences understate the error of a small sample. Fisher's rule takes 3 off its size.
+    share, variance = (1 + value) / 2, ((high - low) / 4 / Z_95) ** 2 * count / (count - 3)
     # Perfect agreement, or one answer to all, has no spread. That must not pass for certainty.
-    worth = share * (1 - share) / error**2 if error > 1e-9 else len(set(clusters))
+    worth = share * (1 - share) / variance if variance > 1e-18 else count
     low, high = wilson(share * worth, worth)
     return Agreement(value, (2 * low - 1, 2 * high - 1))

@@ -49,7 +49,7 @@ def test_repeating_each_item_does_not_narrow_an_interval():
     values, clusters = [at % 3 // 2 for at in range(20)], list(range(20))
     for interval in (mean_interval, share_interval, paired_interval):
         once, repeated = interval(values, clusters), interval(values * 10, clusters * 10)
-        assert repeated == approx(once, abs=0.03)
+        assert repeated == approx(once, abs=0.04)
 
 
 def test_clustered_intervals_hold_the_truth():

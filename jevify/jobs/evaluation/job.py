@@ -118,7 +118,7 @@ def evaluate(suite: SuiteSource, inputs: Inputs, chosen: EvalOptions) -> Evaluat
             method="packed" if chosen.pack else chosen.method,
             tuned=chosen.tuned,
             rotations=chosen.rotations,
-            files_to_rotate=_files_to_rotate(whole, items, begun, chosen),
+            files_to_rotate=_files_to_rotate(whole, items, rules, chosen),
         )
         runner = stack.enter_context(closing(opening.open(progress)))
         job = _Run(runner, opening, cluster, _in_the_orders_of(out, items, runner), chosen)
