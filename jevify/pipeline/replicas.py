@@ -1,4 +1,8 @@
-"""One model at several addresses. Each has its own checks, and takes work when it has room."""
+"""One model at several addresses. Each has its own checks, and takes work when it has room.
+
+A row's questions stay on one replica, so that its cache serves them. A slow replica leaves the last
+rows to the others.
+"""
 
 import asyncio
 from collections import deque

@@ -1,4 +1,8 @@
-"""Checks while nobody waits for one, and their verdict for /health."""
+"""Checks while nobody waits for one, and their verdict for /health.
+
+Questions under way may put a check off by half the interval. /health accepts a check that is up to
+5 s old, or ten times a check's duration if that is longer, but never older than the interval.
+"""
 
 import asyncio
 from contextlib import suppress

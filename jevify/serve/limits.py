@@ -1,4 +1,9 @@
-"""What one request may hold. docs/serve.md states the same limits."""
+"""What one request may hold. docs/serve.md states the same limits.
+
+Decoding images takes at most 1.1 GiB, because the whole process decodes only 64 million pixels at a
+time. The queue takes about three times the bytes that it holds. Each call to the upstream takes two
+copies of its images in base64. With the defaults, that adds up to about 3 GiB.
+"""
 
 from jevify.core.files import MIB
 

@@ -1,4 +1,10 @@
-"""`eval` on Ray: actors ask parts of the suite, and the driver keeps the run's one journal."""
+"""`eval` on Ray: actors ask parts of the suite, and the driver keeps the run's one journal.
+
+The items stay in Ray's object store. They pass through the driver a thousand at a time, to be named
+and hashed, and the driver keeps only each item's id, options and numbers. It holds whole items with
+`nearest`, with `pack`, with examples for a prompt file, and without `out`. It also reads by itself
+the formats that cannot be streamed, such as workbooks.
+"""
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence

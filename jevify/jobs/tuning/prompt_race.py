@@ -1,4 +1,10 @@
-"""Choosing the prompt: rivals race the recipe's own on more and more rows."""
+"""Choosing the prompt: rivals race the recipe's own on more and more rows.
+
+All rivals answer 30 rows, the best two answer 70, and the best one answers all. A rival that fails
+on a row is dropped. The winner is proven before it is saved. On the user's rows and on the
+canaries, its labels must get half of the probability, or 90% of what the recipe's own prompt gets
+if that is less. Where pictures are proven, its answer must still follow a picture's colour.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,9 @@
-"""Choosing, for one prompt, the fewest steps that noise cannot explain."""
+"""Choosing, for one prompt, the fewest steps that noise cannot explain.
+
+Of the combinations that help, the cheapest that is not clearly beaten is taken. A position prior is
+estimated from 30 rows in every rotation. It is also kept if it makes the rotations of unseen rows
+agree better, and log loss is no more than one standard error worse.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

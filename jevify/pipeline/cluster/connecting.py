@@ -1,4 +1,8 @@
-"""Starting Ray on this machine, or joining a cluster that runs."""
+"""Starting Ray on this machine, or joining a cluster that runs.
+
+Keeping a local Ray on loopback, with no dashboard, takes two of Ray's private names. A Ray that no
+longer uses them is refused. Ray keeps its logs in the temporary folder, and a token in ~/.ray.
+"""
 
 import logging
 import os
