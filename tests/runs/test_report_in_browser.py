@@ -109,7 +109,8 @@ def write_audit(cli, server):
 
 def write_history(cli):
     for at in range(3):
-        results = [answered(n, n % (at + 2) % 2, question=f"{MARKUP} {n}") for n in range(20)]
+        rows = ((0.8, 0.2) if n % (at + 2) else (0.2, 0.8) for n in range(20))
+        results = [answered(n, 0, row, question=f"{MARKUP} {n}") for n, row in enumerate(rows)]
         saved(Path(f"run{at}"), results, model=MARKUP, tag=f"{at} {UNBROKEN}")
     cli("compare", "run0", "run1", "run2", "--history", "--max-drop", 0, "--out", "history.html")
     return "history.html"
