@@ -1,6 +1,5 @@
 """Recipes on disk: finding, loading and saving them."""
 
-import difflib
 import hashlib
 import os
 from collections.abc import Sequence
@@ -203,6 +202,8 @@ def _explain(error: ValidationError) -> str:
         fix = "re-run the probe (jevify probe)" if place[0] == "probe" else "delete the block"
         return f"{where} is damaged ({first['msg'].removeprefix('Value error, ')}): {fix}."
     if first["type"] == "extra_forbidden":
+        import difflib
+
         known = list(_KEYS[place[:-1]].model_fields)
         close = difflib.get_close_matches(str(place[-1]), known, 1)
         hint = f"Did you mean {close[0]}?" if close else f"The keys are: {', '.join(known)}."

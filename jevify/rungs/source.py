@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from jevify.core.errors import InputError
@@ -9,13 +10,7 @@ from jevify.core.progress import PROGRESS
 from jevify.recipe.record import Proof, Record, RungName
 from jevify.recipe.schema import Recipe
 from jevify.rungs.channel import Channel, HttpRung
-from jevify.rungs.echo import Echo
-from jevify.rungs.forced import Forced
-from jevify.rungs.late_rows import LateRows
-from jevify.rungs.native import Native
-from jevify.rungs.prompt_logprobs import PromptLogprobs
 from jevify.rungs.protocol import Rung
-from jevify.rungs.reply_logprobs import ReplyLogprobs
 from jevify.rungs.sampled import Sampled
 from jevify.rungs.token_ids import TokenIds
 from jevify.wire.http import Http
@@ -23,9 +18,16 @@ from jevify.wire.http import Http
 if TYPE_CHECKING:
     from jevify.embedded.engine import Engine
 
-_HTTP_RUNGS: dict[RungName, type[HttpRung]] = {
-    rung.name: rung
-    for rung in (TokenIds, ReplyLogprobs, PromptLogprobs, Echo, Forced, Sampled, Native)
+# Each is in the module of its name, which is imported on use so that `ask` starts quickly.
+_HTTP_RUNGS = {
+    "token_ids": "TokenIds",
+    "reply_logprobs": "ReplyLogprobs",
+    "prompt_logprobs": "PromptLogprobs",
+    "late_rows": "LateRows",
+    "echo": "Echo",
+    "forced": "Forced",
+    "sampled": "Sampled",
+    "native": "Native",
 }
 
 
@@ -53,8 +55,9 @@ class RungSource:
         if (name == "local_logits") != (self.channel is None):
             raise InputError(f"{name} is not a rung of this endpoint: re-run the probe.")
         if self.channel:
-            is_late = name == "prompt_logprobs" and proof.scores_by_id
-            return (LateRows if is_late else _HTTP_RUNGS[name])(self.channel, proof)
+            own = "late_rows" if name == "prompt_logprobs" and proof.scores_by_id else name
+            kind: type[HttpRung] = getattr(import_module(f"jevify.rungs.{own}"), _HTTP_RUNGS[own])
+            return kind(self.channel, proof)
         from jevify.rungs.local_logits import LocalLogits
 
         endpoint = self.recipe.endpoint

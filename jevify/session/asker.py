@@ -19,13 +19,11 @@ from jevify.prompting import rotations
 from jevify.prompting.wording import Style
 from jevify.reading import adjusting
 from jevify.reading.adjusting import Readout
-from jevify.reading.packing import read_packed
 from jevify.reading.reader import Reading, read_cloze, read_question
 from jevify.recipe.schema import Recipe
 from jevify.rungs import native
 from jevify.rungs.protocol import ExactRung, Rung
 from jevify.rungs.source import RungSource
-from jevify.session.custom_prompts import prove_custom
 from jevify.session.pictures import PictureLoader, PictureNeed, PictureSupport
 from jevify.session.setups import Setups
 
@@ -98,6 +96,8 @@ class Asker:
         own = question.prompt
         if own is None:
             return
+        from jevify.session.custom_prompts import prove_custom
+
         rungs = self.rungs_of(own)
         async with self._proving:
             if own not in self._custom_rungs:
@@ -171,6 +171,8 @@ class Asker:
         self, state: State, questions: Sequence[Question], styles: Sequence[Style]
     ) -> dict[int, Reading]:
         """By place, those that one conversation could answer. It has one style."""
+        from jevify.reading.packing import read_packed
+
         by_style: dict[Style, list[int]] = {}
         for at, style in enumerate(styles):
             if not questions[at].prompt:

@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
 from functools import cache, partial
 from math import inf
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from jevify.core.answers import Response
 from jevify.core.errors import InputError, VerificationError
@@ -17,8 +17,6 @@ from jevify.core.tracing import because
 from jevify.prompting.labels import LABELS_VERSION
 from jevify.prompting.wording import Style, refuse_cloze_of_pictures
 from jevify.reading import canaries
-from jevify.reading.likelihood import read_texts
-from jevify.reading.packing import packing_rung
 from jevify.recipe.record import RungName
 from jevify.recipe.schema import Recipe
 from jevify.rungs.protocol import Scored
@@ -27,9 +25,12 @@ from jevify.session.pictures import PictureNeed
 from jevify.session.run import WAITING_FOR_A_BATCH, CheckedRun, Kept, Method, ReadRequest
 from jevify.session.setups import Setups
 from jevify.session.watch import DriftWatch
-from jevify.session.whole_rows import WholeRows
 from jevify.wire.ledger import Ledger, counting
 from jevify.wire.restart_signals import RestartSignals
+
+# What a plain question does not need is imported on use, so that `ask` starts quickly.
+if TYPE_CHECKING:
+    from jevify.session.whole_rows import WholeRows
 
 CHECK_EVERY = 60.0
 
@@ -183,6 +184,8 @@ class Session:
         A text with no context begins after `start`, or after the model's own start token if
         that is True. `keep` gets each job's place and result as soon as a check has verified it.
         """
+        from jevify.reading.likelihood import read_texts
+
         rung = self._asker.text_rung
         before = await rung.start_token() if start is True else start or None
         return await self._each_checked(
@@ -203,8 +206,10 @@ class Session:
         return await self._each_checked(lambda job: rungs[0].write(*job), jobs, advance, keep)
 
     @asynccontextmanager
-    async def whole_rows(self) -> AsyncIterator[WholeRows]:
+    async def whole_rows(self) -> AsyncIterator["WholeRows"]:
         """What is read inside counts only if this ends without an error."""
+        from jevify.session.whole_rows import WholeRows
+
         rows = WholeRows(self._asker)
         await self.watch.check(images=rows.reads_images)
         try:
@@ -252,6 +257,8 @@ class Session:
         elif method == "cloze":
             _ = self._asker.cloze_rung
         elif method == "packed":
+            from jevify.reading.packing import packing_rung
+
             packing_rung(self._asker.rungs)
 
     async def fault_of(self, style: Style) -> str | None:

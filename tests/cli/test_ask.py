@@ -305,7 +305,7 @@ def test_asking_loads_nothing_heavy(probed):
     script = (
         "import sys, jevify.cli\n"
         "sys.argv[1:] = 'ask', 'Is it?'\n"
-        "heavy = {'torch', 'PIL', 'starlette', 'rich', 'jevify.cli.label', 'jevify.tables'}\n"
+        "heavy = {'torch', 'PIL', 'starlette', 'rich', 'jevify.cli.label', 'jevify.rungs.echo'}\n"
         "try: jevify.cli.main()\n"
         "finally: print(heavy & sys.modules.keys())"
     )
