@@ -3,7 +3,13 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 import jevify
+from jevify.jobs.tuning.validation import UNTUNED
+from jevify.pipeline.examples import FewShot
+from jevify.recipe.storage import save_fit
+from jevify.suites import load_suite
 from tests.evaluation.suites import results, write_suite
 
 
@@ -36,3 +42,18 @@ def test_examples_cover_the_classes_of_a_sorted_file(cli, probed):
     assert set(Counter(teams[at] for at in shown("--shots", 6)).values()) == {2}
     assert shown() == shown() != shown("--seed", 1)
     assert shown("--shots", 37) == list(range(37))
+
+
+def test_a_tuning_keeps_the_examples_that_it_was_fitted_with(cli, probed):
+    probed()
+    write_suite(2)
+    write_suite(9, "solved.jsonl", state="Solved")
+    lines = sorted(
+        Path("solved.jsonl").read_text().splitlines(), key=lambda line: json.loads(line)["gold"]
+    )
+    Path("solved.jsonl").write_text("\n".join(lines))
+    first = FewShot(load_suite("solved.jsonl").items, ["answer"], 3, False, None, by_class=False)
+    save_fit(Path("jevify.yaml"), UNTUNED.but(examples=first.digest), pytest.fail)
+    ran = cli("eval", "suite.jsonl", "--examples", "solved.jsonl", "--shots", 3, "--dry-run")
+    assert ran.failed(0, "those that it was tuned with are shown")
+    assert set(re.findall(r"Answer: (\w+)", ran.out)) == {"red"}
