@@ -98,7 +98,8 @@ def _tunings(tunings: list[dict[str, Any]]) -> str:
 
 def _problems(row: dict[str, Any]) -> list[str]:
     if "error" in row:
-        return [f"{row['path']}: {row['error']['message'].removeprefix(row['path'] + ': ')}"]
+        message = row["error"]["message"]
+        return [message if message.startswith(row["path"]) else f"{row['path']}: {message}"]
     lapsed = (
         shorten(", ".join(one["questions"]), 80) for one in row["tunings"] if not one["applies"]
     )

@@ -12,6 +12,7 @@ from jevify.wire.showing import excerpt
 KEY = "sk-0123456789abcdef"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 @pytest.mark.parametrize(("dialect", "fault"), [("vllm", "nan-values"), ("ollama", "logits")])
 def test_each_command_gives_the_reply_that_is_shown(cli, start, monkeypatch, dialect, fault):

@@ -20,6 +20,7 @@ def same(ours, theirs):
     assert ours == pytest.approx(theirs)
 
 
+@pytest.mark.slow
 def test_the_verification_is_carried_through(cli, upstream, served_recipe, open_server, solid):
     ran = cli("probe", open_server.url, *WARM)
     assert "as jevify serve verifies them" in ran.out
