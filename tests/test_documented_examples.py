@@ -108,8 +108,6 @@ def users_files(solid):
         Path(name).write_text(text)
     Path("photos").mkdir()
     shutil.copy(solid("red"), "screenshot.png")
-    Path("recipes").mkdir()
-    Path("recipes/logs.yaml").symlink_to("../jevify.yaml")
     shutil.copy(solid("red"), "photos")
     solid("blue").rename("photo.jpg")
 
@@ -119,6 +117,9 @@ def users_files(solid):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page, cli, start, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    if page.name == "playbook.md":
+        Path("recipes").mkdir()
+        Path("recipes/logs.yaml").symlink_to("../jevify.yaml")
     printed = []
 
     def follow(block):
