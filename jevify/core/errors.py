@@ -56,7 +56,7 @@ class JevifyError(Exception):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The default would pass the finished message through __init__ again.
-        state = vars(self) | {"evidence": None}
+        state = {name: value for name, value in vars(self).items() if name != "evidence"}
         return copyreg.__newobj__, (type(self), *self.args), state  # type: ignore[attr-defined]
 
 
