@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from statistics import median
 
 import httpx
@@ -14,6 +15,8 @@ import httpx
 JEVIFY = (sys.executable, "-m", "jevify")
 
 Cost = dict[str, float]
+
+_SERVERS: dict[str, int] = {}  # the process behind each URL
 
 
 def free_port() -> int:
@@ -37,9 +40,18 @@ def serving(port: int, *command: object, route: str = "/", **environment: str) -
                 if process.poll() is not None:
                     sys.exit(f"{command[0]} did not start.")
                 time.sleep(0.1)
+            _SERVERS[url] = process.pid
             yield url
         finally:
+            _SERVERS.pop(url, None)
             process.terminate()
+
+
+def cpu_seconds() -> float:
+    """Of this process and the servers that it runs. Other load moves this less than the clock."""
+    stats = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2] for pid in _SERVERS.values())
+    ticks = sum(int(field) for stat in stats for field in stat.split()[11:13])
+    return time.process_time() + ticks / os.sysconf("SC_CLK_TCK")
 
 
 def run(*command: object, fine: tuple[int, ...] = (0,)) -> Cost:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import httpx
-from harness import JEVIFY, Cost, free_port, race, run, serving
+from harness import JEVIFY, Cost, cpu_seconds, free_port, race, run, serving
 
 import jevify
 
@@ -158,7 +158,7 @@ def _llama_server(options: Namespace, more_flags: str = "") -> Iterator[str]:
     Path("slots").mkdir(exist_ok=True)
     port = free_port()
     flags = (
-        f"--alias m --host 127.0.0.1 --port {port} --offline --no-ui -t 2 -c 8192 -fa off "
+        f"--alias m --host 127.0.0.1 --port {port} --offline --no-ui -c 8192 -fa off "
         f"-ctk f32 -ctv f32 -np {SLOTS} -kvu --no-cache-idle-slots -b 512 -ub 512 --jinja "
         f"--slots --slot-save-path slots --metrics {more_flags}"
     )
@@ -173,9 +173,10 @@ def _measured(url: str, work: Callable[[], float | None]) -> Cost:
     http.post(f"{url}/completion", json={"prompt": "Hello", "n_predict": 2}).raise_for_status()
     for slot in range(SLOTS):
         http.post(f"{url}/slots/{slot}?action=erase").raise_for_status()
-    before, start = _counters(url), time.perf_counter()
+    before, cpu, start = _counters(url), cpu_seconds(), time.perf_counter()
     seconds = work() or time.perf_counter() - start
-    return {"seconds": seconds} | {n: value - before[n] for n, value in _counters(url).items()}
+    spent = {"seconds": seconds, "cpu": cpu_seconds() - cpu}
+    return spent | {n: value - before[n] for n, value in _counters(url).items()}
 
 
 def _counters(url: str) -> Cost:

@@ -32,13 +32,13 @@ class ReplyLogprobs(ReplyRowRung):
         self, prompt: Prompt, spellings: Collection[str], tokens: int
     ) -> list[Row]:
         # Only at temperature 0 does the reply follow the likeliest tokens.
-        if tokens > 1 and self.proof.temperature == 0:
+        if tokens > 1 and self.proof.temperature == 0 and "".join(spellings).isascii():
             k = self._k_for(spellings)
             reply = await self.begun_reply_to(prompt, self.form.top_logprobs(k), tokens)
+            said, begun = reply.text.removeprefix(prompt.reply), ""
             # A token that is part of a character gets no row, and then the first row is another's.
-            if len(reply.positions) == reply.completion_tokens:
+            if said.isascii():
                 rows = [self._first_row(reply, k)]
-                said, begun = reply.text.removeprefix(prompt.reply), ""
                 for written, after in pairwise(reply.positions):
                     begun += written.token.text
                     is_led = rows[-1].tokens[0].text == written.token.text

@@ -11,7 +11,7 @@ from jevify.jobs.auditing import prompts
 from jevify.jobs.auditing.divergence import gap
 from jevify.jobs.auditing.observations import Observation
 from jevify.jobs.auditing.result import Cause, Finding
-from jevify.jobs.auditing.sides import Kind, Side
+from jevify.jobs.auditing.sides import Kind, Side, read_both
 from jevify.jobs.auditing.weights import TIMES_THE_LIMIT, Measure, Pair
 
 _AROUND = 30
@@ -150,7 +150,7 @@ class Experiments:
         )
 
     async def _read(self, kind: Kind, count: int) -> list[Pair]:
-        read = [await side.read(kind, range(count)) for side in (self.reference, self.audited)]
+        read = await read_both(self.reference, self.audited, kind, range(count))
         return [Pair("", *both) for both in zip(*read, strict=True)]
 
     def _far_apart(self, pairs: Sequence[Pair]) -> float | None:

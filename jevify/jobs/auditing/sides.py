@@ -97,6 +97,13 @@ class SavedSide(Data):
         return [self.observations[kind][at] for at in places]
 
 
+async def read_both(
+    reference: Side, audited: Side, kind: Kind, places: Sequence[int]
+) -> list[list[Observation]]:
+    """At the same time, since each side has a server of its own."""
+    return await each(lambda side: side.read(kind, places), (reference, audited))
+
+
 def counts(traits: Traits, texts: Sequence[str]) -> dict[Kind, int]:
     """How many prompts of each kind a side can be read on."""
     plain, chat, long = traits.reads_plain_text, traits.reads_chat, len(prompts.long_texts())

@@ -14,7 +14,7 @@ from jevify.core.intervals import Interval
 from jevify.jobs.auditing.divergence import Gap, ShownToken, gap, mean_and_interval
 from jevify.jobs.auditing.observations import Observation
 from jevify.jobs.auditing.result import DifferingRow, Finding
-from jevify.jobs.auditing.sides import Kind, Side
+from jevify.jobs.auditing.sides import Kind, Side, read_both
 
 _FIRST_LOOK = 12  # texts; each later look has twice as many
 _ALPHA = 0.05
@@ -136,7 +136,7 @@ async def measure(
     noise = (2 * min(reference.traits.noise, audited.traits.noise)) ** 2
     for start, size in pairwise([0, *looks]):
         places = order[start:size]
-        read = await reference.read(kind, places), await audited.read(kind, places)
+        read = await read_both(reference, audited, kind, places)
         for pair in map(Pair, (texts[at] for at in places), *read):
             if refusal := pair.reference.refusal or pair.audited.refusal:
                 unread.append(refusal)
