@@ -8,16 +8,17 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
-from harness import free_port, run, serving
+from harness import cpu_seconds, free_port, run, serving
 
 import jevify
 from jevify.core.progress import Progress
 from jevify.jobs.auditing.job import judge
 from jevify.jobs.auditing.observations import Observation
-from jevify.jobs.auditing.prompts import TEXTS
+from jevify.jobs.auditing.prompts import CONVERSATIONS, TEXTS, long_texts
 from jevify.jobs.auditing.result import MAX_KL
 from jevify.jobs.auditing.sides import Kind, LiveSide
 from jevify.jobs.auditing.weights import Pair
@@ -89,6 +90,29 @@ def _over_seeds(runner: asyncio.Runner, reference: _Remembered) -> str:
     verdicts = Counter(" ".join(one.causes) or one.verdict for one in found if one.is_decided)
     most = max(one.texts for one in found)
     return f"KL {kl:.2g}; {dict(verdicts)}, {undecided} not shown, by {most} texts; first: {first}"
+
+
+def audit_time(options: Namespace) -> None:
+    """The parts of an audit that ends at its first look, in CPU seconds of server and client."""
+    exact = options.models / "smollm2-f32.gguf"
+    Path("texts.txt").write_text("\n\n".join(TEXTS))
+    perplexity = ("llama-perplexity", "-f", "texts.txt", "-c", 128, "-m", exact, *EXACT.split())
+    base = run(*perplexity, "--kl-divergence-base", "base.kld")["cpu"]
+    print(f"\nllama-perplexity: {base:.1f} CPU seconds")
+    with _llama_server(f"-m {exact} {EXACT}") as url, asyncio.Runner() as runner:
+        jevify.probe(url, force=True)
+        side = _Remembered(runner, "jevify.yaml")
+        parts = {
+            "12 texts": partial(side.read, "text", range(0, len(TEXTS), 4)),
+            "conversations": partial(side.read, "conversation", range(len(CONVERSATIONS))),
+            "long prompts": partial(side.read, "long message", range(len(long_texts()))),
+            "a check": side.session.watch.check,
+        }
+        for name, part in parts.items():
+            before, own = cpu_seconds(), time.process_time()
+            runner.run(part())
+            spent, own = cpu_seconds() - before, time.process_time() - own
+            print(f"  {name:16}{spent:.1f} ({spent / base:.2f}x), of which jevify {own:.2f}")
 
 
 def whole_kl(options: Namespace) -> None:

@@ -11,7 +11,7 @@ from math import exp
 from pathlib import Path
 from statistics import fmean
 
-from harness import Cost, free_port, race, run, serving
+from harness import free_port, run, serving
 from server_cases import http
 
 import jevify
@@ -78,18 +78,12 @@ def _count_requests(
             found = [
                 [ask(q, text) for ask in askers.values()] for text in messages for q in questions
             ]
-            contenders = {
-                asker: partial(_mean_cost, own)
-                for asker, own in zip(askers, zip(*found, strict=True), strict=True)
-            }
-            race(f"{model}, prefill {prefill!r}, {len(found)} questions: {name}", contenders, 1)
-
-
-def _mean_cost(found: Sequence[tuple[int, float]]) -> Cost:
-    return {
-        "requests": fmean(one[0] for one in found),
-        "widest bound": max(one[1] for one in found),
-    }
+            print(f"\n{model}, prefill {prefill!r}, {len(found)} questions: {name}")
+            for asker, own in zip(askers, zip(*found, strict=True), strict=True):
+                requests, errors = zip(*own, strict=True)
+                print(
+                    f"  {asker:16}{fmean(requests):.2f} requests, bound at most {max(errors):.4f}"
+                )
 
 
 def _plain_loop(url: str, prefill: str, question: Question, message: str) -> tuple[int, float]:

@@ -5,7 +5,7 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-from audit_cases import audit, whole_kl
+from audit_cases import audit, audit_time, whole_kl
 from client_cases import client_cpu, help_text, pictures, scale, startup
 from file_cases import files, refusals
 from label_cases import label_filter, label_scale, label_tokens, label_weekly
@@ -46,6 +46,7 @@ CASES = {
         pack,
         cloze,
         audit,
+        audit_time,
         whole_kl,
     )
 }
@@ -63,6 +64,7 @@ NEEDS = {
         "pack",
         "cloze",
         "audit",
+        "audit_time",
         "whole_kl",
     ),
     "data": ("trial", "word_requests", "yes_no_requests", "bounds", "layout", "forcing", "cloze"),

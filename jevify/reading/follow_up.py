@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from itertools import accumulate
 from math import ceil
 from typing import NamedTuple
 
@@ -133,7 +134,7 @@ class FollowUp:
     async def _read_after_ids(self, exact: ExactRung, part: UnresolvedMass) -> None:
         parts = [part]
         if exact.fills_batches:
-            parts = [one for one in self._heaviest_first() if self._can_read_by_ids(one)]
+            parts += filter(self._can_read_by_ids, self._others_that_matter(part))
         parts = parts[: exact.batch]
         paths, spellings = [one.path for one in parts], self._tally.labels.spellings
         rows = await exact.rows_after(self._prompt, paths, spellings)
@@ -150,7 +151,9 @@ class FollowUp:
             # The row lists the likeliest anyway, and the last letter is seldom among them.
             queue.reverse()
         if exact.fills_batches:
-            others = (one for one in self._heaviest_first() if not self._can_read_by_ids(one))
+            others = (
+                one for one in self._others_that_matter(part) if not self._can_read_by_ids(one)
+            )
             queue += [text for other in others for text in self._to_score(other)]
         batch = list(dict.fromkeys(queue))[: exact.batch]
         await self._score(exact, batch, with_rows=_lists_more(exact.proof.top_k, part))
@@ -174,9 +177,12 @@ class FollowUp:
                 for text in texts:
                     await self._score(exact, [text], with_rows=with_rows)
 
-    def _heaviest_first(self) -> list[UnresolvedMass]:
-        parts = [part for part in self._tally.unresolved if part.weight]
-        return sorted(parts, key=lambda part: -part.weight)
+    def _others_that_matter(self, part: UnresolvedMass) -> list[UnresolvedMass]:
+        """Heaviest first, without the lightest, which all together fit well within the bound."""
+        others = sorted(self._tally.unresolved, key=lambda one: one.weight)
+        room = self._rung.tolerance * self._tally.mass / 2
+        sums = zip(others, accumulate(one.weight for one in others), strict=True)
+        return [one for one, total in sums if total > room and one is not part][::-1]
 
     def _to_score(self, part: UnresolvedMass) -> list[str]:
         """A doubt's spellings that can be scored, those in the model's own habit first."""
