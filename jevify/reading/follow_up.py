@@ -87,16 +87,14 @@ class FollowUp:
         exact, begun = self._exact, part.begun
         if not part.weight:
             return None
-        by_ids = self._can_read_by_ids(part)
-        # A server splits a prefill into tokens of its own choice, so ids are surer for several.
-        if self._can_prefill(part) and not (by_ids and len(part.path) > 1):
+        if self._can_prefill(part):
             return _Read(self._rung, partial(self._read_after_prefill, part))
         for rung in () if part.path else self._may_list_more:
             if _lists_more(rung.most_listed, part):
                 return _Read(rung, partial(self._list_more, rung, part))
         if exact is None:
             return None
-        if by_ids:
+        if self._can_read_by_ids(part):
             return _Read(exact, partial(self._read_after_ids, exact, part))
         if self._to_score(part):
             return _Read(exact, partial(self._score_spellings, exact, part))
