@@ -25,7 +25,9 @@ PAGES = [
     and page.name not in ("commands.md", "fake.md", "scale.md")
 ]
 # These need a package index, real weights or a benchmark's data.
-NOT_RUN = re.compile(r"pip |source |scripts/|python |\.cache/|jevify (lm-eval|--install)")
+NOT_RUN = re.compile(
+    r"pip |source |scripts/|python |\.cache/|jevify (lm-eval|--install|ask -r local )"
+)
 REAL_MODEL = re.compile(r"127\.0\.0\.1:80\d\d|local:\S+")
 GATES = ("audit", "--fail-under", "--max-drop")
 

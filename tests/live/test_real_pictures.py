@@ -29,7 +29,8 @@ def plain_pass(prefill, *, as_llama_cpp=False):
     text = processor.apply_chat_template(
         [{"role": "user", "content": content}], add_generation_prompt=True
     )
-    text += f" {prefill}" if prefill else ""
+    # llama-server writes a prefill straight after `Assistant:`, without the template's space.
+    text += prefill if as_llama_cpp else f" {prefill}"
     inputs = processor(
         text=text,
         images=[Image.new("RGB", (256, 256), colour) for colour in COLOURS],
