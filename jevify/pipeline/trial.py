@@ -1,4 +1,8 @@
-"""A few random rows are asked, and their cost is projected to the whole job."""
+"""A few random rows are asked, and their cost is projected to the whole job.
+
+Tokens are projected from the length of every row, so a few long rows are not missed. The time
+holds only while the server is as busy as it was during the trial.
+"""
 
 import heapq
 from collections import Counter

@@ -1,7 +1,9 @@
 """One model must answer every request. A gateway may send some of them to other weights.
 
 The probe's replies to equal requests are compared. Where two stand far apart, that request is
-repeated: noise then scatters or stays away, and two models give two groups.
+repeated: noise then scatters or stays away, and two models give two groups. Far apart means by
+over 0.25 nats, and by much more than the other replies. Without logprobs, replies that name two
+hosts are enough to refuse the server.
 """
 
 import json

@@ -49,7 +49,11 @@ class EarlyGate:
 @with_config(ConfigDict(strict=True))
 @dataclass(frozen=True)
 class Manifest:
-    """A run's `run.json`: what was asked of which model."""
+    """A run's `run.json`: what was asked of which model.
+
+    To resume a run, `shard` and `items` must be equal, as well as the parts that `differences`
+    compares. A run that an earlier release began goes on with the rows and examples that it had.
+    """
 
     model: str
     method: str

@@ -27,7 +27,11 @@ _PerOption = Annotated[Sequence[float], GetPydanticSchema(lambda _, read: read(t
 @with_config(ConfigDict(strict=True, allow_inf_nan=False))
 @dataclass(frozen=True, slots=True)
 class Result:
-    """An item as it was asked, with either its probabilities or an error."""
+    """An item as it was asked, with either its probabilities or an error.
+
+    A stored line also has `correct`, which is computed again on reading. The earliest runs lack
+    `labels`. Resuming one asks again, with a warning, the items whose phrases now get letters.
+    """
 
     id: str
     gold: int | None

@@ -1,4 +1,7 @@
-"""Three or more runs of one suite, ranked on the items that all of them scored."""
+"""Three or more runs of one suite, ranked on the items that all of them scored.
+
+A gap counts as noise unless its p-value is under 5% divided by the number of pairs of runs.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

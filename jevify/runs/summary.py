@@ -63,7 +63,26 @@ class PositionMetrics:
 
 @dataclass(frozen=True, kw_only=True)
 class Metrics(Quality):
-    """A figure that does not apply to the run is None."""
+    """A figure that does not apply to the run is None.
+
+    `docs/eval.md` defines the metrics. These are the finer points:
+
+    - `accuracy_of_all` counts the `left_out_share` of the files' items as wrong. It ignores items
+      with no gold, and gives no credit to the `golds_in_one_place` that were shown unmoved.
+    - With cloze, only `accuracy_norm` divides by length. Every other metric uses the plain sums.
+    - `majority` goes by the positions in which the options were shown.
+    - `spearman` gives equal values their mean rank. It and `kappa` have delta-method intervals.
+    - In `by_class`, a tie is shared among its options, 0/0 is 0, and a repeated name gets `#2`.
+      `macro_f1` averages the classes that occur as a gold or as an answer.
+    - `auroc` counts a tie as half, and is None if all golds are the same.
+    - `ties` are equal to a relative 1e-9.
+    - Label mass and `loose_bounds` cover every answered item, with or without a gold.
+    - In `nearest`, a class that was not offered has probability 0, which costs 36 nats of log loss.
+    - Error bounds of up to 0.01 are taken to reorder nothing in `auroc` and the ranking metrics.
+      Graded items with looser bounds give the ranking metrics and `spearman` their whole range.
+    - `groups_with_failures` and `has_split_groups` say why groups were not ranked.
+    - `by_question` is filled where each row is asked 2 to 100 questions.
+    """
 
     model: str
     method: str
