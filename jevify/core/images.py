@@ -1,4 +1,7 @@
-"""A file, bytes or a Pillow image becomes an upright, checked RGB image."""
+"""A file, bytes or a Pillow image becomes an upright, checked RGB image.
+
+Grey in floats or 32 bits is scaled from 1, 255 or 65,535, or else refused.
+"""
 
 import base64
 import io

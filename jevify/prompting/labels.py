@@ -1,4 +1,10 @@
-"""What the model is asked to say for each option, and the ways to spell it."""
+"""What the model is asked to say for each option, and the ways to spell it.
+
+`auto` uses the options' own words if there are up to 12, each is one word of ASCII letters and
+digits, and none begins another. Otherwise it uses letters. If the server continues no prefill and
+scores no text, two options with the same first two letters also mean letters. No reply changes the
+choice. A noul is always yes or no. Past 26 options, labels have two letters.
+"""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""A recipe's `probe` block: what was proven, and how."""
+"""A recipe's `probe` block: what was proven, and how.
+
+It holds the chosen rung, each rung's proof or reason, three canaries, and a digest of each setting
+that the proof depends on. Version 2 has no counts of tokens. In version 1, the digests also leave
+out more names, such as `bos_token`. `Record.outdated` says which records need a new probe.
+"""
 
 from collections.abc import Mapping
 from math import exp

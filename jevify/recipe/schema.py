@@ -1,4 +1,13 @@
-"""The recipe's schema, and which of its settings a proof depends on."""
+"""The recipe's schema, and which of its settings a proof depends on.
+
+- Headers that are named like a key are no part of the proof. A query in the URL is kept, unless it
+  looks like a key.
+- The embedded engine reads `chat_template_kwargs` and `mm_processor_kwargs` from `extra_body`.
+  Without the latter, it takes a picture as one tile.
+- With `think_tokens`, a reasoning model's row is read after its reasoning, and a question fails if
+  the budget runs out. Any other model first writes that many tokens, and is then asked with that
+  text.
+"""
 
 import re
 import shlex

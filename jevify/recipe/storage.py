@@ -1,4 +1,9 @@
-"""Recipes on disk: finding, loading and saving them."""
+"""Recipes on disk: finding, loading and saving them.
+
+Each command adds its result to the file as it then is, under a lock. A probe fails if the settings
+changed meanwhile. The file is copied first only if something of the user's would be lost, such as a
+comment inside a rewritten block.
+"""
 
 import hashlib
 import os

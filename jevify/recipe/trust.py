@@ -1,4 +1,9 @@
-"""Which origins may get which variables. The user decides that, since a recipe may be anybody's."""
+"""Which origins may get which variables. The user decides that, since a recipe may be anybody's.
+
+What was allowed when a recipe was opened travels with a pickled client and to Ray's workers, so
+they need no trust file. When a probe points a recipe at another origin, it drops `api_key_env`, and
+refuses a header that holds a key or a variable that is not yet allowed there.
+"""
 
 import json
 import os

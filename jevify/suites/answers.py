@@ -2,6 +2,9 @@
 
 `2` can be an option's text, an index or a number counted from 1. A reading holds only if it
 fits every row, and readings that hold must agree.
+
+Skipping bad rows never decides the meaning. One reading must still fit at least half of the
+answers, and any reading that fits other rows must have three times as many misfits.
 """
 
 import re

@@ -1,4 +1,8 @@
-"""The classes in a column of answers, as options for rows that have none of their own."""
+"""The classes in a column of answers, as options for rows that have none of their own.
+
+A class that has a single row, or looks like a gap or a total, gets a warning. Classes that differ
+only in final punctuation are refused, unless the user names them as options.
+"""
 
 from collections import Counter
 from collections.abc import Iterable

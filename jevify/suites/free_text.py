@@ -1,4 +1,8 @@
-"""Telling a column of free text from one of ids, classes, names, dates or codes, in any script."""
+"""Telling a column of free text from one of ids, classes, names, dates or codes, in any script.
+
+Free text is sentences, or phrases that do not repeat as classes do. Under a name such as `title` or
+`notes`, single words that vary count too.
+"""
 
 import re
 from dataclasses import dataclass, field

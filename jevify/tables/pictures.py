@@ -1,4 +1,11 @@
-"""The pictures of a sheet become the values of the cells that they lie over."""
+"""The pictures of a sheet become the values of the cells that they lie over.
+
+A picture is cropped and turned as it is shown. It belongs to the row or merged cell that holds two
+thirds of its height. A taller one belongs to the row at whose top it starts, if each filled row
+below that it covers has its own. Any other picture in the table is refused: one between rows, one
+over a value or another picture, a linked one, and one from `IMAGE()` or `DISPIMG()`. A logo above
+the table only gets a warning.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace

@@ -1,4 +1,9 @@
-"""What the kinds of workbook share: sheets of cells, how a cell is shown, and the limits."""
+"""What the kinds of workbook share: sheets of cells, how a cell is shown, and the limits.
+
+A date in the computer's default style is shown as 2026-05-03. Superscripts and subscripts are kept,
+as in 10³, H₂O or 2^(n+1). Past 500,000 cells, a sheet may have one cell for each byte of its file,
+or four in ods.
+"""
 
 import datetime
 import re

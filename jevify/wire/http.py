@@ -1,4 +1,9 @@
-"""The one HTTP client: keys, limits, retries and redirects."""
+"""The one HTTP client: keys, limits, retries and redirects.
+
+A broken connection is retried up to 3 times, and a spent quota never. `Retry-After` is obeyed up to
+120 s. A 429 without that header is retried for over a minute, and does not count as a retry while
+other requests get through.
+"""
 
 import asyncio
 import json

@@ -1,4 +1,9 @@
-"""A person's checks, and the samples that were drawn for them: more tables in `label`'s store."""
+"""A person's checks, and the samples that were drawn for them: more tables in `label`'s store.
+
+`checks` holds the answers, `draws` the samples, and `populations` the keys of the rows that each
+sample was drawn from. `checks_format` holds their version. On Ray, these tables are in `checks.db`,
+among the parts' stores.
+"""
 
 import os
 import sqlite3

@@ -1,4 +1,16 @@
-"""`label`'s store: readouts in SQLite, by model and by what was asked. It holds no row's text."""
+"""`label`'s store: readouts in SQLite, by model and by what was asked. It holds no row's text.
+
+The format's version is the file's `user_version`. Earlier versions have the same tables, and keep
+the labels and examples that they began with.
+
+- `models` has each model's `identity` and `canaries`.
+- `readings` has the `model`, the key `asked`, and a `reading` in JSON. That holds `p`, `letters`
+  and `mass`, with the bounds `low` and `high` where they differ from `p`. For a failure it holds
+  `failed`, an exit code. Readings are stored before any tuning.
+- `outputs` may hold the `digest` of an output's `name`. It is only read.
+
+`checks.py` describes the tables that hold a person's work.
+"""
 
 import json
 import os

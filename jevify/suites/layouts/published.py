@@ -1,4 +1,30 @@
-"""What is true of a published data set, and cannot be told from its columns or a few rows."""
+"""What is true of a published data set, and cannot be told from its columns or a few rows.
+
+These data sets load with no flags. Most need only their columns:
+
+- ARC, OpenBookQA, CommonsenseQA: `question.stem`, `question.choices`, `answerKey`. The choices may
+  be parallel `text` and `label` lists.
+- PIQA: `goal`, `sol1`, `sol2`, `label`.
+- BoolQ: `passage`, `question`, `answer`.
+- HellaSwag: `ctx`, `endings`, `label`.
+- TruthfulQA, BIG-bench: `mc1_targets` or `target_scores`, with exactly one best option.
+- GPQA, SciQ: `Correct Answer`, with `Incorrect Answer 1` or `distractor1` and so on.
+- Belebele: `flores_passage`, `question`, `mc_answer1` to `mc_answer4`, `correct_answer_num`.
+- PubMedQA: `QUESTION`, `CONTEXTS` or `context.contexts`, `final_decision`.
+- AGIEval: `passage`, `question`, `options`, `label`.
+- BIG-Bench Hard: `input`, which may end in its options, and `target`. A row whose options lack its
+  answer is counted and not asked.
+- CLINC: lists of `[text, intent]`.
+- PuzzleVQA: `image`, `question`, `options`, `answer`.
+- ScienceQA: `problems.json` or Parquet, with `hint` as the state.
+- VLMEvalKit: `index`, `question`, `hint`, `A` to `D`, `answer`, and an `image` that is base64 or
+  another row's index.
+- MMMU: `question` and `options` with `<image N>`, `image_1` to `image_7`, `answer`.
+- MuirBench: `question` and `options` with an `<image>` for each entry of `image_list`, `answer`.
+- BLINK: `prompt`, `choices`, `image_1` to `image_4`, `answer`, `sub_task`.
+- MMStar: `question`, which ends in its options, `image`, `answer`.
+- MathVista: `question`, `choices`, `decoded_image`, `answer`.
+"""
 
 import re
 from collections.abc import Callable, Mapping, Sequence

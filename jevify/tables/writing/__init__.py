@@ -1,4 +1,13 @@
-"""The table with its new columns, in the format of the file's name, whole or not at all."""
+"""The table with its new columns, in the format of the file's name, whole or not at all.
+
+- In xlsx, text is never a formula, and times with a zone become text. The new columns are visible,
+  and inside the sheet's table and filter. Other sheets are copied byte for byte.
+- In Parquet, a column of mixed types becomes text.
+- A workbook's pictures stay pictures in xlsx, and become bytes in other formats.
+- A number that its style makes a code, such as 00123, stays that text in other formats.
+- A formula with no saved value is refused, unless the output extends the same xlsx.
+- A survey's further header rows are kept only in CSV and xlsx.
+"""
 
 import os
 import re
