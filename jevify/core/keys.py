@@ -126,7 +126,8 @@ def _of_wording(question: Question, labels: str, style: Wording) -> str:
     examples: list[list[Any]] = []
     for one in style.examples:
         examples.append([one.state.text, _texts(one.question)[one.gold]])
-        if one.question.text != question.text or {*_texts(question)} - {*_texts(one.question)}:
+        is_another = one.question.text != question.text or bool(one.question.pictures)
+        if is_another or {*_texts(question)} - {*_texts(one.question)}:
             examples[-1] += [_question_fields(one.question), one.gold]
     return binary_digest(
         _question_fields(question),

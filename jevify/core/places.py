@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from jevify.core.content import (
     Content,
     Part,
     Picture,
     Values,
+    each_text,
     joined,
     parts_of,
     pictures_in,
@@ -67,6 +69,11 @@ def illustrated(content: Content, images: Sequence[Picture]) -> Content:
     if not images:
         return content
     return joined("", [unplaced([content], images), with_pictures(content, images)])
+
+
+def no_places(content: Content) -> Content:
+    """A zero-width space keeps each `<image N>` as text."""
+    return each_text(content, partial(PLACE.sub, "<\u200bimage \\1>"))
 
 
 def with_options_as_places(state: State, question: Question) -> tuple[State, Question]:

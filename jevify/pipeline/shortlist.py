@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from jevify.core.answers import Answer
 from jevify.core.content import joined
 from jevify.core.custom_prompt import ANSWER, EXAMPLES, fill
-from jevify.core.places import illustrated
+from jevify.core.places import illustrated, no_places
 from jevify.core.questions import Example, Question, State
 from jevify.reading.estimate import Estimate
 
@@ -33,7 +33,11 @@ class Shortlist:
             )
             for one in examples
         ]
-        values = self.state.values | {EXAMPLES: joined("", shots)}
+        written = joined("", shots)
+        # A place that is left in an example is its text, and must not take the item's picture.
+        values = self.state.values | {
+            EXAMPLES: no_places(written) if self.state.images else written
+        }
         return replace(self, state=replace(self.state, values=values))
 
     def widened(self, values: Sequence[float], width: int, blank: float = 0.0) -> tuple[float, ...]:

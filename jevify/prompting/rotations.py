@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from string import ascii_uppercase
 
+from jevify.core.content import text_in
 from jevify.core.keys import shuffled_order
 from jevify.core.questions import Question
 from jevify.prompting.languages import is_known_language, speaks_of_others
@@ -75,7 +76,7 @@ def rotated(question: Question, shift: int) -> Question:
 
 
 def _texts(question: Question) -> list[str]:
-    texts = (text for option in question.options for text in (option.name, option.description))
+    texts = (text for one in question.options for text in (text_in(one.content), one.description))
     return [unicodedata.normalize("NFKC", text) for text in texts if text]
 
 
@@ -94,7 +95,7 @@ def _joins_letters(text: str, count: int) -> bool:
 def _lists_its_options(question: Question) -> bool:
     """Whether the question, or the options themselves, already give each option a letter."""
     text = unicodedata.normalize("NFKC", question.text)
-    names = [unicodedata.normalize("NFKC", name).strip() for name in question.names]
+    names = [unicodedata.normalize("NFKC", text_in(o.content)).strip() for o in question.options]
     own = (re.match(r"\(?([A-Za-z])([.):、]|$)", name) for name in names)
     if "".join(match[1].upper() if match else "?" for match in own) in ascii_uppercase:
         return True

@@ -17,7 +17,7 @@ NAMES = ("blind", "shuffled", "order")
 # What a control takes from an item.
 Evidence = Literal["pictures", "passage", "question"]
 
-_SMALL_DIFFERENCE = 0.05
+_SMALL_DIFFERENCE = 0.15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,14 +107,13 @@ def _with_orders(found: ControlMetrics, scored: Sequence[ScoredItem]) -> Control
 
 def _on_evidence(name: str, evidence: str, found: ControlMetrics) -> str:
     assert found.interval is not None
-    assert found.difference is not None
     them = "them" if evidence.startswith("pictures") else "it"
     low, high = found.interval
     if low > 0:
         verdict = f"it uses {them}" if name == "blind" else f"its answers follow {them}"
     elif high < 0:
         verdict = f"it does worse with {them}" if name == "blind" else "it does worse with its own"
-    elif abs(found.difference) < _SMALL_DIFFERENCE:
+    elif high < _SMALL_DIFFERENCE:
         verdict = f"it barely uses {them}"
     else:
         verdict = "these items are too few to tell the two apart"

@@ -125,3 +125,14 @@ def test_controls_need_golds(cli, probed):
     probed()
     file = suite({"question": "Q?", "options": ["a", "b"]})
     assert cli("eval", file, "--controls", "--out", "run").failed(2, "--controls needs gold")
+
+
+def test_a_few_items_show_nothing_and_no_file_is_named(cli, probed):
+    server, options = probed(), save("red", "blue")
+    recipe = Path("jevify.yaml")
+    recipe.write_text(recipe.read_text().replace("labels: auto", "labels: words"))
+    found = controls(cli, suite({"question": "Which is red?", "options": options, "gold": 0}))
+    assert "too few to tell" in found["blind"]["sentence"]
+    assert "shuffled" not in found
+    assert prompts(server, "A. (no picture)")
+    assert not prompts(server, "secret")

@@ -178,6 +178,8 @@ def test_an_unused_column_of_pictures_stops_the_run():
 def test_a_column_of_paths_is_never_the_text(settings):
     file = suite({"file": save("red")[0], "width": 8})
     assert read(file, question="Is it red?", **settings)[0][1].startswith("[red]Is it red?")
+    with pytest.raises(InputError, match="is not a file"):
+        load_suite(suite({"file": "gone/secret.png"}), question="Is it red?", **settings)
 
 
 def test_a_template_puts_a_column_of_pictures_in_its_place():

@@ -210,3 +210,31 @@ def test_no_picture_and_no_text_is_lost(pieces):
     placed = [images[int(number) - 1] for number in PLACE.findall(text)]
     assert list(pictures_in(content)) == [one for one in images if one not in placed] + placed
     assert text_in(content) == PLACE.sub("", text)
+
+
+def test_an_examples_gold_among_pictures_is_a_part_of_the_stored_key(cli, probed):
+    probed()
+    options = save("red", "blue")
+    Path("t.csv").write_text("text\nA wall.\n")
+    flags = ["--question", "Like it?", "-o", options[0], "-o", options[1], "--examples", "e.csv"]
+    for gold in options:
+        Path("e.csv").write_text(f"text,answer\nA door.,{gold}\n")
+        assert cli("label", "t.csv", *flags, "--out", "o.csv", "--json").json()["asked"] == 1
+
+
+def test_the_names_of_pictures_do_not_keep_them_from_being_rotated(cli, probed):
+    server = probed()
+    Path("a.png").write_bytes(png("red"))
+    Path("b.png").write_bytes(png("blue"))
+    cli("ask", "Which is blue?", "-o", "a.png", "-o", "b.png", "--rotations", 2).failed(0)
+    assert len(prompts(server, "Which is")) == 2
+
+
+def test_a_place_in_an_example_with_no_picture_stays_text(cli, probed):
+    probed()
+    shown = {"messages": [{"role": "user", "content": "{examples}{text}"}], "example": "{text}\n"}
+    Path("p.yaml").write_text(yaml.safe_dump(shown | {"answers": {"a": "A", "b": "B"}}))
+    examples = suite({"text": "See <image 1>.", "gold": "a"}, name="e.jsonl")
+    file = suite({"text": "And <image 1>?", "image": save("red")[0]})
+    shown = cli("eval", file, "--prompt", "p.yaml", "--examples", examples, "--dry-run").out
+    assert "See <\u200bimage 1>.\nAnd <picture>?" in shown

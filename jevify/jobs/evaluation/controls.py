@@ -6,9 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
+from jevify.core import keys
 from jevify.core.content import Content, Picture, Values, is_blank, joined, parts_of, text_in
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
+from jevify.core.questions import Option
 from jevify.pipeline.planning import Planner
 from jevify.prompting.rotations import can_rotate
 from jevify.prompting.wording import RAW_PREFILL
@@ -89,14 +91,24 @@ def _shuffled(items: Sequence[Item], passage: str) -> Iterator[tuple[Item, Item]
             pool = pools.setdefault((len(item.images), len(item.pictures)), {})
             pool.setdefault(own, []).append(item)
     for pool in pools.values():
-        ring = list(pool)
+        if not _differ(ring := list(pool)):
+            continue
         Random(_SEED).shuffle(ring)
-        for own, other in zip(ring, ring[1:] + ring[:1], strict=True) if ring[1:] else ():
+        for own, other in zip(ring, ring[1:] + ring[:1], strict=True):
             for item in pool[own]:
                 if item.pictures:
                     yield item, _with_pictures(item, iter(pool[other][0].pictures))
                 else:
                     yield item, _with_passage(item, passage, other)
+
+
+def _differ(evidence: Sequence[Content]) -> bool:
+    """Copies of one picture do not."""
+
+    def digests(own: Content) -> object:
+        return [one if isinstance(one, str) else keys.of_picture(one) for one in parts_of(own)]
+
+    return any(digests(own) != digests(evidence[0]) for own in evidence[1:])
 
 
 def _with_passage(item: Item, name: str, passage: Content) -> Item:
@@ -117,6 +129,9 @@ def _with_pictures(item: Item, others: Iterator[Picture] | None) -> Item:
 
     images = tuple(next(others) for _ in item.images) if others else ()
     values = item.values and Values({name: changed(one, "") for name, one in item.values.items()})
-    options = [replace(o, content=changed(o.content, _NO_PICTURE)) for o in item.question.options]
+    options = [
+        Option(changed(one.content, _NO_PICTURE), one.description, one.title if others else "")
+        for one in item.question.options
+    ]
     question = replace(item.question, options=tuple(options))
     return replace(item, images=images, values=values, question=question)

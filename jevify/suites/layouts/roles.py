@@ -155,6 +155,8 @@ def find_roles(
     else:
         _find_parts_of_the_question(roles, settings, samples)
     _find_pair(roles, settings)
+    # Even a path that leads nowhere is no text to ask about.
+    roles.pictured += [name for name in roles.state if is_meant_as_a_picture(samples.get(name))]
     roles.show_as_pictures(roles.state)
     # Where little is guessed, it holds the groups only if it has no other part.
     roles.group = roles.group or columns.take_one("group", ["group"])
