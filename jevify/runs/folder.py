@@ -103,8 +103,9 @@ class RunFolder:
         self._journal.rewrite([span for one, span in self._journal.read() if one.id not in ids])
         self.finished = {id_: labels for id_, labels in self.finished.items() if id_ not in ids}
 
-    def record_gate(self, gate: EarlyGate) -> None:
-        write_manifest(self.path, replace(read_manifest(self.path), gate=gate))
+    def record_gate(self, gate: EarlyGate | None) -> None:
+        if (recorded := read_manifest(self.path)).gate != gate:
+            write_manifest(self.path, replace(recorded, gate=gate))
 
     def name_clusters(self, clusters: Mapping[str, str | None]) -> None:
         """Of results that are kept already. Clusters change no answer, so nothing is asked."""
@@ -185,9 +186,10 @@ def _claim(folder: Path, manifest: Manifest, same_model: bool) -> None:
         "labels_version",
         "cluster_column",
         "tag",
-        "gate",
     )
     updated = replace(recorded, **{name: getattr(manifest, name) for name in told_anew})
+    # Until the run is whole, the record of a gate is what withholds its accuracy.
+    updated = replace(updated, gate=manifest.gate or recorded.gate)
     if recorded.doubt_about(manifest):
         # The user's word that two probes saw one model holds for later runs too.
         updated = replace(updated, canaries=manifest.canaries)

@@ -74,7 +74,7 @@ class Manifest:
     cluster_column: str | None = None
     date: str | None = None  # when it was begun, in UTC; earlier releases kept none
     tag: str | None = None
-    gate: EarlyGate | None = None  # if the latest command on this run had one
+    gate: EarlyGate | None = None  # the latest, until the run is finished without one
 
     def __post_init__(self) -> None:
         index, count = self.place

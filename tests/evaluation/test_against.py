@@ -109,7 +109,7 @@ def test_a_stored_verdict_does_not_speak_for_a_server_that_is_off(cli, server):
         ((), lambda one: one | {"labels": "letters"}, "the labels of 4 items"),
         ((), lambda one: one | {"error": "503"}, "has 4 failed items"),
         ((), lambda one: one | {"id": "i0"}, "is partial: 3 items not asked"),
-        (("--pack",), None, "--pack is for a whole run"),
+        (("--pack",), None, "--pack does not go with"),
     ],
 )
 def test_a_baseline_that_cannot_serve_is_named_before_anything_is_asked(
@@ -174,3 +174,20 @@ def test_with_every_answer_the_verdict_is_that_of_compare(seed):
     early = EarlyVerdict([BaselineItem(x.id, x.correct, x.file, x.id) for x in a.results], 0.02)
     assert not early.wanted({result.id: result.correct for result in b.results})
     assert early.verdict == compare(a, b, Gates(0.02)).verdict
+
+
+def test_a_trial_leaves_a_stopped_run_without_an_accuracy(cli, server):
+    cli(*GATE).failed(0)
+    cli(*WHOLE, "new", "--trial", 1).failed(0)
+    assert cli("report", "new", "--json").json()["accuracy"] is None
+    assert cli(*GATE, "--shard", "1/2").failed(2, "--shard does not go with")
+
+
+def test_a_gate_that_asked_every_gold_leaves_a_whole_run(cli, probed):
+    probed()
+    items = write_suite(12)
+    items[3]["gold"] = None
+    Path("suite.jsonl").write_text("\n".join(map(json.dumps, items)))
+    whole = cli(*WHOLE, "base").json()
+    found = cli(*GATE).json()
+    assert (found["gate"]["items_asked"], found["accuracy"]) == (12, whole["accuracy"])

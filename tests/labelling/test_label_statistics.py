@@ -111,6 +111,8 @@ def test_a_review_goes_back_in_and_corrects_the_model(cli, probed):
     Path("out.csv.answers.sqlite").unlink()
     tickets(range(80), answer_gold=lambda n: "yes" * (n < 25))
     assert cli(*command(), "--gold-is-random").failed(0, "are no random sample")
+    tickets(range(80), answer_gold=lambda n: "yes" * (n % 2 and n < 68))  # and 12 added since
+    assert cli(*command(), "--gold-is-random").failed(0, "are no random sample")
 
 
 @pytest.mark.slow

@@ -90,6 +90,8 @@ def test_the_order_control_names_a_preference(cli, probed):
 
 def test_controls_are_added_to_a_finished_run_and_shards_merge(cli, probed):
     server, file = probed(), suite(*looking(8))
+    trial = cli("eval", file, "--controls", "--trial", 2, "--out", "t", "--json").json()["trial"]
+    assert (trial["rows"], trial["asked"]) == (8, 2)
     cli("eval", file, "--out", "run").failed(0)
     stored = Path("run/results.jsonl").read_text()
     whole = controls(cli, file)

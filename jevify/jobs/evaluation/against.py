@@ -42,6 +42,8 @@ class Baseline:
                 f"{self._name} is partial: {counted(run.unfinished, 'item')} not asked. Finish it, "
                 f"by running its eval again without {flag('against')}."
             )
+        if run.missing_shards:
+            raise InputError(f"{self._name} is only one shard. Make a baseline of the whole suite.")
         if not any(run.scored()):
             raise InputError(f"{flag('max_drop')} needs gold answers, and {folder} has none.")
         if (one_place := golds_in_one_place(run)) and one_place.spoil_a_gate:
@@ -81,11 +83,8 @@ class Baseline:
         self, runner: Runner, folder: RunFolder, items: Sequence[Item], left_out: float
     ) -> EarlyGate:
         by_id = {item.id: item for item in items}
-        early = EarlyVerdict(
-            self._in_random_order(by_id),
-            self._max_drop,
-            max(left_out, self.manifest.left_out_share),
-        )
+        left_out = max(left_out, self.manifest.left_out_share)
+        early = EarlyVerdict(self._in_random_order(by_id), self._max_drop, left_out)
         _ask_until_decided(runner, folder, by_id, early)
         asked = len(folder.finished) + len(folder.failed)
         gate = replace(self.undecided(len(items)), items_asked=asked, partial=asked < len(items))
@@ -93,7 +92,7 @@ class Baseline:
             failed = counted(len(folder.failed), "item")
             why = f"{failed} failed, so the gate cannot pass. Run the same eval to retry."
             return replace(gate, verdict="fail", conclusion=why)
-        return replace(gate, verdict=early.verdict, conclusion=_conclusion(early, gate))
+        return replace(gate, verdict=early.verdict, conclusion=_conclusion(early, gate, left_out))
 
     def _in_random_order(self, items: dict[str, Item]) -> list[BaselineItem]:
         scored = sorted(self._run.scored(), key=lambda one: one.result.id)
@@ -131,7 +130,15 @@ def _ask_until_decided(
     kept = {result.id: result.correct for result, _ in results_in(folder.path).read()}
     credits = {id: credit for id, credit in kept.items() if credit is not None}
     images = any(item.pictures for item in items.values())
-    first_round = list(dict.fromkeys([*early.wanted(credits), *sorted(folder.failed)]))
+
+    def next_round() -> list[str]:
+        """Once every item with a gold is asked, the others are too, so that the run is whole."""
+        if wanted := early.wanted(credits):
+            return wanted
+        left = [id for id in items if id not in credits and id not in folder.finished]
+        return left if all(items[id].gold is None for id in left) else []
+
+    first_round = list(dict.fromkeys([*next_round(), *sorted(folder.failed)]))
     if not first_round:
         runner.verify(images=images, insist=True)
         return
@@ -145,16 +152,18 @@ def _ask_until_decided(
                     if any(planned.failure for planned in batch):
                         return
                     credits.update((one.item.id, one.credit or 0.0) for one in batch)
-                wanted = early.wanted(credits)
+                wanted = next_round()
 
     with runner.progress.counting(len(items), len(folder.finished)) as advance:
         blocking.wait(work(first_round), runner.progress.say_interrupted)
 
 
-def _conclusion(early: EarlyVerdict, gate: EarlyGate) -> str:
+def _conclusion(early: EarlyVerdict, gate: EarlyGate, left_out: float) -> str:
     where = f"on {early.failed_file}" if early.failed_file else f"on these {gate.items:,} items"
     how_far = "no more than" if early.verdict == "pass" else "more than"
-    claim = f"Accuracy {where} is {how_far} {gate.max_drop:g} below that of {gate.baseline}."
+    counting = f"With the {left_out:.1%} that were left out counted as lost, accuracy"
+    claim = f"{counting if left_out else 'Accuracy'} {where} is {how_far} {gate.max_drop:g} "
+    claim += f"below that of {gate.baseline}."
     if not gate.partial:
         return claim
     return f"{claim} That is known with 95% confidence, from {gate.items_asked:,} random items."

@@ -81,11 +81,11 @@ class EvalOptions:
                 "and how far accuracy may fall below it."
             )
         Gates(self.max_drop)
-        for name in ("fail_under", "pack", "ray", "controls"):
+        for name in ("fail_under", "pack", "ray", "controls", "shard"):
             if getattr(self, name) is not None and getattr(self, name) is not False:
                 raise InputError(
-                    f"{flag(name)} is for a whole run, and {flag('against')} asks a few items at "
-                    "a time. Drop one of them."
+                    f"{flag(name)} does not go with {flag('against')}, which asks a few items of "
+                    "the whole suite at a time. Drop one of them."
                 )
 
 
@@ -186,14 +186,18 @@ class _Run:
     ) -> Evaluation:
         runner, is_packed = self._runner, self._runner.planner.method == "packed"
         with self._open(out, whole, selection) as folders:
-            left = by_state(chain(*self._left(folders).values()))
+            # A control's item belongs to the row of the item that it was made from.
+            rows = {i.id: i.subject if is_packed or i.question_id else i.id for i in self._items}
+            left: dict[object, list[Item]] = {}
+            for item in chain(*by_state(chain(*self._left(folders).values()))):
+                left.setdefault(rows[item.id], []).append(item)
             found = run_trial(
                 runner,
                 _store_of(folders),
-                chain.from_iterable(runner.batches(left)),
+                chain.from_iterable(runner.batches(left.values())),
                 count=count,
                 seed=seed,
-                row_of=lambda item: item.subject if is_packed or item.question_id else item.id,
+                row_of=lambda item: rows[item.id],
                 thumbnail=folders[""].save_thumbnail,
             )
         return replace(self._no_results(), trial=found)
@@ -245,6 +249,8 @@ class _Run:
                 if isinstance(stop, KeyboardInterrupt | InputError):
                     raise
                 return stop
+            if not self._baseline:
+                folder.record_gate(None)
             for name, items in self._all.items():
                 folders[name].tidy(item.id for item in items)
         return None

@@ -119,7 +119,7 @@ def _about_the_checks(all_findings: Sequence[Findings]) -> Iterator[str]:
     golds = sum(one.gold_rows for one in judged)
     agreed = sum((one.accuracy or 0) * one.gold_rows for one in judged) / golds
     noun = "answer" if all_findings[1:] else "row"
-    yield f"A person checked {counted(golds, noun)}."
+    yield f"A person's checks cover {counted(golds, noun)}. Rows with the same text share a check."
     yield f"The model agreed on {charts.percent(agreed)} of them."
     if skipped := max(one.skipped for one in judged):
         yield (

@@ -1,6 +1,7 @@
 """Each option's share: the model's own, or the true one by prediction-powered inference."""
 
 from array import array
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +20,7 @@ MOST_SKIPPED, MOST_UNCOVERED, MOST_UNCOVERED_IN_A_GROUP = 0.5, 0.02, 0.1
 # A sample that shows no error still leaves room for three, as the rule of three has it.
 _LEAST_SQUARES = (3 / Z_95) ** 2
 _SKEW_SHIFT = (2 * Z_95**2 + 1) / 6  # from the Edgeworth expansion of a t statistic
+_UNLIKELY_STRETCH = 0.005
 _SUSPICIOUS = 4  # standard errors
 
 
@@ -137,6 +139,10 @@ class Estimator:
 
 def looks_chosen(answers: Answers, places: Sequence[int], golds: Mapping[int, int]) -> bool:
     """Whether the gold rows differ from the rest, in place or in confidence, beyond chance."""
+    # Rows that were added after the sample leave a long stretch with no gold at one end.
+    ends = bisect_left(places, min(golds)), len(places) - 1 - bisect_left(places, max(golds))
+    if (1 - max(ends) / len(places)) ** len(golds) < _UNLIKELY_STRETCH:
+        return True
     for measure in (float, answers.confidence):
         values = array("d", map(measure, places))
         mean = fmean(values)
