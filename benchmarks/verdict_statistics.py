@@ -5,6 +5,32 @@ python benchmarks/verdict_statistics.py [CASE]... [--answers answers.csv] [--dat
 The cases are replay, gate, coverage, judges and explain. `replay` needs `--answers`: a CSV with a
 `key`, and from its fifth column on the letter that each model answered. `explain` uses
 `DATA/boolq` and `DATA/banking77`.
+
+The gate has 5,700 items and `--max-drop 0.02`. A simulated setting has 500 orders and a baseline
+that is 80% right. The replay has 100 orders for each pair of seven models' answers to MMLU, as
+published with MMLU-Redux (Gema et al. 2024). "Wrong" counts verdicts unlike the whole run's.
+
+    The new model                                 Median items asked        Wrong
+    Unchanged, in 1, 3 or 57 files                192, 409, 1,481           none
+    Equal, with 2%, 5% or 10% of items changing   460, 825, 1,320           up to 0.2%
+    Replayed, 4 points or more from the limit     256 (slowest pair: 460)   0.1%
+    Replayed, 2 to 4 points from the limit        734                       0.1%
+    Replayed, 1 to 2 points from the limit        3,007                     0.8%
+    Replayed, under 1 point from the limit        all                       2.6%
+    Exactly 4 points from the limit               128 to 460                none
+    On the limit, or one item past it             all                       1.4% to 3.0%
+    One of 3 or 57 files just at its own limit    2,206 or 1,478            up to 3.2%
+
+With 10 to 60 simulated clusters of 1 to 20 items, the 95% intervals held the true accuracy or
+difference in at least 93% of 1,000 draws. They held Spearman's correlation and kappa in at least
+93% of 500 draws. For 100 unrelated items, Wilson's plain interval fell to 92.9%.
+
+`explain` stores 311 to 578 bytes an item on BoolQ and banking77, and 1,879 with 12 nearest
+examples.
+
+The gate was also run on three llama-server replicas. SmolLM2-135M-Instruct in Q4_0 passed
+`--max-drop 0.1` against Q8_0 after 96 of 120 yes/no questions. The finished run agreed: both got
+0.575, and 22 answers changed.
 """
 
 import argparse
