@@ -1,4 +1,9 @@
-"""Real weights in Python: packed questions on an image, and cloze against lm-eval."""
+"""Real weights in Python: packed questions on an image, and cloze against lm-eval.
+
+In `pack`, SmolVLM starts to repeat the placeholder reply after about a dozen turns. Those questions
+are packed again, so the image is encoded twice. In `cloze`, lm-eval runs at batch 16, which was
+faster than batch 8.
+"""
 
 import json
 import shutil

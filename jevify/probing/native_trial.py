@@ -1,4 +1,7 @@
-"""The trial of a server's own decision route. With no row to see, its answers are the evidence."""
+"""The trial of a server's own decision route. With no row to see, its answers are the evidence.
+
+They must follow the state and the question, and must not be those of another listed model.
+"""
 
 from contextlib import suppress
 from dataclasses import replace

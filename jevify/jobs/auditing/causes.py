@@ -1,4 +1,8 @@
-"""The experiments that tell the other causes apart. Each holds still what the others vary."""
+"""The experiments that tell the other causes apart. Each holds still what the others vary.
+
+An experiment has few rows, so they count only where the weights are the same, and only at
+`TIMES_THE_LIMIT` times the limit. A date in a template is not a difference.
+"""
 
 import re
 from collections.abc import Sequence

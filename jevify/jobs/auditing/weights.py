@@ -1,4 +1,8 @@
-"""The same rows from both sides, read until their mean divergence is on one side of the limit."""
+"""The same rows from both sides, read until their mean divergence is on one side of the limit.
+
+Each look has an equal share of the 5% chance of a wrong verdict. Where a server rounds its
+logprobs, the rounding counts in its favour.
+"""
 
 import random
 from collections.abc import Sequence
