@@ -110,10 +110,10 @@ def confident(seed=0):
     return ToyModel(beliefs, seed=seed)
 
 
-def misses_the_customer(cli):
+def misses_the_customer(cli, bounds=1):
     state = "No\nno\nNo thanks, all is well."
     answer = cli("ask", "Is the customer angry?", "--state", state, "--no-check", "--json").answer
-    return abs(answer["noul"] - 0.43) > answer["x_error_bound"]
+    return abs(answer["noul"] - 0.43) > bounds * answer["x_error_bound"]
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def misses_the_customer(cli):
 def test_a_confident_model_hides_no_penalty(cli, probed, dialect, faults, penalty):
     server = probed(dialect, *SAMPLED, faults=faults, model=confident())
     assert proof_of(server)["penalty"] == penalty
-    assert not misses_the_customer(cli)
+    assert not misses_the_customer(cli, bounds=1.5)  # One in twenty right answers misses by 1.
     if penalty == "found":
         without(server, "padding")
         assert misses_the_customer(cli)
