@@ -23,7 +23,7 @@ QUESTIONS = {
     "team": {"type": "choice", "instructions": "Which team?", "criteria": ["billing", "sales"]},
 }
 APPENDED = 100
-_DIFFERENT = 20_000  # lines, in a stream
+_DIFFERENT = 1000  # lines, in a stream
 
 
 def label_scale(options: Namespace) -> None:
