@@ -153,7 +153,7 @@ def _generation(context: str, given: dict[str, Any]) -> tuple[str, int, list[str
         if not (is_idle or value is None or value in _NEUTRAL.get(name, ())):
             raise InputError(
                 f"The task sets {name} to {value}, which jevify does not pass on, since a server "
-                "may ignore it in silence. Change it in the task, or with lm-eval's --gen_kwargs."
+                "may ignore it in silence. Change it in the task, or with lm-eval's gen_kwargs."
             )
     return context, tokens, stops, temperature
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from jevify.core.display import shorten
+from jevify.core.flags import flag
 from jevify.core.intervals import Interval
 from jevify.runs.comparison import Comparison
 from jevify.runs.doubtful_keys import DoubtfulKey
@@ -25,7 +26,7 @@ class Table(NamedTuple):
     def cut_to(self, most: int) -> "Table":
         if len(self.rows) <= most:
             return self
-        more = f" These are the first {most} of {len(self.rows):,}; --json has them all."
+        more = f" These are the first {most} of {len(self.rows):,}; the JSON has them all."
         return self._replace(rows=self.rows[:most], caption=self.caption + more)
 
 
@@ -101,7 +102,7 @@ def comparison_cautions(comparisons: Iterable[Comparison]) -> Iterator[str]:
 
 def how_to_ask_alike(differences: Iterable[str]) -> str:
     if any(part.startswith("probe.") for part in differences):
-        return " To ask both alike, probe B's server with --from and A's recipe."
+        return f" To ask both alike, probe B's server with {flag('start_from')} and A's recipe."
     return ""
 
 

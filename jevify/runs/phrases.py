@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jevify.core.display import counted
+from jevify.core.flags import flag
 from jevify.core.intervals import Interval
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
 from jevify.runs.summary import Metrics, Quality
@@ -201,7 +202,7 @@ def _about_missing_items(metrics: Metrics) -> Iterator[str]:
     if metrics.unfinished and metrics.gate:
         yield (
             "This run is partial, so it has no accuracy. To finish it, run the same eval without "
-            "--against and --max-drop."
+            f"{flag('against')} and {flag('max_drop')}."
         )
     elif metrics.unfinished:
         yield f"{counted(metrics.unfinished, 'item')} not asked yet. Run the same eval to finish."

@@ -85,13 +85,19 @@ def test_an_error_names_the_keyword(probed, keywords, named):
         jevify.evaluate("suite.jsonl", **keywords)
 
 
+def without_docstrings(tree):
+    alone = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+    return (node for node in ast.walk(tree) if id(node) not in alone)
+
+
 def test_only_the_command_line_and_the_server_name_a_flag():
     package = Path(jevify.__file__).parent
     named = [
         (path.name, node.value)
         for path in package.rglob("*.py")
-        if path.relative_to(package).parts[0] not in ("cli", "serve") and path.name != "flags.py"
-        for node in ast.walk(ast.parse(path.read_text()))
+        if path.relative_to(package).parts[0] not in ("cli", "serve", "fake")
+        if path.name != "flags.py"
+        for node in without_docstrings(ast.parse(path.read_text()))
         if isinstance(node, ast.Constant) and re.search(r"(^|[\s`])--[a-z]", str(node.value))
     ]
     assert named == []

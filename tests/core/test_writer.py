@@ -92,7 +92,9 @@ class TestEveryCommand:
     def test_a_reviewers_own_column(self, cli):
         cli(*command(), "--review", 3).failed(0)
         write_rows([{"mine": "odd"} | row for row in read_rows("out.review.csv")], "out.review.csv")
-        assert cli(*command(), "--review", 3).failed(0, "out.review.edited-1.csv")
+        cli(*command(), "--review", 3).failed(0)
+        assert read_rows("out.review.csv")[0]["mine"] == "odd"
+        assert cli(*command(), "--review", 4).failed(0, "out.review.edited-1.csv")
         assert read_rows("out.review.edited-1.csv")[0]["mine"] == "odd"
 
     def test_an_output_that_was_renamed_and_edited(self, cli):

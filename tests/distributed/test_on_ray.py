@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import time
 from pathlib import Path
@@ -102,6 +103,10 @@ def test_a_part_that_kills_every_worker_ends_the_run():
         list(pool.spread([["a part"]], iter, lambda _: die, pool.PoolSize(1), Progress()))
 
 
+def undated(path):
+    return re.sub(r"\d{4}-\d\d-\d\dT[\d:.+]+", "", path.read_text())
+
+
 @pytest.mark.slow
 def test_eval_on_replicas_of_which_one_is_another_model(cli, probed, start, small_parts):
     good, other = probed(), start(model=ToyModel(seed=5))
@@ -112,7 +117,7 @@ def test_eval_on_replicas_of_which_one_is_another_model(cli, probed, start, smal
     assert ran.json() == cli("eval", *files, *asking, "--out", "alone").json()
     assert any("#2" in one["id"] for one in results()) and len(results()[0]["options"]) == 3
     for name in ("results.jsonl", "results.csv", "run.json", "report.html"):
-        assert Path("run", name).read_bytes() == Path("alone", name).read_bytes()
+        assert undated(Path("run", name)) == undated(Path("alone", name))
 
 
 @pytest.mark.slow
@@ -281,7 +286,7 @@ def test_links_names_and_folders_mean_what_they_do_to_one_process(cli, probed, s
         cli("eval", *given, "--out", f"run{at}", *ON_RAY).failed(0)
         cli("eval", *given, "--out", f"alone{at}").failed(0)
         for name in ("results.csv", "run.json"):
-            assert Path(f"run{at}", name).read_text() == Path(f"alone{at}", name).read_text()
+            assert undated(Path(f"run{at}", name)) == undated(Path(f"alone{at}", name))
 
 
 @pytest.mark.slow

@@ -60,7 +60,7 @@ def test_every_way_of_asking_keeps_a_short_record(cli, probed, dialect, flags):
     cli(*RUN, *flags).failed(0)
     found = cli("explain", "run", "i2", "--json").json()
     assert "Which is 2?" in found["prompt"]
-    has_a_row = "cloze" not in flags and found["rung"] != "native"
+    has_a_row = "cloze" not in flags and dialect != "colibri"  # Its echo lists no rivals.
     assert bool(found["top_tokens"]) == (not found["lacks"]) == has_a_row
     assert Path("run/requests.ndjson").stat().st_size < 3 * 2000
 

@@ -42,7 +42,13 @@ def lines_of(*rows):
 
 def filtering():
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    return subprocess.Popen([sys.executable, "-m", "jevify", *FILTER, *URGENT], bufsize=0, **pipes)
+    return subprocess.Popen(
+        [sys.executable, "-m", "jevify", *FILTER, *URGENT],
+        bufsize=0,
+        # A shell's background job, such as these tests may be, ignores it.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        **pipes,
+    )
 
 
 def test_each_line_comes_out_in_order_with_its_answer(piped, probed):

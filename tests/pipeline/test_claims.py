@@ -14,6 +14,7 @@ import yaml
 import jevify
 from jevify.core.keys import short_digest
 from jevify.fake import ToyModel
+from jevify.prompting.labels import choose_labels
 from jevify.recipe.storage import load_recipe
 from tests.labelling.tables import URGENT, command, prompts, read_rows, tickets, write_rows
 from tests.serve.served import serving
@@ -135,10 +136,9 @@ class TestGates:
 
     def test_so_do_rows_that_failed(self, cli, probed):
         probed(model=saying_yes(lambda n: 0.9))
-        Path("bad.png").write_bytes(b"\x89PNG\r\n\x1a\n")
         question = jevify.Question.noul("Is it urgent?")
         good = [jevify.suites.Item(str(n), question, 0, f"Ticket {n} came") for n in range(2)]
-        bad = jevify.suites.Item("1", question, 0, "Ticket 1 came", (Path("bad.png"),))
+        bad = jevify.suites.Item("1", question, 0, "Ticket 1 came" + " late" * 40_000)
         result = jevify.evaluate([good[0], bad], out="old", fail_under=0.8)
         assert (result.accuracy, result.failed, result.passed) == (1, 1, False)
         jevify.evaluate(good, out="new")
@@ -270,7 +270,9 @@ class TestWordsThatBeginAlike:
         jobs = [("eval", *self.asking, "--out", "run"), ("label", *self.asking, "--out", "o.csv")]
         with monkeypatch.context() as earlier:
             earlier.setattr("jevify.prompting.labels.begin_alike", lambda _: False)
+            choose_labels.cache_clear()
             assert [cli(*job).code for job in jobs] == [0, 0]
+        choose_labels.cache_clear()
         as_an_earlier_release_left_it("run")
         with closing(sqlite3.connect("o.csv.answers.sqlite")) as store:
             store.execute("PRAGMA user_version = 1")

@@ -80,7 +80,12 @@ CASES = {
     ),
     "template": (rows(label=team), (*WHICH, *OF_TEAMS, "--template", "{text}? {question}")),
     "own options": (
-        rows(question=lambda n: f"Is it {n}?", A=str, B=lambda n: "no idea", answer=lambda n: "A"),
+        rows(
+            question=lambda n: f"Is it {n}?",
+            A=str,
+            B=lambda n: "no idea",
+            answer=lambda n: "AB"[n % 2],
+        ),
         ("--column", "state=text", "--name", "said"),
     ),
     "a pair": (

@@ -32,10 +32,11 @@ def test_a_connection_that_asks_nothing_is_closed(served_recipe, upstream, tmp_p
 
 
 def test_more_images_than_the_upstream_takes_are_the_callers_error(probed, tmp_path):
-    probed("tensorfold")
+    upstream = probed()
+    upstream.faults = ["cap-3-images-refused"]  # The probe saw no cap.
     pictures = [data_url((shade, 0, 0)) for shade in range(240, 256)]
     with serving("jevify.yaml", tmp_path) as server:
         refused = server.ask(images=pictures)
         assert error_type(refused) == (400, "api_usage_error")
-        assert "16 images" in refused.text and "at most" in refused.text
+        assert "16 images" in refused.text and "At most" in refused.text
         assert server.ask(images=pictures[:2]).status_code == 200
