@@ -20,7 +20,7 @@ from jevify.core.display import counted
 from jevify.core.errors import InputError
 from jevify.core.questions import Option, Question, State
 
-PLACE = re.compile(r"<image ([0-9]{1,9})>")
+PLACE = re.compile(r"<image[ \xa0]([0-9]{1,9})>")  # Text from a web page has no-break spaces.
 
 
 def place_of(number: int) -> str:

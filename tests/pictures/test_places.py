@@ -43,7 +43,7 @@ def test_each_picture_stands_behind_its_letter(cli, probed, dialect, flag):
 def test_a_picture_with_no_place_goes_first(cli, probed):
     server, images = probed(), save("red", "green", "blue")
     flags = [word for path in images for word in ("-i", path)]
-    cli("ask", "Is <image 3> like <image 1>?", "--state", "See <image 3>.", *flags).failed(0)
+    cli("ask", "Is <image 3> like <image 1>?", "--state", "See <image\xa03>.", *flags).failed(0)
     assert prompts(server, " like ") == [
         "[green]See [blue].\n\nIs [blue] like [red]?\nAnswer yes or no."
     ]
@@ -203,7 +203,7 @@ def test_cloze_refuses_options_that_are_pictures(cli, probed):
     assert cli("eval", file, "--method", "cloze", "--out", "r").failed(2, "a picture has none")
 
 
-@given(st.lists(st.sampled_from(["<image 1>", "<image 2>", "<image 02>", "<image", " 1>", "x"])))
+@given(st.lists(st.sampled_from(["<image 1>", "<image 2>", "<image\xa002>", "<image", " 1>", "x"])))
 def test_no_picture_and_no_text_is_lost(pieces):
     text, images = "".join(pieces), (b"one", b"two")
     content = illustrated(text, images)
