@@ -103,3 +103,8 @@ def padded(content: Content, before: str = "", after: str = "") -> Content:
     parts[texts[0]] = f"{before}{parts[texts[0]]!s}"
     parts[texts[-1]] = f"{parts[texts[-1]]!s}{after}"
     return joined("", [tuple(parts)])
+
+
+def loaded(pictures: Sequence[Picture]) -> tuple[Image, ...]:
+    """Those that the session has loaded."""
+    return tuple(one for one in pictures if isinstance(one, Image))

@@ -48,3 +48,9 @@ def flag(keyword: str, value: object = None) -> str:
         value = [f"{field}={own}" for field, own in value.items()]
     values = value if isinstance(value, list) else [value]
     return " ".join(f"{name} {shlex.quote(str(one))}" for one in values)
+
+
+def first_given(options: object, *names: str) -> str | None:
+    """Of these settings of a job, the first that the user gave. 0 counts as given."""
+    values = ((name, getattr(options, name)) for name in names)
+    return next((name for name, value in values if value is not None and value is not False), None)

@@ -5,7 +5,16 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
-from jevify.core.content import Content, Part, Picture, padded, parts_of, pictures_in, text_in
+from jevify.core.content import (
+    Content,
+    Part,
+    Picture,
+    loaded,
+    padded,
+    parts_of,
+    pictures_in,
+    text_in,
+)
 from jevify.core.images import Image
 from jevify.core.questions import Question
 
@@ -52,7 +61,7 @@ class Prompt:
     @property
     def images(self) -> tuple[Image, ...]:
         """The same, once the session has loaded them."""
-        return tuple(one for one in self.pictures if isinstance(one, Image))
+        return loaded(self.pictures)
 
     @property
     def has_placed_pictures(self) -> bool:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from jevify.core import blocking, keys
 from jevify.core.display import counted
 from jevify.core.errors import InputError
-from jevify.core.flags import flag
+from jevify.core.flags import first_given, flag
 from jevify.core.images import Image
 from jevify.core.questions import Question, State
 from jevify.pipeline.planning import PlannedItem
@@ -52,12 +52,11 @@ def check_trial(count: int | None, options: object, *others: str) -> None:
         return
     if type(count) is not int or count < 1:
         raise InputError(f"{flag('trial')} is a number of rows, such as 30.")
-    for name in others:
-        if (value := getattr(options, name)) is not None and value is not False:
-            raise InputError(
-                f"{flag('trial')} projects the cost of asking every row once, and does not go "
-                f"with {flag(name)}. Drop one of them."
-            )
+    if name := first_given(options, *others):
+        raise InputError(
+            f"{flag('trial')} projects the cost of asking every row once, and does not go "
+            f"with {flag(name)}. Drop one of them."
+        )
 
 
 def run_trial(

@@ -71,10 +71,10 @@ class PictureLoader:
     async def style(self, style: Style) -> Style:
         if not any(example.pictures for example in style.examples):
             return style
-        examples = [
-            Example(await self.state(state, [asked]), await self.question(asked), gold)
-            for state, asked, gold in ((e.state, e.question, e.gold) for e in style.examples)
-        ]
+        examples = []
+        for one in style.examples:
+            state = await self.state(one.state, [one.question])
+            examples.append(Example(state, await self.question(one.question), one.gold))
         return style.but(examples=tuple(examples))
 
     async def _in(self, content: Content) -> Content:
@@ -193,17 +193,14 @@ class PictureSupport:
         )
 
     async def _prove(self, rung: Rung, need: PictureNeed) -> None:
-        with because("proof of the pictures' places and number"):
-            self._proofs[rung.name] = await self._tried(rung, need)
-
-    async def _tried(self, rung: Rung, need: PictureNeed) -> Proof:
         proof, trials = self._proofs[rung.name], PictureTrials(rung, self._prompt)
-        if need.in_place and proof.images_in_place is None and not proof.served_recipe:
-            proof = proof.but(images_in_place=await trials.keeps_places())
-        if need.images > proof.images_proven:
-            read, beyond = await trials.capacity(need.images)
-            proof = proof.but(images_read=read, images_beyond=beyond)
-        return proof
+        with because("proof of the pictures' places and number"):
+            if need.in_place and proof.images_in_place is None and not proof.served_recipe:
+                proof = proof.but(images_in_place=await trials.keeps_places())
+            if need.images > proof.images_proven:
+                read, beyond = await trials.capacity(need.images)
+                proof = proof.but(images_read=read, images_beyond=beyond)
+        self._proofs[rung.name] = proof
 
 
 def _problem(need: PictureNeed, proof: Proof, reason: str) -> str:

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from math import inf
 from typing import Generic, Literal, NamedTuple, Protocol, Self, TypeVar
 
-from jevify.core.content import Picture
+from jevify.core.content import Picture, loaded
 from jevify.core.errors import InputError, JevifyError, QuotaError, TimedOutError, UnavailableError
 from jevify.core.images import Image
 from jevify.core.questions import Question, State
@@ -245,7 +245,7 @@ class CheckedRun(Generic[Kept]):
             if not (again or isinstance(outcome, TimedOutError)):
                 return await self._read(state, request, again=True)
         return Done(
-            request, _loaded(images), outcome, cost, row if isinstance(outcome, Readout) else None
+            request, loaded(images), outcome, cost, row if isinstance(outcome, Readout) else None
         )
 
     async def _read_packed(self, state: State, group: Sequence[ReadRequest]) -> dict[bytes, Done]:
@@ -262,7 +262,7 @@ class CheckedRun(Generic[Kept]):
         for at, reading in readings.items():
             readout = reading.readout(packed=True)
             found[packs[at].key] = Done(
-                packs[at], _loaded(state.pictures), readout, cost, reading.row
+                packs[at], loaded(state.pictures), readout, cost, reading.row
             )
             cost = Ledger(sent=cost.sent, rendered=cost.rendered)  # The first bears it all.
         return found
@@ -365,7 +365,3 @@ def by_state(asked: Iterable[Asked]) -> list[list[Asked]]:
     for place, group in enumerate(groups.values()):
         by_pictures.setdefault(frozenset(group[0].pictures) or place, []).append(group)
     return list(chain.from_iterable(by_pictures.values()))
-
-
-def _loaded(pictures: Sequence[Picture]) -> tuple[Image, ...]:
-    return tuple(one for one in pictures if isinstance(one, Image))

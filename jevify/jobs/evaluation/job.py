@@ -10,7 +10,7 @@ from typing import Literal
 
 from jevify import runs
 from jevify.core.errors import InputError, JevifyError
-from jevify.core.flags import flag
+from jevify.core.flags import first_given, flag
 from jevify.core.privacy import as_private_as
 from jevify.jobs.evaluation.against import Baseline
 from jevify.jobs.evaluation.controls import Controls
@@ -81,12 +81,11 @@ class EvalOptions:
                 "and how far accuracy may fall below it."
             )
         Gates(self.max_drop)
-        for name in ("fail_under", "pack", "ray", "controls", "shard"):
-            if getattr(self, name) is not None and getattr(self, name) is not False:
-                raise InputError(
-                    f"{flag(name)} does not go with {flag('against')}, which asks a few items of "
-                    "the whole suite at a time. Drop one of them."
-                )
+        if name := first_given(self, "fail_under", "pack", "ray", "controls", "shard"):
+            raise InputError(
+                f"{flag(name)} does not go with {flag('against')}, which asks a few items of "
+                "the whole suite at a time. Drop one of them."
+            )
 
 
 def evaluate(suite: SuiteSource, inputs: Inputs, chosen: EvalOptions) -> Evaluation:
