@@ -48,7 +48,9 @@ def _root(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Get a language model's probability for each answer, checked, from any server.
+    """Ask a language model a question, and see how likely it finds each answer.
+
+    First probe your server. That saves a recipe, jevify.yaml, which the other commands read.
 
     \b
     jevify probe http://127.0.0.1:8000

@@ -15,35 +15,49 @@ if TYPE_CHECKING:
 
 
 def ask(
-    question: Annotated[str | None, Argument(metavar="QUESTION", show_default=False)] = None,
-    option: Annotated[
-        list[str] | None,
-        Option("--option", "-o", metavar="TEXT", help="A choice's option. Repeat."),
-    ] = None,
+    question: Annotated[str | None, Argument(metavar="[QUESTION]")] = None,
+    option: options.Options = None,
     option_image: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="A picture as an option. Repeat.")
+        list[Path] | None,
+        Option(metavar="FILE", help="A picture as a possible answer. Repeat for each."),
     ] = None,
     level: options.Levels = None,
     questions: options.Questions = None,
     prompt: options.Prompt = None,
     values: options.Values = None,
-    state: Annotated[str | None, Option(metavar="TEXT", help="What the question is about.")] = None,
+    state: Annotated[
+        str | None, Option(metavar="TEXT", help="The text that the question is about.")
+    ] = None,
     state_file: Annotated[
-        str | None, Option(metavar="FILE", help="The same from a file; - is standard input.")
+        str | None,
+        Option(metavar="FILE", help="Read that text from FILE, or - for standard input."),
     ] = None,
     encoding: options.Encoding = None,
     image: Annotated[
         list[Path] | None,
-        Option("--image", "-i", metavar="FILE", help="An image; - is standard input. Repeat."),
+        Option(
+            "--image",
+            "-i",
+            metavar="FILE",
+            help="A picture to ask about, or - for standard input. Repeatable.",
+        ),
     ] = None,
     test: Annotated[
         bool, Option("--test", help="Print nothing: exit 0 for yes, 1 for no, 5 if unsure.")
     ] = False,
     least: Annotated[
-        float | None, Option("--min", metavar="P", help="With --test, less than P is unsure.")
+        float | None,
+        Option(
+            "--min",
+            metavar="P",
+            help="With --test, an answer with a probability below P is unsure.",
+        ),
     ] = None,
     max_error: Annotated[
-        float | None, Option(metavar="X", help="Exit 2 unless a threshold tuned for X applies.")
+        float | None,
+        Option(
+            metavar="X", help="Exit 2 unless the question was tuned for this error rate or less."
+        ),
     ] = None,
     recipe: options.Recipe = None,
     url: options.Url = None,
@@ -51,17 +65,17 @@ def ask(
     pack: options.Pack = False,
     no_tuning: options.NoTuning = False,
     no_check: Annotated[
-        bool, Option("--no-check", help="Skip the check of the server, as after probe --check.")
+        bool, Option("--no-check", help="Do not check whether the server changed since its probe.")
     ] = False,
     explain: Annotated[
-        bool, Option("--explain", help="Show the prompt, the row and the request.")
+        bool, Option("--explain", help="Show the prompt, the likeliest tokens and the request.")
     ] = False,
     json: options.Json = False,
 ) -> None:
     """Ask a question about a text or a picture.
 
-    With --option it is a choice, with --level a score, and else yes or no. With no
-    state and no picture, a piped standard input is the state.
+    The answer is yes or no, unless you give --option or --level. Without --state or a
+    picture, the question is about any piped text.
 
     \b
     jevify ask "What is the dominant colour?" -o red -o blue -i photo.jpg

@@ -18,27 +18,31 @@ _ROWS_SHOWN = 3
 def audit(
     recipe: options.Recipe = None,
     against: Annotated[
-        str | None, Option(metavar="RECIPE|FILE", help="The reference: a recipe, or a saved file.")
+        str | None,
+        Option(metavar="RECIPE|FILE", help="The trusted model's recipe, or a file from --save."),
     ] = None,
     save: Annotated[
-        Path | None, Option(metavar="FILE", help="Save this server as a reference.")
+        Path | None,
+        Option(metavar="FILE", help="Record this model's probabilities, to audit against later."),
     ] = None,
     texts: Annotated[
-        Path | None, Option(metavar="FILE", help="Your own texts, one a line or row.")
+        Path | None, Option(metavar="FILE", help="Test on your own texts, one per line or row.")
     ] = None,
     max_kl: Annotated[
-        float, Option(metavar="X", help="The most nats a row that count as the same.")
+        float,
+        Option(
+            metavar="X",
+            help="The largest mean KL divergence, in nats, that counts as the same model.",
+        ),
     ] = 0.004,
-    seed: Annotated[int, Option(metavar="N", help="The order in which texts are read.")] = 0,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Write a page, audit.html, there.")
-    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="The seed for shuffling the texts.")] = 0,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Write audit.html in DIR.")] = None,
     url: options.Url = None,
     json: options.Json = False,
 ) -> None:
-    """Say whether a server is the same model as a reference.
+    """Check that a server runs the same model as one that you trust.
 
-    If it is not, this names the cause and exits 1.
+    If it does not, jevify names the cause and exits 1.
 
     \b
     jevify audit -r quantised.yaml --against original.yaml

@@ -35,6 +35,11 @@ class Command(TyperCommand):
                 emit_json({"error": describe(InputError(error.format_message()))})
             raise
 
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        """Typer would add braces and dots of its own to each argument's name."""
+        arguments = [one for one in self.params if one.param_type_name == "argument"]
+        return ["[OPTIONS]", *(str(one.metavar) for one in arguments)]
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         write_flags(self, ctx, formatter)
 

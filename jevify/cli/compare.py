@@ -9,26 +9,32 @@ from jevify.core.errors import InputError
 
 
 def compare(
-    folders: Annotated[list[Path], Argument(metavar="DIR DIR...", show_default=False)],
+    folders: Annotated[list[Path], Argument(metavar="DIR DIR...")],
     max_drop: Annotated[
-        float | None, Option(metavar="X", help="Exit 1 if accuracy falls by more, from the first.")
+        float | None,
+        Option(metavar="X", help="Exit 1 if accuracy is more than X below the first run's."),
     ] = None,
     min_agreement: Annotated[
-        float | None, Option(metavar="X", help="Exit 1 if a smaller share of answers is the same.")
+        float | None,
+        Option(metavar="X", help="Exit 1 if less than this fraction of answers match."),
     ] = None,
     confidence: Annotated[
         float | None,
-        Option(metavar="X", help="Judge the model, not only these items, this surely: 0.95."),
+        Option(
+            metavar="X",
+            help="Pass only if the result holds beyond these questions, with this confidence, such "
+            "as 0.95.",
+        ),
     ] = None,
     history: Annotated[
-        bool, Option("--history", help="Show the runs of one suite in the order of their dates.")
+        bool, Option("--history", help="List runs of the same questions by date.")
     ] = False,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write the table as .md, .csv or .html.")
     ] = None,
     json: options.Json = False,
 ) -> None:
-    """Compare runs: two item by item, or many in one table.
+    """Compare two eval runs in detail, or many in one table.
 
     \b
     jevify compare runs/old runs/new --max-drop 0.02 --min-agreement 0.95

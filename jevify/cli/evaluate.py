@@ -19,25 +19,35 @@ if TYPE_CHECKING:
 
 @with_inputs
 def evaluate(
-    files: Annotated[list[Path], Argument(metavar="FILE...", show_default=False)],
+    files: Annotated[list[Path], Argument(metavar="FILE...")],
     inputs: dict[str, Any],
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="The run's folder. Name it again to resume.")
+        Path | None, Option(metavar="DIR", help="The folder for the results. Reuse it to resume.")
     ] = None,
     method: Annotated[
-        Literal["labels", "cloze"], Option(help="Read one row, or sum each option's own tokens.")
+        Literal["labels", "cloze"],
+        Option(
+            help="labels asks the model to pick an option. cloze scores each option as a "
+            "continuation."
+        ),
     ] = "labels",
     group: options.Group = None,
     cluster: Annotated[
-        str | None, Option(metavar="COLUMN", help="A column that is equal for related items.")
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help="In confidence intervals, treat rows that share this column's value as related.",
+        ),
     ] = None,
     tag: Annotated[
-        str | None, Option(metavar="TEXT", help="A name for the run, such as a build's.")
+        str | None, Option(metavar="TEXT", help="A name for the run, such as v2.")
     ] = None,
     per_file: Annotated[
-        bool, Option("--per-file", help="Take --limit or --head rows of each file.")
+        bool, Option("--per-file", help="Apply --limit or --head to each file.")
     ] = False,
-    shard: Annotated[str | None, Option(metavar="I/N", help="Ask part I of N, from 1.")] = None,
+    shard: Annotated[
+        str | None, Option(metavar="I/N", help="Ask only part I of N, such as 1/4.")
+    ] = None,
     ray: options.Ray = None,
     actors: options.Actors = None,
     rotations: options.Rotations = None,
@@ -48,14 +58,22 @@ def evaluate(
     ] = None,
     against: Annotated[
         Path | None,
-        Option(metavar="DIR", help="A baseline run. Ask only until --max-drop is decided."),
+        Option(
+            metavar="DIR",
+            help="An earlier run. Stop as soon as --max-drop clearly passes or fails.",
+        ),
     ] = None,
     max_drop: Annotated[
-        float | None, Option(metavar="X", help="Exit 1 if accuracy is further below the baseline.")
+        float | None,
+        Option(metavar="X", help="Exit 1 if accuracy is more than X below the --against run's."),
     ] = None,
     controls: Annotated[
         bool,
-        Option("--controls", help="Ask again: blind, with another's evidence, in every order."),
+        Option(
+            "--controls",
+            help="Test for guessing: ask again with the picture or passage removed, then swapped, "
+            "and with the options reordered.",
+        ),
     ] = False,
     dry_run: options.DryRun = False,
     trial: options.Trial = None,

@@ -16,11 +16,11 @@ _OPTIONS_SHOWN = 10
 
 
 def explain(
-    folder: Annotated[Path, Argument(metavar="DIR", show_default=False)],
-    id: Annotated[str, Argument(metavar="ID", show_default=False)],
+    folder: Annotated[Path, Argument(metavar="DIR")],
+    id: Annotated[str, Argument(metavar="ID")],
     json: options.Json = False,
 ) -> None:
-    """Show what was sent for a run's item, and what came back.
+    """Show the prompt and the reply for one question of an eval run.
 
     \b
     jevify explain runs/quiz 17

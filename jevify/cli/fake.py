@@ -4,19 +4,19 @@ from typing import Annotated
 
 from typer import Option
 
+from jevify.cli import options
 from jevify.cli.output import command_line, say, suggest
 
 
 def fake(
     dialect: Annotated[str, Option(metavar="NAME", help="The server to imitate.")] = "openai",
-    host: Annotated[str, Option(metavar="ADDRESS", help="The address to bind.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, metavar="P", help="0 takes a free one.")] = 8900,
+    host: options.Host = "127.0.0.1",
+    port: options.Port = 8900,
     fault: Annotated[
-        list[str] | None, Option(metavar="NAME", help="A fault to switch on. Repeat.")
+        list[str] | None,
+        Option(metavar="NAME", help="Misbehave in this way, such as noise. Repeatable."),
     ] = None,
-    api_key_env: Annotated[
-        str | None, Option(metavar="VAR", help="Demand the key in this variable.")
-    ] = None,
+    api_key_env: options.RequiredKey = None,
 ) -> None:
     """Imitate a server with a toy model, for practice and tests.
 

@@ -8,7 +8,7 @@ from typer.core import TyperGroup
 COMMANDS = {
     "Start here": "probe ask status",
     "Answer a whole table": "label",
-    "Measure on labelled rows": "suite eval report compare explain tune",
+    "Score a model on known answers": "suite eval report compare explain tune",
     "Examine a model": "audit likelihood lm-eval",
     "Run a server": "serve fake",
 }
@@ -20,15 +20,15 @@ FLAGS = {
     "Reading the files": "--column --ignore --sheet --encoding --skip-bad-rows --group --cluster "
     "--limit --head --per-file --shard",
     "Few-shot examples": "--examples --shots --nearest",
-    "True shares": "--review --gold --gold-is-random",
-    "A larger model where needed": "--escalate --agree",
-    "Gates and limits": "--test --min --fail-under --max-drop --min-agreement --confidence "
+    "Checking the totals": "--review --gold --gold-is-random",
+    "Using a second model": "--escalate --agree",
+    "Thresholds": "--test --min --fail-under --max-drop --min-agreement --confidence "
     "--max-kl --max-error",
     "The model": "--recipe --url --same-model --model --from --dialect --fault",
-    "How to read it": "--mode --rung --allow-estimate --think-tokens --rotations --no-tuning "
+    "How to ask": "--mode --rung --allow-estimate --think-tokens --rotations --no-tuning "
     "--prefer-speed --pack --seed --no-check --no-images",
     "Access": "--host --port --api-key-env --allow-no-key --allow-host",
-    "Load": "--concurrency --ray --actors --queue --check-every --grace",
+    "Speed and load": "--concurrency --ray --actors --queue --check-every --grace",
     "Output": "--out --report --tag --in-place --store --force --check --dry-run --trial "
     "--explain --trace --json --help",
 }
@@ -47,8 +47,18 @@ class Commands(TyperGroup):
 
 def write_flags(command: Any, ctx: Any, formatter: Any, groups: Mapping[str, str] = FLAGS) -> None:
     flags = (one for one in command.get_params(ctx) if one.param_type_name == "option")
-    lines = {max(one.opts, key=len): one.get_help_record(ctx) for one in flags}
+    lines = {max(one.opts, key=len): _line(one, ctx) for one in flags}
     _write_groups(formatter, groups, lines)
+
+
+def _line(option: Any, ctx: Any) -> Line:
+    """Typer's own line would end in notation, such as `[default: 5; x>=1]`."""
+    names, _ = option.get_help_record(ctx)
+    if "--help" in option.opts:
+        return names, "Show this help."
+    if option.default and not option.is_flag:
+        return names, f"{option.help} Default: {option.default}."
+    return names, option.help
 
 
 def _write_groups(formatter: Any, groups: Mapping[str, str], lines: dict[str, Line]) -> None:

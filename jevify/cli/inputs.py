@@ -19,14 +19,11 @@ Command = Callable[..., None]
 def about_the_table(
     questions: options.Questions = None,
     question: Annotated[
-        str | None, Option(metavar="TEXT", help="What to ask about each row's text or image.")
+        str | None, Option(metavar="TEXT", help="The question to ask about each row.")
     ] = None,
-    option: Annotated[
-        list[str] | None,
-        Option("--option", "-o", metavar="TEXT", help="An option of --question. Repeat."),
-    ] = None,
+    option: options.Options = None,
     options_file: Annotated[
-        Path | None, Option(metavar="FILE", help="The options of --question, with descriptions.")
+        Path | None, Option(metavar="FILE", help="The possible answers, with any descriptions.")
     ] = None,
     level: options.Levels = None,
     prompt: options.Prompt = None,
@@ -34,27 +31,33 @@ def about_the_table(
     template: Annotated[
         str | None,
         Option(
-            metavar="TEXT", help="Each item's prompt, such as 'Question: {question}\\nAnswer:'."
+            metavar="TEXT",
+            help="Build each question from columns, such as 'Question: {goal}\\nAnswer:'.",
         ),
     ] = None,
     name: Annotated[
         str | None,
-        Option(metavar="ID", help="The question's id, for its columns. Default: answer."),
+        Option(metavar="ID", help="The question's name in the results. Default: answer."),
     ] = None,
     column: Annotated[
         list[str] | None,
-        Option("--column", metavar="FIELD=COLUMN", help="Where a field is. Repeat."),
+        Option(
+            "--column",
+            metavar="FIELD=COLUMN",
+            help="Say which column holds the text, question, options, answer or images, as in "
+            "text=body. Repeatable.",
+        ),
     ] = None,
     ignore: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="A column to set aside. Repeat.")
+        list[str] | None, Option(metavar="COLUMN", help="Do not use this column. Repeatable.")
     ] = None,
     sheet: Annotated[
         str | None,
-        Option(metavar="NAME", help="Which sheet of a workbook, list of a JSON file, or split."),
+        Option(metavar="NAME", help="The workbook sheet, JSON list or dataset split to read."),
     ] = None,
     encoding: options.Encoding = None,
     skip_bad_rows: Annotated[
-        bool, Option("--skip-bad-rows", help="Go on without the rows that cannot be asked.")
+        bool, Option("--skip-bad-rows", help="Skip invalid rows instead of stopping.")
     ] = False,
 ) -> dict[str, Any]:
     """As `SuiteKeywords`."""
@@ -83,25 +86,32 @@ def about_the_run(
         Option(
             "--url",
             metavar="URL",
-            help="The same model at another address. Repeat for replicas. Default: $JEVIFY_URL.",
+            help="Reach the recipe's model at this address. Repeat for several servers. Default: "
+            "$JEVIFY_URL.",
         ),
     ] = None,
     same_model: options.SameModel = False,
     concurrency: options.Concurrency = None,
     examples: Annotated[
         list[Path] | None,
-        Option(metavar="FILE", help="Few-shot examples, or their folder. Repeat."),
+        Option(
+            metavar="FILE", help="A file or folder of answered rows to show the model. Repeatable."
+        ),
     ] = None,
     shots: Annotated[int, Option(min=1, metavar="N", help="How many examples to show.")] = 5,
     nearest: Annotated[
-        bool, Option("--nearest", help="Show each row its nearest examples, and count their vote.")
+        bool,
+        Option(
+            "--nearest",
+            help="Pick each row's most similar examples, and let them vote too. Not for tune.",
+        ),
     ] = False,
     limit: Annotated[
         int | None, Option(min=1, metavar="N", help="Use N random rows, the same on every run.")
     ] = None,
     head: Annotated[int | None, Option(min=1, metavar="N", help="Use the first N rows.")] = None,
     seed: Annotated[
-        int | None, Option(metavar="N", help="Draw other random rows, and random examples.")
+        int | None, Option(metavar="N", help="The seed for picking random rows and examples.")
     ] = None,
 ) -> dict[str, Any]:
     """As the rest of `InputKeywords`."""

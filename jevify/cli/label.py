@@ -14,43 +14,60 @@ from jevify.core.errors import InputError
 
 @with_inputs
 def label(
-    files: Annotated[list[Path], Argument(metavar="FILE...", show_default=False)],
+    files: Annotated[list[Path], Argument(metavar="FILE...")],
     inputs: dict[str, Any],
     out: Annotated[
         Path | None,
-        Option(metavar="FILE", help="The result: .csv, .xlsx, .parquet, .jsonl, or - for a pipe."),
+        Option(
+            metavar="FILE",
+            help="The result: .csv, .xlsx, .parquet, .jsonl, or - for standard output.",
+        ),
     ] = None,
     in_place: Annotated[
-        bool, Option("--in-place", help="FILE is an earlier result: answer its new rows.")
+        bool, Option("--in-place", help="Answer the new rows of an already labelled FILE.")
     ] = False,
     escalate: Annotated[
-        str | None, Option(metavar="RECIPE", help="A larger model, for the rows that need it.")
+        str | None,
+        Option(metavar="RECIPE", help="Send the least certain rows to this larger model."),
     ] = None,
     agree: Annotated[
-        float | None, Option(metavar="X", help="Agree with it on this share. Default: 0.95.")
+        float | None,
+        Option(
+            metavar="X",
+            help="The fraction of rows that must match the larger model's answers. Default: 0.95.",
+        ),
     ] = None,
     review: Annotated[
-        int | None, Option(min=1, metavar="N", help="Write random rows for a person to fill in.")
+        int | None,
+        Option(
+            min=1,
+            metavar="N",
+            help="Write a sheet of N random rows for a person to answer. Run again for corrected "
+            "totals.",
+        ),
     ] = None,
     gold: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="A review sheet that is filled in. Repeat.")
+        list[Path] | None, Option(metavar="FILE", help="A completed --review sheet. Repeatable.")
     ] = None,
     gold_is_random: Annotated[
         bool,
-        Option("--gold-is-random", help="The filled rows of a gold column are a random sample."),
+        Option(
+            "--gold-is-random", help="Declare that the rows with known answers are a random sample."
+        ),
     ] = False,
     group: Annotated[
         str | None,
         Option(
             metavar="COLUMN[:PERIOD]",
-            help="Give shares for each value, or each day, week, month or year.",
+            help="Give totals for each value of COLUMN, or each day, week, month or year.",
         ),
     ] = None,
     report: Annotated[
-        Path | None, Option(metavar="FILE.html", help="Write the shares as a page to send on.")
+        Path | None, Option(metavar="FILE.html", help="Write the totals as a web page.")
     ] = None,
     store: Annotated[
-        Path | None, Option(metavar="FILE", help="Where answers are kept. Default: beside --out.")
+        Path | None,
+        Option(metavar="FILE", help="Where to keep answers for resuming. Default: beside --out."),
     ] = None,
     ray: options.Ray = None,
     actors: options.Actors = None,
@@ -60,7 +77,7 @@ def label(
     trial: options.Trial = None,
     json: options.Json = False,
 ) -> None:
-    """Add a column of answers to a table, for each question.
+    """Ask about each row of a table, and add the answers as columns.
 
     \b
     jevify label tickets.csv --question "Is it urgent?" --out labelled.csv

@@ -25,18 +25,22 @@ _MOST_TEXTS_SHOWN = 20
 
 
 def likelihood(
-    files: Annotated[list[Path] | None, Argument(metavar="FILE...", show_default=False)] = None,
-    text: Annotated[str | None, Option(metavar="TEXT", help="Score this, and no file.")] = None,
-    context: Annotated[str, Option(metavar="TEXT", help="What precedes it, unscored.")] = "",
+    files: Annotated[list[Path] | None, Argument(metavar="[FILE]...")] = None,
+    text: Annotated[
+        str | None, Option(metavar="TEXT", help="Score this text instead of files.")
+    ] = None,
+    context: Annotated[
+        str, Option(metavar="TEXT", help="Text that comes first and is not scored.")
+    ] = "",
     recipe: options.Recipe = None,
     url: options.Url = None,
     window: Annotated[
-        int, Option(min=2, metavar="N", help="Most tokens that the model reads at once.")
+        int, Option(min=2, metavar="N", help="Read up to N tokens at a time.")
     ] = 2048,
     encoding: options.Encoding = None,
     json: options.Json = False,
 ) -> None:
-    """Give the logprob, perplexity and bits per byte of a text.
+    """Measure a text's perplexity, log-probability and bits per byte.
 
     No chat template is used.
 

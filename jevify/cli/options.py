@@ -13,32 +13,40 @@ Recipe = Annotated[
         "--recipe",
         "-r",
         metavar="FILE",
-        help="The probe's file, or a shipped name. Default: $JEVIFY_RECIPE, then jevify.yaml.",
+        help="The recipe, or a built-in one's name. Default: $JEVIFY_RECIPE, then jevify.yaml.",
     ),
 ]
 Url = Annotated[
     str | None,
-    Option("--url", metavar="URL", help="The same model at another address. Default: $JEVIFY_URL."),
+    Option(
+        "--url",
+        metavar="URL",
+        help="Reach the recipe's model at this address. Default: $JEVIFY_URL.",
+    ),
 ]
 SameModel = Annotated[
     bool,
-    Option("--same-model", help="Reuse an earlier probe's answers where noise hides the weights."),
+    Option(
+        "--same-model",
+        help="Trust that earlier answers came from this model, if jevify cannot tell.",
+    ),
 ]
-Json = Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")]
-Trace = Annotated[
-    Path | None, Option(metavar="FILE", help="Add each request and its reply to this file.")
-]
-NoTuning = Annotated[bool, Option("--no-tuning", help="Leave the recipe's tuning off.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Trace = Annotated[Path | None, Option(metavar="FILE", help="Log requests and replies to FILE.")]
+NoTuning = Annotated[bool, Option("--no-tuning", help="Ignore what jevify tune saved.")]
 Rotations = Annotated[
-    int | None, Option(min=1, metavar="N", help="Average over up to N orders of the options.")
+    int | None,
+    Option(min=1, metavar="N", help="Ask with the options in up to N orders, and average."),
 ]
 Pack = Annotated[
     bool,
-    Option("--pack", help="Read a state's questions in one pass; later ones see earlier ones."),
+    Option("--pack", help="Ask all questions about a text together. Later ones see earlier ones."),
 ]
 Concurrency = Annotated[
     int | None,
-    Option(min=1, max=1024, metavar="N", help="Most requests in flight. Default: the recipe's."),
+    Option(
+        min=1, max=1024, metavar="N", help="Send up to N requests at once. Default: the recipe's."
+    ),
 ]
 Ray = Annotated[
     str | None,
@@ -46,33 +54,45 @@ Ray = Annotated[
 ]
 Actors = Annotated[
     int | None,
-    Option(min=1, metavar="N", help="With --ray, how many ask. Default: one a replica, 2 or more."),
+    Option(min=1, metavar="N", help="Number of Ray workers. Default: one per server, at least 2."),
 ]
 Encoding = Annotated[
-    str | None, Option(metavar="NAME", help="The encoding of the input files, such as cp1250.")
+    str | None, Option(metavar="NAME", help="The input's encoding, such as cp1250.")
 ]
 Prompt = Annotated[
-    str | None, Option(metavar="FILE", help="A prompt file, or a shipped one's name.")
+    str | None, Option(metavar="FILE", help="Your own prompt, or a built-in one such as relevance.")
 ]
 Values = Annotated[
-    list[str] | None, Option("--set", metavar="NAME=TEXT", help="A value for --prompt. Repeat.")
+    list[str] | None,
+    Option("--set", metavar="NAME=TEXT", help="Fill {NAME} in the prompt. Repeatable."),
 ]
 Group = Annotated[
     str | None,
-    Option(metavar="COLUMN", help="A column to break accuracy down by, and rank within."),
+    Option(metavar="COLUMN", help="Report accuracy or ranking for each value of COLUMN."),
 ]
 Questions = Annotated[
-    Path | None, Option(metavar="FILE", help="A YAML or JSON map of id to question.")
+    Path | None, Option(metavar="FILE", help="Several questions, in YAML or JSON.")
 ]
 Levels = Annotated[
-    list[str] | None, Option(metavar="TEXT", help="A score's level, lowest first. Repeat.")
+    list[str] | None,
+    Option(metavar="TEXT", help="A level of a rating scale. Repeat, lowest first."),
+]
+Options = Annotated[
+    list[str] | None,
+    Option("--option", "-o", metavar="TEXT", help="A possible answer. Repeat for each."),
+]
+Host = Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")]
+Port = Annotated[int, Option(min=0, max=65535, metavar="N", help="The port. 0 picks a free one.")]
+RequiredKey = Annotated[
+    str | None,
+    Option(metavar="VAR", help="Require the API key held in this environment variable."),
 ]
 DryRun = Annotated[
-    bool, Option("--dry-run", help="Show the first prompts and the cost; ask nothing.")
+    bool, Option("--dry-run", help="Only show the first prompts and count the requests.")
 ]
 Trial = Annotated[
     int | None,
-    Option(min=1, metavar="N", help="Ask N random rows, and project the whole job's cost."),
+    Option(min=1, metavar="N", help="Ask N random rows, and estimate the whole job's cost."),
 ]
 
 

@@ -13,57 +13,74 @@ if TYPE_CHECKING:
 
 
 def probe(
-    url: Annotated[
-        str | None,
-        Argument(metavar="URL", help="A server, or local:MODEL. Default: the recipe's."),
-    ] = None,
+    url: Annotated[str | None, Argument(metavar="[URL]")] = None,
     model: Annotated[
-        str | None, Option(metavar="NAME", help="Needed if the server has several.")
+        str | None, Option(metavar="NAME", help="Which model, if the server has several.")
     ] = None,
-    recipe: options.Recipe = None,
-    at: Annotated[
+    recipe: Annotated[
         str | None,
         Option(
-            "--url", metavar="URL", help="Check the recipe at another address, as --check does."
+            "--recipe",
+            "-r",
+            metavar="FILE",
+            help="The recipe to write or check. Default: $JEVIFY_RECIPE, then jevify.yaml.",
         ),
+    ] = None,
+    at: Annotated[
+        str | None,
+        Option("--url", metavar="URL", help="Run --check against this address."),
     ] = None,
     start_from: Annotated[
         str | None,
-        Option("--from", metavar="RECIPE", help="Start from a shipped recipe, or one of yours."),
+        Option(
+            "--from",
+            metavar="RECIPE",
+            help="Copy settings from another recipe, or a built-in one such as vllm.",
+        ),
     ] = None,
     api_key_env: Annotated[
-        str | None, Option(metavar="VAR", help="The variable that holds the server's key.")
+        str | None, Option(metavar="VAR", help="The environment variable that holds the API key.")
     ] = None,
     mode: Annotated[
-        Literal["chat", "raw"] | None, Option(help="With or without the chat template.")
+        Literal["chat", "raw"] | None, Option(help="raw skips the chat template, for base models.")
     ] = None,
     rung: Annotated[
-        str | None, Option(metavar="NAME", help="Insist on one way to read logprobs.")
+        str | None,
+        Option(metavar="NAME", help="Read probabilities only this way. --explain lists the ways."),
     ] = None,
     prompt: Annotated[
-        str | None, Option(metavar="FILE", help="For a model that answers only this prompt.")
+        str | None,
+        Option(
+            metavar="FILE",
+            help="Test with this prompt, for a guard or reranker that answers no other.",
+        ),
     ] = None,
     think_tokens: Annotated[
-        int | None, Option(min=1, metavar="N", help="Let the model reason for N tokens first.")
+        int | None,
+        Option(min=1, metavar="N", help="Let the model reason for up to N tokens first."),
     ] = None,
     allow_estimate: Annotated[
-        bool, Option("--allow-estimate", help="Sample replies if there are no logprobs.")
+        bool,
+        Option(
+            "--allow-estimate",
+            help="If the server gives no probabilities, estimate them from many replies.",
+        ),
     ] = False,
     no_images: Annotated[
-        bool, Option("--no-images", help="Show it no pictures; the recipe is then for text only.")
+        bool, Option("--no-images", help="Skip the picture tests, making a text-only recipe.")
     ] = False,
     force: Annotated[
-        bool, Option("--force", help="Point an existing recipe elsewhere, or change it.")
+        bool, Option("--force", help="Allow changing an existing recipe's server or settings.")
     ] = False,
     check: Annotated[
-        bool, Option("--check", help="Exit 4 if the server has changed; write nothing.")
+        bool, Option("--check", help="Write nothing, and exit 4 if the server has changed.")
     ] = False,
-    explain: Annotated[
-        bool, Option("--explain", help="Show the evidence: each way that was tried.")
-    ] = False,
+    explain: Annotated[bool, Option("--explain", help="Show each test and its outcome.")] = False,
     json: options.Json = False,
 ) -> None:
-    """Find out what works on a server, and write its recipe.
+    """Test a server, and save what works as a recipe.
+
+    Without a URL, it tests the recipe's server again.
 
     \b
     jevify probe http://127.0.0.1:8000

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def report(
-    folders: Annotated[list[Path], Argument(metavar="DIR...", show_default=False)],
+    folders: Annotated[list[Path], Argument(metavar="DIR...")],
     out: Annotated[
         Path | None,
         Option(metavar="DIR", help="Where report.html and results.csv go. Default: the first DIR."),
@@ -19,7 +19,7 @@ def report(
     same_model: options.SameModel = False,
     json: options.Json = False,
 ) -> None:
-    """Show a run's figures again, or merge its shards.
+    """Show an eval run's results again, or merge its --shard parts.
 
     \b
     jevify report runs/quiz

@@ -11,35 +11,40 @@ from jevify.core.errors import InputError, missing_extra
 def serve(
     recipe: options.Recipe = None,
     url: options.Url = None,
-    host: Annotated[str, Option(metavar="ADDRESS", help="The address to bind.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, metavar="P", help="0 takes a free one.")] = 8700,
-    api_key_env: Annotated[
-        str | None, Option(metavar="VAR", help="Demand the key in this variable.")
-    ] = None,
+    host: options.Host = "127.0.0.1",
+    port: options.Port = 8700,
+    api_key_env: options.RequiredKey = None,
     allow_no_key: Annotated[
-        bool, Option("--allow-no-key", help="Serve beyond this machine without a key.")
+        bool, Option("--allow-no-key", help="Serve other machines without a key.")
     ] = False,
     allow_host: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="A name that callers may use without a key. Repeat."),
+        Option(
+            metavar="NAME",
+            help="Without a key, accept this host name besides localhost. Repeatable.",
+        ),
     ] = None,
     queue: Annotated[
-        int, Option(min=1, metavar="N", help="Most requests held at once; the next gets a 429.")
+        int, Option(min=1, metavar="N", help="Hold up to N requests. Further ones get HTTP 429.")
     ] = 128,
     check_every: Annotated[
-        float, Option(min=0.1, metavar="SECONDS", help="How often the model is checked again.")
+        float,
+        Option(min=0.1, metavar="SECONDS", help="How often to check that the model is unchanged."),
     ] = 30,
     grace: Annotated[
-        int, Option(min=0, metavar="SECONDS", help="How long a stop waits for open requests.")
+        int,
+        Option(min=0, metavar="SECONDS", help="How long to wait for open requests when stopping."),
     ] = 8,
     prompt: Annotated[
         list[str] | None,
-        Option(metavar="FILE", help="A prompt that callers may name in x_prompt. Repeat."),
+        Option(metavar="FILE", help="A prompt that requests may select with x_prompt. Repeatable."),
     ] = None,
     pack: options.Pack = False,
     no_tuning: options.NoTuning = False,
 ) -> None:
-    """Answer over HTTP: System One, and OpenAI's Decisions API.
+    """Answer questions over HTTP.
+
+    It offers TypeSafe's System One API and OpenAI's Decisions API.
 
     \b
     jevify serve --port 8700

@@ -16,18 +16,15 @@ _COLOURS = {"same": "green", "drifted": "red", "unreachable": "yellow"}
 
 
 def status(
-    recipes: Annotated[
-        list[Path] | None, Argument(metavar="[RECIPE|FOLDER]...", show_default=False)
-    ] = None,
+    recipes: Annotated[list[Path] | None, Argument(metavar="[RECIPE|FOLDER]...")] = None,
     check: Annotated[
-        bool, Option("--check", help="Check each server, and exit with the highest code.")
+        bool, Option("--check", help="Fail if any server has changed or is unreachable.")
     ] = False,
     json: options.Json = False,
 ) -> None:
-    """List a project's recipes, and check them all.
+    """List your recipes, and optionally check their servers.
 
-    It looks through the current folder, unless you name others. Without --check it
-    needs no server.
+    It searches the current folder, unless you name others.
 
     \b
     jevify status

@@ -11,11 +11,11 @@ from jevify.core.display import counted
 
 @with_flags_of(about_the_table)
 def suite(
-    files: Annotated[list[Path], Argument(metavar="FILE...", show_default=False)],
+    files: Annotated[list[Path], Argument(metavar="FILE...")],
     inputs: dict[str, Any],
     group: options.Group = None,
 ) -> None:
-    """Show how a file is understood, as one JSON item a line.
+    """Preview the questions that eval would read from a file.
 
     \b
     jevify suite quiz.xlsx

@@ -10,26 +10,32 @@ from jevify.cli.output import emit_json, say
 
 @with_inputs
 def tune(
-    files: Annotated[list[Path], Argument(metavar="FILE...", show_default=False)],
+    files: Annotated[list[Path], Argument(metavar="FILE...")],
     inputs: dict[str, Any],
     max_error: Annotated[
         float | None,
-        Option(metavar="X", help="Find a threshold above which at most this fraction is wrong."),
+        Option(
+            metavar="X",
+            help="Find the probability above which at most this fraction of answers is wrong.",
+        ),
     ] = None,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Keep the readings. Name it again to resume.")
+        Path | None,
+        Option(metavar="DIR", help="Keep the model's answers here. Reuse it to resume."),
     ] = None,
     think_tokens: Annotated[
-        int, Option(min=0, metavar="N", help="Also try thinking for up to N tokens first.")
+        int,
+        Option(min=0, metavar="N", help="Also try letting the model reason for up to N tokens."),
     ] = 0,
     prefer_speed: Annotated[
-        bool, Option("--prefer-speed", help="If the layouts tie, take the one a cache serves best.")
+        bool, Option("--prefer-speed", help="Among equally good prompts, choose the fastest.")
     ] = False,
     json: options.Json = False,
 ) -> None:
-    """Calibrate the probabilities, and find a safe threshold.
+    """Find the probability above which an answer needs no review.
 
-    It also chooses among prompts. What helps is saved in the recipe.
+    Using known answers, it also tries other prompts and calibrates the probabilities.
+    What helps is saved in the recipe.
 
     \b
     jevify tune quiz.csv

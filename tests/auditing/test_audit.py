@@ -199,7 +199,7 @@ def test_bad_input(cli, probed, saved):
 
 
 def test_the_commands_default_is_the_librarys(cli):
-    assert f"[default: {MAX_KL}]" in " ".join(cli("audit", "--help").out.split())
+    assert f"Default: {MAX_KL}." in " ".join(cli("audit", "--help").out.split())
 
 
 def listed(probabilities, k, scale=1.0):
