@@ -87,14 +87,19 @@ class _Part:
 
     def __init__(self, items: Sequence[BaselineItem], passes: _Bet, fails: _Bet) -> None:
         self.items, self._passes, self._fails = items, passes, fails
+        self.forget()
+
+    def forget(self) -> None:
         self._differences, self._clusters = list[float](), list[int]()
         self.verdict: Literal["pass", "fail"] | None = None
 
     def note(self, items: Sequence[BaselineItem], credits: Mapping[str, float]) -> None:
-        if self.verdict is None:
-            draws = [(item.credit, credits[item.id] - item.credit) for item in items]
-            self._differences += [difference for _, difference in draws]
-            self._clusters += [item.cluster for item in items]
+        if self.verdict is not None:
+            return
+        draws = [(item.credit, credits[item.id] - item.credit) for item in items]
+        self._differences += [difference for _, difference in draws]
+        self._clusters += [item.cluster for item in items]
+        if len(self._differences) < len(self.items):  # With every item, the verdict is exact.
             self._passes.note(draws)
             self._fails.note(draws)
 
@@ -138,8 +143,12 @@ class EarlyVerdict:
 
     def wanted(self, credits: Mapping[str, float]) -> list[str]:
         """The ids to ask next, given the new model's credit on each item that it has answered."""
-        if not self.items_used and all(item.id in credits for item in self._whole.items):
-            self._round = list(self._whole.items)  # A finished run needs no bet.
+        if all(item.id in credits for item in self._whole.items):
+            # A finished run needs no bet, and no lucky round may outweigh its exact verdict.
+            for part in (self._whole, *self._files.values()):
+                part.forget()
+            self.verdict, self.failed_file, self.items_used = None, None, 0
+            self._round = list(self._whole.items)
         while self.verdict is None:
             self._round = self._round or self._next_round()
             if missing := [item.id for item in self._round if item.id not in credits]:

@@ -206,7 +206,7 @@ def summarize(run: Run, *, is_partial: bool = False) -> Metrics:
     asked_share = len(scored) / (len(scored) + failed + run.unfinished or 1)
     shown_golds = Counter(item.gold_as_shown for item in scored)
     one_place = golds_in_one_place(run)
-    unearned = one_place.credit_of_unmoved / len(scored) if one_place else 0.0
+    unearned = one_place.credit_of_unmoved / len(scored) if one_place and scored else 0.0
     earned = quality.accuracy and max(quality.accuracy - unearned, 0.0)
     left_out_share = run.manifest.left_out_share
     return Metrics(

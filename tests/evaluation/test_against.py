@@ -191,3 +191,20 @@ def test_a_gate_that_asked_every_gold_leaves_a_whole_run(cli, probed):
     whole = cli(*WHOLE, "base").json()
     found = cli(*GATE).json()
     assert (found["gate"]["items_asked"], found["accuracy"]) == (12, whole["accuracy"])
+
+
+def test_a_gate_stops_early_on_a_file_whose_golds_are_in_one_place(cli, probed):
+    probed()
+    items = [{"question": f"{n}?", "options": [f"a{n}", f"b{n}"], "gold": 0} for n in range(60)]
+    Path("suite.jsonl").write_text("\n".join(map(json.dumps, items)))
+    cli(*WHOLE, "base").failed(0)
+    found = cli(*GATE[:-1], 0.3).json()
+    assert (found["gate"]["verdict"], found["partial"], found["accuracy"]) == ("pass", True, None)
+
+
+def test_once_every_item_is_answered_the_verdict_is_exact():
+    """In this order the first rounds are lucky, and alone they would pass."""
+    early = EarlyVerdict([BaselineItem(str(at), 1.0, "", at) for at in range(200)], 0.05)
+    credits = {str(at): float(at < 150) for at in range(200) if at != 40}
+    assert early.wanted(credits) == ["40"]
+    assert (early.wanted(credits | {"40": 1.0}), early.verdict) == ([], "fail")
