@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from jevify.core.content import Picture
-from jevify.core.display import shorten
+from jevify.core.display import quoted
 from jevify.core.errors import InputError
 from jevify.core.files import reading
 from jevify.core.images import Image, load_image
@@ -76,7 +76,7 @@ def which_are_pictures(options: Sequence[Any], folders: Sequence[Path]) -> list[
     path = next((one for one in texts if is_picture(one, folders)), None)
     if not (others or path):
         raise InputError(
-            f"the options look like paths of pictures, but {_quoted(texts[0])} is not a file. "
+            f"the options look like paths of pictures, but {quoted(texts[0])} is not a file. "
             f"Paths start from {folders[0].absolute()}: correct them, or put quotation marks "
             "around names that are meant as text."
         )
@@ -84,8 +84,8 @@ def which_are_pictures(options: Sequence[Any], folders: Sequence[Path]) -> list[
         return [True] * len(options)
     if path:
         raise InputError(
-            f"the option {_quoted(path)} is a picture's path, but {_quoted(others[0])} is not, so "
-            'it is unclear which is meant. Write a picture as {"image": PATH}, or put quotation '
+            f"the option {quoted(path)} is a picture's path, but {quoted(str(others[0]))} is not, "
+            'so it is unclear which is meant. Write a picture as {"image": PATH}, or put quotation '
             "marks around a name that is meant as text."
         )
     return declared
@@ -118,12 +118,12 @@ def as_picture(value: Any, folders: Sequence[Path]) -> Picture:
     if _BASE64.fullmatch(name):
         return _decoded(name)
     if name.startswith(("http://", "https://")):
-        raise InputError(f"the image {_quoted(name)} is a URL. Download it, and give its path.")
-    with reading(f"the image {_quoted(name)}"):
+        raise InputError(f"the image {quoted(name)} is a URL. Download it, and give its path.")
+    with reading(f"the image {quoted(name)}"):
         if path := _find(name, folders):
             return path.resolve()
     raise InputError(
-        f"the image {_quoted(name)} is not a file. Paths start from {folders[0].absolute()}: "
+        f"the image {quoted(name)} is not a file. Paths start from {folders[0].absolute()}: "
         "correct the path, or put the image there."
     )
 
@@ -144,7 +144,3 @@ def _decoded(text: str) -> bytes:
         return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
     except ValueError:
         raise InputError("an embedded image is not valid base64. Encode it again.") from None
-
-
-def _quoted(value: Any) -> str:
-    return repr(shorten(str(value), 60))

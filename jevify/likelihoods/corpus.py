@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+from jevify.core.display import listed, quoted
 from jevify.core.errors import InputError
 from jevify.core.files import MAX_FILE_BYTES, MAX_TEXT_BYTES, Warn, decode_exactly
 from jevify.tables.content import Content
 from jevify.tables.names import TEXT, is_known, plain
 from jevify.tables.opening import read_content
-from jevify.tables.source import TableSource, listed, quoted
+from jevify.tables.source import TableSource
 
 _TABLES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xlsx", ".xls", ".ods")
 

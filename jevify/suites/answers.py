@@ -13,12 +13,13 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Literal
 
+from jevify.core.display import listed, quoted
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.core.questions import Option
 from jevify.suites.parsed_rows import ParsedRow
 from jevify.suites.settings import column_flag
-from jevify.tables.source import TableSource, listed, quoted
+from jevify.tables.source import TableSource
 
 Reading = Literal["label", "text", "letter", "index", "number", "truth", "amount"]
 

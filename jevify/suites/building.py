@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from jevify.core.display import listed, quoted
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.core.questions import is_open_question
@@ -15,7 +16,7 @@ from jevify.suites.parsed_rows import ParsedRow
 from jevify.suites.settings import SuiteSettings, column_flag
 from jevify.suites.splits import check_one_split
 from jevify.tables.names import plain
-from jevify.tables.source import listed, located, quoted
+from jevify.tables.source import located
 
 WARNINGS_OF_A_KIND = 20
 

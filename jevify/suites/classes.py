@@ -7,12 +7,12 @@ only in final punctuation are refused, unless the user names them as options.
 from collections import Counter
 from collections.abc import Iterable
 
+from jevify.core.display import listed
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.core.questions import MAX_OPTIONS, Option
 from jevify.suites.answers import folded, truth, whole_number
 from jevify.suites.parsed_rows import YES_NO
-from jevify.tables.source import listed
 
 _GAPS = ("", "na", "nan", "null", "none", "nil", "tbd", "total", "subtotal", "grandtotal", "sum")
 

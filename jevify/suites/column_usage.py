@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from string import ascii_lowercase
 from typing import Any
 
-from jevify.core.display import shorten
+from jevify.core.display import listed, quoted, shorten
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.suites.free_text import CellTexts
@@ -16,7 +16,7 @@ from jevify.suites.layouts.columns import is_filled
 from jevify.suites.layouts.roles import ColumnRoles
 from jevify.suites.settings import SuiteSettings, column_flag
 from jevify.tables import names
-from jevify.tables.source import Fields, listed, quoted
+from jevify.tables.source import Fields
 
 IGNORED = "ignored"
 UNUSED = "not used"

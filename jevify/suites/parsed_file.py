@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from jevify.core.content import Picture
+from jevify.core.display import listed, quoted
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.core.questions import Option
@@ -38,9 +39,7 @@ from jevify.tables.source import (
     Fields,
     Record,
     TableSource,
-    listed,
     located,
-    quoted,
     too_many,
 )
 

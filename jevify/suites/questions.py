@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from jevify.core.display import listed
 from jevify.core.documents import as_text, parse_json_or_yaml
 from jevify.core.errors import InputError
 from jevify.core.files import Warn, read_text
@@ -17,7 +18,7 @@ from jevify.core.questions import Question, as_yes_or_no, parse_questions
 from jevify.suites.tags import Tags, with_tags_spelled_out
 from jevify.tables.names import plain
 from jevify.tables.opening import open_file
-from jevify.tables.source import Fields, listed, located
+from jevify.tables.source import Fields, located
 
 Options: TypeAlias = Sequence[str] | Mapping[str, str]
 OptionsFile: TypeAlias = str | os.PathLike[str] | None

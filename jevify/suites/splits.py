@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from jevify.core.display import listed, quoted
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.suites.layouts.roles import ColumnRoles
 from jevify.suites.settings import SuiteSettings
 from jevify.tables.names import plain
-from jevify.tables.source import Fields, NoSuchSheetError, TableRow, TableSource, listed, quoted
+from jevify.tables.source import Fields, NoSuchSheetError, TableRow, TableSource
 
 _SPLIT = "split"
 

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from jevify.core.display import listed, quoted
 from jevify.core.documents import as_text
 from jevify.core.errors import InputError
 from jevify.core.questions import Question
-from jevify.tables.source import listed, located, quoted
+from jevify.tables.source import located
 
 Tags = dict[str, dict[str, str]]  # for each such question: its tags, with their own questions' ids
 

@@ -3,17 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from jevify.core.display import listed
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.tables.names import OPTIONS, STATE, is_known, plain
-from jevify.tables.source import (
-    Fields,
-    NoSuchSheetError,
-    TableRow,
-    TableSource,
-    listed,
-    sheet_named,
-)
+from jevify.tables.source import Fields, NoSuchSheetError, TableRow, TableSource, sheet_named
 
 _LIST_NAMES = ("items", "examples", "questions", "data", "rows", "records")
 

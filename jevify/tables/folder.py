@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from jevify.core.display import listed
 from jevify.core.errors import InputError
 from jevify.core.files import MAX_FILE_BYTES, MIB, read_text, reading
 from jevify.core.pdf import TIFF_SIGNATURES, render_pages, tiff_pages
 from jevify.core.picture_values import SUFFIXES
 from jevify.tables.content import Content
-from jevify.tables.source import Fields, TableRow, TableSource, listed
+from jevify.tables.source import Fields, TableRow, TableSource
 
 MAX_PAGES = 1000
 

@@ -8,10 +8,11 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
+from jevify.core.display import listed, quoted
 from jevify.core.errors import InputError
 from jevify.tables.names import is_known, option_columns, unnamed
 from jevify.tables.not_rows import may_be_totals, repeats_header, subheader_rows, totals_among
-from jevify.tables.source import SaveFormat, TableRow, TableSource, Valueless, listed, quoted
+from jevify.tables.source import SaveFormat, TableRow, TableSource, Valueless
 
 ROWS_SEARCHED = 40
 

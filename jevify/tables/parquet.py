@@ -7,20 +7,14 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+from jevify.core.display import listed
 from jevify.core.errors import InputError, missing_extra
 from jevify.core.files import MIB
 from jevify.tables.arrow_values import python_values
 from jevify.tables.content import Content
 from jevify.tables.grid import distinct
 from jevify.tables.objects import plain_value
-from jevify.tables.source import (
-    MAX_ITEMS,
-    SaveFormat,
-    TableRow,
-    TableSource,
-    listed,
-    reporting_damage,
-)
+from jevify.tables.source import MAX_ITEMS, SaveFormat, TableRow, TableSource, reporting_damage
 
 MAX_UNPACKED_BYTES = 512 * MIB
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, cast
 
+from jevify.core.display import listed
 from jevify.core.errors import InputError
 from jevify.core.files import MIB, Warn
 from jevify.core.flags import flag
@@ -17,7 +18,7 @@ from jevify.tables.grid import Knows
 from jevify.tables.locations import Location
 from jevify.tables.opening import read_content
 from jevify.tables.partitions import partitions_in, with_partitions
-from jevify.tables.source import TableSource, listed
+from jevify.tables.source import TableSource
 
 _SUFFIXES = (".parquet", ".pq", ".jsonl", ".ndjson", ".json", ".csv", ".tsv")
 _ABOUT_THE_DATA = re.compile(r"/(readme|licen[cs]e)[^/]*$", re.IGNORECASE)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jevify.core.display import listed, quoted
 from jevify.core.errors import InputError
 
 MAX_ITEMS = 1_000_000
@@ -171,13 +172,3 @@ def reporting_damage(path: Path, kind: str) -> Iterator[None]:
         raise
     except Exception as error:  # Arrow and the zip and XML readers raise many kinds.
         raise InputError(f"{path} is a damaged {kind} ({error}). Fetch or save it again.") from None
-
-
-def quoted(text: str) -> str:
-    """A value from a file, short and safe enough for a message."""
-    return repr(text if len(text) <= 60 else text[:59] + "…")
-
-
-def listed(texts: Sequence[str], most: int = 12) -> str:
-    shown = ", ".join(quoted(text) for text in texts[:most])
-    return shown + (f" and {len(texts) - most} more" if len(texts) > most else "")

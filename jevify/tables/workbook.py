@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+from jevify.core.display import listed, quoted
 from jevify.core.errors import InputError, missing_extra
 from jevify.core.files import MIB
 from jevify.core.flags import flag
@@ -15,14 +16,7 @@ from jevify.tables.grid import ROWS_SEARCHED, Knows, Line, find_header, grid_sou
 from jevify.tables.ods import ods_sheets
 from jevify.tables.pictures import SheetPictures
 from jevify.tables.sheets import EMPTY, MAX_UNZIPPED_BYTES, Cell, Sheet
-from jevify.tables.source import (
-    SaveFormat,
-    TableSource,
-    listed,
-    quoted,
-    reporting_damage,
-    sheet_named,
-)
+from jevify.tables.source import SaveFormat, TableSource, reporting_damage, sheet_named
 from jevify.tables.xls import xls_sheets
 from jevify.tables.xlsx import xlsx_sheets
 from jevify.tables.xlsx_package import workbook_part

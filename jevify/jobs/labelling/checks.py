@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jevify.core import keys
-from jevify.core.display import counted
+from jevify.core.display import counted, listed, quoted
 from jevify.core.errors import InputError
 from jevify.core.files import Warn
 from jevify.core.flags import flag
@@ -23,7 +23,7 @@ from jevify.suites.settings import gold_name
 from jevify.tables.cells import text_of
 from jevify.tables.names import plain
 from jevify.tables.opening import open_file
-from jevify.tables.source import TableSource, listed, quoted
+from jevify.tables.source import TableSource
 
 KEY = "review_key"
 _VERSIONS = ("v1", "v2")  # The first has no sheet.

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from jevify.core.display import counted
+from jevify.core.display import counted, listed, quoted
 from jevify.core.errors import InputError
 from jevify.core.files import Warn
 from jevify.core.flags import flag
@@ -18,7 +18,7 @@ from jevify.tables.cells import text_of
 from jevify.tables.content import Content
 from jevify.tables.grid import Knows
 from jevify.tables.opening import open_table
-from jevify.tables.source import Fields, NewColumn, listed, quoted
+from jevify.tables.source import Fields, NewColumn
 from jevify.tables.table import Table
 from jevify.tables.workbook import read_sheets
 from jevify.tables.writing import Output

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Self
 
+from jevify.core.display import listed, quoted
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.suites.layouts.columns import Columns, value_at
 from jevify.tables.cells import text_of
 from jevify.tables.dates import Dates, read_date, without_time
-from jevify.tables.source import TableRow, TableSource, listed, quoted
+from jevify.tables.source import TableRow, TableSource
 from jevify.tables.table import Table
 
 EMPTY = "(empty)"

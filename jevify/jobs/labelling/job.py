@@ -12,7 +12,7 @@ from typing import Any
 
 from jevify.core import keys
 from jevify.core.content import Values
-from jevify.core.display import counted
+from jevify.core.display import counted, listed, quoted
 from jevify.core.errors import InputError, JevifyError
 from jevify.core.flags import flag
 from jevify.core.questions import Example, grades_of, mean_grade
@@ -56,7 +56,7 @@ from jevify.suites.selection import chosen_places
 from jevify.tables.cells import text_of
 from jevify.tables.objects import with_columns
 from jevify.tables.opening import open_table, paths_in
-from jevify.tables.source import NewColumn, listed, quoted
+from jevify.tables.source import NewColumn
 from jevify.tables.standard_input import STANDARD_STREAM, read_lines, table_of
 from jevify.tables.table import Table
 from jevify.tables.writing import Output

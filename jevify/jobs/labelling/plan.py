@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from jevify.core.custom_prompt import names_in
+from jevify.core.display import listed, quoted
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.core.questions import Question, is_open_question
@@ -22,7 +23,6 @@ from jevify.suites.layouts.roles import SUBJECT
 from jevify.suites.parsed_file import parser_for, without_absent_golds
 from jevify.suites.settings import SuiteSettings, column_flag
 from jevify.tables.names import plain
-from jevify.tables.source import listed, quoted
 from jevify.tables.table import Table
 from jevify.tables.writing import Output
 

@@ -13,7 +13,7 @@ from time import monotonic
 from typing import Any, BinaryIO, NamedTuple
 
 from jevify.core import blocking
-from jevify.core.display import counted
+from jevify.core.display import counted, listed
 from jevify.core.errors import InputError
 from jevify.core.files import MIB, os_reason
 from jevify.core.flags import flag
@@ -34,7 +34,7 @@ from jevify.suites import Item
 from jevify.suites.layouts.columns import is_filled
 from jevify.suites.settings import column_flag
 from jevify.tables.opening import paths_in
-from jevify.tables.source import Fields, listed
+from jevify.tables.source import Fields
 from jevify.tables.standard_input import STANDARD_STREAM, Line, read_lines, table_of
 from jevify.tables.writing.text import json_line
 

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jevify.core.display import listed
 from jevify.core.errors import InputError
 from jevify.suites.settings import column_flag
 from jevify.tables.cells import text_of
 from jevify.tables.names import plain
-from jevify.tables.source import Fields, listed
+from jevify.tables.source import Fields
 
 
 class Columns:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from jevify.core.display import quoted
 from jevify.core.documents import as_text
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
@@ -15,7 +16,7 @@ from jevify.suites.layouts.columns import is_filled, value_at
 from jevify.suites.parsed_rows import ParsedRow, shared_option
 from jevify.tables.cells import unpacked
 from jevify.tables.names import option_columns, plain
-from jevify.tables.source import Fields, quoted
+from jevify.tables.source import Fields
 
 _TEXT_KEYS = ("text", "name", "value", "content", "option")
 _FLAG_KEYS = ("correct", "is_correct", "isCorrect")

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from jevify.core import keys
+from jevify.core.display import quoted
 from jevify.core.errors import InputError
 from jevify.suites.answers import folded
 from jevify.suites.layouts.options import read_option_columns
 from jevify.suites.parsed_rows import ParsedRow
 from jevify.tables.names import plain
-from jevify.tables.source import Fields, quoted
+from jevify.tables.source import Fields
 
 # The right option's column, and a pattern for those of the wrong ones.
 _LAYOUTS = {"correctanswer": r"(incorrectanswer|wronganswer|distractor)\d*", "chosen": "rejected"}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from jevify.core.custom_prompt import no_value
+from jevify.core.display import listed, quoted
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.core.picture_values import is_meant_as_a_picture
@@ -17,7 +18,7 @@ from jevify.suites.layouts.published import Published
 from jevify.suites.layouts.right_first import right_and_wrong_columns
 from jevify.suites.settings import ANSWER_FIELDS, SuiteSettings, column_flag, gold_name
 from jevify.tables import names
-from jevify.tables.source import Fields, listed, quoted
+from jevify.tables.source import Fields
 
 SUBJECT = "subject"  # a prompt's name that, without such a column, stands for the file's name
 

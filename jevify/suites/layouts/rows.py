@@ -9,6 +9,7 @@ from typing import Any
 
 from jevify.core.content import Content, Picture, Values, is_blank
 from jevify.core.custom_prompt import no_value
+from jevify.core.display import listed, quoted
 from jevify.core.documents import as_text
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
@@ -27,7 +28,7 @@ from jevify.suites.layouts.template import ItemTemplate
 from jevify.suites.parsed_rows import ParsedRow
 from jevify.suites.settings import SuiteSettings
 from jevify.tables.cells import text_of
-from jevify.tables.source import Fields, TableSource, Valueless, listed, quoted
+from jevify.tables.source import Fields, TableSource, Valueless
 
 NO_STATE = "no state"
 OPEN = "an open question"

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from jevify.core.display import listed, quoted
 from jevify.core.documents import as_text
 from jevify.core.errors import InputError
 from jevify.core.questions import parse_question
 from jevify.suites.answers import whole_number
 from jevify.suites.parsed_rows import ParsedRow, shared_option
-from jevify.tables.source import listed, located, quoted
+from jevify.tables.source import located
 
 _GOLD_KEYS = ("gold", "x_gold", "answer", "expected", "label")
 

@@ -6,6 +6,7 @@ from itertools import count
 
 from jevify.core.content import Picture, text_in
 from jevify.core.custom_prompt import fill, has_a_stray_brace, names_in
+from jevify.core.display import listed
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.core.places import place_of
@@ -14,7 +15,7 @@ from jevify.suites.layouts.roles import ColumnRoles
 from jevify.suites.parsed_rows import ParsedRow
 from jevify.suites.settings import SuiteSettings
 from jevify.tables.cells import text_of
-from jevify.tables.source import Fields, listed
+from jevify.tables.source import Fields
 
 _ESCAPES = {"\\n": "\n", "\\\\": "\\"}
 

@@ -16,10 +16,11 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
+from jevify.core.display import quoted
 from jevify.core.errors import InputError, UnwritableError, missing_extra
 from jevify.core.files import Warn
 from jevify.core.writing import writing
-from jevify.tables.source import UNSAVED, NewColumn, TableRow, TableSource, quoted
+from jevify.tables.source import UNSAVED, NewColumn, TableRow, TableSource
 from jevify.tables.table import Table
 from jevify.tables.writing import parquet, text, workbook
 from jevify.tables.writing.sheet_xml import can_extend, extend_workbook

@@ -7,13 +7,14 @@ from itertools import islice
 from types import NoneType
 from typing import Any, BinaryIO
 
+from jevify.core.display import listed
 from jevify.core.errors import InputError
 from jevify.core.files import MIB, Warn
 from jevify.core.flags import flag
 from jevify.tables.content import Content
 from jevify.tables.objects import plain_value
 from jevify.tables.parquet import read_batches
-from jevify.tables.source import Fields, NewColumn, SaveFormat, listed
+from jevify.tables.source import Fields, NewColumn, SaveFormat
 from jevify.tables.table import Table
 from jevify.tables.writing.cells import as_cell_text
 

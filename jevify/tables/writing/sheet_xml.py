@@ -13,11 +13,12 @@ from html import escape
 from itertools import count
 from typing import Any, BinaryIO
 
+from jevify.core.display import listed
 from jevify.core.errors import InputError
 from jevify.core.files import Warn
 from jevify.tables.cells import MAX_CELL_CHARACTERS
 from jevify.tables.content import Content
-from jevify.tables.source import NewColumn, listed
+from jevify.tables.source import NewColumn
 from jevify.tables.table import Table
 from jevify.tables.writing import sheet_layout as layout
 from jevify.tables.writing.cells import escaped

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from itertools import chain, islice, zip_longest
 from typing import Any, BinaryIO
 
-from jevify.core.display import printable, shorten
+from jevify.core.display import printable, quoted, shorten
 from jevify.core.errors import InputError
 from jevify.core.files import Warn
 from jevify.core.flags import flag
@@ -16,7 +16,7 @@ from jevify.tables.cells import MAX_CELL_CHARACTERS
 from jevify.tables.content import Content
 from jevify.tables.objects import plain_value
 from jevify.tables.sheets import Sheet
-from jevify.tables.source import NewColumn, TableRow, TableSource, quoted
+from jevify.tables.source import NewColumn, TableRow, TableSource
 from jevify.tables.table import Table
 from jevify.tables.workbook import read_sheets
 from jevify.tables.writing.cells import all_columns, as_cell_text, escaped, filled_rows
