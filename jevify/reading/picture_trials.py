@@ -47,14 +47,16 @@ class PictureTrials:
 
     async def keeps_places(self) -> bool:
         """Two prompts differ only in a picture's place. To a server that moves it, they are one."""
-        first = await self._read(_BEFORE_A, solid("blue"), _BEFORE_B)
-        change = _change(first, await self._read(_BEFORE_A, _BEFORE_B, solid("blue")))
+        as_a = await self._read(_BEFORE_A, solid("blue"), _BEFORE_B)
+        as_b = await self._read(_BEFORE_A, _BEFORE_B, solid("blue"))
         if self._rung.name == "sampled":
-            return change > _LEAST_CHANGE_OF_A_SHARE
-        if not _LEAST_CHANGE < change < _CLEAR_CHANGE:
-            return change > _LEAST_CHANGE
-        noise = _change(first, await self._read(_BEFORE_A, solid("blue"), _BEFORE_B))
-        return change > _LEAST_CHANGE + 3 * noise
+            return _change(as_a, as_b) > _LEAST_CHANGE_OF_A_SHARE
+        if _change(as_a, as_b) <= _LEAST_CHANGE:
+            return False
+        # A quantised cache can make a prompt's second reading differ widely from its first.
+        again = await self._read(_BEFORE_A, solid("blue"), _BEFORE_B)
+        change, noise = min(_change(as_a, as_b), _change(again, as_b)), _change(as_a, again)
+        return change > min(_CLEAR_CHANGE, _LEAST_CHANGE + 3 * noise)
 
     async def capacity(self, wanted: int) -> Capacity:
         """By the prompt's length. A server that reads all that are `wanted` is sent them once."""

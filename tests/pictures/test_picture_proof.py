@@ -38,6 +38,15 @@ def test_the_record_says_what_the_server_does(probed, dialect, faults, in_place,
     assert (record["images_in_place"], record.get("max_images")) == (in_place, cap)
 
 
+def test_a_noisy_cache_does_not_pass_for_a_picture_that_keeps_its_place(cli, start):
+    server = start("llama-server", faults=["images-first", "cache-noise"])
+    # At this length of prompt, the toy's cache moves a logprob by over two nats.
+    Path("jevify.yaml").write_text(
+        f"version: 1\nendpoint:\n  url: {server.url}\nprompt:\n  system: Be very brief.\n"
+    )
+    assert cli("probe", "--json").json()["images_in_place"] is False
+
+
 @pytest.mark.parametrize(
     ("fault", "count", "placed", "words"),
     [
@@ -96,4 +105,4 @@ def test_a_first_proof_is_traced_and_is_no_part_of_the_answers_cost(cli, probed)
     as_released()
     reply = cli(*asking(1, placed=True), "--json", "--trace", "trace").json()
     assert reply["usage"]["x_requests"] == 1
-    assert Path("trace").read_text().count("proof of the pictures") == 2
+    assert Path("trace").read_text().count("proof of the pictures") == 3
