@@ -102,12 +102,14 @@ def ask(
     if prompt is None:
         if values:
             raise InputError("--set gives a value to a --prompt. Add one, or use --state.")
-        asked = _questions(question, choices, level, questions)
+        asked = _questions(question, choices, level, questions, encoding)
         about = State.of(read_state(not any(one.pictures for one in asked.values())))
     elif question is not None or choices or level or questions or pack or (rotations or 1) > 1:
         raise InputError("A --prompt is sent as it is. Give it only --set, --state and --image.")
     else:
-        asked, about = _custom_prompt(prompt, options.by_name("--set", values), read_state)
+        asked, about = _custom_prompt(
+            prompt, options.by_name("--set", values), read_state, encoding
+        )
     verdict.check_flags(asked, test, least, max_error)
     session = Session(
         load_recipe(recipe),
@@ -152,14 +154,18 @@ def _warn_about(response: "Response", said: list[str], *, with_ids: bool) -> Non
 
 
 def _questions(
-    text: str | None, choices: list[str | Path], levels: list[str] | None, file: Path | None
+    text: str | None,
+    choices: list[str | Path],
+    levels: list[str] | None,
+    file: Path | None,
+    encoding: str | None,
 ) -> "dict[str, Question]":
     from jevify.core.questions import Question, is_open_question, read_questions
 
     if file:
         if text is not None or choices or levels:
             raise InputError("Give either a question or --questions FILE, not both.")
-        return read_questions(file, warn)
+        return read_questions(file, warn, encoding)
     if text is None or not text.strip():
         raise InputError('Give a question, such as: jevify ask "Is it raining?" --state "..."')
     if choices and levels:
@@ -175,14 +181,17 @@ def _questions(
 
 
 def _custom_prompt(
-    file: str, values: dict[str, str], read_state: Callable[[bool], str | None]
+    file: str,
+    values: dict[str, str],
+    read_state: Callable[[bool], str | None],
+    encoding: str | None,
 ) -> "tuple[dict[str, Question], State]":
     """The state fills the one name that --set does not."""
     from jevify.core.picture_values import is_meant_as_a_picture
     from jevify.core.prompt_files import read_prompt_file
     from jevify.core.questions import State
 
-    question = read_prompt_file(file, warn)
+    question = read_prompt_file(file, warn, encoding)
     assert question.prompt
     names = question.prompt.names
     if strays := [name for name in values if name not in names]:

@@ -320,3 +320,22 @@ def test_low_label_mass_names_only_what_is_no_option(cli, probed):
     said = cli("ask", "Which?", "-o", "red", "-o", "blue", "--no-check").err
     assert "would rather say something else" in said
     assert not any(option in said for option in ("red'", "blue'"))
+
+
+@pytest.mark.parametrize(
+    ("flag", "text"),
+    [
+        ("--questions", "fire: {question: 'Is hoří a warning?'}"),
+        (
+            "--prompt",
+            "messages: [{role: user, content: 'Is hoří a warning? Answer yes or no.'}]\n"
+            "answers: {'yes': ['yes'], 'no': ['no']}",
+        ),
+    ],
+)
+def test_the_encoding_covers_files_of_questions_and_prompts(cli, probed, flag, text):
+    server = probed()
+    Path("czech.yaml").write_text(text, encoding="cp1250")
+    ran = cli("ask", flag, "czech.yaml", "--encoding", "cp1250")
+    assert ran.code == 0, ran.err
+    assert "hoří" in str([request.body for request in server.requests])
