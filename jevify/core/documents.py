@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import Any
 
 import yaml
@@ -16,8 +16,26 @@ MAX_ALIASED_VALUES = 100_000
 
 _NULL_TAG = "tag:yaml.org,2002:null"
 _MERGE_TAG = "tag:yaml.org,2002:merge"
-_FENCED = re.compile(r"(\s*)```\w*[ \t]*(\n.*\n)```\s*", re.DOTALL)
+_FENCED = re.compile(r"(\s*)(```\w*[ \t]*)(\n.*\n)```\s*", re.DOTALL)
 _ODD_SPACE = re.compile(r"^ *(?:-|(?:- )?[\w-]+:)?\xa0", re.MULTILINE)
+
+# By the type of pydantic's error, whose own messages speak of Python's classes.
+_MUST_BE = {
+    "string_type": "text. Put it in quotes",
+    "string_too_short": "text that is not empty",
+    "float_parsing": "a number",
+    "float_type": "a number",
+    "int_parsing": "a whole number",
+    "int_type": "a whole number",
+    "list_type": "a list",
+    "too_short": "a list that is not empty",
+    "dict_type": "a mapping of keys to values",
+    "model_type": "a mapping of keys to values",
+    "literal_error": "{expected}",
+    "greater_than": "above {gt:g}",
+    "greater_than_equal": "at least {ge:g}",
+    "less_than_equal": "at most {le:g}",
+}
 
 
 class Written(float):
@@ -73,7 +91,7 @@ def parse_yaml(text: str, source: str, *, typed: Container[str] = ()) -> Any:
     under a key becomes None; in a list they too are text.
     """
     try:
-        loader = yaml.SafeLoader(text := _without_fence(text))
+        loader = yaml.SafeLoader(text := without_fence(text))
         root = loader.get_single_node()
         return None if root is None else _Builder(loader, source, typed, len(text)).build(root, 0)
     except yaml.MarkedYAMLError as error:
@@ -82,6 +100,8 @@ def parse_yaml(text: str, source: str, *, typed: Container[str] = ()) -> Any:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
         raise InputError(f"{source}{line}: not valid YAML: {error.problem}.{hint}") from None
+    except OverflowError:
+        raise InputError(f"{source}: a \\U escape names no character. Correct it.") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{source}: not valid YAML: {str(error).splitlines()[0]}.") from None
     except RecursionError:
@@ -90,7 +110,7 @@ def parse_yaml(text: str, source: str, *, typed: Container[str] = ()) -> Any:
 
 def parse_json_or_yaml(text: str, source: str, *, typed: Container[str] = ()) -> Any:
     """JSON where the text is JSON (YAML refuses its tabs and some escapes), else YAML."""
-    text = _without_fence(text)
+    text = without_fence(text)
     try:
         json.loads(text)
     except (ValueError, RecursionError):
@@ -99,10 +119,21 @@ def parse_json_or_yaml(text: str, source: str, *, typed: Container[str] = ()) ->
     return parse_json(text, source)
 
 
-def _without_fence(text: str) -> str:
-    """Chat models write a Markdown code fence around a file. The lines keep their numbers."""
+def without_fence(text: str) -> str:
+    """Chat models write a Markdown code fence around a file. The text inside keeps its place."""
     fenced = _FENCED.fullmatch(text)
-    return fenced[1] + fenced[2] if fenced else text
+    return fenced[1] + " " * len(fenced[2]) + fenced[3] if fenced else text
+
+
+def problem_of(error: Mapping[str, Any]) -> str:
+    """What is wrong with a value that pydantic refused, to follow the name of its key."""
+    if error["type"] == "missing":
+        return "this is missing. Add it"
+    if error["type"] == "value_error":
+        return str(error["ctx"]["error"])
+    if expected := _MUST_BE.get(error["type"]):
+        return f"this must be {expected.format_map(error.get('ctx', {}))}"
+    return str(error["msg"])
 
 
 def _odd_space(source: str, line: int) -> InputError:
@@ -134,7 +165,10 @@ class _Builder:
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, depth, typed)
         if typed and not node.tag.endswith((":timestamp", ":binary", ":str")):
-            return self._loader.construct_object(node)
+            try:
+                return self._loader.construct_object(node)
+            except LookupError:
+                raise ValueError(f"{node.value!r} does not fit its tag") from None
         return _text_of(node)
 
     def _mapping(self, node: yaml.MappingNode, depth: int, typed: bool) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from jevify.core import keys
 from jevify.core.content import Content, Values
 from jevify.core.custom_prompt import EXAMPLES, Check, CustomPrompt, has_a_stray_brace
-from jevify.core.documents import as_text, parse_json_or_yaml
+from jevify.core.documents import as_text, parse_json_or_yaml, problem_of
 from jevify.core.errors import InputError
 from jevify.core.files import Warn, read_text
 from jevify.core.flags import flag
@@ -145,9 +145,9 @@ def _parse(path: Path, warn: Warn | None, encoding: str | None) -> _File:
     except ValidationError as error:
         first = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
         key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
-        problem = "no such key" if first["type"] == "extra_forbidden" else first["msg"]
-        if first["type"] == "string_type":
-            problem = "this must be text. Put it in quotes"
+        problem = problem_of(first)
+        if first["type"] == "extra_forbidden":
+            problem = "no such key. Check its spelling"
         raise InputError(f"{path}, {key[1:]}: {problem}.") from None
 
 

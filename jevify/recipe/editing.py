@@ -6,6 +6,8 @@ from typing import Any
 
 import yaml
 
+from jevify.core.documents import without_fence
+
 
 class _Dumper(yaml.SafeDumper):
     """Keeps each value on one line, and writes no anchors, which could clash with the user's."""
@@ -34,6 +36,10 @@ def put_block(text: str, name: str, block: dict[str, Any]) -> str:
     # Not the end of the text, which may hold a `...` marker.
     end = root.end_mark.index
     gap = "" if text[:end].endswith(("\n", "\r")) else newline
+    if gap and getattr(_last_value(root), "style", None) in ("|", ">"):
+        # A line break after it would become part of its value.
+        start = root.value[-1][0].start_mark.index
+        return text[:start] + written + newline + margin + text[start:]
     return text[:end] + gap + margin + written + newline + text[end:]
 
 
@@ -80,6 +86,7 @@ def _put(text: str, mapping: yaml.MappingNode, name: str, value: Any) -> str:
 
 
 def _root(text: str) -> yaml.MappingNode:
+    text = without_fence(text)
     # JSON may be indented with tabs, which YAML refuses.
     spaced = text.replace("\t", " ") if text.lstrip().startswith("{") else text
     root = yaml.compose(spaced, yaml.SafeLoader)
@@ -93,10 +100,14 @@ def _entry(mapping: yaml.MappingNode, name: str) -> tuple[yaml.Node, yaml.Node] 
 
 def _end(node: yaml.Node, text: str) -> int:
     """Where a value ends. The parser's own mark takes in the comments that follow a block."""
+    return len(text[: _last_value(node).end_mark.index].rstrip("\r\n"))
+
+
+def _last_value(node: yaml.Node) -> yaml.Node:
     while isinstance(node, yaml.CollectionNode) and not node.flow_style:
         last = node.value[-1]
         node = last[1] if isinstance(node, yaml.MappingNode) else last
-    return len(text[: node.end_mark.index].rstrip("\r\n"))
+    return node
 
 
 def _newline(text: str) -> str:

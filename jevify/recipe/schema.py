@@ -5,8 +5,8 @@
 - The embedded engine reads `chat_template_kwargs` and `mm_processor_kwargs` from `extra_body`.
   Without the latter, it takes a picture as one tile.
 - With `think_tokens`, a reasoning model's row is read after its reasoning, and a question fails if
-  the budget runs out. Any other model first writes that many tokens, and is then asked with that
-  text.
+  the budget runs out (the embedded engine ends the reasoning there instead). Any other model first
+  writes that many tokens, and is then asked with that text.
 """
 
 import re
@@ -50,6 +50,18 @@ class Endpoint(Block):
     dtype: Precision | None = None
     _trust: Trust = PrivateAttr(Trust())  # No file can set it.
 
+    @model_validator(mode="before")
+    @classmethod
+    def _url_names_no_other_model(cls, data: Any) -> Any:
+        """`probe` takes local:MODEL, but in a recipe only `model` says what is loaded."""
+        url = str(data.get("url")).strip() if isinstance(data, dict) else ""
+        if url.startswith(LOCAL) and url.removeprefix(LOCAL) not in ("", data.get("model")):
+            raise ValueError(
+                f'url names a model, which it cannot do in a recipe. Write url: "{LOCAL}" and '
+                f"model: {url.removeprefix(LOCAL)}"
+            )
+        return data
+
     @field_validator("model")
     @classmethod
     def _empty_is_unset(cls, name: str | None) -> str | None:
@@ -64,9 +76,15 @@ class Endpoint(Block):
         return {name: value.strip() for name, value in headers.items()}
 
     @model_validator(mode="after")
-    def _only_the_engine_has_a_device(self) -> Self:
+    def _check_the_engines_settings(self) -> Self:
         if (self.device or self.dtype) and not self.is_local:
-            raise ValueError("device and dtype are the embedded engine's; set them in the server")
+            raise ValueError(
+                "device and dtype are only for the embedded engine. Remove them, and set them "
+                "where you start the server"
+            )
+        for name in ("chat_template_kwargs", "mm_processor_kwargs"):
+            if self.is_local and not isinstance(self.extra_body.get(name), dict | None):
+                raise ValueError(f"extra_body.{name} must be a mapping of keys to values")
         return self
 
     @property

@@ -17,7 +17,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from jevify.core.documents import parse_json_or_yaml
+from jevify.core.documents import parse_json_or_yaml, problem_of
 from jevify.core.errors import InputError
 from jevify.core.files import MAX_TEXT_BYTES, MIB, Warn, decode_text, encoding_of, read_bytes
 from jevify.core.flags import flag
@@ -111,7 +111,7 @@ class RecipeFile:
                 f"embedded engine with {flag('recipe', 'local')}."
             )
         data = read_bytes(path, MAX_TEXT_BYTES)
-        decode_text(data, str(path))
+        decode_text(data, str(path))  # It refuses what is not text.
         mark, encoding = encoding_of(data, str(path))
         text = data[len(mark) :].decode(encoding)
         return cls(path, text, mark, encoding, hashlib.sha256(data).hexdigest())
@@ -191,7 +191,7 @@ def _parsed(text: str, source: str) -> Any:
 
 
 def block_data(block: Block) -> dict[str, Any]:
-    """A block with all its own values, and only the telling ones of the blocks inside it."""
+    """All of a block's own values, and of the blocks inside it those that are not defaults."""
     data = block.model_dump(mode="json") | block.model_dump(mode="json", exclude_defaults=True)
     return {name: value for name, value in data.items() if value not in (None, [], {})}
 
@@ -205,7 +205,8 @@ def _explain(error: ValidationError) -> str:
         if place[1:] == ("version",):
             return f"the {place[0]} block is of a version that this jevify cannot read. Upgrade it."
         fix = "re-run the probe (jevify probe)" if place[0] == "probe" else "delete the block"
-        return f"{where} is damaged ({first['msg'].removeprefix('Value error, ')}): {fix}."
+        reason = problem_of(first) if first["type"] == "value_error" else first["msg"]
+        return f"{where} is damaged ({reason}). To go on, {fix}."
     if first["type"] == "extra_forbidden":
         import difflib
 
@@ -215,4 +216,4 @@ def _explain(error: ValidationError) -> str:
         return f"unknown key {where}. {hint}"
     if first["type"] == "missing":
         return f"{where} is missing. Add it."
-    return f"{where}: {first['msg'].removeprefix('Value error, ')}."
+    return f"{where}: {problem_of(first)}."

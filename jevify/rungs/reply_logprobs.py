@@ -41,7 +41,7 @@ class ReplyLogprobs(ReplyRowRung):
                 rows = [self._first_row(reply, k)]
                 for written, after in pairwise(reply.positions):
                     begun += written.token.text
-                    is_led = rows[-1].tokens[0].text == written.token.text
+                    is_led = [token.text for token in rows[-1].tokens[:1]] == [written.token.text]
                     if not (is_led and said.startswith(begun) and len(after.rivals) > 1):
                         break
                     rows.append(self.row_at(after, k, None))
@@ -58,7 +58,8 @@ class ReplyLogprobs(ReplyRowRung):
         rows, begun = {}, ""
         for written, after in pairwise(reply.positions):
             # On MLX a row's own token need not be the one that was written.
-            best = self.row_at(written, k, None).tokens[:likeliest]
+            row = self.row_at(written, k, None)
+            best = row.tokens[:1] if likeliest else ()
             texts = (begun + token.text for token in (*best, written.token))
             if not (begun := next((t for t in texts if said.startswith(t.lstrip())), "")):
                 break

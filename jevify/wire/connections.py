@@ -10,7 +10,14 @@ from jevify.core.errors import InputError
 from jevify.core.files import os_reason
 from jevify.recipe.address import is_loopback
 from jevify.recipe.schema import Endpoint
-from jevify.wire.exchange import CONNECT_SECONDS, IDLE_SECONDS, Connections, Exchange, read_body
+from jevify.wire.exchange import (
+    CONNECT_SECONDS,
+    IDLE_SECONDS,
+    Connections,
+    Exchange,
+    connection_failure,
+    read_body,
+)
 
 # Below this, aiohttp's import costs more than it saves.
 _WIDE = 32
@@ -52,8 +59,8 @@ class HttpxConnections:
                 await response.aclose()
         except (httpx.InvalidURL, UnicodeError) as error:
             raise InputError(f"The URL {url} cannot be used: {error}. Correct it.") from None
-        except httpx.HTTPError as error:
-            raise ConnectionError(str(error) or type(error).__name__) from None
+        except (httpx.HTTPError, ssl.SSLError) as error:
+            raise connection_failure(error) from None
         finally:
             self._idle.append(transport)
 
@@ -63,7 +70,14 @@ class HttpxConnections:
 
     def _open(self) -> httpx.AsyncBaseTransport:
         limits = httpx.Limits(keepalive_expiry=IDLE_SECONDS)
-        return httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy, limits=limits)
+        try:
+            return httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy, limits=limits)
+        except ImportError:
+            problem = "is a SOCKS proxy, which needs a package. Run: pip install 'httpx[socks]'"
+        except (ValueError, httpx.InvalidURL):
+            # Their own text may repeat the proxy's password.
+            problem = "is not a URL such as http://HOST:PORT. Correct it, or unset the variable."
+        raise InputError(f"The proxy in $HTTPS_PROXY or $HTTP_PROXY {problem}")
 
 
 def _tls_context(endpoint: Endpoint) -> ssl.SSLContext:
@@ -76,7 +90,8 @@ def _tls_context(endpoint: Endpoint) -> ssl.SSLContext:
         return httpx.create_ssl_context()
     except OSError as error:
         raise InputError(
-            f"The CA bundle cannot be loaded: {os_reason(error)}. Check endpoint.ca_bundle."
+            f"The file of certificate authorities cannot be loaded: {os_reason(error)}. Check "
+            f"{'endpoint.ca_bundle' if endpoint.ca_bundle else '$SSL_CERT_FILE'}."
         ) from None
 
 

@@ -1,5 +1,6 @@
 """One request and its reply, whichever library carries them."""
 
+import ssl
 from collections.abc import AsyncIterable, Callable, Mapping
 from typing import NamedTuple, Protocol
 
@@ -28,6 +29,21 @@ class Connections(Protocol):
         """POST the content, or GET without any. Raises ConnectionError if nothing whole came."""
 
     async def close(self) -> None: ...
+
+
+class CertificateRefused(ConnectionError):
+    """The server's certificate failed verification, for the reason given."""
+
+
+def connection_failure(error: BaseException) -> ConnectionError:
+    """From an HTTP library's error, which may wrap that of `ssl`."""
+    cause: BaseException | None = error
+    while cause:
+        # aiohttp's wrapper is of this class too, but lacks the reason.
+        if isinstance(cause, ssl.SSLCertVerificationError) and hasattr(cause, "verify_message"):
+            return CertificateRefused(cause.verify_message.removesuffix("."))
+        cause = cause.__cause__ or cause.__context__
+    return ConnectionError(str(error) or type(error).__name__)
 
 
 async def read_body(headers: Mapping[str, str], chunks: AsyncIterable[bytes]) -> bytes:

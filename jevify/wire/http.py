@@ -31,7 +31,7 @@ from jevify.recipe.address import route_url
 from jevify.recipe.schema import Endpoint
 from jevify.wire import failures, ledger, showing, streams
 from jevify.wire.connections import open_connections
-from jevify.wire.exchange import Exchange
+from jevify.wire.exchange import CertificateRefused, Exchange
 from jevify.wire.failures import EngineFailure, PassingFailure, SharedCacheFull
 from jevify.wire.limiter import Limiter
 from jevify.wire.restart_signals import RestartSignals
@@ -241,13 +241,14 @@ class Http:
                 f"The server at {self.endpoint.url} did not answer in {self.endpoint.timeout:g} s. "
                 "If it is only slow, raise endpoint.timeout in the recipe."
             ) from None
+        except CertificateRefused as error:
+            raise ServerError(
+                f"The certificate of {self.endpoint.url} is not trusted ({error})",
+                "Check the URL. If a private authority signed the certificate, put the path of "
+                "that authority's file in endpoint.ca_bundle.",
+                code="unreachable",
+            ) from None
         except ConnectionError as error:
-            if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                raise ServerError(
-                    f"The certificate of {self.endpoint.url} is not trusted. "
-                    "Name its authority's file in endpoint.ca_bundle.",
-                    code="unreachable",
-                ) from None
             raise PassingFailure(shorten(self.redact(str(error)), 200)) from None
         finally:
             self.restart_signals.received(exchange)

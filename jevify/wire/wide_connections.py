@@ -8,7 +8,13 @@ from functools import partial
 
 import aiohttp
 
-from jevify.wire.exchange import CONNECT_SECONDS, IDLE_SECONDS, Exchange, read_body
+from jevify.wire.exchange import (
+    CONNECT_SECONDS,
+    IDLE_SECONDS,
+    Exchange,
+    connection_failure,
+    read_body,
+)
 
 
 def _is_open(transport: asyncio.BaseTransport) -> bool:
@@ -55,7 +61,7 @@ class WideConnections:
             # Its own text would repeat the request's headers, and so the key.
             raise ConnectionError(error.message) from None
         except aiohttp.ClientError as error:
-            raise ConnectionError(str(error) or type(error).__name__) from None
+            raise connection_failure(error) from None
 
     async def close(self) -> None:
         if self._session:

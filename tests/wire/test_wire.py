@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import ssl
 from functools import partial
 from math import log
 from operator import eq
@@ -12,6 +13,7 @@ import pytest
 import respx
 
 from jevify.core.errors import (
+    InputError,
     JevifyError,
     QuotaError,
     RefusedError,
@@ -23,7 +25,7 @@ from jevify.core.rows import top_row
 from jevify.probing.behaviour import COARSEST, step_of_logits
 from jevify.recipe.schema import Endpoint
 from jevify.recipe.trust import Trust
-from jevify.wire.exchange import Exchange
+from jevify.wire.exchange import Exchange, connection_failure
 from jevify.wire.http import Http
 from jevify.wire.ledger import counting
 from jevify.wire.limiter import Limiter
@@ -136,6 +138,7 @@ def test_a_stream_of_batches():
         httpx.Response(429, headers={"retry-after": "0"}),
         httpx.ReadError("reset"),
         httpx.ConnectError("refused"),
+        ssl.SSLError("a client certificate is required"),
         stream(chunk(["A"])),
         stream('data: {"choi'),
         stream(chunk(["A"]), {"error": {"message": "worker died", "code": 500}}),
@@ -145,6 +148,24 @@ def test_what_can_pass_is_retried_a_bounded_number_of_times(failure):
     assert call(failure, httpx.Response(200, json=OK)) == OK
     with pytest.raises(UnavailableError, match="failed 3 times"):
         call(*[failure] * 3, retries=2)
+
+
+def test_a_refused_certificate_comes_with_its_reason():
+    reason = ssl.SSLCertVerificationError()
+    reason.verify_message = "certificate has expired"
+    wrapper = httpx.ConnectError("")
+    wrapper.__cause__ = reason
+    assert str(connection_failure(wrapper)) == "certificate has expired"
+    with pytest.raises(ServerError, match=r"not trusted \(certificate has expired\)"):
+        call(reason)
+
+
+@pytest.mark.parametrize("proxy", ["socks4://me:hush@127.0.0.1:1", "http://me:hush@127.0.0.1:x"])
+def test_a_proxy_that_cannot_be_used_is_named_without_its_password(monkeypatch, proxy):
+    monkeypatch.setattr("jevify.wire.connections._proxy_for", lambda _: proxy)
+    with pytest.raises(InputError, match="HTTPS_PROXY") as raised:
+        call()
+    assert "hush" not in str(raised.value)
 
 
 def test_retry_after_is_obeyed(monkeypatch):
