@@ -25,7 +25,7 @@ from jevify.suites.free_text import is_statement
 from jevify.suites.items import ColumnUse, check_own_pictures
 from jevify.suites.layouts.columns import Columns, is_filled, value_at
 from jevify.suites.layouts.lettering import remove_letters, without_letters
-from jevify.suites.layouts.pictures import shared_images
+from jevify.suites.layouts.pictures import may_share_images, shared_images
 from jevify.suites.layouts.published import recognise
 from jevify.suites.layouts.roles import find_roles, unused_columns
 from jevify.suites.layouts.rows import NO_STATE, OPEN, RowParser
@@ -104,7 +104,7 @@ def parser_for(
         roles = find_roles(kept, published, settings, sources[0].folder)
         _check_paths(sources, roles.columns, kept, settings)
         parser = RowParser(roles, settings, list(samples))
-        if "index" in kept and "image" in roles.images:
+        if "index" in kept and "image" in roles.images and may_share_images(kept["image"]):
             parser.shared_images = shared_images(
                 lambda: (fields for one in sources for _, fields in one.records()), "index", "image"
             )

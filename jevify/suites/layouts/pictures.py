@@ -6,7 +6,7 @@ from typing import Any
 
 from jevify.core.content import Picture
 from jevify.core.documents import as_text
-from jevify.core.picture_values import as_picture, is_embedded, is_picture
+from jevify.core.picture_values import as_picture, is_embedded, is_picture, looks_like_a_path
 from jevify.tables.cells import unpacked
 from jevify.tables.source import Fields
 
@@ -29,6 +29,11 @@ def embeds_pictures(value: Any) -> bool:
 
 def read_images(value: Any, folders: Sequence[Path]) -> tuple[Picture, ...]:
     return tuple(as_picture(entry, folders) for entry in entries_of(value))
+
+
+def may_share_images(first: Any) -> bool:
+    """From a column's first value, which spares other tables the passes of `shared_images`."""
+    return isinstance(first, str | int) and not looks_like_a_path(first)
 
 
 def shared_images(

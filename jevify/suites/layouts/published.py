@@ -36,7 +36,7 @@ from jevify.core.errors import InputError
 from jevify.core.places import place_of
 from jevify.core.questions import Question
 from jevify.suites.answers import Reading
-from jevify.suites.layouts.lettering import drop_listed_options, split_inline_options
+from jevify.suites.layouts.lettering import drop_listed_options
 from jevify.suites.parsed_rows import ParsedRow
 from jevify.suites.settings import SuiteSettings
 from jevify.tables.names import plain
@@ -144,10 +144,7 @@ _LAYOUTS = (
         mend=drop_listed_options,
     ),
     Published(
-        "MMStar",
-        ("index", "question", "image", "answer", "l2category"),
-        columns={"id": "index"},
-        mend=split_inline_options,
+        "MMStar", ("index", "question", "image", "answer", "l2category"), columns={"id": "index"}
     ),
     Published(
         "MathVista",
