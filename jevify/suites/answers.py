@@ -47,7 +47,8 @@ _MEANINGS: dict[Reading, str] = {
 _CLEAR_LEAD = 3
 _YES = ("yes", "true", "y", "t", "wahr", "vrai", "verdadero")
 _NO = ("no", "false", "n", "f", "falsch", "faux", "falso")
-_WHOLE_NUMBER = re.compile(r"([0-9]{1,9})(?:[.,]0+)?")
+# pandas writes 1.0, or 1,0, in a column that has gaps. 1,000 is a thousand.
+_WHOLE_NUMBER = re.compile(r"([0-9]{1,9})(?!,000$)(?:[.,]0+)?")
 _AMOUNT = re.compile(r"-?[0-9]+(,[0-9]{3})*(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _MARKED = re.compile(r"(?:(?:option|choice|answer|ending)[ _]?)?\(?([a-z]|[0-9]{1,3})[.):]?")
 _MARKED_TEXT = re.compile(r"\(?([a-z])[.):] (.+)")
@@ -59,7 +60,6 @@ def folded(text: str) -> str:
 
 
 def whole_number(text: str) -> int | None:
-    # pandas writes 1.0 in a column that has gaps.
     match = _WHOLE_NUMBER.fullmatch(text.strip())
     return int(match[1]) if match else None
 

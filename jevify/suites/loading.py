@@ -16,7 +16,7 @@ from jevify.suites.parsed_file import ParsedFile
 from jevify.suites.settings import SuiteKeywords, SuiteSettings
 
 # Raise it when some file comes to give other items, so that a run which cannot resume says why.
-READER_VERSION = 4
+READER_VERSION = 5
 
 SuiteSource: TypeAlias = str | os.PathLike[str] | Suite | Iterable[Any]
 

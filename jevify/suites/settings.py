@@ -135,6 +135,11 @@ class SuiteSettings:
         return [*named, *ANSWER_FIELDS] if len(named) == 1 else named
 
     @property
+    def named_gold_field(self) -> str | None:
+        """The first of those for which the user has named a column."""
+        return next((name for name in self.gold_fields if self.columns.get(name)), None)
+
+    @property
     def ignored(self) -> list[str]:
         return [part for names in self.ignore for part in (names, *names.split(","))]
 

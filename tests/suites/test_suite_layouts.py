@@ -218,3 +218,23 @@ def test_templates(load):
 )
 def test_refusals_name_the_fix(content, settings, cause, refusal):
     assert cause in refusal(content, **settings)
+
+
+def test_a_comma_before_three_zeros_makes_thousands(read):
+    assert read('question,options,answer\nGrams?,1|100|1000,"1,000"\n')[0][2] == 2
+    assert read('question,option1,option2,answer\nGrams?,500,"1,000","1,000"\n')[0][2] == 1
+    assert read("question;options;gold\nWhich?;a|b;1,0\n")[0][2] == 1
+    classes = read('text,class\nA gram,1\nA kilo,"1,000"\n', question="Which weight?")
+    assert [(options, gold) for _, options, gold in classes] == [
+        (["1", "1,000"], 0),
+        (["1", "1,000"], 1),
+    ]
+
+
+def test_a_named_column_of_answers_is_never_passed_over(read, refusal):
+    marked = [{"question": "Which?", "target_scores": {"a": 1, "b": 0}, "human": "b"}]
+    assert read(marked, columns={"answer": "human"}) == [("Which?", ["a", "b"], 1)]
+    pairs, columns = "prompt,chosen,rejected,human\nWhich?,one,two,two\n", {"answer": "human"}
+    assert "would not be used" in refusal(pairs, columns=columns)
+    named = read(pairs, columns=columns | {"options": "chosen,rejected"})
+    assert named == [("Which?", ["one", "two"], 1)]

@@ -319,6 +319,13 @@ def _find_right_and_wrong(roles: ColumnRoles, settings: SuiteSettings) -> None:
     roles.option_columns = dict.fromkeys(right_and_wrong_columns(roles.columns.free()), "")
     roles.has_own_options = roles.is_right_first = bool(roles.option_columns)
     roles.columns.reserve(list(roles.option_columns))
+    if roles.is_right_first and (field := settings.named_gold_field):
+        options = list(roles.option_columns)
+        raise InputError(
+            f"the column {quoted(options[0])} holds each row's right option, so "
+            f"{column_flag(field, settings.columns[field])} would not be used. Leave that out, or "
+            f"also name the options with {column_flag('options', ','.join(options))}."
+        )
 
 
 def _find_pair(roles: ColumnRoles, settings: SuiteSettings) -> None:

@@ -172,7 +172,7 @@ class RowParser:
             row.fault, row.answer = OPEN, None
             return [row]
         if not (roles.pair and row.fault):
-            _read_own_options(row, fields, source, roles)
+            _read_own_options(row, fields, source, roles, self.settings)
         if roles.published.mend:
             roles.published.mend(row)
         if roles.pair and folded(row.answer or "") in (sides := [*map(folded, roles.pair)]):
@@ -238,14 +238,17 @@ def _answer_text(value: Any) -> str | None:
 
 
 def _read_own_options(
-    row: ParsedRow, fields: Fields, source: TableSource, roles: ColumnRoles
+    row: ParsedRow, fields: Fields, source: TableSource, roles: ColumnRoles, settings: SuiteSettings
 ) -> None:
     options = value_at(fields, roles.options)
     if row.type == "noul" and (not options or isinstance(options, dict)):
         entry = {"type": "noul", "instructions": row.instructions, "criteria": options or None}
         read_question(row, entry)
     elif roles.options:
+        answer = row.answer
         read_options(row, options, roles.options)
+        if settings.named_gold_field:  # It wins over a mark among the options.
+            row.gold, row.answer = None, answer
     elif roles.option_columns:
         # With no header, every row has the same columns, and all are options.
         keep_empty = source.format.endswith("no header")
