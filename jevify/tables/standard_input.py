@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,14 +63,22 @@ def _where(line: int) -> str:
 
 def _texts(encoding: str) -> Iterator[str]:
     # Not sys.stdin, whose lock a waiting thread would hold as the process ends. Only \n ends a
-    # line, as for the other filters in a pipe.
+    # line, so that the output lines up with the input as the other filters in a pipe count it.
     with open(
         sys.stdin.fileno(), encoding=encoding, errors="surrogateescape", newline="\n", closefd=False
     ) as file:
+        read_line = partial(file.readline, MAX_TEXT_BYTES + 1)
         try:
-            while text := (rest := file.readline(MAX_TEXT_BYTES + 1)):
+            for number, text in enumerate(iter(read_line, "")):
+                rest = text
                 while len(rest) > MAX_TEXT_BYTES and not rest.endswith("\n"):
-                    rest = file.readline(MAX_TEXT_BYTES + 1)
+                    rest = read_line()
+                if number == 0 and not rest.endswith("\n") and "\r" in text.strip():
+                    raise InputError(
+                        "The lines of standard input end in a carriage return alone, so they "
+                        "would be read as one. Name the file instead, or pipe it through "
+                        "tr '\\r' '\\n'."
+                    )
                 yield text.removesuffix("\n").removesuffix("\r").removeprefix("\ufeff")
         except UnicodeError:
             raise InputError(f"Standard input is not {encoding}. {_name_it()}") from None

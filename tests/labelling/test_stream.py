@@ -84,6 +84,13 @@ def test_a_line_that_cannot_be_read_has_its_error_and_the_stream_goes_on(piped, 
     assert '"price": 1.10,' in Path("stdout").read_text()
 
 
+def test_lines_that_end_in_a_carriage_return_alone_are_not_asked_as_one(piped, probed):
+    probed()
+    ran, rows = piped("Ticket 1\rTicket 2\r")
+    assert ran.failed(2, "carriage return")
+    assert rows == []
+
+
 def test_a_later_line_loses_no_picture_and_no_passage(piped, probed, solid):
     probed()
     solid("blue")
