@@ -194,12 +194,15 @@ def _uneven(where: str, cells: list[str], columns: int) -> InputError:
 
 
 def distinct(names: list[str], where: str) -> list[str]:
-    seen: dict[str, int] = {}
-    renamed = []
+    """A repeated name gets a number, as in `notes (2)`, unless the name gives its column a part."""
+    renamed: dict[str, None] = {}
+    written, last_number = set(names), dict[str, int]()
     for place, name in enumerate(names, 1):
-        name = name or unnamed(place)
-        seen[name] = seen.get(name, 0) + 1
-        if seen[name] > 1 and (is_known(name) or name in option_columns(seen)):
+        own = name = name or unnamed(place)
+        if name in renamed and (is_known(name) or name in option_columns(renamed)):
             raise InputError(f"{where}: two columns are named {quoted(name)}. Rename one.")
-        renamed.append(f"{name} ({seen[name]})" if seen[name] > 1 else name)
-    return renamed
+        while own in renamed or (own != name and own in written):
+            last_number[name] = last_number.get(name, 1) + 1
+            own = f"{name} ({last_number[name]})"
+        renamed[own] = None
+    return list(renamed)

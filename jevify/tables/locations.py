@@ -10,13 +10,14 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import urlsplit
 
 from jevify.core.errors import InputError
 from jevify.core.writing import replace_store, resolved
 
 # pathlib, which the command line's arguments pass through, makes one slash of the two.
 _URI = re.compile(r"([a-z][a-z\d+]+):/+(.*)", re.IGNORECASE)
+# user:key@host, and not host:port/a@b. urlsplit misses a key with a slash in it, as AWS's can have.
+_KEY = re.compile(r"[^/:]*:(?!\d+/)[^@]*@")
 
 
 def is_address(given: str | os.PathLike[str]) -> bool:
@@ -41,13 +42,16 @@ class Location:
             path = resolved(path.parent) / path.name if os.path.isfile(path) else resolved(path)  # noqa: PTH113 (never raises)
             return cls(path.as_posix())
         uri = f"{match[1]}://{match[2]}"
-        if urlsplit(uri).password:
-            raise InputError(f"A {match[1]}:// address holds a key. Put keys in the environment.")
+        if _KEY.match(match[2]):
+            raise InputError(
+                f"The {match[1]}:// address holds a key. Take it out of the address, and set it in "
+                "an environment variable."
+            )
         with cls(match[2], uri).reporting("opened"):
             return cls(_opened(uri)[1].rstrip("/"), uri)
 
     def __str__(self) -> str:
-        return f"{urlsplit(self.uri).scheme}://{self.path}" if self.uri else self.path
+        return f"{self.uri.partition(':')[0]}://{self.path}" if self.uri else self.path
 
     def __truediv__(self, name: str) -> Self:
         return replace(self, path=posixpath.join(self.path, name))

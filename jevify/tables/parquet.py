@@ -120,4 +120,4 @@ def _value(value: Any, classes: list[str] | None = None) -> Any:
         if value and isinstance(value[0], tuple):  # Arrow's maps come as pairs.
             return {str(key): _value(entry) for key, entry in value}
         return [_value(entry) for entry in value]
-    return value if isinstance(value, dict) else plain_value(value)
+    return plain_value(value)

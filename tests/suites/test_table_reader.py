@@ -16,6 +16,7 @@ from jevify.core.errors import InputError
 from jevify.core.images import load_image
 from jevify.suites import formats, load_suite
 from jevify.suites.formats import open_source
+from jevify.tables.locations import Location
 
 CSV = "question,A,B\n" + "Q,x,y\n" * 3
 HEIC = Path(__file__).with_name("turned.heic")  # red beside blue, to be turned clockwise
@@ -159,3 +160,21 @@ def test_floats_of_an_unknown_range_are_refused():
     Image.new("F", (4, 4), -40).save("s.tiff")
     with pytest.raises(InputError, match=r"s\.tiff holds values from -40"):
         load_image("s.tiff")
+
+
+def test_a_repeated_name_does_not_take_that_of_another_column(save):
+    (row,) = open_source(save("text,x,x,x (2)\nHello,1,2,3\n")).rows()
+    assert row.values == {"text": "Hello", "x": "1", "x (3)": "2", "x (2)": "3"}
+
+
+def test_a_date_inside_a_parquet_object_is_text(tmp_path):
+    table = pyarrow.table({"text": [{"paid": datetime.date(2020, 1, 2)}]})
+    pyarrow.parquet.write_table(table, path := tmp_path / "s.parquet")
+    assert load_suite(path, question="Is it late?").items[0].state == '{"paid": "2020-01-02"}'
+
+
+@pytest.mark.parametrize("key", ["secret", "secret/with/slashes", "secret["])
+def test_a_key_in_an_address_is_refused_and_not_shown(key):
+    with pytest.raises(InputError, match="holds a key") as caught:
+        Location.of(f"unknown://user:{key}@bucket/rows.csv")
+    assert "secret" not in str(caught.value)
