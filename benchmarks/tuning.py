@@ -1,6 +1,14 @@
 """Tune on some rows of each suite, and judge on others that tuning never saw.
 
-python benchmarks/tuning.py jevify.yaml boolq.jsonl arc_easy.jsonl --out runs/tuning
+jevify probe local:HuggingFaceTB/SmolLM2-135M-Instruct -r local.yaml
+python benchmarks/tuning.py local.yaml arc_easy/validation.jsonl boolq/validation.jsonl \\
+    --judge-rows 150 --out runs
+python benchmarks/tuning.py first.yaml banking77/test.csv --classes 20 \\
+    --question "What is the customer asking about?" --judge-rows 150 --out runs
+
+`first.yaml` is `local.yaml` with `prompt.layout` set to `question_first`. The data are BoolQ's
+first 400 validation rows (Clark et al. 2019), ARC-Easy's validation split (Clark et al. 2018) and
+banking77's test split (Casanueva et al. 2020). They are not in this repository.
 
 The recipe is copied, not changed. Name the same --out again to resume.
 """

@@ -37,7 +37,7 @@ def launch(port):
     with ExitStack() as stack:
 
         def run(program, *arguments, route, port=port, **environment):
-            assert shutil.which(program), f"{program} is not on the PATH; see docs/servers.md"
+            assert shutil.which(program), f"{program} is not on the PATH; see CONTRIBUTING.md"
             log = stack.enter_context(Path(f"{program}.log").open("w"))
             command = [program, *map(str, arguments)]
             process = stack.enter_context(

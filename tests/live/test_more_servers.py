@@ -1,4 +1,4 @@
-"""Servers and runs that are too slow for CI. docs/servers.md says how to install them."""
+"""Servers and runs that are too slow for CI. CONTRIBUTING.md says how to install them."""
 
 import json
 import secrets
