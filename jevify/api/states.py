@@ -22,7 +22,7 @@ def as_state(data: Any) -> State:
     if pictures:
         state = state.with_pictures_as_values(pictures)
     if _holds_nan(data):
-        raise InputError("A state holds NaN, as a table's empty cell is. Fill it, or leave it out.")
+        raise InputError("A state holds NaN, perhaps from an empty cell. Fill it, or leave it out.")
     return state
 
 

@@ -92,9 +92,10 @@ def _footer(answer: Answer) -> str:
     if answer.packed:
         parts.append("packed")
     if answer.flipped:
-        parts.append("the top option changes with the order")
+        parts.append("the top option changes with the options' order")
     if answer.raw_values:
-        parts.append(f"raw {answer.raw_values[answer.values.index(max(answer.values))]:.4f}")
+        raw = answer.raw_values[answer.values.index(max(answer.values))]
+        parts.append(f"{raw:.4f} before tuning and rotations")
     return ", ".join(parts)
 
 

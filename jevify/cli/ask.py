@@ -101,11 +101,14 @@ def ask(
     choices: list[str | Path] = [*(option_image or ()), *(option or ())]
     if prompt is None:
         if values:
-            raise InputError("--set gives a value to a --prompt. Add one, or use --state.")
+            raise InputError("--set works only with --prompt. Add --prompt, or use --state.")
         asked = _questions(question, choices, level, questions, encoding)
         about = State.of(read_state(not any(one.pictures for one in asked.values())))
     elif question is not None or choices or level or questions or pack or (rotations or 1) > 1:
-        raise InputError("A --prompt is sent as it is. Give it only --set, --state and --image.")
+        raise InputError(
+            "--prompt holds the whole question, so it cannot be combined with a question, options, "
+            "levels, --pack or --rotations. Fill it in with --set, --state and --image."
+        )
     else:
         asked, about = _custom_prompt(
             prompt, options.by_name("--set", values), read_state, encoding
@@ -200,7 +203,12 @@ def _custom_prompt(
     unset = [name for name in names if name not in values]
     state = read_state(len(unset) == 1)
     if state is not None and len(unset) != 1:
-        raise question.prompt.error("", f"a state fills one name, and --set leaves {len(unset)}")
+        problem = (
+            f"the state can fill only one of {', '.join(unset)}. Fill the others with --set"
+            if unset
+            else "it has no name left for the state to fill. Drop the state, or one --set"
+        )
+        raise question.prompt.error("", problem)
     pictures = {name: value for name, value in values.items() if is_meant_as_a_picture(value)}
     about = State.of(values if state is None else values | {unset[0]: state})
     return {"answer": question}, about.with_pictures_as_values(pictures)

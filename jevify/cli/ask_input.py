@@ -26,8 +26,8 @@ _PICTURE = re.compile(
 def read_pictures(files: Sequence[Path], state_file: str | None) -> list[ImageSource]:
     if files.count(STDIN) + (state_file == "-") > 1:
         raise InputError(
-            "Standard input holds one picture (-i -) or the state (--state-file -). Put the "
-            "other in a file."
+            "Standard input can hold only one picture (-i -) or one text (--state-file -). Put "
+            "the other in a file."
         )
     return [one for file in files for one in (_piped_picture() if file == STDIN else [file])]
 
@@ -42,18 +42,19 @@ def read_state_text(
     if text is not None and file is not None:
         raise InputError("Give --state or --state-file, not both.")
     if text is not None and not text.strip():
-        raise InputError("--state is empty. Fill it, or drop it.")
+        raise InputError("--state is empty. Give it some text, or leave it out.")
     if text is not None and not images and _names_a_picture(text):
         raise InputError(
             f"--state takes text, so the model would read only the name {text}. To show it the "
             f"picture, give -i {text}. To ask about the name, pipe it in."
         )
-    if_empty = f"The state in --state-file {file} is empty. Fill it, or drop it."
+    if_empty = f"--state-file {file} is empty. Give it some text, or leave it out."
     if file != "-" and _is_piped_in():
         if is_wanted and text is None and file is None and not images:
             file = "-"
             if_empty = (
-                "Standard input is empty. Fill it or, to ask with no state, add < " + os.devnull
+                "Standard input is empty. Pipe in the text to ask about. To ask without a text, "
+                f"add < {os.devnull}"
             )
         elif STDIN not in images and _holds_text():
             warn("Standard input holds text, which is not read. To use it, add --state-file -.")
@@ -62,7 +63,7 @@ def read_state_text(
     source = "Standard input" if file == "-" else file
     data = _read_stdin(MAX_TEXT_BYTES) if file == "-" else read_bytes(Path(file), MAX_TEXT_BYTES)
     if _PICTURE.match(data):
-        raise InputError(f"{source} holds a picture, and the state is text. Give it as -i {file}.")
+        raise InputError(f"{source} holds a picture, not text. Give it as -i {file}.")
     text = decode_text(data, source, warn, encoding)
     if not (text.strip() or images):
         raise InputError(if_empty)

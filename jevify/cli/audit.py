@@ -75,7 +75,7 @@ def audit(
     if isinstance(result, SavedReference):
         suggest(command_line("audit", "--against", result.saved, recipe="OTHER.yaml"))
     elif result.verdict != "same":
-        suggest("to see what that does to your task, run eval on each, then compare.")
+        suggest("to see whether this matters for your task, run eval on both, and then compare.")
         raise Exit(1)
 
 

@@ -45,7 +45,7 @@ def compare(
     from jevify.runs.overview import comparison_cautions
 
     if len(folders) < 2:
-        raise InputError("Name the folders of two runs or more.")
+        raise InputError("compare needs at least two runs. Name the folder of each.")
     result = jevify.compare(
         *folders,
         max_drop=max_drop,

@@ -62,7 +62,9 @@ def _show_comparison(comparison: Comparison) -> None:
         Stat("Paired items", f"{comparison.paired:,}", clusters if are_related else ""),
         *_accuracies(comparison),
         Stat("Same answer", fraction(comparison.agreement), f"{comparison.changed:,} changed"),
-        Stat("Largest shift", shift, "by the error bounds" if is_open else shifted),
+        Stat(
+            "Largest shift", shift, "a range, because of the error bounds" if is_open else shifted
+        ),
     ]
     show_stats(stats)
     _show_table(overview.files_table(comparison).cut_to(_MAX_FILES))
@@ -91,7 +93,7 @@ def _show_standings(standings: Standings) -> None:
     )
     screen.paragraph(
         "~ marks a gap to the run above that is within noise.",
-        f"Answers are held against {standings.comparisons[0].a.folder}.",
+        f"Same answer is the share of answers that match {standings.comparisons[0].a.folder}.",
         style="dim",
     )
 

@@ -146,7 +146,10 @@ def _say_why_it_is_missed(result: "Evaluation", fail_under: float | None) -> Non
     if result.left_out_share:
         say(f"The {result.left_out_share:.1%} of the items that were left out count as wrong.")
     if (one_place := result.golds_in_one_place) and one_place.unmoved:
-        say(f"The {one_place.unmoved:,} golds that were shown in one place count as wrong.")
+        say(
+            f"{one_place.unmoved:,} items count as wrong, because their golds were all "
+            "shown in one place among the options."
+        )
 
 
 def show_dry_run(plan: dict[str, Any]) -> None:

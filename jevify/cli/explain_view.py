@@ -33,12 +33,12 @@ def show(explanation: dict[str, Any]) -> None:
         f"{mass:.6f}  {text!r} for {name!r}" for text, mass, name in explanation["spellings"]
     ]
     if explanation["completed_by"]:
-        counted.append(f"(completed on {explanation['completed_by']})")
+        counted.append(f"(the missing ones were read by {explanation['completed_by']})")
     sections = {
         "Prompt": explanation["prompt"],
         "Answer row": "\n".join(f"{p:.6f}  {text!r}" for text, p in explanation["top_tokens"]),
         "Spellings counted": "\n".join(counted),
-        "Replay": explanation["curl"],
+        "To send this request yourself": explanation["curl"],
     }
     for title, body in sections.items():
         if body:

@@ -130,5 +130,5 @@ def label(
         rows, sheet = counted(result.to_review, "row"), result.files[1]
         suggest(f"fill in {sheet}, which has {rows} to check. Then run the same command again.")
     elif any(one.shares_of == "model" and not one.checked for one in result.questions.values()):
-        suggest("these shares include the model's mistakes. For true ones, add --review 200.")
+        suggest("these shares include the model's mistakes. To correct them, add --review 200.")
     raise Exit(result.exit_code)

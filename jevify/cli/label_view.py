@@ -13,11 +13,11 @@ from jevify.runs.phrases import Stat, fraction, span, vote_stats
 _MAX_OPTIONS = 12
 _MAX_OPTIONS_OF_A_GROUP, _MAX_GROUPS = 5, 30
 _MAX_NAME = 40
-_COUNT = "the model's share"
+_NO_INTERVAL = "the model's share"
 
 
 def show_labelling(result: Labelling) -> None:
-    empty = f", of which {result.empty:,} had nothing to ask" * bool(result.empty)
+    empty = f", of which {result.empty:,} had nothing to ask" if result.empty else ""
     screen.sentence(f"{result.model} labelled {counted(result.rows, 'row')}{empty}.", "bold")
     screen.sentence(
         f"{counted(result.asked, 'question')} asked, {result.reused:,} reused, "
@@ -55,7 +55,11 @@ def _show_shares(topic: Topic, shares: Shares) -> None:
     rows = []
     for name in names:
         share, interval = shares[name].share, shares[name].interval
-        cells = [shorten(name, _MAX_NAME), fraction(share), span(interval) if interval else _COUNT]
+        cells = [
+            shorten(name, _MAX_NAME),
+            fraction(share),
+            span(interval) if interval else _NO_INTERVAL,
+        ]
         rows.append(cells[: 1 + len(headers)])
     screen.table([shorten(topic.id, _MAX_NAME), *screen.numeric(*headers)], rows)
     if len(names) < len(shares):
@@ -102,13 +106,19 @@ def _stats(findings: Findings) -> Iterator[Stat]:
             "Mean score", f"{findings.mean_score:.2f}", "the model's, weighted by probability"
         )
     if nearest := findings.nearest:
-        yield Stat("Model and vote", fraction(nearest.together), f"on {nearest.rows:,} solved rows")
+        yield Stat(
+            "Model and vote",
+            fraction(nearest.together),
+            f"on {nearest.rows:,} rows with known answers",
+        )
         yield from vote_stats(nearest)
     if findings.abstained is not None:
         yield Stat("Abstained", f"{findings.abstained:,}", "under the tuned threshold")
     if findings.flip_rate is not None:
         yield Stat("Flip rate", fraction(findings.flip_rate), "changed with the options' order")
     if step := findings.escalation:
-        yield Stat("Sampled", f"{step.sampled:,}", f"the recipes differ on {step.disagreed:,}")
-        above = f"above {step.threshold:.3f}" if step.threshold and step.kept else ""
-        yield Stat("Kept from the first", f"{step.kept:,}", above)
+        yield Stat(
+            "Asked of both models", f"{step.sampled:,}", f"they differ on {step.disagreed:,}"
+        )
+        above = f"probability above {step.threshold:.3f}" if step.threshold and step.kept else ""
+        yield Stat("First model only", f"{step.kept:,}", above)

@@ -92,7 +92,9 @@ def _draw(result: "Likelihood") -> None:
 
 def _summary(result: "Likelihood", *, named: bool) -> str:
     tokens = counted(result.tokens, "token")
-    name = f"The whole of {result.name}" if result.texts else result.name if named else "The text"
+    name = result.name if named else "The text"
+    if result.texts:
+        name = f"The set of {result.name}"
     summary = (
         f"{name} has perplexity {result.perplexity:.2f}: "
         f"logprob {result.logprob:.4f} over {tokens}, {result.bits_per_byte:.4f} bits per byte."

@@ -26,7 +26,7 @@ def lm_eval(
 
     given = arguments[1:] if arguments and arguments[0] == "run" else arguments or []
     if any(word.partition("=")[0] in ("--model", "-M", "-m") for word in given):
-        raise InputError("The model is the recipe's. Leave out lm-eval's --model.")
+        raise InputError("jevify takes the model from the recipe. Leave out lm-eval's --model.")
     if not find_spec("lm_eval"):
         raise missing_extra("lm-eval", "jevify lm-eval")
     saved = load_recipe(recipe)

@@ -107,12 +107,12 @@ def probe(
     check = check or at is not None
     if check and (target, chosen) != (Target(), ProbeOptions()):
         raise InputError(
-            "--check and --url prove the recipe as it stands, and change no setting. "
-            "To write a recipe, give the URL alone: jevify probe URL"
+            "--check and --url only test an existing recipe, so they take no URL argument and no "
+            "settings. To write or change a recipe, leave them out: jevify probe URL"
         )
     at = other_url(at)
     if at and not (check or url):
-        warn("$JEVIFY_URL is not used: the probe proves the recipe's own address.")
+        warn("$JEVIFY_URL is not used: the probe tests the address in the recipe.")
     before = None
     with (
         steps(each_in_a_log=explain) as show_step,
@@ -147,6 +147,6 @@ def _say_what_changed(old: "Record", new: "Record", lines: list[str]) -> None:
     say("\n  ".join([f"This has changed since the probe of {old.date}:", *lines]))
     if new.prefill != old.prefill:
         warn(
-            f"The prefill was {old.prefill!r} and is now {new.prefill!r}, which moves every "
-            "answer. To ask as before, set prompt.prefill and probe again."
+            f"The prefill was {old.prefill!r} and is now {new.prefill!r}, which can change "
+            "every answer. To ask as before, set prompt.prefill and probe again."
         )

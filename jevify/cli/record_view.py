@@ -53,7 +53,7 @@ def _abilities(record: Record) -> Iterator[tuple[str, bool, str]]:
         yield "Choices, yes/no and scores", False, "it was probed for one prompt file"
     else:
         strays = record.label_mass < LOW_LABEL_MASS
-        remark = "it often wants to say something else" if strays else ""
+        remark = "it often replies with none of the options" if strays else ""
         yield "Choices, yes/no and scores", True, remark
     if record.rung == "native":
         yield "Your own prompts", False, "the server words the prompt"
@@ -89,9 +89,9 @@ def _detail(name: str, proof: Proof) -> str:
     if proof.top_k:
         parts.append(f"top {proof.top_k}")
     if proof.choices > 1:
-        parts.append(f"{proof.choices} replies a request")
+        parts.append(f"{proof.choices} replies per request")
     if proof.backup:
-        parts.append("completes rows")
+        parts.append("fills in missing tokens")
     return ", ".join(parts)
 
 
@@ -99,7 +99,7 @@ def _findings(record: Record) -> Iterator[tuple[str, str]]:
     yield "Model", record.model or ""
     thinking = "none seen"
     if record.proof.thinks:
-        thinking = "on; the row is read after it"
+        thinking = "on; the answer is read after it"
     elif record.thinking_switch:
         thinking = f"off, by {json.dumps(record.thinking_switch)}"
     yield "Thinking", thinking
@@ -114,7 +114,7 @@ def _findings(record: Record) -> Iterator[tuple[str, str]]:
         yield "Runs on", f"{record.device}, in {record.dtype}"
     cache = "none on this route"
     if record.cache:
-        cache = "yes; questions on one state " + ("fan out" if record.fan_out else "go in turn")
+        cache = "yes; a state's questions are sent " + ("at once" if record.fan_out else "in turn")
     yield "Prefix cache", cache
     images = "yes" if record.images else "no"
     if record.images_reason:
@@ -133,7 +133,7 @@ def _label_mass(record: Record) -> str:
 
 def _most_images(record: Record) -> str:
     return (
-        f"up to {record.max_images} a question"
+        f"up to {record.max_images} per question"
         if (record.max_images or 1) > 1
-        else "one a question"
+        else "one per question"
     )

@@ -5,6 +5,7 @@ from typer import Argument, Option
 
 from jevify.cli import options
 from jevify.cli.output import emit_json, say, suggest, warn
+from jevify.core.display import counted
 
 if TYPE_CHECKING:
     from jevify.runs import Evaluation
@@ -41,12 +42,13 @@ def show(result: "Evaluation", out: Path, *, json: bool, **more_json: Any) -> No
             warn(warning)
         if result.missing_shards:
             missing = ", ".join(f"{shard}/{result.shards}" for shard in result.missing_shards)
-            warn(f"These shards are missing from the figures: {missing}.")
+            warn(f"These shards are missing from the results: {missing}.")
     else:
         show_metrics(result)
     if result.failed:
         failed = next(one for one in result.results if one.error is not None)
-        warn(f"{result.failed} items failed. The first, {failed.id}: {failed.error}")
+        items = counted(result.failed, "item")
+        warn(f"{items} failed. The first is item {failed.id}: {failed.error}")
     say(f"Wrote {out / 'report.html'} and {out / 'results.csv'}.")
     if result.gate and result.gate.verdict and not result.failed:
         suggest(f"jevify compare {result.gate.baseline} {out}, for the items that changed.")

@@ -70,7 +70,10 @@ def serve(
         raise missing_extra("serve", "jevify serve") from None
     prompts = {Path(file).stem: read_prompt_file(file, warn) for file in prompt or ()}
     if len(prompts) < len(prompt or ()):
-        raise InputError("Callers name a --prompt by its file's name, and two have the same.")
+        raise InputError(
+            "Two --prompt files have the same name, so requests could not tell them apart. Rename "
+            "one."
+        )
     session = Session(
         load_recipe(recipe),
         url=other_url(url),

@@ -58,7 +58,7 @@ def _scope(scopes: Sequence[Scope], is_own: bool) -> str:
         return f"It applies to: jevify ask {shlex.join([first.question, *listed])}"
     parts = [f"every {scope.type}" for scope in scopes if scope.question is None]
     if fixed := len(scopes) - len(parts):
-        parts.append(f"the {counted(fixed, 'question')} under its applies_to")
+        parts.append(f"the {counted(fixed, 'question')} that the recipe lists under applies_to")
     return f"It applies to {' and '.join(parts)}."
 
 
@@ -68,7 +68,7 @@ def _steps(findings: TuningResult) -> Iterator[tuple[str, str]]:
     prompt = f"{describe(findings.style)} ({outcome}; {counted(tried, 'other')} tried)"
     yield "Prompt", "your own" if findings.has_custom_prompt else prompt
     if findings.flip_rate is not None:
-        flips = f"untuned, {findings.flip_rate:.0%} of a sample flipped with the order"
+        flips = f"before tuning, reordering changed {findings.flip_rate:.0%} of sampled answers"
         yield "Positions", f"{_positions(tuning)} ({flips})"
     temperatures = ", ".join(
         f"{value:.2f} for {kind}" for kind, value in tuning.temperature.items()
@@ -85,7 +85,7 @@ def _steps(findings: TuningResult) -> Iterator[tuple[str, str]]:
 
 def _positions(tuning: Tuning) -> str:
     if tuning.rotations > 1:
-        return f"the mean of {tuning.rotations} rotations, each a request"
+        return f"the mean of {tuning.rotations} rotations, with one request for each"
     priors = [
         f"prior on {labels} " + " ".join(f"{value:.2f}" for value in prior)
         for labels, own in (
@@ -125,8 +125,8 @@ def _cell(scores: dict[str, Any], name: str) -> str:
 def _guarantee(threshold: Threshold) -> Iterator[str]:
     low, high = wilson(threshold.answered, threshold.rows)
     yield (
-        f"Threshold {threshold.probability:g}: answers {threshold.coverage:.0%} of these on its "
-        f"own ({low:.0%} to {high:.0%}), at most {_percent(threshold.max_error)} of them wrong."
+        f"Threshold {threshold.probability:g}: {threshold.coverage:.0%} of answers reach it "
+        f"({low:.0%} to {high:.0%}). At most {_percent(threshold.max_error)} of those are wrong."
     )
     yield (
         f"Of {threshold.rows:,} held-out rows it answered {threshold.answered:,}, and got "

@@ -16,7 +16,7 @@ def check_flags(
     if max_error is not None and not 0 < max_error < 1:
         raise InputError(f"--max-error is a fraction, such as 0.05, not {max_error:g}.")
     if least is not None and not test:
-        raise InputError("--min sets how sure a --test must be. Add --test, or drop it.")
+        raise InputError("--min works only with --test. Add --test, or drop --min.")
     if least is not None and not 0.5 <= least <= 1:
         raise InputError(f"--min is a probability from 0.5 to 1, such as 0.8, not {least:g}.")
     if not test:
@@ -34,7 +34,7 @@ def check_flags(
 def require_thresholds(response: Response, max_error: float) -> None:
     for answer in response.answers.values():
         if answer.max_error is None or answer.max_error > max_error:
-            found = f"is tuned for {answer.max_error:g}" if answer.max_error else "has none"
+            found = f"has one only for {answer.max_error:g}" if answer.max_error else "has none"
             raise InputError(
                 f"--max-error {max_error:g} needs a tuned threshold, and "
                 f"{shorten(answer.question.text, 80)!r} {found}. Tune it on labelled rows: "

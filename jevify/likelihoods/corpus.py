@@ -26,7 +26,9 @@ def read_corpus(path: Path, warn: Warn, encoding: str | None) -> dict[str, str]:
         stored, shown = row.values.get(column), row.shown.get(column)
         text = stored if isinstance(stored, str) else shown
         if not isinstance(text, str | None):
-            raise InputError(f"{source.where(row.number)}: {quoted(column)} is no text. Mend it.")
+            raise InputError(
+                f"{source.where(row.number)}: {quoted(column)} is not text. Correct that row."
+            )
         if shown and text and text.strip():
             name = source.where(row.number)
             # A JSON document may have several rows on one line.
@@ -49,5 +51,6 @@ def _text_column(source: TableSource) -> str:
             return found[0]
     raise InputError(
         f"{source.path} is a table, and any of {listed(columns)} could hold the texts. "
-        "Name that column text. To score the file as it is written, rename it to end in .txt."
+        "Name that column text. To score the whole file as plain text, give it a name "
+        "that ends in .txt."
     )

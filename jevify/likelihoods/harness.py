@@ -47,7 +47,7 @@ class HarnessModel(LM):  # type: ignore[misc]
         if unknown := sorted(others.keys() - _UNUSED_ARGUMENTS):
             raise InputError(
                 f"jevify has no model argument {unknown[0]!r}. It takes recipe, url, max_length "
-                "and start_token, and all else from the recipe."
+                "and start_token. Every other setting comes from the recipe."
             )
         saved = load_recipe(recipe)
         if model is not None and str(model) != saved.endpoint.model:
@@ -72,8 +72,8 @@ class HarnessModel(LM):  # type: ignore[misc]
             if scored.is_greedy is None:
                 raise MissingRowsError(
                     "This server does not say which token was likeliest, and lm-eval needs that "
-                    "with each logprob: LAMBADA's accuracy is made of it. Use a server that lists "
-                    "top logprobs. For multiple choice, jevify's own eval has "
+                    "for tasks such as LAMBADA. Use a server that lists top logprobs. For multiple "
+                    "choice, you can also use jevify eval with "
                     f"{flag('method', 'cloze')}."
                 )
             pair = context, scored.text
@@ -111,7 +111,7 @@ class HarnessModel(LM):  # type: ignore[misc]
     @property
     def tokenizer_name(self) -> str:
         """lm-eval asks for it only when it is to apply a chat template."""
-        raise InputError("jevify gives lm-eval plain text only. Do not apply a chat template.")
+        raise InputError("jevify cannot apply a chat template for lm-eval. Run it without one.")
 
     def get_model_info(self) -> dict[str, Any]:
         return {"jevify_recipe": self._session.recipe.public()}
@@ -128,8 +128,8 @@ class HarnessModel(LM):  # type: ignore[misc]
             for scored in found:
                 if scored.skipped:
                     raise InputError(
-                        "This server puts no token before a text, so its first token has no "
-                        "logprob. Give the model's own in lm-eval's model arguments, as "
+                        "This server adds no start token, so a text's first token has no logprob. "
+                        "Give the model's start token in lm-eval's model arguments, such as "
                         "start_token=<|endoftext|>."
                     )
                 keep(jobs[at][0], scored)
@@ -153,7 +153,7 @@ def _generation(context: str, given: dict[str, Any]) -> tuple[str, int, list[str
         if not (is_idle or value is None or value in _NEUTRAL.get(name, ())):
             raise InputError(
                 f"The task sets {name} to {value}, which jevify does not pass on, since a server "
-                "may ignore it in silence. Change it in the task, or with lm-eval's gen_kwargs."
+                "may silently ignore it. Change it in the task, or with lm-eval's gen_kwargs."
             )
     return context, tokens, stops, temperature
 

@@ -38,7 +38,10 @@ class Access:
             return
         host = headers.get("host", "").lower()
         if not self._is_our_host(host):
-            message = "This Host is not served without a key. Name it with --allow-host."
+            message = (
+                "This server has no key, so it refuses this host name. To allow the name, start "
+                "jevify serve with --allow-host."
+            )
             raise Problem(403, "permission_error", message)
         is_foreign = headers.get("origin", f"http://{host}").lower() != f"http://{host}"
         # A page's plain GET has no Origin.

@@ -56,10 +56,15 @@ class Gateway:
             self._access.require_key(request.headers)
         route = self._routes.get(path)
         if route is None:
-            raise Problem(404, "not_found_error", f"The routes are: {', '.join(self._routes)}.")
+            raise Problem(
+                404,
+                "not_found_error",
+                f"There is no such route. The routes are: {', '.join(self._routes)}.",
+            )
         if route.methods and request.method not in route.methods:
             allowed = ", ".join(sorted(route.methods))
-            raise Problem(405, "method_not_allowed", f"Use {allowed}.", {"allow": allowed})
+            message = f"This route does not take that method. Use {allowed}."
+            raise Problem(405, "method_not_allowed", message, {"allow": allowed})
         return route
 
     def _as_problem(self, error: BaseException) -> Problem:

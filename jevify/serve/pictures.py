@@ -78,7 +78,7 @@ class Scene:
             for key, value in content.items()
         }
         if len(changed) < len(content):
-            raise Invalid(place, "A key reads like an image's mark. Rename it.")
+            raise Invalid(place, "Two keys are the same once images become [image N]. Rename one.")
         return changed
 
     def marked(self, text: str, place: Place) -> str:

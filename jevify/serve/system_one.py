@@ -52,7 +52,7 @@ def read(body: Body, prompts: Mapping[str, Question] = {}) -> Inquiry:
 def _take_assets(entries: dict[str, Any], files: dict[str, bytes]) -> dict[str, bytes]:
     """Each placeholder's image. A part that an asset names is removed from `files`."""
     if len(entries) > MAX_IMAGES:
-        raise Invalid(("assets",), f"There are more than the limit of {MAX_IMAGES} images.")
+        raise Invalid(("assets",), f"The assets are more than the limit of {MAX_IMAGES} images.")
     assets = {}
     for name, entry in entries.items():
         if not name.strip() or len(name) > MAX_PLACEHOLDER_CHARACTERS:
@@ -67,7 +67,9 @@ def _take_assets(entries: dict[str, Any], files: dict[str, bytes]) -> dict[str, 
         elif part in files:
             assets[name] = files.pop(part)
         else:
-            raise Invalid((*place, "part"), "No such part was sent, or another asset has it.")
+            raise Invalid(
+                (*place, "part"), "The body has no part of this name, or another asset uses it."
+            )
     return assets
 
 
@@ -77,11 +79,14 @@ def _question(entry: Any, place: Place, scene: Scene, prompts: Mapping[str, Ques
     refuse_stray_images(checked(entry, place, dict), place)
     if name := optional(entry, "x_prompt", place, str):
         if name not in prompts:
-            raise Invalid(
-                (*place, "x_prompt"), f"The server's prompts are: {', '.join(prompts) or 'none'}."
-            )
+            message = f"There is no such prompt. The server has: {', '.join(prompts) or 'none'}."
+            raise Invalid((*place, "x_prompt"), message)
         if entry.get("instructions") or entry.get("criteria"):
-            raise Invalid(place, "A prompt takes its values from the state, and nothing else.")
+            raise Invalid(
+                place,
+                "A question with x_prompt cannot have instructions or criteria. Put the prompt's "
+                "values in the state.",
+            )
         return Asked(prompts[name], tuple(scene.images))
     kind = one_of(entry, "type", place, "noul", "choice", "score")
     instructions = optional(entry, "instructions", place, *CONTENT)
@@ -106,7 +111,10 @@ def _criteria(kind: str, entry: dict[str, Any], place: Place, scene: Scene) -> A
     for name in given:
         shown = scene.marked(name, inside) if kind == "choice" else name
         if shown in criteria:
-            raise Invalid((*inside, name), "An option reads like an image's mark. Rename it.")
+            raise Invalid(
+                (*inside, name),
+                "Two options are the same once images become [image N]. Rename one.",
+            )
         description = optional(given, name, inside, *CONTENT)
         criteria[shown] = scene.without_images(description, (*inside, name))
     return criteria
