@@ -11,8 +11,9 @@ from jevify.core.flags import flag
 from jevify.core.privacy import as_private_as
 from jevify.core.progress import PROGRESS
 from jevify.jobs.evaluation import job as evaluation
-from jevify.jobs.labelling import job as labelling
+from jevify.jobs.labelling.local import label_here
 from jevify.jobs.labelling.on_ray import label_on_ray
+from jevify.jobs.labelling.options import LabelOptions
 from jevify.jobs.labelling.result import Labelling
 from jevify.jobs.labelling.stream import label_to_standard_output
 from jevify.jobs.tuning import job as tuning
@@ -123,7 +124,7 @@ def label(
     A list as `url` names replicas of the first recipe's model, which share the rows. With `ray`,
     which is local, auto or a cluster's address, a pool of `actors` works through files or folders.
     """
-    chosen = labelling.LabelOptions(
+    chosen = LabelOptions(
         out=_path(out),
         in_place=in_place,
         escalate=escalate,
@@ -141,7 +142,7 @@ def label(
         dry_run=dry_run,
         trial=trial,
     )
-    job = labelling.label if ray is None or in_place else label_on_ray
+    job = label_here if ray is None or in_place else label_on_ray
     if chosen.out == STANDARD_STREAM and not dry_run:
         job = label_to_standard_output
     with as_private_as(paths_in(table)):

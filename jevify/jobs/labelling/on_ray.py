@@ -23,7 +23,8 @@ from jevify.core.flags import flag
 from jevify.jobs.labelling.answers import Answers, Failure, Totals
 from jevify.jobs.labelling.asking import Task
 from jevify.jobs.labelling.columns import AnswerColumns
-from jevify.jobs.labelling.job import LabelJob, LabelOptions, check_not_read, stopped_early
+from jevify.jobs.labelling.job import LabelJob, stopped_early
+from jevify.jobs.labelling.options import LabelOptions, check_not_read
 from jevify.jobs.labelling.plan import Plan
 from jevify.jobs.labelling.result import Labelling
 from jevify.jobs.labelling.review import review_paths

@@ -22,7 +22,9 @@ from jevify.core.progress import Progress
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
 from jevify.jobs.labelling.answers import NOT_ASKED, Answers, Failure, Mark
 from jevify.jobs.labelling.asking import Task
-from jevify.jobs.labelling.job import LabelJob, LabelOptions, check_not_read, open_input
+from jevify.jobs.labelling.job import LabelJob
+from jevify.jobs.labelling.local import open_input
+from jevify.jobs.labelling.options import LabelOptions, check_not_read
 from jevify.jobs.labelling.plan import Plan, names_json_keys
 from jevify.jobs.labelling.result import Labelling
 from jevify.jobs.labelling.scan import bad_row

@@ -1,0 +1,109 @@
+"""What the answers add up to, once every row has been asked: metrics, shares and warnings."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from jevify.core.display import counted, quoted
+from jevify.core.flags import flag
+from jevify.core.questions import grades_of, mean_grade
+from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
+from jevify.jobs.labelling.answers import Answers, Mark
+from jevify.jobs.labelling.escalating import Escalation
+from jevify.jobs.labelling.plan import Plan
+from jevify.jobs.labelling.result import Findings, Group, Shares
+from jevify.jobs.labelling.totals import QuestionShares
+from jevify.runs.metrics import credit
+from jevify.runs.phrases import vote_caution
+from jevify.runs.votes import VoteMetrics
+
+Tags = Mapping[str, Mapping[str, str]]  # for each question with tags, each tag's own id
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnsweredQuestion:
+    """One question, with all that the run has learnt about it."""
+
+    id: str
+    plan: Plan
+    answers: Answers
+    shares: QuestionShares
+    marks: Sequence[Mark]  # those that have a column
+    vote: VoteMetrics | None
+    escalation: Escalation | None
+    has_golds_in_one_place: bool
+    is_unverified: bool
+
+    def findings(self) -> Findings:
+        own, shares = self.answers, self.shares
+        golds, answered = self.plan.scan.golds.get(self.id, {}), own.count(Mark.ANSWERED)
+        credits = [credit(own.probabilities(p), gold) for p, gold in golds.items() if own.top(p)]
+        counts = {mark: own.count(mark) for mark in self.marks}
+        grades = grades_of(self.plan.questions[self.id])
+        score = mean_grade(grades, own.mean_probabilities()) if grades else None
+        return Findings(
+            shares_of="truth" if shares.are_true else "model",
+            answered=answered,
+            gold_rows=len(golds),
+            checked=shares.sample.checked,
+            skipped=shares.sample.skipped,
+            covered=shares.of_covered_rows(),
+            accuracy=fmean(credits) if credits and not self.has_golds_in_one_place else None,
+            mean_score=score if answered else None,
+            abstained=counts.get(Mark.ABSTAINED),
+            flip_rate=counts[Mark.FLIPPED] / (answered or 1) if Mark.FLIPPED in counts else None,
+            nearest=self.vote,
+            escalation=self.escalation,
+        )
+
+    def warnings(self) -> Iterator[str]:
+        own = self.answers
+        if caution := self.shares.caution():
+            yield caution
+        if (first := own.first(Mark.LOW_MASS)) is not None:
+            yield (
+                f"On {counted(own.count(Mark.LOW_MASS), 'row')} the label mass is under "
+                f"{LOW_LABEL_MASS}: the model would rather say something that is no option. The "
+                f"first is row {first + 1:,}, not counting a header. To see what it would say, ask "
+                "about that row with `jevify ask`."
+            )
+        if count := own.count(Mark.LOOSE_BOUND):
+            yield (
+                f"{counted(count, 'answer')} could be off by more than {BOUND_THAT_MATTERS}. "
+                f"The column {quoted(f'{self.id}_error_bound')} says by how much."
+            )
+        if self.is_unverified:
+            yield "The server worded the prompts itself, and no row was verified."
+        if self.has_golds_in_one_place:
+            yield (
+                "Every gold is in one place among the options, so a model that favours that place "
+                f"would seem accurate. For an accuracy, give {flag('rotations', len(own.names))}."
+            )
+        yield from own.positions.warnings()
+        yield from vote_caution(self.vote)
+
+
+def warnings_of(questions: Mapping[str, AnsweredQuestion]) -> list[str]:
+    """What holds for several questions is said once."""
+    ids_of: dict[str, list[str]] = {}
+    for id, question in questions.items():
+        for warning in question.warnings():
+            ids_of.setdefault(warning, []).append(id)
+    return [f"{', '.join(ids)}: {warning}" for warning, ids in ids_of.items()]
+
+
+def shares_of(questions: Mapping[str, AnsweredQuestion], tags: Tags) -> dict[str, Shares]:
+    return _with_tags({id: own.shares.of_the_table() for id, own in questions.items()}, tags)
+
+
+def group_of(rows: Sequence[int], questions: Mapping[str, AnsweredQuestion], tags: Tags) -> Group:
+    found = {id: own.shares.of_group(rows) for id, own in questions.items()}
+    shares = _with_tags({id: shares for id, (shares, _) in found.items()}, tags)
+    return Group(len(rows), shares, {id: findings for id, (_, findings) in found.items()})
+
+
+def _with_tags(shares: dict[str, Shares], tags: Tags) -> dict[str, Shares]:
+    """A question with tags has each tag's share of yes."""
+    return shares | {
+        id: {tag: shares[own]["yes"] for tag, own in ids.items()} for id, ids in tags.items()
+    }
