@@ -97,20 +97,19 @@ def _show_groups(topic: Topic, result: Labelling) -> None:
         )
 
 
+def _on_golds(rows: int) -> str:
+    return f"on {counted(rows, 'row')} with a known answer"
+
+
 def _stats(findings: Findings) -> Iterator[Stat]:
     if findings.accuracy is not None:
-        on = f"on {counted(findings.gold_rows, 'gold row')}"
-        yield Stat("Accuracy", fraction(findings.accuracy), on)
+        yield Stat("Accuracy", fraction(findings.accuracy), _on_golds(findings.accuracy_rows))
     if findings.mean_score is not None:
         yield Stat(
             "Mean score", f"{findings.mean_score:.2f}", "the model's, weighted by probability"
         )
     if nearest := findings.nearest:
-        yield Stat(
-            "Model and vote",
-            fraction(nearest.together),
-            f"on {nearest.rows:,} rows with known answers",
-        )
+        yield Stat("Model and vote", fraction(nearest.together), _on_golds(nearest.rows))
         yield from vote_stats(nearest)
     if findings.abstained is not None:
         yield Stat("Abstained", f"{findings.abstained:,}", "under the tuned threshold")

@@ -151,6 +151,16 @@ def test_a_text_is_shown_once_unless_it_changes(cli, server):
     assert fill() == [77]
 
 
+def test_a_common_text_counts_in_the_accuracy_as_often_as_it_was_sampled(cli, server):
+    """The model is right on the half of the table that is one text, and wrong on the rest."""
+    tickets([*[0] * 200, *range(2, 402, 2)])
+    cli(*WEEKLY)
+    others = len(fill(answer=lambda n: "no" if n else "yes")) - 1
+    found = cli(*WEEKLY).json()["questions"]["answer"]
+    assert (found["gold_rows"], found["accuracy_rows"]) == (200 + others, 40)
+    assert found["accuracy"] == 1 - others / 40 == pytest.approx(0.5, abs=0.2)
+
+
 @pytest.mark.slow
 def test_a_sheet_reads_the_same_sorted_filtered_split_or_converted(cli, server):
     tickets(range(100))

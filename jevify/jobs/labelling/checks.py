@@ -65,6 +65,8 @@ class Checks:
             for id, question in plan.questions.items()
         }
         self.in_the_table = {id: dict(plan.scan.golds.get(id, {})) for id in plan.questions}
+        # Each gold once: without the rows that only repeat a checked row's text.
+        self.given = {id: dict(golds) for id, golds in self.in_the_table.items()}
         self._sheets: dict[Path, _Sheet | None] = {}
 
     @cached_property
@@ -130,17 +132,20 @@ class Checks:
         if not (kept := self.store.checks[self.digests[id]]):
             return
         names, own, table = self.plan.options[id], self.in_the_table[id], self.plan.table
-        golds = self.plan.scan.golds.setdefault(id, {})
+        golds, joined = self.plan.scan.golds.setdefault(id, {}), set[str]()
         for row, place in self.places.items():
             if (check := kept.get(subject_of(row))) is None:
                 continue
             if place not in own:
                 golds[place] = names.index(check.gold)
+                if subject_of(row) not in joined:
+                    self.given[id][place] = golds[place]
             elif check.row == row and (gold := names[own[place]]) != check.gold:
                 source, cells = next(islice(table.rows(), place, None))
                 said = _Said(check._replace(gold=gold), source.where(cells.number))
                 self._overrule(id, check, said)
                 kept[subject_of(row)] = said.check
+            joined.add(subject_of(row))
 
     def _note_progress(self, id: str, sheet: _Sheet) -> None:
         subjects = {subject_of(said.check.row) for said in sheet.said[id]}

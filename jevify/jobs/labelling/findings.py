@@ -37,7 +37,8 @@ class AnsweredQuestion:
     def findings(self) -> Findings:
         own, shares = self.answers, self.shares
         golds, answered = self.plan.scan.golds.get(self.id, {}), own.count(Mark.ANSWERED)
-        credits = [credit(own.probabilities(p), gold) for p, gold in golds.items() if own.top(p)]
+        judged = shares.golds_for_accuracy().items()
+        credits = [credit(own.probabilities(at), gold) for at, gold in judged if own.top(at)]
         counts = {mark: own.count(mark) for mark in self.marks}
         grades = grades_of(self.plan.questions[self.id])
         score = mean_grade(grades, own.mean_probabilities()) if grades else None
@@ -49,6 +50,7 @@ class AnsweredQuestion:
             skipped=shares.sample.skipped,
             covered=shares.of_covered_rows(),
             accuracy=fmean(credits) if credits and not self.has_golds_in_one_place else None,
+            accuracy_rows=len(credits),
             mean_score=score if answered else None,
             abstained=counts.get(Mark.ABSTAINED),
             flip_rate=counts[Mark.FLIPPED] / (answered or 1) if Mark.FLIPPED in counts else None,

@@ -179,8 +179,7 @@ class LabelJob:
             self._tasks.append(task)
             ask(recipe, task)
 
-        golds = self._scan.golds
-        ask_about_the_table(0, Task(self._answers, golds))
+        ask_about_the_table(0, Task(self._answers, self._checks.given))
         self._votes = {id: self._try_the_vote(id, ask) for id in self._answers}
         if self.runners[1:]:
             self._escalate(ask_about_the_table)
@@ -194,7 +193,7 @@ class LabelJob:
         self._escalations = escalate(
             self._answers,
             theirs,
-            lambda wants: ask(1, Task(theirs, self._scan.golds, wants)),
+            lambda wants: ask(1, Task(theirs, self._checks.given, wants)),
             lambda id: self._orders(id, second) * requests_a_reading(second.session),
             self._scan,
             self._agree,

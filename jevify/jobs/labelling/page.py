@@ -113,14 +113,16 @@ def _section(
 
 def _about_the_checks(all_findings: Sequence[Findings]) -> Iterator[str]:
     """Of one question, or of each tag's."""
-    if not (judged := [one for one in all_findings if one.accuracy is not None]):
+    if not any(one.gold_rows for one in all_findings):
         yield "Nobody has checked these answers, so it is not known how often the model is right."
         return
-    golds = sum(one.gold_rows for one in judged)
-    agreed = sum((one.accuracy or 0) * one.gold_rows for one in judged) / golds
-    noun = "answer" if all_findings[1:] else "row"
-    yield f"A person's checks cover {counted(golds, noun)}. Rows with the same text share a check."
-    yield f"The model agreed on {charts.percent(agreed)} of them."
+    if not (judged := [one for one in all_findings if one.accuracy is not None]):
+        yield "The rows with a known answer do not show how often the model is right."
+        return
+    rows = sum(one.accuracy_rows for one in judged)
+    agreed = sum((one.accuracy or 0) * one.accuracy_rows for one in judged) / rows
+    checked = counted(rows, "checked answer" if all_findings[1:] else "checked row")
+    yield f"Of {checked}, the model agreed on {charts.percent(agreed)}."
     if skipped := max(one.skipped for one in judged):
         yield (
             f"The person skipped {counted(skipped, 'row')}, on which the model may do worse. Each "

@@ -73,7 +73,8 @@ class Findings:
     checked: int  # rows of the random sample that have a gold
     skipped: int  # and those that a person left empty
     covered: SomeRows | None  # the older rows, while the sample does not cover the new ones
-    accuracy: float | None  # on the gold rows
+    accuracy: float | None  # on the random sample, or else on the gold rows
+    accuracy_rows: int  # how many of those have an answer
     mean_score: float | None  # the mean of ID_score, which is the model's
     abstained: int | None
     flip_rate: float | None  # how often the order of the options changed the answer

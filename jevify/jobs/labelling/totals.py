@@ -1,6 +1,6 @@
 """One question's shares, for the table and for its groups. True ones only where they hold."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from jevify.core.display import counted
@@ -32,7 +32,7 @@ class QuestionShares:
     ) -> None:
         self._answers, self._plan, self._to_review = answers, checks.plan, to_review
         self._rows, self._golds = self._plan.scan.askable, self._plan.scan.golds.get(id, {})
-        self._sampler = checks.sampler(id)
+        self._sampler, self._given = checks.sampler(id), checks.given[id]
         self._why_none = ""
         self.sample = self._random_sample(checks.in_the_table[id] if is_declared else {})
         self._true = self._true_shares(self._rows, self.sample)
@@ -40,6 +40,16 @@ class QuestionShares:
     @property
     def are_true(self) -> bool:
         return self._true is not None
+
+    def golds_for_accuracy(self) -> Mapping[int, int]:
+        """The random sample's, if it is large enough. Else each gold that was given, once.
+
+        A check also covers the rows that repeat its text. To count those would weigh a common
+        text twice: it is likelier to be sampled, and then has more rows.
+        """
+        if self.sample.checked < FEWEST_GOLDS:
+            return self._given
+        return {place: self._golds[place] for place in self.sample.places if place in self._golds}
 
     def of_the_table(self) -> Shares:
         return self._named(self._true or model_shares(self._answers))
