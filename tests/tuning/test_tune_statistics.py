@@ -11,7 +11,8 @@ import pytest
 from jevify.core.errors import InputError
 from jevify.core.questions import Question
 from jevify.jobs.tuning.fitting import fit_scaling
-from jevify.jobs.tuning.splitting import split
+from jevify.jobs.tuning.judging import score
+from jevify.jobs.tuning.splitting import Case, split
 from jevify.jobs.tuning.threshold import Verdict, binomial_tail, fewest_rows, find_threshold
 from jevify.reading.estimate import Estimate
 from jevify.suites import Item
@@ -59,6 +60,18 @@ def test_the_fewest_rows_are_enough_and_one_less_is_not():
     assert len(sure) == 59
     assert find_threshold(sure, sure, 0.05).answered == 59
     assert find_threshold(sure, sure[1:], 0.05) is None
+
+
+def test_repeats_of_a_row_do_not_narrow_the_intervals():
+    def scores(copies):
+        item, said = Item("", Question.noul("Is it?"), None), Estimate(*[(0.9, 0.1)] * 3)
+        cases = [Case(item, int(n % 3 == 0), n) for n in range(60) for _ in range(copies(n))]
+        return score(cases, [said] * len(cases))
+
+    assert scores(lambda _: 9).ece_interval == pytest.approx(scores(lambda _: 1).ece_interval)
+    # One text is nine tenths of these rows, so the accuracy rests on a single answer.
+    low, high = scores(lambda n: 500 if n == 1 else 1).accuracy_interval
+    assert high - low > 0.5
 
 
 def test_the_binomial_tail_is_exact():

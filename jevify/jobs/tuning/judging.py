@@ -3,9 +3,10 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from statistics import fmean, quantiles
 
-from jevify.core.intervals import Interval, mean_interval, wilson
+from jevify.core.intervals import Interval, mean_interval, share_interval
 from jevify.jobs.tuning.splitting import Case
 from jevify.jobs.tuning.validation import loss_of
 from jevify.reading.estimate import Estimate
@@ -17,7 +18,7 @@ _RESAMPLES = 200
 
 @dataclass(frozen=True)
 class Scores:
-    """Held-out figures, each with its 95% interval. One that is open has only its range."""
+    """Held-out metrics, each with its 95% interval. One that is open has only its range."""
 
     accuracy: float
     accuracy_interval: Interval
@@ -38,16 +39,16 @@ def score(cases: Sequence[Case], estimates: Sequence[Estimate]) -> Scores:
     credits = [credit(item.probabilities, item.gold) for item in items]
     confidences = [max(item.probabilities) for item in items]
     briers = [brier(item.probabilities, item.gold) for item in items]
-    units, ranges = len({case.unit for case in cases}), bounds.open_ranges(bounds.quality(items))
+    units, ranges = [case.unit for case in cases], bounds.open_ranges(bounds.quality(items))
 
     def settled(name: str, found: tuple[float, Interval]) -> tuple[float | None, Interval | None]:
         return (None, None) if name in ranges else found
 
     return Scores(
         fmean(credits),
-        wilson(fmean(credits) * units, units),
+        share_interval(credits, units),
         *settled("log_loss", _at_least_zero(*_mean_of(cases, _losses(cases, estimates)))),
-        *settled("ece", _calibration(confidences, credits)),
+        *settled("ece", _calibration(confidences, credits, units)),
         *settled("brier", _at_least_zero(*_mean_of(cases, briers))),
         ranges,
     )
@@ -80,13 +81,17 @@ def _mean_of(cases: Sequence[Case], values: Sequence[float]) -> tuple[float, Int
     return fmean(values), mean_interval(values, [case.unit for case in cases])
 
 
-def _calibration(confidences: list[float], credits: list[float]) -> tuple[float, Interval]:
-    """Resampling inflates this figure, so only its spread is taken from the bootstrap."""
-    rows, lots = list(zip(confidences, credits, strict=True)), random.Random(0)
-    drawn = [
-        calibration_error(*zip(*lots.choices(rows, k=len(rows)), strict=True))
-        for _ in range(_RESAMPLES)
-    ]
+def _calibration(
+    confidences: list[float], credits: list[float], units: list[int]
+) -> tuple[float, Interval]:
+    """Resampling inflates this metric, so only its spread is taken from the bootstrap."""
+    by_unit: dict[int, list[tuple[float, float]]] = {}
+    for unit, confidence, earned in zip(units, confidences, credits, strict=True):
+        by_unit.setdefault(unit, []).append((confidence, earned))
+    groups, lots, drawn = list(by_unit.values()), random.Random(0), []
+    for _ in range(_RESAMPLES):
+        rows = chain.from_iterable(lots.choices(groups, k=len(groups)))
+        drawn.append(calibration_error(*zip(*rows, strict=True)))
     low, *_, high = quantiles(drawn, n=40)
     value, spread = calibration_error(confidences, credits), (high - low) / 2
     return value, (max(0.0, value - spread), min(1.0, value + spread))
