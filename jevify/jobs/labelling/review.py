@@ -10,6 +10,7 @@ from jevify.core.progress import Progress
 from jevify.core.writing import file_digest, is_as_written, keep_copy
 from jevify.jobs.labelling.answers import Answers, Mark
 from jevify.jobs.labelling.checks import KEY, Checks, ReviewKey
+from jevify.jobs.labelling.pictures import SheetPictures
 from jevify.jobs.labelling.plan import Plan
 from jevify.jobs.labelling.sampling import Sampler, priority_by, subject_of
 from jevify.suites.layouts.columns import value_at
@@ -60,7 +61,8 @@ class ReviewSheet:
         """The sheet shows no answers, which would sway whoever fills it in."""
         review, unsure = review_paths(out)
         places, least_sure = [self._checks.places[row] for row in self.rows], self._unsure(answers)
-        cells = cells_of(self._plan, [*places, *least_sure])
+        pictures, shown = SheetPictures(review), _cells_of(self._plan, [*places, *least_sure])
+        cells = {place: pictures.save(row) for place, row in shown.items()}
         known, written = [], [review, unsure]
         is_filled_in = (
             review.is_file() and not is_as_written(review) and self._checks.is_filled_in(review)
@@ -76,7 +78,7 @@ class ReviewSheet:
             Output(review, table).write(self._columns_to_fill(places), progress.warn, known=known)
         rows = [cells[at] | {one.name: one.value(at) for one in added} for at in least_sure]
         Output(unsure, self._table(rows, added)).write((), progress.warn)
-        return written
+        return [*written, pictures.folder] if pictures.is_used else written
 
     def _is_written(self, path: Path) -> bool:
         """Whether this very sample is waiting there, in which a person may be at work."""
@@ -112,7 +114,7 @@ class ReviewSheet:
         return Table([replace(read_rows(rows), columns=columns)], rows)
 
 
-def cells_of(plan: Plan, places: Iterable[int]) -> dict[int, Fields]:
+def _cells_of(plan: Plan, places: Iterable[int]) -> dict[int, Fields]:
     """What a person needs to see of these rows."""
     wanted = set(places)
     return {
