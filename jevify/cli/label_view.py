@@ -17,8 +17,7 @@ _NO_INTERVAL = "the model's share"
 
 
 def show_labelling(result: Labelling) -> None:
-    empty = f", of which {result.empty:,} had nothing to ask" if result.empty else ""
-    screen.sentence(f"{result.model} labelled {counted(result.rows, 'row')}{empty}.", "bold")
+    screen.sentence(f"{result.model} labelled {_rows_labelled(result)}.", "bold")
     screen.sentence(
         f"{counted(result.asked, 'question')} asked, {result.reused:,} reused, "
         f"{result.failed:,} failed."
@@ -44,6 +43,13 @@ def show_labelling(result: Labelling) -> None:
             show_stats(_stats(result.questions[topic.id]))
         if result.by_group:
             _show_groups(topic, result)
+
+
+def _rows_labelled(result: Labelling) -> str:
+    rows = counted(result.rows, "row")
+    if result.limited_to is not None:
+        return f"{result.limited_to:,} of the {rows}"
+    return f"{rows}, of which {result.empty:,} had nothing to ask" if result.empty else rows
 
 
 def _show_shares(topic: Topic, shares: Shares) -> None:

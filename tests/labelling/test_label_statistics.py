@@ -110,9 +110,9 @@ def test_a_review_goes_back_in_and_corrects_the_model(cli, probed):
     assert cli(*command(), "--gold", "out.review.csv").failed(0, "10 rows were added")
     Path("out.csv.answers.sqlite").unlink()
     tickets(range(80), answer_gold=lambda n: "yes" * (n < 25))
-    assert cli(*command(), "--gold-is-random").failed(0, "are no random sample")
+    assert cli(*command(), "--gold-is-random").failed(0, "not look like a random sample")
     tickets(range(80), answer_gold=lambda n: "yes" * (n % 2 and n < 68))  # and 12 added since
-    assert cli(*command(), "--gold-is-random").failed(0, "are no random sample")
+    assert cli(*command(), "--gold-is-random").failed(0, "not look like a random sample")
 
 
 @pytest.mark.slow

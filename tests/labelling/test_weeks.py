@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import sqlite3
+from base64 import b64encode
 from contextlib import closing
 from pathlib import Path
 
@@ -12,10 +13,12 @@ import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import jevify
 from jevify.fake import ToyModel
 from jevify.tables.dates import read_date
+from jevify.tables.opening import open_file
 from tests.labelling.tables import URGENT, command, prompts, read_rows, tickets, write_rows
 
 SHEET = "out.review.csv"
@@ -120,7 +123,7 @@ def test_a_reviewer_who_fills_in_only_yes_gets_no_true_share(cli, server):
     cli(*command(), "--review", 80)
     fill(skips=lambda n: gold(n) == "no")
     ran = cli(*command(), "--gold", SHEET)
-    assert ran.failed(0, "were skipped, so these shares are the model's")
+    assert ran.failed(0, "were skipped, so these shares still include")
     assert ran.json()["shares"]["answer"]["yes"] == {"share": 0.5, "interval": None}
 
 
@@ -149,6 +152,24 @@ def test_a_text_is_shown_once_unless_it_changes(cli, server):
     write_rows([*rows, rows[1]])
     assert cli(*WEEKLY).json()["questions"]["answer"]["gold_rows"] == 18
     assert fill() == [77]
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.xlsx"])
+def test_a_sheet_names_a_file_for_a_picture_that_is_held_as_base64(cli, server, solid, out):
+    write_rows([{"image": b64encode(Path(solid("red")).read_bytes()).decode()}])
+    assert cli(*command("in.csv", out), "--review", 1).failed(0, "out.review.pictures")
+    for sheet in ("review", "unsure"):
+        (row,) = open_file(Path(out).with_stem(f"out.{sheet}"), None, lambda _: False).rows()
+        with Image.open(row.shown["image"]) as picture:
+            red, green, _ = picture.getpixel((0, 0))
+        assert red > 2 * green
+
+
+def test_the_first_rows_are_not_passed_off_as_the_table(cli, server):
+    tickets(range(50))
+    ran = cli("label", "in.csv", "--out", "out.csv", *URGENT, "--head", 20, "--review", 10)
+    assert "labelled 20 of the 50 rows." in ran.out
+    assert ran.failed(0, "cannot give true shares")
 
 
 def test_a_common_text_counts_in_the_accuracy_as_often_as_it_was_sampled(cli, server):

@@ -222,6 +222,7 @@ class LabelJob:
             failed=len(failures),
             skipped=len(self._scan.skipped),
             empty=self._scan.empty - self._scan.not_rows,
+            limited_to=self.plan.limited_to,
             escalated=len({p for own in answers.values() for p in own.marked(Mark.ESCALATED)}),
             requests=sum(task.requests for task in self._tasks) + self._requests_for_votes,
             requests_saved=sum(one.requests_saved for one in escalations) if escalations else None,

@@ -73,6 +73,7 @@ class Plan:
         self.questions = _first_of_each_question(files, settings)
         self.options = {id: self._option_names(id, files) for id in self.questions}
         self.are_rows_random = True  # whether those to ask are all, or each was drawn by itself
+        self.limited_to: int | None = None
         if is_limited:
             is_ranked = all(
                 one.type == "score" or len(self.options[id]) == 2
@@ -80,7 +81,8 @@ class Plan:
             )
             rows = self.scan.limit_to(inputs.rows, is_ranked=is_ranked)
             is_drawn = inputs.rows.limit is not None and not rows.by_group
-            self.are_rows_random = is_drawn or len(rows.places) == rows.of
+            if len(rows.places) < rows.of:
+                self.are_rows_random, self.limited_to = is_drawn, len(rows.places)
         cells = (file.group_cells for file in files if file.group_cells)
         self.groups = group_rows(cells, self.scan.askable)
         ids = list(self.questions)

@@ -93,6 +93,7 @@ class Labelling:
     failed: int = 0
     skipped: int = 0
     empty: int = 0
+    limited_to: int | None = None  # the rows that `limit` or `head` chose, if it left any out
     escalated: int = 0
     requests: int = 0
     requests_saved: int | None = None  # of the second recipe's

@@ -22,6 +22,7 @@ from jevify.jobs.labelling.shares import (
 )
 
 _NO_SAMPLE = Sample((), {}, {})
+_UNCORRECTED = "so these shares still include the model's mistakes."
 
 
 class QuestionShares:
@@ -33,7 +34,7 @@ class QuestionShares:
         self._answers, self._plan, self._to_review = answers, checks.plan, to_review
         self._rows, self._golds = self._plan.scan.askable, self._plan.scan.golds.get(id, {})
         self._sampler, self._given = checks.sampler(id), checks.given[id]
-        self._why_none = ""
+        self._looks_chosen = False
         self.sample = self._random_sample(checks.in_the_table[id] if is_declared else {})
         self._true = self._true_shares(self._rows, self.sample)
 
@@ -70,33 +71,45 @@ class QuestionShares:
         """Why there are golds and no true shares, or what has widened their intervals."""
         sample, uncovered = self.sample, len(self._rows) - len(self.sample.weights)
         skipped = f"{sample.skipped:,} of the {len(sample.places):,} sampled rows were skipped"
+        fill_them_in = f"answer the blank rows, and give their review sheet as {flag('gold')}."
         if self._true and sample.skipped:
             return (
                 f"{skipped}. They could have any answer, so the intervals are wider. To narrow "
-                f"them, fill those rows in, and give their sheet as {flag('gold')}."
+                f"the intervals, {fill_them_in}"
+            )
+        if not self._plan.are_rows_random and (self._golds or self._to_review):
+            return (
+                "Only the first rows or only some groups were asked, so checking them cannot give "
+                "true shares of the table. For those, label all of its rows."
             )
         if self._true or not self._golds:
             return None
-        so = "so these shares are the model's."
-        if self._why_none:
-            return f"{self._why_none}, {so}"
+        if self._looks_chosen:
+            return (
+                "The rows with a known answer do not look like a random sample. They are bunched "
+                "in the table, or the model is unusually sure or unsure of them, "
+                f"{_UNCORRECTED} Draw a random sample with {flag('review', 200)}."
+            )
         if sample.weights and uncovered > MOST_UNCOVERED * len(self._rows):
             were = "was" if uncovered == 1 else "were"
             return (
                 f"{counted(uncovered, 'row')} {were} added or changed after the sample was drawn, "
-                f"so the whole table's shares are the model's. {self._how_to_cover()}"
+                f"so the whole table has no true shares yet. {self._how_to_cover()}"
             )
         if sample.skipped > MOST_SKIPPED * len(sample.places):
-            return f"{skipped}, {so} Fill those rows in, and give their sheet as {flag('gold')}."
+            return f"{skipped}, {_UNCORRECTED} For true shares, {fill_them_in}"
         if not sample.places and len(self._golds) >= FEWEST_GOLDS:
             return (
-                f"The {len(self._golds):,} gold rows are not known to be a random sample, {so} "
-                f"Draw one with {flag('review')}. If the filled rows of a column are one, give "
-                f"{flag('gold_is_random', True)}."
+                f"{len(self._golds):,} rows have a known answer, but they may not be a random "
+                f"sample, {_UNCORRECTED} Draw a sample with {flag('review', 200)}. If those rows "
+                f"were picked at random, add {flag('gold_is_random', True)}."
             )
         if sample.checked < FEWEST_GOLDS:
-            return f"True shares need {FEWEST_GOLDS} random gold rows, {so}"
-        return f"Some rows are covered by too few checks, {so} Fill in more of their review sheet."
+            return f"Fewer than {FEWEST_GOLDS} random rows have been checked, {_UNCORRECTED}"
+        return (
+            f"Too few rows have been checked in one part of the table, {_UNCORRECTED} Answer more "
+            f"rows of that part's review sheet, and give the sheet as {flag('gold')}."
+        )
 
     @cached_property
     def _estimator(self) -> Estimator:
@@ -110,10 +123,7 @@ class QuestionShares:
 
     def _random_sample(self, declared: dict[int, int]) -> Sample:
         golds, rows = self._golds, self._rows
-        if not golds:
-            return _NO_SAMPLE
-        if not self._plan.are_rows_random:
-            self._why_none = "Only the first rows, or only some groups, were asked"
+        if not (golds and self._plan.are_rows_random):
             return _NO_SAMPLE
         if len(golds) == len(rows):
             return Sample.simple(golds, rows)
@@ -121,7 +131,7 @@ class QuestionShares:
         if not declared:
             return drawn
         if looks_chosen(self._answers, rows, declared):
-            self._why_none = "By their places or confidences, the gold rows are no random sample"
+            self._looks_chosen = True
             return _NO_SAMPLE
         # A sample that was drawn adds to them only if it is as likely to hold any row.
         is_even = len(drawn.weights) == len(rows) and len(set(drawn.weights.values())) == 1
@@ -135,5 +145,5 @@ class QuestionShares:
             )
         size = self._sampler.first_size
         draws = self._sampler.next_draws(size, priority_by(self._plan.seed))
-        needed = counted(sum(len(draw.listed) for draw in draws), "more row")
-        return f"To cover them, check {needed}, which {flag('review', size)} writes."
+        needed = counted(sum(len(draw.listed) for draw in draws), "row")
+        return f"Run again with {flag('review', size)}, which writes a sheet of {needed} to check."
