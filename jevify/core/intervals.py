@@ -33,7 +33,7 @@ def mean_interval(
     mean = fmean(values)
     if len(set(clusters)) < 2:
         return -math.inf, math.inf
-    spread = _t(confidence, _degrees(clusters)) * math.sqrt(_variance_of_mean(values, clusters))
+    spread = t_of(confidence, _degrees(clusters)) * math.sqrt(_variance_of_mean(values, clusters))
     return mean - spread, mean + spread
 
 
@@ -79,7 +79,7 @@ def _design_effect(
     padded = [*values, *[extremes[0]] * typical, *[extremes[1]] * typical]
     labels = [*clusters, *[object()] * typical, *[object()] * typical]
     ratio = _variance_of_mean(padded, labels) / _variance_of_mean(padded, range(len(padded)))
-    doubt = _t(confidence, _degrees(labels)) / _t(confidence, len(padded) - 1)
+    doubt = t_of(confidence, _degrees(labels)) / t_of(confidence, len(padded) - 1)
     return max(1.0, ratio * doubt**2)
 
 
@@ -97,7 +97,7 @@ def _degrees(clusters: Clusters) -> float:
     return max(1.0, len(clusters) ** 2 / sum(size**2 for size in Counter(clusters).values()) - 1)
 
 
-def _t(confidence: float, degrees: float) -> float:
+def t_of(confidence: float, degrees: float) -> float:
     """Student's two-sided quantile: exact under 3 degrees, rounded down, and else by its series."""
     if degrees < 2:
         return math.tan(math.pi * confidence / 2)

@@ -30,7 +30,15 @@ from jevify.reading import canaries
 from jevify.reading.colours import check_colours, colour_prompt
 from jevify.reading.picture_trials import MOVES_PICTURES, PictureTrials
 from jevify.reading.reader import Reading
-from jevify.recipe.record import LADDER, RECORD_VERSION, Mode, Proof, Record, RungName
+from jevify.recipe.record import (
+    IMAGES_LEFT_OUT,
+    LADDER,
+    RECORD_VERSION,
+    Mode,
+    Proof,
+    Record,
+    RungName,
+)
 from jevify.recipe.schema import Recipe
 from jevify.rungs.protocol import ExactRung, Rung
 from jevify.rungs.source import RungSource
@@ -300,7 +308,7 @@ class _Prober:
     async def _prove_images(self, in_use: Sequence[RungName], prefill: str) -> str | None:
         """Returns the reason for what even the best of these rungs cannot do."""
         if not self._options.images:
-            return "the probe was told to leave them out"
+            return IMAGES_LEFT_OUT
         self._progress("Showing it images")
         trial, proofs, reasons = self._trial, self._proofs, []
         for used in in_use:

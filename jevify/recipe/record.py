@@ -28,6 +28,9 @@ RungName = Literal[
 ]
 LADDER: tuple[RungName, ...] = get_args(RungName)
 
+# An `images_reason` that an audit must recognise in stored recipes and references. Never reword it.
+IMAGES_LEFT_OUT = "the probe was told to leave them out"
+
 Mode = Literal["chat", "raw"]
 LabelKind = Literal["auto", "letters", "words"]
 Layout = Literal["state_first", "question_first"]

@@ -11,10 +11,11 @@ import pytest
 from scipy import stats
 
 import jevify
+from jevify.core.intervals import t_of
 from jevify.fake import FakeServer, ToyModel
 from jevify.fake.job import Generation
 from jevify.fake.sampling import sampling_row, scaled
-from jevify.jobs.auditing.divergence import _student, gap, mean_and_interval
+from jevify.jobs.auditing.divergence import gap, mean_and_interval
 from jevify.jobs.auditing.observations import Listed
 from jevify.jobs.auditing.result import MAX_KL, DifferingRow
 
@@ -158,6 +159,19 @@ def test_what_cannot_be_tested_is_listed_so(cli, two):
     assert [findings[cause]["outcome"] for cause in ("template", "images")] == ["not tested"] * 2
 
 
+def test_pictures_that_a_probe_left_out_are_no_difference(cli, two):
+    two("openai")
+    cli("probe", "--no-images").failed(0)
+    assert verdict(cli(*AUDIT, "--json"), 0)["findings"]["images"]["outcome"] == "not tested"
+
+
+@pytest.mark.slow
+def test_rivals_without_texts_are_not_taken_for_agreement(cli, two):
+    two("colibri", model=ToyModel(seed=5))
+    found = jevify.audit(against="reference.yaml")
+    assert (found.causes, found.top_agreement, found.on_the_scale) == (["weights"], 0, [])
+
+
 def test_a_server_that_drifts_gets_no_verdict(cli, two):
     server = two("openai")
     server.after(10, lambda: setattr(server, "model", ToyModel(seed=9)))
@@ -242,7 +256,7 @@ def test_the_interval_holds_the_mean_of_skewed_texts():
         low, high = mean_and_interval(texts, 0.05 / 3, seed)[1]
         held += low <= math.exp(0.7**2 / 2) <= high
     assert held >= 96
-    assert _student(0.99, 5) == pytest.approx(stats.t.ppf(0.99, 5), rel=0.01)
+    assert t_of(0.98, 5) == pytest.approx(stats.t.ppf(0.99, 5), rel=0.01)
 
 
 class Splitting(ToyModel):
@@ -264,4 +278,4 @@ def test_a_row_that_the_server_withholds_is_forced_or_left_out(cli, probed, can_
     Path("texts.txt").write_text("\n".join([*(f"Day {at} was" for at in range(7)), "今天下雨"]))
     cli("audit", "--save", "saved.gz", "--texts", "texts.txt").failed(0)
     ran = cli("audit", "--against", "saved.gz", "--json")
-    assert (ran.json()["texts"], "For 1 text a side" in ran.err) == (7 + can_force, not can_force)
+    assert (ran.json()["texts"], "left out 1 text" in ran.err) == (7 + can_force, not can_force)

@@ -56,7 +56,7 @@ class Experiments:
         pairs, is_plain = self.measure.pairs, self.measure.kind == "text"
         extras = [_extra(pair) for pair in pairs]
         if None in extras:
-            return Finding("not tested", "A side does not count a prompt's tokens."), None
+            return Finding("not tested", "One of the servers does not count tokens."), None
         # The template's share is the same in each message.
         usual = max(extras, key=extras.count) or 0
         odd = [
@@ -72,12 +72,14 @@ class Experiments:
         if is_doubled or (usual and is_plain):
             extra = (in_chat.pop() or 0) if is_doubled else usual
             more = f"{counted(abs(extra), 'token')} more on {_NAMES[extra > 0]}"
-            return Finding("differs", f"Every prompt has {more}, as with a doubled start."), extra
-        return Finding("same", f"{len(pairs)} texts have as many tokens on both sides."), 0
+            evidence = f"Every prompt has {more}. Its start token may be doubled."
+            return Finding("differs", evidence), extra
+        apart = ", apart from the chat template's tokens" if usual else ""
+        return Finding("same", f"{len(pairs)} texts have the same token counts{apart}."), 0
 
     def _template(self, talks: Sequence[Pair], extra: int | None, rows_tell: bool) -> Finding:
         if not talks:
-            return Finding("not tested", "A side is read without a chat template.")
+            return Finding("not tested", "One of the servers is read without a chat template.")
         for name, own, other in _both_ways(talks):
             if _drops_system(own) and not _drops_system(other):
                 return Finding("differs", f"A system message does not reach the model on {name}.")
@@ -86,16 +88,18 @@ class Experiments:
             return Finding("differs", parting)
         is_seen = bool(whole) and all(t.reference.rendered and t.audited.rendered for t in whole)
         if not is_seen and (extra is None or not whole):
-            return Finding("not tested", "It is not shown, and the counts of tokens cannot tell.")
-        for talk in whole if extra is not None else ():
-            if _extra(talk) not in (extra, None):
-                counts = _lengths(talk)
-                return Finding("differs", f"The same conversation has {counts}.")
+            return Finding(
+                "not tested",
+                "One of the servers does not show its template, and token counts cannot tell.",
+            )
+        for talk in whole:
+            if extra is not None and _extra(talk) not in (extra, None):
+                return Finding("differs", f"The same conversation has {_lengths(talk)}.")
         if rows_tell and (kl := self._far_apart(whole)):
             return Finding(
-                "differs", f"Plain texts agree, and conversations differ by {kl:.2g} nats."
+                "differs", f"The texts agree, but conversations differ by {kl:.2g} nats."
             )
-        how = "are rendered alike" if is_seen else "have as many tokens on both sides"
+        how = "are rendered alike" if is_seen else "have the same token counts"
         return Finding("same", f"{len(whole)} conversations {how}.")
 
     async def _context(self, rows_tell: bool, is_chat_alike: bool) -> Finding:
@@ -103,39 +107,49 @@ class Experiments:
         kind: Kind = (
             "long message" if is_chat_alike or self.measure.kind == "message" else "long text"
         )
-        pairs, reached = await self._read(kind, len(prompts.long_texts())), None
+        pairs, reached = await self._read(kind, len(prompts.long_texts())), ""
         for start in range(0, len(pairs), prompts.ENDINGS):
             group = pairs[start : start + prompts.ENDINGS]
             for name, own, other in _both_ways(group):
                 if own[0].is_cut and not other[0].is_cut:
                     return Finding("differs", f"On {name} a long prompt is cut: {own[0].refusal}.")
             if refusals := [o.refusal for pair in group for o in pair[1:] if o.refusal]:
-                so_far = f"Up to {reached:,} tokens, nothing differs. " if reached else ""
-                evidence = f"{so_far}A longer prompt is refused: {shorten(refusals[0], 120)}"
+                so_far = f"Nothing differs up to {reached}. A longer" if reached else "A long"
+                evidence = f"{so_far} prompt was refused: {shorten(refusals[0], 120)}"
                 return Finding("same" if reached else "not tested", evidence)
             if self.measure.is_on_equal_tokens and _extra(group[0]) not in (0, None):
                 return Finding("differs", f"A long prompt has {_lengths(group[0])}.")
-            reached = group[0].reference.length or len(prompts.long_texts()[start]) // 4
+            if _extra(group[0]) is None and not rows_tell:
+                return Finding(
+                    "not tested",
+                    "One of the servers does not count tokens, so a cut cannot be seen.",
+                )
+            tokens, characters = group[0].reference.length, len(prompts.long_texts()[start])
+            reached = f"{tokens:,} tokens" if tokens else f"{characters:,} characters"
             if rows_tell and (kl := self._far_apart(group)):
                 return Finding(
                     "differs",
-                    f"Only late, after {reached:,} tokens, rows differ by {kl:.2g} nats.",
+                    f"Short texts agree, but after {reached} the rows differ by {kl:.2g} nats.",
                 )
         also = ", and the rows after it agree" if rows_tell else ""
-        return Finding("same", f"A prompt of {reached:,} tokens is not cut{also}.")
+        return Finding("same", f"A prompt of {reached} is not cut{also}.")
 
     async def _images(self, rows_tell: bool) -> Finding:
         traits = self.reference.traits, self.audited.traits
-        if not all(one.reads_chat for one in traits) or not any(one.reads_images for one in traits):
-            return Finding(
-                "not tested", "Images are proven on neither side, or one has no chat route."
-            )
+        if not all(one.reads_chat for one in traits):
+            return Finding("not tested", "One of the servers is read without a chat template.")
+        if not any(one.reads_images for one in traits):
+            return Finding("not tested", "Pictures are not proven on either server.")
         for name, one in zip(_NAMES, traits, strict=True):
+            if one.failed_on_images:
+                return Finding(
+                    "differs", f"Pictures are not proven on {name}: {one.images_reason}."
+                )
             if not one.reads_images:
-                return Finding("differs", f"Images are not proven on {name}: {one.images_reason}.")
+                return Finding("not tested", f"The probe of {name} did not try pictures.")
         bare, shown = await self._read("picture", 2)
         if refusal := next((o.refusal for o in (*bare[1:], *shown[1:]) if o.refusal), None):
-            return Finding("not tested", f"The picture is refused: {shorten(refusal, 120)}")
+            return Finding("not tested", f"The picture was refused: {shorten(refusal, 120)}")
         ours, theirs = (
             (b.length or 0) - (a.length or 0) for a, b in zip(bare[1:], shown[1:], strict=True)
         )
@@ -143,15 +157,15 @@ class Experiments:
         if ours and theirs and abs(ours - theirs) > 2:
             return Finding(
                 "differs",
-                f"A picture is scaled: {ours} tokens on the reference, and {theirs} here.",
+                f"A picture takes {ours} tokens on the reference and {theirs} on this server, so "
+                "they scale it differently.",
             )
         if rows_tell and (kl := self._far_apart([shown])):
             return Finding(
-                "differs", f"Texts agree, and the row after a picture differs by {kl:.2g} nats."
+                "differs", f"The texts agree, but after a picture the rows differ by {kl:.2g} nats."
             )
-        return Finding(
-            "same", "Both see a picture" + f", in {ours} tokens." if ours else "Both see a picture."
-        )
+        size = f" It takes {ours} tokens." if ours else ""
+        return Finding("same", f"Both servers see a picture.{size}")
 
     async def _read(self, kind: Kind, count: int) -> list[Pair]:
         read = await read_both(self.reference, self.audited, kind, range(count))
@@ -159,11 +173,8 @@ class Experiments:
 
     def _far_apart(self, pairs: Sequence[Pair]) -> float | None:
         rounding = self.reference.traits.rounding + self.audited.traits.rounding
-        kl = (
-            fmean(gap(p.reference.rows[-1], p.audited.rows[-1], rounding).kl for p in pairs)
-            if pairs
-            else 0
-        )
+        gaps = [gap(p.reference.rows[-1], p.audited.rows[-1], rounding).kl for p in pairs]
+        kl = fmean(gaps) if gaps else 0.0
         return kl if kl > TIMES_THE_LIMIT * self.max_kl + self.measure.noise else None
 
 
@@ -173,7 +184,9 @@ def _extra(pair: Pair) -> int | None:
 
 
 def _lengths(pair: Pair) -> str:
-    return f"{pair.reference.length} tokens on the reference, and {pair.audited.length} here"
+    return (
+        f"{pair.reference.length} tokens on the reference and {pair.audited.length} on this server"
+    )
 
 
 def _both_ways(pairs: Sequence[Pair]) -> list[tuple[str, list[Observation], list[Observation]]]:
@@ -199,7 +212,7 @@ def _where_texts_part(ours: str, theirs: str) -> str | None:
         return None
     at = next(at for at, (a, b) in enumerate(zip_longest(ours, theirs)) if a != b)
     shared, after = ours[max(0, at - _AROUND) : at], slice(at, at + _AROUND)
-    return f"After {shared!r} the reference has {ours[after]!r}, this server {theirs[after]!r}."
+    return f"After {shared!r}, the reference has {ours[after]!r} and this server {theirs[after]!r}."
 
 
 def _where_tokens_part(pair: Pair) -> str:
@@ -207,5 +220,8 @@ def _where_tokens_part(pair: Pair) -> str:
     told = f"{shorten(pair.text, 40)!r} has {_lengths(pair)}."
     for one, other in zip(ours.tokens[1:], theirs.tokens[1:], strict=False):
         if one[1] != other[1] and None not in (one[1], other[1]):
-            return f"{told} They part at {one[0]!r} ({one[1]}) and {other[0]!r} ({other[1]})."
+            return (
+                f"{told} The first tokens that differ are {one[0]!r} (id {one[1]}) and "
+                f"{other[0]!r} (id {other[1]})."
+            )
     return told

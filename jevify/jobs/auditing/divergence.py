@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from math import exp, fsum, log
-from statistics import NormalDist, stdev
+from statistics import stdev
 from typing import NamedTuple
 
-from jevify.core.intervals import Interval
+from jevify.core.intervals import Interval, t_of
 from jevify.core.rows import FRAGMENT, Token
 from jevify.jobs.auditing.observations import Listed
 
@@ -27,19 +27,19 @@ class Gap(NamedTuple):
 
     kl: float  # a lower bound, in nats
     covered: float  # the reference's mass on the tokens that both list
-    has_same_top: bool
+    has_same_top: bool | None  # None where neither ids nor texts can tell
     tokens: list[tuple[str, float, float]]  # each shared one, with its two probabilities
     unshared: list[ShownToken]  # the likeliest that only one side lists
 
 
 def gap(reference: Listed, audited: Listed, rounding: float, *, by_id: bool = True) -> Gap:
     """The tokens that both list, and one bucket for the rest. Merging never raises a KL."""
+    same_top = _has_same_top(reference, audited, by_id)
     by_id = by_id and None not in (*reference.ids, *audited.ids)
     ours, theirs = _by_key(reference, by_id), _by_key(audited, by_id)
     shared = [
         (t.text, t.probability, theirs[key].probability) for key, t in ours.items() if key in theirs
     ]
-    same_top = next(iter(ours), None) == next(iter(theirs), 0) or min(len(ours), len(theirs)) < 2
     p_mass, q_mass = fsum(p for _, p, _ in shared), fsum(q for _, _, q in shared)
     # A row's normaliser is only known so far. Within that, take what makes the rows most alike.
     slack = rounding + _LEAST_ROUNDING
@@ -77,21 +77,20 @@ def mean_and_interval(
     error = stdev(mean_of(draw.choices(sums, k=count)) for _ in range(_RESAMPLES))
     error *= (count / (count - 1)) ** 0.5
     # On a log scale, since a few rows hold most of the sum.
-    factor = exp(_student(1 - alpha / 2, count - 1) * error / mean)
+    factor = exp(t_of(1 - alpha, count - 1) * error / mean)
     # A sample that missed those rows has too low a mean and too low an error, so reach higher.
     return mean, (mean / factor, mean * factor**_SKEW)
 
 
-def _student(share: float, freedom: int) -> float:
-    """Student's quantile, by the Cornish-Fisher expansion."""
-    z = NormalDist().inv_cdf(share)
-    terms = (
-        z,
-        (z**3 + z) / 4,
-        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
-        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
-    )
-    return fsum(term / freedom**power for power, term in enumerate(terms))
+def _has_same_top(reference: Listed, audited: Listed, by_id: bool) -> bool | None:
+    if not (reference.texts and audited.texts):
+        return None
+    one, other = reference.tokens[0], audited.tokens[0]
+    if by_id and None not in (one.id, other.id):
+        return one.id == other.id
+    if all(token.text and FRAGMENT not in token.text for token in (one, other)):
+        return one.text == other.text
+    return None
 
 
 def _by_key(row: Listed, by_id: bool) -> dict[object, Token]:

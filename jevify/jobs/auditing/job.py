@@ -4,10 +4,10 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 
 from jevify.core.display import counted
 from jevify.core.errors import InputError
+from jevify.core.flags import flag
 from jevify.core.progress import Progress
 from jevify.jobs.auditing.causes import Experiments
 from jevify.jobs.auditing.result import Audit, SavedReference
@@ -40,7 +40,7 @@ async def save_reference(
     session: Session, texts: Sequence[str], path: Path, progress: Progress
 ) -> SavedReference:
     async with _opened(session, texts) as side:
-        progress.say(f"Reading {len(texts)} texts, and the prompts of the experiments")
+        progress.say(f"Reading {len(texts)} texts, and the prompts of the other tests")
         saved = await read_all(side, texts)
     size = write_saved(saved, path, progress.warn)
     return SavedReference(str(path), session.model, len(texts), size, session.requests)
@@ -58,8 +58,8 @@ async def judge(
     found = await measure(reference, audited, _shared_kind(reference, audited), texts, max_kl, seed)
     if found.unread:
         progress.warn(
-            f"For {counted(found.unread, 'text')} a side gave no row, as some do where the next "
-            "token is part of a character. The figure is from the others."
+            f"The audit left out {counted(found.unread, 'text')}, for which a server gave no "
+            "logprobs. Some servers give none when the next token is only part of a character."
         )
     progress.say("Testing the template, the tokenizer, a long prompt and images")
     findings = await Experiments(reference, audited, found, max_kl).run()
@@ -72,7 +72,7 @@ async def judge(
         kl_interval=found.interval,
         max_kl=max_kl,
         covered_mass=found.covered,
-        top_agreement=fmean(row.has_same_top for row in found.rows),
+        top_agreement=found.top_agreement,
         texts=len(found.gaps),
         rows=len(found.rows),
         worst_rows=found.worst_rows(),
@@ -86,8 +86,8 @@ def _shared_kind(*sides: Side) -> Kind:
     if all(side.traits.reads_chat for side in sides):
         return "message"
     raise InputError(
-        "One side gives rows only for plain text, and the other only for chat messages, so they "
-        "share no prompt. Probe both with the same mode."
+        "One server gives logprobs only for plain text, and the other only for chat messages, so "
+        f"no prompt can be sent to both. Probe both with the same {flag('mode')}."
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pydantic import BaseModel, ConfigDict
 
 from jevify.core.rows import Row, Token
+from jevify.recipe.record import IMAGES_LEFT_OUT
 
 LISTED = 256  # tokens of a row, where a server lists so many
 
@@ -72,3 +73,8 @@ class Traits(Data):
     images_reason: str | None  # why they are not proven
     rounding: float
     noise: float = 0.0  # between repeats, in nats
+
+    @property
+    def failed_on_images(self) -> bool:
+        """Whether its probe tried pictures, and could not prove that the model sees them."""
+        return not self.reads_images and self.images_reason not in (None, IMAGES_LEFT_OUT)

@@ -17,20 +17,13 @@ def write_page(audit: Audit, path: Path, warn: Warn) -> None:
         [tag("strong", cell) if is_ours else cell for cell in (name, f"{kl:.2g}")]
         for name, kl, is_ours in audit.on_the_scale
     ]
-    cards = (
-        card(
-            "Causes",
-            "Each has an experiment of its own.",
-            table(("Cause", "Result", "Evidence"), findings, "prose"),
-            wide=True,
-        ),
-        card(
-            "Beside known changes",
-            f"Measured on {SCALE_MODEL}. A larger model moves less.",
-            table(("Change", "KL, in nats a row"), scale),
-        ),
-        *map(_row_card, audit.worst_rows),
-    )
+    causes = table(("Cause", "Result", "Evidence"), findings, "prose")
+    cards = [card("Causes", "Each possible cause is tested separately.", causes, wide=True)]
+    if scale:
+        caption = f"These were measured on {SCALE_MODEL}. They change a larger model less."
+        changes = table(("Change", "KL divergence, in nats per row"), scale)
+        cards.append(card("Compared with known changes", caption, changes))
+    cards += map(_row_card, audit.worst_rows)
     header = (
         tag("p", "jevify audit", class_="brand"),
         tag("h1", audit.headline),
@@ -47,6 +40,6 @@ def write_page(audit: Audit, path: Path, warn: Warn) -> None:
 def _row_card(row: DifferingRow) -> Markup:
     return card(
         f"A row that differs by {row.kl:.2g} nats",
-        f"After {row.context!r}",
+        f"The probabilities of the next token after {row.context!r}",
         table(("Token", "Reference", "This server"), row.cells()),
     )

@@ -9,6 +9,8 @@ from jevify.jobs.auditing.divergence import ShownToken
 Cause = Literal["weights", "template", "tokenizer", "context", "images"]
 
 MAX_KL = 0.004
+# With less mass on the tokens that both sides list, a small divergence means nothing.
+LEAST_COVERED = 0.1
 SCALE_MODEL = "SmolLM2-135M-Instruct"
 # By `benchmarks/run.py audit`: the same texts, against float32.
 SCALE = (
@@ -55,7 +57,7 @@ class Audit:
     kl_interval: Interval
     max_kl: float
     covered_mass: float
-    top_agreement: float
+    top_agreement: float | None  # None if a side does not list a row's likeliest tokens
     texts: int
     rows: int
     worst_rows: tuple[DifferingRow, ...]
@@ -71,9 +73,8 @@ class Audit:
     @property
     def verdict(self) -> Literal["same", "differs"]:
         """`same` only where that was shown."""
-        return (
-            "same" if self.findings["weights"].outcome == "same" and not self.causes else "differs"
-        )
+        is_shown = self.findings["weights"].outcome == "same" and not self.causes
+        return "same" if is_shown else "differs"
 
     @property
     def is_decided(self) -> bool:
@@ -92,17 +93,24 @@ class Audit:
     def kl_summary(self) -> str:
         """The KL divergence and what it covers, in sentences."""
         low, high = self.kl_interval
-        return (
-            f"KL divergence: at least {self.kl:.2g} nats a row (95% interval {low:.2g} to "
-            f"{high:.2g}; the limit is {self.max_kl:g}), over {self.rows:,} rows of {self.texts} "
-            f"texts. It is a lower bound, from the tokens that both sides list: they hold "
-            f"{self.covered_mass:.0%} of the mass. "
-            f"The top token agrees in {self.top_agreement:.0%} of the rows."
+        summary = (
+            f"The KL divergence is at least {self.kl:.2g} nats per row (95% interval {low:.2g} to "
+            f"{high:.2g}), over {self.rows:,} rows of {self.texts} texts. The limit is "
+            f"{self.max_kl:g}. The divergence is a lower bound, because it uses only the tokens "
+            f"that both servers list. Those hold {self.covered_mass:.0%} of the probability."
         )
+        if self.top_agreement is None:
+            return summary
+        return f"{summary} The top token is the same in {self.top_agreement:.0%} of the rows."
 
     @property
     def on_the_scale(self) -> list[tuple[str, float, bool]]:
-        """The known changes and this audit, smallest first, each with whether it is this audit."""
+        """The known changes and this audit, smallest first, each with whether it is this audit.
+
+        It is empty where the lower bound is too weak to be ranked among them.
+        """
+        if self.covered_mass < LEAST_COVERED:
+            return []
         steps = [*((name, kl, False) for name, kl in SCALE), ("this server", self.kl, True)]
         return sorted(steps, key=lambda step: step[1])
 

@@ -81,4 +81,4 @@ def _rows(data: Any) -> Iterator[dict[str, Any]]:
 
 
 def _damaged(path: Path, cause: str) -> InputError:
-    return InputError(f"{path} is damaged ({cause}). Make it again with {flag('save')}.")
+    return InputError(f"{path} is damaged ({cause}). Save the reference again with {flag('save')}.")

@@ -17,13 +17,12 @@ from jevify.core.flags import flag
 from jevify.core.intervals import Interval
 from jevify.jobs.auditing.divergence import Gap, ShownToken, gap, mean_and_interval
 from jevify.jobs.auditing.observations import Observation
-from jevify.jobs.auditing.result import DifferingRow, Finding
+from jevify.jobs.auditing.result import LEAST_COVERED, DifferingRow, Finding
 from jevify.jobs.auditing.sides import Kind, Side, read_both
 
 _FIRST_LOOK = 12  # texts; each later look has twice as many
 _ALPHA = 0.05
-# With less, the lists have too little in common for a small divergence to mean anything.
-_LEAST_COVERED = 0.1
+_LEAST_KNOWN_TOPS = 0.9  # of the rows
 # For divergences from few rows or few tokens, which vary far more than the mean of hundreds.
 TIMES_THE_LIMIT = 15
 _ROWS_SHOWN, _TOKENS_SHOWN = 5, 5
@@ -79,36 +78,57 @@ class Measure:
     def covered(self) -> float:
         return fmean(row.covered for row in self.rows)
 
+    @property
+    def top_agreement(self) -> float | None:
+        """None if too few rows show which token is on top."""
+        for side in ([p.reference for p in self.pairs], [p.audited for p in self.pairs]):
+            # A side that names no rivals lists the text's own token, however unlikely that is.
+            if all(len(row.texts) < 2 for one in side for row in one.rows):
+                return None
+        known = [row.has_same_top for row in self.rows if row.has_same_top is not None]
+        return fmean(known) if len(known) >= _LEAST_KNOWN_TOPS * len(self.rows) else None
+
     def finding(self, max_kl: float) -> Finding:
-        (low, high), basis = self.interval, "equal tokens"
+        low, high = self.interval
         if not self.is_on_equal_tokens:
             return Finding(
-                "not tested", "The two sides read other tokens, so the figure includes that."
+                "not tested",
+                "The two servers turn a prompt into different tokens, so the divergence does not "
+                "show whether their weights differ.",
             )
-        if self.kind == "message":
-            basis = "prompts of equal length (a template of the same length would look alike)"
+        basis = "the same tokens" if self.kind == "text" else "chat prompts of the same length"
         if low > max_kl + self.noise:
-            return Finding("differs", f"On {basis}, the rows are further apart than the limit.")
-        if self.covered < _LEAST_COVERED:
+            evidence = f"On {basis}, the divergence is above the limit."
+            if self.kind == "message":
+                evidence += " Another template of the same length could also cause this."
+            return Finding("differs", evidence)
+        if self.covered < LEAST_COVERED:
             return self._by_own_tokens(max_kl)
         if high < max_kl:
-            return Finding("same", f"On {basis}, the rows are within the limit.")
+            return Finding("same", f"On {basis}, the divergence is within the limit.")
         if self.noise > max_kl:
             return Finding(
                 "not shown",
-                f"Both sides are noisy: that alone can make a KL of {self.noise:.2g}, which hides "
-                f"a difference as small as the limit. Audit against a quieter server, or raise "
-                f"{flag('max_kl')}.",
+                f"Both servers are noisy. Their noise alone can cause a divergence of "
+                f"{self.noise:.2g}, which is above the limit. Audit against a server with less "
+                f"noise, or raise {flag('max_kl')}.",
             )
         return Finding(
-            "not shown", f"After all {len(self.pairs)} texts, the interval still holds the limit."
+            "not shown",
+            f"After all {len(self.pairs)} texts, the 95% interval still includes the limit, "
+            "so the divergence could be on either side of it.",
         )
 
     def _by_own_tokens(self, max_kl: float) -> Finding:
         """Where a side names no rivals. Half the mean square of a shift is about the KL."""
         shifts = [log(p / q) for row in self.rows for _, p, q in row.tokens if p and q]
-        spread = fmean(shift**2 for shift in shifts) / 2 if shifts else max_kl
-        told = f"Few tokens are in both lists, and those are {(2 * spread) ** 0.5:.2g} nats apart."
+        if not shifts:
+            return Finding("not shown", "The two servers list no token in common.")
+        spread = fmean(shift**2 for shift in shifts) / 2
+        told = (
+            "The two servers list few tokens in common, so only those were compared. Their "
+            f"logprobs typically differ by {(2 * spread) ** 0.5:.2g}."
+        )
         if spread < max_kl / 2:
             return Finding("same", told)
         is_far = spread > TIMES_THE_LIMIT * max_kl + self.noise
@@ -147,7 +167,10 @@ async def measure(
             else:
                 pairs.append(pair)
         if len(unread) > len(pairs):
-            raise InputError(f"Most texts give no row: {unread[0]}. Choose other {flag('texts')}.")
+            raise InputError(
+                f"A server gave no logprobs for most of the texts: {unread[0]}. Give other texts "
+                f"with {flag('texts')}."
+            )
         equal = [pair for pair in pairs if pair.has_equal_tokens]
         is_equal = 2 * len(equal) > len(pairs)
         gaps = [pair.gaps(rounding) for pair in (equal if is_equal else pairs)]
