@@ -4,12 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from jevify.api.audits import audit
     from jevify.api.blocking import Client, probe
     from jevify.api.client import AsyncClient, probe_async
-    from jevify.api.jobs import compare, evaluate, explain, label, likelihood, tune
+    from jevify.api.jobs import audit, compare, evaluate, explain, label, likelihood, status, tune
     from jevify.api.labeller import Labeller
-    from jevify.api.projects import Status, status
     from jevify.core.answers import Answer, Response
     from jevify.core.errors import (
         DriftError,
@@ -23,6 +21,7 @@ if TYPE_CHECKING:
     from jevify.core.tracing import trace
     from jevify.jobs.auditing.result import Audit
     from jevify.jobs.labelling.result import Labelling
+    from jevify.jobs.status import Status
     from jevify.jobs.tuning.result import TuningResult
     from jevify.likelihoods.job import Likelihood
     from jevify.runs import Comparison, Evaluation
@@ -35,9 +34,7 @@ else:
         "core.tracing",
         "api.blocking",
         "api.jobs",
-        "api.audits",
         "api.labeller",
-        "api.projects",
     )
 
     def __getattr__(name: str) -> object:

@@ -10,19 +10,23 @@ from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.core.privacy import as_private_as
 from jevify.core.progress import PROGRESS
+from jevify.jobs.auditing import job as auditing
+from jevify.jobs.auditing.result import MAX_KL, Audit, SavedReference
+from jevify.jobs.auditing.texts import TextSource
 from jevify.jobs.evaluation import job as evaluation
 from jevify.jobs.labelling.local import label_here
 from jevify.jobs.labelling.on_ray import label_on_ray
 from jevify.jobs.labelling.options import LabelOptions
 from jevify.jobs.labelling.result import Labelling
 from jevify.jobs.labelling.stream import label_to_standard_output
+from jevify.jobs.status import Status, status_of
 from jevify.jobs.tuning import job as tuning
 from jevify.jobs.tuning.result import TuningResult
 from jevify.jobs.tuning.tuner import TuneOptions
-from jevify.likelihoods.corpus import read_corpus
+from jevify.likelihoods.corpus import texts_to_score
 from jevify.likelihoods.job import WINDOW, Likelihood, score_texts
 from jevify.pipeline.inputs import InputKeywords, Inputs
-from jevify.recipe.storage import RecipeName, load_recipe, other_url
+from jevify.recipe.storage import RecipeName, load_recipe, locate, other_url
 from jevify.runs import Comparison, Evaluation
 from jevify.runs.comparing import Compared, compare_folders
 from jevify.runs.explanation import Explanation, explain_item
@@ -230,15 +234,71 @@ def likelihood(
     """The logprob of a text, or of the files' texts. `context` precedes it unscored."""
     progress = PROGRESS.get()()
     paths = paths_in(files if isinstance(files, str | os.PathLike) else list(files))
-    if bool(paths) == (text is not None):
-        raise InputError(f"Give either files or {flag('text')}.")
-    texts: dict[str, str] = {}
-    for path in paths:
-        texts |= read_corpus(path, progress.warn, encoding)
-    session = Session(load_recipe(recipe), url=other_url(url), tuned=False)
-    return score_texts(
-        session, texts or {"The text": as_text(text)}, as_text(context), window, progress
-    )
+    texts = texts_to_score(paths, text, progress.warn, encoding)
+    return score_texts(_untuned(recipe, url), texts, as_text(context), window, progress)
+
+
+@overload
+def audit(
+    recipe: RecipeName = None,
+    *,
+    against: Folder,
+    texts: TextSource = None,
+    max_kl: float = MAX_KL,
+    seed: int = 0,
+    out: Folder | None = None,
+    url: str | None = None,
+) -> Audit: ...
+
+
+@overload
+def audit(
+    recipe: RecipeName = None,
+    *,
+    save: Folder,
+    texts: TextSource = None,
+    seed: int = 0,
+    url: str | None = None,
+) -> SavedReference: ...
+
+
+def audit(
+    recipe: RecipeName = None,
+    *,
+    against: Folder | None = None,
+    save: Folder | None = None,
+    texts: TextSource = None,
+    max_kl: float = MAX_KL,
+    seed: int = 0,
+    out: Folder | None = None,
+    url: str | None = None,
+) -> Audit | SavedReference:
+    """Whether the recipe's server is the same as `against`: another recipe, or a saved file.
+
+    With `save`, the recipe's own rows are written to that file, for later audits.
+    """
+    if (against is None) == (save is None) or (save and out):
+        raise InputError(
+            f"An audit needs either {flag('against')}, to compare with a reference, or "
+            f"{flag('save')}, to make one. Give one of them, and {flag('out')} only with the first."
+        )
+    session, progress = _untuned(recipe, url), PROGRESS.get()()
+    if save is not None:
+        return auditing.save_reference(session, Path(save), texts, seed, progress)
+    return auditing.audit(session, locate(against), texts, max_kl, seed, _path(out), progress)
+
+
+def status(recipes: Folder | Sequence[Folder] = (), *, check: bool = False) -> Status:
+    """Describe these recipes, and those in these folders. The default is the current folder.
+
+    Only with `check` is a server asked: each recipe's own, as by `jevify probe --check`.
+    """
+    places = [recipes] if isinstance(recipes, str | os.PathLike) else recipes or ["."]
+    return status_of(list(map(Path, places)), check, PROGRESS.get()())
+
+
+def _untuned(recipe: RecipeName, url: str | None) -> Session:
+    return Session(load_recipe(recipe), url=other_url(url), tuned=False)
 
 
 def _path(given: Folder | None) -> Path | None:

@@ -2,22 +2,15 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import closing
-from copy import copy
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Unpack, cast
 
 from jevify.core.progress import Progress
-from jevify.jobs.labelling.job import LabelJob
-from jevify.jobs.labelling.plan import Plan, named_columns
+from jevify.jobs.labelling.batches import label_batch, without_guesses
 from jevify.pipeline.inputs import InputKeywords, Inputs
 from jevify.pipeline.runner import Runner
-from jevify.pipeline.stores.readings import ReadingStore
 from jevify.recipe.storage import RecipeName
 from jevify.suites.settings import SuiteKeywords
-from jevify.tables.names import plain
-from jevify.tables.opening import open_table
 
 
 class Labeller:
@@ -47,14 +40,7 @@ class Labeller:
         model = {"recipe": recipe, "url": url, "concurrency": concurrency}
         inputs = Inputs(cast(InputKeywords, {**asking, **model}), _Log())
         inputs.recipe.proven()
-        settings = inputs.settings
-        if not (settings.prompt or settings.columns or settings.template):
-            settings = settings.but(columns={"state": "text"})
-        # A batch's golds would be its classes, and differ from the next one's.
-        columns = {
-            name: one for name, one in settings.columns.items() if name not in settings.gold_fields
-        }
-        inputs.settings = settings.but(columns=columns)
+        inputs.settings = without_guesses(inputs.settings)
         self._inputs = inputs
         self._settings = inputs.runner_settings(tuned=tuned, rotations=rotations)
 
@@ -64,34 +50,21 @@ class Labeller:
     def __call__(self, batch: Any) -> Any:
         """A batch of the same kind: a dict of arrays, or a pandas or Arrow table."""
         if not isinstance(batch, Mapping):
-            return self._labelled(batch)
+            return label_batch(batch, self._inputs, self._runner)
         rows = [dict(zip(batch, cells, strict=True)) for cells in zip(*batch.values(), strict=True)]
         # An empty batch gets its new columns from a row with nothing to ask.
-        labelled = self._labelled(rows or [dict.fromkeys(batch)])
+        labelled = label_batch(rows or [dict.fromkeys(batch)], self._inputs, self._runner)
         added = (name for name in labelled[0] if name not in batch)
         return {**batch, **{name: [row[name] for row in labelled[: len(rows)]] for name in added}}
 
     def close(self) -> None:
-        """Close the connections. An actor's end with its process."""
+        """Close the connections. A Ray actor need not, since they end with its process."""
         if runner := vars(self).pop("_runner", None):
             runner.close()
 
     @cached_property
     def _runner(self) -> Runner:
         return self._settings.open(self._inputs.progress)
-
-    def _labelled(self, rows: Any) -> Any:
-        inputs, runner = copy(self._inputs), self._runner
-        table = open_table(rows, None, inputs.settings.knows)
-        named = named_columns(inputs.settings)
-        others = [name for name in table.columns if plain(name) not in named]
-        inputs.settings = inputs.settings.but(ignore=others)
-        job = LabelJob(Plan(table, None, inputs), [runner])
-        # Every batch has the same columns.
-        job.columns = replace(job.columns, with_bounds=job.plan.questions)
-        with closing(ReadingStore(None, runner.session, inputs.progress.warn)) as store:
-            job.answer(partial(job.ask_here, [store]))
-        return job.result().table
 
 
 class _Log(Progress):

@@ -48,11 +48,11 @@ def audit(
     jevify audit -r quantised.yaml --against original.yaml
     jevify audit --save reference.json.gz
     """
-    from jevify.api import audits
+    import jevify
     from jevify.cli.progress import in_the_foreground
     from jevify.jobs.auditing.result import SavedReference
 
-    run: Callable[..., Audit | SavedReference] = audits.audit
+    run: Callable[..., Audit | SavedReference] = jevify.audit
     with in_the_foreground():
         result = run(
             recipe,

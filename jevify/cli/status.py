@@ -30,11 +30,11 @@ def status(
     jevify status
     jevify status recipes/ --check
     """
-    from jevify.api import projects
+    import jevify
     from jevify.cli.progress import in_the_foreground
 
     with in_the_foreground():
-        result = projects.status(recipes or (), check=check)
+        result = jevify.status(recipes or (), check=check)
     if json:
         emit_json(result.to_json())
     else:

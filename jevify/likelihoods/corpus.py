@@ -1,10 +1,13 @@
 """The texts of a file: all of it as it was saved, or each row's if it is a table."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from jevify.core.display import listed, quoted
+from jevify.core.documents import as_text
 from jevify.core.errors import InputError
 from jevify.core.files import MAX_FILE_BYTES, MAX_TEXT_BYTES, Warn, decode_exactly
+from jevify.core.flags import flag
 from jevify.tables.content import Content
 from jevify.tables.names import TEXT, is_known, plain
 from jevify.tables.opening import read_content
@@ -13,8 +16,21 @@ from jevify.tables.source import TableSource
 _TABLES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xlsx", ".xls", ".ods")
 
 
-def read_corpus(path: Path, warn: Warn, encoding: str | None) -> dict[str, str]:
+def texts_to_score(
+    paths: Sequence[Path], text: str | None, warn: Warn, encoding: str | None
+) -> dict[str, str]:
     """Each text by its name."""
+    if bool(paths) == (text is not None):
+        raise InputError(f"Give either files or {flag('text')}.")
+    if not paths:
+        return {"The text": as_text(text)}
+    texts: dict[str, str] = {}
+    for path in paths:
+        texts |= _texts_in(path, warn, encoding)
+    return texts
+
+
+def _texts_in(path: Path, warn: Warn, encoding: str | None) -> dict[str, str]:
     content = Content(path, MAX_FILE_BYTES)
     if content.suffix not in _TABLES:
         content.check_size(MAX_TEXT_BYTES)

@@ -5,19 +5,77 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from jevify.core import blocking
 from jevify.core.display import counted
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
+from jevify.core.privacy import as_private_as
 from jevify.core.progress import Progress
 from jevify.jobs.auditing.causes import Experiments
+from jevify.jobs.auditing.page import PAGE_FILE, write_page
 from jevify.jobs.auditing.result import Audit, SavedReference
-from jevify.jobs.auditing.saved_file import write_saved
+from jevify.jobs.auditing.saved_file import is_saved, read_saved, write_saved
 from jevify.jobs.auditing.sides import Kind, LiveSide, SavedSide, Side, read_all
+from jevify.jobs.auditing.texts import TextSource, files_of, read_texts
 from jevify.jobs.auditing.weights import measure
+from jevify.recipe.storage import load_recipe
 from jevify.session import Session
 
 
-async def run_audit(
+def audit(
+    session: Session,
+    against: Path,
+    source: TextSource,
+    max_kl: float,
+    seed: int,
+    out: Path | None,
+    progress: Progress,
+) -> Audit:
+    if not 0 < max_kl < float("inf"):
+        raise InputError(f"{flag('max_kl')} is a number of nats above 0, such as 0.01.")
+    if out and out.is_file():
+        raise InputError(f"{out} is a file. Give {flag('out')} a folder.")
+    reference = _reference(against)
+    if not isinstance(reference, SavedSide):
+        texts, files = read_texts(source, seed, progress), files_of(source)
+    elif source is None:
+        texts, files = reference.texts, [against]
+    else:
+        raise InputError(
+            f"A saved reference has its own texts. Drop {flag('texts')}, or save it again."
+        )
+    result = blocking.wait(_compare(session, reference, texts, max_kl, seed, progress))
+    if out:
+        with as_private_as(files):
+            write_page(result, out / PAGE_FILE, progress.warn)
+    return result
+
+
+def save_reference(
+    session: Session, path: Path, source: TextSource, seed: int, progress: Progress
+) -> SavedReference:
+    if path.exists() and not is_saved(path):
+        raise InputError(
+            f"{path} exists, and is not a saved reference. Give {flag('save')} another name."
+        )
+    with as_private_as(files_of(source)):
+        return blocking.wait(_save(session, read_texts(source, seed, progress), path, progress))
+
+
+def _reference(path: Path) -> Session | SavedSide:
+    if is_saved(path):
+        return read_saved(path)
+    try:
+        return Session(load_recipe(path), tuned=False)
+    except InputError as error:
+        if path.suffix in (".yaml", ".yml") or not path.is_file():
+            raise
+        raise InputError(
+            f"{path} is neither a recipe nor an intact saved reference. {error}"
+        ) from None
+
+
+async def _compare(
     session: Session,
     against: Session | SavedSide,
     texts: Sequence[str],
@@ -36,7 +94,7 @@ async def run_audit(
     )
 
 
-async def save_reference(
+async def _save(
     session: Session, texts: Sequence[str], path: Path, progress: Progress
 ) -> SavedReference:
     async with _opened(session, texts) as side:

@@ -1,4 +1,4 @@
-"""The state of a project's recipes."""
+"""`status`: find a project's recipes, and say whether each can be used."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from jevify.core import blocking
 from jevify.core.documents import parse_json_or_yaml
 from jevify.core.errors import InputError, JevifyError, describe
 from jevify.core.files import MAX_TEXT_BYTES, decode_text, read_bytes
-from jevify.core.progress import PROGRESS
+from jevify.core.progress import Progress
 from jevify.core.tracing import in_steps
 from jevify.probing.prober import check_record
 from jevify.recipe.schema import Recipe
@@ -20,7 +20,6 @@ from jevify.recipe.storage import load_recipe
 from jevify.recipe.tunings import Tuning
 
 Verdict = Literal["same", "drifted", "unreachable"]
-Place = str | os.PathLike[str]
 
 _VERDICTS: dict[int, Verdict] = {3: "unreachable", 4: "drifted"}
 _HAS_AN_ENDPOINT = re.compile(r"""(^|[{,]\s*)["']?endpoint["']?\s*:""", re.MULTILINE)
@@ -72,16 +71,11 @@ class Status:
         return {"recipes": [unchecked | one.to_json() for one in self.recipes]}
 
 
-def status(recipes: Place | Sequence[Place] = (), *, check: bool = False) -> Status:
-    """Describe these recipes, and those in these folders. The default is the current folder.
-
-    Only with `check` is a server asked: each recipe's own, as by `jevify probe --check`.
-    """
-    places = [recipes] if isinstance(recipes, str | os.PathLike) else recipes or ["."]
-    paths = (path for place in places for path in _recipes_at(Path(place)))
+def status_of(places: Sequence[Path], check: bool, progress: Progress) -> Status:
+    paths = (path for place in places for path in _recipes_at(place))
     found = map(_read, dict.fromkeys(map(str, paths)))
     # One after another, since checks that share a server would add to each other's noise.
-    return Status(tuple(map(_checked, found) if check else found), check)
+    return Status(tuple(_checked(one, progress) if check else one for one in found), check)
 
 
 def _read(path: str) -> RecipeStatus:
@@ -105,13 +99,13 @@ def _tuning(fit: Tuning, applies: bool) -> dict[str, Any]:
     }
 
 
-def _checked(one: RecipeStatus) -> RecipeStatus:
+def _checked(one: RecipeStatus, progress: Progress) -> RecipeStatus:
     if one.recipe is None or one.error:
         return one
-    PROGRESS.get()().say(f"Checking {one.path}")
+    progress.say(f"Checking {one.path}")
     try:
-        with in_steps(f"check of {one.path}", lambda _: None) as progress:
-            blocking.wait(check_record(one.recipe, progress))
+        with in_steps(f"check of {one.path}", lambda _: None) as step:
+            blocking.wait(check_record(one.recipe, step))
     except JevifyError as error:
         return replace(one, error=error, verdict=_VERDICTS.get(error.exit_code))
     return replace(one, verdict="same")
