@@ -19,7 +19,6 @@ from jevify.cli.output import emit_json, report_crash, say
 from jevify.cli.progress import Terminal
 from jevify.core import tracing
 from jevify.core.errors import InputError, JevifyError, describe
-from jevify.core.flags import on_command_line
 from jevify.core.progress import PROGRESS
 
 
@@ -47,8 +46,7 @@ class Command(TyperCommand):
         token = PROGRESS.set(Terminal)
         try:
             self._refuse_repeats(ctx)
-            with on_command_line():
-                return super().invoke(ctx)
+            return super().invoke(ctx)
         except JevifyError as error:
             say(f"Error: {error}")
             _fail(error, as_json=bool(ctx.params.get("json")))

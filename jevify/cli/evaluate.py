@@ -1,17 +1,15 @@
 import re
 from itertools import chain
-from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
 from jevify.cli import options, report
+from jevify.cli.cost_view import show_dry_run, show_trial
 from jevify.cli.inputs import with_inputs
-from jevify.cli.output import emit_json, say, suggest
-from jevify.cli.trial_view import show_trial
-from jevify.core.display import counted, printable
-from jevify.core.errors import InputError, JevifyError, describe
+from jevify.cli.output import say
+from jevify.core.errors import InputError, JevifyError
 
 if TYPE_CHECKING:
     from jevify.runs import Evaluation
@@ -123,9 +121,9 @@ def evaluate(
     if result.trial:
         show_trial(result, json=json)
     if result.dry_run or out is None:
-        (emit_json if json else show_dry_run)(result.to_json())
+        show_dry_run(result.to_json(), json=json)
         return
-    report.show(result, out, json=json, **{"error": describe(stop)} if stop else {})
+    report.show(result, out, json=json, stopped_by=stop)
     if stop:
         say(f"Error: {stop}")
     elif result.gate:
@@ -150,21 +148,6 @@ def _say_why_it_is_missed(result: "Evaluation", fail_under: float | None) -> Non
             f"{one_place.unmoved:,} items count as wrong, because their golds were all "
             "shown in one place among the options."
         )
-
-
-def show_dry_run(plan: dict[str, Any]) -> None:
-    items, requests = counted(plan["items"], "item"), counted(plan["requests"], "request")
-    print(f"This would take {items}, and at least {requests}. Nothing was asked.")
-    for prompt in plan["prompts"]:
-        turns = (f"[{turn['role']}]\n{turn['content']}" for turn in prompt.pop("messages", ()))
-        text = prompt.pop("text", None) or "\n".join(turns)
-        rest = (
-            f"[{name}] {dumps(value, ensure_ascii=False)}"
-            for name, value in prompt.items()
-            if name != "id"
-        )
-        print(printable("\n".join(["", f"--- Item {prompt['id']}", text, *rest])))
-    suggest("run it without --dry-run.")
 
 
 def _parse_shard(text: str | None) -> tuple[int, int] | None:

@@ -4,10 +4,9 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from jevify.cli import options
-from jevify.cli.evaluate import show_dry_run
+from jevify.cli.cost_view import show_dry_run, show_trial
 from jevify.cli.inputs import with_inputs
 from jevify.cli.output import emit_json, say, suggest
-from jevify.cli.trial_view import show_trial
 from jevify.core.display import counted
 from jevify.core.errors import InputError
 
@@ -115,7 +114,7 @@ def label(
     if result.trial:
         show_trial(result, json=json)
     if result.dry_run:
-        (emit_json if json else show_dry_run)(result.to_json())
+        show_dry_run(result.to_json(), json=json)
         return
     if is_filter:
         raise Exit(result.exit_code)

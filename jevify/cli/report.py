@@ -1,11 +1,12 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from jevify.cli import options
 from jevify.cli.output import emit_json, say, suggest, warn
 from jevify.core.display import counted
+from jevify.core.errors import JevifyError, describe
 
 if TYPE_CHECKING:
     from jevify.runs import Evaluation
@@ -32,12 +33,14 @@ def report(
     show(publish(load_runs(folders, same_model=same_model), out, warn), out, json=json)
 
 
-def show(result: "Evaluation", out: Path, *, json: bool, **more_json: Any) -> None:
+def show(
+    result: "Evaluation", out: Path, *, json: bool, stopped_by: JevifyError | None = None
+) -> None:
     from jevify.cli.run_view import show_metrics
     from jevify.runs.phrases import low_mass_warning
 
     if json:
-        emit_json(result.to_json() | more_json)
+        emit_json(result.to_json() | ({"error": describe(stopped_by)} if stopped_by else {}))
         if warning := low_mass_warning(result):
             warn(warning)
         if result.missing_shards:

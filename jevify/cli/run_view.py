@@ -14,34 +14,34 @@ _MAX_ROWS = 12
 _MAX_NAME = 40
 
 
-def show_metrics(figures: Metrics) -> None:
-    screen.sentence(_result(figures), "bold")
-    screen.sentence(f"{phrases.tally(figures)} ({phrases.provenance(figures)})")
-    if warning := phrases.low_mass_warning(figures):
+def show_metrics(metrics: Metrics) -> None:
+    screen.sentence(_result(metrics), "bold")
+    screen.sentence(f"{phrases.tally(metrics)} ({phrases.provenance(metrics)})")
+    if warning := phrases.low_mass_warning(metrics):
         screen.sentence(warning, "bold yellow")
-    show_stats(phrases.headline(figures), "bold")
-    show_stats(phrases.details(figures))
-    if figures.by_class:
-        _show_classes(phrases.class_rows(figures))
+    show_stats(phrases.headline(metrics), "bold")
+    show_stats(phrases.details(metrics))
+    if metrics.by_class:
+        _show_classes(phrases.class_rows(metrics))
     # With many options a position says little about bias; the report has them all.
-    elif len(figures.by_position) <= _MAX_ROWS:
-        _show_positions(figures.by_position)
-    _show_slices("Question", figures.question_slices)
-    _show_slices("File", figures.by_file)
-    _show_slices("Group", figures.by_group)
-    if figures.controls:
+    elif len(metrics.by_position) <= _MAX_ROWS:
+        _show_positions(metrics.by_position)
+    _show_slices("Question", metrics.question_slices)
+    _show_slices("File", metrics.by_file)
+    _show_slices("Group", metrics.by_group)
+    if metrics.controls:
         screen.paragraph("Controls", style="bold")
-        for control in figures.controls.values():
+        for control in metrics.controls.values():
             screen.sentence(control.sentence)
-    screen.paragraph(*phrases.cautions(figures), style="yellow")
+    screen.paragraph(*phrases.cautions(metrics), style="yellow")
 
 
-def _result(figures: Metrics) -> str:
-    if figures.accuracy is not None:
-        items = counted(figures.scored, "item")
-        return f"{figures.model} got {figures.accuracy:.1%} of {items} right."
-    answered = figures.scored + figures.unlabelled
-    return f"{figures.model} answered {answered:,} of {counted(figures.items, 'item')}."
+def _result(metrics: Metrics) -> str:
+    if metrics.accuracy is not None:
+        items = counted(metrics.scored, "item")
+        return f"{metrics.model} got {metrics.accuracy:.1%} of {items} right."
+    answered = metrics.scored + metrics.unlabelled
+    return f"{metrics.model} answered {answered:,} of {counted(metrics.items, 'item')}."
 
 
 def show_stats(stats: Iterable[Stat], style: str = "") -> None:

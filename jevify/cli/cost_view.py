@@ -1,14 +1,33 @@
-"""What a trial projects."""
+"""What a job would cost: the results of --dry-run and --trial."""
 
-from typing import TYPE_CHECKING, NoReturn
+from json import dumps
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from typer import Exit
 
 from jevify.cli.output import emit_json, suggest
-from jevify.core.display import counted
+from jevify.core.display import counted, printable
 
 if TYPE_CHECKING:
     from jevify import Evaluation, Labelling
+
+
+def show_dry_run(plan: dict[str, Any], *, json: bool) -> None:
+    if json:
+        emit_json(plan)
+        return
+    items, requests = counted(plan["items"], "item"), counted(plan["requests"], "request")
+    print(f"This would take {items}, and at least {requests}. Nothing was asked.")
+    for prompt in plan["prompts"]:
+        turns = (f"[{turn['role']}]\n{turn['content']}" for turn in prompt.pop("messages", ()))
+        text = prompt.pop("text", None) or "\n".join(turns)
+        rest = (
+            f"[{name}] {dumps(value, ensure_ascii=False)}"
+            for name, value in prompt.items()
+            if name != "id"
+        )
+        print(printable("\n".join(["", f"--- Item {prompt['id']}", text, *rest])))
+    suggest("run it without --dry-run.")
 
 
 def show_trial(result: "Evaluation | Labelling", *, json: bool) -> NoReturn:
