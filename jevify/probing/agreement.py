@@ -26,7 +26,7 @@ async def cross_check(
         n for n, p in proofs.items() if p.proven and not p.thinks and n not in ("sampled", "native")
     ]
     if "echo" in names and (wrong := await _witness_echo(trial, proofs["echo"])):
-        proofs["echo"] = _disproved(f"its values differ from the reply's by {wrong:.2f} nats")
+        proofs["echo"] = _disproved(f"its logprobs differ from the reply's by {wrong:.2f} nats")
         names.remove("echo")
     pairs = [(a, b) for a, b in combinations(names, 2) if proofs[a].mode == proofs[b].mode]
     rows = {name: await _row(trial, name, proofs[name]) for name in {*sum(pairs, ())}}
@@ -34,7 +34,10 @@ async def cross_check(
     for first, second in pairs:
         one, other = rows[first], rows[second]
         if one.index != other.index:
-            trial.note(f"{first} and {second} render the prompt differently, and are not mixed.")
+            trial.note(
+                f"The server builds a different prompt for {first} than for {second}, so jevify "
+                "never combines their logprobs."
+            )
         elif (apart := await _gap(trial, one, second, proofs[second], other)) is None:
             continue
         elif apart <= AGREEMENT:
@@ -42,14 +45,17 @@ async def cross_check(
         else:
             for name, rival in ((second, first), (first, second))[: 1 if second == "echo" else 2]:
                 if name == insisted and name != "echo":
-                    trial.note(f"{name} was insisted on, but differs from {rival}.")
+                    trial.note(
+                        f"You chose {name}, but its logprobs differ from those of {rival}, so one "
+                        "of the two may be wrong."
+                    )
                 else:
                     standing[name] = _disproved(
                         f"it differs from {rival} by {apart:.2f} nats on one prompt; check the "
                         "server's logprob settings"
                     )
             trial.advice.append(
-                f"Choose between the rungs that differ with {flag('rung', 'NAME')}."
+                f"If you know which of these rungs is right, choose it with {flag('rung', 'NAME')}."
             )
     return standing, agreeing
 

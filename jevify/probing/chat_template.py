@@ -33,7 +33,6 @@ _OTHER_DAYS = ("09 April 2031", "23 August 2032", "30 January 2033")
 
 async def keeps_the_system_message(rung: Rung, prompt: Prompt, noise: float) -> bool:
     """A longer one must lengthen the prompt or, where tokens are not counted, move the row."""
-
     system = prompt.system or _SHORT
     both = prompt.but(system=system), prompt.but(system=system + _MORE)
     with suppress(RefusedError, VerificationError):
@@ -48,9 +47,9 @@ async def keeps_the_system_message(rung: Rung, prompt: Prompt, noise: float) -> 
 
 def system_message_dropped() -> ServerError:
     return ServerError(
-        "prompt.system cannot be shown to reach the model: a longer one changes nothing, as with "
-        "a chat template that drops it. Move its text into your questions, or give the server a "
-        "template that keeps it."
+        "The system message (prompt.system) does not seem to reach the model: making it longer "
+        "changes nothing. The chat template may drop it. Move its text into your questions, or "
+        "give the server a template that keeps it."
     )
 
 
@@ -82,8 +81,8 @@ def on_a_short_question(trial: Trial, mode: Mode) -> Iterator[None]:
 
 def user_message_dropped() -> ServerError:
     return ServerError(
-        "No question reaches the model: different ones make one and the same prompt, as with a "
-        "chat template that ignores the user's message",
+        "No question reaches the model: different questions all lead to the same prompt. The chat "
+        "template may ignore the user's message",
         f"For a reranker or a guard, probe with its own prompt: {flag('prompt', 'FILE')}. "
         f"Otherwise give the server another template, or probe with {flag('mode', 'raw')}.",
         code="no_rung",

@@ -62,11 +62,15 @@ async def _find_model(http: Http) -> tuple[str, list[str], object]:
             ),
             code="forbidden" if forbidden else None,
         ) from None
-    listed = shorten(", ".join(names), 300) or "none"
-    if wanted is None and (loaded := await _unlisted_default(http, names)):
-        return loaded, names, listing
+    listed = shorten(", ".join(names), 300)
     if wanted is None:
-        if len(names) != 1:
+        if loaded := await _unlisted_default(http, names):
+            return loaded, names, listing
+        if not names:
+            raise InputError(
+                f"The server lists no models. Load one, or name one with {flag('model', 'NAME')}."
+            )
+        if len(names) > 1:
             raise InputError(
                 f"The server has {len(names)} models ({listed}). Pick one with "
                 f"{flag('model', 'NAME')}."
@@ -74,8 +78,8 @@ async def _find_model(http: Http) -> tuple[str, list[str], object]:
         return names[0], names, listing
     if names and wanted not in names and not await _answers_as(http, wanted, names):
         raise ServerError(
-            f"The server has no model {wanted!r}. Choose one of: {listed}. To change a recipe's, "
-            f"probe with {flag('model', 'NAME')} and {flag('force')}.",
+            f"The server has no model {wanted!r}. Choose one of: {listed}. To change the model of "
+            f"an existing recipe, probe with {flag('model', 'NAME')} and {flag('force')}.",
             code="no_such_model",
         )
     return wanted, names, listing

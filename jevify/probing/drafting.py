@@ -85,7 +85,10 @@ async def probe_into(
         try:
             remember(recipe.endpoint.url, recipe.endpoint.variables)
         except UnwritableError as error:
-            warn(f"{error} Later commands need the origin in ${TRUST_VARIABLE}.")
+            warn(
+                f"{error} To let later commands send the key to this server, set "
+                f"{TRUST_VARIABLE}={shlex.quote(origin_of(recipe.endpoint.url))}."
+            )
     return file.parse(settings_only=True).but(probe=record)
 
 
@@ -94,8 +97,8 @@ def _require_same_settings(now: RecipeFile, draft: RecipeFile, *, is_changed: bo
     theirs, ours = now.parse(settings_only=True), draft.parse(settings_only=True)
     if theirs != ours and (is_changed or theirs.settings() != ours.settings()):
         raise InputError(
-            f"{now.path} got other settings during the probe, and is left alone. Probe again, or "
-            f"name another {flag('recipe')}."
+            f"The settings in {now.path} changed during the probe, so nothing was written. Probe "
+            f"again, or name another {flag('recipe')}."
         )
 
 
@@ -186,16 +189,14 @@ def _as_before(before: RecipeFile, options: ProbeOptions) -> ProbeOptions:
         record = None
     if record and record.canary_tokens and not options.prompt:
         raise InputError(
-            f"{before.path} was probed for one prompt. Give {flag('prompt')} again, or add "
-            f"{flag('force', True)}."
+            f"{before.path} was probed with a prompt file. Give {flag('prompt')} again, or add "
+            f"{flag('force', True)} to probe without one."
         )
     if record and record.rung == "sampled":
         options = replace(options, allow_estimate=True)
-    return (
-        replace(options, rung=options.rung or record.rung)
-        if record and record.insisted
-        else options
-    )
+    if record and record.insisted:
+        options = replace(options, rung=options.rung or record.rung)
+    return options
 
 
 def _endpoint(target: Target) -> tuple[str | None, str | None]:

@@ -18,8 +18,14 @@ from jevify.probing.trial import Trial
 from jevify.recipe.record import Mode, Proof, RungName
 from jevify.wire.showing import curl_command, excerpt
 
-_LOST_BATCH = "No token budget gets round the lost batch. Upgrade the server."
-_ENDS_AT_ONCE = "To some prompts the model writes nothing: it ends its reply at once."
+_LOST_BATCH = (
+    "The server loses the last tokens of each reply, and asking for more tokens does not help. "
+    "Upgrade the server."
+)
+_ENDS_AT_ONCE = (
+    "The model writes nothing in reply to some prompts. Check that the server uses the model's own "
+    "chat template."
+)
 _WRONG_REPLIES = (
     "The server answers, but its replies cannot be right. Check its log and its logprob settings, "
     "or send its maintainers the commands above."
@@ -43,7 +49,7 @@ async def nothing_proven(
     lines += dict.fromkeys(trial.advice)
     others = [name for name, one in proofs.items() if one.proven and mode in (None, one.mode)]
     if insisted and others and insisted not in others:
-        lines.append(f"This server has {others[0]}. To use it, give {flag('rung', others[0])}.")
+        lines.append(f"{others[0]} works here. To use it, give {flag('rung', others[0])}.")
     else:
         lines += filter(None, [await _advice(trial, had_rows, tried_estimates)])
         if any(one.proven and one.mode == "raw" != mode for one in proofs.values()):
@@ -62,8 +68,9 @@ async def _advice(trial: Trial, had_rows: bool, tried_estimates: bool) -> str | 
     statuses = {one.status if isinstance(one, RefusedError) else 200 for one in symptoms}
     if trial.has_seen(ThinkingError):
         return (
-            "No known switch stops its thinking. Put its switch in endpoint.extra_body, or "
-            f"give it room to think: {flag('think_tokens', 2048)} (prompt.think_tokens)."
+            "The model thinks before it answers, and jevify found no way to switch that off. If "
+            "the server has a setting for it, put that in endpoint.extra_body. Or give the model "
+            f"room to think with {flag('think_tokens', 2048)} (prompt.think_tokens)."
         )
     if channel and statuses == {403}:
         return channel.http.key_advice
@@ -76,11 +83,11 @@ async def _advice(trial: Trial, had_rows: bool, tried_estimates: bool) -> str | 
     if statuses and statuses <= {404, 405}:
         return f"No route answers for this model. Check the URL, and {flag('model', 'NAME')}."
     if trial.has_seen(TooLongError):
-        return "Even a short question is too long for it. Give the server a longer context."
+        return "Even a short question does not fit the model's context. Give it a longer context."
     if 200 not in statuses and not await is_healthy(trial):
         return (
-            "It also refuses a plain request, so logprobs are not the cause. Mend what its reply "
-            "says, and check that the model is one that writes text."
+            "The server also refuses a plain request, so logprobs are not the cause. See its "
+            "replies above, and check that the model is one that writes text."
         )
     if trial.has_seen(DraftedTokenError):
         return "If the server uses speculative decoding, switch that off."

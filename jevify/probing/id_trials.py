@@ -15,7 +15,7 @@ _LISTED = 20
 async def try_forced(trial: Trial, proof: Proof) -> Proof:
     witness = trial.proofs.get("reply_logprobs")
     if not (witness and witness.proven and witness.mode == proof.mode) or witness.thinks:
-        raise VerificationError("No reply row is proven to hold its values against.")
+        raise VerificationError("It can be tested only against reply_logprobs, which failed.")
     # It must render the prompt as the reply rung does.
     proof = witness.but(form=proof.form, top_k=0, failed_forms={})
     rung, prompt = trial.rung(Forced, proof), trial.prompt(proof.mode)
@@ -24,7 +24,8 @@ async def try_forced(trial: Trial, proof: Proof) -> Proof:
     row = await trial.rung(ReplyLogprobs, witness).top(prompt, min(_LISTED, witness.top_k))
     if row.index != len(context):
         raise VerificationError(
-            f"Its prompt has {len(context)} tokens, and the reply's {row.index}."
+            f"Its prompt has {len(context)} tokens, but the same prompt has {row.index} on "
+            "reply_logprobs."
         )
     best, rare = _words(row)[0], _words(row)[-1]
     together = await rung.force(context, [rare, best], 1)
@@ -32,8 +33,8 @@ async def try_forced(trial: Trial, proof: Proof) -> Proof:
     for forced, seen in ((together[0].token, rare), (together[1].token, alone.token)):
         if not abs(forced.logprob - seen.logprob) <= AGREEMENT:
             raise VerificationError(
-                f"Forcing bends the values: {seen.text!r} has {forced.logprob:.2f} when it is "
-                f"forced, and else {seen.logprob:.2f}."
+                f"Forcing a token changes its logprob: {seen.text!r} has {forced.logprob:.2f} "
+                f"when it is forced, and {seen.logprob:.2f} otherwise."
             )
     return proof
 
@@ -41,7 +42,7 @@ async def try_forced(trial: Trial, proof: Proof) -> Proof:
 async def try_late_rows(trial: Trial, proof: Proof) -> Proof:
     witness = trial.proofs.get("token_ids")
     if not (witness and witness.proven and witness.form == proof.form and witness.continues):
-        raise VerificationError("token_ids is not proven on this route, to hold its rows against.")
+        raise VerificationError("It can be tested only against token_ids on the same route.")
     proof = witness.but(top_k=_LISTED, failed_forms={})
     rung, prompt = trial.rung(LateRows, proof), trial.prompt(proof.mode)
     seen = await trial.rung(TokenIds, witness).read(prompt, LABELS.spellings)
@@ -53,8 +54,8 @@ async def try_late_rows(trial: Trial, proof: Proof) -> Proof:
         ):
             if not abs(scored.logprob - token.logprob) <= AGREEMENT:
                 raise VerificationError(
-                    f"{token.text!r} has {scored.logprob:.2f} in a prompt row, and "
-                    f"{token.logprob:.2f} in the reply's."
+                    f"The logprob of {token.text!r} is {scored.logprob:.2f} in the prompt, but "
+                    f"{token.logprob:.2f} in a reply."
                 )
     await rung.read(prompt, LABELS.spellings)
     await rung.window()
@@ -65,5 +66,5 @@ def _words(row: Row) -> list[Token]:
     """The row's tokens that can be forced. The last must be far from certain."""
     found = [t for t in row.tokens if t.id is not None and t.text.strip().isalnum()]
     if len(found) < 2 or found[-1].probability > 0.5:
-        raise VerificationError("The reply row lists no token, by id, that would need forcing.")
+        raise VerificationError("The reply lists no unlikely token with an id to test forcing on.")
     return found

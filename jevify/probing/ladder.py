@@ -79,9 +79,7 @@ async def prove(trial: Trial, name: RungName, mode: Mode) -> Proof:
     # These are long shots, whose refusal says nothing that the first form's does not.
     told = {form: reason for form, reason in failed.items() if form not in _LONG_SHOTS} or failed
     if len(set(told.values())) <= 1:
-        return Proof(
-            proven=False, reason=next(iter(told.values()), "the server would word the prompt")
-        )
+        return Proof(proven=False, reason=next(iter(told.values()), "not available in raw mode"))
     return Proof(proven=False, reason="; ".join(": ".join(entry) for entry in told.items()))
 
 
@@ -133,8 +131,8 @@ async def _mend(trial: Trial, name: RungName, attempt: Attempt, guess: Proof) ->
         with suppress(RefusedError, VerificationError):
             return await attempt(with_fields(proof, switch).but(budget=1))
     trial.note(
-        "The server loses the last batch of a reply, so a one-token reply is empty. "
-        f"Reads ask for {proof.budget} tokens to get round it."
+        "The server loses the last tokens of each reply, so a reply of one token comes back empty. "
+        f"jevify asks for {proof.budget} tokens instead."
     )
     return proof
 

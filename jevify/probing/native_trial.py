@@ -28,7 +28,7 @@ async def try_native(trial: Trial, proof: Proof) -> Proof:
     settings = trial.source.recipe.prompt
     if settings.system or settings.prefill or settings.think_tokens or trial.custom_question:
         raise VerificationError(
-            "The server would word the prompt, which does not go with a system message, a "
+            "The server would write the prompt itself, so it cannot take a system message, a "
             "prefill, think_tokens or a prompt file."
         )
     rung = trial.rung(Native, proof)
@@ -36,7 +36,7 @@ async def try_native(trial: Trial, proof: Proof) -> Proof:
         rows = [await _ask(rung, _STATES[0], question) for question in _QUESTIONS]
     require_different(rows[1], rows[2])
     if (await _ask(rung, _STATES[1], _QUESTIONS[1])).tokens == rows[1].tokens:
-        raise VerificationError("Two different states give the very same answer.")
+        raise VerificationError("Two different states got exactly the same probabilities.")
     if (served := dict(ledger.origins).get("model")) in trial.other_models:
         raise VerificationError(f"It answers as {served!r}, which is another listed model.")
     for other in trial.other_models[:MOST_OTHER_MODELS]:
@@ -45,7 +45,10 @@ async def try_native(trial: Trial, proof: Proof) -> Proof:
             is_alike = (await _ask(rival, _STATES[0], _QUESTIONS[1])).tokens == rows[1].tokens
             # A reply that names our model under another name shows an alias.
             if is_alike and not (served and dict(theirs.origins).get("model") == served):
-                raise VerificationError(f"It gives the same answer under the name {other!r}.")
+                raise VerificationError(
+                    f"It gives the same answer for the model {other!r}, so it may ignore the "
+                    "model's name."
+                )
     if proof.form == "systemone":
         proof = proof.but(served_recipe=dict(ledger.origins).get(SERVED_RECIPE, ""))
     try:

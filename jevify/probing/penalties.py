@@ -37,13 +37,17 @@ async def escape_any_penalty(trial: Trial, proof: Proof) -> Proof:
     if proof.penalty == "none":
         return proof
     await _require_labels(trial, proof)
-    dots = f"{_PADDING} dots follow each question and keep its labels out of reach"
-    trial.note(
-        f"A repetition penalty bends the draws, so {dots}. To do without, switch it off: "
-        f"{PENALTY_SETTINGS}."
-        if proof.penalty == "found"
-        else f"A repetition penalty could not be ruled out, so {dots}."
-    )
+    workaround = f"To keep it from the options, jevify adds {_PADDING} dots after each question."
+    if proof.penalty == "found":
+        trial.note(
+            f"The server has a repetition penalty, which lowers recently used words. {workaround} "
+            f"To save those tokens, switch the penalty off: {PENALTY_SETTINGS}."
+        )
+    else:
+        trial.note(
+            "A repetition penalty, which lowers recently used words, could not be ruled out. "
+            + workaround
+        )
     return proof.but(padding=_PADDING)
 
 
@@ -56,7 +60,9 @@ async def rule_out_a_penalty(trial: Trial, proof: Proof) -> Proof:
         except (RefusedError, VerificationError):
             continue
         if await _find_penalty(trial, plain) != "none":
-            raise VerificationError("A repetition penalty may bend the draws after its reasoning.")
+            raise VerificationError(
+                "A repetition penalty may distort the answers that follow the model's reasoning."
+            )
         return proof.but(penalty="none")
     return proof.but(penalty="unknown")
 
@@ -119,11 +125,16 @@ async def _require_labels(trial: Trial, proof: Proof) -> None:
     if (said := await _instead_of_a_label(trial, proof.but(padding=_PADDING))) is None:
         return
     if plainly := await _instead_of_a_label(trial, proof):
-        closed = "" if proof.continues else ", and the server continues no prefill to lead it"
-        raise NoLabelError(f"The model gives no label{closed}; it says {plainly.describe(3)}.")
-    says = f"after the dots that would escape it, the model says {said.describe(3)}"
+        closed = "" if proof.continues else ", and the server does not continue a prefill"
+        raise NoLabelError(
+            f"The model does not answer with an option{closed}; it says {plainly.describe(3)}."
+        )
+    says = (
+        "the dots that jevify adds to avoid it stop the model from answering (it says "
+        f"{said.describe(3)})"
+    )
     raise VerificationError(
-        f"It has a repetition penalty, and {says}; set {PENALTY_SETTINGS}."
+        f"The server has a repetition penalty, and {says}; set {PENALTY_SETTINGS}."
         if proof.penalty == "found"
         else f"A repetition penalty cannot be ruled out, and {says}."
     )

@@ -91,6 +91,7 @@ async def _lead_in(rung: Rung, reading: Reading) -> str | None:
 def _usable(finding: PrefillResult) -> PrefillResult:
     if max(reading.tally.mass for reading in finding.readings) < _USABLE_MASS:
         raise NoLabelError(
-            f"The model gives no label; it wants to say {finding.worst.row.describe(4)}."
+            "The model does not answer with an option; it wants to say "
+            f"{finding.worst.row.describe(4)}."
         )
     return finding

@@ -17,6 +17,7 @@ from jevify.core.errors import (
 from jevify.core.flags import flag
 from jevify.core.prompt import Prompt
 from jevify.core.questions import Question
+from jevify.core.rows import LOW_LABEL_MASS
 from jevify.probing import agreement, behaviour, chat_template, lengths, vision
 from jevify.probing.behaviour import step_of_logits
 from jevify.probing.failure import nothing_proven
@@ -108,7 +109,7 @@ async def check_record(recipe: Recipe, progress: Progress) -> Record:
         if has_system and not await chat_template.keeps_the_system_message(
             rungs[0], template, record.noise
         ):
-            raise DriftError("prompt.system does not reach the model")
+            raise DriftError("The system message (prompt.system) no longer reaches the model")
         for rung in rungs:
             progress(f"Checking {rung.name}")
             try:
@@ -197,7 +198,7 @@ class _Prober:
         if (name == "local_logits") != is_local:
             return "needs a server" if is_local else "needs the embedded engine"
         if name == "sampled" and not self._options.allow_estimate:
-            return "an estimate; tried only where estimates are allowed"
+            return "not tried, because estimates are not allowed"
         if insisted == "native" != name:
             return "not tried"
         is_due = name == resort if resort else name not in _LAST_RESORTS
@@ -218,8 +219,8 @@ class _Prober:
                     self._proofs[name] = Proof(proven=False, reason=reason_for(symptom))
                     if isinstance(symptom, NoLabelError):
                         self._trial.advice.append(
-                            "If it answers only a prompt of its own, probe with "
-                            f"{flag('prompt', 'FILE')}."
+                            "If the model answers only a prompt of its own, as a guard or a "
+                            f"reranker does, probe with {flag('prompt', 'FILE')}."
                         )
         return None
 
@@ -234,7 +235,7 @@ class _Prober:
                 proofs[other] = proofs[other].but(backup=True)
         in_use = [name, *(other for other in others if proofs[other].backup)]
 
-        self._progress("Measuring noise, the prefix cache and fan-out")
+        self._progress("Measuring noise and the prefix cache")
         rung = trial.source.rung(name, proofs[name])
         repeats = await behaviour.repeat(rung, finding.readings[0])
         noise, cache, fan_out = repeats.noise, proofs[name].shares_prefix, False
@@ -245,7 +246,10 @@ class _Prober:
                 cache, fan_out = await behaviour.measure_cache(rung, finding.readings[0].prompt)
             except (RefusedError, VerificationError) as symptom:
                 cache, fan_out = False, True
-                trial.note(f"A prompt of a few hundred tokens fails: {reason_for(symptom)}.")
+                trial.note(
+                    "A test prompt of a few hundred tokens failed, so your longer texts may fail "
+                    f"too: {reason_for(symptom)}."
+                )
             if cache:
                 noise = max(noise, await behaviour.measure_cache_noise(rung, finding.readings))
 
@@ -309,7 +313,7 @@ class _Prober:
         """Returns the reason for what even the best of these rungs cannot do."""
         if not self._options.images:
             return IMAGES_LEFT_OUT
-        self._progress("Showing it images")
+        self._progress("Testing pictures")
         trial, proofs, reasons = self._trial, self._proofs, []
         for used in in_use:
             proofs[used], reason = await vision.prove_images(trial, used, proofs[used], prefill)
@@ -320,7 +324,9 @@ class _Prober:
         if not await chat_template.keeps_the_system_message(rung, prompt, noise):
             if prompt.system:
                 raise chat_template.system_message_dropped()
-            self._trial.note("A system message was not seen to reach the model.")
+            self._trial.note(
+                "A system message did not seem to reach the model, so prompt.system cannot be used."
+            )
 
     async def _rendered(self, chosen: Rung, prompt: Prompt) -> str | None:
         """The prompt in its chat template, if any rung shows that."""
@@ -379,28 +385,39 @@ class _Prober:
         if proof.served_recipe:
             return
         if name == "native":
-            advice = "" if self._options.rung else " No other rung could be proven."
-            self._trial.note(f"The server words each prompt, and no row is verified.{advice}")
+            why = "" if self._options.rung else " No other rung could be proven."
+            self._trial.note(
+                "The server writes each prompt itself and shows no logprobs, so jevify cannot "
+                f"verify its probabilities.{why}"
+            )
             return
         if (budget := self._recipe.prompt.think_tokens) and SWITCH_NAMES & proof.fields.keys():
             self._trial.note(
-                f"No row could be read after the model's own reasoning within {budget} tokens. "
-                "Its thinking is off, and it is asked to reason in plain text first."
+                f"No answer could be read within {budget} tokens of the model's own thinking. "
+                "jevify switches thinking off, and asks the model to reason in plain text first."
             )
         if proof.mode == "raw" and not (self._options.mode or self._recipe.prompt.mode):
-            self._trial.note("Only a raw route gives rows: prompts go without the chat template.")
+            self._trial.note(
+                "This model can be read only in raw mode, so prompts are sent without the chat "
+                "template."
+            )
         if ours := _OUR_FIELDS & self._recipe.endpoint.extra_body.keys():
-            self._trial.note(f"jevify sets {', '.join(sorted(ours))} itself, over extra_body.")
+            self._trial.note(
+                f"jevify sets {', '.join(sorted(ours))} itself, and overrides what "
+                "endpoint.extra_body says about that."
+            )
         if (
             not (proof.continues or proof.thinks or name == "sampled")
             and self._recipe.prompt.labels != "letters"
         ):
             self._trial.note(
-                "No prefill is continued, so an option's word of several tokens takes more "
-                "requests, or leaves a wide bound. prompt.labels: letters avoids that."
+                "This server cannot continue a reply that jevify begins, so options that are "
+                "several tokens long take more requests, or are read less exactly. To avoid that, "
+                "set prompt.labels: letters in the recipe."
             )
-        if finding.worst.tally.mass < 0.5 and not self._options.prompt:
+        if finding.worst.tally.mass < LOW_LABEL_MASS and not self._options.prompt:
             self._trial.note(
-                f"On one test question the labels held only {finding.worst.tally.mass:.2g}; "
-                f"the model wanted to say {finding.worst.row.describe(2)}."
+                "On one test question, all the options together had a probability of only "
+                f"{finding.worst.tally.mass:.2g}. The model wanted to say "
+                f"{finding.worst.row.describe(2)}."
             )

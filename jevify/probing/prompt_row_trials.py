@@ -11,6 +11,7 @@ from jevify.recipe.record import Frame, Proof
 from jevify.rungs import framing
 from jevify.rungs.prompt_rows import ANSWERS, PromptRowRung
 
+_ONE_BY_ONE = "reading a prompt's logprobs takes a request for each spelling of each option"
 _FIRST_TOKEN = re.compile(r"<s>|<bos>|<[|｜]begin.of.(text|sentence)[|｜]>|<\|startoftext\|>")
 
 
@@ -21,7 +22,10 @@ async def try_prompt_rows(kind: type[PromptRowRung], trial: Trial, proof: Proof)
     if is_left_open("".join(frame.tail)) and not SWITCH_NAMES & proof.fields.keys():
         proof, frame, tokens = await _switch_thinking_off(trial, kind, proof, frame, tokens)
     if tokens[0].text == tokens[1].text or _FIRST_TOKEN.fullmatch(tokens[1].text):
-        trial.note(f"The first token, {tokens[1].text!r}, is doubled by template and server.")
+        trial.note(
+            f"The start token {tokens[1].text!r} is doubled in every prompt, because both the chat "
+            "template and the server add it. That can make answers worse."
+        )
     proof = await _check_rivals(trial, kind, proof.but(frame=frame, continues=True), tokens)
     rung, prompt = trial.rung(kind, proof), trial.prompt(proof.mode, f"{long_state()}\n\n{TEXT}")
     await rung.score(prompt, [prompt.spaced(ANSWERS[0])])
@@ -29,7 +33,7 @@ async def try_prompt_rows(kind: type[PromptRowRung], trial: Trial, proof: Proof)
         await rung.score(prompt, [prompt.spaced(ANSWERS[0])])
     except VerificationError as error:
         raise VerificationError(
-            f"A repeated prompt comes back without its cached rows ({error.cause})."
+            f"A repeated prompt comes back without the logprobs of its cached part ({error.cause})."
         ) from None
     return proof
 
@@ -71,7 +75,10 @@ async def _check_rivals(
     check_value(tokens[at])
     rows = await rung.fetch(prompt, prompt.spaced(ANSWERS[0]), proof.top_k)
     if len(rows.tokens) != len(tokens) or framing.differing(tokens, rows.tokens):
-        trial.note("A prompt row's keys come in no order, so each spelling is a request.")
+        trial.note(
+            "The server does not show which of the listed tokens is the prompt's own, so "
+            f"{_ONE_BY_ONE}."
+        )
         return proof.but(top_k=0)
     position = rows.position(at)
     row = rung.row_at(position, proof.top_k, at)
@@ -80,9 +87,12 @@ async def _check_rivals(
     values = [[token.logprob for token in one.tokens[:2]] for one in (row, other)]
     shifted = len(row.tokens) > 2 and max(abs(a - b) for a, b in zip(*values, strict=False))
     if max(gap(row, other) or 0, shifted) > AGREEMENT:
-        raise VerificationError("A row changes with the token that it scores: rows are off by one.")
+        raise VerificationError(
+            "The prompt's logprobs are off by one position: a row changes with the token that it "
+            "should predict."
+        )
     if len(position.rivals) < 2 or any(token.text == NAMELESS for token in position.rivals):
-        trial.note("Prompt rows name no rival tokens, so each spelling is a request.")
+        trial.note(f"The server names no alternatives to a prompt's tokens, so {_ONE_BY_ONE}.")
         return proof.but(top_k=0)
     listed = len(position.rivals) + (not position.keyed_by_text)
     proof = proof if position.keyed_by_text else proof.but(top_k=min(proof.top_k, listed))

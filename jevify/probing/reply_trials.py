@@ -48,7 +48,10 @@ async def _finish(trial: Trial, kind: type[ReplyRowRung], proof: Proof, row: Row
     prompt = trial.prompt(proof.mode)
     proof, row = await _look_for_unmarked_thinking(trial, kind, proof, row)
     if row.index is None and not proof.thinks:
-        trial.note("Replies do not count the prompt's tokens, so a cut prompt cannot be noticed.")
+        trial.note(
+            "The server does not report how many tokens it read, so jevify cannot notice if it "
+            "cuts a long prompt."
+        )
     if proof.temperature == 0 and not proof.thinks:
         # Values taken after the sampler are left alone only by temperature 1 and top_p 1.
         neutral = proof.but(temperature=1.0)
@@ -59,10 +62,15 @@ async def _finish(trial: Trial, kind: type[ReplyRowRung], proof: Proof, row: Row
         if (gap(row, other) or 0) > 0.15 or len(row.tokens) < min(2, len(other.tokens)):
             proof, row = neutral, other
     if proof.temperature:
-        trial.note("Logprobs change with the sampler here, so reads use temperature 1 and top_p 1.")
+        trial.note(
+            "This server's logprobs depend on the sampling settings, so jevify asks at temperature "
+            "1 and top_p 1, which leave them unchanged."
+        )
     row.refuse_nameless()
     if len(row.tokens) < 2:
-        raise VerificationError("One token holds the whole row, so the sampler has cut it.")
+        raise VerificationError(
+            "One token has all the probability, so the server's sampling has removed the others."
+        )
     other = await trial.rung(kind, proof).read(prompt.but(content=OTHER_TEXT), LABELS.spellings)
     if not (proof.mode == "chat" and read_alike(row, other)):
         require_different(row, other)

@@ -13,6 +13,7 @@ from jevify.rungs.reply_logprobs import ReplyLogprobs
 _LISTED = 20
 _LEAST_TOLERANCE = 0.02
 MOST_OTHER_MODELS = 4
+_NAMELESS = "This route cannot be told which model to use"
 
 
 async def require_the_named_model(trial: Trial, rung: HttpRung) -> None:
@@ -26,7 +27,7 @@ async def require_the_named_model(trial: Trial, rung: HttpRung) -> None:
         if not trial.other_models:
             return
         raise VerificationError(
-            f"Its route takes no model's name, and no row of {name!r} is there to hold it against."
+            f"{_NAMELESS}, and {name!r} gives no logprobs on another route to compare with."
         ) from None
     noise = max(gap(*pair) or 0.0 for pair in zip(rows, again, strict=True))
     tolerance = max(_LEAST_TOLERANCE, 3 * noise, 1.01 * step_of_logits(rows))
@@ -34,8 +35,8 @@ async def require_the_named_model(trial: Trial, rung: HttpRung) -> None:
     gaps = [gap(*pair) for pair in zip(rows, theirs, strict=True)]
     if (most := max(apart or 0.0 for apart in gaps)) > tolerance:
         raise VerificationError(
-            f"Its route takes no model's name, and differs from {name!r} by {most:.2f} nats, as "
-            "a base model does from an adapter."
+            f"{_NAMELESS}, and its logprobs differ from those of {name!r} by {most:.2f} nats, so "
+            "it may read the base model and not the adapter."
         )
     for other in trial.other_models[:MOST_OTHER_MODELS]:
         witness = ReplyLogprobs(replace(rung.channel, model=other), own.proof)
@@ -43,6 +44,5 @@ async def require_the_named_model(trial: Trial, rung: HttpRung) -> None:
             rivals = [await witness.top(prompt, _LISTED) for prompt, _ in asked]
             if all((gap(*pair) or 0) <= tolerance for pair in zip(rivals, theirs, strict=True)):
                 raise VerificationError(
-                    f"Its route takes no model's name, and no test prompt tells {name!r} from "
-                    f"{other!r}."
+                    f"{_NAMELESS}, and no test prompt tells {name!r} from {other!r}."
                 )

@@ -42,21 +42,24 @@ async def try_sampled(trial: Trial, proof: Proof) -> Proof:
         await trial.rung(Sampled, proof).draw(trial.prompt(proof.mode), LABELS.spellings, 1)
         await _require_a_token(trial.rung(Sampled, proof), trial.prompt(proof.mode))
     if proof.temperature is None:
-        raise VerificationError("Its temperature cannot be set, so the draws may be bent.")
+        raise VerificationError("The temperature cannot be set, so estimates could be biased.")
     proof = await _switch_samplers_off(trial, proof)
     prompt = await _find_variety(trial, proof)
     proof = await _find_choices(trial, proof, prompt)
     proof = await find_continuation(trial, Sampled, proof)
     rung = trial.rung(Sampled, proof)
     if proof.thinks:
-        trial.note("After reasoning, a sampler that ignores its field cannot be tested for.")
+        trial.note(
+            "This model reasons first, so the probe cannot test that the server obeys temperature "
+            "and top_p. If it ignores them, the estimates are biased."
+        )
         return await rule_out_a_penalty(trial, proof)
     if not await _is_greedy_at(rung, prompt, temperature=0.0):
-        raise VerificationError("It ignores the temperature, so the draws may be bent.")
+        raise VerificationError("The server ignores the temperature, so estimates could be biased.")
     if not (await _is_greedy_at(rung, prompt, top_p=0.01) and await _has_a_tail(trial, rung)):
         trial.note(
-            "The server may cut unlikely tokens off, and could not be told not to. Every interval "
-            f"is widened for {_MOST_CUT:g} of the row."
+            "The server may never sample unlikely tokens, and jevify could not switch that off. "
+            f"Every interval is widened to allow for {_MOST_CUT:.0%} of missing probability."
         )
         proof = proof.but(cut=_MOST_CUT)
     return await escape_any_penalty(trial, proof)
@@ -95,7 +98,7 @@ async def _find_variety(trial: Trial, proof: Proof) -> Prompt:
         if found[text] <= 0.7:
             break
     if min(found.values()) == 1:
-        raise VerificationError("Its replies never vary, so they estimate nothing.")
+        raise VerificationError("The replies never vary, so no probability can be estimated.")
     return trial.prompt(proof.mode, min(found, key=found.__getitem__))
 
 

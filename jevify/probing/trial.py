@@ -79,7 +79,7 @@ def gap(one: Row, other: Row) -> float | None:
 
 def require_different(one: Row, other: Row) -> None:
     if one.tokens == other.tokens:
-        raise VerificationError("Two different questions give the very same row.")
+        raise VerificationError("Two different questions got exactly the same probabilities.")
 
 
 def _named(row: Row) -> dict[str, float]:

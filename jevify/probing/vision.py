@@ -22,8 +22,8 @@ async def prove_images(
     trial: Trial, name: RungName, proof: Proof, prefill: str
 ) -> tuple[Proof, str | None]:
     """The proof with what it can do with images, and the reason for what it cannot."""
-    if not form_named(proof.form).carries_images:
-        return proof, f"the {proof.form} form carries no images"
+    if not (form := form_named(proof.form)).carries_images:
+        return proof, f"this way of asking ({form.description}) carries no images"
     prompt = colour_prompt(trial.source.recipe.prompt.system, prefill)
 
     async def one(proof: Proof) -> Proof:

@@ -14,7 +14,6 @@ _ANOTHER_QUESTION = (
     "applied. Tune this question, or add it to the tuning's applies_to."
 )
 
-
 _NATS_THAT_MATTER = 0.002
 
 
@@ -111,22 +110,28 @@ def near_misses(
     if question.type == "choice" and any(
         bias.options.keys() == set(names) and not _is_for(bias, question) for bias in tuning.bias
     ):
-        found.append("The bias is for these options as the recipe lists them, and is not applied.")
+        found.append(
+            "The tuned bias is not applied, because it is for another wording, order or "
+            "description of these options. Ask as the recipe lists them, or tune again."
+        )
     is_elsewhere = bool(tuning.bias) and not any(_is_for(bias, question) for bias in tuning.bias)
     if tuning.applies_to is None and (
         is_elsewhere or (threshold and not _covers(threshold, question))
     ):
-        found.append("The tuning seems made for another question. Give it an applies_to.")
+        found.append(
+            "The tuning seems made for another question. List its questions under applies_to in "
+            "the recipe, or tune again."
+        )
     if threshold and _covers(threshold, question):
         if packed:
-            found.append("The threshold was set without packing, and is not applied.")
+            found.append("The threshold is not applied, because it was tuned without packing.")
     elif threshold and (
         question.text.strip() in threshold.questions
         or (question.type != "noul" and set(names) in map(set, threshold.option_lists))
     ):
         found.append(
-            "The threshold is for the wording and the options that the recipe lists under it, "
-            "and is not applied."
+            "The threshold is not applied, because it is for another wording or other options. "
+            "Ask as the recipe lists them, or tune again."
         )
     return tuple(found)
 

@@ -108,7 +108,6 @@ async def check_canaries(
     weights: bool = True,
 ) -> None:
     """Without `weights`, the canaries' logprobs are not compared, and only their lengths are."""
-
     counts: dict[str, int] = {}
 
     async def check_texts() -> None:
@@ -136,7 +135,7 @@ async def check_canaries(
         is_shut_out = isinstance(error, RefusedError) and error.status in (403, 429)
         if is_shut_out or isinstance(error, DriftError):
             raise
-        raise FailedReadError(f"A read that was proven now fails ({error.cause})") from None
+        raise FailedReadError(f"A test that the probe passed now fails ({error.cause})") from None
     if moved := record.moved_count(counts):
         raise DriftError(f"The template, the tokenizer or the reading of pictures changed: {moved}")
 
@@ -168,7 +167,7 @@ async def fault_of(
         for rung in rungs:
             mass = min(one.tally.mass for one in await read_canaries([rung], prefill, system))
             if mass < enough_mass(record.label_mass):
-                return f"on {rung.name}, the labels of a test question hold only {mass:.2g}"
+                return f"on {rung.name}, a test question has a label mass of only {mass:.2g}"
             if rung.proof.images:
                 await check_colours(rung, colour_prompt(system, prefill))
     except DriftError:

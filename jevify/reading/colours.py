@@ -26,7 +26,7 @@ async def check_colours(rung: Rung, prompt: Prompt, names_none: bool = False) ->
             for one, other in pairs
         ):
             raise VerificationError(
-                "Two images give the same row, so the server may be dropping them."
+                "Two different images get the same logprobs, so the server may be dropping them."
             )
         return
     for colour in _COLOURS:

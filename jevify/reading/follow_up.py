@@ -119,7 +119,10 @@ class FollowUp:
         added = index - self._index if index and self._index else depth
         # A turn that was closed, and not continued, adds several tokens.
         if added > depth + 1:
-            raise DriftError(f"The prefill {begun!r} made the prompt {added} tokens longer")
+            raise DriftError(
+                f"The server no longer continues a prefill: {begun!r} made the prompt {added} "
+                "tokens longer"
+            )
         if 0 < added < depth:
             self._retokenized.add(part)
         else:

@@ -44,7 +44,8 @@ async def read_texts(
         found = [await _in_windows(rung, other, own, size) for other, own, _ in splits]
     if any(token.logprob <= FLOOR for one in found for token in one.tokens):
         raise VerificationError(
-            "The server gave a token its floor, not its logprob", "Check its log."
+            f"The server gave a placeholder ({FLOOR:g} or less) in place of a token's logprob",
+            "Check the server's log.",
         )
     return [
         one._replace(text=text, skipped=(one.skipped or skipped) if skipped or not before else "")
@@ -91,7 +92,8 @@ async def _split(
         before, own, skipped = own[:1], own[1:], own[0].text
     if not own:
         raise InputError(
-            f"The text has no token that another precedes. Give more, or a {flag('context')}."
+            "The text is too short to score, because its first token has no logprob. Give a longer "
+            f"text, or a {flag('context')}."
         )
     return before, own, skipped
 

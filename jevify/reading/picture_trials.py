@@ -64,7 +64,7 @@ class PictureTrials:
         while proven + 1 < fails:
             try:
                 read = await self._count_read(count)
-                problem = f"given {count} pictures, it drops {count - read} without a word"
+                problem = f"given {count} pictures, it silently drops {count - read}"
                 if not self._tokens[count]:
                     return Capacity(1, "it counts no tokens, so a dropped picture would not show")
             except TooLongError:

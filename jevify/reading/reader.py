@@ -88,12 +88,14 @@ async def read_question(
         may_use_letters = question.type != "noul" and not labels.are_letters
         letters = "try prompt.labels: letters, " if may_use_letters else ""
         advice = (
-            f"Reword the question, {letters}or set prompt.prefill to its lead-in and probe again"
+            f"Reword the question, {letters}or set prompt.prefill to the words that it begins "
+            "with and probe again"
         )
         if question.prompt:
             advice = f"Change the answers or the prefill in {question.prompt.source}"
         raise VerificationError(
-            f"The model did not answer with a label: they hold {reading.tally.mass:.2g} of the row",
+            "The model did not answer with a label: all labels together have a probability of only "
+            f"{reading.tally.mass:.2g}",
             f"It wanted to say {reading.row.describe()}. {advice}.",
         )
     return reading
@@ -105,7 +107,10 @@ async def read_cloze(rung: ExactRung, state: State, question: Question, style: S
     gap = await rung.reply_gap(prompt)
     sums = [one.logprob for one in await rung.score(prompt, [gap + text for text in continuations])]
     if (top := max(sums)) <= FLOOR:
-        raise VerificationError("The server gave every option its floor value", "Check its log.")
+        raise VerificationError(
+            f"The server gave a placeholder ({FLOOR:g} or less) in place of every option's logprob",
+            "Check the server's log.",
+        )
     total = sum(weights := [exp(logprob - top) for logprob in sums])
     values = tuple(weight / total for weight in weights)
     return Readout(Estimate(values, values, values), "own", None, rung.name, logprobs=tuple(sums))
@@ -124,7 +129,8 @@ async def _read_natively(
     reading = await read_labels(rungs, prompt, custom_labels(question.names, places))
     if not reading.has_an_answer:
         raise VerificationError(
-            f"The server says that the labels hold {reading.tally.mass:.2g} of the row",
+            "The server says that all options together have a probability of only "
+            f"{reading.tally.mass:.2g}",
             "Reword the question.",
         )
     return reading
@@ -151,8 +157,8 @@ async def read_labels(
                 await follow_up.draw()
     if tally.mass > most_mass(row.rounding) + 0.03:
         raise VerificationError(
-            f"The labels add up to {tally.mass:.3g} over several reads, so those were not of one "
-            "row",
+            f"The labels' probabilities add up to {tally.mass:.3g}, which is more than 1, so the "
+            "server's replies contradict each other",
             "If this keeps happening, re-run the probe.",
         )
     helper = follow_up.helped_by.name if follow_up.helped_by else None

@@ -49,7 +49,7 @@ class Asker:
         self.record = recipe.proven()
         self.setups = setups
         if self.record.rung == "native" and (setups.examples or recipe.prompt.think_tokens):
-            raise native.refusal(f"{flag('examples')} or think_tokens")
+            raise native.refusal(f"{flag('examples')} or prompt.think_tokens")
         self.source = RungSource(recipe, self.record)
         self.width = 1 if recipe.endpoint.is_local else recipe.endpoint.concurrency
         self.loader = PictureLoader(recipe.prompt.max_image_edge)
@@ -229,7 +229,7 @@ class Asker:
     def _advice_on_probing(self) -> str:
         if "forced" in self.record.rungs:
             return ""
-        return "It was probed before forced was tried: re-run the probe."
+        return "An older jevify probed it, and did not try forced: re-run the probe."
 
     def _exact_rung(self, among: Sequence[Rung]) -> ExactRung:
         for rung in among:
@@ -261,11 +261,17 @@ def _warnings(answer: Answer, readings: Sequence[Reading]) -> tuple[str, ...]:
             f"such as {reading.row.describe(3, without=reading.tally.labels.spellings)}."
         )
     if reading.row.samples:
-        found.append(f"An estimate from {reading.row.samples} replies: within {bound:.2f} at 95%.")
+        found.append(
+            f"An estimate from {reading.row.samples} replies: with 95% confidence, each "
+            f"probability is off by at most {bound:.2f}."
+        )
     elif bound > BOUND_THAT_MATTERS:
-        found.append(f"Some spellings were not returned: a probability may be off by {bound:.2g}.")
+        found.append(
+            "The server did not list every spelling of the options, so a probability may be off "
+            f"by {bound:.2g}."
+        )
         if answer.type != "noul" and answer.labels == "words":
-            found[-1] += " Letters may do better: set prompt.labels: letters."
+            found[-1] += " Letters may do better: set prompt.labels: letters in the recipe."
     positions = PositionTotals()
     positions.add(answer)
     return (*found, *positions.warnings())

@@ -71,7 +71,7 @@ async def prove_custom(
             raise own.error(
                 f"checks[{at}]",
                 f"the model answers {given!r} ({max(values):.2f}), not "
-                f"{question.names[check.gold]!r}. Mend the prompt, or use a better model",
+                f"{question.names[check.gold]!r}. Improve the prompt, or use a better model",
             )
     if readings and not any(reading.has_an_answer for reading in readings):
         raise VerificationError(f"{own.source}, answers: {_no_answer(readings[0])}.")
@@ -110,7 +110,11 @@ async def _check_rendering(rung: HttpRung, own: CustomPrompt, prompt: Prompt) ->
         raise own.error("prefill", "with these messages, the server does not continue a prefill")
     trimmed = prompt.but(prefill=prompt.prefill.rstrip())
     if trimmed != prompt and await count(trimmed) == await count(prompt):
-        raise own.error("prefill", "the template trims its end. Begin the answers with that space")
+        raise own.error(
+            "prefill",
+            "the server's template trims the space at its end. Move that space to the start of "
+            "each answer",
+        )
 
 
 async def _check_boundaries(rungs: Sequence[Rung], question: Question, prompt: Prompt) -> None:

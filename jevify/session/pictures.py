@@ -58,7 +58,8 @@ class PictureLoader:
         state = State(await self._in(state.content), tuple(loaded), values)
         if len(loaded) > len(given) and any(places_in(state, one) for one in questions):
             raise InputError(
-                "<image N> is unclear beside a file of several pages. Give each page as a picture."
+                "One of the files has several pages, so it is unclear which picture <image N> "
+                "means. Give each page as a picture of its own."
             )
         return state
 
@@ -166,7 +167,7 @@ class PictureSupport:
         if not (record.images and self._proofs):
             raise InputError(
                 f"Images are not proven for this recipe: {reason}. "
-                f"Serve a vision model, then run {self._probe_command}."
+                f"To use them, run {self._probe_command} on a server with a vision model."
             )
         problems = [_problem(need, proof, reason) for proof in self._proofs.values()]
         if all(problems):
@@ -208,7 +209,7 @@ def _problem(need: PictureNeed, proof: Proof, reason: str) -> str:
     if need.in_place and proof.form in DECISION_FORMS and not proof.served_recipe:
         return (
             "On the native rung the server words the prompt, so a picture cannot stand inside "
-            "its text or as an option. Leave that out, or probe another rung."
+            "its text or as an option. Put all pictures before the text, or probe another rung."
         )
     if need.in_place and proof.images_in_place is False:
         return (
@@ -226,4 +227,4 @@ def _problem(need: PictureNeed, proof: Proof, reason: str) -> str:
 
 def _refuse_too_many(count: int) -> None:
     if count > MAX_IMAGES:
-        raise InputError(f"{count} images are more than the limit of {MAX_IMAGES}.")
+        raise InputError(f"{count} images are more than the limit of {MAX_IMAGES}. Send fewer.")

@@ -205,7 +205,7 @@ class CheckedRun(Generic[Kept]):
                 asker.pictures.require(need := PictureNeed.of(state, question, style))
             except InputError:
                 continue  # It fails by itself.
-            most = most.joined_with(need) if need.images else most
+            most = most.joined_with(need)
         await asker.pictures.able(asker.rungs, most)
         samples: dict[Question, list[State]] = {}
         for _, state, question, _, _ in requests:
@@ -349,7 +349,7 @@ class _Streak:
             self._patience = max(self._patience, MUCH_PATIENCE)
             return False
         if self._length >= self._patience:
-            raise outcome.within(f"{self._length} items in a row failed alike. The last:")
+            raise outcome.within(f"{self._length} items in a row failed in the same way. The last:")
         return self._length % _FAILURES_BEFORE_A_CHECK == 0
 
 

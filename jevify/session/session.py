@@ -56,7 +56,7 @@ class Session:
         trusts_probe: bool = False,
     ) -> None:
         if not max_age > 0:
-            raise InputError(f"{flag('check_every')} is a number of seconds above 0.")
+            raise InputError(f"{flag('check_every')} must be a number of seconds above 0.")
         self.recipe = recipe = recipe if url is None else recipe.at(url)
         self.record = recipe.proven()
         self.record.refuse_if_outdated(recipe.probe_command)
@@ -201,7 +201,8 @@ class Session:
         """Continue each plain text for up to so many tokens, with its stops and temperature."""
         if not (rungs := self._asker.raw_rungs):
             raise InputError(
-                f"The recipe has not proven plain text. Probe with {flag('mode', 'raw')}."
+                "This needs prompts without the chat template, which the recipe has not proven. "
+                f"Probe with {flag('mode', 'raw')}."
             )
         return await self._each_checked(lambda job: rungs[0].write(*job), jobs, advance, keep)
 
@@ -296,8 +297,8 @@ class Session:
         how = f"run jevify probe {flag('check')}" if is_command_line() else "call check()"
         what = "weights" if self.record.token_counts else "weights and template"
         return (
-            f"The server's {what} were not checked, since on sampled that takes hundreds of "
-            f"replies. To check them, {how}."
+            f"The server's {what} were not checked, because without logprobs that takes hundreds "
+            f"of replies. To check them, {how}."
         )
 
     async def _prove(self, images: bool, hurried: bool) -> None:

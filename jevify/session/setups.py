@@ -14,11 +14,12 @@ from jevify.recipe.schema import Recipe
 from jevify.recipe.tunings import Tuning, fit_for, meant_by
 
 _OTHER_WEIGHTS = (
-    "A tuning in the recipe was made for other settings or weights, or for a probe that is not "
-    "known to be of these weights. It is not applied. Tune again, or delete it."
+    "A tuning in the recipe is not applied: it was made for other settings or weights, or jevify "
+    "cannot tell that the weights are the same. Tune again, or delete it."
 )
 _OTHER_EXAMPLES = (
-    "A tuning was fitted without these examples or rotations, or with others, and is not applied."
+    "A tuning in the recipe is not applied, because it was made with other few-shot examples or "
+    "rotations. Give the same ones as when you tuned, or tune again."
 )
 
 

@@ -160,8 +160,8 @@ class DriftWatch:
         field, value = unchecked[0]
         raise self.named(
             UncheckedOriginError(
-                f"The reply names the {field} {value!r}, which no check can reach, so it may come "
-                "from other weights. If the address spreads requests over several servers, pin one"
+                f"The reply came from {field} {value!r}, which no check can reach, so it may have "
+                "other weights. If the address spreads requests over several servers, pin one"
             )
         )
 

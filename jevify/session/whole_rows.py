@@ -22,7 +22,7 @@ class WholeRows:
     def __init__(self, asker: Asker) -> None:
         record, source = asker.record, asker.source
         if record.rung not in (*_WITH_A_LIST, "token_ids"):
-            raise _no_rows(asker, f"is read on {record.rung}, which gives no rows")
+            raise _no_rows(asker, f"is read on the {record.rung} rung, which gives no logprobs")
         proven = [source.rung(n, p) for n, p in record.rungs.items() if p.proven and not p.thinks]
         self._in_chat = _listing([rung for rung in proven if rung.proof.mode == "chat"])
         plain = _listing([*asker.raw_rungs, *(r for r in proven if r.proof.mode == "raw")])
@@ -32,7 +32,7 @@ class WholeRows:
         )
         self._fitted: dict[Rung, Rung] = {}
         if not (self._plain or self._in_chat):
-            raise _no_rows(asker, "has no rung proven that lists a row's likeliest tokens")
+            raise _no_rows(asker, "does not list its likeliest tokens on any proven rung")
 
     @property
     def reads_plain_text(self) -> bool:

@@ -209,7 +209,7 @@ def test_bad_input(cli, probed, saved):
     assert cli("audit", "--save", "jevify.yaml").failed(2, "exists")
     Path("jevify.yaml").unlink()
     probed("openai", "--rung", "sampled", "--allow-estimate")
-    assert cli("audit", "--against", saved).failed(2, "sampled, which gives no rows")
+    assert cli("audit", "--against", saved).failed(2, "sampled rung, which gives no logprobs")
 
 
 def test_the_commands_default_is_the_librarys(cli):

@@ -130,7 +130,7 @@ def test_a_text_that_the_server_cuts_or_floors_is_no_number(cli, probed, dialect
     assert cli("likelihood", "--context", "one two " * 400, "--text", "three").failed(4, "Shorten")
     assert dialect != "vllm" or cli("likelihood", "--text", "one two " * 400).failed(4, "Shorten")
     server.faults = {"floor-9999"}
-    assert cli("likelihood", "--text", "a ~ ^").failed(4, "floor")
+    assert cli("likelihood", "--text", "a ~ ^").failed(4, "placeholder")
 
 
 def test_other_weights_in_between_are_caught(cli, probed):
@@ -145,7 +145,7 @@ def test_other_weights_in_between_are_caught(cli, probed):
         ((), "either files or --text"),
         (("a.txt", "--text", "a"), "either files or --text"),
         (("--text", " "), "is empty"),
-        (("--text", "one"), "no token that another precedes"),
+        (("--text", "one"), "too short to score"),
         (("--text", "one", "--context", "two " * 9, "--window", 4), "--window"),
     ],
 )

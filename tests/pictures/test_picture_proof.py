@@ -51,7 +51,7 @@ def test_a_noisy_cache_does_not_pass_for_a_picture_that_keeps_its_place(cli, sta
     ("fault", "count", "placed", "words"),
     [
         ("images-first", 1, True, "moves each picture to the start"),
-        ("last-image-only", 2, False, "it drops 1 without a word"),
+        ("last-image-only", 2, False, "it silently drops 1"),
         ("cap-3-images-refused", 4, False, "it refuses 4 pictures (At most 3"),
     ],
 )
@@ -74,7 +74,7 @@ def test_a_job_names_the_item_that_needs_too_much(cli, probed):
 
 @pytest.mark.parametrize(
     ("fault", "words"),
-    [(None, None), ("images-first", "moves each picture"), ("last-image-only", "without a word")],
+    [(None, None), ("images-first", "moves each picture"), ("last-image-only", "silently drops")],
 )
 def test_an_older_recipe_is_proven_on_first_need(cli, probed, fault, words):
     server = probed()

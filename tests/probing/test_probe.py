@@ -68,7 +68,7 @@ def test_noise_is_recorded_and_is_no_drift(cli, probed):
     ("dialect", "faults", "words"),
     [
         ("tensorfold", ["doubled-first-token"], "doubled"),
-        ("dynamo", ["lost-batch"], "loses the last batch"),
+        ("dynamo", ["lost-batch"], "loses the last tokens"),
         ("colibri", [], "without the chat template"),
         ("openai", ["after-temperature"], "temperature 1"),
     ],

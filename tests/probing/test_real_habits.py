@@ -123,9 +123,9 @@ def test_a_system_message_must_reach_the_model(cli, start, dialect):
     assert "system" not in cli("probe", "--json").err
     server.faults = {"drops-system"}
     assert cli("probe", "--check").failed(4, "re-run the probe")
-    assert cli("probe").failed(3, "prompt.system cannot be shown to reach the model")
+    assert cli("probe").failed(3, "(prompt.system) does not seem to reach the model")
     write_recipe(server)
-    assert cli("probe", "--json").failed(0, "A system message was not seen")
+    assert cli("probe", "--json").failed(0, "did not seem to reach the model")
 
 
 @pytest.mark.parametrize("says_how_long", [True, False])

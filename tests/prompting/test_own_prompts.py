@@ -325,7 +325,7 @@ def test_a_model_that_answers_only_its_own_prompt(cli, start, monkeypatch, diale
         server.model = ToyModel()
         assert cli("probe", server.url, "--prompt", "p.yaml").code == 0
     assert cli("probe", "--check").code == 0
-    assert cli("probe").failed(2, "probed for one prompt")
+    assert cli("probe").failed(2, "probed with a prompt file")
     server.model = guard(1) if dialect == "openai" else ToyModel(seed=1)
     assert cli("probe", "--check").failed(4, "Other weights")
 

@@ -75,4 +75,4 @@ def test_reasoning_that_the_template_opens(cli, probed, thinking, flags):
 
 def test_a_budget_that_the_models_own_reasoning_outruns_is_named(probed):
     server = probed("llama-server", "--think-tokens", 1, model=ToyModel(thinking="switchable"))
-    assert "own reasoning within 1 tokens" in " ".join(server.record_made["notes"])
+    assert "within 1 tokens of the model's own thinking" in " ".join(server.record_made["notes"])

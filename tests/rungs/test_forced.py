@@ -17,7 +17,7 @@ def completions(server):
 
 @pytest.mark.parametrize(
     ("fault", "reason"),
-    [(None, None), ("forcing-ignored", "are not theirs"), ("forcing-bends", "bends the values")],
+    [(None, None), ("forcing-ignored", "are not theirs"), ("forcing-bends", "changes its logprob")],
 )
 def test_it_is_proven_only_where_a_forced_token_keeps_its_logprob(cli, start, fault, reason):
     record = cli(

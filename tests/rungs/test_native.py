@@ -78,7 +78,7 @@ def test_a_run_says_so_and_notices_other_weights(cli, probed):
 def test_a_system_message_is_not_dropped_for_it(cli, start):
     endpoint = {"url": start("colibri-inkling").url}
     Path("jevify.yaml").write_text(json.dumps({"endpoint": endpoint, "prompt": {"system": "Hi"}}))
-    assert cli("probe").failed(3, "does not go with a system message")
+    assert cli("probe").failed(3, "cannot take a system message")
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_each_server_gets_the_value_that_it_takes(probed):
 @pytest.mark.parametrize(("fault", "share"), [("stuck-min-p", 0.04), ("stuck-top-p", 0.07)])
 def test_a_cut_that_cannot_be_switched_off_widens_the_interval(probed, fault, share):
     server = probed("openai", *SAMPLED, faults=[fault], model=believing(share))
-    assert "may cut unlikely tokens" in " ".join(server.record_made["notes"])
+    assert "may never sample unlikely tokens" in " ".join(server.record_made["notes"])
     assert misses(server, count=2, samples=400) == 0
     assert misses(without(server, "cut"), count=2, samples=400) == 2
 
@@ -167,7 +167,7 @@ def test_a_model_that_gives_no_label_gets_no_advice_about_the_server(cli, start,
     monkeypatch.setattr(FakeEngine, "_generate", ends_at_once)
     server = start("colibri-1.6", model=ToyModel(lead_in="The answer is"))
     ran = cli("probe", server.url, "--allow-estimate")
-    assert ran.failed(3, "continues no prefill", "it says 'The an", "ends its reply at once")
+    assert ran.failed(3, "does not continue a prefill", "it says 'The an", "writes nothing")
     assert "REP_PEN" not in ran.err and "Upgrade" not in ran.err
 
 
@@ -198,5 +198,5 @@ def test_a_batch_that_falls_short_later_is_a_failed_read(cli, probed):
 @pytest.mark.nightly
 def test_a_server_that_loses_its_last_batch_and_has_no_logprobs(probed):
     server = probed("dynamo-lost-batch", "--allow-estimate")
-    assert "loses the last batch" in " ".join(server.record_made["notes"])
+    assert "loses the last tokens" in " ".join(server.record_made["notes"])
     assert misses(server, count=4) <= 1

@@ -78,7 +78,7 @@ def test_a_second_image_must_be_seen(cli, probed, tamper, solid):
 
     tamper(request=keep_one_image)
     probed(model=ToyModel())
-    assert cli(*ASK, "-i", solid("red"), "-i", solid("blue")).failed(2, "it drops 1")
+    assert cli(*ASK, "-i", solid("red"), "-i", solid("blue")).failed(2, "silently drops 1")
 
 
 def test_canaries_tell_other_weights(cli, probed):

@@ -193,7 +193,7 @@ class TestLostCauses:
             item["state"] = f"{item['id']} " + "7 " * 600
         Path("suite.jsonl").write_text("\n".join(map(json.dumps, items)))
         server.faults = {"silent-truncation"}
-        assert cli(*RUN, "--concurrency", 1).failed(4, "20 items in a row failed alike", "cut the")
+        assert cli(*RUN, "--concurrency", 1).failed(4, "20 items in a row failed", "cut the")
         assert len(results()) == 20
         figures = json.loads(cli(*RUN, "--json").out)
         assert (figures["scored"], figures["failed"], figures["unfinished"]) == (5, 25, 0)
