@@ -1,4 +1,4 @@
-# MMLU's layout: plain text, with five solved questions of the same subject before each one.
+# MMLU's layout: plain text, with five examples of the same subject before each question.
 # The subject is the name of the question's file.
 #   jevify eval mmlu/test/*.csv --prompt mmlu --examples mmlu/dev --out runs/mmlu
 version: 1

@@ -8,4 +8,4 @@ endpoint:
   url: http://127.0.0.1:8080/v1
   concurrency: 2
 prompt:
-  labels: letters  # after the first token of a word, this server gives no row that can be placed
+  labels: letters  # this server cannot be read reliably past a word's first token

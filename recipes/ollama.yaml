@@ -1,5 +1,5 @@
-# Ollama. Add --model if it holds several. It cuts long prompts in silence, which jevify notices:
-# raise OLLAMA_CONTEXT_LENGTH. Its stock templates close a prefill.
+# Ollama. Add --model if it holds several. It silently cuts long prompts. If jevify reports that,
+# raise OLLAMA_CONTEXT_LENGTH. Its stock templates do not continue a prefill.
 #
 # A starting point, with no record. Probe your own server:
 #   jevify probe http://127.0.0.1:11434/v1 --from ollama

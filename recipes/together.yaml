@@ -1,4 +1,4 @@
-# Together. Its `echo` names no rival tokens, so a label outside the top 20 costs a request.
+# Together. Its `echo` lists no alternative tokens, so a label outside the top 20 costs a request.
 #
 # A starting point, with no record. Probe your own server:
 #   jevify probe --model MODEL --from together

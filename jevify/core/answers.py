@@ -23,7 +23,7 @@ class Answer:
     max_error: float | None = None  # the share of wrong answers that the threshold was tuned for
     flipped: bool | None = None  # whether the top option changed between rotations
     rotations: int = 1  # how many orders of the options were read
-    by_position: tuple[float, ...] | None = None  # over those, each place's mean raw probability
+    by_position: tuple[float, ...] | None = None  # over those, each position's mean raw probability
     packed: bool = False
     warnings: tuple[str, ...] = ()
 
@@ -104,7 +104,7 @@ class Answer:
 
     def _values_of(self, kind: QuestionType) -> tuple[float, ...]:
         if self.type != kind:
-            raise AttributeError(f"The answer to a {self.type} has no {kind}.")
+            raise AttributeError(f"This is the answer to a {self.type}, so it has no `{kind}`.")
         return self.values
 
 

@@ -101,4 +101,4 @@ def fill(template: str, values: Mapping[str, Content]) -> Content:
 
 
 def no_value(name: str) -> str:
-    return f"{{{name}}} has no value. Give it one, or write a brace itself as {{{{ or }}}}"
+    return f"{{{name}}} has no value. Give it one, or write {{{{ and }}}} for literal braces"

@@ -54,7 +54,7 @@ def as_text(content: Any) -> str:
         text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
         text.encode()
     except UnicodeEncodeError:
-        raise InputError("Some text holds bytes that are not UTF-8. Convert it.") from None
+        raise InputError("Some text holds bytes that are not UTF-8. Convert it to UTF-8.") from None
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"Expected text or JSON data: {error}.") from None
     return text
@@ -74,7 +74,7 @@ def parse_json(
         line = (first_line or 1) + error.lineno - 1
         raise InputError(f"{source}, line {line}: not valid JSON: {error.msg}.") from None
     except UnicodeEncodeError:
-        raise InputError(f"{where}: a \\u escape is half of a character. Mend it.") from None
+        raise InputError(f"{where}: a \\u escape is half of a character. Correct it.") from None
     except ValueError as error:
         raise InputError(f"{where}: not valid JSON: {error}.") from None
     except RecursionError:
@@ -138,8 +138,8 @@ def problem_of(error: Mapping[str, Any]) -> str:
 
 def _odd_space(source: str, line: int) -> InputError:
     return InputError(
-        f"{source}, line {line}: a no-break space, as web pages have, stands where YAML needs an "
-        "ordinary space. Type that space again."
+        f"{source}, line {line}: there is a no-break space where YAML needs an ordinary one, as "
+        "happens in text copied from a web page. Type that space again."
     )
 
 
@@ -157,7 +157,9 @@ class _Builder:
     def build(self, node: yaml.Node, depth: int, typed: bool = False) -> Any:
         self._values_left -= 1 + (len(node.value) // 64 if isinstance(node.value, str) else 0)
         if self._values_left < 0:
-            raise InputError(f"{self._source}: its aliases expand too far. Write the values out.")
+            raise InputError(
+                f"{self._source}: its YAML aliases expand to too many values. Use fewer aliases."
+            )
         if depth > MAX_DEPTH:
             raise _too_deep(self._source)
         if isinstance(node, yaml.SequenceNode):
@@ -183,7 +185,7 @@ class _Builder:
             if key.tag == _MERGE_TAG:
                 for base in value if isinstance(value, list) else [value]:
                     if not isinstance(base, dict):
-                        raise InputError(f"{where}: '<<' takes a mapping.")
+                        raise InputError(f"{where}: '<<' must be followed by a mapping.")
                     merged = base | merged
             elif not isinstance(key, yaml.ScalarNode):
                 raise InputError(f"{where}: a key must be text. Put it in quotes.")

@@ -26,6 +26,8 @@ import copy
 import copyreg
 from typing import Any, Self
 
+_IF_IT_RECURS = "If this keeps happening, re-run the probe."
+
 
 class JevifyError(Exception):
     """A failure whose message names the cause and the fix."""
@@ -160,8 +162,8 @@ class ThinkingError(VerificationError):
     def __init__(self, evidence: str) -> None:
         super().__init__(
             f"The model reasons before it answers ({evidence})",
-            "Switch thinking off in endpoint.extra_body, or give it room in prompt.think_tokens; "
-            "then re-run the probe.",
+            "In the recipe, switch thinking off in endpoint.extra_body, or raise "
+            "prompt.think_tokens. Then re-run the probe.",
         )
 
 
@@ -169,18 +171,21 @@ class EmptyReplyError(VerificationError):
     """The reply holds no token at all."""
 
     def __init__(self, *, is_lost: bool) -> None:
-        """It `is_lost` if the server says that the model wrote until its budget was spent."""
+        """`is_lost`: the server says that the model did write, until its budget was spent."""
         super().__init__(
             "The reply holds no token, as when a server drops the last batch of a reply"
             if is_lost
             else "The reply holds no token, and the server says that the model ended it",
-            "If this keeps happening, re-run the probe.",
+            _IF_IT_RECURS,
         )
         self.is_lost = is_lost
 
 
 class MissingRowsError(VerificationError):
     """The logprobs that were asked for are not there."""
+
+    def __init__(self, cause: str, advice: str = _IF_IT_RECURS) -> None:
+        super().__init__(cause, advice)
 
 
 class DraftedTokenError(MissingRowsError):
@@ -193,7 +198,7 @@ class BoundaryError(VerificationError):
     def __init__(self, answer: str, token: str = "") -> None:
         super().__init__(
             f"{f'The token {token!r}' if token else 'One token'} spans the prompt and the answer "
-            f"{answer[:40]!r}, so the answer has no row of its own",
+            f"{answer[:40]!r}, so the answer's probability cannot be read",
             "End the prompt or the prefill differently.",
         )
 

@@ -92,7 +92,8 @@ def codec_name(named: str) -> str:
         "a".encode(named)
     except (LookupError, ValueError):
         raise InputError(
-            f"{flag('encoding', named)} is no known encoding. Name one such as cp1250 or shift_jis."
+            f"{flag('encoding', named)} is not a known encoding. Name one such as cp1250 or "
+            "shift_jis."
         ) from None
     name = codecs.lookup(named).name.replace("-", "_")
     return _WITHOUT_A_MARK.get(name, name)
@@ -121,8 +122,8 @@ def _checked_code_page(file: BinaryIO, page: str, source: str, warn: Warn | None
                     raise not_text(f"{source}, line {number},") from None
                 if page == "cp1252" and (odd := _ONLY_ACCENTS.search(text)):
                     raise InputError(
-                        f"{source}, line {number}, is not UTF-8, and in {page} it has "
-                        f"{odd[0][:20]!r}. {_name_it()}"
+                        f"{source}, line {number}, is not UTF-8, and read as Windows-1252 it "
+                        f"gives the unlikely word {odd[0][:20]!r}. {_encoding_advice()}"
                     )
                 word = word or _first(_ACCENTED_WORD, text)
                 sign = sign or _first(_NOT_ASCII, text)
@@ -133,7 +134,7 @@ def _checked_code_page(file: BinaryIO, page: str, source: str, warn: Warn | None
     if characters and (page == "cp1252" or characters >= strays):
         raise InputError(
             f"{source}, line {first_stray}: {word or sign!r} is not UTF-8, but line {first_utf8} "
-            "holds UTF-8. The file mixes two encodings, or is cut short. Mend it and save it as "
+            "holds UTF-8. The file mixes two encodings, or is cut short. Correct it and save it as "
             f"UTF-8. If it is all in one other encoding, name that with {flag('encoding')}."
         )
     if warn:
@@ -149,13 +150,13 @@ def _first(pattern: re.Pattern[str], text: str) -> str:
     return found[0] if (found := pattern.search(text)) else ""
 
 
-def _name_it() -> str:
+def _encoding_advice() -> str:
     return f"Save it as UTF-8, or name its encoding with {flag('encoding')}."
 
 
 def not_text(source: str) -> InputError:
     return InputError(
-        f"{source} is not text in the expected encoding, or is cut short. {_name_it()}"
+        f"{source} is not text in the expected encoding, or is cut short. {_encoding_advice()}"
     )
 
 

@@ -197,8 +197,8 @@ def load_image(source: ImageSource, max_edge: int | None = None, name: str = "Th
         image = replace(_normalised(source, max_edge), path=path)
     if len(image.data) > MAX_IMAGE_BYTES:
         raise InputError(
-            f"{name} is larger than {MAX_IMAGE_BYTES // MIB} MiB as {image.media_type}, in which "
-            "form it is sent. Scale it down, or set prompt.max_image_edge in the recipe."
+            f"{name} is larger than {MAX_IMAGE_BYTES // MIB} MiB once it is converted to "
+            f"{image.media_type}. Scale it down, or set prompt.max_image_edge in the recipe."
         )
     if image.data is not source and (tell := on_encoding.get()):
         tell(image)
@@ -329,6 +329,6 @@ def _white_level(picture: "PIL.Image.Image") -> int | None:
         if low >= -high / 20 and least <= high <= white * 1.05:
             return white
     raise InputError(
-        f"holds values from {low:g} to {high:g}, so its black and white are not known. "
-        "Scale it to 8 bits."
+        f"holds values from {low:g} to {high:g}, and jevify cannot tell which stand for black "
+        "and white. Convert it to 8 bits."
     )

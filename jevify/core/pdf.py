@@ -101,8 +101,8 @@ def _frames(source: object, name: str, most: int) -> list[Image]:
         return []
     if picture is source:
         raise InputError(
-            f"{name} has several frames. Give its file, or each frame that you want as "
-            "`frame.copy()`."
+            f"{name} has several frames. Give the path of its file, or give `frame.copy()` for "
+            "each frame that you want."
         )
     if picture.format != "TIFF":
         raise _an_animation(name)

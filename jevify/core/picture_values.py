@@ -111,7 +111,7 @@ def as_picture(value: Any, folders: Sequence[Path]) -> Picture:
     if not isinstance(value, str | os.PathLike):
         if is_embedded(value):
             return load_image(value)
-        raise InputError("an image is not a path, bytes or a data: URL. Give its path.")
+        raise InputError("an image must be a path, bytes or a data: URL, and this one is not.")
     name = os.fspath(value)
     if name.startswith("data:"):
         return _decoded(name.partition(",")[2])

@@ -39,8 +39,8 @@ def check_places(state: State, question: Question) -> None:
 def check_numbers(contents: Iterable[Content], pictures: int) -> None:
     if pictures and (wrong := [n for n in _numbers(contents) if not 1 <= n <= pictures]):
         raise InputError(
-            f"{place_of(wrong[0])} has no picture: only {counted(pictures, 'picture')} can be "
-            "placed, counted from 1. Correct the number, or add the picture."
+            f"{place_of(wrong[0])} has no picture: the item has {counted(pictures, 'picture')}, "
+            "numbered from 1. Correct the number, or add the picture."
         )
 
 

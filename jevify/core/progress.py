@@ -1,4 +1,4 @@
-"""What a job has to say while it works. Nobody hears it unless a face listens."""
+"""What a job has to say while it works. The command line shows it, and Python does not."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -21,7 +21,7 @@ class Progress:
         pass
 
     def say_interrupted(self) -> None:
-        self.say("Checking the server, to keep what was read. Interrupt again to drop it.")
+        self.say("Checking the server, to keep the answers so far. Interrupt again to drop them.")
 
     def counting(self, total: int, done: int = 0) -> AbstractContextManager[Advance]:
         return nullcontext(lambda _: None)

@@ -104,8 +104,8 @@ def read_prompt_file(
     for key, text in prompt.texts():
         if warn and (found := _DOUBLED.search(text)):
             warn(
-                f"{path}, {key}: {found[0]} is sent as plain text, in single braces. For a value "
-                f"to stand there, write {{{found[1]}}}."
+                f"{path}, {key}: {found[0]} is sent as plain text, because double braces stand for "
+                f"literal ones. To fill in a value there, write {{{found[1]}}}."
             )
     try:
         return Question(file.type, "", tuple(map(Option, names)), prompt)
@@ -118,7 +118,7 @@ def as_question(
 ) -> Question:
     if isinstance(prompt, Question) and not prompt.prompt:
         raise InputError(
-            f"{flag('prompt')} is a prompt file, or a question that was made from one."
+            f"{flag('prompt')} must be a prompt file's path, or a question from `load_prompt`."
         )
     if isinstance(prompt, Question):
         return prompt
@@ -139,7 +139,7 @@ def _parse(path: Path, warn: Warn | None, encoding: str | None) -> _File:
     if not isinstance(data, dict):
         raise InputError(f"{path} is not a prompt file. It needs messages or text, and answers.")
     if str(data.get("version", VERSION)) != str(VERSION):
-        raise InputError(f"{path}, version: this jevify reads version {VERSION}. Upgrade it.")
+        raise InputError(f"{path}, version: this jevify reads version {VERSION}. Upgrade jevify.")
     try:
         return _File.model_validate({k: value for k, value in data.items() if value is not None})
     except ValidationError as error:
@@ -153,18 +153,18 @@ def _parse(path: Path, warn: Warn | None, encoding: str | None) -> _File:
 
 def _check_shape(prompt: CustomPrompt, file: _File, turns_with_images: int) -> None:
     if bool(file.messages) == bool(file.text):
-        raise prompt.error("messages", "give either messages or text")
+        raise prompt.error("messages", "give either messages or text, but not both")
     if file.text and file.template_args:
-        raise prompt.error("template_args", "text is sent with no template. Leave this out")
+        raise prompt.error("template_args", "text is sent with no chat template. Leave this out")
     if prompt.turns[-1][0] == "assistant":
-        raise prompt.error("messages", "the last is the assistant's. Give that text as prefill")
+        raise prompt.error("messages", "the last is the assistant's. Move its text to prefill")
     if turns_with_images > 1:
-        raise prompt.error("messages", "several have images. Leave that key on one")
+        raise prompt.error("messages", "several have the key images. Keep it on only one")
     if file.example and EXAMPLES not in prompt.names:
-        raise prompt.error("example", f"the prompt has no {{{EXAMPLES}}} to put examples in")
+        raise prompt.error("example", f"the prompt has no {{{EXAMPLES}}} to fill. Add it")
     for key, text in (*prompt.texts(), ("example", prompt.example)):
         if has_a_stray_brace(text):
-            raise prompt.error(key, "a brace stands alone. Write a brace itself as {{ or }}")
+            raise prompt.error(key, "a brace stands alone. Write {{ and }} for literal braces")
 
 
 def _check_answers(prompt: CustomPrompt, names: list[str]) -> None:
@@ -174,7 +174,7 @@ def _check_answers(prompt: CustomPrompt, names: list[str]) -> None:
             problem = "is also a spelling" if text == longer else f"begins {longer!r}, a spelling"
             raise prompt.error(
                 f"answers.{name}",
-                f"{text!r} {problem} of {other!r}, so the two cannot be told apart",
+                f"{text!r} {problem} of {other!r}, so the two cannot be told apart. Change one",
             )
     for at, check in enumerate(prompt.checks):
         if check.gold < 0:

@@ -230,11 +230,11 @@ def _in_plain_words(entry: Mapping[Any, Any], folder: Path) -> Question:
         raise InputError("It has both options and levels. Keep one.")
     if "levels" in entry:
         if not isinstance(entry["levels"], list):
-            raise InputError("The levels are a list, lowest first.")
+            raise InputError("The levels must be a list, lowest first.")
         return Question.score(text, entry["levels"])
     if "options" in entry:
         if not isinstance(entry["options"], Mapping | list):
-            raise InputError("The options are a list, or a map of option to description.")
+            raise InputError("The options must be a list, or a map of option to description.")
         if isinstance(entry["options"], Mapping) and any(
             map(is_declared, entry["options"].values())
         ):
@@ -242,8 +242,8 @@ def _in_plain_words(entry: Mapping[Any, Any], folder: Path) -> Question:
         return as_yes_or_no(Question.choice(text, entry["options"], folder))
     if is_open_question(as_text(text)):
         raise InputError(
-            "It has no options, and is no question of yes or no. Give its options or levels. If "
-            "it is one, write options: [yes, no]."
+            "It has no options, and does not look like a yes/no question. Give it options or "
+            "levels. If it is a yes/no question, add options: [yes, no]."
         )
     return Question.noul(text)
 
@@ -267,12 +267,12 @@ def _refuse_unknown_keys(entry: Mapping[Any, Any]) -> None:
     is_plain = "question" in entry and "type" not in entry
     known = ("question", "options", "levels") if is_plain else ("type", "instructions", "criteria")
     if "tags" in entry:
-        raise InputError("Only `label` takes tags. Write a question of yes or no for each.")
+        raise InputError("Only `label` takes tags. Write a yes/no question for each tag.")
     for key in entry:
         if key not in known and not str(key).startswith("x_"):
             raise InputError(
-                f"Unknown key {key!r}. The keys are question, options and levels; or, as System "
-                "One has them, type, instructions and criteria."
+                f"Unknown key {key!r}. The keys are question, options and levels. In System "
+                "One's format, they are type, instructions and criteria."
             )
 
 
@@ -282,7 +282,7 @@ def _sides(criteria: Any) -> tuple[Any, Any]:
         sides = {names.get(str(k).lower(), str(k).lower()): v for k, v in criteria.items()}
         if sides.keys() <= {"true", "false"}:
             return sides.get("true"), sides.get("false")
-    raise InputError("A noul's criteria are a map with the keys true and false.")
+    raise InputError("A noul's criteria must be a map with the keys true and false.")
 
 
 def _listed(items: Iterable[Any], noun: str) -> list[Any]:

@@ -82,7 +82,7 @@ class Row:
 
     def refuse_nameless(self) -> None:
         if self.ceiling and any(token.text == NAMELESS for token in self.tokens[:3]):
-            raise VerificationError("The alternatives come without their text.")
+            raise VerificationError("The server lists the likeliest tokens without their text.")
 
     def refuse_thinking(self) -> None:
         if self.tokens and reasoning.OPENS.search(self.tokens[0].text):
@@ -137,7 +137,7 @@ def checked(tokens: Iterable[Token], rounding: float = 0.0) -> tuple[Token, ...]
     mass = sum(token.probability for token in unique.values())
     if mass > most_mass(rounding):
         raise VerificationError(
-            f"The answer row adds up to {mass:.3g}, so its values are not logprobs",
+            f"The answer row adds up to {mass:.3g} and not to 1, so its values are not logprobs",
             "Check the server's logprob settings.",
         )
     return tuple(sorted(unique.values(), key=lambda token: -token.logprob))
@@ -146,7 +146,8 @@ def checked(tokens: Iterable[Token], rounding: float = 0.0) -> tuple[Token, ...]
 def check_value(token: Token) -> None:
     if isnan(token.logprob):
         raise VerificationError(
-            f"The server gave NaN or null as the logprob of {token.text!r}", "Check its log."
+            f"The server gave NaN or null as the logprob of {token.text!r}",
+            "Check the server's log.",
         )
     if token.logprob > MAX_MASS - 1:
         raise VerificationError(

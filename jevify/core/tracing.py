@@ -87,4 +87,6 @@ def _require_a_trace(path: Path) -> None:
 
 
 def _unwritable(file: object, error: OSError) -> UnwritableError:
-    return UnwritableError(f"The trace {file} cannot be written: {os_reason(error)}.")
+    return UnwritableError(
+        f"The trace {file} cannot be written: {os_reason(error)}. Give another file."
+    )

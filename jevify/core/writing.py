@@ -36,7 +36,7 @@ class WriteRecord(NamedTuple):
 
 
 def parse_records(data: bytes) -> dict[str, WriteRecord]:
-    """By file name. Records that cannot be read speak for no file."""
+    """By file name. Records that cannot be read count as none."""
     with suppress(ValueError, KeyError, TypeError, AttributeError):
         if (found := json.loads(data))["version"] == VERSION:
             files = found["files"].items()
@@ -96,7 +96,7 @@ def copy_paths(path: AnyPath) -> Iterator[AnyPath]:
 
 
 def kept_as(path: object, copy: object) -> str:
-    return f"jevify has no record of writing {path} as it was, so that version is kept as {copy}."
+    return f"{path} may hold work that is not jevify's, so the old file is kept as {copy}."
 
 
 def write_file(path: Path, pieces: Iterable[bytes], warn: Warn) -> None:
@@ -176,7 +176,7 @@ def _drafting(path: Path) -> Iterator[Path]:
     target = resolved(path)
     try:
         if target.exists() and not target.is_file():
-            raise OSError("it is no ordinary file")
+            raise OSError("it is not an ordinary file")
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".jevify-") as folder:
             yield (draft := Path(folder, "draft"))

@@ -66,9 +66,9 @@ class Engine:
 
     def render(self, messages: list[dict[str, Any]], options: dict[str, Any]) -> str:
         if not self._processor.chat_template:
-            raise RefusedError("the model has no chat template")
+            raise RefusedError("The model has no chat template", "Probe it in raw mode.")
         if not self._sees and any(isinstance(turn["content"], list) for turn in messages):
-            raise RefusedError("the model reads text only")
+            raise RefusedError("The model reads text only", "Leave out the pictures.")
         if self._sees:
             messages = [turn | {"content": _parts(turn["content"])} for turn in messages]
         continued = messages[-1]["role"] == "assistant"
@@ -141,8 +141,9 @@ class Engine:
     def tokenize(self, text: str) -> list[Token]:
         """A plain text's tokens, after any first token that the tokenizer adds."""
         ids = self._tokenizer(text)["input_ids"]
-        if ids[-1:] == [self._tokenizer.eos_token_id] != self._ids([text])[0][-1:] and text:
-            ids.pop()
+        end = [self._tokenizer.eos_token_id]
+        if text and ids[-1:] == end and self._ids([text])[0][-1:] != end:
+            ids.pop()  # The tokenizer added it.
         return [Token(self._text(id_), nan, id_) for id_ in ids]
 
     def prepare_tokens(
@@ -191,11 +192,11 @@ class Engine:
 
     def _check_length(self, tokens: int, room: int) -> None:
         if not tokens:
-            raise RefusedError("The prompt is empty, so no row follows it", "Give it text.")
+            raise RefusedError("The prompt is empty", "Give it some text.")
         if self.context_length and tokens + room > self.context_length:
             raise TooLongError(
-                f"The prompt has {tokens} tokens, and the model's context length is "
-                f"{self.context_length}",
+                f"The prompt has {tokens} tokens and what follows it needs {room}, but the model's "
+                f"context length is {self.context_length}",
                 "Shorten the state.",
             )
 

@@ -39,9 +39,8 @@ def load(
             "Check the hub name or the folder."
         ) from None
     if images := getattr(processor, "image_processor", None):
-        for option, value in (
-            _one_tile(images) if image_options is None else image_options
-        ).items():
+        options = _one_tile(images) if image_options is None else image_options
+        for option, value in options.items():
             setattr(images, option, value)
     try:
         return model.to(device).eval(), processor
@@ -69,8 +68,8 @@ def _load(transformers: Any, name: str, dtype: Any, *, local_files_only: bool) -
     config = transformers.AutoConfig.from_pretrained(name, **options)
     if config.is_encoder_decoder:
         raise InputError(
-            f"{name} is an encoder-decoder model, whose answer is no continuation of its prompt. "
-            "The embedded engine reads decoder-only models: choose one of those."
+            f"{name} is an encoder-decoder model, which the embedded engine cannot read. "
+            "Choose a decoder-only model."
         )
     if hasattr(config, "vision_config"):
         model_kind, processor_kind = "AutoModelForImageTextToText", "AutoProcessor"

@@ -72,9 +72,9 @@ class HarnessModel(LM):  # type: ignore[misc]
             if scored.is_greedy is None:
                 raise MissingRowsError(
                     "This server does not say which token was likeliest, and lm-eval needs that "
-                    "for tasks such as LAMBADA. Use a server that lists top logprobs. For multiple "
-                    "choice, you can also use jevify eval with "
-                    f"{flag('method', 'cloze')}."
+                    "for tasks such as LAMBADA",
+                    "Use a server that lists top logprobs. For multiple choice, you can also use "
+                    f"jevify eval with {flag('method', 'cloze')}.",
                 )
             pair = context, scored.text
             answers[pair] = scored.logprob, scored.is_greedy

@@ -20,12 +20,12 @@ from jevify.recipe.record import LabelKind
 
 MAX_WORD_OPTIONS = 12
 
-# Of the rules that choose a prompt's labels and examples. Runs, stores and fits record theirs.
+# The version of the rules that choose labels and examples. Runs, stores and fits record theirs.
 # In 1, `auto` took no account of what the server can read. Up to 2, examples ignored the classes.
 LABELS_VERSION = 3
 
-# Two stand for `auto`. A tuning of version 1 was fitted when it took phrases too, and keeps its
-# prompt. Where only a reply's first token can be read, the words must have `distinct` beginnings.
+# Two variants of `auto`. `phrases` also takes options of several words, as tunings of version 1
+# need. `distinct` is for servers that show only a reply's first token, so words must begin apart.
 LabelRule = LabelKind | Literal["phrases", "distinct"]
 
 # No tokenizer is at hand. Words that share fewer letters than this seldom share a first token.

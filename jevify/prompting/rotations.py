@@ -12,12 +12,12 @@ from jevify.core.questions import Question
 from jevify.prompting.languages import is_known_language, speaks_of_others
 
 _KEPT_IN_ORDER = (
-    "The options speak of one another, or the question lists them, so they were not rotated."
+    "The options refer to one another, or the question lists them, so they were not rotated."
 )
 UNKNOWN_LANGUAGE = (
-    "jevify has no patterns for the language of these options, and cannot tell whether one speaks "
-    'of the others, as "all of the above" does. They were rotated, which changes the meaning of '
-    "such an option. If there is one, ask in one order."
+    "jevify does not know the language of these options, so it cannot tell whether one refers to "
+    'the others, as "all of the above" does. Rotating the options changes the meaning of such an '
+    "option. If there is one, ask without rotations."
 )
 
 _NAMES_LETTERS = re.compile(

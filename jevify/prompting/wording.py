@@ -76,11 +76,11 @@ def fill_custom(question: Question, state: State, style: Style) -> Prompt:
     turns = [Message(role, with_pictures(text, state.images)) for (role, _), text in pairs]
     filled = with_pictures(fill(custom.prefill, values), state.images)
     if pictures_in(filled):
-        raise custom.error("prefill", "it cannot carry a picture. Put that in a message")
+        raise custom.error("prefill", "it cannot carry a picture. Put the picture in a message")
     prefill = text_in(filled)
     if not custom.is_chat:
         if state.images or pictures_in(turns[0].content):
-            raise custom.error("text", "it cannot carry images. Use messages")
+            raise custom.error("text", "it cannot carry images. Use the key messages instead")
         return Prompt(joined("", [turns[0].content, prefill]), is_verbatim=True)
     if others := unplaced(texts, state.images):
         at, follow = custom.images_at
@@ -121,7 +121,7 @@ def ask_for_cloze(state: State, question: Question, style: Style) -> tuple[Promp
 def refuse_cloze_of_pictures(state: State, question: Question) -> None:
     if question.pictures or (state.images and any(map(PLACE.search, question.names))):
         raise InputError(
-            f"cloze scores the text of each option, and a picture has none. "
+            "The cloze method scores the text of each option, and a picture has none. "
             f"Use {flag('method', 'labels')}."
         )
 

@@ -21,11 +21,11 @@ def normalise_url(typed: str) -> str:
         parts = urlsplit(typed if "://" in typed else f"//{typed}")
         port = parts.port
     except ValueError:
-        raise ValueError("the URL is malformed; write it like http://127.0.0.1:8000/v1") from None
+        raise ValueError("the URL is malformed. Write it like http://127.0.0.1:8000/v1") from None
     names = [name for name, _ in parse_qsl(parts.query)]
     if "@" in parts.netloc or any(SECRET_NAME.match(n) or n in ("sig", "code") for n in names):
         raise ValueError(
-            "the URL holds credentials; put the key in a variable and give "
+            "the URL holds credentials. Put the key in a variable, and give "
             f"{flag('api_key_env', 'VAR')}"
         )
     host = parts.hostname

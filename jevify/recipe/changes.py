@@ -15,7 +15,7 @@ def changes(before: Recipe, after: Recipe) -> Iterator[str]:
     assert old
     was, now = _findings(old), _findings(new)
     yield from (f"{name}: {was[name]}, now {now[name]}" for name in was if was[name] != now[name])
-    # An earlier release did not try this.
+    # None means that it was not tested, which is no change.
     if (
         None not in (old.images_in_place, new.images_in_place)
         and old.images_in_place != new.images_in_place

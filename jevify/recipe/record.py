@@ -132,7 +132,7 @@ class Proof(Block):
 
     @property
     def images_proven(self) -> int:
-        return self.images_read or self.images + self.several_images
+        return self.images_read or int(self.images) + int(self.several_images)
 
     @property
     def scores_by_id(self) -> bool:
@@ -185,7 +185,7 @@ class Record(Block):
     def _chosen_rung_is_proven(self) -> Self:
         if self.rung not in self.rungs or not self.proof.proven:
             raise ValueError(
-                f"{self.rung} is not proven here; probe with {flag('rung', self.rung)}"
+                f"{self.rung} is not proven here. Probe with {flag('rung', self.rung)}"
             )
         return self
 

@@ -178,13 +178,15 @@ class Recipe(Block):
         if self.probe and "endpoint.url" in self._edited(self.probe):
             return error.advising(
                 f"{server} does not match {self._path}, which was probed at another address. "
-                f"Check the address or, if the model is meant to be another, {fix}."
+                f"Check the address or, if you meant to use another model, {fix}."
             )
         return error.advising(f"{server} no longer matches {self._path}: {fix}.")
 
     def with_concurrency(self, most: int | None) -> Self:
         if most is not None and (type(most) is not int or not 1 <= most <= MAX_CONCURRENCY):
-            raise InputError(f"{flag('concurrency')} goes from 1 to {MAX_CONCURRENCY}, not {most}.")
+            raise InputError(
+                f"{flag('concurrency')} must be from 1 to {MAX_CONCURRENCY}, not {most}."
+            )
         return self.but(endpoint=self.endpoint.but(concurrency=most)) if most else self
 
     def at(self, url: str) -> Self:
@@ -195,9 +197,10 @@ class Recipe(Block):
             raise InputError(f"{flag('url')} or ${URL_VARIABLE}: {error}.") from None
         if moved.is_local or self.endpoint.is_local:
             raise InputError(
-                f"{flag('url')} or ${URL_VARIABLE} moves a recipe from one server to another, and "
-                "the embedded engine is none. Unset it, or give that address a recipe of its own, "
-                "also if it is a jevify serve: jevify probe URL -r other.yaml"
+                f"{flag('url')} or ${URL_VARIABLE} can only move a recipe from one server to "
+                "another, and the embedded engine is not a server. Unset it, or make a separate "
+                "recipe for that address, even if `jevify serve` runs there: "
+                "jevify probe URL -r other.yaml"
             )
         if isinstance(url, NamedUrl):
             moved = moved.trusting(moved._trust.naming(url))
@@ -230,8 +233,8 @@ class Recipe(Block):
             edited.append("prompt.mode")
         if edited:
             raise InputError(
-                f"{' and '.join(edited)} changed after the probe, and the proof depends on it. "
-                f"To prove the new setting, re-run the probe ({self.probe_command}).",
+                f"{' and '.join(edited)} changed after the probe, so its findings may no longer "
+                f"hold. To test the new setting, re-run the probe ({self.probe_command}).",
                 code="not_probed",
             )
         frame = record.proof.frame
@@ -246,7 +249,7 @@ class Recipe(Block):
 
     @property
     def has_moved(self) -> bool:
-        """Whether the URL is another than the one that was probed."""
+        """Whether the URL differs from the one that was probed."""
         return "endpoint.url" in self._edited(self.proven())
 
     def identity(self) -> dict[str, Any]:

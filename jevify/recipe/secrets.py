@@ -24,7 +24,10 @@ SECRET_NAME_1 = re.compile(r".*(auth|key|token$|secret|cookie|password)", re.IGN
 def check_variable_name(name: str | None) -> str | None:
     looks_like_key = name and len(name) > 19 and re.search(r"[a-z].*[\dA-Z]|[\dA-Z].*[a-z]", name)
     if name and (looks_like_key or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)):
-        raise ValueError("give the name of the variable that holds the key, not the key")
+        raise ValueError(
+            "this does not look like the name of a variable. Put the key in a variable such as "
+            "MY_API_KEY, and give that name, not the key"
+        )
     return name
 
 

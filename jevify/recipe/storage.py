@@ -138,7 +138,7 @@ class RecipeFile:
             if block_data(block.model_validate(file._data().get(name))) == block_data(block):
                 return file
         raise InputError(
-            f"{self.path} is left alone, since its new {name} block would not read back as it was "
+            f"{self.path} is left alone, because its new {name} block would not read back as "
             "written. Write the recipe in YAML's indented style, without braces or anchors."
         )
 
@@ -158,8 +158,8 @@ class RecipeFile:
         data = self.mark + self.text.encode(self.encoding, "backslashreplace")
         if len(data) > MAX_TEXT_BYTES:
             raise InputError(
-                f"{self.path} is left alone, since it would grow past the limit of "
-                f"{MAX_TEXT_BYTES // MIB} MiB. Delete some of its fits, or move long passages "
+                f"{self.path} is left alone, because it would grow past the limit of "
+                f"{MAX_TEXT_BYTES // MIB} MiB. Delete some of its tunings, or move long passages "
                 "from the questions into the state."
             )
         with writing(self.path, warn, notes=None, known=[self.source_digest]) as file:
@@ -203,7 +203,7 @@ def _explain(error: ValidationError) -> str:
     where = ".".join(map(str, place))
     if place and place[0] in ("probe", "tuning"):
         if place[1:] == ("version",):
-            return f"the {place[0]} block is of a version that this jevify cannot read. Upgrade it."
+            return f"this jevify cannot read that version of the {place[0]} block. Upgrade jevify."
         fix = "re-run the probe (jevify probe)" if place[0] == "probe" else "delete the block"
         reason = problem_of(first) if first["type"] == "value_error" else first["msg"]
         return f"{where} is damaged ({reason}). To go on, {fix}."

@@ -80,7 +80,7 @@ def _probed() -> set[tuple[str, str]]:
     try:
         saved = json.loads(read_bytes(path, MIB))
         if saved["version"] != VERSION:
-            raise InputError(f"{path} is of a version that this jevify cannot read. Upgrade it.")
+            raise InputError(f"This jevify cannot read that version of {path}. Upgrade jevify.")
         return {(origin, name) for origin, names in saved["origins"].items() for name in names}
     except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(f"{path} is damaged. Delete it, then run: jevify probe URL") from None

@@ -128,7 +128,7 @@ class HttpRung(Rung):
                 raise VerificationError(
                     f"The server ended the reply with {choice.finish_reason!r} and said "
                     f"{self.quote(choice)}",
-                    "Check its log.",
+                    "Check the server's log.",
                 )
         expected = self.channel.served_model
         if expected and (model := reply.origin.get("model", expected)) != expected:
@@ -148,13 +148,13 @@ class HttpRung(Rung):
     async def refuse_cut_prompt(
         self, prompt: Prompt, answer: str, count: int | None, *, is_in_doubt: bool = False
     ) -> None:
-        """Some servers cut a long prompt in silence. Then a longer one counts no more tokens."""
+        """Some servers cut a long prompt silently. A padded one then has no more tokens."""
         if count is None:
             return
         text = prompt.whole_text
         if is_in_doubt or count < max(len(text.split()), len(text.encode()) / 8):
             padded = _padded_in_front(prompt)
-        elif count > 100 and (count % 128 == 0 or count % 500 == 0 or (count + 4) % 512 <= 8):
+        elif _looks_like_a_limit(count):
             padded = prompt.but(content=content.padded(prompt.content, after=f"\n\n{PADDING}"))
         else:
             return
@@ -170,6 +170,11 @@ class HttpRung(Rung):
 
     def quote(self, reply: Reply) -> str:
         return repr(self.channel.http.redact(reply.text)[:120])
+
+
+def _looks_like_a_limit(count: int) -> bool:
+    """Contexts have round lengths, of which a server may keep a few tokens free."""
+    return count > 100 and (count % 128 == 0 or count % 500 == 0 or (count + 4) % 512 <= 8)
 
 
 def _padded_in_front(prompt: Prompt) -> Prompt:

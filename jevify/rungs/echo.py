@@ -16,8 +16,7 @@ class Echo(PromptRowRung):
         positions, generated = reply.positions, reply.completion_tokens
         if generated is None or len(positions) <= max(generated, 1):
             raise MissingRowsError(
-                "echo is accepted, but the prompt's rows or their count do not come back",
-                "If this keeps happening, re-run the probe.",
+                "echo is accepted, but the prompt's rows or their count do not come back"
             )
         if len(positions) != reply.prompt_tokens:
             positions = positions[: len(positions) - generated]

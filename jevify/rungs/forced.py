@@ -10,7 +10,6 @@ from math import ceil
 from jevify.core.errors import (
     BoundaryError,
     CutPromptError,
-    InputError,
     MissingRowsError,
     TooLongError,
     VerificationError,
@@ -26,6 +25,7 @@ from jevify.rungs.protocol import (
     Rung,
     Scored,
     TextRows,
+    refuse_empty,
     tokenize_apart,
 )
 from jevify.wire import ledger, llama
@@ -130,16 +130,15 @@ class Forced(HttpRung, ExactRung):
         if [position.token.id for position in reply.positions] != ids:
             raise MissingRowsError(
                 f"{len(ids)} tokens were forced, and the {len(reply.positions)} rows that came "
-                "back are not theirs",
-                "If this keeps happening, re-run the probe.",
+                "back are not theirs"
             )
         for position in reply.positions:
             if not position.rivals:
                 raise MissingRowsError(
-                    "A forced token came with no alternatives, as a drafted one does",
+                    "A forced token came with no alternatives, as in speculative decoding",
                     "Switch speculative decoding off.",
                 )
-            self.row_at(position, k, None)
+            self.row_at(position, k, None)  # It raises if the values are not logprobs.
         return list(reply.positions)
 
     async def _walk(self, context: Pieces, branches: Sequence[Pieces], slot: int) -> list[Scored]:
@@ -159,7 +158,7 @@ class Forced(HttpRung, ExactRung):
                     ends = {one for one in paths if one[:-1] == stem and one not in known}
                     looks[stem] = look = looks.get(stem, -1) + 1
                     if not run and look >= len(_WIDTHS) + len(paths):
-                        raise MissingRowsError("The server does not list a token that is needed.")
+                        raise MissingRowsError("The server gave no logprob for a token of the text")
                     is_wide = not run or len(ends) >= _WORTH_A_WIDER_ROW
                     k = _WIDTHS[min(look, len(_WIDTHS) - 1) if is_wide else 0]
                 # A token that cannot be forced is looked up in the row of one that can.
@@ -172,8 +171,7 @@ class Forced(HttpRung, ExactRung):
         return [_scored(branch, path, known) for branch, path in zip(branches, paths, strict=True)]
 
     async def encode(self, prompt: Prompt, endings: Sequence[str]) -> tuple[Pieces, list[Pieces]]:
-        if not all(endings):
-            raise InputError("An empty option has no tokens to score. Give it text.")
+        refuse_empty(endings)
         text = await self.rendered(prompt)
         tail = text[-CHARACTERS_OF_CONTEXT:]
         (context,) = await self._tokenize([text], first=True)
@@ -205,7 +203,8 @@ class Forced(HttpRung, ExactRung):
             t and not own for t, own in zip(texts, found, strict=True)
         ):
             raise VerificationError(
-                "The tokenizer route does not give the tokens of what it is sent."
+                "The server's /tokenize did not return the tokens of each text that it was sent",
+                "Probe another rung.",
             )
         return found
 

@@ -35,8 +35,8 @@ def measure_frame(
     held = [(first[at].text.strip(), second[at].text.strip()) for at in places]
     if held != [answers]:
         raise VerificationError(
-            f"Two prompts that differ in a one-token answer have {len(first)} and {len(second)} "
-            f"rows and differ at {len(places)}, so the answer's row cannot be told."
+            "Two prompts with different one-token answers must differ in exactly that token. These "
+            f"({len(first)} and {len(second)} tokens) do not, so the answer's row cannot be found."
         )
     at = places[0]
     before = _joined(first[:at])
@@ -79,7 +79,9 @@ def find_answer(
     end = len(tokens) - len(frame.tail)
     after = tokens[max(end, 0) :]
     if [t.text for t in after] != frame.tail or [t.id for t in after] != frame.tail_ids:
-        raise DriftError(f"The prompt ends in {[t.text for t in after]}, not in {frame.tail}")
+        raise DriftError(
+            f"The prompt ends in {[t.text for t in after]}, but the probe saw {frame.tail}"
+        )
     if start is None:
         start = _start_of(tokens, end, answer, prompt.prefill)
     elif not _is_within(_joined(tokens[start:end]).replace(FRAGMENT, ""), answer):
@@ -105,7 +107,9 @@ def unscored_start(tokens: Sequence[Token], text: str) -> str:
 def check_bridge(before: str, prompt: Prompt, frame: Frame) -> None:
     expected = frame.bridge + prompt.prefill
     if not _NOT_VISIBLE.sub("", before[-2000:]).endswith(_NOT_VISIBLE.sub("", expected)[-500:]):
-        raise DriftError(f"The answer follows {before[-len(expected) :]!r}, not {expected!r}")
+        raise DriftError(
+            f"The answer follows {before[-len(expected) :]!r}, but the probe saw {expected!r}"
+        )
 
 
 def _start_of(tokens: Sequence[Token], end: int, answer: str, prefill: str) -> int:
@@ -181,7 +185,7 @@ def _check_whole(before: str, prompt: Prompt, frame: Frame) -> None:
         first_letters = text[:8] if prompt.text.isascii() else ""
         if not seen.startswith(opening + first_letters):
             head = before[: len(frame.opening) + 40]
-            raise DriftError(f"The prompt opens with {head!r}, not {frame.opening!r}")
+            raise DriftError(f"The prompt opens with {head!r}, but the probe saw {frame.opening!r}")
 
 
 def _is_within(part: str, whole: str) -> bool:

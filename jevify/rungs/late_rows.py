@@ -7,7 +7,6 @@ from math import nan
 from jevify.core.errors import (
     BoundaryError,
     CutPromptError,
-    InputError,
     MissingRowsError,
     RefusedError,
     VerificationError,
@@ -22,6 +21,7 @@ from jevify.rungs.protocol import (
     Pieces,
     Scored,
     TextRows,
+    refuse_empty,
     tokenize_apart,
 )
 from jevify.wire import forms
@@ -61,8 +61,7 @@ class LateRows(HttpRung, ExactRung):
         return self.row_at(position, k, len(context))
 
     async def score(self, prompt: Prompt, continuations: Sequence[str]) -> list[Scored]:
-        if not all(continuations):
-            raise InputError("An empty option has no tokens to score. Give it text.")
+        refuse_empty(continuations)
         before = prompt.raw() if self.proof.mode == "raw" else SEPARATOR + prompt.reply
         tail = before[-CHARACTERS_OF_CONTEXT:]
         shared = await self.tokenize_text(tail)
@@ -117,11 +116,12 @@ class LateRows(HttpRung, ExactRung):
         # The first row that comes back has no value, so they begin one token early.
         reply = await self.ask_for_rows(forms.rows_from(ids, len(context) - 1, k))
         if reply.prompt_tokens != len(ids):
-            raise CutPromptError(f"The server read {reply.prompt_tokens} of {len(ids)} tokens")
+            raise CutPromptError(
+                f"The server read {reply.prompt_tokens} of the prompt's {len(ids)} tokens"
+            )
         if [position.token.id for position in reply.positions] != ids[len(context) - 1 :]:
             raise MissingRowsError(
-                "The prompt rows that came back are not those of the tokens that were sent",
-                "If this keeps happening, re-run the probe.",
+                "The prompt rows that came back are not those of the tokens that were sent"
             )
         for position in reply.positions[1:]:
             check_value(position.token)

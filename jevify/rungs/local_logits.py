@@ -11,10 +11,18 @@ from jevify.embedded.batches import Batches, in_turn
 from jevify.embedded.engine import Continuations, Engine
 from jevify.recipe.record import Proof
 from jevify.rungs.channel import merged
-from jevify.rungs.protocol import ExactRung, Pieces, Scored, TextRows, beginnings_of, tokenize_apart
+from jevify.rungs.protocol import (
+    ExactRung,
+    Pieces,
+    Scored,
+    TextRows,
+    beginnings_of,
+    refuse_empty,
+    tokenize_apart,
+)
 from jevify.wire import ledger
 
-_WINDOW_WHERE_UNTOLD = 2048
+_DEFAULT_WINDOW = 2048
 _TOP_K = 20
 
 
@@ -73,8 +81,7 @@ class LocalLogits(ExactRung):
         return await in_turn(work)
 
     async def score(self, prompt: Prompt, continuations: Sequence[str]) -> list[Scored]:
-        if not all(continuations):
-            raise InputError("An empty option has no tokens to score. Give it text.")
+        refuse_empty(continuations)
 
         def prepare() -> Continuations:
             context = self._context(prompt)
@@ -95,14 +102,14 @@ class LocalLogits(ExactRung):
         return await self._scored(job, ["".join(t.text for t in branch) for branch in branches])
 
     async def window(self) -> int:
-        return (self._engine.context_length or _WINDOW_WHERE_UNTOLD) - 1
+        return (self._engine.context_length or _DEFAULT_WINDOW) - 1
 
     async def start_token(self) -> str | None:
         return self._engine.start_token
 
     async def write(self, text: str, tokens: int, stop: Sequence[str], temperature: float) -> str:
         if temperature:
-            raise InputError("The embedded engine does not sample. Ask for greedy decoding.")
+            raise InputError("The embedded engine does not sample. Set the temperature to 0.")
         return await in_turn(lambda: self._write(text, Prompt(text), tokens, stop))
 
     async def _scored(self, job: Continuations, texts: Sequence[str]) -> list[Scored]:

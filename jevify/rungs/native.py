@@ -21,7 +21,7 @@ from jevify.wire.ledger import counting
 from jevify.wire.replies import Reply
 
 UNSEEN = (
-    "Answered on the server's own decision route: it worded the prompt, and no row was verified."
+    "The server's own decision API gave this answer. It worded the prompt, and no row was verified."
 )
 _ROUNDED = 0.05  # how far from 1 System One lets the probabilities add up
 _BYTES_THAT_ALWAYS_FIT = 128
@@ -56,15 +56,17 @@ class Native(HttpRung):
         (values, mass), count, served = decided, reply.prompt_tokens, None
         if self.proof.served_recipe:
             if dict(ledger.origins).get(SERVED_RECIPE) != self.proof.served_recipe:
-                raise DriftError("The reply comes from another recipe, probe or tuning")
+                raise DriftError(
+                    "The `jevify serve` at this address now has another recipe, probe or tuning"
+                )
             served = verification_in(reply.decided)
         total = fsum(values)
         if not (
             abs(total - 1) <= _ROUNDED and min(values) >= 0 and 0 <= (mass or 0) <= 1 + _ROUNDED
         ):
             raise VerificationError(
-                f"The server's answer is no distribution: it adds up to {total:.3g}",
-                "Check its log.",
+                f"The server's answer is no distribution: its values add up to {total:.3g}",
+                "Check the server's log.",
             )
         if not self.proof.served_recipe:  # which has verified its own prompt
             await self._refuse_cut_state(State(state, prompt.images), question, decided, count)
@@ -100,8 +102,8 @@ class Native(HttpRung):
         if count is None:
             if other == decided and max(decided.values) < _TOO_SURE_TO_MOVE:
                 raise CutPromptError(
-                    "Words at the end of the state change no digit of the answer, so the server "
-                    "cut it"
+                    "Adding words to the end of the state changes no digit of the answer, so the "
+                    "server must have cut the state"
                 )
         elif (reply.prompt_tokens or 0) <= count:
             raise CutPromptError(

@@ -15,10 +15,7 @@ class PromptLogprobs(PromptRowRung):
         reply = await self.send(prompt, answer, {"prompt_logprobs": k})
         rows = reply.prompt_rows
         if len(rows) < 2:
-            raise MissingRowsError(
-                "prompt_logprobs is accepted, but no rows come back",
-                "If this keeps happening, re-run the probe.",
-            )
+            raise MissingRowsError("prompt_logprobs is accepted, but no rows come back")
         # Only the first token has no row of its own. Any other gap is a row that was lost.
         check_count(1 + sum(map(bool, rows[1:])), reply.prompt_tokens or len(rows))
         check_count(len(rows), reply.prompt_tokens)

@@ -7,7 +7,7 @@ from math import nan
 from typing import NamedTuple, Self
 
 from jevify.core import reasoning
-from jevify.core.errors import BoundaryError, DriftError, InputError, ThinkingError
+from jevify.core.errors import BoundaryError, DriftError, ThinkingError
 from jevify.core.flags import flag
 from jevify.core.prompt import Prompt
 from jevify.core.rows import FRAGMENT, Position, Row, Token, check_value, leads_each_row
@@ -15,7 +15,7 @@ from jevify.core.tasks import each
 from jevify.recipe.record import Frame
 from jevify.rungs import framing
 from jevify.rungs.channel import HttpRung
-from jevify.rungs.protocol import ExactRung, Pieces, Scored, TextRows
+from jevify.rungs.protocol import ExactRung, Pieces, Scored, TextRows, refuse_empty
 from jevify.wire import ledger
 
 # One token in every vocabulary. The row before it does not depend on it.
@@ -169,7 +169,8 @@ class PromptRowRung(HttpRung, ExactRung):
         ]
         if held != [PLACEHOLDERS] * len(prompts) or offset + places[-1] != span.start:
             raise DriftError(
-                f"The packed answers' rows cannot be told apart; ask without {flag('pack')}"
+                f"The packed answers' rows cannot be told apart. Asking without {flag('pack')} "
+                "avoids this"
             )
         for at in places:
             before = "".join(token.text for token in rows.tokens[: offset + at][-200:])
@@ -177,8 +178,7 @@ class PromptRowRung(HttpRung, ExactRung):
         return [self.row_at(rows.position(offset + at), k, offset + at) for at in places]
 
     async def _append(self, prompt: Prompt, answer: str, k: int) -> tuple[PromptRows, range, str]:
-        if not answer:
-            raise InputError("An empty option has no tokens to score. Give it text.")
+        refuse_empty([answer])
         written = answer if prompt.prefill else self._frame.gap + answer
         rows = await self.fetch(prompt, answer, k)
         # Rows do not show whether every picture, space or fragment of a character is there.
@@ -205,7 +205,9 @@ class PromptRowRung(HttpRung, ExactRung):
     @property
     def _frame(self) -> Frame:
         if self.proof.frame is None:
-            raise DriftError("The record does not say what follows the answer")
+            raise DriftError(
+                "The record does not say which tokens the template puts after the answer"
+            )
         return self.proof.frame
 
     def _k_for(self, spellings: Collection[str]) -> int:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import ClassVar, NamedTuple
 
-from jevify.core.errors import BoundaryError
+from jevify.core.errors import BoundaryError, InputError
 from jevify.core.prompt import Prompt
 from jevify.core.rows import BOUND_THAT_MATTERS, Row, Token
 from jevify.recipe.record import Proof, RungName
@@ -149,6 +149,11 @@ async def tokenize_apart(
         if [token.id for token in whole[: len(known)]] == [token.id for token in known]:
             return before, whole[len(known) :]
     raise BoundaryError(text)
+
+
+def refuse_empty(continuations: Sequence[str]) -> None:
+    if not all(continuations):
+        raise InputError("An empty option has no tokens to score. Give it text.")
 
 
 def beginnings_of(spelling: str) -> list[str]:

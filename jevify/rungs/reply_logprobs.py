@@ -78,8 +78,8 @@ class ReplyLogprobs(ReplyRowRung):
         position = self.answer_position(reply)
         if len(position.rivals) < min(k, 2):
             raise DraftedTokenError(
-                f"The server listed no alternatives to {position.token.text!r}, as it may for a "
-                "drafted token",
-                "That is not certainty. Switch speculative decoding off.",
+                f"The server listed no alternatives to {position.token.text!r}, as happens with "
+                "speculative decoding",
+                "That does not mean that the model is certain. Switch speculative decoding off.",
             )
         return self.row_at(position, k, None if self.proof.thinks else reply.prompt_tokens)

@@ -61,10 +61,7 @@ class ReplyRowRung(HttpRung):
     def answer_position(self, reply: Reply) -> Position:
         positions = self._after_reasoning(reply) if self.proof.thinks else reply.positions
         if not positions:
-            raise MissingRowsError(
-                f"The reply ({self.quote(reply)}) came without logprobs",
-                "If this keeps happening, re-run the probe.",
-            )
+            raise MissingRowsError(f"The reply ({self.quote(reply)}) came without logprobs")
         return positions[0]
 
     def answer_text(self, prompt: Prompt, reply: Reply) -> str:

@@ -46,9 +46,9 @@ class Sampled(ReplyRowRung):
     ) -> list[str]:
         if prompt.is_verbatim and self.proof.padding:
             raise InputError(
-                "A repetition penalty, which the probe found or could not rule out, would bend the "
-                "answers to a prompt that is sent as it is. If the server has one, switch it off "
-                f"({PENALTY_SETTINGS}) and probe again."
+                "The probe found a repetition penalty, or could not rule one out. A penalty would "
+                "distort the answers to a prompt file, whose text jevify cannot adjust. If the "
+                f"server has one, switch it off ({PENALTY_SETTINGS}) and probe again."
             )
         prompt, most = prompt.padded(self.proof.padding), self.proof.choices
 
@@ -61,7 +61,7 @@ class Sampled(ReplyRowRung):
         # A server that counts each choice as a request gets no more at once than without `n`.
         width = max(1, self.channel.http.endpoint.concurrency // most)
         # Of many requests, one goes ahead: a prompt that fails then fails once.
-        ahead = sizes[: len(sizes) > _FEW_REQUESTS]
+        ahead = sizes[:1] if len(sizes) > _FEW_REQUESTS else []
         parts = [*await each(some, ahead), *await each(some, sizes[len(ahead) :], width)]
         texts = [text for part in parts for text in part]
         if count >= _TOO_MANY_EMPTY and not any(texts):

@@ -53,7 +53,10 @@ class RungSource:
 
     def rung(self, name: RungName, proof: Proof) -> Rung:
         if (name == "local_logits") != (self.channel is None):
-            raise InputError(f"{name} is not a rung of this endpoint: re-run the probe.")
+            raise InputError(
+                f"The recipe records the rung {name}, which endpoint.url cannot offer. To go on, "
+                f"re-run the probe ({self.recipe.probe_command})."
+            )
         if self.channel:
             own = "late_rows" if name == "prompt_logprobs" and proof.scores_by_id else name
             kind: type[HttpRung] = getattr(import_module(f"jevify.rungs.{own}"), _HTTP_RUNGS[own])
@@ -85,7 +88,10 @@ class RungSource:
 
         endpoint = self.recipe.endpoint
         if not endpoint.model:
-            raise InputError("Name a hub model or a folder: jevify probe local:MODEL")
+            raise InputError(
+                "The embedded engine has no model. Name a hub model or a folder: "
+                "jevify probe local:MODEL"
+            )
         images = endpoint.extra_body.get("mm_processor_kwargs")
         engine = Engine(endpoint.model, images, endpoint.device, self._dtype)
         self._progress.say(f"The model runs on {engine.device}, in {engine.dtype}.")

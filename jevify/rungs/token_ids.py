@@ -49,15 +49,15 @@ class TokenIds(ReplyRowRung):
             position = self.answer_position(reply)
             if missing := set(wanted) - {token.id for token in position.rivals}:
                 raise MissingRowsError(
-                    f"{len(missing)} of the {len(wanted)} token ids asked for did not come back",
-                    "If this keeps happening, re-run the probe.",
+                    f"{len(missing)} of the {len(wanted)} token ids asked for did not come back"
                 )
             for token in (*position.rivals, position.token):
                 named = texts.get(token.id) if token.id is not None else None
                 tokens.append(token._replace(text=named) if named and named != NAMELESS else token)
         if any(token.text == NAMELESS and token.id in texts for token in tokens):
             raise VerificationError(
-                "The tokens come without their text", "If this keeps happening, re-run the probe."
+                "The server lists the tokens without their text",
+                "If this keeps happening, re-run the probe.",
             )
         named_tokens = [await self._named(token) for token in checked(tokens, self.proof.rounding)]
         return Row(tuple(named_tokens), 0.0, reply.prompt_tokens, rounding=self.proof.rounding)
@@ -93,7 +93,7 @@ class TokenIds(ReplyRowRung):
             return {}
         separator = [id_ for id_, _ in await self.tokenize_text(SEPARATOR)]
         if not separator:
-            raise VerificationError("The tokenizer route gives no tokens", "Probe another rung.")
+            raise VerificationError("The server's /tokenize gives no tokens", "Probe another rung.")
         tokens = await self.tokenize_text("".join(f"{SEPARATOR}{text}\n" for text in spellings))
         ids, size = [id_ for id_, _ in tokens], len(separator)
         starts = [at + size for at in range(len(ids) - size) if ids[at : at + size] == separator]
@@ -108,7 +108,8 @@ class TokenIds(ReplyRowRung):
             found[text] = (id_, piece if readable else FRAGMENT)
             if not readable and text.isascii():
                 raise VerificationError(
-                    f"The tokenizer route begins {text!r} with {piece!r}", "Probe another rung."
+                    f"The server's /tokenize says that {text!r} begins with the token {piece!r}",
+                    "Probe another rung.",
                 )
         return found
 
@@ -119,7 +120,7 @@ class TokenIds(ReplyRowRung):
         else:
             tokens = await self.tokenize_text(text)
         if not tokens:
-            raise VerificationError("The tokenizer route gives no tokens", "Probe another rung.")
+            raise VerificationError("The server's /tokenize gives no tokens", "Probe another rung.")
         return tokens[0]
 
     async def _named(self, token: Token) -> Token:

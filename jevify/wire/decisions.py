@@ -34,7 +34,9 @@ class DecisionForm(Form, ABC):
 
     def body(self, state: State, question: Question) -> Fields:
         if question.type == "choice" and len(set(question.names)) < len(question.names):
-            raise InputError("Two options have one name, which the server cannot tell apart.")
+            raise InputError(
+                "Two options have the same name, so the server cannot tell them apart. Rename one."
+            )
         return self._body(state, question)
 
     def answer(self, body: Any, question: Question) -> Decided:

@@ -49,7 +49,10 @@ def connection_failure(error: BaseException) -> ConnectionError:
 async def read_body(headers: Mapping[str, str], chunks: AsyncIterable[bytes]) -> bytes:
     # No compression is offered, and none is unpacked: a small reply could unpack to any size.
     if (encoding := headers.get("content-encoding", "identity")) != "identity":
-        raise ServerError(f"The reply is compressed ({encoding}) unasked. Check the proxy.")
+        raise ServerError(
+            f"The reply is compressed ({encoding}), although jevify asked for no compression. "
+            "Switch compression off in the server or its proxy."
+        )
     data = bytearray()
     async for chunk in chunks:
         data += chunk

@@ -61,13 +61,13 @@ def failure(status: int, words: str, body: Any, headers: Mapping[str, str]) -> E
         return SharedCacheFull(words, status)
     if status == 429 and _OVER_THE_RATE_ALONE.search(said):
         advice = "Waiting will not help: shorten the state, or raise the account's limit."
-        return TooLongError(_with_status(status, words), advice, status=status, words=words)
+        return refusal(status, words, advice, TooLongError)
     if status == 413 or (status != 429 and _TOO_LONG.search(said)):
         advice = "Shorten the state, or give the server a longer context."
-        return TooLongError(_with_status(status, words), advice, status=status, words=words)
+        return refusal(status, words, advice, TooLongError)
     detail = body.get("detail") if isinstance(body, dict) else None
     if isinstance(detail, dict) and (code := _UNVERIFIED.get(str(detail.get("error_type")))):
-        return VerificationError(f"The jevify serve at this address says: {words}", code=code)
+        return VerificationError(f"The `jevify serve` at this address says: {words}", code=code)
     if status == 500 and error.get("code") == "engine_error":
         return EngineFailure(words, status)
     may_pass = status in (408, 429) or (status >= 500 and status not in (501, 505))
@@ -76,8 +76,12 @@ def failure(status: int, words: str, body: Any, headers: Mapping[str, str]) -> E
     return refusal(status, words)
 
 
-def refusal(status: int, words: str) -> RefusedError:
-    return RefusedError(_with_status(status, words), status=status, words=words)
+def refusal(
+    status: int, words: str, advice: str = "", kind: type[RefusedError] = RefusedError
+) -> RefusedError:
+    """Its `cause` is only the status and the server's words, as the probe lists them."""
+    error = kind(_with_status(status, words), advice, status=status, words=words)
+    return error.within("The server refused the request with status")
 
 
 def _with_status(status: int, words: str) -> str:

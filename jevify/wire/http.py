@@ -129,7 +129,7 @@ class Http:
         except (QuotaError, RefusedError, UnavailableError):
             raise
         except ServerError as error:
-            raise RefusedError(f"{route} is closed: {error.cause}", error.advice) from None
+            raise RefusedError(f"{route} cannot be used: {error.cause}", error.advice) from None
 
     def remember_replies_beside(self) -> None:
         """For a short job: ask the tokenizer, the template and the settings each thing once."""
@@ -154,7 +154,7 @@ class Http:
             if failure.status in failures.OVERLOADED:
                 fix = f"It is busy: try again {f'in {asked:.0f} s' if asked > 1 else 'later'}"
             elif isinstance(failure, SharedCacheFull):
-                fix = "Its slots share one cache: give it a longer context (-c), or fewer clients"
+                fix = "Its slots share one cache. Give it a longer context (-c), or fewer clients"
             elif isinstance(failure, EngineFailure):
                 fix = (
                     "A likely cause is a prompt that is too long for its context. Shorten the "

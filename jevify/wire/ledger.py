@@ -16,9 +16,7 @@ class Ledger:
     output_tokens: int = 0
     prompt_tokens: int = 0  # of the first prompt; 0 where the server does not say
     cached_tokens: int | None = None  # None where the server does not say
-    origins: set[tuple[str, str]] = field(
-        default_factory=set
-    )  # what the replies say of who wrote them
+    origins: set[tuple[str, str]] = field(default_factory=set)  # who the replies say wrote them
     sent: tuple[str, dict[str, Any]] | None = None  # the first request for tokens: URL and body
     rendered: str | None = None  # the first prompt, where its template is visible
 

@@ -1,4 +1,4 @@
-"""A limit on requests in flight that halves under overload and creeps back."""
+"""How many requests may be in flight."""
 
 import asyncio
 from collections import deque

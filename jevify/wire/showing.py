@@ -20,7 +20,7 @@ from jevify.wire.exchange import Exchange
 _DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,[A-Za-z0-9+/]+=*")
 _LONGEST_ARGUMENT = 100_000
 _EXCERPT = 240
-_NOT_TELLING = ("bytes", "text_offset", "index", "role", "id", "created")
+_LEFT_OUT = ("bytes", "text_offset", "index", "role", "id", "created")
 
 
 class Evidence(NamedTuple):
@@ -101,13 +101,13 @@ def excerpt(reply: Any) -> str:
         return shorten(reply, _EXCERPT) or "(empty)"
     if isinstance(reply, dict) and reply.get("choices"):
         reply = {key: reply[key] for key in reply if key == "choices" or "logprobs" in key}
-    text = json.dumps(_telling(reply), ensure_ascii=False)
+    text = json.dumps(_essentials(reply), ensure_ascii=False)
     return text if len(text) <= _EXCERPT else f"{text[:_EXCERPT]}…"
 
 
-def _telling(data: Any) -> Any:
+def _essentials(data: Any) -> Any:
     """With logprobs first, so that they are not cut off."""
     if isinstance(data, dict):
         keys = sorted(data, key=lambda key: key not in ("logprobs", "prompt_logprobs"))
-        return {key: _telling(data[key]) for key in keys if key not in _NOT_TELLING}
-    return list(map(_telling, data)) if isinstance(data, list) else data
+        return {key: _essentials(data[key]) for key in keys if key not in _LEFT_OUT}
+    return list(map(_essentials, data)) if isinstance(data, list) else data

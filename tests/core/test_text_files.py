@@ -109,7 +109,7 @@ def test_a_guess_shows_a_word_and_the_flag_settles_it(cli, probed):
     sent = json.dumps([one.body for one in server.requests], ensure_ascii=False)
     assert all(text in sent for text in ("Dům hoří", "Řeka teče", "Kůň běží"))
     assert "1,Dům hoří," in Path("out.csv").read_text("utf-8-sig")
-    assert cli("suite", "in.csv", *QUESTION, "--encoding", "rot13").failed(2, "no known encoding")
+    assert cli("suite", "in.csv", *QUESTION, "--encoding", "rot13").failed(2, "known encoding")
     assert cli("suite", "in.csv", *QUESTION, "--encoding", "utf-8").failed(2, "line 2")
 
 

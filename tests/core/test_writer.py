@@ -50,7 +50,7 @@ class TestTheWriter:
 
     def test_what_is_no_file_is_left_alone(self):
         os.mkfifo("a.txt")
-        with pytest.raises(InputError, match="no ordinary file"):
+        with pytest.raises(InputError, match="not an ordinary file"):
             self.write(b"one")
 
     @pytest.mark.parametrize("step", [1, 2, 3])

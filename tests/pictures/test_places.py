@@ -177,7 +177,10 @@ def test_a_dry_run_shows_where_each_picture_goes(cli, probed):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"question": "Like <image 3>?"}, ["line 2", "<image 3> has no picture: only 2 pictures"]),
+        (
+            {"question": "Like <image 3>?"},
+            ["line 2", "<image 3> has no picture: the item has 2"],
+        ),
         ({"options": ["pics/secret0.png", "neither"]}, ["line 2", "'neither' is not"]),
         ({"options": ["gone/a.png", "gone/b.png"]}, ["line 2", "'gone/a.png' is not a file"]),
         ({"options": [{"image": "cut.png"}, "no"]}, ["Item 'bad'", "cut.png is damaged"]),

@@ -146,7 +146,7 @@ def test_eval_scores_each_of_several_questions(cli):
     [
         ("{question: Q, options: [a, b], levels: [a, b]}", "both options and levels"),
         ("{question: Q, option: [a, b]}", "Unknown key 'option'"),
-        ("{question: Q, options: a}", "The options are a list"),
+        ("{question: Q, options: a}", "The options must be a list"),
         ("{question: }", "is empty"),
         ("{question: Which team}", "has no options"),
     ],

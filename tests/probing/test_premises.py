@@ -159,7 +159,7 @@ class TestADecisionRouteThatCuts:
         monkeypatch.setattr("jevify.wire.replies._count", lambda value: None)
         probed("colibri", "--rung", "native", model=ToyModel(), faults=["silent-truncation"])
         assert cli("ask", "Is it urgent?", "--state", "Fine. " * 50).code == 0
-        assert cli("ask", "Is it urgent?", "--state", "Fine. " * 500).failed(4, "cut it")
+        assert cli("ask", "Is it urgent?", "--state", "Fine. " * 500).failed(4, "cut the state")
 
     def test_only_the_longest_state_so_far_is_sent_twice(self, server):
         with jevify.Client(check=False) as client:

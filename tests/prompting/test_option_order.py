@@ -226,11 +226,11 @@ def test_ask_and_the_jobs_say_once_that_they_cannot_tell(cli, probed):
     assert "x_warnings" not in cli(*asking, "--json").answer
     assert cli(*asking, "-o", "A و B", "--rotations", 3).failed(0, "were not rotated")
     write_suite(3, options=options)
-    assert cli(*RUN, "--rotations", 3).err.count("no patterns") == 1
-    assert "no patterns" not in cli("eval", "suite.jsonl", "--out", "plain").err
+    assert cli(*RUN, "--rotations", 3).err.count("does not know the language") == 1
+    assert "does not know the language" not in cli("eval", "suite.jsonl", "--out", "plain").err
     labelling = ("label", "suite.jsonl", "--out", "o.csv", "--question", "أي؟", "--name", "q")
     ran = cli(*labelling, "--column", "options=options", "--rotations", 3)
-    assert (ran.code, ran.err.count("no patterns")) == (0, 1), ran.err
+    assert (ran.code, ran.err.count("does not know the language")) == (0, 1), ran.err
 
 
 def test_what_an_earlier_release_rotated_wrongly_is_asked_again(cli, probed, monkeypatch):

@@ -26,7 +26,7 @@ def test_the_frame_is_measured():
 
 @pytest.mark.parametrize("other", [WHOLE, WHOLE.replace("|A|<end>", "|B|<eos>"), WHOLE + "|B"])
 def test_the_two_prompts_must_differ_at_exactly_the_answer(other):
-    with pytest.raises(VerificationError, match="cannot be told"):
+    with pytest.raises(VerificationError, match="cannot be found"):
         measure_frame(PROMPT, ("A", "B"), tokens(WHOLE), tokens(other))
 
 
