@@ -15,7 +15,8 @@ from jevify.core.images import Image, load_image
 from jevify.core.prompt import Prompt
 from jevify.prompting.labels import letters
 from jevify.reading.colours import solid
-from jevify.reading.reader import read_labels
+from jevify.reading.estimate import Estimate
+from jevify.reading.reader import Reading, read_labels
 from jevify.recipe.record import CANARY_FLOOR
 from jevify.rungs.protocol import Rung
 from jevify.rungs.sampled import Sampled
@@ -50,7 +51,7 @@ class PictureTrials:
         as_a = await self._read(_BEFORE_A, solid("blue"), _BEFORE_B)
         as_b = await self._read(_BEFORE_A, _BEFORE_B, solid("blue"))
         if self._rung.name == "sampled":
-            return _change(as_a, as_b) > _LEAST_CHANGE_OF_A_SHARE
+            return _shares_differ(as_a.estimate, as_b.estimate)
         if _change(as_a, as_b) <= _LEAST_CHANGE:
             return False
         # A quantised cache can make a prompt's second reading differ widely from its first.
@@ -81,18 +82,12 @@ class PictureTrials:
                 proven, count = count, count + 1
         return Capacity(proven, beyond)
 
-    async def _read(self, *parts: Part) -> dict[str, float]:
-        """What the model makes of it: each label's share, or else logprobs."""
+    async def _read(self, *parts: Part) -> Reading:
         reading = await read_labels(
             [self._rung], self._asking(*parts), _LABELS, is_enough=lambda tally: tally.mass > 0
         )
         self._tokens.setdefault(1, reading.ledger.prompt_tokens)
-        if reading.row.samples:
-            return {"A": reading.estimate.probabilities[0]} if reading.has_an_answer else {}
-        masses = zip(_LABELS.names, reading.tally.option_masses, strict=True)
-        values = {token.text: token.logprob for token in reading.row.tokens}
-        values |= {f"label {name}": log(mass) for name, mass in masses if mass}
-        return {name: max(value, CANARY_FLOOR) for name, value in values.items()}
+        return reading
 
     async def _count_read(self, count: int) -> int:
         for known in (0, 1, count):
@@ -115,8 +110,23 @@ class PictureTrials:
         return self._prompt.but(content=(*parts, _CLOSING))
 
 
-def _change(first: dict[str, float], second: dict[str, float]) -> float:
+def _shares_differ(one: Estimate, other: Estimate) -> bool:
+    """Where few replies are labels, shares differ widely by chance. Their intervals show that."""
+    are_apart = one.low[0] > other.high[0] or other.low[0] > one.high[0]
+    change = abs(one.probabilities[0] - other.probabilities[0])
+    return are_apart and change > _LEAST_CHANGE_OF_A_SHARE
+
+
+def _change(one: Reading, other: Reading) -> float:
+    first, second = _logprobs(one), _logprobs(other)
     return max((abs(first[name] - second[name]) for name in first.keys() & second), default=0)
+
+
+def _logprobs(reading: Reading) -> dict[str, float]:
+    masses = zip(_LABELS.names, reading.tally.option_masses, strict=True)
+    values = {token.text: token.logprob for token in reading.row.tokens}
+    values |= {f"label {name}": log(mass) for name, mass in masses if mass}
+    return {name: max(value, CANARY_FLOOR) for name, value in values.items()}
 
 
 @cache

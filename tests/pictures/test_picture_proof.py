@@ -48,6 +48,15 @@ def test_a_noisy_cache_does_not_pass_for_a_picture_that_keeps_its_place(cli, sta
 
 
 @pytest.mark.parametrize(
+    ("faults", "label_mass", "in_place"), [(["images-first"], 0.12, False), ([], 0.98, True)]
+)
+def test_sampling_proves_a_place_only_beyond_chance(cli, start, faults, label_mass, in_place):
+    server = start("vllm", faults=["null-logprobs", *faults], model=ToyModel(label_mass=label_mass))
+    record = cli("probe", server.url, "--rung", "sampled", "--allow-estimate", "--json").json()
+    assert record["images_in_place"] is in_place
+
+
+@pytest.mark.parametrize(
     ("fault", "count", "placed", "words"),
     [
         ("images-first", 1, True, "moves each picture to the start"),
