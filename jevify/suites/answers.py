@@ -230,7 +230,9 @@ def _misfit(
 ) -> InputError:
     names = [option.name for option in row.options]
     if usual != "text" and (has_followers or is_alone):
-        cause = f"is not {_MEANINGS[usual]}" + (", as other answers are" if has_followers else "")
+        cause = f"is not {_MEANINGS[usual]}" + (
+            ", unlike the other answers" if has_followers else ""
+        )
     else:
         cause = "names no option"
     return InputError(
@@ -251,5 +253,5 @@ def _ambiguity(
     choices = " or ".join(column_flag(FIELD_OF[reading], column) for reading in golds)
     return InputError(
         f"{source.where(row.line)}: the answer {quoted(row.answer or '')} is ambiguous. "
-        f"It can be {meanings}, and every row fits each. Say which with {choices}."
+        f"It can be {meanings}, and each meaning fits every row. Choose with {choices}."
     )

@@ -1,6 +1,6 @@
 """Rows that cannot be asked as they are: refused or, if the user says so, skipped and listed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from jevify.core.display import counted
@@ -34,6 +34,12 @@ def list_skipped(source: TableSource, what: str = "row") -> None:
         return
     for _, message in found[:MESSAGES_SHOWN]:
         source.warn(f"Skipped: {message}")
-    numbers = list(dict.fromkeys(str(number) for number, _ in found))
-    places = ", ".join(numbers[:_NUMBERS_SHOWN]) + (" and on" if numbers[_NUMBERS_SHOWN:] else "")
-    source.omit(f"skipped {counted(len(found), f'bad {what}')} ({source.unit} {places}).")
+    places = places_of(source, (number for number, _ in found), _NUMBERS_SHOWN)
+    source.omit(f"skipped {counted(len(found), f'bad {what}')} ({places}).")
+
+
+def places_of(source: TableSource, numbers: Iterable[int], most: int) -> str:
+    """Such as `line 3, 8 and 5 more`."""
+    distinct = list(dict.fromkeys(numbers))
+    places = f"{source.unit} {', '.join(map(str, distinct[:most]))}"
+    return f"{places} and {len(distinct) - most:,} more" if len(distinct) > most else places

@@ -82,9 +82,9 @@ class SuiteBuilder:
         is_bare = not (self._answers or any(file.has_own_options for file in files))
         if is_bare and is_open_question(settings.wording or ""):
             raise InputError(
-                f"{quoted(settings.wording or '')} has no options, and is no question of yes or "
-                f"no. Give {flag('options')}, or the column of classes with "
-                f"{column_flag('answer')}. If it is one, give {flag('options', ['yes', 'no'])}."
+                f"{quoted(settings.wording or '')} has no options, and does not look like a yes/no "
+                f"question. Give {flag('options')}, or the column of classes with "
+                f"{column_flag('answer')}. For yes or no, give {flag('options', ['yes', 'no'])}."
             )
         if settings.wording and settings.guesses and is_bare and "answer" not in settings.columns:
             warnings.append(
@@ -140,7 +140,7 @@ def _all_columns(files: Sequence[FileSummary]) -> tuple[ColumnUse, ...]:
 def _idle_ignores(columns: Sequence[ColumnUse], settings: SuiteSettings) -> list[str]:
     ignored = {plain(column.name) for column in columns if column.use == IGNORED}
     return [
-        f"{flag('ignore')} names {quoted(given)}, which is no column."
+        f"{flag('ignore')} names {quoted(given)}, but there is no such column."
         for given in settings.ignore
         if plain(given) not in ignored and not ignored.issuperset(map(plain, given.split(",")))
     ]

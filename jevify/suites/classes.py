@@ -53,12 +53,9 @@ def doubtful_warnings(answers: Iterable[str]) -> list[str]:
     singles = [n for n in names if rows[folded(n)] == 1 < max(rows.values()) and n not in gaps]
     if _are_yes_and_no(names) or names == ["-1"]:
         return []
-    advice = "Each is offered to the model. Empty its cells or delete its rows, if it is no class."
-    return [
-        f"These classes {doubt}: {listed(found)}. {advice}"
-        for doubt, found in (("look like a gap or a total", gaps), ("have one row each", singles))
-        if found
-    ]
+    advice = "Each is offered to the model. If one is a mistake, correct or empty its cells."
+    doubts = (("look like a missing value or a total", gaps), ("have one row each", singles))
+    return [f"These classes {doubt}: {listed(found)}. {advice}" for doubt, found in doubts if found]
 
 
 def _are_yes_and_no(names: list[str]) -> bool:

@@ -89,8 +89,8 @@ class ColumnUse:
 class Suite:
     """The items of some files. `layouts` says, a line for each file, how it was understood.
 
-    `columns` usage for every column. `omissions` repeats those of the warnings that name
-    something in a file which no item holds. `left_out` counts the items that cannot be asked.
+    `columns` says how each column was used. `omissions` repeats the warnings about what is in a
+    file and in no item. `left_out` counts the items that cannot be asked.
     """
 
     items: tuple[Item, ...]
@@ -112,7 +112,7 @@ def digest_of_items(items: Iterable[Item]) -> str:
 
 
 def check_items(items: Iterable[Item]) -> None:
-    """Hold items that were made by hand to what is true of those that were read."""
+    """Hold items that were made in Python to what is true of those that were read."""
     ids: set[str] = set()
     for item in items:
         if fault := _fault(item, ids):

@@ -18,7 +18,14 @@ from jevify.suites.answers import (
     truth,
     whole_number,
 )
-from jevify.suites.bad_rows import SKIPPED, by_record, expect_bad_rows, list_skipped, stand_ins
+from jevify.suites.bad_rows import (
+    SKIPPED,
+    by_record,
+    expect_bad_rows,
+    list_skipped,
+    places_of,
+    stand_ins,
+)
 from jevify.suites.column_usage import ColumnUsage
 from jevify.suites.formats import check_length
 from jevify.suites.free_text import is_statement
@@ -228,8 +235,8 @@ class ParsedFile:
             self._warn_if_unscored([row for row in asked if not row.fault])
         for name, (line, count) in self._blanks.items():
             self.source.warn(
-                f"{self.source.where(line)}: an empty {{{name}}}. The rows that have one are asked "
-                f"as they are: {count:,} in all."
+                f"{self.source.where(line)}: this row has an empty {{{name}}}. Such rows are "
+                f"still asked ({count:,} in all)."
             )
         usage, has_own_options = self._usage, self._roles.has_own_options
         layout = self._layout(" or ".join(filter(None, meanings)))
@@ -303,13 +310,12 @@ class ParsedFile:
             if fault == OPEN:
                 advice = "jevify asks only questions that have options."
             if fault == NO_STATE and (self._roles.question or self._roles.requests):
-                advice += " If a row may go without, name the column 'context'."
+                advice += " If the state is optional, rename its column to 'context'."
             if len(rows) == len(self.rows):
                 raise InputError(f"{source.path}: every row has {fault}. {advice}")
-            count = f"{len(rows):,} of the {len(self.rows):,} items"
-            lines = list(dict.fromkeys(str(row.line) for row in rows))
-            places = ", ".join(lines[:_PLACES_NAMED]) + (" and on" if lines[_PLACES_NAMED:] else "")
-            source.omit(f"not asked, for having {fault}: {count} ({source.unit} {places}).", advice)
+            count = f"{len(rows):,} of the {len(self.rows):,}"
+            places = places_of(source, (row.line for row in rows), _PLACES_NAMED)
+            source.omit(f"items that have {fault} are not asked: {count} ({places}).", advice)
         if sum(map(len, faulty.values())) == len(self.rows):
             raise InputError(f"{source.path}: every row has {' or '.join(faulty)}. Mend them.")
 
@@ -327,7 +333,9 @@ class ParsedFile:
                     f"{flag('question')} if the answers are classes."
                 )
             for row in bare:
-                error = InputError(f"{where(row.line)}: no options. List at least two.")
+                error = InputError(
+                    f"{where(row.line)}: this row has no options. List at least two."
+                )
                 if not self._is_whole:
                     raise error
                 self._reject(row, error)
@@ -336,7 +344,7 @@ class ParsedFile:
             self.source.warn(
                 f"{self.source.path}: the classes are bare numbers "
                 f"({listed([option.name for option in classes], 4)}). Unless {flag('question')} "
-                f"explains them, name each in order, as in {flag('options', ['no', 'yes'])}."
+                f"explains them, name them in order, as in {flag('options', ['no', 'yes'])}."
             )
 
     def _is_yes_or_no(self, bare: list[ParsedRow]) -> bool:
@@ -397,8 +405,8 @@ class ParsedFile:
         field = self._settings.gold_fields[0] if self._settings.ids[1:] else "answer"
         if 0 < len(unscored) < len(asked):
             self.source.warn(
-                f"{self.source.where(unscored[0].line)}: no answer. {len(unscored)} of the "
-                f"{len(asked)} items have none, and will be asked but not scored."
+                f"{self.source.where(unscored[0].line)}: this row has no answer. Items without "
+                f"one are asked but not scored ({len(unscored):,} of the {len(asked):,})."
             )
         elif unscored and not (roles.answer or roles.requests or declined) and unused:
             self.source.warn(
@@ -432,7 +440,7 @@ def _check_paths(
             values = (value_at(fields, path) for one in sources for _, fields in one.records())
             if path not in samples and all(value is None for value in values):
                 raise InputError(
-                    f"{column_flag(field, path)} reaches nothing in any row. "
+                    f"{column_flag(field, path)} matches no value in any row. "
                     f"{_what_is_there(samples, path)}"
                 )
 

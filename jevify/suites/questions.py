@@ -42,17 +42,19 @@ def complete_questions(
     given = [source for source in (many, one, prompt) if source is not None]
     if len(given) > 1:
         raise InputError(
-            f"Give one of {flag('question')}, {flag('questions')} and {flag('prompt')}."
+            f"Give only one of {flag('question')}, {flag('questions')} and {flag('prompt')}."
         )
     if given and options and not is_wording:
         raise InputError(
-            f"That question is complete. Give {flag('options')} or {flag('levels')} only with a "
-            f"{flag('question')} in words."
+            f"That question already has its options. Leave out {flag('options')} and "
+            f"{flag('levels')}, which go only with the text of a {flag('question')}."
         )
-    if name is not None and (many is not None or not name.strip()):
+    if name is not None and many is not None:
         raise InputError(
-            f"{flag('name')} is the id of one question. In {flag('questions')}, each has its own."
+            f"Each question in {flag('questions')} has its own id. Leave out {flag('name')}."
         )
+    if name is not None and not name.strip():
+        raise InputError(f"{flag('name')} is empty. Give an id for the question, or leave it out.")
     if is_wording and not as_text(one).strip():
         raise InputError(f"{flag('question')} is empty. Write the question to ask about each row.")
     if many is not None:
@@ -76,7 +78,7 @@ def _several(
         questions = parse_questions(entries)
     if len(questions) > 1 and any(question.prompt for question in questions.values()):
         raise InputError(
-            f"A prompt file has a state of its own. Give it alone, as {flag('prompt')}."
+            f"A prompt file cannot be one of several questions. Give it alone, as {flag('prompt')}."
         )
     return questions, tags
 
@@ -91,7 +93,7 @@ def given_options(
     """As a question that has no words yet."""
     if sum(map(bool, (options, file is not None, levels))) > 1:
         raise InputError(
-            f"Give either {flag('options')}, {flag('options_file')} or {flag('levels')}."
+            f"Give only one of {flag('options')}, {flag('options_file')} and {flag('levels')}."
         )
     if levels:
         with located(flag("levels")):
@@ -138,9 +140,11 @@ def _pair(entry: Any, path: Path) -> tuple[str, str]:
         next((as_text(fields.pop(key)) for key in keys if key in fields), "")
         for keys in (_NAMES, _DESCRIPTIONS)
     )
-    if not name or fields.keys() - {"id"}:
+    if fields.keys() - {"id"}:
         raise InputError(
-            f"{path} has the columns {listed(list(entry))}. Give it a header row with 'name' and, "
-            "if you like, 'description', and fill in every name."
+            f"{path} has the columns {listed(list(entry))}, which are not those of a table of "
+            "options. Give it a header row with 'name' and, if you like, 'description'."
         )
+    if not name:
+        raise InputError(f"{path} has an option with no name. Fill in the column 'name'.")
     return name, description

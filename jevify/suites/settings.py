@@ -168,7 +168,7 @@ class SuiteSettings:
         if not (prompt := self.prompt):
             return self
         if not prompt.example:
-            problem = f"it is missing, so the file cannot take {flag('examples')}"
+            problem = f"it is missing, and {flag('examples')} needs it. Add it to the file"
             raise prompt.error("example", problem)
         return self.but(constants={**self.constants, EXAMPLES: ""})
 
@@ -185,16 +185,19 @@ class SuiteSettings:
 
     def _check(self) -> None:
         if self.prompt and self.template:
-            raise InputError(f"A {flag('prompt')} is complete. Leave out {flag('template')}.")
+            raise InputError(
+                f"{flag('prompt')} already sets the whole prompt. Leave out {flag('template')}."
+            )
         if strays := [name for name in self.constants if name not in self.names]:
             raise InputError(
-                f"{flag('set')} gives {strays[0]!r}, but no {flag('prompt')} has {{{strays[0]}}}."
+                f"{flag('set')} gives {strays[0]!r}, but no {flag('prompt')} has {{{strays[0]}}}. "
+                "Correct the name, or leave it out."
             )
         fields = [name for name in FIELDS if name not in ANSWER_FIELDS]
         fields += [*self.gold_fields, *self.names]
         if strays := [name for name in self.columns if name not in fields]:
             raise InputError(
-                f"{flag('columns')} names {strays[0]!r}: no such field. "
+                f"{flag('columns')} names {strays[0]!r}, but there is no such field. "
                 f"The fields are {', '.join(fields)}."
             )
         golds = [name for name in self.gold_fields if name in self.columns]

@@ -51,7 +51,7 @@ def read_folder(path: Path, encoding: str | None, only: Sequence[str] = ()) -> T
     if not chosen:
         raise InputError(
             f"{path} holds no images, PDFs or texts ({' '.join(_TEXTS)}). "
-            "Name the files in it instead."
+            "To read tables, name their files instead of the folder."
         )
 
     def rows() -> Iterator[TableRow]:
@@ -74,8 +74,8 @@ def read_folder(path: Path, encoding: str | None, only: Sequence[str] = ()) -> T
 
     source = TableSource(path, "folder", rows, "image" if chosen is images else "file", skim=skim)
     if others := sorted(set(names) - set(chosen)):
-        kind = "image" if chosen is images else "text or PDF"
-        source.omit(f"left out, as no known kind of {kind}: {listed(others, 3)}.")
+        kind = "images" if chosen is images else "texts or PDFs"
+        source.omit(f"these files are not {kind}, and were left out: {listed(others, 3)}.")
     return source
 
 

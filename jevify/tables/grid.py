@@ -8,7 +8,7 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
-from jevify.core.display import listed, quoted
+from jevify.core.display import counted, listed, quoted
 from jevify.core.errors import InputError
 from jevify.tables.names import is_known, option_columns, unnamed
 from jevify.tables.not_rows import may_be_totals, repeats_header, subheader_rows, totals_among
@@ -182,14 +182,14 @@ def _tell_what_is_above(source: TableSource, above: Iterable[Line]) -> None:
             f"{source.path}: the header has {more + 1} rows, and the items begin below them."
         )
     if titles := [cell for line in above for cell in line.cells if cell]:
-        source.omit(f"what stands above the table was not read: {listed(titles, 3)}.")
+        source.omit(f"the text above the table was not read: {listed(titles, 3)}.")
 
 
 def _uneven(where: str, cells: list[str], columns: int) -> InputError:
     return InputError(
-        f"{where}: {len(cells)} cells, ending in {quoted(cells[-1])}, but the table has {columns} "
-        "columns. Give every column a name and every row its cells, with quotes around text that "
-        "holds the separator."
+        f"{where}: this row has {counted(len(cells), 'cell')}, ending in {quoted(cells[-1])}, but "
+        f"the table has {counted(columns, 'column')}. Put quotes around any text that holds the "
+        "separator, and check that no cell or column name is missing."
     )
 
 

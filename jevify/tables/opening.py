@@ -25,7 +25,7 @@ from jevify.tables.yaml_text import read_yaml
 
 _REFUSALS = {
     (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9", b"\x1f\x8b"): "is compressed. Unpack it first",
-    (b"\x89PNG", b"\xff\xd8\xff"): "is an image. Name its folder, and give a question",
+    (b"\x89PNG", b"\xff\xd8\xff"): "is an image, not a table. Name its folder, and give a question",
     (b"version https://git-lfs",): "is a Git LFS pointer, not the data. Run: git lfs pull",
 }
 _MARKUP = ("<!doctype", "<html", "<?xml", "<table")

@@ -58,9 +58,7 @@ class SheetPictures:
 
     def shown_in(self, source: TableSource) -> TableSource:
         if self._above:
-            source.omit(
-                f"what stands above the table was not read: {counted(self._above, 'picture')}."
-            )
+            source.omit(f"left out {counted(self._above, 'picture')} above the table.")
         if not (self._placed and source.every_row):
             return source
         return replace(

@@ -44,10 +44,11 @@ def find_files(given: Sequence[Location], omit: Warn) -> list[Location]:
         tables = list(filter(_is_table, below))
         if not tables:
             raise InputError(
-                f"{location} holds no Parquet, JSON Lines or CSV file, as {flag('ray')} needs."
+                f"{location} holds no Parquet, JSON Lines or CSV file, and {flag('ray')} reads "
+                "only those. Check the path."
             )
         if others := sorted(set(below) - set(tables)):
-            omit(f"{location}: these are no tables, and are left out: {listed(others, 3)}.")
+            omit(f"{location}: these files are not tables, and were left out: {listed(others, 3)}.")
         files += [replace(below[name], partitions=partitions_in(name)) for name in tables]
     if len(set(map(str, files))) < len(files):
         raise InputError("A file is named twice. Name it once.")
@@ -90,7 +91,8 @@ def open_table_file(location: Location, knows: Knows, encoding: str | None) -> T
     content = content_of(location)
     if content.start.startswith(_NOT_STREAMED):
         raise InputError(
-            f"{location} cannot be streamed. Drop {flag('ray')}, or save it as CSV or Parquet."
+            f"{location} is in a format that {flag('ray')} cannot read. Save it as CSV or "
+            f"Parquet, or leave out {flag('ray')}."
         )
     return with_partitions(read_content(content, None, knows, encoding), location.partitions)
 

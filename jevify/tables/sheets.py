@@ -125,14 +125,14 @@ def xml_blocks(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
             yield whole + end
 
 
-def check_counts(path: object, rows: int, cells: int, file_bytes: int = MAX_CELLS) -> None:
+def check_counts(path: object, rows: int, cells: int, most_cells: int = MAX_CELLS) -> None:
     if rows > MAX_ITEMS + 1 or cells > MAX_CELLS:
         raise InputError(
             f"{path} is over the limit of {MAX_ITEMS:,} rows or {MAX_CELLS:,} cells in a sheet. "
             "Split it, or save it as CSV."
         )
-    if cells > max(MAX_DENSE_CELLS, file_bytes):
+    if cells > max(MAX_DENSE_CELLS, most_cells):
         raise InputError(
-            f"{path} unpacks to {cells:,} cells or more, over the limit of one for each of its "
-            f"{file_bytes:,} bytes. Save it as CSV."
+            f"{path} unpacks to {cells:,} cells or more, which is over the limit for a file "
+            "of its size. Save it as CSV."
         )

@@ -86,14 +86,19 @@ def _texts(encoding: str) -> Iterator[str]:
 
 def _row(number: int, text: str, is_json: bool) -> TableRow:
     if len(text) > MAX_TEXT_BYTES:
-        raise InputError(f"{_where(number)}: it is over the limit of {MAX_TEXT_BYTES // MIB} MiB.")
+        raise InputError(
+            f"{_where(number)}: this line is over the limit of {MAX_TEXT_BYTES // MIB} MiB."
+        )
     if _NOT_TEXT.search(text):
-        raise InputError(f"{_where(number)}: it holds bytes that are not text. {_name_it()}")
+        raise InputError(f"{_where(number)}: this line has bytes that are not text. {_name_it()}")
     if not is_json:
         return TableRow(number, {"text": text}, {"text": text.strip()})
     fields = parse_json(text, str(_NAME), number, as_written=True)
     if not isinstance(fields, dict):
-        raise InputError(f"{_where(number)}: not a JSON object, as the other lines are.")
+        raise InputError(
+            f"{_where(number)}: this line is not a JSON object. Write each line as one, such "
+            'as {"text": "..."}.'
+        )
     return TableRow(number, fields, fields)
 
 

@@ -46,8 +46,9 @@ class Text:
                         )
                     if "\0" in line:
                         raise InputError(
-                            f"{self.path}, line {number}: a NUL byte, which text does not hold. "
-                            f"Remove it, save the file as UTF-8 text, or give {flag('encoding')}."
+                            f"{self.path}, line {number}: there is a NUL byte, so the file is "
+                            "damaged, is not text, or is in another encoding. Save it as UTF-8 "
+                            f"text, or name its encoding with {flag('encoding')}."
                         )
                     # Joined files keep each one's byte-order mark, and DOS ends a file with Ctrl-Z.
                     yield "\n" if number in self._fences else line.lstrip("\ufeff\x1a")

@@ -45,7 +45,7 @@ def xls_pictures(data: bytes, sheet: int) -> Iterator[SheetPicture]:
 
 
 def _unread(row: int, format: str) -> SheetPicture:
-    why = f"there is a picture, and those of .{format} files are not read. Save it as .xlsx."
+    why = f"this row has a picture, and pictures in .{format} cannot be read. Save it as .xlsx."
     return SheetPicture({row: 1.0}, 0, why_unread=why)
 
 

@@ -23,7 +23,7 @@ def xls_sheets(path: Path, data: bytes) -> list[Sheet]:
         )
     except xlrd.XLRDError as error:
         raise InputError(
-            f"{path} is protected by a password, or is no workbook ({error}). "
+            f"{path} is protected by a password, or is not a workbook ({error}). "
             "Save it as plain .xlsx."
         ) from None
     return [

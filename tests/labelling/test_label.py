@@ -283,7 +283,7 @@ def test_a_tie_stays_a_tie_in_both_orders(cli, probed):
         ((*command(), "--store", "other.db"), "another program's"),
         ((*command(), "--store", "note.txt"), "holds no answers"),
         ((*command(), "--column", "state=body"), "names no column"),
-        ((*command(), "--column", "state=text.0"), "reaches nothing"),
+        ((*command(), "--column", "state=text.0"), "matches no value"),
         ((*command(), "--column", "stat=text"), "no such field"),
         ((*command(), "--column", "gold=id", "-o", "a", "-o", "b"), "line 4: the answer '2'"),
         ((*command(), "--column", "gold=text", "--column", "state=text"), "holds the gold"),

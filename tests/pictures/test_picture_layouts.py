@@ -59,7 +59,7 @@ def test_mmmu():
         ("v1", "Like [red]?\nA. [blue]\nB. [red]", 1),
         ("v3", "[green] Which hue?\nA. B\nB. A", 0),
     ]
-    assert "an open question: 1 of the 3" in load_suite(file).omissions[0]
+    assert "an open question are not asked: 1 of the 3" in load_suite(file).omissions[0]
 
 
 def test_muirbench():
@@ -76,7 +76,7 @@ def test_muirbench():
     }
     prompt = "Which matches [red] best?\nA. [blue]\nB. None of the choices provided\nC. [green]"
     assert read(parquet(row)) == [("7", prompt, 2)]
-    with pytest.raises(InputError, match="stands 3 times, for 2 pictures"):
+    with pytest.raises(InputError, match="3 times, but the row has 2 pictures"):
         load_suite(parquet(row | {"image_list": row["image_list"][:2]}))
 
 

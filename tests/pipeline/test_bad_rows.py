@@ -104,7 +104,9 @@ def test_label_gives_a_skipped_row_back_and_does_not_fail(cli, probed):
     assert ["gone.png" in row["answer_error"] for row in read_rows()] == [False, True]
     # It could not be written back.
     Path("in.csv").write_text("id,text\n1,Ticket 1 came\n2,Late, again\n3,Ticket 3 came\n")
-    assert cli(*command("in.csv", "out.csv", *URGENT, SKIP)).failed(2, "line 3: 3 cells")
+    assert cli(*command("in.csv", "out.csv", *URGENT, SKIP)).failed(
+        2, "line 3: this row has 3 cells"
+    )
 
 
 def test_label_answers_a_row_whose_gold_is_bad_and_leaves_out_the_gold(cli, probed):
@@ -122,7 +124,9 @@ def test_label_answers_a_row_whose_gold_is_bad_and_leaves_out_the_gold(cli, prob
 def test_an_open_question_among_those_that_list_their_options_is_a_bad_row():
     rows = [{"question": "Which?\nOptions: A: a cat, or so, B: a dog", "answer": "B"}] * 2
     rows.append({"question": "How many?", "answer": "7"})
-    with pytest.raises(jevify.InputError, match=r"row 3: no options.*skip_bad_rows=True"):
+    with pytest.raises(
+        jevify.InputError, match=r"row 3: this row has no options.*skip_bad_rows=True"
+    ):
         load_suite(rows)
     first, _ = load_suite(rows, skip_bad_rows=True).items
     assert (list(first.question.names), first.gold) == (["a cat, or so", "a dog"], 1)

@@ -235,7 +235,7 @@ class TestWhereTheyDisagreed:
     def test_an_empty_value_is_named(self, cli, job, out):
         write_rows([{"first": "one", "second": "two"}, {"first": "three", "second": ""}])
         ran = cli(job, "in.csv", "--prompt", "judge.yaml", "--out", out)
-        assert ran.failed(0, "line 3: an empty {second}")
+        assert ran.failed(0, "line 3: this row has an empty {second}")
 
     def test_a_judge_is_asked_in_both_orders(self, cli, server):
         write_rows([{"first": "one", "second": "two"}])

@@ -362,6 +362,6 @@ def test_a_name_in_doubled_braces_is_pointed_out(cli, probed):
     write_pairs(2)
     label = ("label", "pairs.csv", "--prompt", "p.yaml", "--out", "out.csv")
     write_prompt(messages=[{"role": "user", "content": "{{ document }} Yes or no?"}])
-    assert cli(*label).failed(2, "write {document}", "shows nothing of a row")
+    assert cli(*label).failed(2, "write {document}", "uses no column")
     write_prompt(messages=[{"role": "user", "content": r"\boxed{{x}} {{{document}}} Yes or no?"}])
     assert "plain text" not in cli(*label).err

@@ -105,7 +105,9 @@ def test_the_advice_for_a_stray_option_works(cli, save):
     assert cli("suite", path).failed(2, "--column 'options=A,B,Opton C'", "--ignore 'Opton C'")
     assert len(cli("suite", path, "--column", "options=A,B,Opton C").json()["options"]) == 3
     assert len(cli("suite", path, "--ignore", "opton c").json()["options"]) == 2
-    assert cli("suite", path, "--ignore", "Opton C,nope").failed(0, "'Opton C,nope', which is no")
+    assert cli("suite", path, "--ignore", "Opton C,nope").failed(
+        0, "'Opton C,nope', but there is no"
+    )
 
 
 @pytest.mark.parametrize(
@@ -167,7 +169,7 @@ def test_templates_and_prompts_are_accounted_for(load, refusal):
 def test_a_path_that_reaches_nothing_is_refused(field, path, offered, load, refusal):
     rows = [QUIZ | {"doc": {"text": "P"}, "notes": [{"pick": "x"}]}]
     message = refusal(rows, columns={field: path})
-    assert "reaches nothing" in message
+    assert "matches no value" in message
     assert offered in message
     (item,) = load(rows, columns={"state": "doc.text", "answer": "notes.0.pick"}).items
     assert (item.state, item.gold) == ("P", 0)
@@ -178,7 +180,7 @@ def test_a_row_with_no_state_is_counted_and_never_asked(cli, save, probed):
     path = save("text,label\nIt broke,yes\n ,no\nFine,no\n")
     figures = cli("eval", path, "--question", "Angry?", "--out", "run", "--json").json()
     assert figures["omissions"] == [
-        "s.csv: not asked, for having no state: 1 of the 3 items (line 3)."
+        "s.csv: items that have no state are not asked: 1 of the 3 (line 3)."
     ]
     lines = Path("run/results.jsonl").read_text().splitlines()
     assert [json.loads(line)["id"] for line in lines] == ["1", "3"]
@@ -207,7 +209,7 @@ def test_classes_that_may_be_none_are_pointed_out(load):
     rows = [["Hi", label] for label in labels]
     suite = load(table(["text", "label"], *rows, ["Text", "Label"]), question="Q")
     assert len(suite.items) == len(labels)
-    assert "a gap or a total: 'NA', 'Total'." in suite.warnings[0]
+    assert "a missing value or a total: 'NA', 'Total'." in suite.warnings[0]
     assert "one row each: 'spma'." in suite.warnings[1]
 
 

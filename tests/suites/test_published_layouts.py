@@ -89,7 +89,7 @@ def test_big_bench_hard(printed):
     assert items == [
         {"id": "1", "question": "Which day?", "options": ["Monday", "Friday"], "gold": 1}
     ]
-    assert "2 of the 3 items" in printed.said
+    assert "not asked: 2 of the 3" in printed.said
     (item,) = task(("Sound?\nOptions:\n- valid \n- invalid", "invalid"))
     assert (item["options"], item["gold"]) == (["valid", "invalid"], 1)
     for text in ("Home?\nOptions:\n- Yes\n- No", "not True is"):

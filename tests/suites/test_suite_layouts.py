@@ -123,7 +123,7 @@ def test_hidden_and_missing_answers(load):
     assert golds(load(rows(["x", "y"], -1, -1))) == [None, None]
     suite = load(rows(["x", "y"], "A", ""))
     assert golds(suite) == [0, None]
-    assert "line 2: no answer" in suite.warnings[0]
+    assert "line 2: this row has no answer" in suite.warnings[0]
 
 
 def test_repeated_and_empty_options_are_kept_with_a_warning(load):
@@ -212,7 +212,7 @@ def test_templates(load):
         ([LAYOUTS["index"]], {"options": ["a", "b"]}, "Leave out `options`"),
         ([LAYOUTS["index"]], {"group": "topic"}, '`group="topic"` names no column'),
         ([LAYOUTS["index"]], {"columns": {"anwser": "x"}}, "no such field"),
-        ([LAYOUTS["index"]], {"template": "{question.upper}"}, "no column or field"),
+        ([LAYOUTS["index"]], {"template": "{question.upper}"}, "no such column or field"),
         ([LAYOUTS["index"]], {"template": "{question"}, "stray"),
     ],
 )

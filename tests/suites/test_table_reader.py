@@ -115,7 +115,7 @@ def test_a_folder_of_texts_is_a_state_each(save, tmp_path):
         ("kind/a.txt", "Grüß\nDank", 0),
         ("rude/b.md", "Go away", 1),
     ]
-    assert "no state: 1 of the 3" in suite.omissions[0]
+    assert "no state are not asked: 1 of the 3" in suite.omissions[0]
 
 
 def test_a_pdf_is_an_item_a_page(load, refusal):

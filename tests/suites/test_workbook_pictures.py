@@ -171,7 +171,7 @@ def test_a_logo_stops_nothing(height):
     write(["A1"], [[], *ROWS], height)
     suite = load_suite("t.xlsx", question="Is it red?")
     assert [(item.state, item.images) for item in suite.items] == [(r[0], ()) for r in ROWS[1:]]
-    assert "above the table was not read: 1 picture" in suite.omissions[0]
+    assert "left out 1 picture above the table" in suite.omissions[0]
 
 
 def ods_with(row=None, from_top=None, last="two"):
@@ -211,7 +211,7 @@ def xls_with(row=None, error=False):
 def test_pictures_of_other_formats_stop_the_run_unless_they_are_above_the_table(cli):
     asking = ("--question", "Is it red?")
     assert cli("suite", ods_with(3), *asking).failed(2, "row 3", "Save it as .xlsx")
-    assert cli("suite", ods_with(from_top="0.6cm"), *asking).failed(2, "row 2", "not read")
+    assert cli("suite", ods_with(from_top="0.6cm"), *asking).failed(2, "row 2", "cannot be read")
     assert cli("suite", xls_with(3), *asking).failed(2, "row 3", "Save it as .xlsx")
     assert cli("suite", ods_with(1), *asking).failed(0, "Read 2 items")
     assert cli("suite", ods_with(from_top="0.1cm"), *asking).failed(0, "Read 2 items")

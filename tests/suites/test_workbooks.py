@@ -53,7 +53,7 @@ def test_a_formula_with_no_saved_value_is_never_taken_for_an_empty_cell(book, lo
     whole = ["P", "Q", "x", "y", "A"]
     suite = load(book(S=[HEADER, ["=A3", *whole[1:]], whole]), "s.book")
     assert [item.id for item in suite.items] == ["2"]
-    assert "a formula with no saved value: 1 of the 2 items" in suite.omissions[0]
+    assert "a formula with no saved value are not asked: 1 of the 2" in suite.omissions[0]
     assert "every row has a formula" in refusal(book(S=[HEADER, ["=A3", *whole[1:]]]), "s.book")
     table = [["question", "answer", *"ABC"], ["Q", "A", "x", "y", "=1+1"]]
     assert "row 2: 'C' holds a formula" in refusal(book(S=table), "s.book")
@@ -72,7 +72,7 @@ def test_a_formulas_saved_value_counts_unless_it_is_a_scripts_zero(read, refusal
 def test_a_small_workbook_of_very_many_cells_is_refused_unparsed(refusal, monkeypatch):
     data = edited(xlsx(S=[HEADER]), b"</row>", b"<c><v>1</v></c>" * 600_000 + b"</row>")
     monkeypatch.delattr("openpyxl.load_workbook")
-    assert "over the limit of one for each" in refusal(data, "s.xlsx")
+    assert "over the limit for a file of its size" in refusal(data, "s.xlsx")
 
 
 def test_repeats_in_an_ods_count_toward_the_limit(read, refusal):

@@ -32,6 +32,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from jevify.core.content import each_text
+from jevify.core.display import counted
 from jevify.core.errors import InputError
 from jevify.core.places import place_of
 from jevify.core.questions import Question
@@ -84,8 +85,8 @@ def _number_the_places(row: ParsedRow) -> None:
     row.options = tuple(replace(o, content=each_text(o.content, numbered)) for o in row.options)
     if (places := next(numbers) - 1) not in (0, len(row.images)):
         raise InputError(
-            f"<image> stands {places} times, for {len(row.images)} pictures. Number the places, "
-            "as in <image 1>."
+            f"<image> appears {counted(places, 'time')}, but the row has "
+            f"{counted(len(row.images), 'picture')}. Number the places, as in <image 1>."
         )
 
 

@@ -18,7 +18,7 @@ _LAYOUTS = {"correctanswer": r"(incorrectanswer|wronganswer|distractor)\d*", "ch
 
 
 def right_and_wrong_columns(columns: Iterable[str]) -> list[str]:
-    """The right option's column first. None where the table has no such layout."""
+    """The right option's column first. Empty where the table has no such layout."""
     names = {plain(column): column for column in columns}
     for right, pattern in _LAYOUTS.items():
         wrong = [names[name] for name in sorted(names) if re.fullmatch(pattern, name)]

@@ -179,9 +179,8 @@ def _find_images(roles: ColumnRoles, settings: SuiteSettings, samples: Fields) -
         # The same picture, beside a path that may lead nowhere.
         roles.copies, roles.images = roles.images, [decoded]
     elif roles.images and names.plain(roles.images[0]) in ("image", "images"):
-        is_a_path = roles.images[0] in roles.pictured and not embeds_pictures(
-            samples[roles.images[0]]
-        )
+        first = roles.images[0]
+        is_a_path = first in roles.pictured and not embeds_pictures(samples[first])
         roles.copies = [free["imagepath"]] if "imagepath" in free and not is_a_path else []
     roles.images += names.numbered_images(columns.free())
     if not roles.images:
@@ -203,7 +202,7 @@ def _find_parts_of_the_question(
     if roles.has_own_options and (settings.options or settings.questions):
         raise InputError(
             f"the file has its own options. Leave out {flag('options')}, {flag('levels')} and "
-            f"{flag('questions')}, or set its own aside with {flag('ignore')}."
+            f"{flag('questions')}, or set those columns aside with {flag('ignore')}."
         )
     if settings.guesses and not settings.questions:
         roles.type = columns.take_one("type", ["type"])
@@ -291,7 +290,7 @@ def _find_values(roles: ColumnRoles, settings: SuiteSettings, samples: Fields) -
             raise prompt.error(key, f"{no_value(name)}. The columns are {listed(columns.names)}")
     roles.images = [name for name in roles.images if name not in roles.values.values()]
     if not (roles.values or roles.images):
-        raise prompt.error("", "it shows nothing of a row. Put a column's name in {braces}")
+        raise prompt.error("", "it uses no column of the table. Put a column's name in {braces}")
     columns.reserve(list(roles.values.values()))
 
 
@@ -334,16 +333,19 @@ def _find_pair(roles: ColumnRoles, settings: SuiteSettings) -> None:
     if not settings.is_asked or not sides or "options" in settings.names:
         return
     if len(set(sides)) < len(sides) or (prompt and len(sides) != 2):
-        raise InputError(f"a pair is two columns, as in {column_flag('options', 'first,second')}.")
+        raise InputError(
+            f"the options {listed(sides)} are not a pair. Name two different columns, as in "
+            f"{column_flag('options', 'first,second')}."
+        )
     if prompt and not settings.holds_examples:
         if not set(sides) <= set(roles.values.values()):
-            raise prompt.error("", f"it does not show both of {listed(sides)}")
+            raise prompt.error("", f"it does not show both of {listed(sides)}. Add them in braces")
         (question,) = settings.questions.values()
         if len(question.sides) != 2:
             raise InputError(
-                "To be asked in both orders, a prompt has two answers, and perhaps one more "
-                f"that is named 'tie'. This has {listed(question.names)}. Change them, or take "
-                f"the pair out of {flag('columns')}."
+                f"the prompt file has the answers {listed(question.names)}. To judge a pair in "
+                "both orders, it needs two answers, and may have a third that is named 'tie'. "
+                f"Change them, or take the pair out of {flag('columns')}."
             )
     if len(sides) == 2 and not (prompt and settings.holds_examples):
         roles.pair_columns = tuple(sides)

@@ -118,11 +118,8 @@ class RowParser:
         return NO_STATE if self._about or (roles.images and not roles.question) else ""
 
     def _read_values(self, row: ParsedRow, fields: Fields, source: TableSource) -> None:
-        columns, constants, prompt = (
-            self.roles.values,
-            self.settings.constants,
-            self.settings.prompt,
-        )
+        columns, constants = self.roles.values, self.settings.constants
+        prompt = self.settings.prompt
         assert prompt
         values: dict[str, Content] = {}
         for name, key in self.settings.names.items():
@@ -258,5 +255,5 @@ def _read_own_options(
         elif roles.answer in roles.option_columns and row.answer is not None:
             row.gold, row.answer = list(roles.option_columns).index(roles.answer), None
     if row.type == "noul" and [one.name.lower() for one in row.options] != ["yes", "no"]:
-        raise InputError("a noul's options are yes and no, in that order. Leave them out.")
+        raise InputError("a noul's options must be yes and no, in that order. Leave them out.")
     read_descriptions(row, value_at(fields, roles.descriptions))

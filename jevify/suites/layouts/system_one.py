@@ -49,12 +49,15 @@ def _by_id(golds: Any, ids: list[str], column: str) -> dict[str, Any]:
         return {}
     if not isinstance(golds, dict):
         if len(ids) > 1:
-            raise InputError(f"{quoted(column)} must be a map of question id to answer.")
+            raise InputError(
+                f"{quoted(column)} holds one answer, but there are {len(ids)} questions. Write a "
+                "map of question id to answer."
+            )
         return {ids[0]: golds}
     if strays := [name for name in golds if name not in ids]:
         raise InputError(
-            f"{quoted(column)} answers {listed(strays)}, but the questions are {listed(ids)}. "
-            "Correct the id."
+            f"{quoted(column)} has answers for {listed(strays)}, but the questions are "
+            f"{listed(ids)}. Correct the id."
         )
     return golds
 

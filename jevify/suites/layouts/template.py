@@ -48,8 +48,8 @@ class ItemTemplate:
             if column is None and name not in self._fields:
                 known = list(dict.fromkeys([*self._fields, *roles.columns.names]))
                 raise InputError(
-                    f"{flag('template')} uses {{{name}}}, which is no column or field. Choose from "
-                    f"{listed(known)}."
+                    f"{flag('template')} uses {{{name}}}, but there is no such column or field. "
+                    f"Choose from {listed(known)}."
                 )
         self.used_columns = [column for column in self._columns.values() if column]
         self.shows_question = "question" in self._columns or roles.question in self.used_columns
