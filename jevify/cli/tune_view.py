@@ -68,7 +68,7 @@ def _steps(findings: TuningResult) -> Iterator[tuple[str, str]]:
     prompt = f"{describe(findings.style)} ({outcome}; {counted(tried, 'other')} tried)"
     yield "Prompt", "your own" if findings.has_custom_prompt else prompt
     if findings.flip_rate is not None:
-        flips = f"before tuning, reordering changed {findings.flip_rate:.0%} of sampled answers"
+        flips = f"before tuning, reordering changed {findings.flip_rate:.0%} of a sample"
         yield "Positions", f"{_positions(tuning)} ({flips})"
     temperatures = ", ".join(
         f"{value:.2f} for {kind}" for kind, value in tuning.temperature.items()

@@ -67,6 +67,6 @@ def _text_column(source: TableSource) -> str:
             return found[0]
     raise InputError(
         f"{source.path} is a table, and any of {listed(columns)} could hold the texts. "
-        "Name that column text. To score the whole file as plain text, give it a name "
+        "Rename the right column to 'text'. To score the whole file as plain text, give it a name "
         "that ends in .txt."
     )

@@ -120,7 +120,7 @@ def test_a_table_is_scored_row_by_row(cli, probed):
         assert sums == pytest.approx([sum(truth(text, 1)) for text in texts])
         assert "1 of the rows have no text" in ran.err
     Path("pairs.jsonl").write_text('{"de": "Hund", "en": "dog"}\n' * 2)
-    assert cli("likelihood", "pairs.jsonl").failed(2, "'de', 'en'", "Name that column text")
+    assert cli("likelihood", "pairs.jsonl").failed(2, "'de', 'en'", "Rename the right column")
 
 
 @pytest.mark.parametrize("dialect", ["llama-server", "vllm"])

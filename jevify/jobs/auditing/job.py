@@ -70,9 +70,7 @@ def _reference(path: Path) -> Session | SavedSide:
     except InputError as error:
         if path.suffix in (".yaml", ".yml") or not path.is_file():
             raise
-        raise InputError(
-            f"{path} is neither a recipe nor an intact saved reference. {error}"
-        ) from None
+        raise InputError(f"{error} If it is a saved reference, it is damaged.") from None
 
 
 async def _compare(
