@@ -1,36 +1,68 @@
 """Solid images, which show whether the model sees what it is sent."""
 
 from functools import cache
+from math import inf
 
 from jevify.core.errors import VerificationError
 from jevify.core.images import Image, load_image
 from jevify.core.prompt import Prompt
+from jevify.core.rows import Row
 from jevify.prompting.labels import words
 from jevify.reading.reader import Reading, read_labels
 from jevify.rungs.protocol import Rung
+from jevify.wire.ledger import counting
 
 # An open question: naming the colours in it sways small models towards the first.
 _QUESTION = "What color is this image? Answer with one word."
 _COLOURS = {"red": (230, 10, 10), "blue": (10, 10, 230)}
 LABELS = words((*_COLOURS, "green"))
 _LEAST_SHARE = 0.6
+_LEAST_CHANGE = 0.05  # in nats
 
 
 async def check_colours(rung: Rung, prompt: Prompt, names_none: bool = False) -> None:
-    """A model that `names_none`, such as a guard, must still tell the two apart."""
-    if names_none:
-        rows = [await rung.read(prompt.with_images(solid(c)), LABELS.spellings) for c in _COLOURS]
-        pairs = zip(rows[0].tokens[:5], rows[1].tokens[:5], strict=False)
-        if not any(
-            one.text != other.text or abs(one.logprob - other.logprob) > 0.05
-            for one, other in pairs
-        ):
-            raise VerificationError(
-                "Two different images get the same logprobs, so the server may be dropping them."
-            )
-        return
-    for colour in _COLOURS:
-        require_colour(await read_colour(rung, prompt, colour), colour)
+    """Of a model that `names_none`, such as a guard, only the server's handling is tested."""
+    if not names_none:
+        for colour in _COLOURS:
+            require_colour(await read_colour(rung, prompt, colour), colour)
+    elif rung.name == "sampled":
+        await _require_a_longer_prompt(rung, prompt)
+    else:
+        await _require_different_rows(rung, prompt)
+
+
+async def _require_a_longer_prompt(rung: Rung, prompt: Prompt) -> None:
+    """For rows that differ by chance, and so cannot show that a picture was read."""
+    lengths = []
+    for one in (prompt, prompt.with_images(solid("red"))):
+        with counting() as ledger:
+            await rung.read(one, LABELS.spellings)
+        lengths.append(ledger.prompt_tokens)
+    if lengths[1] <= lengths[0]:
+        raise VerificationError(
+            "An image adds no tokens to the prompt, so the server may be dropping it."
+        )
+
+
+async def _require_different_rows(rung: Rung, prompt: Prompt) -> None:
+    """To a server that drops pictures, the three prompts are one, and differ only by noise."""
+    red, blue, red_again = [
+        await rung.read(prompt.with_images(solid(colour)), LABELS.spellings)
+        for colour in ("red", "blue", "red")
+    ]
+    change, noise = min(_gap(red, blue), _gap(red_again, blue)), _gap(red, red_again)
+    if change <= _LEAST_CHANGE:
+        raise VerificationError(
+            "Two different images get the same logprobs, so the server may be dropping them."
+        )
+    if change <= _LEAST_CHANGE + 3 * noise:
+        await _require_a_longer_prompt(rung, prompt)
+
+
+def _gap(one: Row, other: Row) -> float:
+    """Between their likeliest tokens, in nats. A sure model shows a change only below the first."""
+    ours, theirs = ({t.text: t.logprob for t in reversed(row.tokens[:5])} for row in (one, other))
+    return max((abs(ours[text] - theirs[text]) for text in ours.keys() & theirs), default=inf)
 
 
 async def read_colour(rung: Rung, prompt: Prompt, colour: str) -> Reading:

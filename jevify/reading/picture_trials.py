@@ -22,7 +22,7 @@ from jevify.rungs.protocol import Rung
 from jevify.rungs.sampled import Sampled
 from jevify.wire.ledger import counting
 
-MOVES_PICTURES = "it moves each picture to the start or the end of its message"
+MOVES_PICTURES = "most likely it moves each picture to the start or the end of its message"
 
 _BEFORE_A, _BEFORE_B = "Which option is the blue picture?\nA. ", "\nB. "
 _CLOSING = "\nAnswer with the letter."

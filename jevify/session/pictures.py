@@ -213,8 +213,8 @@ def _problem(need: PictureNeed, proof: Proof, reason: str) -> str:
         )
     if need.in_place and proof.images_in_place is False:
         return (
-            f"This server does not keep a picture where it was put: {MOVES_PICTURES}. Use another "
-            "server or chat template, or ask with all pictures before the text."
+            f"This server is not proven to keep a picture where it was put: {MOVES_PICTURES}. Use "
+            "another server or chat template, or ask with all pictures before the text."
         )
     if need.images > proof.images_proven and (proof.images_beyond or not proof.several_images):
         return (

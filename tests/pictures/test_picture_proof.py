@@ -1,5 +1,6 @@
 """The probe finds what a server does with pictures, and nothing more than that is asked of it."""
 
+import json
 import re
 from pathlib import Path
 
@@ -54,6 +55,17 @@ def test_sampling_proves_a_place_only_beyond_chance(cli, start, faults, label_ma
     server = start("vllm", faults=["null-logprobs", *faults], model=ToyModel(label_mass=label_mass))
     record = cli("probe", server.url, "--rung", "sampled", "--allow-estimate", "--json").json()
     assert record["images_in_place"] is in_place
+
+
+@pytest.mark.parametrize("fault", ["cache-noise", "null-logprobs"])
+@pytest.mark.parametrize(("drops", "sees"), [([], True), (["drops-images"], False)])
+def test_noise_does_not_pass_for_a_picture_that_a_guard_read(cli, start, fault, drops, sees):
+    turn = {"role": "user", "content": "{text}\nAnswer yes or no."}
+    prompt = {"messages": [turn], "answers": {"unsafe": ["yes"], "safe": ["no"]}}
+    Path("guard.yaml").write_text(json.dumps(prompt))
+    url = start(faults=[fault, *drops]).url
+    record = cli("probe", url, "--prompt", "guard.yaml", "--allow-estimate", "--json").json()
+    assert record["images"] is sees
 
 
 @pytest.mark.parametrize(
