@@ -26,14 +26,14 @@ def show_labelling(result: Labelling) -> None:
     if result.requests_saved is not None:
         saved = counted(result.requests_saved, "request")
         screen.sentence(
-            f"{counted(result.escalated, 'row')} went to the second recipe. That saved {saved}."
+            f"{counted(result.escalated, 'row')} went to the second model. That saved {saved}."
             if result.requests_saved
-            else "Escalating saved nothing: the second recipe answered every row.",
+            else "Escalating saved nothing: the second model answered every row.",
         )
     for topic in result.topics():
         _show_shares(topic, result.shares[topic.id])
         if covered := result.covered(topic):
-            screen.paragraph(f"Among the {covered.rows:,} rows that the sample covers:")
+            screen.paragraph(f"For the {covered.rows:,} older rows, which have been sampled:")
             _show_shares(topic, covered.shares)
         if topic.is_tagged:
             tags = result.tags[topic.id].items()
@@ -75,7 +75,7 @@ def _show_shares(topic: Topic, shares: Shares) -> None:
 def _show_groups(topic: Topic, result: Labelling) -> None:
     """A column for each option while all are plain counts, and else a line for each."""
     groups = dict(list(result.by_group.items())[-_MAX_GROUPS:])
-    options = topic.telling(result.shares[topic.id], _MAX_OPTIONS_OF_A_GROUP)
+    options = topic.worth_showing(result.shares[topic.id], _MAX_OPTIONS_OF_A_GROUP)
     names = [shorten(option, _MAX_NAME) for option in options]
     rows = []
     columns: Sequence[Column | str]
@@ -95,7 +95,7 @@ def _show_groups(topic: Topic, result: Labelling) -> None:
             rows.append([shorten(group, _MAX_NAME), f"{own.rows:,}", *shares])
     screen.table([f"{shorten(topic.id, _MAX_NAME)} by group", *columns], rows)
     if set(result.groups_with_too_few_checks(topic)) & groups.keys():
-        screen.sentence("Where a group has too few checks, its shares are the model's.", "dim")
+        screen.sentence("With too few checks, a share includes the model's mistakes.", "dim")
     if len(groups) < len(result.by_group):
         screen.sentence(
             f"The last {len(groups)} of {len(result.by_group):,} groups; --json has them all.",
@@ -111,16 +111,16 @@ def _stats(findings: Findings) -> Iterator[Stat]:
     if findings.accuracy is not None:
         yield Stat("Accuracy", fraction(findings.accuracy), _on_golds(findings.accuracy_rows))
     if findings.mean_score is not None:
-        yield Stat(
-            "Mean score", f"{findings.mean_score:.2f}", "the model's, weighted by probability"
-        )
+        yield Stat("Mean score", f"{findings.mean_score:.2f}", "from the model's probabilities")
     if nearest := findings.nearest:
         yield Stat("Model and vote", fraction(nearest.together), _on_golds(nearest.rows))
         yield from vote_stats(nearest)
     if findings.abstained is not None:
-        yield Stat("Abstained", f"{findings.abstained:,}", "under the tuned threshold")
+        yield Stat("Abstained", f"{findings.abstained:,}", "rows below the tuned threshold")
     if findings.flip_rate is not None:
-        yield Stat("Flip rate", fraction(findings.flip_rate), "changed with the options' order")
+        yield Stat(
+            "Flip rate", fraction(findings.flip_rate), "changed when the options were reordered"
+        )
     if step := findings.escalation:
         yield Stat(
             "Asked of both models", f"{step.sampled:,}", f"they differ on {step.disagreed:,}"

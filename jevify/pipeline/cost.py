@@ -84,8 +84,9 @@ class CostOfWords:
         self._requests += done.cost.requests
         if self._is_high():
             self._warn(
-                f"The options' own words take {_MANY_REQUESTS} requests or more a question here. "
-                "Letters often take one: set prompt.labels: letters in the recipe, and start anew."
+                f"Each question is taking {_MANY_REQUESTS} requests or more, because the model "
+                "answers in the options' own words. A letter often takes only one request. To use "
+                "letters, set prompt.labels: letters in the recipe, and start a new run."
             )
 
     def _is_high(self) -> bool:

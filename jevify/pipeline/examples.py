@@ -6,6 +6,7 @@ from itertools import islice, zip_longest
 
 from jevify.core import keys
 from jevify.core.content import Picture, text_in
+from jevify.core.display import counted
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.core.questions import Example, Question, State
@@ -130,7 +131,8 @@ class FewShot:
         for item in items:
             if self.is_nearest and item.pictures and not item.about.text.strip():
                 raise InputError(
-                    f"{flag('nearest')} compares texts, and some items have only an image."
+                    f"{flag('nearest')} compares texts, and some items have only a picture. "
+                    "Drop it, or give those items a text."
                 )
             chooser = self._choosers[self._id(item.question_id)]
             counts["items"] += 1
@@ -142,10 +144,10 @@ class FewShot:
         if counts["held"]:
             yield (
                 f"{counts['held']:,} of the {counts['items']:,} items are also among the examples. "
-                "None is shown as its own example, but the two should be separate sets."
+                "No item is shown as its own example, but it is safer to keep the two sets apart."
             )
         if counts["short"]:
-            yield f"{counts['short']:,} items have fewer than {self._shots} examples to show."
+            yield f"Fewer than {self._shots} examples suit {counted(counts['short'], 'item')}."
 
     def _id(self, question_id: str) -> str:
         return "" if "" in self.pools else question_id

@@ -159,8 +159,9 @@ class Inputs:
         if is_untuned and (earlier := choose(by_class=False)).digest in tuned_with:
             self.examples = earlier
             self.progress.warn(
-                "The recipe was tuned before examples were sampled over the classes, so those that "
-                "it was tuned with are shown. For a sample, delete that tuning and tune again."
+                "The recipe was tuned by an older jevify, so the model sees the examples that it "
+                "was tuned with. To get examples from every class, delete that tuning and tune "
+                "again."
             )
         return suite
 
@@ -175,7 +176,7 @@ class Inputs:
         if self.settings.tags:
             raise InputError(
                 f"The question {next(iter(self.settings.tags))!r} has tags, which only `label` "
-                "takes. Write a question of yes or no for each."
+                "takes. Write a yes/no question for each tag."
             )
         answers, rows = self.class_answers(parsed.answers, parsed.state_columns), self.rows
         suite = self.reported(parsed.build(answers))
@@ -191,8 +192,8 @@ class Inputs:
             )
         if selection and begun and begun.items <= len(items) and rows.limit and seed is None:
             self.progress.warn(
-                f"This run was begun when {flag('limit')} took the first rows, and goes on with "
-                f"those. For a random sample, choose another {flag('out')}."
+                f"An older jevify began this run, in which {flag('limit')} took the first rows. It "
+                f"goes on with those rows. For a random sample, choose another {flag('out')}."
             )
         self.read_examples(answers)
         if self.examples:

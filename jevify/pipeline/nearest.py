@@ -40,7 +40,7 @@ class Neighbours:
         first = pool[0].question
         if first.prompt and first.prompt.examples_by:
             raise first.prompt.error(
-                "examples_by", f"it and {flag('nearest')} both choose. Drop one"
+                "examples_by", f"{flag('nearest')} also chooses the examples. Drop one of the two"
             )
         self._shared = first if all(one.question == first for one in pool) else None
         self._texts = [self._text_of(one.state, one.question) for one in pool]

@@ -71,7 +71,9 @@ class Runner:
         """
         setups, method = self.session.setups, self.planner.method
         if method == "cloze" and (setups.rotations or 1) > 1:
-            raise InputError(f"{flag('rotations')} belongs to {flag('method', 'labels')}. Drop it.")
+            raise InputError(
+                f"{flag('rotations')} does not work with {flag('method', 'cloze')}. Drop one."
+            )
         misses: set[str] = set()
         for at, question in enumerate(questions):
             if not at:

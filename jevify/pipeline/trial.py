@@ -51,7 +51,7 @@ def check_trial(count: int | None, options: object, *others: str) -> None:
     if count is None:
         return
     if type(count) is not int or count < 1:
-        raise InputError(f"{flag('trial')} is a number of rows, such as 30.")
+        raise InputError(f"{flag('trial')} must be a number of rows, such as 30.")
     if name := first_given(options, *others):
         raise InputError(
             f"{flag('trial')} projects the cost of asking every row once, and does not go "
@@ -80,7 +80,9 @@ def run_trial(
         failed = f"{counted(len(failures), 'question')} of the trial failed"
         if len(failures) == len(batch):
             raise failures[0].within(f"All {failed}. The first:")
-        runner.progress.warn(f"{failed}, as others may in the job. The first: {failures[0]}")
+        runner.progress.warn(
+            f"{failed}, so more may fail in the whole job. The first failure: {failures[0]}"
+        )
     asked = [
         _Asked(_size(request), *planned.costs[request.key])
         for planned in batch

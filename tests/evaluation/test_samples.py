@@ -55,5 +55,5 @@ def test_a_tuning_keeps_the_examples_that_it_was_fitted_with(cli, probed):
     first = FewShot(load_suite("solved.jsonl").items, ["answer"], 3, False, None, by_class=False)
     save_fit(Path("jevify.yaml"), UNTUNED.but(examples=first.digest), pytest.fail)
     ran = cli("eval", "suite.jsonl", "--examples", "solved.jsonl", "--shots", 3, "--dry-run")
-    assert ran.failed(0, "those that it was tuned with are shown")
+    assert ran.failed(0, "the examples that it was tuned with")
     assert set(re.findall(r"Answer: (\w+)", ran.out)) == {"red"}

@@ -110,9 +110,9 @@ def test_every_column_that_is_added_is_known_again(monkeypatch):
     ("arguments", "words"),
     [
         (("in.csv", *AGAIN), "holds no answers"),
-        (("old.csv", "in.csv", *AGAIN), "takes one file"),
+        (("old.csv", "in.csv", *AGAIN), "Give one file"),
         (("old.csv", *AGAIN, "--out", "new.csv"), "neither --out nor --ray"),
-        (("old.csv", *AGAIN), "does not write 'answer_by'"),
+        (("old.csv", *AGAIN), "An earlier run wrote 'answer_by'"),
         (("old.csv", *AGAIN, "--column", "state=answer"), "is shown to the model"),
         (("old.csv", *AGAIN, "--name", "id"), "that name is taken"),
         (("old.csv", *URGENT, "--out", "new.csv"), "give --in-place"),

@@ -105,7 +105,7 @@ def test_a_review_goes_back_in_and_corrects_the_model(cli, probed):
     assert (ran.json()["asked"], ran.json()["questions"]["answer"]["gold_rows"]) == (0, 40)
     assert ("left as it is" in ran.err, "Warning" in ran.err) == (True, False)
     assert read_rows("out.review.csv") == sample
-    assert cli(*command(), "--gold", "out.unsure.csv").failed(2, "the sample that --review wrote")
+    assert cli(*command(), "--gold", "out.unsure.csv").failed(2, "a sheet that --review wrote")
     tickets(range(90))
     assert cli(*command(), "--gold", "out.review.csv").failed(0, "10 rows were added")
     Path("out.csv.answers.sqlite").unlink()

@@ -262,9 +262,9 @@ class TestGroups:
         [
             (["01/01/2026", "03/04/2026"], ":month", "line 3: '03/04/2026' could be day-first or"),
             (["13/01/2026", "01/14/2026"], ":day", "line 3: '01/14/2026' has the month first"),
-            (["2026-01-01", "soon"], ":year", "line 3: 'soon' is not a whole date"),
-            (["2026-01", "2026-02"], ":week", "line 2: '2026-01' is not a whole date"),
-            (["a", "b"], ":quarter", "'quarter' is no period"),
+            (["2026-01-01", "soon"], ":year", "line 3: 'soon' is not a complete date"),
+            (["2026-01", "2026-02"], ":week", "line 2: '2026-01' is not a complete date"),
+            (["a", "b"], ":quarter", "'quarter' is not a period"),
             (["a", "b"], "ever", "names no column"),
         ],
     )

@@ -6,7 +6,7 @@ import pytest
 
 from tests.evaluation.suites import RUN, write_suite
 
-WARNING = "The options' own words take 8 requests or more a question"
+WARNING = "Each question is taking 8 requests or more"
 ADVICE = "set prompt.labels: letters"
 LONG = [f"the {one} {two} {three}" for one in "ab" for two in "cd" for three in "ef"]
 

@@ -157,7 +157,8 @@ def test_label_gives_no_accuracy_on_golds_in_one_place(cli, probed):
     write(NAMED, 8)
     labelling = ("label", *TABLE, "--out", "o.csv", "--json")
     ran = cli(*labelling)
-    assert (ran.json()["questions"]["answer"]["accuracy"], ONE_PLACE in ran.err) == (None, True)
+    assert ran.json()["questions"]["answer"]["accuracy"] is None
+    assert "always has the same position" in ran.err
     found = cli(*labelling, "--rotations", 4).json()
     assert found["questions"]["answer"]["accuracy"] == pytest.approx(0.25)
 

@@ -182,7 +182,7 @@ def test_tuning_resumes_and_refuses_another_model(bench):
     before = bench.recipe.read_bytes()
     done = bench.run(*command[:2], "--max-error", "0.115")
     assert "No threshold keeps the error within 11.5%" in done.out
-    assert "older tuning remains, and is stale" in done.err
+    assert "older tuning remains, and no longer applies" in done.err
     assert bench.recipe.read_bytes() == before
 
 
@@ -232,7 +232,7 @@ def test_a_better_prompt_is_chosen_only_if_it_can_be_proven(bench, monkeypatch):
     )
     found = bench.json(*command, "--concurrency", "1")
     assert found["prompt"] is None
-    assert "did well but is unproven" in found["notes"][0]
+    assert "could not be proven" in found["notes"][0]
 
 
 def test_a_prompt_that_fails_on_many_rows_gives_way_to_one_that_answers(bench, monkeypatch):
@@ -275,8 +275,8 @@ def test_what_cannot_work_is_refused_before_any_request(bench):
     for rows, flags, message in [
         (40, [], "needs at least 100 labelled rows, and there are 40"),
         (200, ["--max-error", "0.01"], "needs at least 374 labelled rows"),
-        (200, ["--max-error", "5"], "a fraction between 0 and 1"),
-        (200, ["--max-error", "nan"], "a fraction between 0 and 1"),
+        (200, ["--max-error", "5"], "must be between 0 and 1"),
+        (200, ["--max-error", "nan"], "must be between 0 and 1"),
         (200, ["-r", "vllm"], "read-only"),
     ]:
         done = bench.run("tune", bench.quiz(rows), *flags)

@@ -83,14 +83,14 @@ class Checks:
         sheets = list(map(self._read_sheet, given))
         for sheet in (one for one in sheets if one.said and not any(one.said.values())):
             columns = listed(list(map(gold_name, sheet.said)))
-            self._warn(f"{sheet.path} has not been filled in. Write options in {columns}.")
+            self._warn(f"{sheet.path} has not been filled in. Write your answers in {columns}.")
         if own_sheet and not any(map(own_sheet.samefile, given)) and self._is_a_sheet(own_sheet):
             sheets.append(self._read_sheet(own_sheet))
         for sheet in (one for one in sheets if one.other_questions):
             self._warn(
-                f"{sheet.path} was drawn for another question than {listed(sheet.other_questions)} "
-                f"is now, so its golds are not used. If that is a rewording, draw a sheet with "
-                f"{flag('review')}, and paste the golds in."
+                f"{sheet.path} was drawn for another question: the wording or the options of "
+                f"{listed(sheet.other_questions)} have changed since. Those answers are not used. "
+                f"If they still hold, paste them into the new sheet that {flag('review')} writes."
             )
         for id in self.plan.questions:
             self._keep(id, [said for sheet in sheets for said in sheet.said.get(id, ())])
@@ -174,9 +174,9 @@ class Checks:
                 draw.sheet = shown[0].sheet
                 return draw
         self._warn(
-            f"The store has no record of drawing {path}, and the table has changed since, so its "
-            f"{counted(len(rows), 'row')} are not known to be a random sample. Give the "
-            f"{flag('store')} or the {flag('seed')} that it was drawn with."
+            f"jevify cannot confirm that the {counted(len(rows), 'row')} in {path} are a random "
+            "sample of this table, so they give no true shares. Give the same "
+            f"{flag('store')} or {flag('seed')} as the run that made this sheet."
         )
         return None
 
@@ -209,8 +209,9 @@ class Checks:
         key_column, columns = self._columns_in(source)
         if not (key_column and columns):
             raise InputError(
-                f"{path} needs the columns {listed([KEY, *map(gold_name, self.digests)])}. Give "
-                f"{flag('gold')} the sample that {flag('review')} wrote."
+                f"{path} is not a review sheet for these questions. It needs the columns "
+                f"{listed([KEY, *map(gold_name, self.digests)])}. As {flag('gold')}, give a sheet "
+                f"that {flag('review')} wrote."
             )
         rows = list(_rows_of(source, key_column, columns))
         sheet = _Sheet(path, [key for _, key, _ in rows], {}, [])
@@ -238,7 +239,10 @@ def _rows_of(
         if version in _VERSIONS:
             yield row.number, ReviewKey(*[*parts, "", "", "", ""][:4]), cells
         elif any(cells.values()):
-            raise InputError(f"{source.where(row.number)}: its {KEY} has changed. Restore it.")
+            raise InputError(
+                f"{source.where(row.number)}: its {KEY} has changed, so the answer cannot be "
+                "matched to a row of the table. Restore that cell, or empty the answer."
+            )
 
 
 def _golds(

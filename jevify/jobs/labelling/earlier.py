@@ -42,15 +42,18 @@ def columns_to_rewrite(table: Table, ids: Sequence[str], shown: Sequence[str]) -
         )
     columns = earlier_columns(table, ids)
     if both := [name for name in columns if name in shown]:
-        raise InputError(f"{listed(both)} is shown to the model, so it cannot hold the answers.")
+        raise InputError(
+            f"{listed(both)} is shown to the model, so it cannot hold the answers. "
+            f"Show other columns with {flag('columns')}, or rename the question."
+        )
     return columns
 
 
 def check_none_stale(rewritten: Sequence[str], added: Sequence[str]) -> None:
     if stale := [name for name in rewritten if name not in added]:
         raise InputError(
-            f"This run does not write {listed(stale)}, which would no longer fit the answers. "
-            "Ask as the earlier run did, or give that column another name."
+            f"An earlier run wrote {listed(stale)}, which this run would leave out of date. Use "
+            "the same settings as that run, or rename or delete the column."
         )
 
 

@@ -37,7 +37,7 @@ def escalate(
     sample = scan.draw(cascade.sample_size(rows, agree, risk), "escalate", seed)
     # A row that repeats a sampled one has its answer for nothing.
     sampled = {subjects[place] for place in sample}
-    progress.say(f"Asking the second recipe about a random {len(sample):,} of {rows:,} rows.")
+    progress.say(f"Asking the second model about a random {len(sample):,} of {rows:,} rows.")
     ask_second(lambda _, place: subjects[place] in sampled)
     found, needed = {}, {}
     for id, own in first.items():
@@ -55,8 +55,8 @@ def escalate(
         found[id] = Escalation(len(sample), len(differing), shown, len(kept), saved)
         if len({round(sure, 6) for sure in sureness.values() if sure}) == 1 < rows:
             progress.warn(
-                f"{id}: the first recipe is equally sure of every row, so its probabilities "
-                "cannot tell which rows need the second."
+                f"{id}: the first model is equally sure of every row, so its probabilities "
+                "cannot tell which rows need the second model."
             )
     ask_second(lambda id, place: place in needed[id])
     for id, places in needed.items():

@@ -64,22 +64,24 @@ class AnsweredQuestion:
             yield caution
         if (first := own.first(Mark.LOW_MASS)) is not None:
             yield (
-                f"On {counted(own.count(Mark.LOW_MASS), 'row')} the label mass is under "
-                f"{LOW_LABEL_MASS}: the model would rather say something that is no option. The "
-                f"first is row {first + 1:,}, not counting a header. To see what it would say, ask "
-                "about that row with `jevify ask`."
+                f"On {counted(own.count(Mark.LOW_MASS), 'row')}, the model wanted to say something "
+                f"other than your options (the label mass is under {LOW_LABEL_MASS}). The first is "
+                f"row {first + 1:,}, not counting a header. To see what it wanted to say, ask "
+                "about that row with `jevify ask --explain`."
             )
         if count := own.count(Mark.LOOSE_BOUND):
             yield (
-                f"{counted(count, 'answer')} could be off by more than {BOUND_THAT_MATTERS}. "
-                f"The column {quoted(f'{self.id}_error_bound')} says by how much."
+                f"The probabilities of {counted(count, 'answer')} could be off by more than "
+                f"{BOUND_THAT_MATTERS}. The column {quoted(f'{self.id}_error_bound')} "
+                "says by how much."
             )
         if self.is_unverified:
-            yield "The server worded the prompts itself, and no row was verified."
+            yield "The server worded the prompts itself, so jevify could not verify its answers."
         if self.has_golds_in_one_place:
             yield (
-                "Every gold is in one place among the options, so a model that favours that place "
-                f"would seem accurate. For an accuracy, give {flag('rotations', len(own.names))}."
+                "No accuracy is given, because the right answer always has the same position among "
+                "the options. A model that favours that position would seem accurate. To ask in "
+                f"every order, add {flag('rotations', len(own.names))}."
             )
         yield from own.positions.warnings()
         yield from vote_caution(self.vote)

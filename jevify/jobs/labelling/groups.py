@@ -45,7 +45,7 @@ class Grouping:
         if colon and given not in columns and (column := find(name)):
             if period.lower() not in _PERIODS:
                 raise InputError(
-                    f"{flag('group', given)}: {quoted(period)} is no period. "
+                    f"{flag('group', given)}: {quoted(period)} is not a period. "
                     f"Choose from {listed(list(_PERIODS))}."
                 )
             return cls(column, period.lower())
@@ -93,7 +93,7 @@ class GroupCells:
         advice = f"Write the dates in {quoted(self.grouping.column)} with the year first, as in"
         for number, (day_first, month_first, has_day) in dates.items():
             if not (day_first or month_first) or not (has_day or period in ("month", "year")):
-                raise InputError(f"{cell(number)} is not a whole date. {advice} 2026-03-31.")
+                raise InputError(f"{cell(number)} is not a complete date. {advice} 2026-03-31.")
         # Each order that fits every row, with the groups that it gives.
         fitting = [
             {number: name(day) for number, day in days.items() if day}

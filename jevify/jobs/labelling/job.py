@@ -27,7 +27,7 @@ from jevify.jobs.labelling.earlier import (
 from jevify.jobs.labelling.escalating import Escalation, escalate
 from jevify.jobs.labelling.examples import examples_as_items
 from jevify.jobs.labelling.findings import AnsweredQuestion, group_of, shares_of, warnings_of
-from jevify.jobs.labelling.options import LabelOptions
+from jevify.jobs.labelling.options import LabelOptions, how_to_label_in_place
 from jevify.jobs.labelling.page import write_report
 from jevify.jobs.labelling.plan import Plan
 from jevify.jobs.labelling.result import Labelling
@@ -53,8 +53,8 @@ Ask = Callable[[int, Task], None]  # with the first recipe, or the second
 
 def stopped_early(store: object) -> str:
     return (
-        f"The run stopped early, and no table was written. {store} keeps every answer up to the "
-        "last good check. Run it again to ask the rest."
+        f"The run stopped early, and no table was written. The answers so far are kept in {store}. "
+        "Run it again to ask the rest."
     )
 
 
@@ -129,10 +129,9 @@ class LabelJob:
         kept = (name for name in self.plan.table.columns if name not in self.plan.rewritten)
         if taken := [name for name, count in Counter([*kept, *names]).items() if count > 1]:
             raise InputError(
-                f"The answers need a column {quoted(taken[0])}, and that name is taken. If this "
-                f"table is an earlier output, give {flag('in_place')} and no {flag('out')}: only "
-                f"new rows are asked. Else choose another {flag('name')}, or another id in "
-                f"{flag('questions')}."
+                f"The answers need a column {quoted(taken[0])}, and that name is taken. Rename the "
+                f"question, with {flag('name')} or in the questions file. "
+                + how_to_label_in_place()
             )
         check_none_stale(self.plan.rewritten, names)
 
@@ -206,8 +205,8 @@ class LabelJob:
         failures = [f for own in answers.values() for f in own.failures.values() if f.exit_code]
         if failures:
             self._progress.warn(
-                f"{counted(len(failures), 'question')} failed, and the same job will try again. "
-                f"The first: {failures[0].message}"
+                f"{counted(len(failures), 'question')} failed, and will be tried again on the "
+                f"next run. The first failure: {failures[0].message}"
                 + (f" {how_to_skip()}" if self._scan.failed else "")
             )
         to_review = len(self._sheet.rows) if self._sheet else None

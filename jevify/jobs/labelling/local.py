@@ -13,7 +13,7 @@ from jevify.jobs.labelling.earlier import (
     in_place_warnings,
 )
 from jevify.jobs.labelling.job import LabelJob, stopped_early
-from jevify.jobs.labelling.options import LabelOptions, check_not_read
+from jevify.jobs.labelling.options import LabelOptions, check_not_read, how_to_label_in_place
 from jevify.jobs.labelling.plan import Plan, names_json_keys
 from jevify.jobs.labelling.result import Labelling
 from jevify.jobs.labelling.review import review_paths
@@ -33,19 +33,23 @@ def label_here(given: Any, inputs: Inputs, chosen: LabelOptions) -> Labelling:
     if chosen.in_place and inputs.rows.count is not None:
         fewer = flag("limit" if inputs.rows.limit else "head")
         raise InputError(
-            f"{fewer} would empty the other rows' answers. Drop it, or {flag('in_place')}."
+            f"With {flag('in_place')}, {fewer} would erase the answers of all the other rows. "
+            "Drop one of the two."
         )
     if out is None and paths_in(given) == [STANDARD_STREAM] and not chosen.dry_run:
-        raise InputError(f"Give {flag('out', '-')} for standard output, or name a file there.")
+        raise InputError(
+            f"No output is named. Give {flag('out', '-')} for standard output, or name a file as "
+            f"{flag('out')}."
+        )
     table = open_input(given, inputs, in_place=chosen.in_place)
     if out is None and table.frame is None and not chosen.dry_run:
-        hint = f" To label rows that were added to this one, give {flag('in_place')}."
-        has_answers = earlier_columns(table, table.columns)
-        raise InputError(f"Name the file to write as {flag('out')}.{hint if has_answers else ''}")
+        hint = f" {how_to_label_in_place()}" if earlier_columns(table, table.columns) else ""
+        raise InputError(f"Name the file to write as {flag('out')}.{hint}")
     output = None if out is None else Output(out, table)
     kept = chosen.store or (out and Path(f"{out}{_STORE_SUFFIX}"))
-    written, read = list(filter(None, (out, kept, chosen.report))), chosen.also_read(inputs)
-    reviews = review_paths(out) if out and chosen.review else ()
+    named = {"out": out, "store": kept, "report": chosen.report}
+    written, read = [(name, one) for name, one in named.items() if one], chosen.also_read(inputs)
+    reviews = [("out", one) for one in review_paths(out)] if out and chosen.review else []
     check_not_read([*written, *reviews], read if chosen.in_place else [*table.paths, *read])
     check_not_read(written, chosen.gold)
     inputs.labels_version = labels_version_of(kept)
@@ -87,6 +91,7 @@ def _out(given: Any, chosen: LabelOptions) -> Path | None:
         return None if chosen.out == STANDARD_STREAM else chosen.out  # as in a dry run
     if len(paths := paths_in(given)) != 1 or chosen.out or chosen.ray:
         raise InputError(
-            f"{flag('in_place')} takes one file, and neither {flag('out')} nor {flag('ray')}."
+            f"{flag('in_place')} rewrites the file that it reads. Give one file, and neither "
+            f"{flag('out')} nor {flag('ray')}."
         )
     return paths[0]

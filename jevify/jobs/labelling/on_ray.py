@@ -300,7 +300,9 @@ def _checked_locations(
             f"{flag('dry_run')} and {flag('sheet')} do not go with {ray}. Drop {ray} for them."
         )
     if not (names and all(isinstance(one, str | os.PathLike) for one in names)):
-        raise InputError(f"{ray} reads files. Drop it, or map jevify.Labeller over a Dataset.")
+        raise InputError(
+            f"{ray} can read only files. Drop it, or map jevify.Labeller over a Dataset."
+        )
     if chosen.out is None:
         raise InputError(f"Name the file to write as {flag('out')}.")
     named, out = list(map(Location.of, names)), Location.of(chosen.out)
@@ -308,10 +310,13 @@ def _checked_locations(
     read = [*named, *map(Location.of, chosen.also_read(inputs))]
     if out.uri and (chosen.review or not _is_parquet(out)):
         raise InputError(
-            f"To write to {out}, end {flag('out')} in .parquet, and leave out {flag('review')}."
+            f"{out} is in an object store, where jevify writes only Parquet. End {flag('out')} in "
+            f".parquet, and leave out {flag('review')}."
         )
     if stores.is_file:
-        raise InputError(f"With {ray}, {flag('store')} is a folder, and {stores} is a file.")
+        raise InputError(
+            f"With {ray}, {flag('store')} is a folder, but {stores} is a file. Name a folder."
+        )
     gold = list(map(Location.of, chosen.gold))
     for written, others in ((out, [*read, stores, *gold]), (stores, [*read, *gold])):
         for other in others:
@@ -321,7 +326,8 @@ def _checked_locations(
                     f"Choose another {flag('out')} or {flag('store')}."
                 )
     if chosen.review:
-        check_not_read(review_paths(Path(out.path)), [Path(one.path) for one in read])
+        sheets = [("out", one) for one in review_paths(Path(out.path))]
+        check_not_read(sheets, [Path(one.path) for one in read])
     if _is_parquet(out):
         parts_folder.check_replaceable(out)
     else:

@@ -39,24 +39,26 @@ class LabelOptions:
         check_trial(self.trial, self, "dry_run", "ray", "escalate", "review")
         if self.trial and self.out == STANDARD_STREAM:
             raise InputError(
-                f"{flag('trial')} keeps its answers beside a file. Name one as {flag('out')}."
+                f"{flag('trial')} saves its answers beside the output file, so it cannot use "
+                f"standard output. Name a file as {flag('out')}."
             )
         check_address(self.ray, self.actors)
         if self.agree is not None and self.escalate is None:
             raise InputError(
-                f"{flag('agree')} is how far to agree with a second recipe. "
-                f"Name it in {flag('escalate')}."
+                f"{flag('agree')} needs a larger model to agree with. "
+                f"Name its recipe in {flag('escalate')}."
             )
         if self.agree is not None and not 0 < self.agree <= 1:
-            raise InputError(f"{flag('agree')} is a fraction above 0 and up to 1, such as 0.95.")
-        is_count = type(self.review) is int and self.review >= 1
-        if self.review is not None and not (is_count and (self.out or self.in_place)):
+            raise InputError(f"{flag('agree')} must be above 0 and at most 1, such as 0.95.")
+        if self.review is not None and (type(self.review) is not int or self.review < 1):
+            raise InputError(f"{flag('review')} must be a number of rows, such as 200.")
+        if self.review and not (self.out or self.in_place):
             raise InputError(
-                f"{flag('review')} is a number of rows, which are written beside {flag('out')}."
+                f"{flag('review')} writes its sheet beside the output file. "
+                f"Name that file as {flag('out')}."
             )
-
         if self.report and self.report.suffix.lower() not in (".html", ".htm"):
-            raise InputError(f"{flag('report')} is a web page. End its name in .html.")
+            raise InputError(f"{flag('report')} writes a web page. End its name in .html.")
 
     def runner_settings(self, inputs: Inputs) -> list[RunnerSettings]:
         """The first answers every row. A second is for the rows that are escalated."""
@@ -69,13 +71,26 @@ class LabelOptions:
         return [*inputs.paths, *([] if self.escalate is None else [locate(self.escalate)])]
 
 
-def check_not_read(written: Sequence[Path], read: Sequence[Path]) -> None:
-    for at, path in enumerate(written):
-        for other in (*read, *written[:at]):
-            is_there = os.path.exists(path) and os.path.exists(other)  # noqa: PTH110 (never raises)
-            if path.samefile(other) if is_there else path.absolute() == other.absolute():
-                raise InputError(
-                    f"Writing {path} would overwrite {other}. Choose another {flag('out')}. To "
-                    f"label rows that were added to an earlier output, give {flag('in_place')} "
-                    f"and no {flag('out')}."
-                )
+def check_not_read(written: Sequence[tuple[str, Path]], read: Sequence[Path]) -> None:
+    """Each file to be `written` comes with the keyword that decides its name."""
+    taken = list(read)
+    for keyword, path in written:
+        if other := next((one for one in taken if _is_same_file(path, one)), None):
+            advice = f"Choose another {flag(keyword)}."
+            if keyword == "out":
+                advice += f" {how_to_label_in_place()}"
+            raise InputError(f"Writing {path} would overwrite {other}. {advice}")
+        taken.append(path)
+
+
+def how_to_label_in_place() -> str:
+    return (
+        "To label rows that you added to an earlier output, give "
+        f"{flag('in_place')} and no {flag('out')}."
+    )
+
+
+def _is_same_file(one: Path, other: Path) -> bool:
+    if os.path.exists(one) and os.path.exists(other):  # noqa: PTH110 (never raises)
+        return one.samefile(other)
+    return one.absolute() == other.absolute()

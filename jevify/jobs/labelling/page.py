@@ -88,16 +88,21 @@ def _section(
     parts = [tag("h2", wording)]
     if topic.is_tagged:
         example = plan.questions[topic.questions[0]].text
-        about = f"Each was asked by itself, as in “{example}”, so a row may have several or none."
+        about = (
+            f"Each tag was a separate question, as in “{example}” "
+            "A row may have several tags, or none."
+        )
         parts.append(tag("p", about, class_="caption"))
     if not any(one.interval for one in shares.values()):
         parts.append(tag("p", "The model's own count, mistakes included.", class_="caption"))
     parts.append(charts.bars({name: shares[name] for name in topic.largest(shares, _MOST_BARS)}))
     if len(shares) > _MOST_BARS:
-        parts.append(tag("p", f"The largest {_MOST_BARS} of {len(shares)}.", class_="caption"))
+        parts.append(
+            tag("p", f"These are the largest {_MOST_BARS} of {len(shares)}.", class_="caption")
+        )
     parts.append(tag("p", " ".join(_about_the_checks(findings)), class_="note"))
     if covered := result.covered(topic):
-        parts.append(tag("h3", f"The {covered.rows:,} rows that the checks cover"))
+        parts.append(tag("h3", f"True shares of the {covered.rows:,} older rows"))
         names = topic.largest(covered.shares, _MOST_BARS)
         parts.append(charts.bars({name: covered.shares[name] for name in names}))
     if plan.grouping:
@@ -107,7 +112,10 @@ def _section(
         for name, rows in examples.items()
         if rows
     )
-    parts += [tag("h3", "A few rows, picked at random"), tag("div", *lists, class_="multiples")]
+    parts += [
+        tag("h3", "Examples of each answer, picked at random"),
+        tag("div", *lists, class_="multiples"),
+    ]
     return tag("section", *parts, class_="card question")
 
 
@@ -131,7 +139,7 @@ def _about_the_checks(all_findings: Sequence[Findings]) -> Iterator[str]:
     if any(one.covered for one in judged):
         yield "Newer rows have not been sampled yet, so only the older ones have corrected shares."
     elif any(one.shares_of == "model" for one in judged):
-        yield "These checks are too few, or not random, so they cannot correct the shares."
+        yield "The checked rows are too few, or not random, so they cannot correct the shares."
 
 
 def _groups(topic: Topic, result: Labelling, plan: Plan) -> Iterator[Markup]:
@@ -140,7 +148,7 @@ def _groups(topic: Topic, result: Labelling, plan: Plan) -> Iterator[Markup]:
         drawn = [name for name in groups if name != EMPTY][-_MOST_PERIODS:]
     else:
         drawn = sorted(groups, key=lambda name: -groups[name].rows)[:_MOST_GROUPS]
-    options = topic.telling(result.shares[topic.id], _MOST_CHARTS)
+    options = topic.worth_showing(result.shares[topic.id], _MOST_CHARTS)
     series = {one: {name: groups[name].shares[topic.id][one] for name in drawn} for one in options}
     top = charts.scale_for(share for own in series.values() for share in own.values())
     chart = partial(charts.over_time, top=top) if is_over_time else charts.bars

@@ -102,7 +102,7 @@ class Plan:
             failures = (why.message for why in self.scan.unasked.values() if why.is_bad)
             raise InputError(
                 f"{self.table.name} has no row to ask about in {listed(self.roles.shown)}. "
-                + next(failures, f"Choose others with {flag('columns')}.")
+                + next(failures, f"Choose other columns with {flag('columns')}.")
             )
 
     def has_own_options(self, id: str) -> bool:

@@ -29,7 +29,7 @@ class Topic:
             return list(shares)
         return sorted(shares, key=lambda name: -(shares[name].share or 0))[:most]
 
-    def telling(self, shares: Shares, most: int) -> list[str]:
+    def worth_showing(self, shares: Shares, most: int) -> list[str]:
         """The same, without a share of no, which is what yes leaves."""
         is_yes_or_no = shares.keys() == {"yes", "no"} and not self.is_tagged
         return ["yes"] if is_yes_or_no else self.largest(shares, most)
@@ -65,7 +65,7 @@ class Group:
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
-    """About one question. A figure that does not apply is None."""
+    """About one question. A metric that does not apply is None."""
 
     shares_of: Literal["model", "truth"]
     answered: int
@@ -130,7 +130,7 @@ class Labelling:
         return SomeRows(found[0].rows, {tag: one.shares["yes"] for tag, one in pairs})
 
     def groups_with_too_few_checks(self, topic: Topic) -> list[str]:
-        """None where nothing at all was checked."""
+        """Empty where nothing at all was checked."""
         if not any(self.questions[id].checked for id in topic.questions):
             return []
         return [

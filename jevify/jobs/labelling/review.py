@@ -72,7 +72,10 @@ class ReviewSheet:
             written.remove(review)
         elif is_filled_in or not self._is_written(review):
             if is_filled_in:
-                progress.say(f"{review} had been filled in, and is kept as {keep_copy(review)}.")
+                progress.say(
+                    f"The sheet that was filled in is kept as {keep_copy(review)}. "
+                    f"{review} now has the rows to check next."
+                )
                 known = [file_digest(review)]
             table = self._table([cells[place] for place in places])
             Output(review, table).write(self._columns_to_fill(places), progress.warn, known=known)

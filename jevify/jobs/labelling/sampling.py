@@ -75,7 +75,7 @@ class Sampler:
         if covered:
             rate = sum(self._places[row] in covered for row in drawn) / len(covered)
             is_needed = len(new) > MOST_UNCOVERED * len(self._places)
-            count = min(max(round(rate * len(new)), is_needed), size)
+            count = min(max(round(rate * len(new)), 1 if is_needed else 0), size)
         seen = {subject_of(row) for draw in self._draws for row in draw.listed}
 
         def draw(count: int, population: Collection[str]) -> None:

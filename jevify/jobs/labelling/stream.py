@@ -51,11 +51,12 @@ _OF_WHOLE_TABLES = (
 )
 _CAUTIONS = {
     Mark.LOW_MASS: (
-        f"the label mass is under {LOW_LABEL_MASS}: the model would rather say something that is "
-        "no option. Later rows like it are not named."
+        "the model wanted to say something other than your options (the label mass is under "
+        f"{LOW_LABEL_MASS}). This warning is not repeated for later rows."
     ),
     Mark.LOOSE_BOUND: (
-        f"the answer could be off by more than {BOUND_THAT_MATTERS}. Each row has its bound."
+        f"the probabilities could be off by more than {BOUND_THAT_MATTERS}. In each row, the key "
+        "that ends in _error_bound says by how much."
     ),
 }
 
@@ -71,7 +72,7 @@ def label_to_standard_output(given: Any, inputs: Inputs, chosen: LabelOptions) -
     is_piped = paths_in(given) == [STANDARD_STREAM]
     _refuse_whole_table_flags(inputs, chosen, is_piped)
     if chosen.store:
-        check_not_read([chosen.store], [*paths_in(given), *chosen.also_read(inputs)])
+        check_not_read([("store", chosen.store)], [*paths_in(given), *chosen.also_read(inputs)])
     inputs.labels_version = labels_version_of(chosen.store)
     plan, rows = _piped_rows(inputs) if is_piped else _table_rows(given, inputs)
     if plan is None:
@@ -115,7 +116,7 @@ def _piped_rows(inputs: Inputs) -> tuple[Plan | None, Iterator[_Row]]:
     """The first line that can be asked decides which keys the model is shown."""
     settings, plan, before = inputs.settings, None, list[Line]()
     if not settings.is_asked:
-        raise InputError(f"Say what to ask about each line, with {flag('question')}.")
+        raise InputError(f"No question is given. Say what to ask with {flag('question')}.")
     lines, as_given = read_lines(settings.encoding, is_json=names_json_keys(settings)), copy(inputs)
     for line in islice(lines, _MOST_ROWS):
         before.append(line)
@@ -136,7 +137,7 @@ class _LineReader:
     def __init__(self, plan: Plan, first: Line, inputs: Inputs) -> None:
         if plan.roles.has_own_options and not plan.roles.pair:
             raise InputError(
-                "These lines have options of their own, which are read from a whole table. Save "
+                "These lines have options of their own, which jevify cannot read from a pipe. Save "
                 f"them in a file, or give the options as {flag('options')}."
             )
         self._plan, self._first, self._inputs = plan, first, inputs
@@ -258,7 +259,8 @@ class _Stream:
         progress, counts = self._runner.progress, self._counts
         if counts["failed"]:
             progress.warn(
-                f"{counted(counts['failed'], 'question')} failed. The first: {self._first_failure}"
+                f"{counted(counts['failed'], 'question')} failed. The first failure: "
+                + self._first_failure
             )
         if counts["skipped"]:
             progress.warn(f"Skipped {counted(counts['skipped'], 'bad row')}. Each line says why.")

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from jevify.core import blocking
+from jevify.core.display import counted
 from jevify.core.errors import InputError, JevifyError, blames_the_server
 from jevify.core.files import Warn
 from jevify.core.flags import flag
@@ -32,7 +33,7 @@ def tune(suite: SuiteSource, inputs: Inputs, chosen: TuneOptions, out: Path | No
     """With `out`, the readings outlive the process."""
     if inputs.is_nearest:
         raise InputError(
-            f"No tuning applies with {flag('nearest')}, whose vote is fitted by itself. Drop it."
+            f"{flag('nearest')} cannot be tuned, since its answers never use a tuning. Drop it."
         )
     RecipeFile.read(inputs.recipe_path).require_writable()
     begun = begun_in(out)
@@ -56,14 +57,16 @@ def _without_unmoved_golds(items: Sequence[Item], warn: Warn) -> Sequence[Item]:
     if not (files := files_of_one_place(items)):
         return items
     kept = [one for one in items if one.file not in files or one.pair or can_rotate(one.question)]
-    found = "Every gold is in one place among its item's options"
+    found = "The right answer always has the same position among the options"
     if 2 * len(kept) < len(items):
         raise InputError(
             f"{found}, and the options cannot be rotated, so a tuning would learn to favour that "
-            "place. Shuffle the options in the file."
+            "position. Shuffle the options in the file."
         )
     unmoved = len(items) - len(kept)
-    left_out = f" {unmoved:,} that must keep their order are left out." if unmoved else ""
+    left_out = (
+        f" That leaves out {counted(unmoved, 'row')} whose order is fixed." if unmoved else ""
+    )
     warn(f"{found}, so the options are rotated and the answers mapped back.{left_out}")
     return kept
 
@@ -96,8 +99,8 @@ def _fit(
         amount = f"{least:,} to {most:,}" if most > least else f"{least:,}"
         unit = "rounds of sampling" if session.record.rung == "sampled" else "requests"
         progress.say(
-            f"Tuning takes {amount} {unit}, plus a few checks "
-            f"and any second looks at a label. One eval takes {len(items):,}."
+            f"Tuning takes {amount} {unit}, plus a few checks of the server and any follow-up "
+            f"requests. For comparison, one eval takes {len(items):,}."
             + (f" {len(store.readouts):,} are already done." if store.readouts else "")
         )
         try:
@@ -108,7 +111,9 @@ def _fit(
                     f"Stopped. {len(store.readouts):,} readings are kept; run it again to go on."
                 )
             elif store.readouts:
-                progress.say(f"Stopped. With {flag('out')}, tuning can be resumed.")
+                progress.say(
+                    f"Stopped. Next time, give {flag('out')} so that tuning can be resumed."
+                )
             raise
 
 
@@ -117,8 +122,8 @@ def _about_older_fits(recipe: Recipe, items: Sequence[Item], found: TuningResult
     fits = [fit for fit in saved if fit.examples == found.tuning.examples]
     older = fit_for(items[0].question, fits)
     if older and not found.saved:
-        effect = "is still applied" if recipe.is_current(older) else "is stale and not applied"
-        yield f"The recipe's older tuning remains, and {effect}. Delete it to be rid of it."
+        effect = "still applies" if recipe.is_current(older) else "no longer applies"
+        yield f"The recipe's older tuning remains, and {effect}. You can delete it by hand."
     elif older and older.threshold and not found.tuning.threshold:
         yield "The older tuning's threshold no longer applies: no answer is marked as abstained."
     if found.saved and any(fit.applies_to is None for fit in fits):

@@ -83,11 +83,14 @@ class PromptRace:
             return None
         if not may_switch:
             self.notes.append(
-                "With the question first, the cache would serve it for every row, and a first look "
-                f"shows no loss. To take that layout for speed, add {flag('prefer_speed', True)}."
+                "Putting the question first would be faster, because the server could cache it. "
+                "On a small sample, the answers were as good. To try that layout on all rows, add "
+                f"{flag('prefer_speed', True)}."
             )
         elif await self._is_proven(twin):
-            self.notes.append("The layouts tie; question_first was taken for speed.")
+            self.notes.append(
+                "Both layouts did equally well, so question_first was taken for speed."
+            )
             return twin
         return None
 
@@ -113,11 +116,13 @@ class PromptRace:
                 return f"item {case.item.id} failed: {error.cause}"
         mass = readings.label_mass(rival, cases)
         if mass < enough_mass(readings.label_mass(readings.session.setups.style, cases)):
-            return f"the labels hold only {mass:.2g}"
+            return f"its label mass is only {mass:.2g}"
         return None
 
     async def _is_proven(self, style: Style) -> bool:
         if fault := await self.readings.session.fault_of(style):
             self.standings[style] = RivalResult(len(self.cases), fault=fault)
-            self.notes.append(f"The prompt ({describe(style)}) did well but is unproven: {fault}.")
+            self.notes.append(
+                f"The prompt ({describe(style)}) did well, but could not be proven: {fault}."
+            )
         return fault is None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from statistics import fmean
 
+from jevify.core.display import counted
 from jevify.core.errors import JevifyError
 from jevify.jobs.tuning.candidates import describe
 from jevify.jobs.tuning.splitting import Case
@@ -30,8 +31,11 @@ class Readings:
         batch = self._runner.plan([case.item for case in unread], style, rotations)
         stored, progress = self._store.find(batch), self._runner.progress
         if any(one.key not in stored for planned in batch for one in planned.requests.values()):
-            prompt = "" if cases[0].item.question.prompt else f", {describe(style)}"
-            progress.say(f"Asking {len(cases)} rows{prompt}{', rotated' if rotations > 1 else ''}")
+            prompt = (
+                "" if cases[0].item.question.prompt else f" with the prompt ({describe(style)})"
+            )
+            rotated = ", with the options rotated" if rotations > 1 else ""
+            progress.say(f"Asking {counted(len(unread), 'row')}{prompt}{rotated}.")
         with progress.counting(len(batch)) as advance:
             await self._asking.ask(batch, lambda _: advance(None))
         for case, planned in zip(unread, batch, strict=True):

@@ -56,17 +56,17 @@ def _units(
     labelled: Sequence[tuple[Item, int]], key: Callable[[Item], object]
 ) -> list[list[tuple[Item, int]]]:
     units: dict[object, list[tuple[Item, int]]] = {}
-    for item, gold in sorted(labelled, key=lambda row: _lot(row[0].id)):
+    for item, gold in sorted(labelled, key=lambda row: _hash(row[0].id)):
         units.setdefault(key(item), []).append((item, gold))
     # Drawn again, or large units would crowd to the front.
-    return sorted(units.values(), key=lambda unit: _lot(f"unit {unit[0][0].id}"))
+    return sorted(units.values(), key=lambda unit: _hash(f"unit {unit[0][0].id}"))
 
 
 def _whole_row(item: Item) -> object:
     return item.subject, item.question
 
 
-def _lot(text: str) -> bytes:
+def _hash(text: str) -> bytes:
     return hashlib.sha256(text.encode(errors="replace")).digest()
 
 
@@ -75,6 +75,6 @@ def _too_few(needed: int, labelled: int, distinct: int, max_error: float | None)
     repeats = f", of which {distinct} differ" if distinct < labelled else ""
     return (
         f"{purpose} needs at least {needed} labelled rows, and there are {labelled}{repeats}. "
-        f"Label {needed - distinct} more; {max(200, 4 * (needed - FEWEST_TO_FIT))} in all "
-        "is a good start."
+        f"Label {needed - distinct} more, or better, "
+        f"{max(200, 4 * (needed - FEWEST_TO_FIT))} in all."
     )

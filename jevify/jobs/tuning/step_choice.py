@@ -32,7 +32,7 @@ from jevify.recipe.tunings import Tuning
 FEWEST_OF_A_TYPE = 30
 
 _ROTATED_ROWS = 30
-# A prior needs every rotation, which longer lists make too dear.
+# A prior needs every rotation, which longer lists make too costly.
 _MOST_ROTATIONS = 6
 _ROTATIONS_OF_LONG_LISTS = 4
 
@@ -71,7 +71,8 @@ async def choose_steps(readings: Readings, style: Style, cases: Sequence[Case]) 
             positions.append(Steps(position_prior=True))
         if kind == "choice" and sample and _rotations_promise(validator, sample, rotations):
             answered = await readings.read(style, own, rotations)
-            positions += [Steps(rotations=rotations)] * (len(answered) == len(own))
+            if len(answered) == len(own):
+                positions.append(Steps(rotations=rotations))
         options = [steps for position in positions for steps in _calibrations(position, own)]
         options.sort(key=_price)
         losses = {steps: validator.losses({kind: steps}, own) for steps in options}

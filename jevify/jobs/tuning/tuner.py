@@ -43,13 +43,13 @@ class TuneOptions:
 
     def __post_init__(self) -> None:
         if self.max_error is not None and not 1e-9 < self.max_error < 1:
-            raise InputError(f"{flag('max_error')} is a fraction between 0 and 1, such as 0.05.")
+            raise InputError(f"{flag('max_error')} must be between 0 and 1, such as 0.05.")
         if self.think_tokens < 0:
             raise InputError(f"{flag('think_tokens')} cannot be negative.")
 
 
 class ReadingsNeeded(NamedTuple):
-    """In readings. Each is one request, unless it needs thought or a label needs a second look."""
+    """In readings. Each is one request, unless it needs reasoning or a follow-up request."""
 
     least: int
     most: int
@@ -146,7 +146,7 @@ class Tuner:
                 if rescuer := await race.rescue(self._rivals):
                     self._notes.append(
                         f"The recipe's own prompt failed on {failed} of {len(cases)} rows, so it "
-                        "was replaced, and has no figures."
+                        "was replaced, and has no metrics."
                     )
                     return rescuer, race, True
                 break

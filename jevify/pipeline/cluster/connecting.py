@@ -41,7 +41,7 @@ _USED_BY = {
 def check_address(address: str | None, actors: int | None) -> None:
     """Refuse what cannot work before Ray starts, which takes seconds."""
     if actors is not None and (address is None or type(actors) is not int or actors < 1):
-        raise InputError(f"{flag('actors')} is a number from 1, and goes with {flag('ray')}.")
+        raise InputError(f"{flag('actors')} must be 1 or more, and goes with {flag('ray')}.")
     if address is None:
         return
     if is_tracing():
@@ -68,7 +68,8 @@ def connected(address: str) -> Iterator[None]:
                 (_start if address == "local" else _join)(ray, address)
         elif address not in ("auto", ray.get_runtime_context().gcs_address):
             raise InputError(
-                f"This process has joined a Ray cluster. Use it: {flag('ray', 'auto')}."
+                f"This process has already joined a Ray cluster. To use it, give "
+                f"{flag('ray', 'auto')}."
             )
         yield
 
@@ -121,7 +122,7 @@ def _greet(address: str) -> None:
         if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
             connection.sendall(_HTTP_2_PREFACE)
             if connection.recv(4)[3:] != _SETTINGS_FRAME:
-                raise OSError("what answers there is no Ray head")
+                raise OSError("what answers there is not a Ray head")
 
 
 def _init(ray: Any, address: str, problem: str, **settings: Any) -> None:
@@ -141,9 +142,9 @@ def _host_and_port(address: str) -> tuple[str, int]:
         if parts.hostname and parts.port and not (parts.path or parts.username):
             return parts.hostname, parts.port
     raise InputError(
-        f"{flag('ray')} is local, auto or the head's HOST:PORT, such as 10.0.0.5:6379. Ray Data "
-        "does not work through ray:// or the dashboard's address: run this on one of the cluster's "
-        "nodes."
+        f"{flag('ray')} must be local, auto or the head's HOST:PORT, such as 10.0.0.5:6379. "
+        "Ray Data does not work through ray:// or the dashboard's address: run this on one of "
+        "the cluster's nodes."
     )
 
 

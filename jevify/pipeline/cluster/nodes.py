@@ -102,5 +102,5 @@ def _on_each_node(work: Callable[[], Any]) -> Iterator[tuple[str, Any]]:
             cause = getattr(error, "cause", None) or type(error).__name__
             raise ServerError(
                 f"{name} did not run a first task within {_SECONDS_TO_ANSWER} s ({cause}). See "
-                "`ray status`, and that it has jevify with the 'ray' extra."
+                "`ray status`, and check that the node has jevify with the 'ray' extra."
             ) from None

@@ -145,7 +145,7 @@ class ReadingStore:
                 self._db.executescript(_SCHEMA.format(version=if_new))
             elif application != _APPLICATION:
                 raise InputError(
-                    f"{self._name} is another program's. Choose another {flag('store')}."
+                    f"{self._name} is another program's database. Choose another {flag('store')}."
                 )
             elif version > VERSION:
                 raise InputError(
@@ -160,13 +160,13 @@ def reporting_faults(name: object) -> Iterator[None]:
         yield
     except (sqlite3.OperationalError, OSError) as error:
         raise InputError(
-            f"{name} cannot be written: {os_reason(error)}. What it holds is kept: make "
-            f"room or choose another {flag('store')}, then run the same job again."
+            f"{name} cannot be written: {os_reason(error)}. The answers in it are kept. Free "
+            f"some disk space or choose another {flag('store')}, then run the same job again."
         ) from None
     except (sqlite3.DatabaseError, ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"{name} is damaged, or holds no answers ({error}). Choose another "
-            f"{flag('store')}, or delete it to start anew."
+            f"{flag('store')}, or delete it to start again."
         ) from None
 
 
