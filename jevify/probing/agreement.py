@@ -29,7 +29,8 @@ async def cross_check(
         proofs["echo"] = _disproved(f"its logprobs differ from the reply's by {wrong:.2f} nats")
         names.remove("echo")
     pairs = [(a, b) for a, b in combinations(names, 2) if proofs[a].mode == proofs[b].mode]
-    rows = {name: await _row(trial, name, proofs[name]) for name in {*sum(pairs, ())}}
+    paired = [name for name in names if any(name in pair for pair in pairs)]
+    rows = {name: await _row(trial, name, proofs[name]) for name in paired}
     standing = dict(proofs)
     for first, second in pairs:
         one, other = rows[first], rows[second]
@@ -43,7 +44,10 @@ async def cross_check(
         elif apart <= AGREEMENT:
             agreeing.add(frozenset((first, second)))
         else:
-            for name, rival in ((second, first), (first, second))[: 1 if second == "echo" else 2]:
+            suspects = {second: first}
+            if second != "echo":  # Against echo, the other rung is believed.
+                suspects[first] = second
+            for name, rival in suspects.items():
                 if name == insisted and name != "echo":
                     trial.note(
                         f"You chose {name}, but its logprobs differ from those of {rival}, so one "

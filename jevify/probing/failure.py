@@ -52,7 +52,7 @@ async def nothing_proven(
         lines.append(f"{others[0]} works here. To use it, give {flag('rung', others[0])}.")
     else:
         lines += filter(None, [await _advice(trial, had_rows, tried_estimates)])
-        if any(one.proven and one.mode == "raw" != mode for one in proofs.values()):
+        if mode != "raw" and any(one.proven and one.mode == "raw" for one in proofs.values()):
             lines.append(f"To prompt without the chat template, use {flag('mode', 'raw')}.")
     return ServerError("\n".join(lines), code="no_rung")
 

@@ -175,8 +175,8 @@ class _Prober:
     async def _try_rungs(self, mode: Mode, resort: RungName | None) -> None:
         for name in LADDER:
             known = self._proofs.get(name)
-            if excuse := self._excuse(name, resort):
-                self._proofs[name] = known or Proof(proven=False, reason=excuse)
+            if reason := self._reason_to_skip(name, resort):
+                self._proofs[name] = known or Proof(proven=False, reason=reason)
             elif not (known and name == "echo" and not (known.proven and known.mode == "chat")):
                 self._progress(f"Trying {name}" + (" on a raw prompt" if mode == "raw" else ""))
                 self._trial.proofs = self._proofs
@@ -193,16 +193,17 @@ class _Prober:
                 self._trial, self._proofs, self._options.rung
             )
 
-    def _excuse(self, name: RungName, resort: RungName | None) -> str | None:
+    def _reason_to_skip(self, name: RungName, resort: RungName | None) -> str | None:
         is_local, insisted = self._recipe.endpoint.is_local, self._options.rung
         if (name == "local_logits") != is_local:
             return "needs a server" if is_local else "needs the embedded engine"
         if name == "sampled" and not self._options.allow_estimate:
             return "not tried, because estimates are not allowed"
-        if insisted == "native" != name:
+        if insisted == "native" and name != "native":
             return "not tried"
-        is_due = name == resort if resort else name not in _LAST_RESORTS
-        return None if is_due and (not resort or insisted in (None, name)) else "not needed"
+        if resort is None:
+            return "not needed" if name in _LAST_RESORTS else None
+        return None if name == resort and insisted in (None, name) else "not needed"
 
     async def _choose(self, mode: Mode) -> tuple[RungName, PrefillResult] | None:
         for name, proof in self._proofs.items():

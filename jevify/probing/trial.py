@@ -44,7 +44,7 @@ class Trial:
     def keep_evidence(self, name: RungName, new: Evidence | None) -> None:
         """The first stays, unless it is a refusal and the new one an answer, which tells more."""
         kept = self.evidence.get(name)
-        if new and (kept is None or new.response.status == 200 != kept.response.status):
+        if new and (kept is None or (new.response.status == 200 and kept.response.status != 200)):
             self.evidence[name] = new
 
     def has_seen(self, kind: type[Exception]) -> bool:

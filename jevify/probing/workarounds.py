@@ -85,7 +85,8 @@ class Search:
                     continue  # An earlier path got past the thinking, and this one ran out first.
                 # A new complaint, other than one about the workaround, is nearer to the truth.
                 is_new = isinstance(later, VerificationError) and _diagnose(later, proof) != kind
-                if is_new or workaround.thinks > proof.thinks or kind == "cap" or kind in _CHANGES:
+                began_to_think = workaround.thinks and not proof.thinks
+                if is_new or began_to_think or kind == "cap" or kind in _CHANGES:
                     symptom = later
         raise symptom
 

@@ -80,16 +80,15 @@ class Asker:
         if self.record.rung == "native":
             raise native.refusal("a prompt file")
         mode = "chat" if own.is_chat else "raw"
-        rungs = (
-            self.rungs if mode == self.record.mode else [] if own.is_chat else self.raw_rungs[:1]
+        if mode == self.record.mode:
+            return self.rungs
+        if mode == "raw" and self.raw_rungs:
+            return self.raw_rungs[:1]
+        raise own.error(
+            "messages" if own.is_chat else "text",
+            f"this needs {mode} mode, which the recipe has not proven. "
+            f"Probe with {flag('mode', mode)}",
         )
-        if not rungs:
-            raise own.error(
-                "messages" if own.is_chat else "text",
-                f"this needs {mode} mode, which the recipe has not proven. "
-                f"Probe with {flag('mode', mode)}",
-            )
-        return rungs
 
     async def prove(self, question: Question, samples: Sequence[State]) -> None:
         """Once for each custom prompt. jevify's wording was proven by the probe."""

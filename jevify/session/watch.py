@@ -60,7 +60,9 @@ class DriftWatch:
         self._checks = 0
         self._ended = monotonic()
         # By whether it showed images. One that did also stands for text.
-        self._passed = dict.fromkeys((False, True) * trusts_probe, Passed(0, 0, self._ended))
+        self._passed: dict[bool, Passed] = {}
+        if trusts_probe:
+            self._passed = dict.fromkeys((False, True), Passed(0, 0, self._ended))
         self._wants_images = False
         self._last_drift: DriftError | None = None
         self._running: asyncio.Task[None] | None = None
