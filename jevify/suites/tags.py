@@ -27,7 +27,8 @@ def with_tags_spelled_out(entries: Any) -> tuple[Any, Tags]:
             for tag, question in _questions_of(entry).items():
                 if (own := f"{id}_{tag}") in entries or own in spelled_out:
                     raise InputError(
-                        f"Its tag {quoted(tag)} needs the id {quoted(own)}. Rename one."
+                        f"Its tag {quoted(tag)} needs the id {quoted(own)}, which another question "
+                        "has. Rename the tag or that question."
                     )
                 spelled_out[own], tags.setdefault(str(id), {})[tag] = question, own
     return spelled_out, tags
@@ -36,11 +37,14 @@ def with_tags_spelled_out(entries: Any) -> tuple[Any, Tags]:
 def _questions_of(entry: Mapping[Any, Any]) -> dict[str, Question]:
     text, given = as_text(entry.get("question")), entry["tags"]
     if others := [str(key) for key in entry if key not in ("question", "tags")]:
-        raise InputError(f"A question with tags has no {listed(others)}. Take that out.")
+        raise InputError(f"A question with tags cannot have {listed(others)}. Take that out.")
     if _PLACE not in text:
-        raise InputError(f"Put {_PLACE} in the question, as in 'Does it mention {_PLACE}?'.")
+        raise InputError(f"The question has no {_PLACE}. Add it, as in 'Is it about {_PLACE}?'.")
     if not (given and isinstance(given, list | tuple | Mapping)):
-        raise InputError(f"The tags are a list, or a map of each tag to its words for {_PLACE}.")
+        raise InputError(
+            "Its 'tags' has no list of tags. Write a list, or a map of each tag to the words that "
+            f"replace {_PLACE}."
+        )
     questions = {}
     for name in given:
         tag = as_text(name).strip()

@@ -311,10 +311,10 @@ class TestTags:
     @pytest.mark.parametrize(
         ("entry", "words"),
         [
-            ("{question: 'Is it?', tags: [a]}", "Put {tag} in"),
-            ("{question: '{tag}?', tags: a}", "are a list"),
+            ("{question: 'Is it?', tags: [a]}", "has no {tag}"),
+            ("{question: '{tag}?', tags: a}", "no list of tags"),
             ("{question: '{tag}?', tags: [a, a]}", "repeated"),
-            ("{question: '{tag}?', tags: [a], options: [b, c]}", "no 'options'"),
+            ("{question: '{tag}?', tags: [a], options: [b, c]}", "cannot have 'options'"),
             ("{question: '{tag}?', tags: [a]}\nt_a: {question: 'Is it?'}", "needs the id 't_a'"),
         ],
     )
