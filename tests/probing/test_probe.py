@@ -35,7 +35,7 @@ def test_the_evidence_is_shown_on_request(cli, start):
     assert "reply_logprobs no 400: logprobs are not supported by this model" in " ".join(lines)
     assert "prompt_logprobs chosen messages on the completions route, top 20" in lines
     assert "Rows after answer 3" in lines
-    assert "Images up to 4 a question: it refuses 5 pictures" in " ".join(lines)
+    assert "Images up to 4 per question: it refuses 5 pictures" in " ".join(lines)
     assert "Trying prompt_logprobs" in ran.err
 
 
