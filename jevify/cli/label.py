@@ -23,7 +23,7 @@ def label(
         ),
     ] = None,
     in_place: Annotated[
-        bool, Option("--in-place", help="Answer the new rows of an already labelled FILE.")
+        bool, Option("--in-place", help="Write the answers into FILE, which is an earlier output.")
     ] = False,
     escalate: Annotated[
         str | None,

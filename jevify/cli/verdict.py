@@ -44,7 +44,7 @@ def require_thresholds(response: Response, max_error: float) -> None:
 
 
 def exit_code(answer: Answer, least: float | None) -> int:
-    top = max(answer.values)
-    if answer.abstained or top < (least or 0) or top - answer.error_bound <= 0.5:
+    proven = max(answer.values) - answer.error_bound
+    if answer.abstained or proven < (least or 0) or proven <= 0.5:
         return UNSURE
     return YES if answer.choice.casefold() == "yes" else NO

@@ -4,6 +4,11 @@ import re
 
 OPENS = re.compile(r"<think(?:ing)?>|<\|content_thinking\|>|\[THINK\]|<\|channel\|>")
 CLOSES = re.compile(r"</think(?:ing)?>|<\|content_text\|>|\[/THINK\]")
+_CLOSERS = {
+    "<thinking>": "</thinking>",
+    "<|content_thinking|>": "<|content_text|>",
+    "[THINK]": "[/THINK]",
+}
 
 
 def after(text: str) -> str:
@@ -13,6 +18,12 @@ def after(text: str) -> str:
 
 def is_left_open(text: str) -> bool:
     return bool(OPENS.search(after(text)))
+
+
+def closer_for(text: str) -> str:
+    """The marker that ends the reasoning which `text` has left open."""
+    opened = OPENS.findall(after(text))
+    return _CLOSERS.get(opened[-1] if opened else "", "</think>")
 
 
 def without_markers(text: str) -> str:

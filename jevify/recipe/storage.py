@@ -24,6 +24,7 @@ from jevify.core.flags import flag
 from jevify.core.shipped import shipped_folder
 from jevify.core.writing import locked, resolved, writing
 from jevify.recipe import editing
+from jevify.recipe.address import LOCAL
 from jevify.recipe.record import Block
 from jevify.recipe.schema import URL_VARIABLE, VERSION, Endpoint, Prompting, Recipe
 from jevify.recipe.trust import NamedUrl, Trust
@@ -54,6 +55,11 @@ def shipped_path(name: str) -> Path:
 def locate(name: RecipeName) -> Path:
     """The file that a path or a shipped recipe's name stands for. It may not exist yet."""
     typed = os.fspath(name or os.environ.get("JEVIFY_RECIPE") or DEFAULT_PATH)
+    if typed.startswith((LOCAL, "http://", "https://")):
+        raise InputError(
+            f"{flag('recipe')} takes a recipe file, not a model or a server. Run `jevify probe` "
+            "with that address first, to write the recipe."
+        )
     path = Path(os.path.expanduser(typed))  # noqa: PTH111 (Path.expanduser raises on ~nobody)
     return shipped_path(typed) if typed in shipped_names() and not path.is_file() else path
 

@@ -150,8 +150,10 @@ class LocalLogits(ExactRung):
         if self._reasoned is None or self._reasoned[0] != prompt:
             context = self._render(prompt.but(prefill=""))
             thought = self._write(context, prompt, self._think_tokens)
-            closing = reasoning.CLOSES.search(thought)
-            thought = thought[: closing.end()] if closing else f"{thought}\n</think>"
+            if closing := reasoning.CLOSES.search(thought):
+                thought = thought[: closing.end()]
+            else:
+                thought += f"\n{reasoning.closer_for(context[-80:] + thought)}"
             self._reasoned = (prompt, f"{context}{thought}\n\n{prompt.prefill}")
         return self._reasoned[1]
 

@@ -71,12 +71,19 @@ class TestTest:
         assert cli(*WET, "--state", f"Chance {chance}", "--test", *flags) == (code, "", "")
 
     @pytest.mark.parametrize(
-        ("yes", "bound", "code"), [(0.6, 0.09, 0), (0.4, 0.11, 5), (0.5, 0, 5)]
+        ("yes", "bound", "least", "code"),
+        [
+            (0.6, 0.09, None, 0),
+            (0.4, 0.11, None, 5),
+            (0.5, 0, None, 5),
+            (0.82, 0.09, 0.8, 5),
+            (0.1, 0.09, 0.8, 1),
+        ],
     )
-    def test_a_bound_that_leaves_the_side_open(self, yes, bound, code):
+    def test_a_bound_that_leaves_the_result_open(self, yes, bound, least, code):
         question, values = Question.noul("Wet?"), (yes, 1 - yes)
         answer = Answer(question=question, values=values, rung="", label_mass=1, error_bound=bound)
-        assert exit_code(answer, None) == code
+        assert exit_code(answer, least) == code
 
     def test_a_tuned_threshold(self, cli, server):
         def code(chance, max_error):
@@ -207,6 +214,10 @@ class TestStatus:
         assert [one["verdict"] for one in json.loads(ran.out)["recipes"]] == list(servers)
         assert cli("status", "--check", "same", "unreachable").code == 3
         assert cli("status", "--check", "same/jevify.yaml").code == 0
+
+    @pytest.mark.parametrize("address", ["local:./my-model", "http://127.0.0.1:1"])
+    def test_an_address_is_not_a_recipe(self, cli, address):
+        assert cli("ask", "Wet?", "-r", address).failed(2, "takes a recipe file")
 
     def test_nothing_passes_for_lack_of_a_recipe(self, cli):
         assert cli("status", "--check").failed(2, "There is no recipe")
