@@ -1,6 +1,6 @@
 """`eval --against`: hold a model to a baseline, and ask only until the verdict is known."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +8,8 @@ from jevify.core import blocking
 from jevify.core.display import counted, shorten
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
+from jevify.jobs.evaluation.earlier import has_other_labels
+from jevify.pipeline.planning import Planner
 from jevify.pipeline.runner import Runner
 from jevify.pipeline.stores.run_folder import ResultStore
 from jevify.runs import Manifest, RunFolder, load_runs
@@ -52,12 +54,7 @@ class Baseline:
     def undecided(self, items: int) -> EarlyGate:
         return EarlyGate(self._run.name, self._max_drop, self._seed, items)
 
-    def require_alike(
-        self,
-        manifest: Manifest,
-        items: Sequence[Item],
-        has_other_labels: Callable[[Item, str | None], bool],
-    ) -> None:
+    def require_alike(self, manifest: Manifest, items: Sequence[Item], planner: Planner) -> None:
         """Only the model may differ, or a drop would not be the model's."""
         theirs = {result.id: result for result in self._run.results}
         differences = list(prompt_differences(self.manifest, manifest))
@@ -70,7 +67,7 @@ class Baseline:
                 differences.append("the wording of every question")
             elif not (has_these_ids and "examples" in differences):
                 raise InputError(self._about_other_items(items))
-        if count := sum(has_other_labels(item, theirs[item.id].labels) for item in items):
+        if count := sum(has_other_labels(planner, one, theirs[one.id].labels) for one in items):
             differences.append(f"the labels of {counted(count, 'item')}")
         if differences:
             raise InputError(
