@@ -234,11 +234,14 @@ def _file_changes(pairs: Sequence[_Pair], by_file: dict[str, Changes]) -> Iterat
 
 def _gaps(a: Run, b: Run, paired: int) -> Iterator[Miss]:
     if any(run.lacks_answers for run in (a, b)):
-        yield Miss("Some items failed or were not asked, so the gate cannot vouch for them.")
+        yield Miss(
+            "Some items failed or were not asked, so the gate cannot pass. Finish both runs, and "
+            "compare them again."
+        )
     elif dropped := sum(1 for _ in a.answered()) - paired:
         yield Miss(
             f"The first run has {counted(dropped, 'item')} that this one lacks, so the gate "
-            "cannot vouch for them. Run both on the same items."
+            "cannot pass. Run both on the same items."
         )
 
 
@@ -253,13 +256,16 @@ def _conclusion(gates: Gates, evidence: Evidence, misses: Sequence[Miss]) -> str
     if verdict == "undecided":
         return f"The verdict is undecided. {about_more_items(_most_needed(misses))}"
     if verdict == "fail":
-        return "The verdict is fail." if gates.confidence else f"The verdict is fail, on {items}."
+        return "The verdict is fail." if gates.confidence else f"The verdict on {items} is fail."
     if gates.confidence:
-        return f"Every gate is passed, for the model, with {gates.confidence * 100:g}% confidence."
-    passed = f"Every gate is passed, on {items}."
+        return (
+            f"Every gate is passed. With {gates.confidence * 100:g}% confidence, that holds for "
+            "the model on all items of this kind."
+        )
+    passed = f"Every gate is passed on {items}."
     if doubts := list(replace(gates, confidence=0.95).missed_by(evidence)):
         needed = about_more_items(_most_needed(doubts))
-        return f"{passed} They are too few to clear the model. {needed}"
+        return f"{passed} They are too few to show whether that holds for other items. {needed}"
     return passed
 
 
@@ -270,14 +276,17 @@ def _most_needed(misses: Iterable[Miss]) -> int:
 def _cautions(run: Run, results: Sequence[Result]) -> Iterator[str]:
     name = run.name
     if run.was_stopped_by_gate:
-        yield f"{name}: A gate stopped this run early, so it has no accuracy. Finish it for one."
-    masses = [one.label_mass for one in results if one.label_mass is not None]
-    low_share = fmean(mass < LOW_LABEL_MASS for mass in masses) if masses else 0.0
-    if masses and (warning := low_mass_words(fmean(masses), low_share)):
-        yield f"{name}: {warning}"
+        yield (
+            f"{name}: A gate stopped this run early, so it has no accuracy. To finish it, run its "
+            f"eval without {flag('against')} and {flag('max_drop')}."
+        )
+    if masses := [one.label_mass for one in results if one.label_mass is not None]:
+        low_share = fmean(mass < LOW_LABEL_MASS for mass in masses)
+        if warning := low_mass_words(fmean(masses), low_share):
+            yield f"{name}: {warning}"
     answers, golds = {one.answer for one in results}, {one.gold for one in results}
     if len(results) >= _MANY_ITEMS and len(answers) == 1 and len(golds) > 1:
-        yield f"{name}: Every answer is {answers.pop()!r}, so agreeing with it says little."
+        yield f"{name}: Every answer is {answers.pop()!r}, so agreement with this run says little."
 
 
 def prompt_differences(a: Manifest, b: Manifest) -> Iterator[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Literal
 
+from jevify.core.display import counted
 from jevify.core.intervals import Interval, paired_interval, share_interval
 from jevify.runs.manifest import MANIFEST_FILE, Manifest
 from jevify.runs.positions import rotation_metrics
@@ -96,10 +97,10 @@ def _compared(name: str, run: Run, control: Run) -> ControlMetrics:
 def _with_orders(found: ControlMetrics, scored: Sequence[ScoredItem]) -> ControlMetrics:
     always = fmean(item.credit == 1 and not item.result.flipped for item in scored)
     rotated = rotation_metrics(item.result for item in scored)
-    preference = (rotated and rotated.preference) or "It shows no clear preference for a place."
+    preference = (rotated and rotated.preference) or "No place is clearly preferred."
     sentence = (
-        f"The model is right in every order of the options on {always:.2f} of the items, against "
-        f"{found.real_accuracy:.2f} in the run. {preference}"
+        f"Accuracy is {always:.2f} if an answer must be right in every order of the options, and "
+        f"{found.real_accuracy:.2f} in the run itself. {preference}"
     )
     by_position = rotated.by_position if rotated else None
     return replace(found, accuracy_all_orders=always, by_position=by_position, sentence=sentence)
@@ -107,20 +108,22 @@ def _with_orders(found: ControlMetrics, scored: Sequence[ScoredItem]) -> Control
 
 def _on_evidence(name: str, evidence: str, found: ControlMetrics) -> str:
     assert found.interval is not None
-    them = "them" if evidence.startswith("pictures") else "it"
+    if name == "blind":
+        control, real = f"without the {evidence}", "in the run itself"
+    else:
+        control, real = f"with another item's {evidence}", "with the item's own"
     low, high = found.interval
     if low > 0:
-        verdict = f"it uses {them}" if name == "blind" else f"its answers follow {them}"
+        verdict = f"So the model uses the {evidence}."
     elif high < 0:
-        verdict = f"it does worse with {them}" if name == "blind" else "it does worse with its own"
+        verdict = f"So the model does worse with the right {evidence}."
     elif high < _SMALL_DIFFERENCE:
-        verdict = f"it barely uses {them}"
+        verdict = f"So the model barely uses the {evidence}."
     else:
-        verdict = "these items are too few to tell the two apart"
-    how, real = ("Without its", them) if name == "blind" else ("With another item's", "its own")
+        verdict = "There are too few items to tell whether that makes a difference."
     return (
-        f"{how} {evidence} the model gets {found.accuracy:.2f}, against "
-        f"{found.real_accuracy:.2f} with {real}: {verdict}."
+        f"Accuracy is {found.accuracy:.2f} {control}, and {found.real_accuracy:.2f} {real}. "
+        f"{verdict}"
     )
 
 
@@ -130,17 +133,21 @@ def _on_guessing(evidence: str, scored: Sequence[ScoredItem], clusters: Sequence
     commonest = max(map(golds.count, set(golds))) / len(golds)
     guessing = max(commonest, fmean(1 / len(item.probabilities) for item in scored))
     if share_interval([item.credit for item in scored], clusters)[0] <= guessing:
-        return f" Blind, it does not clearly beat guessing ({guessing:.2f})."
-    left = {"pictures": "The text alone gives", "question": "The options alone give"}.get(
-        evidence, "The rest of the item gives"
+        return f" Without the {evidence}, it does not clearly beat guessing ({guessing:.2f})."
+    left = {"pictures": "the text alone gives", "question": "the options alone give"}.get(
+        evidence, "the rest of the item gives"
     )
-    return f" {left} the answer away more often than guessing would ({guessing:.2f})."
+    return (
+        f" Even without the {evidence}, it beats guessing ({guessing:.2f}), so {left} some "
+        "answers away."
+    )
 
 
 def _on_coverage(found: ControlMetrics, of: int) -> str:
     if missing := found.failed + found.unfinished:
-        return f" {missing:,} of its items have no answer. Run the same eval to ask them."
-    return f" It applies to {found.items:,} of the {of:,} items." if found.items < of else ""
+        items = counted(missing, "item")
+        return f" This control has no answer for {items}. Run the same eval again to finish it."
+    return f" This control covers {found.items:,} of the {of:,} items." if found.items < of else ""
 
 
 def _accuracy(scored: Sequence[ScoredItem]) -> float:

@@ -63,7 +63,7 @@ def _what_is_lacking(folder: Path, result: Result, exchange: Exchange | None) ->
     if exchange and result.logprobs:
         return "There are no top tokens, since cloze reads each option's own tokens."
     if exchange and result.error is None and result.rung != "native":
-        return f"There are no top tokens, since this server lists none on {result.rung}."
+        return f"There are no top tokens, since this server lists none on the {result.rung} rung."
     if exchange:
         return "There are no top tokens, since no row was verified."
     if result.error is not None and not result.requests:

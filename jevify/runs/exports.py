@@ -44,7 +44,10 @@ class _Document(NamedTuple):
 
 def check_format(path: Path) -> None:
     if path.suffix.lower() not in _WRITERS:
-        raise InputError(f"{flag('out')} is a file that ends in .md, .csv or .html, not {path}.")
+        raise InputError(
+            f"{path} is not in a format that compare can write. Give {flag('out')} a name that "
+            "ends in .md, .csv or .html."
+        )
 
 
 def export(result: Comparison | Gated, entries: Sequence[Entry], path: Path, warn: Warn) -> None:

@@ -168,17 +168,18 @@ def _claim(folder: Path, manifest: Manifest, same_model: bool) -> None:
         return
     if differences == ["suite"] and recorded.reader_version < manifest.reader_version:
         raise InputError(
-            f"{folder} holds another run; it differs in: suite. An earlier jevify began it. If the "
-            "files and settings are the same, the files are now read better: a passage, a group or "
-            "a number's style that was dropped is kept, or a row with no state is left out. Choose "
-            f"another {flag('out')}, or set a newly used column aside with {flag('ignore')}."
+            f"{folder} holds another run; it differs in: suite. An earlier jevify began it, and "
+            "may have read the same files differently. This release keeps passages, groups and "
+            "number formats that were once dropped, and leaves out rows with no state. Choose "
+            f"another {flag('out')}. Or, if a column is used now that was not before, leave it out "
+            f"with {flag('ignore')}."
         )
     if differences:
         raise InputError(
             f"{folder} holds another run; it differs in: {', '.join(differences)}. Choose another "
             f"{flag('out')}, or delete the folder to start again." + recorded.doubt_about(manifest)
         )
-    told_anew = (
+    may_change = (
         "omissions",
         "left_out_share",
         "skipped",
@@ -187,10 +188,10 @@ def _claim(folder: Path, manifest: Manifest, same_model: bool) -> None:
         "cluster_column",
         "tag",
     )
-    updated = replace(recorded, **{name: getattr(manifest, name) for name in told_anew})
+    updated = replace(recorded, **{name: getattr(manifest, name) for name in may_change})
     # Until the run is whole, the record of a gate is what withholds its accuracy.
     updated = replace(updated, gate=manifest.gate or recorded.gate)
-    if recorded.doubt_about(manifest):
+    if recorded.is_too_noisy_beside(manifest):
         # The user's word that two probes saw one model holds for later runs too.
         updated = replace(updated, canaries=manifest.canaries)
     if updated != recorded:

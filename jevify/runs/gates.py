@@ -74,9 +74,14 @@ class Gates:
             if (value := getattr(self, name)) is not None and not 0 <= value <= 1:
                 raise InputError(f"{flag(name)} is a fraction from 0 to 1, such as 0.02.")
         if self.confidence is not None and not 0.5 <= self.confidence < 1:
-            raise InputError(f"{flag('confidence')} is from 0.5 to under 1, such as 0.95.")
+            raise InputError(
+                f"{flag('confidence')} must be at least 0.5 and under 1, such as 0.95."
+            )
         if self.confidence and not self:
-            raise InputError(f"{flag('confidence')} belongs to a gate. Add {flag('max_drop')}.")
+            raise InputError(
+                f"{flag('confidence')} applies only to a gate. Add {flag('max_drop')} or "
+                f"{flag('min_agreement')}."
+            )
 
     def __bool__(self) -> bool:
         return (self.max_drop, self.min_agreement) != (None, None)
@@ -91,29 +96,33 @@ class Gates:
     def _by_accuracy(self, limit: float, evidence: Evidence) -> Iterator[Miss]:
         changes, left_out = evidence.changes, evidence.left_out
         if changes is None:
-            raise InputError(f"{flag('max_drop')} needs gold answers, and these runs have none.")
+            raise InputError(
+                f"{flag('max_drop')} needs gold answers, and these runs have none. To test whether "
+                f"the answers changed, use {flag('min_agreement')}."
+            )
         line, count = lowest_difference(limit, left_out), len(changes.differences)
         low, high = changes.interval(self.confidence) if self.confidence else (changes.mean,) * 2
         if high < line:
             drop = left_out - changes.mean * (1 - left_out)
-            fell = f"Accuracy fell by {drop:.3f}, which is more than {limit:g}."
-            yield Miss(fell + _counting(left_out))
+            fell = f"Accuracy fell by {drop:.3f}, which is more than the limit of {limit:g}."
+            yield Miss(fell + about_left_out(left_out))
         elif low < line and self.confidence:
             _, unchanged = Changes([0.0] * count, changes.clusters).interval(self.confidence)
             needed = _items_needed(count, changes.mean - line, (high - low) / 2, unchanged)
             yield Miss(
-                f"The model's change in accuracy is between {low:+.3f} and {high:+.3f}, so a drop "
-                f"of more than {limit:g} is neither shown nor ruled out." + _counting(left_out),
+                f"The model's change in accuracy is between {low:+.3f} and {high:+.3f}, so it may "
+                f"or may not have fallen by more than {limit:g}." + about_left_out(left_out),
                 needed,
             )
 
     def _by_files(self, limit: float, by_file: dict[str, Changes]) -> Iterator[Miss]:
-        # One file alone is the whole.
-        for name, changes in by_file.items() if len(by_file) > 1 else ():
+        if len(by_file) < 2:  # One file alone is the whole.
+            return
+        for name, changes in by_file.items():
             if is_shown_drop(changes, limit, len(by_file), self.confidence or 0.95):
                 yield Miss(
-                    f"Accuracy on {name} fell by {-changes.mean:.3f}, which is more than "
-                    f"{limit:g} and more than chance explains."
+                    f"Accuracy on {name} fell by {-changes.mean:.3f}. That is more than the limit "
+                    f"of {limit:g}, and too much to be chance."
                 )
 
     def _by_agreement(self, limit: float, evidence: Evidence) -> Iterator[Miss]:
@@ -124,12 +133,12 @@ class Gates:
                 end * kept for end in share_interval(same, evidence.clusters, self.confidence)
             )
         if high < limit - ROUNDING:
-            under = f"{share:.3f} of the answers agree, which is under {limit:g}."
-            yield Miss(under + _counting(evidence.left_out))
+            under = f"The share of answers that agree is {share:.3f}, under the limit of {limit:g}."
+            yield Miss(under + about_left_out(evidence.left_out))
         elif low < limit - ROUNDING:
             yield Miss(
                 f"The share of the model's answers that agree is between {low:.3f} and "
-                f"{high:.3f}, so it may be under {limit:g}.",
+                f"{high:.3f}, so it may be under the limit of {limit:g}.",
                 _items_needed(len(same), share - limit, (high - low) / 2),
             )
 
@@ -155,7 +164,7 @@ def is_shown_drop(changes: Changes, max_drop: float, files: int, confidence: flo
 
 
 def about_more_items(needed: int) -> str:
-    return f"About {counted(needed, 'item')} would decide it."
+    return f"A suite of about {counted(needed, 'item')} would decide it."
 
 
 def _items_needed(count: int, gap: float, width: float, unchanged: float = 0.0) -> int:
@@ -169,5 +178,7 @@ def _items_needed(count: int, gap: float, width: float, unchanged: float = 0.0) 
     return max(ceil(count * times), count + 1)
 
 
-def _counting(left_out: float) -> str:
-    return f" The {left_out:.1%} that were left out count as lost." if left_out else ""
+def about_left_out(left_out: float) -> str:
+    if not left_out:
+        return ""
+    return f" The {left_out:.1%} of the items that could not be asked count as lost."

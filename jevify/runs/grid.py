@@ -78,7 +78,10 @@ def make_grid(suites: Sequence[Sequence[Run]], gates: Gates) -> Grid:
     """The first run of the first suite is the first model's."""
     models = _by_model(suites)
     if gates and len(models) == 1:
-        raise InputError("These runs are all of one model, so a gate has nothing to hold. Add one.")
+        raise InputError(
+            "These runs are all of one model, so the gate has nothing to compare them with. Add "
+            "the runs of another model."
+        )
     model_names = _model_names([next(iter(own.values())) for own in models])
     suite_names = distinct_names([suite_name(suite[0]) for suite in suites])
     entries, comparisons, lacking = [], [], []
@@ -86,10 +89,11 @@ def make_grid(suites: Sequence[Sequence[Run]], gates: Gates) -> Grid:
         for model, own in zip(model_names, models, strict=True):
             run, first = own.get(at), models[0].get(at)
             if run is None:
-                lacking.append(f"{model} has no run of {suite}, so the gate cannot vouch for it.")
+                lacking.append(f"{model} has no run of {suite}, so the gate cannot pass.")
                 continue
             held = compare(first, run, gates) if first and first is not run else None
-            comparisons += [held] if held else []
+            if held:
+                comparisons.append(held)
             entries.append(_entry(model, suite, run, held, is_first=first is run))
     doubtful = tuple(key for suite in suites for key in doubtful_keys(suite))
     return Grid(tuple(comparisons), doubtful, tuple(entries), tuple(lacking) if gates else ())
@@ -177,7 +181,10 @@ def _model_names(runs: Sequence[Run]) -> list[str]:
 def _entry(model: str, suite: str, run: Run, held: Comparison | None, *, is_first: bool) -> Entry:
     scored = list(run.scored())
     credits = [] if run.unfinished else [item.credit for item in scored]
-    paired = held if held and credits else None
+    paired = held if credits else None
+    difference = paired.difference if paired else None
+    if is_first and credits:
+        difference = 0.0
     return Entry(
         model=model,
         suite=suite,
@@ -191,7 +198,7 @@ def _entry(model: str, suite: str, run: Run, held: Comparison | None, *, is_firs
         accuracy=fmean(credits) if credits else None,
         interval=share_interval(credits, [item.cluster for item in scored]) if credits else None,
         paired=paired.paired if paired else None,
-        difference=paired.difference if paired else 0.0 if is_first and credits else None,
+        difference=difference,
         difference_interval=paired.interval if paired else None,
         verdict=held.verdict if held else None,
     )

@@ -98,10 +98,13 @@ class Manifest:
             names.append("model weights")
         return names
 
+    def is_too_noisy_beside(self, other: "Manifest") -> bool:
+        """Whether the server's noise hides if the two runs had the same weights."""
+        return other._weights.compare(self._weights.logprobs) == "unknown"
+
     def doubt_about(self, other: "Manifest") -> str:
-        """A sentence to add, where the weights differ only for all that is known."""
-        is_unknown = other._weights.compare(self._weights.logprobs) == "unknown"
-        return f" {too_noisy_to_tell()}" if is_unknown else ""
+        """A sentence to add to an error that says that the weights differ."""
+        return f" {too_noisy_to_tell()}" if self.is_too_noisy_beside(other) else ""
 
     @property
     def _weights(self) -> Weights:

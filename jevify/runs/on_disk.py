@@ -26,7 +26,10 @@ class ResultsOnDisk(Sequence[Result]):
         return next(self.of([self._ids[at]]))
 
     def of(self, ids: Sequence[str]) -> Iterator[Result]:
-        changed = InputError(f"{self._journal.path} has changed since this run. Run it again.")
+        changed = InputError(
+            f"{self._journal.path} has changed since these results were loaded. Run the same eval "
+            "again to reload them."
+        )
         try:
             lines = self._journal.lines_at(self._starts[id] for id in ids)
             for id, result in zip(ids, map(self._journal.decode, lines), strict=True):

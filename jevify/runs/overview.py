@@ -26,14 +26,15 @@ class Table(NamedTuple):
     def cut_to(self, most: int) -> "Table":
         if len(self.rows) <= most:
             return self
-        more = f" These are the first {most} of {len(self.rows):,}; the JSON has them all."
+        more = f" These are the first {most} of {len(self.rows):,}; the JSON output has them all."
         return self._replace(rows=self.rows[:most], caption=self.caption + more)
 
 
 def grid_table(entries: Sequence[Entry]) -> Table:
     return _of_entries(
         "Accuracy by suite and model",
-        f"A difference is from {entries[0].model}, on the items that both runs scored.",
+        f"Difference is a run's accuracy minus that of {entries[0].model}, on the items that both "
+        "runs scored.",
         {"Suite": [one.suite for one in entries], "Model": [one.model for one in entries]},
         entries,
     )
@@ -42,7 +43,8 @@ def grid_table(entries: Sequence[Entry]) -> Table:
 def history_table(entries: Sequence[Entry]) -> Table:
     return _of_entries(
         f"Accuracy on {entries[0].suite} over time",
-        "A difference is from the earliest run, on the items that both scored. Times are in UTC.",
+        "Difference is a run's accuracy minus that of the earliest run, on the items that both "
+        "runs scored. Times are in UTC.",
         {
             "Date": [(one.date or "unknown")[:16].replace("T", " ") for one in entries],
             "Run": [one.tag or one.folder for one in entries],
@@ -67,7 +69,7 @@ def files_table(comparison: Comparison) -> Table:
         for one in files
     ]
     return Table(
-        f"{comparison.b.folder} by file",
+        f"Accuracy of {comparison.b.folder} by file",
         f"A is {comparison.a.folder}, and B is {comparison.b.folder}. The largest drop is first.",
         ("File", "Items", "A", "B", "B minus A", "95% interval"),
         rows if rows[1:] else [],
@@ -81,9 +83,9 @@ def doubtful_keys_table(keys: Sequence[DoubtfulKey], longest: int = _MAX_TEXT) -
         return [*(shorten(text, longest) for text in texts), fraction(key.probability)]
 
     return Table(
-        "Doubtful keys",
+        "Golds that may be wrong",
         "On these items every run gives the same answer, and it is not the gold. Check the golds.",
-        ("Doubtful key", "Text", "Gold", "Every run", "Probability"),
+        ("Doubtful item", "Text", "Gold", "Answer", "Probability"),
         list(map(cells, keys)),
         texts=4,
     )
@@ -102,7 +104,7 @@ def comparison_cautions(comparisons: Iterable[Comparison]) -> Iterator[str]:
 
 def how_to_ask_alike(differences: Iterable[str]) -> str:
     if any(part.startswith("probe.") for part in differences):
-        return f" To ask both alike, probe B's server with {flag('start_from')} and A's recipe."
+        return f" To ask both alike, probe B's server, giving A's recipe as {flag('start_from')}."
     return ""
 
 

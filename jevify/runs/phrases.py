@@ -12,7 +12,10 @@ from jevify.runs.votes import VoteMetrics
 
 CLASS_COLUMNS = ("Class", "Golds", "Precision", "Recall", "F1", "Chosen")
 
-OPEN_RANGES = "A metric is given as a range where what the server did not return could change it."
+OPEN_RANGES = (
+    "Some metrics are shown as ranges, because the server lists only its top tokens, and the "
+    "others could change those metrics."
+)
 
 _MAX_SHARDS_NAMED = 20
 _NOTABLE_SHARE = 0.1
@@ -62,7 +65,7 @@ def headline(metrics: Metrics) -> Iterator[Stat]:
             yield Stat(label, value, remark)
 
     if (gate := metrics.gate) and gate.verdict:
-        yield Stat("Gate", gate.verdict, f"a drop of at most {gate.max_drop:g}")
+        yield Stat("Gate", gate.verdict, f"the limit is a drop of {gate.max_drop:g}")
         yield Stat("Items asked", f"{gate.items_asked:,}", f"of {gate.items:,}")
     if metrics.accuracy_interval is None:
         return
@@ -103,7 +106,9 @@ def figure(metrics: Quality, name: str) -> str:
 def vote_stats(nearest: VoteMetrics) -> Iterator[Stat]:
     yield Stat("The model alone", fraction(nearest.model), "shown the nearest examples")
     yield Stat("The vote alone", fraction(nearest.vote), "of those examples, with no model")
-    yield Stat("Gold offered", fraction(nearest.gold_offered), "the most that can be right")
+    yield Stat(
+        "Gold offered", fraction(nearest.gold_offered), "the gold was among the options shown"
+    )
 
 
 def vote_caution(nearest: VoteMetrics | None) -> Iterator[str]:
@@ -119,7 +124,7 @@ def details(metrics: Metrics) -> Iterator[Stat]:
     if metrics.chance:
         yield Stat("Chance", fraction(metrics.chance), "guessing at random")
         yield Stat("Majority", fraction(metrics.majority), "always the commonest gold position")
-        yield Stat("Ties", f"{metrics.ties:,}", "a tie of t with the gold earns 1/t")
+        yield Stat("Ties", f"{metrics.ties:,}", "a gold among t tied options earns 1/t")
     if metrics.raw:
         yield Stat("Accuracy before tuning", fraction(metrics.raw.accuracy))
     if metrics.coverage is not None:
@@ -129,7 +134,7 @@ def details(metrics: Metrics) -> Iterator[Stat]:
     if metrics.flip_rate is not None:
         yield Stat("Flip rate", fraction(metrics.flip_rate), "changed with the options' order")
     if metrics.rotated and metrics.rotated.items < metrics.scored + metrics.unlabelled:
-        yield Stat("Rotated", f"{metrics.rotated.items:,}", "the others have to keep their order")
+        yield Stat("Rotated", f"{metrics.rotated.items:,}", "the other items must keep their order")
     if metrics.label_mass is not None:
         lowest = f"lowest {fraction(metrics.label_mass_min)}"
         yield Stat("Label mass", fraction(metrics.label_mass), lowest)
@@ -159,9 +164,9 @@ def low_mass_words(mean: float | None, share: float) -> str:
     if mean is None or (mean >= LOW_LABEL_MASS and share < _NOTABLE_SHARE):
         return ""
     return (
-        f"Low label mass: under {LOW_LABEL_MASS} on {share:.0%} of the answered items, with a mean "
-        f"of {fraction(mean)}. There the model would rather say something that is no option, "
-        "so the figures may mislead. `jevify ask` shows what."
+        f"Low label mass: it is under {LOW_LABEL_MASS} on {share:.0%} of the answered items, and "
+        f"its mean is {fraction(mean)}. On those items the model wanted to say something other "
+        "than an option, so the metrics may mislead. `jevify explain` shows what it wanted to say."
     )
 
 
@@ -174,9 +179,9 @@ def cautions(metrics: Metrics) -> Iterator[str]:
     yield from _about_missing_items(metrics)
     if metrics.groups_with_failures:
         groups = counted(metrics.groups_with_failures, "group")
-        yield f"{groups} had a failed item, and so no ranking figure."
+        yield f"The ranking metrics leave out {groups} in which an item failed."
     if metrics.has_split_groups:
-        yield "There are no ranking figures, since the run holds only a part of some groups."
+        yield "There are no ranking metrics, because the run holds only a part of some groups."
     if metrics.unlabelled and not metrics.scored:
         yield "No answered item has a gold, so nothing is scored."
     if metrics.unseen_golds:
@@ -185,7 +190,10 @@ def cautions(metrics: Metrics) -> Iterator[str]:
     if metrics.ranges:
         yield OPEN_RANGES
     if "native" in metrics.rungs:
-        yield "The server worded the prompts on its own decision route, and no row was verified."
+        yield (
+            "These answers come from the server's own decision API. It writes its own prompts, "
+            "and jevify cannot verify its probabilities."
+        )
     if metrics.loose_bounds:
         yield (
             f"The probabilities of {counted(metrics.loose_bounds, 'item')} "
@@ -198,16 +206,18 @@ def _about_missing_items(metrics: Metrics) -> Iterator[str]:
         named = ", ".join(f"{index}/{metrics.shards}" for index in missing[:_MAX_SHARDS_NAMED])
         rest = len(missing) - _MAX_SHARDS_NAMED
         more = f" and {rest:,} more" if rest > 0 else ""
-        yield f"Missing shards: {named}{more}. The figures cover only the shards given."
+        yield f"Missing shards: {named}{more}. The metrics cover only the shards given."
     if metrics.unfinished and metrics.gate:
         yield (
             "This run is partial, so it has no accuracy. To finish it, run the same eval without "
             f"{flag('against')} and {flag('max_drop')}."
         )
     elif metrics.unfinished:
-        yield f"{counted(metrics.unfinished, 'item')} not asked yet. Run the same eval to finish."
+        items = counted(metrics.unfinished, "item")
+        yield f"The run still has to ask {items}. Run the same eval again to finish it."
     if metrics.failed:
-        yield f"{counted(metrics.failed, 'item')} failed, not scored. Run the same eval to retry."
+        items = counted(metrics.failed, "item")
+        yield f"The metrics leave out {items} that failed. Run the same eval again to retry."
 
 
 def provenance(metrics: Metrics) -> str:

@@ -102,8 +102,8 @@ class GoldsInOnePlace:
         if not self.unmoved:
             return rotated
         return (
-            f"{rotated} {self.unmoved:,} had to keep their order, and earn no credit towards a "
-            "gate on accuracy."
+            f"{rotated} The options of {counted(self.unmoved, 'item')} had to keep their order, so "
+            "a gate on accuracy gives no credit for those."
         )
 
 

@@ -1,4 +1,4 @@
-"""A run's figures, and the report and spreadsheet that show them."""
+"""A run's metrics, and the report and spreadsheet that show them."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -46,7 +46,7 @@ class Trial:
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation(Metrics):
-    """A run's figures, each an attribute, and each item's result."""
+    """A run's metrics, each an attribute, and each item's result."""
 
     results: Sequence[Result] = field(repr=False)
     warnings: tuple[str, ...] = ()
@@ -67,14 +67,14 @@ class Evaluation(Metrics):
 
 def publish(run: Run, out: Path | None, warn: Warn) -> Evaluation:
     """Given `out`, the report and the spreadsheet are written there."""
-    figures = replace(summarize(run), controls=control_metrics(run))
+    metrics = replace(summarize(run), controls=control_metrics(run))
     if out:
         if not (out.exists() and any(map(out.samefile, run.folders))):
             _refuse_foreign(out)
         with as_private_as(folder / RESULTS_FILE for folder in run.folders):
-            write_report(run, figures, out / REPORT_FILE, warn)
+            write_report(run, metrics, out / REPORT_FILE, warn)
             write_csv(run, out / SPREADSHEET_FILE, warn)
-    return Evaluation(**vars(figures), results=run.on_disk or run.results)
+    return Evaluation(**vars(metrics), results=run.on_disk or run.results)
 
 
 def _refuse_foreign(out: Path) -> None:
@@ -84,5 +84,6 @@ def _refuse_foreign(out: Path) -> None:
         with suppress(OSError), (out / name).open("rb") as file:
             if mark.encode() not in file.read(4096):
                 raise InputError(
-                    f"{out / name} is not a run's, and is kept. Choose another {flag('out')}."
+                    f"{out / name} was not written by jevify, and would be overwritten. Choose "
+                    f"another {flag('out')}."
                 )

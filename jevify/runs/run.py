@@ -212,10 +212,10 @@ def load_without_texts(folder: Path) -> Run:
 def _find_shard(folder: Path) -> _Shard:
     if not folder.is_dir():
         problem = "is a file" if folder.exists() else "does not exist"
-        raise InputError(f"{folder} {problem}. Name a folder that an evaluation wrote.")
+        raise InputError(f"{folder} {problem}. Name a folder that `jevify eval` wrote.")
     if not (folder / MANIFEST_FILE).exists():
         raise InputError(
-            f"{folder} holds no {MANIFEST_FILE}. Name a folder that an evaluation wrote."
+            f"{folder} holds no {MANIFEST_FILE}. Name a folder that `jevify eval` wrote."
         )
     return _Shard(folder, read_manifest(folder))
 
@@ -251,8 +251,9 @@ def _refuse_mixed_labels(results: Iterable[Result]) -> None:
     }
     if {None, "letters"} <= kinds:
         raise InputError(
-            "Some shards are from before options of several words got letters, and were asked "
-            "differently. Resume those, which asks such items again."
+            "The shards were asked differently. An earlier release asked some of them, and did not "
+            "label options of several words with letters, as this one does. Run the eval of those "
+            "shards again, which asks just the affected items."
         )
 
 
@@ -260,8 +261,9 @@ def _refuse_words_beside_letters(results: Iterable[Result]) -> None:
     asked = {(one.question, one.options, one.labels) for one in results}
     if any((*what, "letters") in asked for *what, labels in asked if labels == "words"):
         raise InputError(
-            "Some shards are from before options that begin alike got letters, and were asked "
-            "differently. Run those again, in new folders."
+            "The shards were asked differently. An earlier release asked some of them, and did not "
+            "label options that begin alike with letters, as this one does. Run those shards "
+            "again, in new folders."
         )
 
 

@@ -1,4 +1,4 @@
-"""The figures of a run. `docs/eval.md` defines each one."""
+"""The metrics of a run. `docs/eval.md` defines each one."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -63,7 +63,7 @@ class PositionMetrics:
 
 @dataclass(frozen=True, kw_only=True)
 class Metrics(Quality):
-    """A figure that does not apply to the run is None.
+    """A metric that does not apply to the run is None.
 
     `docs/eval.md` defines the metrics. These are the finer points:
 
@@ -383,6 +383,8 @@ def _ranking(
             found["auroc"] = Ranged(*(area or 0.0 for area in areas))
     candidate = _by_level if _are_graded(scored) else _by_first_option
     orders = [list(zip(*map(candidate, group), strict=True)) for group in groups]
+    if not orders:
+        return found
     measures: dict[str, Callable[[Sequence[ranking.Candidate]], float]] = {
         "ndcg": ranking.ndcg,
         "ndcg_at_10": lambda group: ranking.ndcg(group, 10),
@@ -391,7 +393,7 @@ def _ranking(
     # No one order is the worst for graded items, so loose bounds leave their metrics wide open.
     error = _mean(item.result.error_bound for item in scored) or 0.0
     is_loose = candidate is _by_level and error > BOUND_THAT_MATTERS
-    for name, measure in measures.items() if orders else ():
+    for name, measure in measures.items():
         own = bounds.mean(Ranged(*map(measure, three)) for three in orders)
         found[name] = own._replace(low=0.0, high=1.0) if is_loose else own
     return found

@@ -84,7 +84,7 @@ def test_a_reranker_with_many_queries_fits_on_a_screen_and_names_short_groups():
     text = printed(show_metrics, summarize(run))
     for phrase in ("AUROC", "nDCG@10", "over 499 groups", "The lowest 12 of 500", "Precision"):
         assert phrase in text
-    assert "1 group had a failed item, and so no ranking figure" in text
+    assert "The ranking metrics leave out 1 group in which an item failed" in text
     assert "nDCG" not in printed(show_metrics, summarize(replace(run, unfinished=1)))
     assert len(text.splitlines()) < 45
 

@@ -30,7 +30,7 @@ LOCAL = ("--ray", "local")
         ((*command(".", "out.parquet"), *LOCAL), "would change"),
         ((*command("in.csv", "mine.parquet"), *LOCAL), "notes.md, which is no part"),
         (("eval", "tables", "--out", "tables/run", *LOCAL), "would be read as a part of"),
-        (("eval", "in.csv", "--out", "mock://runs/a", *LOCAL), "Give a disk's path"),
+        (("eval", "in.csv", "--out", "mock://runs/a", *LOCAL), "must be on a disk"),
     ],
 )
 def test_what_cannot_work_is_refused(cli, probed, arguments, cause):

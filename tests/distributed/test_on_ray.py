@@ -265,7 +265,7 @@ def test_eval_resumes_and_its_results_are_read_from_disk(cli, probed, small_part
     assert (tuple(spread.results), spread.results[-1]) == (alone.results, alone.results[-1])
     assert spread.to_json() == alone.to_json()
     Path("run/results.jsonl").write_text("")
-    with pytest.raises(jevify.InputError, match="has changed since this run"):
+    with pytest.raises(jevify.InputError, match="has changed since these results"):
         spread.results[3]
     Path("in/c.csv").write_text('text,label\nOne more,"open')
     assert cli("eval", "in", "--question", "Which?", "--out", "new", *ON_RAY).failed(2, "c.csv")

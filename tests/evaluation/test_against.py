@@ -43,7 +43,7 @@ def test_an_unchanged_model_passes_early_and_can_be_finished(cli, server):
     shown = cli("report", "new").out
     assert "partial" in shown and "Accuracy" not in shown
     assert cli("compare", "base", "new", "--json").json()["difference"] is None
-    assert cli("compare", "base", "new", "--max-drop", 0.1).failed(1, "cannot vouch")
+    assert cli("compare", "base", "new", "--max-drop", 0.1).failed(1, "cannot pass")
 
     server.requests.clear()
     finished = cli(*WHOLE, "new").json()
@@ -108,7 +108,7 @@ def test_a_stored_verdict_does_not_speak_for_a_server_that_is_off(cli, server):
         (("--template", "Say: {question}"), None, "the wording of every question"),
         ((), lambda one: one | {"labels": "letters"}, "the labels of 4 items"),
         ((), lambda one: one | {"error": "503"}, "has 4 failed items"),
-        ((), lambda one: one | {"id": "i0"}, "is partial: 3 items not asked"),
+        ((), lambda one: one | {"id": "i0"}, "still has to ask 3 items"),
         (("--pack",), None, "--pack does not go with"),
     ],
 )

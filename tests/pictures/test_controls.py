@@ -44,8 +44,8 @@ def test_a_model_that_looks_falls_to_chance_and_nothing_is_asked_twice(cli, prob
     shuffled = cli("explain", "run/controls/shuffled", "1", "--json").json()
     assert shuffled["images"] not in ([], cli("explain", "run", "1", "--json").json()["images"])
     said = " ".join(cli("report", "run").out.split())
-    assert "against 1.00 with them: it uses them. Blind, it does not clearly beat guessing" in said
-    assert "its answers follow them" in Path("run/report.html").read_text()
+    assert "So the model uses the pictures. Without the pictures, it does not clearly beat" in said
+    assert "own. So the model uses the pictures" in Path("run/report.html").read_text()
 
 
 def test_a_text_that_gives_the_answer_away_is_named(cli, probed):
@@ -59,8 +59,8 @@ def test_a_text_that_gives_the_answer_away_is_named(cli, probed):
         row | {"question": f"Is {at} {HUES[row['gold']]}?"} for at, row in enumerate(looking(20))
     ]
     assert controls(cli, suite(*rows))["blind"]["sentence"].startswith(
-        "Without its pictures the model gets 1.00, against 1.00 with them: it barely uses them. "
-        "The text alone gives the answer away"
+        "Accuracy is 1.00 without the pictures, and 1.00 in the run itself. So the model barely "
+        "uses the pictures. Even without the pictures, it beats guessing"
     )
 
 
@@ -102,7 +102,7 @@ def test_controls_are_added_to_a_finished_run_and_shards_merge(cli, probed):
     assert [one["sentence"] for one in merged.values()] == [o["sentence"] for o in whole.values()]
     lines = Path("run/controls/blind/results.jsonl").read_text().splitlines(keepends=True)
     Path("run/controls/blind/results.jsonl").write_text("".join(lines[:5]))
-    assert "3 of its items have no answer" in " ".join(cli("report", "run").out.split())
+    assert "has no answer for 3 items" in " ".join(cli("report", "run").out.split())
     server.requests.clear()
     assert controls(cli, file) == whole
     assert len(prompts(server, " in case ")) == 3
@@ -134,7 +134,7 @@ def test_a_few_items_show_nothing_and_no_file_is_named(cli, probed):
     recipe = Path("jevify.yaml")
     recipe.write_text(recipe.read_text().replace("labels: auto", "labels: words"))
     found = controls(cli, suite({"question": "Which is red?", "options": options, "gold": 0}))
-    assert "too few to tell" in found["blind"]["sentence"]
+    assert "too few items to tell" in found["blind"]["sentence"]
     assert "shuffled" not in found
     assert prompts(server, "A. (no picture)")
     assert not prompts(server, "secret")

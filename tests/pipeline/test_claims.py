@@ -142,7 +142,7 @@ class TestGates:
         result = jevify.evaluate([good[0], bad], out="old", fail_under=0.8)
         assert (result.accuracy, result.failed, result.passed) == (1, 1, False)
         jevify.evaluate(good, out="new")
-        assert cli("compare", "old", "new", "--max-drop", 0.1).failed(1, "cannot vouch")
+        assert cli("compare", "old", "new", "--max-drop", 0.1).failed(1, "cannot pass")
 
 
 class TestTrueShares:

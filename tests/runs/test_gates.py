@@ -36,7 +36,7 @@ def test_the_gates(cli, flags, code):
 
 def test_a_gate_does_not_pass_on_the_items_that_were_left(cli):
     saved(Path("b"), [answered(0), *map(failed, range(1, 100))])
-    assert cli("compare", run("a", 0), "b", "--max-drop", 0.1).failed(1, "cannot vouch")
+    assert cli("compare", run("a", 0), "b", "--max-drop", 0.1).failed(1, "cannot pass")
 
 
 def test_a_gate_does_not_pass_on_a_part_of_the_first_run(cli):
@@ -62,7 +62,7 @@ def test_another_prefill_is_shown_with_its_fix(cli):
 
 def test_agreement_needs_no_gold(cli):
     a, b = run("a", 0, gold=None), run("b", 63, gold=None)
-    assert cli("compare", a, b, "--min-agreement", 0.9).failed(1, "0.370 of the answers agree")
+    assert cli("compare", a, b, "--min-agreement", 0.9).failed(1, "answers that agree is 0.370")
     assert cli("compare", a, b, "--max-drop", 0.1).failed(2, "needs gold")
 
 

@@ -79,7 +79,7 @@ def test_keys_that_every_run_contradicts_are_listed(cli):
         ("0", "option 0", "option 1"),
         ("1", "option 0", "option 1"),
     ]
-    assert "Doubtful key" in cli("compare", *folders).out
+    assert "Doubtful item" in cli("compare", *folders).out
 
 
 def test_users_text_stays_text(cli):

@@ -226,11 +226,11 @@ def test_an_earlier_run_says_that_its_file_is_now_read_better(cli, save, probed)
     probed()
     run = ("eval", save([QUIZ | {"hint": "Not x."}]), "--out", "run")
     cli(*run, "--ignore", "hint").failed(0)
-    assert "read better" not in cli(*run).err
+    assert "An earlier jevify" not in cli(*run).err
     manifest = json.loads(Path("run/run.json").read_text())
     del manifest["reader_version"], manifest["omissions"]
     Path("run/run.json").write_text(json.dumps(manifest))
-    assert cli(*run).failed(2, "now read better", "--ignore")
+    assert cli(*run).failed(2, "An earlier jevify", "--ignore")
     assert cli(*run, "--ignore", "hint").failed(0, "1 of 1 are already done")
 
 

@@ -15,6 +15,7 @@ from jevify.pipeline.stores.run_folder import ResultStore
 from jevify.runs import Manifest, RunFolder, load_runs
 from jevify.runs.clusters import linked
 from jevify.runs.comparison import prompt_differences
+from jevify.runs.gates import about_left_out
 from jevify.runs.manifest import EarlyGate
 from jevify.runs.overview import how_to_ask_alike
 from jevify.runs.positions import golds_in_one_place
@@ -41,15 +42,15 @@ class Baseline:
             )
         if run.unfinished:
             raise InputError(
-                f"{self._name} is partial: {counted(run.unfinished, 'item')} not asked. Finish it, "
-                f"by running its eval again without {flag('against')}."
+                f"{self._name} is partial: it still has to ask {counted(run.unfinished, 'item')}. "
+                f"Finish it, by running its eval again without {flag('against')}."
             )
         if run.missing_shards:
             raise InputError(f"{self._name} is only one shard. Make a baseline of the whole suite.")
         if not any(run.scored()):
             raise InputError(f"{flag('max_drop')} needs gold answers, and {folder} has none.")
         if (one_place := golds_in_one_place(run)) and one_place.spoil_a_gate:
-            raise InputError(f"{self._name} cannot serve. {one_place}")
+            raise InputError(f"{self._name} cannot be used. {one_place}")
 
     def undecided(self, items: int) -> EarlyGate:
         return EarlyGate(self._run.name, self._max_drop, self._seed, items)
@@ -72,8 +73,8 @@ class Baseline:
         if differences:
             raise InputError(
                 f"{self._name} (A) was asked with another prompt than this run (B). They differ "
-                f"in: {'; '.join(differences)}. Ask both alike, or run all items and use `jevify "
-                "compare`." + how_to_ask_alike(differences)
+                f"in: {'; '.join(differences)}. Use the baseline's settings, or run all items and "
+                "use `jevify compare`." + how_to_ask_alike(differences)
             )
 
     def judge(
@@ -87,7 +88,7 @@ class Baseline:
         gate = replace(self.undecided(len(items)), items_asked=asked, partial=asked < len(items))
         if folder.failed:
             failed = counted(len(folder.failed), "item")
-            why = f"{failed} failed, so the gate cannot pass. Run the same eval to retry."
+            why = f"{failed} failed, so the gate cannot pass. Run the same eval again to retry."
             return replace(gate, verdict="fail", conclusion=why)
         return replace(gate, verdict=early.verdict, conclusion=_conclusion(early, gate, left_out))
 
@@ -158,9 +159,7 @@ def _ask_until_decided(
 def _conclusion(early: EarlyVerdict, gate: EarlyGate, left_out: float) -> str:
     where = f"on {early.failed_file}" if early.failed_file else f"on these {gate.items:,} items"
     how_far = "no more than" if early.verdict == "pass" else "more than"
-    counting = f"With the {left_out:.1%} that were left out counted as lost, accuracy"
-    claim = f"{counting if left_out else 'Accuracy'} {where} is {how_far} {gate.max_drop:g} "
-    claim += f"below that of {gate.baseline}."
-    if not gate.partial:
-        return claim
-    return f"{claim} That is known with 95% confidence, from {gate.items_asked:,} random items."
+    claim = f"Accuracy {where} is {how_far} {gate.max_drop:g} below that of {gate.baseline}."
+    if gate.partial:
+        claim += f" A random sample of {gate.items_asked:,} items shows that with 95% confidence."
+    return claim + about_left_out(left_out)

@@ -65,7 +65,7 @@ class EvalOptions:
         if self.method not in ("labels", "cloze"):
             raise InputError(f"{flag('method')} is labels or cloze, not {self.method!r}.")
         if self.method == "cloze" and self.pack:
-            raise InputError(f"{flag('pack')} belongs to {flag('method', 'labels')}. Drop it.")
+            raise InputError(f"{flag('pack')} works only with {flag('method', 'labels')}. Drop it.")
         check_trial(self.trial, self, "dry_run", "ray", "fail_under", "against")
         check_address(self.ray, self.actors)
         if self.against is not None or self.max_drop is not None:
@@ -74,21 +74,22 @@ class EvalOptions:
     def _check_early_gate(self) -> None:
         if self.against is None or self.max_drop is None:
             raise InputError(
-                f"{flag('against')} and {flag('max_drop')} go together: the baseline's folder, "
-                "and how far accuracy may fall below it."
+                f"{flag('against')} and {flag('max_drop')} go together. Give both: the baseline's "
+                "folder, and how far accuracy may fall below the baseline's."
             )
         Gates(self.max_drop)
         if name := first_given(self, "fail_under", "pack", "ray", "controls", "shard"):
             raise InputError(
-                f"{flag(name)} does not go with {flag('against')}, which asks a few items of "
-                "the whole suite at a time. Drop one of them."
+                f"{flag(name)} does not go with {flag('against')}, which asks random items of "
+                "the whole suite and may stop early. Drop one of them."
             )
 
 
 def evaluate(suite: SuiteSource, inputs: Inputs, chosen: EvalOptions) -> Evaluation:
     if inputs.is_nearest and chosen.pack:
         raise InputError(
-            f"With {flag('nearest')} each question has its own examples. Drop {flag('pack')}."
+            f"With {flag('nearest')} each question has its own examples, so questions cannot share "
+            f"a request. Drop {flag('pack')}."
         )
     inputs.rows = replace(inputs.rows, per_file=chosen.per_file)
     begun = begun_in(chosen.out)

@@ -54,7 +54,9 @@ def parse_on_ray(
 ) -> SuiteOnRay | None:
     """None where the suite is of a kind that only the driver can read."""
     if is_address(out):
-        raise InputError(f"A run's folder cannot be {out}. Give a disk's path as {flag('out')}.")
+        raise InputError(
+            f"A run's folder must be on a disk, and {out} is a URL. Give {flag('out')} a path."
+        )
     names = suite if isinstance(suite, list | tuple) else [suite]
     if not names or settings.sheet or not all(isinstance(n, str | os.PathLike) for n in names):
         return None
@@ -63,7 +65,8 @@ def parse_on_ray(
         return None
     if folder := next(filter(Location.of(out).is_within, given), None):
         raise InputError(
-            f"{out} would be read as a part of {folder}. Choose another {flag('out')}."
+            f"{out} is inside {folder}, so the run's own files would be read as a part of the "
+            f"suite. Choose another {flag('out')}."
         )
     left_out: list[str] = []
     files = find_files(given, left_out.append)

@@ -14,7 +14,10 @@ from jevify.runs.summary import Metrics, Slice
 _MAX_ROWS = 300
 _MAX_NAME = 120
 _MAX_ERROR = 400
-_BIAS = "An option that is chosen far more often than it is the gold shows a bias."
+_COLUMNS_EXPLAINED = (
+    "Golds is the number of items where this is the right answer. Chosen is the share of all items "
+    "that got this answer."
+)
 
 
 def slices_card(kind: str, slices: Sequence[Slice]) -> Markup:
@@ -29,14 +32,14 @@ def slices_card(kind: str, slices: Sequence[Slice]) -> Markup:
     ]
     return card(
         f"Accuracy by {kind}",
-        f"The lowest first.{_cut(len(slices))}",
+        f"The lowest accuracy comes first.{_cut(len(slices))}",
         table((kind.capitalize(), "Scored", "Accuracy", "95% interval"), rows),
     )
 
 
 def classes_card(metrics: Metrics) -> Markup:
     rows = [(shorten(name, _MAX_NAME), *cells) for name, *cells in phrases.class_rows(metrics)]
-    return card("Metrics by class", _BIAS, table(phrases.CLASS_COLUMNS, rows))
+    return card("Metrics by class", _COLUMNS_EXPLAINED, table(phrases.CLASS_COLUMNS, rows))
 
 
 def positions_card(metrics: Metrics) -> Markup:
@@ -49,7 +52,8 @@ def positions_card(metrics: Metrics) -> Markup:
         )
         for each in metrics.by_position
     ]
-    return card("Recall by position", _BIAS, table(("Option", "Golds", "Recall", "Chosen"), rows))
+    drawn = table(("Option", "Golds", "Recall", "Chosen"), rows)
+    return card("Recall by position", _COLUMNS_EXPLAINED, drawn)
 
 
 def answers_card(run: Run) -> Markup:
@@ -61,7 +65,7 @@ def answers_card(run: Run) -> Markup:
     ]
     return card(
         "Answers",
-        f"The commonest first.{_cut(len(answers))}",
+        f"The commonest answer comes first.{_cut(len(answers))}",
         table(("Answer", "Items", "Share"), rows),
     )
 
@@ -73,7 +77,7 @@ def failures_card(run: Run) -> Markup:
     ]
     return card(
         "Failures",
-        f"These items are left out of the figures.{_cut(len(errors))}",
+        f"These items are left out of the metrics.{_cut(len(errors))}",
         table(("Error", "Items"), rows),
     )
 
@@ -81,7 +85,8 @@ def failures_card(run: Run) -> Markup:
 def controls_card(controls: Mapping[str, ControlMetrics]) -> Markup:
     rows = [(name, one.sentence) for name, one in controls.items()]
     caption = (
-        "The same items, asked again without their evidence, with another's and in every order."
+        "Each control asks the same items again with one change. It removes their pictures or "
+        "passage (blind), swaps in another item's (shuffled), or reorders the options (order)."
     )
     return card("Controls", caption, table(("Control", "What it shows"), rows, style=""), wide=True)
 
@@ -94,7 +99,7 @@ def details_card(metrics: Metrics) -> Markup:
     if not rows:
         return Markup()
     caption = f"Method: {phrases.provenance(metrics)}."
-    return card("Details", caption, table(("Figure", "Value"), rows))
+    return card("Details", caption, table(("Metric", "Value"), rows))
 
 
 def _meter(share: float) -> Markup:

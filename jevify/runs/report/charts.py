@@ -19,14 +19,15 @@ _HISTORY_WIDTH, _MOST_RUNS_NAMED = 1040, 10
 
 def reliability_card(run: Run, metrics: Metrics) -> Markup:
     marks = [*_bars(metrics.reliability, metrics.scored), _line([(0, 0), (1, 1)], "guide")]
-    keys = [("series", "accuracy"), ("guide", "calibrated"), ("bar", "share of items")]
+    keys = [("series", "accuracy"), ("guide", "perfect calibration"), ("bar", "share of items")]
     if metrics.raw and metrics.raw.ece is not None:
         marks += _calibration(_bins_before_tuning(run), "before")
         keys.insert(1, ("before", "before tuning"))
     marks += _calibration(metrics.reliability, "series")
     return card(
         "Reliability",
-        "Points below the diagonal are overconfident.",
+        "Items are grouped by their confidence, which is the probability of their answer. Where a "
+        "point lies below the diagonal, the model is right less often than it claims.",
         _plot("Confidence", "Accuracy", marks),
         _legend(keys),
     )
@@ -55,7 +56,7 @@ def coverage_card(run: Run, metrics: Metrics) -> Markup:
         keys.append(("chosen", "the recipe's threshold"))
     return card(
         "Accuracy against coverage",
-        "What you get by keeping only the most confident answers.",
+        "The accuracy that you get if you keep only the most confident answers.",
         _plot("Share of items kept", "Accuracy", marks),
         _legend(keys),
     )
@@ -108,7 +109,10 @@ def history_card(entries: Sequence[Entry]) -> Markup:
         aria_label="Accuracy of each run",
         class_="plot history",
     )
-    caption = "Each bar is a run's 95% interval. The paired differences below are more exact."
+    caption = (
+        "Each bar is a run's 95% interval. To judge a change, use the differences in the table "
+        "below, which compare the runs item by item."
+    )
     return card("Accuracy", caption, tag("div", plot, class_="scroll-across"), wide=True)
 
 

@@ -46,13 +46,15 @@ def items_json(run: Run) -> Iterator[str]:
     if len(listed) < len(run.results):
         notes.append(
             f"The table lists {len(listed):,} of {len(run.results):,} items: the most confident "
-            "mistakes and the least confident of the rest. The figures and results.jsonl cover all."
+            "mistakes and the least confident of the rest. The metrics and results.jsonl cover "
+            "every item."
         )
     mistakes = [one for one in listed if _outcome(one) in ("wrong", "tied", "failed")]
     exchanges = read_exchanges(run.folders, run.with_texts(mistakes[:MAX_EXPLAINED]))
     if exchanges and len(mistakes) > MAX_EXPLAINED:
         notes.append(
-            f"The first {MAX_EXPLAINED} mistakes show what was sent. `jevify explain` shows any."
+            f"Only the first {MAX_EXPLAINED} mistakes show their prompt here. For any other item, "
+            "use `jevify explain`."
         )
     yield '{"items":['
     for index, result in enumerate(run.with_texts(listed)):
