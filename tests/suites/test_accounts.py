@@ -60,7 +60,7 @@ def test_every_cell_is_in_an_item_or_was_reported(load, extra, core, random, giv
     ]
     left_out = len(filled) - len(suite.items)
     assert len(lost_rows) <= left_out
-    assert not left_out or f"{left_out} of the {len(filled)} items" in said
+    assert not left_out or f"not asked: {left_out} of the {len(filled)} " in said
 
 
 def test_the_table_goes_to_standard_error_and_the_report_repeats_the_warning(cli, save, probed):

@@ -17,7 +17,7 @@ def test_a_no_break_space_still_parts_an_option_from_its_description(load, save)
 
 @pytest.mark.parametrize("text", ["a:\n  b:\xa0c\n", "a: 1\nb:\xa02\nc: 3", "a:\n  -\xa0b"])
 def test_a_no_break_space_that_changes_the_shape_of_yaml_is_named(text):
-    with pytest.raises(InputError, match="line 2: a no-break space"):
+    with pytest.raises(InputError, match="line 2: there is a no-break space"):
         parse_json_or_yaml(text, "q.yaml")
 
 
