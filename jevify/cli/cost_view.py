@@ -12,12 +12,13 @@ if TYPE_CHECKING:
     from jevify import Evaluation, Labelling
 
 
-def show_dry_run(plan: dict[str, Any], *, json: bool) -> None:
+def show_dry_run(plan: dict[str, Any], *, json: bool, has_controls: bool = False) -> None:
     if json:
         emit_json(plan)
         return
     items, requests = counted(plan["items"], "item"), counted(plan["requests"], "request")
-    print(f"This would take {items}, and at least {requests}. Nothing was asked.")
+    controls = ", counting the controls' repeats" if has_controls else ""
+    print(f"The job has {items} to ask{controls}. It needs at least {requests}. Nothing was sent.")
     for prompt in plan["prompts"]:
         turns = (f"[{turn['role']}]\n{turn['content']}" for turn in prompt.pop("messages", ()))
         text = prompt.pop("text", None) or "\n".join(turns)

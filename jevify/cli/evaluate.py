@@ -121,7 +121,7 @@ def evaluate(
     if result.trial:
         show_trial(result, json=json)
     if result.dry_run or out is None:
-        show_dry_run(result.to_json(), json=json)
+        show_dry_run(result.to_json(), json=json, has_controls=controls)
         return
     report.show(result, out, json=json, stopped_by=stop)
     if stop:

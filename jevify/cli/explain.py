@@ -39,13 +39,16 @@ def explain(
 def _show(explanation: "Explanation") -> None:
     result, tokens = explanation.result, explanation.top_tokens or ()
     item = "\n\n".join(filter(None, (result.state, result.question)))
+    top_tokens = "\n".join(f"{p:.6f}  {text!r}" for text, p in tokens)
     first = f", the first of {counted(result.requests, 'request')}" if result.requests > 1 else ""
     sections = {
         "Error": result.error,
         "Options, which the prompt rotates" if result.shift else "Options": _options(explanation),
         "Prompt" if explanation.prompt else "Item": explanation.prompt or item,
         "Pictures": "\n".join(explanation.images),
-        "Top tokens": "\n".join(f"{p:.6f}  {text!r}" for text, p in tokens),
+        "Top tokens at the start of the reply": "\n".join(
+            f"{p:.6f}  {text!r}" for text, p in tokens
+        ),
         f"Request{first}": _rest_of_the_request(explanation),
     }
     print(printable(f"Item {result.id} {_outcome(explanation)}."))

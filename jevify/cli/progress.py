@@ -41,7 +41,7 @@ class _Pace:
             left = timedelta(seconds=round(max(self._total - self.done, 0) / rate))
             parts += [f"{rate:.1f}/s" if rate >= 1 else f"{1 / rate:.1f} s each", f"{left} left"]
         if self._scored:
-            parts.append(f"accuracy {self._credit / self._scored:.3f}")
+            parts.append(f"accuracy so far {self._credit / self._scored:.3f}")
         return "  ".join(parts)
 
 

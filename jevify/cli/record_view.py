@@ -62,7 +62,7 @@ def _abilities(record: Record) -> Iterator[tuple[str, bool, str]]:
     limit = f"{_most_images(record)}; --explain says why" if record.images else "--explain says why"
     yield "Images", record.images, limit if record.images_reason else ""
     if record.images and record.images_in_place is not None:
-        moved = "" if record.images_in_place else "this server does not keep them in their places"
+        moved = "" if record.images_in_place else "the server may move them to the start"
         yield "Images in text or as options", record.images_in_place, moved
     lack = "" if record.scores_text else "it gives no logprobs of a text that it is sent"
     yield "Likelihoods and perplexity", record.scores_text, lack

@@ -31,8 +31,8 @@ def show_metrics(metrics: Metrics) -> None:
     _show_slices("Group", metrics.by_group)
     if metrics.controls:
         screen.paragraph("Controls", style="bold")
-        for control in metrics.controls.values():
-            screen.sentence(control.sentence)
+        for name, control in metrics.controls.items():
+            screen.sentence(f"{name.capitalize()}: {control.sentence}")
     screen.paragraph(*phrases.cautions(metrics), style="yellow")
 
 
@@ -59,7 +59,7 @@ def _show_classes(rows: Sequence[Sequence[str]]) -> None:
 
 def _show_positions(positions: Sequence[PositionMetrics]) -> None:
     rows = [
-        (str(each.position), f"{each.golds:,}", fraction(each.recall), fraction(each.chosen))
+        (str(each.position + 1), f"{each.golds:,}", fraction(each.recall), fraction(each.chosen))
         for each in positions
     ]
     screen.table([Column("Position"), *screen.numeric("Golds", "Recall", "Chosen")], rows)

@@ -39,9 +39,9 @@ class Preference:
         at = self.position
         place = f"the {_ORDINALS[at]} place" if at < len(_ORDINALS) else f"place {at + 1}"
         return (
-            f"The model prefers {place}, whichever option stands there. Over the orders asked it "
-            f"gives that place {self.probability:.2f}, where a model that ignores order gives at "
-            f"most {self.fair_share:.2f}."
+            f"The model prefers {place}, whichever option stands there. The option in that place "
+            f"gets an average probability of {self.probability:.2f}. With no preference, it would "
+            f"get at most {self.fair_share:.2f}."
         )
 
 

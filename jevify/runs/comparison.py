@@ -9,7 +9,7 @@ from typing import Any
 from jevify.core.display import counted
 from jevify.core.errors import InputError
 from jevify.core.flags import flag
-from jevify.core.intervals import Interval
+from jevify.core.intervals import Interval, share_interval
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
 from jevify.runs.bounds import Ranged, open_ranges
 from jevify.runs.clusters import linked
@@ -193,8 +193,10 @@ def compare(a: Run, b: Run, gates: Gates | None = None) -> Comparison:
     if gates.max_drop is not None:
         misses += _unmoved_golds(a, b)
     verdict = verdict_of(misses)
+    guessing = _guessing(a, [before for before, _ in shown]) if gates.max_drop is not None else ()
     return replace(
         comparison,
+        cautions=(*comparison.cautions, *guessing),
         verdict=verdict,
         conclusion=_conclusion(gates, evidence, misses),
         items_needed=_most_needed(misses) if verdict == "undecided" else None,
@@ -259,13 +261,15 @@ def _conclusion(gates: Gates, evidence: Evidence, misses: Sequence[Miss]) -> str
         return "The verdict is fail." if gates.confidence else f"The verdict on {items} is fail."
     if gates.confidence:
         return (
-            f"Every gate is passed. With {gates.confidence * 100:g}% confidence, that holds for "
-            "the model on all items of this kind."
+            f"Every gate is passed: {gates.as_passed}. With {gates.confidence * 100:g}% "
+            "confidence, that holds for all items of this kind."
         )
-    passed = f"Every gate is passed on {items}."
+    passed = f"Every gate is passed on {items}: {gates.as_passed}."
     if doubts := list(replace(gates, confidence=0.95).missed_by(evidence)):
-        needed = about_more_items(_most_needed(doubts))
-        return f"{passed} They are too few to show whether that holds for other items. {needed}"
+        return (
+            f"{passed} With so few items, a pass can be luck. To rule that out, use about "
+            f"{counted(_most_needed(doubts), 'item')}."
+        )
     return passed
 
 
@@ -287,6 +291,19 @@ def _cautions(run: Run, results: Sequence[Result]) -> Iterator[str]:
     answers, golds = {one.answer for one in results}, {one.gold for one in results}
     if len(results) >= _MANY_ITEMS and len(answers) == 1 and len(golds) > 1:
         yield f"{name}: Every answer is {answers.pop()!r}, so agreement with this run says little."
+
+
+def _guessing(baseline: Run, scored: Sequence[ScoredItem]) -> Iterator[str]:
+    if len(scored) < _MANY_ITEMS:
+        return
+    chance = fmean(1 / len(item.probabilities) for item in scored)
+    clusters = [baseline.clusters[item.result.id] for item in scored]
+    if share_interval([item.credit for item in scored], clusters)[0] <= chance:
+        yield (
+            f"{baseline.name} does not clearly beat random guessing ({chance:.2f}), so even a "
+            f"broken model could pass {flag('max_drop')}. Use items that the model can answer, or "
+            f"rely on {flag('min_agreement')}."
+        )
 
 
 def prompt_differences(a: Manifest, b: Manifest) -> Iterator[str]:

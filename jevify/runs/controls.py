@@ -97,10 +97,10 @@ def _compared(name: str, run: Run, control: Run) -> ControlMetrics:
 def _with_orders(found: ControlMetrics, scored: Sequence[ScoredItem]) -> ControlMetrics:
     always = fmean(item.credit == 1 and not item.result.flipped for item in scored)
     rotated = rotation_metrics(item.result for item in scored)
-    preference = (rotated and rotated.preference) or "No place is clearly preferred."
+    preference = (rotated and rotated.preference) or "It does not favour any position."
     sentence = (
-        f"Accuracy is {always:.2f} if an answer must be right in every order of the options, and "
-        f"{found.real_accuracy:.2f} in the run itself. {preference}"
+        f"The model got {found.real_accuracy:.0%} of the items right in the main run. When the "
+        f"options were reordered, it got {always:.0%} right in every order. {preference}"
     )
     by_position = rotated.by_position if rotated else None
     return replace(found, accuracy_all_orders=always, by_position=by_position, sentence=sentence)
@@ -109,9 +109,9 @@ def _with_orders(found: ControlMetrics, scored: Sequence[ScoredItem]) -> Control
 def _on_evidence(name: str, evidence: str, found: ControlMetrics) -> str:
     assert found.interval is not None
     if name == "blind":
-        control, real = f"without the {evidence}", "in the run itself"
+        real, control = f"with the {evidence}", "without"
     else:
-        control, real = f"with another item's {evidence}", "with the item's own"
+        real, control = f"with each item's own {evidence}", "with another item's"
     low, high = found.interval
     if low > 0:
         verdict = f"So the model uses the {evidence}."
@@ -122,8 +122,8 @@ def _on_evidence(name: str, evidence: str, found: ControlMetrics) -> str:
     else:
         verdict = "There are too few items to tell whether that makes a difference."
     return (
-        f"Accuracy is {found.accuracy:.2f} {control}, and {found.real_accuracy:.2f} {real}. "
-        f"{verdict}"
+        f"Accuracy is {found.real_accuracy:.2f} {real}, and {found.accuracy:.2f} {control}. The "
+        f"95% interval of the difference is {low:.2f} to {high:.2f}. {verdict}"
     )
 
 

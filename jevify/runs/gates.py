@@ -86,6 +86,16 @@ class Gates:
     def __bool__(self) -> bool:
         return (self.max_drop, self.min_agreement) != (None, None)
 
+    @property
+    def as_passed(self) -> str:
+        """What it means that every gate is passed."""
+        parts = []
+        if self.max_drop is not None:
+            parts.append(f"accuracy fell by no more than {self.max_drop:g}")
+        if self.min_agreement is not None:
+            parts.append(f"at least {self.min_agreement * 100:g}% of the answers stayed the same")
+        return ", and ".join(parts)
+
     def missed_by(self, evidence: Evidence) -> Iterator[Miss]:
         if self.max_drop is not None:
             yield from self._by_accuracy(self.max_drop, evidence)
@@ -164,7 +174,7 @@ def is_shown_drop(changes: Changes, max_drop: float, files: int, confidence: flo
 
 
 def about_more_items(needed: int) -> str:
-    return f"A suite of about {counted(needed, 'item')} would decide it."
+    return f"To get a clear verdict, you need a suite of about {counted(needed, 'item')}."
 
 
 def _items_needed(count: int, gap: float, width: float, unchanged: float = 0.0) -> int:

@@ -34,6 +34,7 @@ class Entry:
     paired: int | None
     difference: float | None  # 0 for the first model's own run
     difference_interval: Interval | None
+    agreement: float | None
     verdict: str | None
 
 
@@ -200,5 +201,6 @@ def _entry(model: str, suite: str, run: Run, held: Comparison | None, *, is_firs
         paired=paired.paired if paired else None,
         difference=difference,
         difference_interval=paired.interval if paired else None,
+        agreement=held.agreement if held else None,
         verdict=held.verdict if held else None,
     )

@@ -131,8 +131,15 @@ def _of_entries(
             signed(one.difference) if one.difference_interval else "",
             signed_span(one.difference_interval),
         ]
-        rows.append([*row, one.verdict or ""] if has_gate else row)
-    return Table(title, caption, [*headers, "Verdict"] if has_gate else headers, rows, len(names))
+        same = "" if one.agreement is None else fraction(one.agreement)
+        rows.append([*row, same, one.verdict or ""] if has_gate else row)
+    return Table(
+        title,
+        caption,
+        [*headers, "Same answer", "Verdict"] if has_gate else headers,
+        rows,
+        len(names),
+    )
 
 
 def _scored(entry: Entry) -> str:

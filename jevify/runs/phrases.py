@@ -60,7 +60,7 @@ def headline(metrics: Metrics) -> Iterator[Stat]:
 
     def stat(label: str, name: str, remark: str) -> Iterator[Stat]:
         if before := figure(raw, name):
-            remark = f"{before} before tuning"
+            remark = f"{before} {_before(metrics)}"
         if value := figure(metrics, name):
             yield Stat(label, value, remark)
 
@@ -96,6 +96,10 @@ def headline(metrics: Metrics) -> Iterator[Stat]:
         yield from stat(label, name, f"over {counted(metrics.ranked_groups or 0, 'group')}")
 
 
+def _before(metrics: Metrics) -> str:
+    return "in the first order, untuned" if metrics.rotated else "before tuning"
+
+
 def figure(metrics: Quality, name: str) -> str:
     """A metric's value, its range if it is open, or nothing if it does not apply."""
     if name in metrics.ranges:
@@ -123,10 +127,15 @@ def details(metrics: Metrics) -> Iterator[Stat]:
     """The baselines, and how the answers were read."""
     if metrics.chance:
         yield Stat("Chance", fraction(metrics.chance), "guessing at random")
-        yield Stat("Majority", fraction(metrics.majority), "always the commonest gold position")
-        yield Stat("Ties", f"{metrics.ties:,}", "a gold among t tied options earns 1/t")
+        yield Stat(
+            "Majority",
+            fraction(metrics.majority),
+            "always picking the best position",
+        )
+    if metrics.ties:
+        yield Stat("Ties", f"{metrics.ties:,}", "a tie with the gold counts as partly right")
     if metrics.raw:
-        yield Stat("Accuracy before tuning", fraction(metrics.raw.accuracy))
+        yield Stat("Raw accuracy", fraction(metrics.raw.accuracy), _before(metrics))
     if metrics.coverage is not None:
         yield Stat("Coverage", fraction(metrics.coverage), "the rest abstained")
     if metrics.error_among_answered is not None:

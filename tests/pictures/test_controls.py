@@ -45,7 +45,7 @@ def test_a_model_that_looks_falls_to_chance_and_nothing_is_asked_twice(cli, prob
     assert shuffled["images"] not in ([], cli("explain", "run", "1", "--json").json()["images"])
     said = " ".join(cli("report", "run").out.split())
     assert "So the model uses the pictures. Without the pictures, it does not clearly beat" in said
-    assert "own. So the model uses the pictures" in Path("run/report.html").read_text()
+    assert "own pictures, and 0." in Path("run/report.html").read_text()
 
 
 def test_a_text_that_gives_the_answer_away_is_named(cli, probed):
@@ -59,8 +59,9 @@ def test_a_text_that_gives_the_answer_away_is_named(cli, probed):
         row | {"question": f"Is {at} {HUES[row['gold']]}?"} for at, row in enumerate(looking(20))
     ]
     assert controls(cli, suite(*rows))["blind"]["sentence"].startswith(
-        "Accuracy is 1.00 without the pictures, and 1.00 in the run itself. So the model barely "
-        "uses the pictures. Even without the pictures, it beats guessing"
+        "Accuracy is 1.00 with the pictures, and 1.00 without. The 95% interval of the difference "
+        "is -0.13 to 0.13. So the model barely uses the pictures. Even without the pictures, "
+        "it beats guessing"
     )
 
 

@@ -54,6 +54,20 @@ def test_answers_that_say_little_get_a_caution(cli):
     assert cli("compare", "a", "b", "--json").failed(0, low, alike)
 
 
+def test_a_baseline_that_only_guesses_gets_a_caution():
+    (caution,) = jevify.compare(run("a", 45), run("b", 45), max_drop=0.1).cautions
+    assert caution.startswith("a does not clearly beat random guessing (0.50)")
+    assert not jevify.compare(run("c", 35), "b", max_drop=0.1).cautions
+
+
+def test_the_table_of_a_passed_gate_gives_its_limits_and_the_agreement(cli):
+    gates = ("--max-drop", 0.05, "--min-agreement", 0.9)
+    assert cli("compare", run("a", 10), run("b", 13), *gates, "--out", "table.md").code == 0
+    table = Path("table.md").read_text()
+    assert "no more than 0.05, and at least 90% of the answers stayed the same" in table
+    assert "| 0.970 | pass |" in table
+
+
 def test_another_prefill_is_shown_with_its_fix(cli):
     for name, prefill in (("a", ""), ("b", "Answer:")):
         saved(Path(name), [answered(0)], identity={"probe.prefill": prefill})
@@ -144,7 +158,7 @@ def test_the_verdict_says_what_it_is_about(cli, count, wrong, plain, sure):
         assert (found["verdict"], ran.code) == (verdict, verdict != "pass")
         assert (found["items_needed"] is not None) == (verdict == "undecided")
         assert (f"on these {count} items" in ran.err) == (not flags)
-        assert ("too few" in ran.err) == ((verdict, sure) == ("pass", "undecided"))
+        assert ("can be luck" in ran.err) == ((verdict, sure) == ("pass", "undecided"))
 
 
 @pytest.mark.parametrize("changed", [0, 5])

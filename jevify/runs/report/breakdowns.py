@@ -45,14 +45,14 @@ def classes_card(metrics: Metrics) -> Markup:
 def positions_card(metrics: Metrics) -> Markup:
     rows = [
         (
-            f"option {each.position}",
+            f"position {each.position + 1}",
             f"{each.golds:,}",
             "-" if each.recall is None else _meter(each.recall),
             fraction(each.chosen),
         )
         for each in metrics.by_position
     ]
-    drawn = table(("Option", "Golds", "Recall", "Chosen"), rows)
+    drawn = table(("Position", "Golds", "Recall", "Chosen"), rows)
     return card("Recall by position", _COLUMNS_EXPLAINED, drawn)
 
 

@@ -16,7 +16,7 @@ _COMMONEST = 20
 
 def confusion_card(run: Run, metrics: Metrics) -> Markup:
     classes = run.shared_options()
-    names = classes or [f"option {each.position}" for each in metrics.by_position]
+    names = classes or [f"position {each.position + 1}" for each in metrics.by_position]
     counts = count_confusions(run.scored())
     golds = [each.golds for each in metrics.by_position]
     dense = len(names) > _MAX_CLASSES_WITH_COUNTS
