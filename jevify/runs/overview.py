@@ -133,13 +133,9 @@ def _of_entries(
         ]
         same = "" if one.agreement is None else fraction(one.agreement)
         rows.append([*row, same, one.verdict or ""] if has_gate else row)
-    return Table(
-        title,
-        caption,
-        [*headers, "Same answer", "Verdict"] if has_gate else headers,
-        rows,
-        len(names),
-    )
+    if has_gate:
+        headers += ["Same answer", "Verdict"]
+    return Table(title, caption, headers, rows, len(names))
 
 
 def _scored(entry: Entry) -> str:

@@ -65,6 +65,26 @@ def month(n):
     return f"2026-0{1 + (n >= 100) + (n >= 150)}-{1 + n % 28:02}"
 
 
+@pytest.mark.parametrize("is_useful", [False, True])
+def test_a_model_no_better_than_one_answer_gets_a_warning(cli, server, is_useful):
+    tickets(range(100))
+    cli(*WEEKLY)
+    fill(answer=(lambda n: "no" if n % 2 else "yes") if is_useful else gold)
+    assert ("no better than always answering 'no'" in cli(*WEEKLY).err) != is_useful
+
+
+def test_the_page_explains_its_weeks_and_marks_a_person_s_answers(cli, server):
+    tickets(range(20), day=lambda n: "2026-12-09")
+    weekly = (*WEEKLY, "--group", "day:week", "--report", "page.html")
+    cli(*weekly)
+    assert "answered by a person" not in Path("page.html").read_text()
+    fill()
+    cli(*weekly)
+    page = Path("page.html").read_text()
+    assert "2026-W50 is the week that starts on 7 December 2026." in page
+    assert page.count("(answered by a person)") == 6
+
+
 def test_the_sample_grows_with_the_table_and_keeps_every_check(cli, server):
     weekly = (*WEEKLY, "--group", "day:month")
     tickets(range(100), day=month)

@@ -1,5 +1,6 @@
 """What the answers add up to, once every row has been asked: metrics, shares and warnings."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -12,6 +13,7 @@ from jevify.jobs.labelling.answers import Answers, Mark
 from jevify.jobs.labelling.escalating import Escalation
 from jevify.jobs.labelling.plan import Plan
 from jevify.jobs.labelling.result import Findings, Group, Shares
+from jevify.jobs.labelling.shares import FEWEST_GOLDS
 from jevify.jobs.labelling.totals import QuestionShares
 from jevify.runs.metrics import credit
 from jevify.runs.phrases import vote_caution
@@ -37,8 +39,7 @@ class AnsweredQuestion:
     def findings(self) -> Findings:
         own, shares = self.answers, self.shares
         golds, answered = self.plan.scan.golds.get(self.id, {}), own.count(Mark.ANSWERED)
-        judged = shares.golds_for_accuracy().items()
-        credits = [credit(own.probabilities(at), gold) for at, gold in judged if own.top(at)]
+        credits = self._credits(self._judged())
         counts = {mark: own.count(mark) for mark in self.marks}
         grades = grades_of(self.plan.questions[self.id])
         score = mean_grade(grades, own.mean_probabilities()) if grades else None
@@ -83,8 +84,30 @@ class AnsweredQuestion:
                 "the options. A model that favours that position would seem accurate. To ask in "
                 f"every order, add {flag('rotations', len(own.names))}."
             )
+        yield from self._if_no_better_than_one_answer()
         yield from own.positions.warnings()
         yield from vote_caution(self.vote)
+
+    def _judged(self) -> dict[int, int]:
+        """The golds that the accuracy rests on, by their rows' places."""
+        golds = self.shares.golds_for_accuracy()
+        return {at: gold for at, gold in golds.items() if self.answers.top(at)}
+
+    def _credits(self, golds: Mapping[int, int]) -> list[float]:
+        return [credit(self.answers.probabilities(at), gold) for at, gold in golds.items()]
+
+    def _if_no_better_than_one_answer(self) -> Iterator[str]:
+        golds = self._judged()
+        counts = Counter(golds.values())
+        if len(golds) < FEWEST_GOLDS or len(counts) < 2:
+            return
+        ((commonest, count),) = counts.most_common(1)
+        if sum(self._credits(golds)) <= count:
+            yield (
+                f"On the {len(golds):,} rows with a known answer, the model did no better than "
+                f"always answering {quoted(self.answers.names[commonest])}. Do not rely on its "
+                "answer for any one row. Try a larger model, or reword the question."
+            )
 
 
 def warnings_of(questions: Mapping[str, AnsweredQuestion]) -> list[str]:

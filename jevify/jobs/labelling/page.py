@@ -27,6 +27,7 @@ from jevify.suites.layouts.columns import paragraphs_of
 _EXAMPLES, _EXAMPLE_CHARACTERS = 3, 280
 _MOST_BARS, _MOST_CHARTS, _MOST_PERIODS, _MOST_GROUPS, _MOST_LISTED = 20, 6, 60, 15, 500
 
+_CHECKED = " (answered by a person)"
 _ABOUT_THE_MODEL = "A language model read each row and answered. It makes mistakes."
 _ABOUT_CHECKS = (
     "So a person answered a random sample of the rows too, and the shares in blue are corrected by "
@@ -44,7 +45,11 @@ def write_report(
     shown = _rows(plan, {at for own in examples.values() for some in own.values() for at in some})
     sections = []
     for topic in topics:
-        rows = {name: [shown[at] for at in some] for name, some in examples[topic.id].items()}
+        checked = {at for id in topic.questions for at in plan.scan.golds.get(id, ())}
+        rows = {
+            name: [tag("li", *shown[at], _CHECKED if at in checked else "") for at in some]
+            for name, some in examples[topic.id].items()
+        }
         sections.append(_section(topic, _wording(topic, plan), result, plan, rows))
     header = tag("header", tag("h1", title), tag("p", _tally(result), class_="caption"))
     body = tag("main", tag("p", _how_to_read(result), class_="lead"), *sections)
@@ -161,6 +166,11 @@ def _groups(topic: Topic, result: Labelling, plan: Plan) -> Iterator[Markup]:
     notes = []
     if len(drawn) < len(groups):
         notes.append(f"The charts show {len(drawn)} of the {len(groups):,} groups.")
+    if drawn and plan.grouping and plan.grouping.period == "week":
+        monday = date.fromisoformat(drawn[-1])
+        notes.append(f"{drawn[-1]} is the week that starts on {monday.day} {monday:%B %Y}.")
+    if any(share.interval for own in series.values() for share in own.values()):
+        notes.append("Where two ranges overlap, the difference between them may be chance.")
     if unchecked := result.groups_with_too_few_checks(topic):
         names = ", ".join(unchecked[:6]) + (" and others" if unchecked[6:] else "")
         notes.append(f"Grey is the model's own count, where there are too few checks: {names}.")
@@ -203,14 +213,14 @@ def _example_places(
     return found
 
 
-def _rows(plan: Plan, places: set[int]) -> dict[int, Markup]:
+def _rows(plan: Plan, places: set[int]) -> dict[int, list[str]]:
     columns, shown = [one for one in plan.roles.shown if one not in plan.roles.images], {}
     for place, (source, row) in enumerate(plan.table.rows()):
         if place in places:
             items = plan.reader.items(source, row, place) if plan.roles.images else []
             pictures = [] if not items or isinstance(items, Failure) else items[0].pictures[:1]
             text = shorten(paragraphs_of(row.shown, columns), _EXAMPLE_CHARACTERS)
-            shown[place] = tag("li", *map(_thumbnail, pictures), text)
+            shown[place] = [*map(_thumbnail, pictures), text]
     return shown
 
 
