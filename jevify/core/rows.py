@@ -13,6 +13,9 @@ NAMELESS = "\ufffd?"  # stands for a token whose text the server does not tell
 MAX_MASS = 1.02
 BOUND_THAT_MATTERS = 0.01
 LOW_LABEL_MASS = 0.5
+UNVERIFIED = (
+    "The server's own decision API writes its own prompts, and jevify cannot verify its answers."
+)
 
 # At or below this, a value is a server's mark for "none" and no measurement.
 FLOOR = -9000.0

@@ -20,9 +20,6 @@ from jevify.wire.forms import Request
 from jevify.wire.ledger import counting
 from jevify.wire.replies import Reply
 
-UNSEEN = (
-    "The server's own decision API gave this answer. It worded the prompt, and no row was verified."
-)
 _ROUNDED = 0.05  # how far from 1 System One lets the probabilities add up
 _BYTES_THAT_ALWAYS_FIT = 128
 _TOO_SURE_TO_MOVE = 0.9999

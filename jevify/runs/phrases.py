@@ -6,7 +6,7 @@ from typing import NamedTuple
 from jevify.core.display import counted
 from jevify.core.flags import flag
 from jevify.core.intervals import Interval
-from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
+from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS, UNVERIFIED
 from jevify.runs.summary import Metrics, Quality
 from jevify.runs.votes import VoteMetrics
 
@@ -199,10 +199,7 @@ def cautions(metrics: Metrics) -> Iterator[str]:
     if metrics.ranges:
         yield OPEN_RANGES
     if "native" in metrics.rungs:
-        yield (
-            "These answers come from the server's own decision API. It writes its own prompts, "
-            "and jevify cannot verify its probabilities."
-        )
+        yield UNVERIFIED
     if metrics.loose_bounds:
         yield (
             f"The probabilities of {counted(metrics.loose_bounds, 'item')} "

@@ -12,7 +12,7 @@ from jevify.core.errors import InputError
 from jevify.core.flags import flag
 from jevify.core.positions import PositionTotals
 from jevify.core.questions import Question, State
-from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
+from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS, UNVERIFIED
 from jevify.core.tasks import each
 from jevify.core.tracing import because
 from jevify.prompting import rotations
@@ -253,7 +253,7 @@ def _warnings(answer: Answer, readings: Sequence[Reading]) -> tuple[str, ...]:
             )
         )
     if reading.rung == "native":
-        found.append(native.UNSEEN)
+        found.append(UNVERIFIED)
     if answer.label_mass is not None and answer.label_mass < LOW_LABEL_MASS:
         found.append(
             f"Low label mass ({answer.label_mass:.2g}): the model would rather say something else, "

@@ -103,7 +103,8 @@ def test_a_review_goes_back_in_and_corrects_the_model(cli, probed):
     low, high = ran.json()["shares"]["answer"]["yes"]["interval"]
     assert low < 0.125 < high < 0.4
     assert (ran.json()["asked"], ran.json()["questions"]["answer"]["gold_rows"]) == (0, 40)
-    assert ("left as it is" in ran.err, "Warning" in ran.err) == (True, False)
+    assert ("left as it is" in ran.err, ran.err.count("Warning")) == (True, 1)
+    assert "no better than always answering 'no'" in ran.err
     assert read_rows("out.review.csv") == sample
     assert cli(*command(), "--gold", "out.unsure.csv").failed(2, "a sheet that --review wrote")
     tickets(range(90))

@@ -36,10 +36,10 @@ def cloze():
 class TestAnAdapter:
     def test_a_route_that_reads_its_base_stays_unproven(self, cli, probed):
         server = probed("sglang", "--model", "toy:lora")
-        assert "takes no model's name" in server.record_made["rungs"]["token_ids"]["reason"]
+        assert "which model to use" in server.record_made["rungs"]["token_ids"]["reason"]
         assert cli(*WHICH).answer["probabilities"] == truth(ToyModel(seed=1))
 
-    @pytest.mark.parametrize(("shift", "words"), [(0.1, "differs from"), (0, "no test prompt")])
+    @pytest.mark.parametrize(("shift", "words"), [(0.1, "differ from"), (0, "no test prompt")])
     def test_even_one_that_is_close_to_its_base(self, cli, probed, monkeypatch, shift, words):
         def adapt(engine):
             # On the probe's questions it moves by `shift`, and on its own task by far more.

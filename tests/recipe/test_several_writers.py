@@ -75,7 +75,7 @@ def test_a_recipe_grows_only_as_far_as_it_can_be_read(probed, monkeypatch):
     assert len(load_recipe(RECIPE).tuning.fits) == 1
     before = RECIPE.read_bytes()
     monkeypatch.setattr("jevify.recipe.storage.MAX_TEXT_BYTES", len(before) + 10)
-    with pytest.raises(InputError, match="changed during the probe"):
+    with pytest.raises(InputError, match="left alone"):
         save_fit(RECIPE, fit("Short?"), pytest.fail)
     assert RECIPE.read_bytes() == before
 

@@ -138,4 +138,4 @@ def test_a_trust_file_that_cannot_be_used_allows_nothing(cli, probed, monkeypatc
         trust_file().write_text(text)
         assert cli(*ASK).failed(2, "trust.json", words)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(Path("rows.csv").absolute()))
-    assert cli("probe", server.url).failed(0, "$JEVIFY_TRUST")
+    assert cli("probe", server.url).failed(0, "JEVIFY_TRUST=")

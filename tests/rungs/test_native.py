@@ -38,7 +38,7 @@ def test_each_shape_gives_the_truth_in_one_request(cli, probed, dialect, form):
             asked = answer.question
             truth = server.model.truth(f"{STATE}\n\n{asked.instructions}", asked.names)
             assert answer.values == pytest.approx(list(truth.values()), abs=1e-5)
-            assert (answer.rung, "no row was verified" in answer.warnings[0]) == ("native", True)
+            assert (answer.rung, "cannot verify" in answer.warnings[0]) == ("native", True)
             assert answer.label_mass == (pytest.approx(0.98) if dialect == "sglang" else None)
         client.ask(QUESTIONS)
     sent = json.dumps([request.body for request in server.requests])
@@ -52,7 +52,7 @@ def test_it_is_chosen_only_where_nothing_else_is_proven(cli, probed):
     assert "No other rung could be proven" in probed("colibri-inkling").record_made["notes"][0]
     ran = cli("ask", "Is it urgent?")
     assert ran.out.splitlines()[-1] == "  read by native"
-    assert "no row was verified" in ran.err
+    assert "cannot verify" in ran.err
 
 
 @pytest.mark.parametrize(("dialect", "sees"), [("colibri", False), ("sglang", True)])
@@ -66,8 +66,8 @@ def test_a_run_says_so_and_notices_other_weights(cli, probed):
     server = probed("colibri-inkling")
     Path("s.csv").write_text("question,A,B,answer\nUp?,yes,no,A\nDown?,yes,no,B\n")
     ran = cli("eval", "s.csv", "--out", "run")
-    assert "no row was verified" in ran.out + ran.err
-    assert "no row was verified" in Path("run/report.html").read_text()
+    assert "cannot verify" in ran.out + ran.err
+    assert "cannot verify" in Path("run/report.html").read_text()
     assert "worded by the server" in cli("eval", "s.csv", "--dry-run").out
     assert cli("eval", "s.csv", "--out", "b", "--examples", "s.csv").failed(2, "words the prompt")
     assert cli("ask", "--prompt", "guard", "--state", "Hi").failed(2, "words the prompt")

@@ -8,7 +8,7 @@ from statistics import fmean
 from jevify.core.display import counted, quoted
 from jevify.core.flags import flag
 from jevify.core.questions import grades_of, mean_grade
-from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
+from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS, UNVERIFIED
 from jevify.jobs.labelling.answers import Answers, Mark
 from jevify.jobs.labelling.escalating import Escalation
 from jevify.jobs.labelling.plan import Plan
@@ -68,7 +68,7 @@ class AnsweredQuestion:
                 f"On {counted(own.count(Mark.LOW_MASS), 'row')}, the model wanted to say something "
                 f"other than your options (the label mass is under {LOW_LABEL_MASS}). The first is "
                 f"row {first + 1:,}, not counting a header. To see what it wanted to say, ask "
-                "about that row with `jevify ask --explain`."
+                "about that row with `jevify ask`."
             )
         if count := own.count(Mark.LOOSE_BOUND):
             yield (
@@ -77,7 +77,7 @@ class AnsweredQuestion:
                 "says by how much."
             )
         if self.is_unverified:
-            yield "The server worded the prompts itself, so jevify could not verify its answers."
+            yield UNVERIFIED
         if self.has_golds_in_one_place:
             yield (
                 "No accuracy is given, because the right answer always has the same position among "
