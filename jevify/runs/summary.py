@@ -1,14 +1,15 @@
-"""The metrics of a run. `docs/eval.md` defines each one."""
+"""The metrics of a run. `docs/metrics.md` defines each one."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from math import fsum
 from statistics import fmean
 from typing import Any
 
 from jevify.core.intervals import Interval, share_interval
 from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS
-from jevify.runs import agreement, bounds, metrics, ranking
+from jevify.runs import agreement, bounds, metrics
 from jevify.runs.bounds import Ranged
 from jevify.runs.classes import ClassMetrics, class_metrics, count_confusions, distinct_names
 from jevify.runs.controls import ControlMetrics
@@ -20,6 +21,7 @@ from jevify.runs.positions import (
     golds_in_one_place,
     rotation_metrics,
 )
+from jevify.runs.ranked_groups import groups_to_rank, ranking_metrics
 from jevify.runs.results import Result
 from jevify.runs.run import Run, ScoredItem
 from jevify.runs.votes import VotedRow, VoteMetrics, vote_metrics
@@ -65,7 +67,7 @@ class PositionMetrics:
 class Metrics(Quality):
     """A metric that does not apply to the run is None.
 
-    `docs/eval.md` defines the metrics. These are the finer points:
+    `docs/metrics.md` defines the metrics. These are the finer points:
 
     - `accuracy_of_all` counts the `left_out_share` of the files' items as wrong. It ignores items
       with no gold, and gives no credit to the `golds_in_one_place` that were shown unmoved.
@@ -185,30 +187,18 @@ def summarize(run: Run, *, is_partial: bool = False) -> Metrics:
     classes = offered.pop() if len(offered) == 1 else ()
     positions, per_class = _by_option(scored)
     occurring = (per_class[each.position] for each in positions if each.golds or each.chosen)
-    selection = run.manifest.selection
     is_partial = is_partial or bool(run.unfinished or run.missing_shards)
-    is_split = is_partial or bool(selection and selection.splits_groups)
-    with_failures = {one.group for one in run.results if one.group and one.error is not None}
-    groups, is_graded = _groups_to_rank(scored, classes), _are_graded(scored)
-    ranked = [
-        group
-        for name, group in groups.items()
-        if not is_split and name not in with_failures and group[1:]
-        if any(item.gold > 0 if is_graded else item.gold == 0 for item in group)
-    ]
-    quality, ranged = _quality(scored), _ranking(ranked, scored, classes)
+    groups = groups_to_rank(run, scored, classes, is_partial=is_partial)
+    quality = _quality(scored)
+    ranged = ranking_metrics(groups.ranked if groups else (), scored, classes)
     if graded := [item.bounded() for item in scored if item.result.type == "score"]:
         ranged["mean_absolute_error"] = bounds.mean(map(bounds.absolute_error, graded))
     judged, left_open = _agreement(scored, classes)
     ranged |= left_open
     settled = {name: one.settled for name, one in ranged.items()}
     failed = len(run.results) - len(answered)
-    asked_share = len(scored) / (len(scored) + failed + run.unfinished or 1)
     shown_golds = Counter(item.gold_as_shown for item in scored)
     one_place = golds_in_one_place(run)
-    unearned = one_place.credit_of_unmoved / len(scored) if one_place and scored else 0.0
-    earned = quality.accuracy and max(quality.accuracy - unearned, 0.0)
-    left_out_share = run.manifest.left_out_share
     return Metrics(
         **vars(replace(quality, ranges=quality.ranges | bounds.open_ranges(ranged))),
         **judged,
@@ -226,9 +216,9 @@ def summarize(run: Run, *, is_partial: bool = False) -> Metrics:
         clusters=len({item.cluster for item in scored}),
         shards=run.shards,
         missing_shards=run.missing_shards,
-        selection=selection,
-        left_out_share=left_out_share,
-        accuracy_of_all=earned and earned * asked_share * (1 - left_out_share),
+        selection=run.manifest.selection,
+        left_out_share=run.manifest.left_out_share,
+        accuracy_of_all=_accuracy_of_all(run, scored, failed, one_place),
         accuracy_norm=_mean(item.credit for item in normalised),
         accuracy_norm_interval=_interval(normalised) if normalised else None,
         chance=_mean(1 / len(item.probabilities) for item in scored),
@@ -239,9 +229,9 @@ def summarize(run: Run, *, is_partial: bool = False) -> Metrics:
         ndcg=settled.get("ndcg"),
         ndcg_at_10=settled.get("ndcg_at_10"),
         mrr=settled.get("mrr"),
-        ranked_groups=len(ranked) if groups else None,
-        groups_with_failures=len(with_failures) if groups else None,
-        has_split_groups=is_split and bool(groups),
+        ranked_groups=len(groups.ranked) if groups else None,
+        groups_with_failures=groups.with_failures if groups else None,
+        has_split_groups=bool(groups and groups.are_split),
         raw=_quality(scored, raw=True) if tuned else None,
         nearest=vote_metrics(
             VotedRow(one.probabilities, result.model_probabilities, result.vote, one.gold)
@@ -272,6 +262,16 @@ def summarize(run: Run, *, is_partial: bool = False) -> Metrics:
         by_group=_slices(scored, lambda result: result.group),
         by_question=_by_question(run),
     )
+
+
+def _accuracy_of_all(
+    run: Run, scored: Sequence[ScoredItem], failed: int, one_place: GoldsInOnePlace | None
+) -> float | None:
+    if not scored:
+        return None
+    unearned = one_place.credit_of_unmoved if one_place else 0.0
+    earned = max(fsum(item.credit for item in scored) - unearned, 0.0)
+    return earned / (len(scored) + failed + run.unfinished) * (1 - run.manifest.left_out_share)
 
 
 def _by_question(run: Run) -> dict[str, Metrics] | None:
@@ -355,59 +355,6 @@ def _by_option(
         )
         for at, each in enumerate(classes)
     ), classes
-
-
-def _groups_to_rank(
-    scored: Sequence[ScoredItem], classes: Sequence[str]
-) -> dict[str, list[ScoredItem]]:
-    groups = defaultdict(list)
-    if len(classes) == 2 or _are_graded(scored):
-        for item in scored:
-            if item.result.group:
-                groups[item.result.group].append(item)
-    return groups
-
-
-def _are_graded(scored: Sequence[ScoredItem]) -> bool:
-    return all(item.result.type == "score" for item in scored)
-
-
-def _ranking(
-    groups: Iterable[Sequence[ScoredItem]], scored: Sequence[ScoredItem], classes: Sequence[str]
-) -> dict[str, Ranged]:
-    """Each on the scores as they were read, at their worst and at their best."""
-    found = {}
-    if len(classes) == 2:
-        areas = list(map(ranking.auroc, zip(*map(_by_first_option, scored), strict=True)))
-        if None not in areas:
-            found["auroc"] = Ranged(*(area or 0.0 for area in areas))
-    candidate = _by_level if _are_graded(scored) else _by_first_option
-    orders = [list(zip(*map(candidate, group), strict=True)) for group in groups]
-    if not orders:
-        return found
-    measures: dict[str, Callable[[Sequence[ranking.Candidate]], float]] = {
-        "ndcg": ranking.ndcg,
-        "ndcg_at_10": lambda group: ranking.ndcg(group, 10),
-        "mrr": ranking.reciprocal_rank,
-    }
-    # No one order is the worst for graded items, so loose bounds leave their metrics wide open.
-    error = _mean(item.result.error_bound for item in scored) or 0.0
-    is_loose = candidate is _by_level and error > BOUND_THAT_MATTERS
-    for name, measure in measures.items():
-        own = bounds.mean(Ranged(*map(measure, three)) for three in orders)
-        found[name] = own._replace(low=0.0, high=1.0) if is_loose else own
-    return found
-
-
-def _by_level(item: ScoredItem) -> list[ranking.Candidate]:
-    return [(metrics.expected_level(item.probabilities), item.gold)] * 3
-
-
-def _by_first_option(item: ScoredItem) -> list[ranking.Candidate]:
-    first, own = item.probabilities[0], item.probabilities[item.gold]
-    held = item.bounded().gold_range if item.result.error_bound > BOUND_THAT_MATTERS else (own, own)
-    moves = [own - gold if item.gold else gold - own for gold in held]
-    return [(first + move, int(item.gold == 0)) for move in (0.0, *moves)]
 
 
 def _slices(
