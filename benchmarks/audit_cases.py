@@ -1,4 +1,8 @@
-"""`audit` on known changes to one model, beside llama-perplexity's whole-vocabulary KL."""
+"""`audit` on known changes to one model, beside llama-perplexity's whole-vocabulary KL.
+
+About three quarters of an audit's time goes to the long prompts. Only a prompt of over 2,048 tokens
+can reveal a cut at that length.
+"""
 
 import asyncio
 import json

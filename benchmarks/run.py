@@ -1,4 +1,10 @@
-"""Run benchmarks, and print ratios measured in one run. See docs/performance.md. Needs Linux."""
+"""Run benchmarks, and print ratios measured in one run. See docs/performance.md.
+
+They need Linux, and `llama-server` on the PATH. `--data` holds `arc_easy/validation.jsonl`,
+`piqa/validation.jsonl` and `banking77/`. The optional `--peers` is the bin folder of an environment
+with callo, `polyjev[server]`, llm2decision and `lm-eval[hf]`. `word_requests` and `bounds` also
+need `python scripts/fetch_models.py .cache/models SmolLM2-360M-Instruct`.
+"""
 
 import argparse
 import tempfile

@@ -1,6 +1,6 @@
 """Many callers on `jevify serve`, while its upstream fails one call in ten and restarts once.
 
-    python benchmarks/serve_load.py
+    python benchmarks/serve_load.py --requests 1000
 
 Every request has a state of its own, and each answer is held to the toy model's truth for that
 state. Exits with 1 if an answer is wrong, an error is unclear, or memory grows. Needs Linux.

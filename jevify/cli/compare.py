@@ -22,8 +22,8 @@ def compare(
         float | None,
         Option(
             metavar="X",
-            help="Pass only if the result holds beyond these questions, with this confidence, such "
-            "as 0.95.",
+            help="Pass only if the whole confidence interval is within the limit. X is its level, "
+            "such as 0.95.",
         ),
     ] = None,
     history: Annotated[

@@ -21,6 +21,8 @@ _MAX_FLIP_TEXT = 30
 
 
 def show(result: Compared, cautions: Sequence[str] = ()) -> None:
+    if result.verdict:
+        screen.sentence(f"Verdict: {result.verdict}", "bold")
     if isinstance(result, Comparison):
         _show_comparison(result)
     elif isinstance(result, Standings):
@@ -48,12 +50,12 @@ def _show_table(table: overview.Table) -> None:
 
 
 def _show_comparison(comparison: Comparison) -> None:
-    screen.sentence(_verdict(comparison), "bold")
+    screen.sentence(_which_is_better(comparison), "bold")
     for letter, side in (("A", comparison.a), ("B", comparison.b)):
         left_out = f"; {counted(side.unpaired, 'item')} left out" if side.unpaired else ""
         left_out += f"; {side.skipped:,} skipped" if side.skipped else ""
         screen.sentence(f"{letter}: {side.folder} ({side.model}, {side.method}){left_out}")
-    shifted = f"item {shorten(comparison.largest_shift_id, _MAX_NAME)}"
+    shifted = f"in a probability, on item {shorten(comparison.largest_shift_id, _MAX_NAME)}"
     is_open = comparison.ranges.get("largest_shift")
     shift = span(is_open) if is_open else fraction(comparison.largest_shift)
     clusters = f"in {counted(comparison.clusters, 'cluster')}"
@@ -68,8 +70,8 @@ def _show_comparison(comparison: Comparison) -> None:
     ]
     show_stats(stats)
     _show_table(overview.files_table(comparison).cut_to(_MAX_FILES))
-    _show_flips("Gained in B", comparison.gained)
-    _show_flips("Lost in B", comparison.lost)
+    _show_flips("Became right", comparison.gained)
+    _show_flips("Became wrong", comparison.lost)
 
 
 def _show_standings(standings: Standings) -> None:
@@ -115,7 +117,7 @@ def _accuracies(comparison: Comparison) -> list[Stat]:
     ]
 
 
-def _verdict(comparison: Comparison) -> str:
+def _which_is_better(comparison: Comparison) -> str:
     a, b = comparison.a.folder, comparison.b.folder
     if comparison.interval is None:
         return f"{a} and {b} agree on {comparison.agreement:.1%} of the items that both answered."
@@ -126,19 +128,7 @@ def _verdict(comparison: Comparison) -> str:
 
 
 def _show_flips(title: str, flips: Sequence[Flip]) -> None:
-    rows = [
-        [
-            shorten(text, _MAX_FLIP_TEXT)
-            for text in (
-                flip.id,
-                flip.state or flip.question,
-                flip.gold,
-                flip.answer_a,
-                flip.answer_b,
-            )
-        ]
-        for flip in flips[:_MAX_FLIPS]
-    ]
-    screen.table([Column(name) for name in (title, "Text", "Gold", "A", "B")], rows)
+    table = overview.flips_table(title, flips, _MAX_FLIP_TEXT)
+    screen.table(list(map(Column, table.headers)), table.rows[:_MAX_FLIPS])
     if len(flips) > _MAX_FLIPS:
-        screen.sentence(f"The largest {_MAX_FLIPS} of {len(flips):,}; --json has them all.", "dim")
+        screen.sentence(f"The first {_MAX_FLIPS} of {len(flips):,}; --json has them all.", "dim")

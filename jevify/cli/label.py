@@ -41,8 +41,8 @@ def label(
         Option(
             min=1,
             metavar="N",
-            help="Write a sheet of N random rows for a person to answer. Run again for corrected "
-            "totals.",
+            help="Sample N random rows in all for a person to answer. Then run again for "
+            "corrected totals.",
         ),
     ] = None,
     gold: Annotated[

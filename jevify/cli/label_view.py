@@ -13,6 +13,10 @@ from jevify.runs.phrases import Stat, fraction, span, vote_stats
 _MAX_OPTIONS = 12
 _MAX_OPTIONS_OF_A_GROUP, _MAX_GROUPS = 5, 30
 _MAX_NAME = 40
+_UNCORRECTED = (
+    "An uncorrected share just counts the model's answers, because a person has answered too few "
+    "rows of that group."
+)
 _NO_INTERVAL = "the model's share"
 
 
@@ -85,7 +89,7 @@ def _show_groups(topic: Topic, result: Labelling) -> None:
             start = [shorten(group, _MAX_NAME), f"{own.rows:,}", f"{own.checked(topic):,}"]
             for option, name in zip(options, names, strict=True):
                 one = own.shares[topic.id][option]
-                interval = span(one.interval) if one.interval else "too few checks"
+                interval = span(one.interval) if one.interval else "uncorrected"
                 rows.append([*start, name, fraction(one.share), interval])
                 start = ["", "", ""]
     else:
@@ -95,7 +99,7 @@ def _show_groups(topic: Topic, result: Labelling) -> None:
             rows.append([shorten(group, _MAX_NAME), f"{own.rows:,}", *shares])
     screen.table([f"{shorten(topic.id, _MAX_NAME)} by group", *columns], rows)
     if set(result.groups_with_too_few_checks(topic)) & groups.keys():
-        screen.sentence("With too few checks, a share includes the model's mistakes.", "dim")
+        screen.sentence(_UNCORRECTED, "dim")
     if len(groups) < len(result.by_group):
         screen.sentence(
             f"The last {len(groups)} of {len(result.by_group):,} groups; --json has them all.",
@@ -109,7 +113,9 @@ def _on_golds(rows: int) -> str:
 
 def _stats(findings: Findings) -> Iterator[Stat]:
     if findings.accuracy is not None:
-        yield Stat("Accuracy", fraction(findings.accuracy), _on_golds(findings.accuracy_rows))
+        yield Stat(
+            "Model's accuracy", fraction(findings.accuracy), _on_golds(findings.accuracy_rows)
+        )
     if findings.mean_score is not None:
         yield Stat("Mean score", f"{findings.mean_score:.2f}", "from the model's probabilities")
     if nearest := findings.nearest:

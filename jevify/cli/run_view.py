@@ -53,16 +53,24 @@ def _show_classes(rows: Sequence[Sequence[str]]) -> None:
     kind, *headers = phrases.CLASS_COLUMNS
     shown = [(shorten(name, _MAX_NAME), *cells) for name, *cells in rows[:_MAX_ROWS]]
     screen.table([Column(kind), *screen.numeric(*headers)], shown)
+    screen.sentence(phrases.COLUMNS_EXPLAINED, "dim")
     if len(rows) > _MAX_ROWS:
         screen.sentence(f"The lowest {_MAX_ROWS} of {len(rows):,}; --json has them all.", "dim")
 
 
 def _show_positions(positions: Sequence[PositionMetrics]) -> None:
     rows = [
-        (str(each.position + 1), f"{each.golds:,}", fraction(each.recall), fraction(each.chosen))
+        (
+            f"option {each.position + 1}",
+            f"{each.golds:,}",
+            fraction(each.recall),
+            fraction(each.chosen),
+        )
         for each in positions
     ]
-    screen.table([Column("Position"), *screen.numeric("Golds", "Recall", "Chosen")], rows)
+    screen.table([Column("Answer"), *screen.numeric("Golds", "Recall", "Chosen")], rows)
+    if rows:
+        screen.sentence(phrases.COLUMNS_EXPLAINED, "dim")
 
 
 def _show_slices(kind: str, slices: Sequence[Slice]) -> None:

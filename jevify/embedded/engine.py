@@ -10,7 +10,7 @@ from jevify.core.display import shorten
 from jevify.core.errors import BoundaryError, JevifyError, RefusedError, TooLongError
 from jevify.core.images import Image
 from jevify.core.rows import Position, Token
-from jevify.embedded.loading import load
+from jevify.embedded.loading import load, one_tile_options, set_image_options
 
 if TYPE_CHECKING:
     from jevify.embedded.passes import SharedPrefix
@@ -39,7 +39,10 @@ class Engine:
         device: str | None = None,
         dtype: str | None = None,
     ) -> None:
-        self._model, self._processor = load(name, image_options, device, dtype)
+        self._model, self._processor = load(name, device, dtype)
+        one_tile = one_tile_options(self._processor) if image_options is None else {}
+        set_image_options(self._processor, image_options or one_tile)
+        self.has_tiling_turned_off = bool(one_tile)
         self.device = str(self._model.device)
         self.dtype = str(self._model.dtype).removeprefix("torch.")
         from jevify.embedded.passes import Passes

@@ -8,9 +8,7 @@ from jevify.core.display import shorten
 from jevify.core.errors import InputError, missing_extra
 
 
-def load(
-    name: str, image_options: dict[str, Any] | None, device_name: str | None, dtype: str | None
-) -> tuple[Any, Any]:
+def load(name: str, device_name: str | None, dtype: str | None) -> tuple[Any, Any]:
     """The model, and its processor (for a text model, its tokenizer)."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
@@ -38,10 +36,6 @@ def load(
             f"The model {name} cannot be loaded: {shorten(str(error), 240)} "
             "Check the hub name or the folder."
         ) from None
-    if images := getattr(processor, "image_processor", None):
-        options = _one_tile(images) if image_options is None else image_options
-        for option, value in options.items():
-            setattr(images, option, value)
     try:
         return model.to(device).eval(), processor
     except torch.OutOfMemoryError:
@@ -85,8 +79,21 @@ def _load(transformers: Any, name: str, dtype: Any, *, local_files_only: bool) -
     return model, processor
 
 
-def _one_tile(images: Any) -> dict[str, Any]:
-    """Tiling multiplies an image's tokens by ten or more."""
-    if not getattr(images, "do_image_splitting", False) or not hasattr(images, "max_image_size"):
+def one_tile_options(processor: Any) -> dict[str, Any]:
+    """Empty for a model that does not tile. Tiling multiplies an image's tokens by ten or more."""
+    images = getattr(processor, "image_processor", None)
+    size = getattr(images, "max_image_size", None)
+    if not (size and getattr(images, "do_image_splitting", False)):
         return {}
-    return {"do_image_splitting": False, "size": dict(images.max_image_size)}
+    return {"do_image_splitting": False, "size": dict(size)}
+
+
+def set_image_options(processor: Any, options: dict[str, Any]) -> None:
+    images = getattr(processor, "image_processor", None)
+    for option, value in options.items() if images else ():
+        if not hasattr(images, option):
+            raise InputError(
+                f"This model's image processor has no setting {option!r}. Correct it under "
+                "mm_processor_kwargs in the recipe."
+            )
+        setattr(images, option, value)

@@ -56,7 +56,7 @@ async def probe_into(
     others: list[str] = []
     template: list[str] = []
     if not recipe.endpoint.is_local:
-        progress("Asking for the model")
+        progress("Looking up the model")
         url, model, others, template = await discover(recipe.endpoint)
         if url != recipe.endpoint.url:
             file = file.with_setting("endpoint", "url", url)

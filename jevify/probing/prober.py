@@ -102,7 +102,7 @@ async def check_record(recipe: Recipe, progress: Progress) -> Record:
     source, system = RungSource(recipe, record), recipe.prompt.system
     try:
         rungs = source.proven_rungs(record)
-        progress("Reading the canaries")
+        progress("Asking the test questions")
         await canaries.check_canaries(rungs, record, system, images=record.images)
         template = colour_prompt(system, record.prefill)
         has_system = system and record.mode == "chat"
@@ -188,7 +188,7 @@ class _Prober:
                 self._proofs[name] = known if known and keep_reason else proof
                 self._tried.add(name)
         if not resort:
-            self._progress("Comparing the rungs")
+            self._progress("Comparing the ways of reading")
             self._proofs, self._agreeing = await agreement.cross_check(
                 self._trial, self._proofs, self._options.rung
             )
@@ -208,7 +208,7 @@ class _Prober:
     async def _choose(self, mode: Mode) -> tuple[RungName, PrefillResult] | None:
         for name, proof in self._proofs.items():
             if proof.proven and proof.mode == mode and self._options.rung in (None, name):
-                self._progress(f"Finding the prefill on {name}")
+                self._progress("Finding how the model begins its answers")
                 try:
                     rung = self._trial.source.rung(name, proof)
                     find = without_prefill if self._options.prompt else find_prefill
@@ -276,7 +276,7 @@ class _Prober:
         proof, date_noise = proofs[name], await self._date_noise(rungs, readings, rendered)
         self._add_notes(name, finding)
         raw_rungs = await self._raw_rungs()
-        self._progress("Testing that one model answers")
+        self._progress("Testing that only one model answers")
         noise = max(noise, await require_one_model(trial))
         return Record(
             version=RECORD_VERSION,

@@ -95,6 +95,8 @@ class RungSource:
         images = endpoint.extra_body.get("mm_processor_kwargs")
         engine = Engine(endpoint.model, images, endpoint.device, self._dtype)
         self._progress.say(f"The model runs on {engine.device}, in {engine.dtype}.")
+        if engine.has_tiling_turned_off:
+            self._progress.say("For speed, pictures are scaled down, and are not split into tiles.")
         return engine
 
     async def close(self) -> None:

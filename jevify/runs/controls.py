@@ -97,10 +97,10 @@ def _compared(name: str, run: Run, control: Run) -> ControlMetrics:
 def _with_orders(found: ControlMetrics, scored: Sequence[ScoredItem]) -> ControlMetrics:
     always = fmean(item.credit == 1 and not item.result.flipped for item in scored)
     rotated = rotation_metrics(item.result for item in scored)
-    preference = (rotated and rotated.preference) or "It does not favour any position."
+    preference = (rotated and rotated.preference) or "No preference for a position was found."
     sentence = (
-        f"The model got {found.real_accuracy:.0%} of the items right in the main run. When the "
-        f"options were reordered, it got {always:.0%} right in every order. {preference}"
+        f"Accuracy is {found.real_accuracy:.2f}. It is {always:.2f} if we count only the items "
+        f"that stayed right each time the options were reordered. {preference}"
     )
     by_position = rotated.by_position if rotated else None
     return replace(found, accuracy_all_orders=always, by_position=by_position, sentence=sentence)
@@ -120,7 +120,7 @@ def _on_evidence(name: str, evidence: str, found: ControlMetrics) -> str:
     elif high < _SMALL_DIFFERENCE:
         verdict = f"So the model barely uses the {evidence}."
     else:
-        verdict = "There are too few items to tell whether that makes a difference."
+        verdict = f"These are too few items to tell whether the model uses the {evidence}."
     return (
         f"Accuracy is {found.real_accuracy:.2f} {real}, and {found.accuracy:.2f} {control}. The "
         f"95% interval of the difference is {low:.2f} to {high:.2f}. {verdict}"

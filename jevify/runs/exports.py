@@ -56,6 +56,8 @@ def export(result: Comparison | Gated, entries: Sequence[Entry], path: Path, war
     details = list(map(overview.files_table, comparisons[-1:] if is_history else comparisons))
     if isinstance(result, Gated):
         details.append(overview.doubtful_keys_table(result.doubtful_keys))
+    elif result.verdict:
+        details.append(overview.flips_table("Became wrong", result.lost))
     document = _Document(
         entries,
         is_history,

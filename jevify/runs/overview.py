@@ -6,7 +6,7 @@ from typing import NamedTuple
 from jevify.core.display import shorten
 from jevify.core.flags import flag
 from jevify.core.intervals import Interval
-from jevify.runs.comparison import Comparison
+from jevify.runs.comparison import Comparison, Flip
 from jevify.runs.doubtful_keys import DoubtfulKey
 from jevify.runs.grid import Entry
 from jevify.runs.phrases import fraction, span
@@ -75,6 +75,16 @@ def files_table(comparison: Comparison) -> Table:
         rows if rows[1:] else [],
         texts=1,
     )
+
+
+def flips_table(title: str, flips: Sequence[Flip], longest: int = _MAX_TEXT) -> Table:
+    def cells(flip: Flip) -> list[str]:
+        texts = (flip.id, flip.state or flip.question, flip.gold, flip.answer_a, flip.answer_b)
+        return [shorten(text, longest) for text in texts]
+
+    headers = (title, "Text", "Right answer", "Before", "After")
+    caption = "The item whose probability changed most is first."
+    return Table(f"Items that {title.lower()}", caption, headers, list(map(cells, flips)), texts=5)
 
 
 def doubtful_keys_table(keys: Sequence[DoubtfulKey], longest: int = _MAX_TEXT) -> Table:

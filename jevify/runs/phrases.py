@@ -12,6 +12,11 @@ from jevify.runs.votes import VoteMetrics
 
 CLASS_COLUMNS = ("Class", "Golds", "Precision", "Recall", "F1", "Chosen")
 
+COLUMNS_EXPLAINED = (
+    "Golds counts the items where this is the right answer. Recall is the fraction of those that "
+    "the model got right. Chosen is the fraction of all items where the model gave this answer."
+)
+
 OPEN_RANGES = (
     "Some metrics are shown as ranges, because the server lists only its top tokens, and the "
     "others could change those metrics."
@@ -130,7 +135,7 @@ def details(metrics: Metrics) -> Iterator[Stat]:
         yield Stat(
             "Majority",
             fraction(metrics.majority),
-            "always picking the best position",
+            "always giving the commonest right answer",
         )
     if metrics.ties:
         yield Stat("Ties", f"{metrics.ties:,}", "a tie with the gold counts as partly right")
@@ -173,9 +178,8 @@ def low_mass_words(mean: float | None, share: float) -> str:
     if mean is None or (mean >= LOW_LABEL_MASS and share < _NOTABLE_SHARE):
         return ""
     return (
-        f"Low label mass: it is under {LOW_LABEL_MASS} on {share:.0%} of the answered items, and "
-        f"its mean is {fraction(mean)}. On those items the model wanted to say something other "
-        "than an option, so the metrics may mislead. `jevify explain` shows what it wanted to say."
+        f"Low label mass: on {share:.0%} of the items, the model mostly wanted to say something "
+        "other than your options, so the metrics may mislead. Use jevify explain to see what."
     )
 
 

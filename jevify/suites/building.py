@@ -60,10 +60,10 @@ class SuiteBuilder:
         warnings = list(dict.fromkeys(one for file in files for one in file.source.warnings))
         omissions = list(dict.fromkeys(one for file in files for one in file.source.omissions))
         if unused := list(dict.fromkeys(name for file in files for name in file.unused_text)):
-            omissions.append(f"These columns hold text, and were not used: {listed(unused, 40)}.")
+            omissions.append(f"The model does not see the text in {listed(unused, 40)}.")
             warnings.append(
-                f"{omissions[-1]} Use one with {flag('columns')}, or set it aside with "
-                f"{flag('ignore')}."
+                f"{omissions[-1]} To show a column to the model, use {flag('columns')}. To silence "
+                f"this warning, use {flag('ignore')}."
             )
         columns = _all_columns(files)
         warnings += _idle_ignores(columns, settings)

@@ -114,7 +114,7 @@ class ColumnUsage:
             f"model: {quoted(example)}."
             + (f" Nor would {listed(strays[1:])}." if strays[1:] else "")
             + f" {'Name it in the prompt' if self._settings.prompt else use}, "
-            f"or set it aside with {flag('ignore', strays)}."
+            f"or leave it out with {flag('ignore', strays)}."
         )
 
     def _use(self, name: str) -> str:

@@ -104,7 +104,7 @@ def test_a_review_goes_back_in_and_corrects_the_model(cli, probed):
     assert low < 0.125 < high < 0.4
     assert (ran.json()["asked"], ran.json()["questions"]["answer"]["gold_rows"]) == (0, 40)
     assert ("left as it is" in ran.err, ran.err.count("Warning")) == (True, 1)
-    assert "no better than always answering 'no'" in ran.err
+    assert "Always answering 'no' would score" in ran.err
     assert read_rows("out.review.csv") == sample
     assert cli(*command(), "--gold", "out.unsure.csv").failed(2, "a sheet that --review wrote")
     tickets(range(90))

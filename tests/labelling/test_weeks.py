@@ -70,19 +70,21 @@ def test_a_model_no_better_than_one_answer_gets_a_warning(cli, server, is_useful
     tickets(range(100))
     cli(*WEEKLY)
     fill(answer=(lambda n: "no" if n % 2 else "yes") if is_useful else gold)
-    assert ("no better than always answering 'no'" in cli(*WEEKLY).err) != is_useful
+    ran = cli(*WEEKLY, "--report", "page.html")
+    assert ("Always answering 'no' would score" in ran.err) != is_useful
+    assert ("do not rely on" in Path("page.html").read_text()) != is_useful
 
 
-def test_the_page_explains_its_weeks_and_marks_a_person_s_answers(cli, server):
+def test_the_page_explains_its_weeks_and_marks_unchecked_examples(cli, server):
     tickets(range(20), day=lambda n: "2026-12-09")
     weekly = (*WEEKLY, "--group", "day:week", "--report", "page.html")
     cli(*weekly)
-    assert "answered by a person" not in Path("page.html").read_text()
+    assert Path("page.html").read_text().count("(unchecked)") == 6
     fill()
     cli(*weekly)
     page = Path("page.html").read_text()
     assert "2026-W50 is the week that starts on 7 December 2026." in page
-    assert page.count("(answered by a person)") == 6
+    assert "(unchecked)" not in page
 
 
 def test_the_sample_grows_with_the_table_and_keeps_every_check(cli, server):
@@ -119,7 +121,7 @@ def test_the_sample_grows_with_the_table_and_keeps_every_check(cli, server):
     assert holds(groups["2026-02"]["shares"]["answer"]["yes"], 0.8)
     assert groups["2026-03"]["shares"]["answer"]["yes"] == {"share": 0.6, "interval": None}
     shown = cli("label", "in.csv", "--out", "out.csv", *URGENT, "--group", "day:month").out
-    assert re.search(r"2026-03 +5 +\d +yes +0.600 +too few checks", shown)
+    assert re.search(r"2026-03 +5 +\d +yes +0.600 +uncorrected", shown)
     assert b"Ticket" not in Path("out.csv.answers.sqlite").read_bytes()
 
 

@@ -66,6 +66,7 @@ def test_the_table_of_a_passed_gate_gives_its_limits_and_the_agreement(cli):
     table = Path("table.md").read_text()
     assert "no more than 0.05, and at least 90% of the answers stayed the same" in table
     assert "| 0.970 | pass |" in table
+    assert table.partition("Items that became wrong")[2].count("\n| ") == 2 + 3
 
 
 def test_another_prefill_is_shown_with_its_fix(cli):

@@ -74,8 +74,8 @@ def test_the_table_goes_to_standard_error_and_the_report_repeats_the_warning(cli
         "<b>by</b>  not used  Ann\\x1b[2J",
     ]
     probed()
-    assert cli("eval", path, "--out", "run").failed(0, "Used as", "not used: '<b>by</b>'.")
-    assert "not used: '<b>by</b>'" in cli("report", "run", "--json").json()["omissions"][0]
+    assert cli("eval", path, "--out", "run").failed(0, "Used as", "text in '<b>by</b>'.")
+    assert "text in '<b>by</b>'" in cli("report", "run", "--json").json()["omissions"][0]
     assert "&lt;b&gt;by" in Path("run/report.html").read_text()
     ran = cli("eval", path, "--out", "run", "--ignore", "<b>by</b>", "--json")
     assert (ran.json()["omissions"], "Warning" in ran.err) == ([], False)

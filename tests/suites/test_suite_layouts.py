@@ -169,7 +169,7 @@ def test_classes_and_ids_span_the_files(save):
 def test_a_class_column_can_be_declined(load):
     suite = load("text,topic\nHello,a\n", question="Urgent?", columns={"answer": ""})
     assert (golds(suite), len(suite.warnings)) == ([None], 1)
-    assert "not used: 'topic'" in suite.warnings[0]
+    assert "does not see the text in 'topic'" in suite.warnings[0]
 
 
 def test_column_mapping_and_group(load):

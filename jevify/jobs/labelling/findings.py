@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, mode
 
 from jevify.core.display import counted, quoted
 from jevify.core.flags import flag
@@ -39,7 +39,10 @@ class AnsweredQuestion:
     def findings(self) -> Findings:
         own, shares = self.answers, self.shares
         golds, answered = self.plan.scan.golds.get(self.id, {}), own.count(Mark.ANSWERED)
-        credits = self._credits(self._judged())
+        judged = self._judged()
+        credits = [credit(own.probabilities(at), gold) for at, gold in judged.items()]
+        classes = Counter(judged.values())
+        is_varied = len(judged) >= FEWEST_GOLDS and len(classes) > 1
         counts = {mark: own.count(mark) for mark in self.marks}
         grades = grades_of(self.plan.questions[self.id])
         score = mean_grade(grades, own.mean_probabilities()) if grades else None
@@ -52,6 +55,7 @@ class AnsweredQuestion:
             covered=shares.of_covered_rows(),
             accuracy=fmean(credits) if credits and not self.has_golds_in_one_place else None,
             accuracy_rows=len(credits),
+            majority=max(classes.values()) / len(judged) if is_varied else None,
             mean_score=score if answered else None,
             abstained=counts.get(Mark.ABSTAINED),
             flip_rate=counts[Mark.FLIPPED] / (answered or 1) if Mark.FLIPPED in counts else None,
@@ -84,7 +88,13 @@ class AnsweredQuestion:
                 "the options. A model that favours that position would seem accurate. To ask in "
                 f"every order, add {flag('rotations', len(own.names))}."
             )
-        yield from self._if_no_better_than_one_answer()
+        if (found := self.findings()).is_no_better_than_one_answer:
+            commonest = own.names[mode(self._judged().values())]
+            yield (
+                f"The model is right on only {found.accuracy:.0%} of the rows with a known answer. "
+                f"Always answering {quoted(commonest)} would score {found.majority:.0%}. Do not "
+                "rely on its answer for any one row. Try a larger model, or reword the question."
+            )
         yield from own.positions.warnings()
         yield from vote_caution(self.vote)
 
@@ -92,22 +102,6 @@ class AnsweredQuestion:
         """The golds that the accuracy rests on, by their rows' places."""
         golds = self.shares.golds_for_accuracy()
         return {at: gold for at, gold in golds.items() if self.answers.top(at)}
-
-    def _credits(self, golds: Mapping[int, int]) -> list[float]:
-        return [credit(self.answers.probabilities(at), gold) for at, gold in golds.items()]
-
-    def _if_no_better_than_one_answer(self) -> Iterator[str]:
-        golds = self._judged()
-        counts = Counter(golds.values())
-        if len(golds) < FEWEST_GOLDS or len(counts) < 2:
-            return
-        ((commonest, count),) = counts.most_common(1)
-        if sum(self._credits(golds)) <= count:
-            yield (
-                f"On the {len(golds):,} rows with a known answer, the model did no better than "
-                f"always answering {quoted(self.answers.names[commonest])}. Do not rely on its "
-                "answer for any one row. Try a larger model, or reword the question."
-            )
 
 
 def warnings_of(questions: Mapping[str, AnsweredQuestion]) -> list[str]:

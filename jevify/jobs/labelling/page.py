@@ -27,11 +27,12 @@ from jevify.suites.layouts.columns import paragraphs_of
 _EXAMPLES, _EXAMPLE_CHARACTERS = 3, 280
 _MOST_BARS, _MOST_CHARTS, _MOST_PERIODS, _MOST_GROUPS, _MOST_LISTED = 20, 6, 60, 15, 500
 
-_CHECKED = " (answered by a person)"
+_UNCHECKED = " (unchecked)"
 _ABOUT_THE_MODEL = "A language model read each row and answered. It makes mistakes."
 _ABOUT_CHECKS = (
-    "So a person answered a random sample of the rows too, and the shares in blue are corrected by "
-    "that sample. The range beside each holds the true share about 19 times in 20."
+    "So a person also answered a random sample of the rows, and that sample corrects the shares in "
+    "blue. Each of those shares is an estimate. We are 95% sure that the real value lies in the "
+    "range beside it."
 )
 _ABOUT_COUNTS = "Shares in grey are plain counts of the model's answers, with its mistakes in them."
 
@@ -45,9 +46,9 @@ def write_report(
     shown = _rows(plan, {at for own in examples.values() for some in own.values() for at in some})
     sections = []
     for topic in topics:
-        checked = {at for id in topic.questions for at in plan.scan.golds.get(id, ())}
+        checked = _checked_places(topic, plan)
         rows = {
-            name: [tag("li", *shown[at], _CHECKED if at in checked else "") for at in some]
+            name: [tag("li", *shown[at], "" if at in checked else _UNCHECKED) for at in some]
             for name, some in examples[topic.id].items()
         }
         sections.append(_section(topic, _wording(topic, plan), result, plan, rows))
@@ -118,7 +119,8 @@ def _section(
         if rows
     )
     parts += [
-        tag("h3", "Examples of each answer, picked at random"),
+        tag("h3", "Examples of each answer"),
+        tag("p", "An unchecked example is the model's answer, and may be wrong.", class_="caption"),
         tag("div", *lists, class_="multiples"),
     ]
     return tag("section", *parts, class_="card question")
@@ -135,7 +137,12 @@ def _about_the_checks(all_findings: Sequence[Findings]) -> Iterator[str]:
     rows = sum(one.accuracy_rows for one in judged)
     agreed = sum((one.accuracy or 0) * one.accuracy_rows for one in judged) / rows
     checked = counted(rows, "checked answer" if all_findings[1:] else "checked row")
-    yield f"Of {checked}, the model agreed on {charts.percent(agreed)}."
+    yield f"The model agreed with the person on {charts.percent(agreed)} of {checked}."
+    if all(one.is_no_better_than_one_answer for one in judged):
+        yield (
+            "That is no better than giving every row the same answer, so do not rely on the "
+            "model's answer for any one row."
+        )
     if skipped := max(one.skipped for one in judged):
         yield (
             f"The person skipped {counted(skipped, 'row')}, on which the model may do worse. Each "
@@ -185,13 +192,15 @@ def _groups(topic: Topic, result: Labelling, plan: Plan) -> Iterator[Markup]:
         for name, group in list(groups.items())[-_MOST_LISTED:]
     )
     headers = ["", "Rows", "Checked", *(shorten(option, 40) for option in options)]
-    yield tag("details", tag("summary", "The numbers"), table(headers, lines))
+    numbers = table(headers, lines)
+    is_long = len(groups) > _MOST_GROUPS
+    yield tag("details", tag("summary", "The numbers"), numbers) if is_long else numbers
 
 
 def _example_places(
     topic: Topic, plan: Plan, answers: Mapping[str, Answers]
 ) -> dict[str, list[int]]:
-    """For each answer, rows that have it: by a person's word where there is one."""
+    """For each answer, random rows that have it. Those that a person has checked come first."""
     scan = plan.scan
     if topic.is_tagged:
         wanted = {tag: (id, 0) for tag, id in plan.settings.tags[topic.id].items()}
@@ -200,7 +209,9 @@ def _example_places(
     found: dict[str, list[int]] = {name: [] for name in wanted}
     missing = {own: name for name, own in wanted.items()}
     # A row's subject is a hash of its text, so this order is random and has no text twice.
-    for _, place in sorted({scan.subjects[at]: at for at in scan.askable}.items()):
+    places = [at for _, at in sorted({scan.subjects[at]: at for at in scan.askable}.items())]
+    checked = _checked_places(topic, plan)
+    for place in sorted(places, key=lambda at: at not in checked):
         for id in topic.questions:
             gold = scan.golds.get(id, {}).get(place)
             said = answers[id].top(place) if gold is None else [gold]
@@ -211,6 +222,10 @@ def _example_places(
         if not missing:
             break
     return found
+
+
+def _checked_places(topic: Topic, plan: Plan) -> set[int]:
+    return {at for id in topic.questions for at in plan.scan.golds.get(id, ())}
 
 
 def _rows(plan: Plan, places: set[int]) -> dict[int, list[str]]:

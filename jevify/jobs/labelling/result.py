@@ -75,11 +75,18 @@ class Findings:
     covered: SomeRows | None  # the older rows, while the sample does not cover the new ones
     accuracy: float | None  # on the random sample, or else on the gold rows
     accuracy_rows: int  # how many of those have an answer
+    majority: float | None  # the accuracy of always giving the commonest of those rows' golds
     mean_score: float | None  # the mean of ID_score, which is the model's
     abstained: int | None
     flip_rate: float | None  # how often the order of the options changed the answer
     nearest: VoteMetrics | None  # on the gold rows, or else on some of the examples
     escalation: Escalation | None
+
+    @property
+    def is_no_better_than_one_answer(self) -> bool:
+        if self.accuracy is None or self.majority is None:
+            return False
+        return self.accuracy <= self.majority
 
 
 @dataclass(frozen=True, kw_only=True)

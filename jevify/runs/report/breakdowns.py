@@ -14,10 +14,6 @@ from jevify.runs.summary import Metrics, Slice
 _MAX_ROWS = 300
 _MAX_NAME = 120
 _MAX_ERROR = 400
-_COLUMNS_EXPLAINED = (
-    "Golds is the number of items where this is the right answer. Chosen is the share of all items "
-    "that got this answer."
-)
 
 
 def slices_card(kind: str, slices: Sequence[Slice]) -> Markup:
@@ -39,7 +35,7 @@ def slices_card(kind: str, slices: Sequence[Slice]) -> Markup:
 
 def classes_card(metrics: Metrics) -> Markup:
     rows = [(shorten(name, _MAX_NAME), *cells) for name, *cells in phrases.class_rows(metrics)]
-    return card("Metrics by class", _COLUMNS_EXPLAINED, table(phrases.CLASS_COLUMNS, rows))
+    return card("Metrics by class", phrases.COLUMNS_EXPLAINED, table(phrases.CLASS_COLUMNS, rows))
 
 
 def positions_card(metrics: Metrics) -> Markup:
@@ -53,7 +49,7 @@ def positions_card(metrics: Metrics) -> Markup:
         for each in metrics.by_position
     ]
     drawn = table(("Position", "Golds", "Recall", "Chosen"), rows)
-    return card("Recall by position", _COLUMNS_EXPLAINED, drawn)
+    return card("Recall by position", phrases.COLUMNS_EXPLAINED, drawn)
 
 
 def answers_card(run: Run) -> Markup:
