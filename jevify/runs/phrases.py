@@ -135,7 +135,7 @@ def details(metrics: Metrics) -> Iterator[Stat]:
         yield Stat(
             "Majority",
             fraction(metrics.majority),
-            "always giving the commonest right answer",
+            "always guessing the same option",
         )
     if metrics.ties:
         yield Stat("Ties", f"{metrics.ties:,}", "a tie with the gold counts as partly right")

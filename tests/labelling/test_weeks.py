@@ -79,12 +79,12 @@ def test_the_page_explains_its_weeks_and_marks_unchecked_examples(cli, server):
     tickets(range(20), day=lambda n: "2026-12-09")
     weekly = (*WEEKLY, "--group", "day:week", "--report", "page.html")
     cli(*weekly)
-    assert Path("page.html").read_text().count("(unchecked)") == 6
+    assert Path("page.html").read_text().count("guess)") == 6
     fill()
     cli(*weekly)
     page = Path("page.html").read_text()
     assert "2026-W50 is the week that starts on 7 December 2026." in page
-    assert "(unchecked)" not in page
+    assert "guess)" not in page
 
 
 def test_the_sample_grows_with_the_table_and_keeps_every_check(cli, server):
@@ -356,7 +356,7 @@ def test_the_report_says_what_is_checked_and_keeps_text_as_text(cli, server):
     yes = cli(*reporting).json()["shares"]["answer"]["yes"]
     page = Path("page.html").read_text()
     agreed = sum((gold(n) == "yes") == (n % 2 == 0) for n in checked) / 40
-    for words in (f"<b>{yes['share']:.0%}</b>", f"agreed on {agreed:.0%}", "few checks: south"):
+    for words in (f"<b>{yes['share']:.0%}</b>", f"person on {agreed:.0%}", "few checks: south"):
         assert words in page
     assert ("<b>north" in page, page.count("<li>Ticket")) == (False, 6)
     assert cli(*command(), "--report", "page.pdf").failed(2, ".html")

@@ -27,7 +27,7 @@ from jevify.suites.layouts.columns import paragraphs_of
 _EXAMPLES, _EXAMPLE_CHARACTERS = 3, 280
 _MOST_BARS, _MOST_CHARTS, _MOST_PERIODS, _MOST_GROUPS, _MOST_LISTED = 20, 6, 60, 15, 500
 
-_UNCHECKED = " (unchecked)"
+_UNCHECKED = " (the model's guess)"
 _ABOUT_THE_MODEL = "A language model read each row and answered. It makes mistakes."
 _ABOUT_CHECKS = (
     "So a person also answered a random sample of the rows, and that sample corrects the shares in "
@@ -120,7 +120,6 @@ def _section(
     )
     parts += [
         tag("h3", "Examples of each answer"),
-        tag("p", "An unchecked example is the model's answer, and may be wrong.", class_="caption"),
         tag("div", *lists, class_="multiples"),
     ]
     return tag("section", *parts, class_="card question")

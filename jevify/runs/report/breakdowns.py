@@ -84,7 +84,8 @@ def controls_card(controls: Mapping[str, ControlMetrics]) -> Markup:
         "Each control asks the same items again with one change. It removes their pictures or "
         "passage (blind), swaps in another item's (shuffled), or reorders the options (order)."
     )
-    return card("Controls", caption, table(("Control", "What it shows"), rows, style=""), wide=True)
+    drawn = table(("Control", "What it shows"), rows, style="prose")
+    return card("Controls", caption, drawn, wide=True)
 
 
 def details_card(metrics: Metrics) -> Markup:
