@@ -41,7 +41,7 @@ def label(
         Option(
             min=1,
             metavar="N",
-            help="Sample N random rows in all for a person to answer. Then run again for "
+            help="Write N random rows to a sheet for a person to answer. Then run again for "
             "corrected totals.",
         ),
     ] = None,

@@ -143,7 +143,7 @@ class DriftError(VerificationError):
 
     def __init__(self, cause: str) -> None:
         super().__init__(
-            cause, "The server no longer matches the record: re-run the probe (jevify probe)."
+            cause, "Restore the server or, if the change is intended, re-run the probe."
         )
 
 

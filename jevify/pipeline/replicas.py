@@ -88,7 +88,7 @@ class _Replica:
             failed_check, ServerError
         )
         if self.is_shut_out or not self.failure:
-            fate = "is shut out" if self.is_shut_out else "gets no work until it passes a check"
+            fate = "is left out" if self.is_shut_out else "gets no work until it passes a check"
             self._progress.warn(f"{self._name} {fate}. {error}")
         self.failure, self.is_new = error, False
 

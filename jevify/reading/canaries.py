@@ -121,7 +121,7 @@ async def check_canaries(
         )
         counts.update(token_counts(readings))
         if weights and (moved := record.moved_canary(as_logprobs(readings))):
-            raise DriftError(f"Other weights or another template answer under this name: {moved}")
+            raise DriftError(f"Other weights or another chat template are in use: {moved}")
 
     async def check_picture() -> None:
         if images and (seeing := [rung for rung in rungs if rung.proof.images]):

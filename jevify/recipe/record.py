@@ -261,7 +261,7 @@ class Record(Block):
         moves = []
         for name, values in self.canaries.items():
             if len(others.get(name, ())) != len(values):
-                return f"the canary {name!r} is missing"
+                return f"the test question {name!r} is missing"
             pairs = zip(values, others[name], strict=True)
             moves += [(self._move(was, now), name, was, now) for was, now in pairs]
         if not moves:
@@ -269,7 +269,7 @@ class Record(Block):
         most, name, was, now = max(moves)
         if most <= 1 and fmean(move[0] for move in moves) <= 0.4:
             return None
-        return f"the canary {name!r} had logprob {was:.2f} and now has {now:.2f}"
+        return f"the answer to a test question had logprob {was:.2f}, and now has {now:.2f}"
 
     @property
     def weights(self) -> Weights:

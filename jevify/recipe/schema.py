@@ -180,7 +180,10 @@ class Recipe(Block):
                 f"{server} does not match {self._path}, which was probed at another address. "
                 f"Check the address or, if you meant to use another model, {fix}."
             )
-        return error.advising(f"{server} no longer matches {self._path}: {fix}.")
+        return error.advising(
+            f"{server} no longer matches {self._path}. Restore it or, if the change is intended, "
+            f"{fix}."
+        )
 
     def with_concurrency(self, most: int | None) -> Self:
         if most is not None and (type(most) is not int or not 1 <= most <= MAX_CONCURRENCY):

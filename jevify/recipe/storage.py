@@ -114,7 +114,8 @@ class RecipeFile:
         if not os.path.lexists(path):
             raise InputError(
                 f"There is no recipe at {path}. Make one with `jevify probe URL`, or try the "
-                f"embedded engine with {flag('recipe', 'local')}."
+                f"embedded engine with {flag('recipe', 'local')}.",
+                code="not_probed",
             )
         data = read_bytes(path, MAX_TEXT_BYTES)
         decode_text(data, str(path))  # It refuses what is not text.

@@ -146,6 +146,7 @@ class TestPipedPictures:
         (lambda server: setattr(server, "faults", ["no-quota"]), "no_quota"),
         (lambda server: setattr(server, "faults", ["nan-values"]), "unverified"),
         (lambda _: Path("jevify.yaml").write_text("endpoint: {url: localhost}"), "not_probed"),
+        (lambda _: Path("jevify.yaml").unlink(), "not_probed"),
     ],
 )
 def test_a_failure_has_a_code(cli, server, trouble, code):
@@ -163,7 +164,8 @@ def test_drift_names_the_recipe_and_the_address(cli, probed):
         assert error["code"] == "drift"
         assert error["message"].endswith(
             f"The server at {load_recipe('my model.yaml').endpoint.url} no longer matches "
-            "my model.yaml: re-run the probe (jevify probe -r 'my model.yaml')."
+            "my model.yaml. Restore it or, if the change is intended, re-run the probe "
+            "(jevify probe -r 'my model.yaml')."
         )
 
 

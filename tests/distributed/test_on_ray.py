@@ -113,7 +113,7 @@ def test_eval_on_replicas_of_which_one_is_another_model(cli, probed, start, smal
     files = write_classified("in")
     asking = ("--question", "Which team?", "--json", "--limit", 40, "--seed", 1, "--shard", "2/2")
     ran = cli("eval", "in", *asking, "--out", "run", *ON_RAY, "--url", good.url, "--url", other.url)
-    assert ran.err.count(f"{other.url} is shut out") == 1
+    assert ran.err.count(f"{other.url} is left out") == 1
     assert ran.json() == cli("eval", *files, *asking, "--out", "alone").json()
     assert any("#2" in one["id"] for one in results()) and len(results()[0]["options"]) == 3
     for name in ("results.jsonl", "results.csv", "run.json", "report.html"):

@@ -348,5 +348,5 @@ def test_a_folder_that_kept_nothing_takes_another_run(cli, probed):
     server.faults = {"other-weights"}
     assert cli(*RUN).code == 4
     assert cli("compare", "run", "run").failed(2, "holds no answers")
-    assert cli("probe").failed(0, "weights or settings: the canary")
+    assert cli("probe").failed(0, "weights or settings: the answer to a test")
     assert cli(*RUN, "--json").json()["scored"] == 3

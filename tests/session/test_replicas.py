@@ -47,7 +47,7 @@ def test_one_with_other_weights_is_named_and_gets_no_row(probed, start):
     write_suite(6)
     result = jevify.evaluate("suite.jsonl", url=[other.url, good.url])
     assert result.scored == 6
-    assert f"{other.url} is shut out" in result.warnings[0]
+    assert f"{other.url} is left out" in result.warnings[0]
     assert not any("no check" in warning for warning in result.warnings)
     assert not prompts(other, "Which is")
 
@@ -58,7 +58,7 @@ def test_what_was_read_after_a_silent_swap_is_asked_again(cli, probed, start):
     tickets(range(30))
     ran = cli(*command(), *urls(good, swapped), "--concurrency", 2)
     assert ran.json()["asked"] == 30 == len(prompts(good))
-    assert f"{swapped.url} is shut out" in ran.err
+    assert f"{swapped.url} is left out" in ran.err
     assert len(prompts(swapped)) > 2
     assert is_true(read_rows())
 
@@ -103,7 +103,7 @@ def test_one_that_dies_hands_its_items_back(cli, probed, start):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("seed", "said"), [(None, "is back"), (5, "is shut out")])
+@pytest.mark.parametrize(("seed", "said"), [(None, "is back"), (5, "is left out")])
 def test_one_that_returns_is_checked_again(cli, probed, start, seed, said):
     good, absent = probed(), start(model=ToyModel(seed=seed) if seed else None)
     good.delay = 0.01

@@ -71,8 +71,8 @@ class AnsweredQuestion:
             yield (
                 f"On {counted(own.count(Mark.LOW_MASS), 'row')}, the model wanted to say something "
                 f"other than your options (the label mass is under {LOW_LABEL_MASS}). The first is "
-                f"row {first + 1:,}, not counting a header. To see what it wanted to say, ask "
-                "about that row with `jevify ask`."
+                f"row {first + 1:,}, not counting a header. Try other words for the options, or "
+                "a larger model."
             )
         if count := own.count(Mark.LOOSE_BOUND):
             yield (
