@@ -50,7 +50,8 @@ def _show_table(table: overview.Table) -> None:
 
 
 def _show_comparison(comparison: Comparison) -> None:
-    screen.sentence(_which_is_better(comparison), "bold")
+    if not comparison.verdict:
+        screen.sentence(_which_is_better(comparison), "bold")
     for letter, side in (("A", comparison.a), ("B", comparison.b)):
         left_out = f"; {counted(side.unpaired, 'item')} left out" if side.unpaired else ""
         left_out += f"; {side.skipped:,} skipped" if side.skipped else ""
@@ -129,6 +130,8 @@ def _which_is_better(comparison: Comparison) -> str:
 
 def _show_flips(title: str, flips: Sequence[Flip]) -> None:
     table = overview.flips_table(title, flips, _MAX_FLIP_TEXT)
+    if flips:
+        screen.paragraph(table.title, style="bold")
     screen.table(list(map(Column, table.headers)), table.rows[:_MAX_FLIPS])
     if len(flips) > _MAX_FLIPS:
         screen.sentence(f"The first {_MAX_FLIPS} of {len(flips):,}; --json has them all.", "dim")

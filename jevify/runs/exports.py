@@ -58,11 +58,12 @@ def export(result: Comparison | Gated, entries: Sequence[Entry], path: Path, war
         details.append(overview.doubtful_keys_table(result.doubtful_keys))
     elif result.verdict:
         details.append(overview.flips_table("Became wrong", result.lost))
+    conclusion = "" if result.verdict == "fail" else result.conclusion  # The heading says it.
     document = _Document(
         entries,
         is_history,
         verdict=f"Verdict: {result.verdict}" if result.verdict else "",
-        reasons=[*result.missed, *result.conclusion.splitlines()],
+        reasons=[*result.missed, *conclusion.splitlines()],
         main=(overview.history_table if is_history else overview.grid_table)(entries),
         details=[one for one in details if one.rows],
         cautions=list(overview.comparison_cautions(comparisons)),

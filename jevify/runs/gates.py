@@ -16,6 +16,7 @@ from jevify.runs.metrics import sign_test
 Verdict = Literal["pass", "fail", "undecided"]
 
 ROUNDING = 1e-12
+_ADDED_ITEMS = 4  # Both kinds of interval behave as if there were up to this many more items.
 
 
 class Changes(NamedTuple):
@@ -118,7 +119,7 @@ class Gates:
             yield Miss(fell + about_left_out(left_out))
         elif low < line and self.confidence:
             _, unchanged = Changes([0.0] * count, changes.clusters).interval(self.confidence)
-            needed = _items_needed(count, changes.mean - line, (high - low) / 2, unchanged)
+            needed = _items_needed(count, changes.mean - line, limit, (high - low) / 2, unchanged)
             yield Miss(
                 f"The model's change in accuracy is between {low:+.3f} and {high:+.3f}, so it may "
                 f"or may not have fallen by more than {limit:g}." + about_left_out(left_out),
@@ -145,11 +146,13 @@ class Gates:
         if high < limit - ROUNDING:
             under = f"The share of answers that agree is {share:.3f}, under the limit of {limit:g}."
             yield Miss(under + about_left_out(evidence.left_out))
-        elif low < limit - ROUNDING:
+        elif low < limit - ROUNDING and self.confidence:
+            unchanged, _ = share_interval([1.0] * len(same), evidence.clusters, self.confidence)
+            width = share - low if share >= limit else high - share
             yield Miss(
                 f"The share of the model's answers that agree is between {low:.3f} and "
                 f"{high:.3f}, so it may be under the limit of {limit:g}.",
-                _items_needed(len(same), share - limit, (high - low) / 2),
+                _items_needed(len(same), share - limit, 1 - limit, width, 1 - unchanged),
             )
 
 
@@ -177,15 +180,17 @@ def about_more_items(needed: int) -> str:
     return f"To get a clear verdict, you need a suite of about {counted(needed, 'item')}."
 
 
-def _items_needed(count: int, gap: float, width: float, unchanged: float = 0.0) -> int:
+def _items_needed(count: int, gap: float, allowed: float, width: float, unchanged: float) -> int:
     """How many items would bring half of an interval's `width` down to the `gap` to the line.
 
     Its `unchanged` part, which equal answers have too, shrinks as fast as the items grow. The rest
-    shrinks with their square root.
+    shrinks with their square root. `allowed` is the gap that equal answers would have.
     """
-    gap, rest = max(abs(gap), 1 / count), max(0.0, width**2 - unchanged**2)
+    # No number of items settles a result on the line, so a gap counts as at least one item.
+    gap = max(abs(gap), min(1 / count, allowed or 1))
+    rest = max(0.0, width**2 - unchanged**2)
     times = (rest + sqrt(rest**2 + 4 * (gap * unchanged) ** 2)) / (2 * gap**2)
-    return max(ceil(count * times), count + 1)
+    return max(ceil((count + _ADDED_ITEMS) * times) - _ADDED_ITEMS, count + 1)
 
 
 def about_left_out(left_out: float) -> str:

@@ -82,8 +82,8 @@ def flips_table(title: str, flips: Sequence[Flip], longest: int = _MAX_TEXT) -> 
         texts = (flip.id, flip.state or flip.question, flip.gold, flip.answer_a, flip.answer_b)
         return [shorten(text, longest) for text in texts]
 
-    headers = (title, "Text", "Right answer", "Before", "After")
-    caption = "The item whose probability changed most is first."
+    headers = ("Item", "Text", "Right answer", "Before", "After")
+    caption = "The items where the model changed its mind most come first."
     return Table(f"Items that {title.lower()}", caption, headers, list(map(cells, flips)), texts=5)
 
 

@@ -18,8 +18,8 @@ COLUMNS_EXPLAINED = (
 )
 
 OPEN_RANGES = (
-    "Some metrics are shown as ranges, because the server lists only its top tokens, and the "
-    "others could change those metrics."
+    "Some metrics are shown as ranges, because the server did not report the probability of "
+    "every option."
 )
 
 _MAX_SHARDS_NAMED = 20

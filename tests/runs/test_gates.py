@@ -54,6 +54,17 @@ def test_answers_that_say_little_get_a_caution(cli):
     assert cli("compare", "a", "b", "--json").failed(0, low, alike)
 
 
+@pytest.mark.parametrize("count", [12, 30, 78])
+@pytest.mark.parametrize("gate", [{"max_drop": 0.02}, {"min_agreement": 0.97}])
+def test_the_items_that_are_asked_for_decide_an_unchanged_model(count, gate):
+    def compared(count):
+        same = run_of([answered(at) for at in range(count)])
+        return compare(same, same, Gates(**gate, confidence=0.95))
+
+    needed = compared(count).items_needed
+    assert (compared(needed).verdict, compared(needed * 3 // 4).verdict) == ("pass", "undecided")
+
+
 def test_a_baseline_that_only_guesses_gets_a_caution():
     (caution,) = jevify.compare(run("a", 45), run("b", 45), max_drop=0.1).cautions
     assert caution.startswith("a does not clearly beat random guessing (0.50)")
