@@ -15,7 +15,9 @@ _LISTED = 20
 async def try_forced(trial: Trial, proof: Proof) -> Proof:
     witness = trial.proofs.get("reply_logprobs")
     if not (witness and witness.proven and witness.mode == proof.mode) or witness.thinks:
-        raise VerificationError("It can be tested only against reply_logprobs, which failed.")
+        raise VerificationError(
+            "It can be tested only against reply_logprobs, in the same mode and without thinking."
+        )
     # It must render the prompt as the reply rung does.
     proof = witness.but(form=proof.form, top_k=0, failed_forms={})
     rung, prompt = trial.rung(Forced, proof), trial.prompt(proof.mode)

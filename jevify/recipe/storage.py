@@ -57,8 +57,8 @@ def locate(name: RecipeName) -> Path:
     typed = os.fspath(name or os.environ.get("JEVIFY_RECIPE") or DEFAULT_PATH)
     if typed.startswith((LOCAL, "http://", "https://")):
         raise InputError(
-            f"{flag('recipe')} takes a recipe file, not a model or a server. Run `jevify probe` "
-            "with that address first, to write the recipe."
+            "A recipe file is needed, not the address of a model or a server. Run `jevify probe` "
+            "with that address first, and then name the recipe that it writes."
         )
     path = Path(os.path.expanduser(typed))  # noqa: PTH111 (Path.expanduser raises on ~nobody)
     return shipped_path(typed) if typed in shipped_names() and not path.is_file() else path

@@ -84,6 +84,6 @@ def _refuse_foreign(out: Path) -> None:
         with suppress(OSError), (out / name).open("rb") as file:
             if mark.encode() not in file.read(4096):
                 raise InputError(
-                    f"{out / name} was not written by jevify, and would be overwritten. Choose "
+                    f"{out / name} does not belong to a run, and would be overwritten. Choose "
                     f"another {flag('out')}."
                 )

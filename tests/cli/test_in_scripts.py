@@ -219,7 +219,7 @@ class TestStatus:
 
     @pytest.mark.parametrize("address", ["local:./my-model", "http://127.0.0.1:1"])
     def test_an_address_is_not_a_recipe(self, cli, address):
-        assert cli("ask", "Wet?", "-r", address).failed(2, "takes a recipe file")
+        assert cli("ask", "Wet?", "-r", address).failed(2, "A recipe file is needed")
 
     def test_nothing_passes_for_lack_of_a_recipe(self, cli):
         assert cli("status", "--check").failed(2, "There is no recipe")

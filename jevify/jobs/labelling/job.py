@@ -53,8 +53,8 @@ Ask = Callable[[int, Task], None]  # with the first recipe, or the second
 
 def stopped_early(store: object) -> str:
     return (
-        f"The run stopped early, and no table was written. The answers so far are kept in {store}. "
-        "Run it again to ask the rest."
+        "The run stopped early, and no table was written. The answers up to the server's last "
+        f"passed check are kept in {store}. Run it again to ask the rest."
     )
 
 
