@@ -17,8 +17,8 @@ def show_dry_run(plan: dict[str, Any], *, json: bool, has_controls: bool = False
         emit_json(plan)
         return
     items, requests = counted(plan["items"], "item"), counted(plan["requests"], "request")
-    controls = ", counting the controls' repeats" if has_controls else ""
-    print(f"The job has {items} to ask{controls}. It needs at least {requests}. Nothing was sent.")
+    job = "With its controls, the job" if has_controls else f"The job has {items}, and"
+    print(f"{job} needs at least {requests}. Nothing was sent.")
     for prompt in plan["prompts"]:
         turns = (f"[{turn['role']}]\n{turn['content']}" for turn in prompt.pop("messages", ()))
         text = prompt.pop("text", None) or "\n".join(turns)

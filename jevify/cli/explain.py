@@ -46,7 +46,7 @@ def _show(explanation: "Explanation") -> None:
         "Options, which the prompt rotates" if result.shift else "Options": _options(explanation),
         "Prompt" if explanation.prompt else "Item": explanation.prompt or item,
         "Pictures": "\n".join(explanation.images),
-        "Top tokens at the start of the reply": top_tokens,
+        "The reply's first token (a whole answer may take several)": top_tokens,
         f"Request{first}": _rest_of_the_request(explanation),
     }
     print(printable(f"Item {result.id} {_outcome(explanation)}."))

@@ -276,7 +276,7 @@ class _Prober:
         proof, date_noise = proofs[name], await self._date_noise(rungs, readings, rendered)
         self._add_notes(name, finding)
         raw_rungs = await self._raw_rungs()
-        self._progress("Testing that only one model answers")
+        self._progress("Testing that repeated requests agree")
         noise = max(noise, await require_one_model(trial))
         return Record(
             version=RECORD_VERSION,

@@ -95,15 +95,17 @@ def _compared(name: str, run: Run, control: Run) -> ControlMetrics:
 
 
 def _with_orders(found: ControlMetrics, scored: Sequence[ScoredItem]) -> ControlMetrics:
-    always = fmean(item.credit == 1 and not item.result.flipped for item in scored)
+    always = sum(item.credit == 1 and not item.result.flipped for item in scored)
+    right = round((found.real_accuracy or 0) * len(scored))
     rotated = rotation_metrics(item.result for item in scored)
     preference = (rotated and rotated.preference) or "No preference for a position was found."
     sentence = (
-        f"Accuracy is {found.real_accuracy:.2f}. It is {always:.2f} if we count only the items "
-        f"that stayed right each time the options were reordered. {preference}"
+        f"Of {counted(len(scored), 'item')}, the model got {right:,} right in the main run, and "
+        f"{always:,} right no matter how the options were ordered. {preference}"
     )
     by_position = rotated.by_position if rotated else None
-    return replace(found, accuracy_all_orders=always, by_position=by_position, sentence=sentence)
+    share = always / len(scored)
+    return replace(found, accuracy_all_orders=share, by_position=by_position, sentence=sentence)
 
 
 def _on_evidence(name: str, evidence: str, found: ControlMetrics) -> str:

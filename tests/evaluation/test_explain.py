@@ -27,7 +27,7 @@ def test_the_request_is_the_one_that_the_server_got(cli, probed):
         assert found["top_tokens"][0][0].strip() == found["answer"]
         assert (found["lacks"], found) == ([], jevify.explain("run", result["id"]).to_json())
     assert max(map(len, Path("run/requests.ndjson").read_bytes().splitlines()[1:])) < 2000
-    assert "Top tokens at the start of the reply:" in cli("explain", "run", "i0").out
+    assert "The reply's first token" in cli("explain", "run", "i0").out
     assert cli("explain", "run", "i9").failed(2, "has no item 'i9'", "'i0'")
     wrong = sum(not result["correct"] for result in results())
     assert Path("run/report.html").read_text().count('"prompt":') == wrong > 0
