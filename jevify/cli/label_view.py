@@ -84,7 +84,8 @@ def _show_groups(topic: Topic, result: Labelling) -> None:
     rows = []
     columns: Sequence[Column | str]
     if any(result.questions[id].checked for id in topic.questions):
-        columns = [*screen.numeric("Rows", "Checked"), "", *screen.numeric("Share", "95% interval")]
+        counts, shares = screen.numeric("Rows", "Checked"), screen.numeric("Share", "95% interval")
+        columns = [*counts, "Answer", *shares]
         for group, own in groups.items():
             start = [shorten(group, _MAX_NAME), f"{own.rows:,}", f"{own.checked(topic):,}"]
             for option, name in zip(options, names, strict=True):
@@ -95,8 +96,8 @@ def _show_groups(topic: Topic, result: Labelling) -> None:
     else:
         columns = [*screen.numeric("Rows", *names)]
         for group, own in groups.items():
-            shares = (fraction(own.shares[topic.id][option].share) for option in options)
-            rows.append([shorten(group, _MAX_NAME), f"{own.rows:,}", *shares])
+            cells = (fraction(own.shares[topic.id][option].share) for option in options)
+            rows.append([shorten(group, _MAX_NAME), f"{own.rows:,}", *cells])
     screen.table([f"{shorten(topic.id, _MAX_NAME)} by group", *columns], rows)
     if set(result.groups_with_too_few_checks(topic)) & groups.keys():
         screen.sentence(_UNCORRECTED, "dim")

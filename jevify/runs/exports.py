@@ -25,7 +25,7 @@ _MOST_ROWS_IN_MARKDOWN, _MOST_ROWS_ON_A_PAGE = 10, 300
 _CSV_COLUMNS = (
     *("suite", "model", "tag", "date", "folder", "scored", "failed", "skipped", "unfinished"),
     *("accuracy", "accuracy_low", "accuracy_high"),
-    *("paired", "difference", "difference_low", "difference_high", "verdict"),
+    *("paired", "difference", "difference_low", "difference_high", "verdict", "agreement"),
 )
 _MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
 # GitHub makes links, mentions and emoji of these even behind a backslash.
@@ -78,7 +78,7 @@ def _csv(document: _Document) -> Iterator[bytes]:
         counts = (one.scored, one.failed, one.skipped, one.unfinished)
         accuracy = (one.accuracy, *(one.interval or (None, None)))
         difference = (one.paired, one.difference, *(one.difference_interval or (None, None)))
-        yield csv_line([*run, *counts, *accuracy, *difference, one.verdict])
+        yield csv_line([*run, *counts, *accuracy, *difference, one.verdict, one.agreement])
 
 
 def _markdown(document: _Document) -> Iterator[bytes]:

@@ -75,6 +75,17 @@ def test_a_model_no_better_than_one_answer_gets_a_warning(cli, server, is_useful
     assert ("do not rely on" in Path("page.html").read_text()) != is_useful
 
 
+@pytest.mark.parametrize(("last", "is_warned"), [(0.1, True), (0.9, False)])
+def test_one_answer_for_every_row_gets_a_warning(cli, probed, last, is_warned):
+    def first_option(text, _):
+        return [0.5, 0.1, last if "Ticket 29" in text else 0.1] if "Ticket" in text else None
+
+    probed(model=ToyModel(first_option))
+    tickets(range(30))
+    ran = cli(*command(), "-o", "red", "-o", "blue", "-o", "green")
+    assert ("gave every row the answer 'red'" in ran.err) == is_warned
+
+
 def test_the_page_explains_its_weeks_and_marks_unchecked_examples(cli, server):
     tickets(range(20), day=lambda n: "2026-12-09")
     weekly = (*WEEKLY, "--group", "day:week", "--report", "page.html")

@@ -19,6 +19,8 @@ from jevify.runs.metrics import credit
 from jevify.runs.phrases import vote_caution
 from jevify.runs.votes import VoteMetrics
 
+_MANY_ROWS = 30
+
 Tags = Mapping[str, Mapping[str, str]]  # for each question with tags, each tag's own id
 
 
@@ -88,7 +90,12 @@ class AnsweredQuestion:
                 "the options. A model that favours that position would seem accurate. To ask in "
                 f"every order, add {flag('rotations', len(own.names))}."
             )
-        if (found := self.findings()).is_no_better_than_one_answer:
+        found, rows_with = self.findings(), own.rows_with_each()
+        # With two options, the second may simply be rare.
+        if len(own.names) > 2 and _MANY_ROWS <= found.answered == max(rows_with):
+            only = own.names[rows_with.index(found.answered)]
+            yield f"The model gave every row the answer {quoted(only)}. Look at a few of the rows."
+        if found.is_no_better_than_one_answer:
             commonest = own.names[mode(self._judged().values())]
             yield (
                 f"The model is right on only {found.accuracy:.0%} of the rows with a known answer. "

@@ -34,6 +34,7 @@ _ABOUT_CHECKS = (
     "blue. Each of those shares is an estimate. We are 95% sure that the real value lies in the "
     "range beside it."
 )
+_ABOUT_EXAMPLES = "These examples show the person's answers, unless they are marked as a guess."
 _ABOUT_COUNTS = "Shares in grey are plain counts of the model's answers, with its mistakes in them."
 
 
@@ -118,10 +119,10 @@ def _section(
         for name, rows in examples.items()
         if rows
     )
-    parts += [
-        tag("h3", "Examples of each answer"),
-        tag("div", *lists, class_="multiples"),
-    ]
+    parts.append(tag("h3", "Examples of each answer"))
+    if _checked_places(topic, plan):
+        parts.append(tag("p", _ABOUT_EXAMPLES, class_="caption"))
+    parts.append(tag("div", *lists, class_="multiples"))
     return tag("section", *parts, class_="card question")
 
 
@@ -164,7 +165,7 @@ def _groups(topic: Topic, result: Labelling, plan: Plan) -> Iterator[Markup]:
     top = charts.scale_for(share for own in series.values() for share in own.values())
     chart = partial(charts.over_time, top=top) if is_over_time else charts.bars
     multiples = (
-        tag("div", tag("h4", shorten(option, 60)), chart(own))
+        tag("div", tag("h4", f"Share of “{shorten(option, 60)}”"), chart(own))
         for option, own in series.items()
         if own
     )

@@ -141,8 +141,8 @@ class QuestionShares:
     def _how_to_cover(self) -> str:
         if self._to_review is not None:
             return (
-                f"Check {counted(self._to_review, 'more row')} in the review sheet, "
-                "which holds a random sample of them."
+                f"Check {counted(self._to_review, 'more row')} in the review sheet. "
+                "They were picked at random from the new rows."
             )
         size = self._sampler.first_size
         draws = self._sampler.next_draws(size, priority_by(self._plan.seed))
