@@ -33,6 +33,8 @@ _SECONDS_BETWEEN_CHECKS = 60
 _LEAST_TOKENS = 10  # what a request counts for if it was cached, or the server does not say
 _FAILURES_BEFORE_A_CHECK = 10
 _SAMPLES = 3
+# The signal may have reached the server too, which can hang as it shuts down.
+_SECONDS_AFTER_AN_INTERRUPT = 60
 NO_STATE = State()
 WAITING_FOR_A_BATCH = 32
 
@@ -122,8 +124,8 @@ class CheckedRun(Generic[Kept]):
                 await self.finish()
         except asyncio.CancelledError:
             # Also in the middle of the last check, which is then made again.
-            with suppress(JevifyError):
-                await self.finish()
+            with suppress(JevifyError, TimeoutError):
+                await asyncio.wait_for(self.finish(), _SECONDS_AFTER_AN_INTERRUPT)
             raise
 
     async def map(

@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -168,6 +169,28 @@ def test_an_interrupt_checks_and_keeps_what_was_read(probed, how):
         assert b"Traceback" not in process.stderr.read()
     assert (process.returncode, checks(server)[0]) == (130, 6)
     assert 10 <= len(results()) < 200
+
+
+@pytest.mark.slow
+def test_an_interrupt_does_not_wait_for_a_server_that_hangs(probed):
+    server = probed()
+    write_suite(200)
+    impatient = (
+        "import jevify.cli, jevify.session.run as run; "
+        "run._SECONDS_AFTER_AN_INTERRUPT = 0.2; jevify.cli.main()"
+    )
+    command = [sys.executable, "-c", impatient, *RUN, "--concurrency", "1"]
+    has_ended = threading.Event()
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+
+        def hang_at_the_check():
+            server.after(0, lambda: has_ended.wait(20))
+            process.terminate()
+
+        server.after(3 + 12, hang_at_the_check)
+        said = process.stderr.read()
+        has_ended.set()
+    assert (process.returncode, b"Traceback" in said, results()) == (130, False, [])
 
 
 class TestLostCauses:
