@@ -8,14 +8,15 @@ from jevify.cli import screen
 from jevify.cli.run_view import show_stats
 from jevify.core.display import counted, shorten
 from jevify.jobs.labelling.result import Findings, Labelling, Shares, Topic
+from jevify.jobs.labelling.shares import FEWEST_GOLDS
 from jevify.runs.phrases import Stat, fraction, span, vote_stats
 
 _MAX_OPTIONS = 12
 _MAX_OPTIONS_OF_A_GROUP, _MAX_GROUPS = 5, 30
 _MAX_NAME = 40
 _UNCORRECTED = (
-    "An uncorrected share just counts the model's answers, because a person has answered too few "
-    "rows of that group."
+    "An uncorrected share just counts the model's answers. To correct it, a person must answer at "
+    f"least {FEWEST_GOLDS} random rows of that group."
 )
 _NO_INTERVAL = "the model's share"
 

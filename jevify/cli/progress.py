@@ -40,7 +40,7 @@ class _Pace:
             rate = asked / max(time.monotonic() - self._start[0], 1e-9)
             left = timedelta(seconds=round(max(self._total - self.done, 0) / rate))
             parts += [f"{rate:.1f}/s" if rate >= 1 else f"{1 / rate:.1f} s each", f"{left} left"]
-        if self._scored:
+        if self._scored and not self._start[1]:  # The credit of a resumed run is only a part.
             parts.append(f"accuracy so far {self._credit / self._scored:.3f}")
         return "  ".join(parts)
 

@@ -40,8 +40,8 @@ class Preference:
         place = f"the {_ORDINALS[at]} place" if at < len(_ORDINALS) else f"place {at + 1}"
         return (
             f"The model prefers {place}, whichever option stands there. The option in that place "
-            f"gets an average probability of {self.probability:.2f}. With no preference, it would "
-            f"get at most {self.fair_share:.2f}."
+            f"gets an average probability of {self.probability:.2f}, where a fair share would be "
+            f"{self.fair_share:.2f}."
         )
 
 

@@ -18,6 +18,7 @@ NAMES = ("blind", "shuffled", "order")
 # What a control takes from an item.
 Evidence = Literal["pictures", "passage", "question"]
 
+# A model "barely uses" its evidence if the interval of the drop includes 0 and ends below this.
 _SMALL_DIFFERENCE = 0.15
 
 

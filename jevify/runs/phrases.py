@@ -65,7 +65,7 @@ def headline(metrics: Metrics) -> Iterator[Stat]:
 
     def stat(label: str, name: str, remark: str) -> Iterator[Stat]:
         if before := figure(raw, name):
-            remark = f"{before} {_before(metrics)}"
+            remark = f"({before} {_before(metrics)})"
         if value := figure(metrics, name):
             yield Stat(label, value, remark)
 
@@ -102,7 +102,7 @@ def headline(metrics: Metrics) -> Iterator[Stat]:
 
 
 def _before(metrics: Metrics) -> str:
-    return "in the first order, untuned" if metrics.rotated else "before tuning"
+    return "without rotations or tuning" if metrics.rotated else "before tuning"
 
 
 def figure(metrics: Quality, name: str) -> str:
@@ -178,13 +178,15 @@ def low_mass_words(mean: float | None, share: float) -> str:
     if mean is None or (mean >= LOW_LABEL_MASS and share < _NOTABLE_SHARE):
         return ""
     return (
-        f"Low label mass: on {share:.0%} of the items, the model mostly wanted to say something "
-        "other than your options, so the metrics may mislead. Use jevify explain to see what."
+        f"On {share:.0%} of the items, the model mostly wanted to say something other than your "
+        "options. We call this low label mass. Its answers on those items are less reliable."
     )
 
 
 def cautions(metrics: Metrics) -> Iterator[str]:
     """What a reader must know before quoting the metrics."""
+    if metrics.control:
+        yield f"This is the {metrics.control} control of another run, so its items are altered."
     yield from metrics.omissions
     preference = metrics.rotated and metrics.rotated.preference
     yield from (str(one) for one in (metrics.golds_in_one_place, preference) if one)

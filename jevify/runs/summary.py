@@ -143,6 +143,7 @@ class Metrics(Quality):
     by_group: tuple[Slice, ...]
     by_question: "dict[str, Metrics] | None" = None  # where each row is asked several
     controls: dict[str, ControlMetrics] | None = None
+    control: str | None = None  # its name, if this run is itself a control
     omissions: tuple[str, ...] = ()  # what the files hold, and the items do not
 
     @property
@@ -205,6 +206,7 @@ def summarize(run: Run, *, is_partial: bool = False) -> Metrics:
         model=run.manifest.model,
         method=run.manifest.method,
         omissions=run.manifest.omissions,
+        control=run.manifest.identity.get("control", {}).get("name"),
         items=len(run.results) + run.unfinished,
         scored=scored_count,
         failed=failed,

@@ -110,4 +110,4 @@ def test_of_many_classes_the_worst_are_shown():
 )
 def test_low_label_mass_is_said_above_the_figures(masses, warned):
     text = figures_of(run_of(answered(at, label_mass=mass) for at, mass in enumerate(masses)))
-    assert ("Low label mass" in text.partition("Accuracy")[0]) is warned
+    assert ("wanted to say" in text.partition("Accuracy")[0]) is warned

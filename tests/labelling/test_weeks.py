@@ -86,6 +86,18 @@ def test_one_answer_for_every_row_gets_a_warning(cli, probed, last, is_warned):
     assert ("gave every row the answer 'red'" in ran.err) == is_warned
 
 
+def test_a_small_week_gets_enough_checks_for_shares_of_its_own(cli, server):
+    weekly = (*command(), "--review", 15, "--group", "day:month")
+    tickets(range(100), day=month)
+    cli(*weekly)
+    fill()
+    tickets(range(125), day=month)
+    assert cli(*weekly).json()["to_review"] == 10
+    fill()
+    groups = cli(*weekly).json()["by_group"].values()
+    assert [one["questions"]["answer"]["shares_of"] for one in groups] == ["truth", "truth"]
+
+
 def test_the_page_explains_its_weeks_and_marks_unchecked_examples(cli, server):
     tickets(range(20), day=lambda n: "2026-12-09")
     weekly = (*WEEKLY, "--group", "day:week", "--report", "page.html")

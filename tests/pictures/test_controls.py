@@ -43,6 +43,7 @@ def test_a_model_that_looks_falls_to_chance_and_nothing_is_asked_twice(cli, prob
     assert not prompts(server, " in case ")
     shuffled = cli("explain", "run/controls/shuffled", "1", "--json").json()
     assert shuffled["images"] not in ([], cli("explain", "run", "1", "--json").json()["images"])
+    assert "This is the blind control" in cli("report", "run/controls/blind").out
     said = " ".join(cli("report", "run").out.split())
     assert "So the model uses the pictures. Without the pictures, it does not clearly beat" in said
     assert "own pictures, and 0." in Path("run/report.html").read_text()

@@ -33,7 +33,7 @@ def test_a_preference_that_rotations_average_away_is_named(cli, probed):
     assert answer["x_by_position"] == pytest.approx([0.9, 0.033, 0.033, 0.033], abs=2e-3)
     assert answer["x_rotations"] == 4
     (warning,) = answer["x_warnings"]
-    assert all(part in warning for part in (PREFERS, "0.90", "at most 0.25"))
+    assert all(part in warning for part in (PREFERS, "0.90", "would be 0.25"))
 
     write_suite(6, options=OPTIONS)
     assert PREFERS in cli(*RUN, "--rotations", 2).out

@@ -49,7 +49,7 @@ def test_answers_that_say_little_get_a_caution(cli):
     saved(Path("a"), [answered(at, at % 2, RIGHT if at % 2 else WRONG) for at in range(10)])
     saved(Path("b"), [answered(at, at % 2, label_mass=0.1) for at in range(10)])
     low, alike = jevify.compare("a", "b").cautions
-    assert low.startswith("b: Low label mass")
+    assert low.startswith("b: On 100% of the items")
     assert alike.startswith("b: Every answer is")
     assert cli("compare", "a", "b", "--json").failed(0, low, alike)
 

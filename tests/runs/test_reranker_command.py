@@ -31,7 +31,7 @@ def test_a_reranker_with_low_label_mass(cli, probed):
 
     again = cli("report", "run", "--json")
     assert again.json() == figures
-    assert ran.err.count("Low label mass") == again.err.count("Warning: Low label mass") == 1
+    assert ran.err.count("low label mass") == again.err.count("low label mass") == 1
     page = Path("run/report.html").read_text(encoding="utf-8")
-    assert page.index("Low label mass") < page.index("<dt>Accuracy") < page.index("<dt>nDCG@10")
+    assert page.index("low label mass") < page.index("<dt>Accuracy") < page.index("<dt>nDCG@10")
     assert "<h2>Metrics by class" in page

@@ -94,7 +94,8 @@ def _ask(
         runner.run(
             _store_of(folders),
             by_state(chain(*left.values())),
-            advance,
+            # Beside a count that includes the controls, an accuracy would seem to be theirs too.
+            advance if len(folders) == 1 else lambda _: advance(None),
             images=plan.has_pictures,
             thumbnail=folders[OWN].save_thumbnail,
         )

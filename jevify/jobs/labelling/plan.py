@@ -14,6 +14,7 @@ from jevify.jobs.labelling.answers import Failure
 from jevify.jobs.labelling.earlier import columns_to_rewrite, earlier_columns
 from jevify.jobs.labelling.groups import Grouping, group_rows
 from jevify.jobs.labelling.scan import FileScan, RowReader, Scanner, TableScan
+from jevify.jobs.labelling.shares import FEWEST_GOLDS
 from jevify.pipeline.examples import FewShot
 from jevify.pipeline.inputs import Inputs
 from jevify.prompting.labels import letters
@@ -49,6 +50,8 @@ class Plan:
         inputs.settings = inputs.settings.with_first_names(table.sources[0])
         inputs.settings = _for_labelling(inputs.settings, inputs.has_examples)
         self.grouping = grouping = None if group is None else Grouping.of(group, table)
+        # New rows are usually a new period, which needs enough checks for shares of its own.
+        self.fewest_new_checks = FEWEST_GOLDS if grouping and grouping.period else 1
         settings = _for_this_table(inputs.settings, table, inputs.has_examples)
         self.settings = settings = _with_groups_aside(settings, grouping)
         self._each_part = each_part or (lambda work: [work(table)])

@@ -36,7 +36,8 @@ class ReviewSheet:
             question: Sampler(question, checks.places, golds.get(id, {}), store.draws)
             for id, question in checks.digests.items()
         }
-        draws = [draw for one in samplers.values() for draw in one.next_draws(size, priority)]
+        fewest = self._plan.fewest_new_checks
+        draws = [d for one in samplers.values() for d in one.next_draws(size, priority, fewest)]
         self._name = keys.of_review_sheet(
             (draw.question, draw.population.digest, draw.rows, draw.listed) for draw in draws
         )

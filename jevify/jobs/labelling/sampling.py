@@ -67,7 +67,7 @@ class Sampler:
         """A number of rows to ask for that covers the new ones, and does no more."""
         return min(len(self._draws[0].rows), len(self._drawn)) if self._draws else 0
 
-    def next_draws(self, size: int, priority: Priority) -> list[Draw]:
+    def next_draws(self, size: int, priority: Priority, fewest_new: int = 1) -> list[Draw]:
         """One of at most `size` rows to cover the new ones, and one to bring all up to `size`."""
         covered, drawn, draws = self.sample.weights, set(self._drawn), []
         new = [row for row, place in self._places.items() if place not in covered]
@@ -75,7 +75,7 @@ class Sampler:
         if covered:
             rate = sum(self._places[row] in covered for row in drawn) / len(covered)
             is_needed = len(new) > MOST_UNCOVERED * len(self._places)
-            count = min(max(round(rate * len(new)), 1 if is_needed else 0), size)
+            count = min(max(round(rate * len(new)), fewest_new if is_needed else 0), size)
         seen = {subject_of(row) for draw in self._draws for row in draw.listed}
 
         def draw(count: int, population: Collection[str]) -> None:

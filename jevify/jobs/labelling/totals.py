@@ -145,6 +145,7 @@ class QuestionShares:
                 "They were picked at random from the new rows."
             )
         size = self._sampler.first_size
-        draws = self._sampler.next_draws(size, priority_by(self._plan.seed))
+        plan = self._plan
+        draws = self._sampler.next_draws(size, priority_by(plan.seed), plan.fewest_new_checks)
         needed = counted(sum(len(draw.listed) for draw in draws), "row")
         return f"Run again with {flag('review', size)}, which writes a sheet of {needed} to check."
