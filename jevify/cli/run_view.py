@@ -16,7 +16,7 @@ _MAX_NAME = 40
 
 def show_metrics(metrics: Metrics) -> None:
     screen.sentence(_result(metrics), "bold")
-    screen.sentence(f"{phrases.tally(metrics)} ({phrases.provenance(metrics)})")
+    screen.sentence(phrases.tally(metrics))
     if warning := phrases.low_mass_warning(metrics):
         screen.sentence(warning, "bold yellow")
     show_stats(phrases.headline(metrics), "bold")

@@ -81,7 +81,9 @@ def _compared(name: str, run: Run, control: Run) -> ControlMetrics:
             found, accuracy=_accuracy(scored), real_accuracy=_accuracy(paired), sentence=""
         )
         if name == "order":
-            found = _with_orders(found, scored)
+            found = _with_orders(
+                found, scored, {one.result.id for one in paired if one.credit == 1}
+            )
         else:
             clusters = [run.clusters[item.result.id] for item in scored]
             differences = [a.credit - b.credit for a, b in zip(paired, scored, strict=True)]
@@ -95,18 +97,20 @@ def _compared(name: str, run: Run, control: Run) -> ControlMetrics:
     return replace(found, sentence=found.sentence + _on_coverage(found, len(real)))
 
 
-def _with_orders(found: ControlMetrics, scored: Sequence[ScoredItem]) -> ControlMetrics:
-    always = sum(item.credit == 1 and not item.result.flipped for item in scored)
-    right = round((found.real_accuracy or 0) * len(scored))
+def _with_orders(
+    found: ControlMetrics, scored: Sequence[ScoredItem], right_ids: set[str]
+) -> ControlMetrics:
+    always = fmean(item.credit == 1 and not item.result.flipped for item in scored)
+    right = [item for item in scored if item.result.id in right_ids]
+    stayed = sum(item.credit == 1 and not item.result.flipped for item in right)
     rotated = rotation_metrics(item.result for item in scored)
     preference = (rotated and rotated.preference) or "No preference for a position was found."
     sentence = (
-        f"Of {counted(len(scored), 'item')}, the model got {right:,} right in the main run, and "
-        f"{always:,} right no matter how the options were ordered. {preference}"
+        f"The model got {counted(len(right), 'item')} right in the main run. Of those, {stayed:,} "
+        f"stayed right every time that the options were reordered. {preference}"
     )
     by_position = rotated.by_position if rotated else None
-    share = always / len(scored)
-    return replace(found, accuracy_all_orders=share, by_position=by_position, sentence=sentence)
+    return replace(found, accuracy_all_orders=always, by_position=by_position, sentence=sentence)
 
 
 def _on_evidence(name: str, evidence: str, found: ControlMetrics) -> str:

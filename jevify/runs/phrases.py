@@ -74,7 +74,7 @@ def headline(metrics: Metrics) -> Iterator[Stat]:
         yield Stat("Items asked", f"{gate.items_asked:,}", f"of {gate.items:,}")
     if metrics.accuracy_interval is None:
         return
-    related = f", from {counted(metrics.clusters, 'cluster')}"
+    related = f", from {counted(metrics.clusters, 'cluster')} of related items"
     remark = _interval(metrics.accuracy_interval)
     yield Stat(
         "Accuracy",
@@ -131,16 +131,19 @@ def vote_caution(nearest: VoteMetrics | None) -> Iterator[str]:
 def details(metrics: Metrics) -> Iterator[Stat]:
     """The baselines, and how the answers were read."""
     if metrics.chance:
+        guess = "answer" if metrics.by_class else "position in the list"
         yield Stat("Chance", fraction(metrics.chance), "guessing at random")
         yield Stat(
             "Majority",
             fraction(metrics.majority),
-            "always guessing the same option",
+            f"always guessing the same {guess}",
         )
     if metrics.ties:
         yield Stat("Ties", f"{metrics.ties:,}", "a tie with the gold counts as partly right")
     if metrics.raw:
-        yield Stat("Raw accuracy", fraction(metrics.raw.accuracy), _before(metrics))
+        remark = "the accuracy above averages over orders" if metrics.rotated else "before tuning"
+        label = "In the first order" if metrics.rotated else "Raw accuracy"
+        yield Stat(label, fraction(metrics.raw.accuracy), remark)
     if metrics.coverage is not None:
         yield Stat("Coverage", fraction(metrics.coverage), "the rest abstained")
     if metrics.error_among_answered is not None:
@@ -154,6 +157,8 @@ def details(metrics: Metrics) -> Iterator[Stat]:
         yield Stat("Label mass", fraction(metrics.label_mass), lowest)
     if metrics.packed:
         yield Stat("Packed", f"{metrics.packed:,}", "shared a request with other questions")
+    if metrics.rungs:
+        yield Stat("Method", metrics.method, f"read from {' and '.join(metrics.rungs)}")
     if metrics.requests:
         yield Stat(
             "Requests", f"{metrics.requests:,}", counted(metrics.input_tokens, "input token")
@@ -230,12 +235,6 @@ def _about_missing_items(metrics: Metrics) -> Iterator[str]:
     if metrics.failed:
         items = counted(metrics.failed, "item")
         yield f"The metrics leave out {items} that failed. Run the same eval again to retry."
-
-
-def provenance(metrics: Metrics) -> str:
-    """How the answers were obtained, such as `labels, read from echo`."""
-    rungs = f", read from {' and '.join(metrics.rungs)}" if metrics.rungs else ""
-    return metrics.method + rungs
 
 
 def _interval(interval: Interval | None) -> str:

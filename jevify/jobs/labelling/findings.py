@@ -8,7 +8,7 @@ from statistics import fmean, mode
 from jevify.core.display import counted, quoted
 from jevify.core.flags import flag
 from jevify.core.questions import grades_of, mean_grade
-from jevify.core.rows import BOUND_THAT_MATTERS, LOW_LABEL_MASS, UNVERIFIED
+from jevify.core.rows import BOUND_THAT_MATTERS, UNVERIFIED
 from jevify.jobs.labelling.answers import Answers, Mark
 from jevify.jobs.labelling.escalating import Escalation
 from jevify.jobs.labelling.plan import Plan
@@ -72,9 +72,8 @@ class AnsweredQuestion:
         if (first := own.first(Mark.LOW_MASS)) is not None:
             yield (
                 f"On {counted(own.count(Mark.LOW_MASS), 'row')}, the model wanted to say something "
-                f"other than your options (the label mass is under {LOW_LABEL_MASS}). The first is "
-                f"row {first + 1:,}, not counting a header. Try other words for the options, or "
-                "a larger model."
+                f"other than your options. The first case is data row {first + 1:,}. Try other "
+                "words for the options, or a larger model."
             )
         if count := own.count(Mark.LOOSE_BOUND):
             yield (
@@ -98,9 +97,9 @@ class AnsweredQuestion:
         if found.is_no_better_than_one_answer:
             commonest = own.names[mode(self._judged().values())]
             yield (
-                f"The model is right on only {found.accuracy:.0%} of the rows with a known answer. "
-                f"Always answering {quoted(commonest)} would score {found.majority:.0%}. Do not "
-                "rely on its answer for any one row. Try a larger model, or reword the question."
+                f"The model is right on {found.accuracy:.0%} of the rows with a known answer. "
+                f"Always answering {quoted(commonest)} would score {found.majority:.0%}. So do "
+                "not rely on its answer for any one row. Try a larger model."
             )
         yield from own.positions.warnings()
         yield from vote_caution(self.vote)

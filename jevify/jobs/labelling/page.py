@@ -143,6 +143,8 @@ def _about_the_checks(all_findings: Sequence[Findings]) -> Iterator[str]:
             "That is no better than giving every row the same answer, so do not rely on the "
             "model's answer for any one row."
         )
+        if all(one.shares_of == "truth" for one in judged):
+            yield "The shares still hold, because they rest on the person's answers."
     if skipped := max(one.skipped for one in judged):
         yield (
             f"The person skipped {counted(skipped, 'row')}, on which the model may do worse. Each "

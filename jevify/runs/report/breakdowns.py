@@ -95,7 +95,7 @@ def details_card(metrics: Metrics) -> Markup:
     ]
     if not rows:
         return Markup()
-    caption = f"Method: {phrases.provenance(metrics)}."
+    caption = "The baselines, and how the answers were read."
     return card("Details", caption, table(("Metric", "Value"), rows))
 
 
