@@ -281,7 +281,7 @@ class TestOutputs:
         assert Path("other/report.html").read_bytes() == before
         assert [cli("report", "run", "--out", "merged").code for _ in range(2)] == [0, 0]
         Path("results.csv").write_text("mine")
-        assert cli("report", "run", "--out", ".").failed(2, "results.csv was not written by")
+        assert cli("report", "run", "--out", ".").failed(2, "results.csv does not belong to a run")
         assert not Path("report.html").exists()
 
 

@@ -265,7 +265,7 @@ def test_a_tie_stays_a_tie_in_both_orders(cli, probed):
     assert float(row["answer_probability"]) == pytest.approx((0.6 + 0.7) / 2, abs=0.01)
     assert "prefers" not in cli(*judging).err
     likes["two one"] = likes["one two"] = {"x": 8, "y": 1, "z": 1}
-    assert cli(*judging, "--store", "new.sqlite").failed(0, "first place", "0.80", "most 0.50")
+    assert cli(*judging, "--store", "new.sqlite").failed(0, "first place", "0.80", "be 0.50")
     Path("p.yaml").write_text(prompt.replace("Tie", "neither"))
     assert cli(*judging).failed(2, "named 'tie'")
 
