@@ -222,4 +222,4 @@ def _how_to_pin(read: _Read) -> str:
     if provider := dict(read.origin).get("provider"):
         pinned = json.dumps({"provider": {"only": [provider], "allow_fallbacks": False}})
         return f"Pin one provider. On OpenRouter, put {pinned} in endpoint.extra_body."
-    return "Make the gateway use only one of them, or probe a server at its own address."
+    return "Pin one of them in the gateway, or probe a server at its own address."

@@ -45,7 +45,7 @@ class TestOneModelAnswers:
     @pytest.mark.parametrize("dialect", ["llama-server", "vllm", "tensorfold", "colibri-inkling"])
     def test_two_groups_with_no_names_are_not_called_noise(self, cli, start, dialect):
         ran = cli("probe", start(dialect, faults=["mixed-weights"]).url)
-        assert ran.failed(3, "fall into two groups", "use only one of them")
+        assert ran.failed(3, "fall into two groups", "Pin one")
 
     def test_two_hosts_of_one_model_are_accepted(self, cli, start):
         server = start()

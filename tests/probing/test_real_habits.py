@@ -185,4 +185,4 @@ def test_a_canary_survives_midnight_where_the_template_states_the_date(cli, prob
     cli("probe", "--check").failed(0)
     recipe = Path("jevify.yaml")
     recipe.write_text(re.sub(r"  date_noise: .*\n", "", recipe.read_text()))
-    assert cli("probe", "--check").failed(4, "canary")
+    assert cli("probe", "--check").failed(4, "a test question")

@@ -159,7 +159,6 @@ def test_the_report_of_a_labelled_table(cli, probed, solid, group):
         assert (
             page.eval_on_selector_all("img", "all => all.map(one => one.naturalWidth)") == [160] * 6
         )
-        page.click("summary")
         for width in (PHONE, DESK):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate(CUT_OFF, False) == []
