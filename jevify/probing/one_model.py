@@ -16,7 +16,7 @@ from math import log
 from typing import Any
 
 from jevify.core.errors import RefusedError, ServerError, VerificationError
-from jevify.core.rows import FLOOR, Position
+from jevify.core.rows import FLOOR, NAMELESS, Position
 from jevify.probing.trial import AGREEMENT, LIKELY, Trial
 from jevify.recipe.record import Proof
 from jevify.rungs.channel import Answered
@@ -86,9 +86,15 @@ class _Read:
         for pair in zip(self.rows, other.rows, strict=False):
             for ours, theirs in (pair, pair[::-1]):
                 # A token that a list of the top lacks is below all that it has, but its own.
-                ceiling = sorted(theirs.values())[1] if lists_the_top and len(theirs) > 2 else 0.0
+                is_whole = lists_the_top and len(theirs) > 2 and not _has_nameless(theirs)
+                ceiling = sorted(theirs.values())[1] if is_whole else 0.0
                 gaps += [v - theirs.get(token, ceiling) for token, v in ours.items() if v > LIKELY]
         return max(gaps)
+
+
+def _has_nameless(row: dict[object, float]) -> bool:
+    """Such a row may list a token that another row has by its text."""
+    return any(isinstance(key, tuple) and NAMELESS in key for key in row)
 
 
 def _probabilities_in(data: Any, path: tuple[object, ...] = ()) -> Iterator[tuple[object, float]]:

@@ -29,6 +29,7 @@ class UnresolvedMass:
     spellings: set[str]
     path: tuple[Token, ...] = ()
     row: Row | None = None
+    earlier: tuple[Token, ...] = ()  # counted from earlier reads of that row, which it may lack
 
     @property
     def begun(self) -> str | None:
@@ -44,8 +45,14 @@ class UnresolvedMass:
         return self.most(len(self.spellings))
 
     @cached_property
+    def counted(self) -> tuple[Token, ...]:
+        """The tokens after the path whose mass is not part of this."""
+        tokens = self.row.tokens if self.row else ()
+        return (*self.earlier, *(token for token in tokens if token.text != NAMELESS))
+
+    @cached_property
     def listed(self) -> set[str]:
-        return {token.text for token in self.row.tokens} - {NAMELESS} if self.row else set()
+        return {token.text for token in self.counted}
 
     def most(self, count: int) -> float:
         return min(self.total, self.each * count)
@@ -161,8 +168,9 @@ class Tally:
         beginnings: dict[str, list[Token]] = defaultdict(list)
         open_ones = set(part.spellings)
         total, each = row.leftover, row.ceiling
+        counted_ids = {token.id for token in part.counted} - {None}
         for token in row.tokens:
-            if token.text in part.listed:
+            if token.text in part.listed or (token.text == NAMELESS and token.id in counted_ids):
                 continue
             text = self.labels.recognised(begun, token.text)
             if token.text and text in part.spellings:
@@ -184,4 +192,6 @@ class Tally:
                 self.unresolved.append(UnresolvedMass(held, held, under, (*part.path, step)))
         if row.lossy:
             open_ones, each = set(part.spellings), 1.0
-        self.unresolved.append(UnresolvedMass(mass * total, mass * each, open_ones, part.path, row))
+        self.unresolved.append(
+            UnresolvedMass(mass * total, mass * each, open_ones, part.path, row, part.counted)
+        )

@@ -1,12 +1,17 @@
 """Further reads: how few they are, and that the truth stays within the bound that they leave."""
 
+from math import log
+
 import pytest
 
 import jevify
 from jevify import Question
+from jevify.core.rows import NAMELESS, Row, Token
 from jevify.fake import ToyModel
 from jevify.fake.toy import labels
 from jevify.fake.toy.tokenizer import encode, token_of
+from jevify.prompting.labels import custom_labels
+from jevify.reading.tally import Tally
 
 ABOUT = "Which desk is this for?"
 BANKING = ["arrival", "lost", "exchange", "topup", "rebate", "declined", "pin", "transfer"]
@@ -98,3 +103,14 @@ def test_many_options_on_prompt_rows_share_their_requests(probed, count, request
     assert response.requests <= requests
     assert answer.error_bound <= 0.01
     assert answer.values == pytest.approx(weights, abs=answer.error_bound + 1e-6)
+
+
+def test_a_wider_row_that_lacks_a_token_s_text_does_not_count_it_again():
+    def row(*tokens):
+        return Row(tokens, ceiling=0.01)
+
+    yes, no = Token("yes", log(0.3), 1), Token("no", log(0.2), 2)
+    tally = Tally(custom_labels(("yes", "no"), (("yes",), ("no",))), row(yes))
+    for wider in (row(yes._replace(text=NAMELESS)), row(yes, no)):
+        tally.add_row(tally.unresolved[0], wider)
+    assert tally.option_masses == pytest.approx([0.3, 0.2])
