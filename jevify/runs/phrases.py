@@ -152,13 +152,19 @@ def details(metrics: Metrics) -> Iterator[Stat]:
         yield Stat("Flip rate", fraction(metrics.flip_rate), "changed with the options' order")
     if metrics.rotated and metrics.rotated.items < metrics.scored + metrics.unlabelled:
         yield Stat("Rotated", f"{metrics.rotated.items:,}", "the other items must keep their order")
+    yield from _how_it_was_read(metrics)
+
+
+def _how_it_was_read(metrics: Metrics) -> Iterator[Stat]:
     if metrics.label_mass is not None:
         lowest = f"lowest {fraction(metrics.label_mass_min)}"
         yield Stat("Label mass", fraction(metrics.label_mass), lowest)
     if metrics.packed:
         yield Stat("Packed", f"{metrics.packed:,}", "shared a request with other questions")
+    if metrics.method == "cloze":
+        yield Stat("Method", "cloze", "each option's own text was scored")
     if metrics.rungs:
-        yield Stat("Method", metrics.method, f"read from {' and '.join(metrics.rungs)}")
+        yield Stat("Read by", ", ".join(metrics.rungs), "the way of reading that the probe chose")
     if metrics.requests:
         yield Stat(
             "Requests", f"{metrics.requests:,}", counted(metrics.input_tokens, "input token")

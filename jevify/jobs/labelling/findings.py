@@ -72,8 +72,9 @@ class AnsweredQuestion:
         if (first := own.first(Mark.LOW_MASS)) is not None:
             yield (
                 f"On {counted(own.count(Mark.LOW_MASS), 'row')}, the model wanted to say something "
-                f"other than your options. The first case is data row {first + 1:,}. Try other "
-                "words for the options, or a larger model."
+                f"other than your options. Those rows still get the likeliest option, which is "
+                f"less reliable. The first is data row {first + 1:,}. Try other words for the "
+                "options, or a larger model."
             )
         if count := own.count(Mark.LOOSE_BOUND):
             yield (
