@@ -109,8 +109,9 @@ def test_a_wider_row_that_lacks_a_token_s_text_does_not_count_it_again():
     def row(*tokens):
         return Row(tokens, ceiling=0.01)
 
-    yes, no = Token("yes", log(0.3), 1), Token("no", log(0.2), 2)
-    tally = Tally(custom_labels(("yes", "no"), (("yes",), ("no",))), row(yes))
-    for wider in (row(yes._replace(text=NAMELESS)), row(yes, no)):
-        tally.add_row(tally.unresolved[0], wider)
-    assert tally.option_masses == pytest.approx([0.3, 0.2])
+    co, no = Token("co", log(0.3), 1), Token("no", log(0.2), 2)
+    tally = Tally(custom_labels(("courier", "no"), (("courier",), ("no",))), row(co))
+    for wider in (row(co._replace(text=NAMELESS)), row(co, no)):
+        tally.add_row(tally.unresolved[-1], wider)
+    begun = [part.total for part in tally.unresolved if part.begun]
+    assert (begun, tally.mass) == ([pytest.approx(0.3)], pytest.approx(0.2))
