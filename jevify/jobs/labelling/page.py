@@ -151,7 +151,7 @@ def _about_the_checks(all_findings: Sequence[Findings]) -> Iterator[str]:
             "range allows for whatever their answers are."
         )
     if any(one.covered for one in judged):
-        yield "Newer rows have not been sampled yet, so only the older ones have corrected shares."
+        yield "Newer rows have not been checked yet, so only the older ones have corrected shares."
     elif any(one.shares_of == "model" for one in judged):
         yield "The checked rows are too few, or not random, so they cannot correct the shares."
 

@@ -94,7 +94,7 @@ class QuestionShares:
             were = "was" if uncovered == 1 else "were"
             return (
                 f"{counted(uncovered, 'row')} {were} added or changed after the sample was drawn, "
-                f"so the totals for all rows are still uncorrected. {self._how_to_cover()}"
+                f"so for now only the older rows can have true shares. {self._how_to_cover()}"
             )
         if sample.skipped > MOST_SKIPPED * len(sample.places):
             return f"{skipped}, {_UNCORRECTED} For true shares, {fill_them_in}"
