@@ -39,9 +39,9 @@ class Preference:
         at = self.position
         place = f"the {_ORDINALS[at]} place" if at < len(_ORDINALS) else f"place {at + 1}"
         return (
-            f"The model prefers {place}, whichever option stands there. The option in that place "
-            f"gets an average probability of {self.probability:.2f}, where a fair share would be "
-            f"{self.fair_share:.2f}."
+            f"The model prefers {place} in the list. Across the reorderings, the option shown "
+            f"there got an average probability of {self.probability:.2f}, where a fair share would "
+            f"be {self.fair_share:.2f}."
         )
 
 

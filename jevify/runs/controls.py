@@ -130,7 +130,7 @@ def _on_evidence(name: str, evidence: str, found: ControlMetrics) -> str:
         verdict = f"These are too few items to tell whether the model uses the {evidence}."
     return (
         f"Accuracy is {found.real_accuracy:.2f} {real}, and {found.accuracy:.2f} {control}. The "
-        f"95% interval of the difference is {low:.2f} to {high:.2f}. {verdict}"
+        f"difference is {found.difference:.2f} (95% interval {low:.2f} to {high:.2f}). {verdict}"
     )
 
 

@@ -141,7 +141,7 @@ def details(metrics: Metrics) -> Iterator[Stat]:
     if metrics.ties:
         yield Stat("Ties", f"{metrics.ties:,}", "a tie with the gold counts as partly right")
     if metrics.raw:
-        remark = "the accuracy above averages over orders" if metrics.rotated else "before tuning"
+        remark = "the main accuracy uses all orders" if metrics.rotated else "before tuning"
         label = "In the first order" if metrics.rotated else "Raw accuracy"
         yield Stat(label, fraction(metrics.raw.accuracy), remark)
     if metrics.coverage is not None:

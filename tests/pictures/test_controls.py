@@ -60,9 +60,9 @@ def test_a_text_that_gives_the_answer_away_is_named(cli, probed):
         row | {"question": f"Is {at} {HUES[row['gold']]}?"} for at, row in enumerate(looking(20))
     ]
     assert controls(cli, suite(*rows))["blind"]["sentence"].startswith(
-        "Accuracy is 1.00 with the pictures, and 1.00 without. The 95% interval of the difference "
-        "is -0.13 to 0.13. So the model barely uses the pictures. Even without the pictures, "
-        "it beats guessing"
+        "Accuracy is 1.00 with the pictures, and 1.00 without. The difference is 0.00 (95% "
+        "interval -0.13 to 0.13). So the model barely uses the pictures. Even without the "
+        "pictures, it beats guessing"
     )
 
 

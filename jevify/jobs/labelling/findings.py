@@ -71,9 +71,9 @@ class AnsweredQuestion:
             yield caution
         if (first := own.first(Mark.LOW_MASS)) is not None:
             yield (
-                f"On {counted(own.count(Mark.LOW_MASS), 'row')}, none of your options seemed a "
-                "likely reply to the model, so those answers are less reliable. The first is data "
-                f"row {first + 1:,}. Try other words for the options, or a larger model."
+                f"On {counted(own.count(Mark.LOW_MASS), 'row')}, the model found all of your "
+                "options unlikely, so those answers are less reliable. The first is data row "
+                f"{first + 1:,}. Try other words for the options, or a larger model."
             )
         if count := own.count(Mark.LOOSE_BOUND):
             yield (
