@@ -12,7 +12,7 @@ from jevify.recipe.record import Proof, Record
 from jevify.wire.decisions import form_named
 
 _HOW = {
-    "local_logits": "from all of its logits",
+    "local_logits": "from its logits",
     "token_ids": "from the logprobs of the options' own tokens",
     "reply_logprobs": "from the top logprobs of its reply",
     "prompt_logprobs": "from the logprobs of the prompt",

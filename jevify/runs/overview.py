@@ -83,7 +83,7 @@ def flips_table(title: str, flips: Sequence[Flip], longest: int = _MAX_TEXT) -> 
         return [shorten(text, longest) for text in texts]
 
     headers = ("Item", "Text", "Right answer", "Before", "After")
-    caption = "The items where the model changed its mind most come first."
+    caption = "Before is the first run's answer, and After is the second run's."
     return Table(f"Items that {title.lower()}", caption, headers, list(map(cells, flips)), texts=5)
 
 

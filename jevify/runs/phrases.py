@@ -131,17 +131,21 @@ def vote_caution(nearest: VoteMetrics | None) -> Iterator[str]:
 def details(metrics: Metrics) -> Iterator[Stat]:
     """The baselines, and how the answers were read."""
     if metrics.chance:
-        guess = "answer" if metrics.by_class else "position in the list"
+        guess = "answer" if metrics.by_class else "option number"
         yield Stat("Chance", fraction(metrics.chance), "guessing at random")
         yield Stat(
             "Majority",
             fraction(metrics.majority),
-            f"always guessing the same {guess}",
+            f"always guessing the commonest right {guess}",
         )
     if metrics.ties:
         yield Stat("Ties", f"{metrics.ties:,}", "a tie with the gold counts as partly right")
     if metrics.raw:
-        remark = "the main accuracy uses all orders" if metrics.rotated else "before tuning"
+        remark = (
+            "the figures above average the probabilities of all orders"
+            if metrics.rotated
+            else "before tuning"
+        )
         label = "In the first order" if metrics.rotated else "Raw accuracy"
         yield Stat(label, fraction(metrics.raw.accuracy), remark)
     if metrics.coverage is not None:
@@ -149,7 +153,9 @@ def details(metrics: Metrics) -> Iterator[Stat]:
     if metrics.error_among_answered is not None:
         yield Stat("Error among answered", fraction(metrics.error_among_answered))
     if metrics.flip_rate is not None:
-        yield Stat("Flip rate", fraction(metrics.flip_rate), "changed with the options' order")
+        yield Stat(
+            "Flip rate", fraction(metrics.flip_rate), "of the answers changed with the order"
+        )
     if metrics.rotated and metrics.rotated.items < metrics.scored + metrics.unlabelled:
         yield Stat("Rotated", f"{metrics.rotated.items:,}", "the other items must keep their order")
     yield from _how_it_was_read(metrics)

@@ -46,9 +46,8 @@ def fill(
             if isinstance(stop, KeyboardInterrupt) and runner.session.watch.failure:
                 progress.warn(f"The last check failed: {runner.session.watch.failure}")
             progress.say(
-                f"The run stopped early, and kept {counted(len(folder.finished), 'item')}. It "
-                "keeps an answer only after confirming that the server has not changed. Run the "
-                "same eval again to ask the rest."
+                f"The run stopped early, and kept {counted(len(folder.finished), 'item')}. Run "
+                "the same eval again to ask the rest."
             )
             if isinstance(stop, KeyboardInterrupt | InputError):
                 raise
