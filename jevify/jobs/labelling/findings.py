@@ -72,8 +72,9 @@ class AnsweredQuestion:
         if (first := own.first(Mark.LOW_MASS)) is not None:
             yield (
                 f"On {counted(own.count(Mark.LOW_MASS), 'row')}, the model found all of your "
-                "options unlikely, so those answers are less reliable. The first is data row "
-                f"{first + 1:,}. Try other words for the options, or a larger model."
+                "options unlikely. Those answers are less reliable than their probabilities "
+                f"suggest. The first is data row {first + 1:,}. Try other words for the options, "
+                "or a larger model."
             )
         if count := own.count(Mark.LOOSE_BOUND):
             yield (
