@@ -268,7 +268,7 @@ def _conclusion(gates: Gates, evidence: Evidence, misses: Sequence[Miss]) -> str
     if doubts := list(replace(gates, confidence=0.95).missed_by(evidence)):
         return (
             f"{passed} With so few items, a pass can be luck. To rule that out, use about "
-            f"{counted(_most_needed(doubts), 'item')}."
+            f"{counted(_most_needed(doubts), 'item')}, and add {flag('confidence', 0.95)}."
         )
     return passed
 

@@ -131,12 +131,12 @@ def vote_caution(nearest: VoteMetrics | None) -> Iterator[str]:
 def details(metrics: Metrics) -> Iterator[Stat]:
     """The baselines, and how the answers were read."""
     if metrics.chance:
-        guess = "answer" if metrics.by_class else "option number"
+        guess = "answer" if metrics.by_class else "position"
         yield Stat("Chance", fraction(metrics.chance), "guessing at random")
         yield Stat(
             "Majority",
             fraction(metrics.majority),
-            f"always guessing the commonest right {guess}",
+            f"guessing the {guess} that is most often right",
         )
     if metrics.ties:
         yield Stat("Ties", f"{metrics.ties:,}", "a tie with the gold counts as partly right")
