@@ -71,10 +71,9 @@ class AnsweredQuestion:
             yield caution
         if (first := own.first(Mark.LOW_MASS)) is not None:
             yield (
-                f"On {counted(own.count(Mark.LOW_MASS), 'row')}, the model found all of your "
-                "options unlikely. Those answers are less reliable than their probabilities "
-                f"suggest. The first is data row {first + 1:,}. Try other words for the options, "
-                "or a larger model."
+                f"On {counted(own.count(Mark.LOW_MASS), 'row')}, the model was more likely to say "
+                "something else than to name one of your options. Those answers are less reliable. "
+                f"The first is data row {first + 1:,}. Try other options, or a larger model."
             )
         if count := own.count(Mark.LOOSE_BOUND):
             yield (
