@@ -297,7 +297,7 @@ def _guessing(baseline: Run, scored: Sequence[ScoredItem]) -> Iterator[str]:
     if len(scored) < _MANY_ITEMS:
         return
     chance = fmean(1 / len(item.probabilities) for item in scored)
-    clusters = [baseline.clusters[item.result.id] for item in scored]
+    clusters = [item.cluster for item in scored]
     if share_interval([item.credit for item in scored], clusters)[0] <= chance:
         yield (
             f"{baseline.name} does not clearly beat random guessing ({chance:.2f}), so even a "

@@ -81,9 +81,7 @@ def _compared(name: str, run: Run, control: Run) -> ControlMetrics:
             found, accuracy=_accuracy(scored), real_accuracy=_accuracy(paired), sentence=""
         )
         if name == "order":
-            found = _with_orders(
-                found, scored, {one.result.id for one in paired if one.credit == 1}
-            )
+            found = _with_orders(found, scored, paired)
         else:
             clusters = [run.clusters[item.result.id] for item in scored]
             differences = [a.credit - b.credit for a, b in zip(paired, scored, strict=True)]
@@ -98,19 +96,20 @@ def _compared(name: str, run: Run, control: Run) -> ControlMetrics:
 
 
 def _with_orders(
-    found: ControlMetrics, scored: Sequence[ScoredItem], right_ids: set[str]
+    found: ControlMetrics, scored: Sequence[ScoredItem], paired: Sequence[ScoredItem]
 ) -> ControlMetrics:
-    always = fmean(item.credit == 1 and not item.result.flipped for item in scored)
-    right = [item for item in scored if item.result.id in right_ids]
-    stayed = sum(item.credit == 1 and not item.result.flipped for item in right)
+    always = [item.credit == 1 and not item.result.flipped for item in scored]
+    stayed = [own for own, real in zip(always, paired, strict=True) if real.credit == 1]
     rotated = rotation_metrics(item.result for item in scored)
     preference = (rotated and rotated.preference) or "No preference for a position was found."
     sentence = (
-        f"The model got {counted(len(right), 'item')} right in the main run. Of those, {stayed:,} "
-        f"stayed right every time that the options were reordered. {preference}"
+        f"The model got {counted(len(stayed), 'item')} right in the main run. Of those, "
+        f"{sum(stayed):,} stayed right every time that the options were reordered. {preference}"
     )
     by_position = rotated.by_position if rotated else None
-    return replace(found, accuracy_all_orders=always, by_position=by_position, sentence=sentence)
+    return replace(
+        found, accuracy_all_orders=fmean(always), by_position=by_position, sentence=sentence
+    )
 
 
 def _on_evidence(name: str, evidence: str, found: ControlMetrics) -> str:

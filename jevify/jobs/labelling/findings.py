@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean, mode
 
 from jevify.core.display import counted, quoted
@@ -38,10 +39,11 @@ class AnsweredQuestion:
     has_golds_in_one_place: bool
     is_unverified: bool
 
+    @cached_property
     def findings(self) -> Findings:
         own, shares = self.answers, self.shares
         golds, answered = self.plan.scan.golds.get(self.id, {}), own.count(Mark.ANSWERED)
-        judged = self._judged()
+        judged = self._judged
         credits = [credit(own.probabilities(at), gold) for at, gold in judged.items()]
         classes = Counter(judged.values())
         is_varied = len(judged) >= FEWEST_GOLDS and len(classes) > 1
@@ -89,13 +91,15 @@ class AnsweredQuestion:
                 "the options. A model that favours that position would seem accurate. To ask in "
                 f"every order, add {flag('rotations', len(own.names))}."
             )
-        found, rows_with = self.findings(), own.rows_with_each()
+        found = self.findings
         # With two options, the second may simply be rare.
-        if len(own.names) > 2 and _MANY_ROWS <= found.answered == max(rows_with):
-            only = own.names[rows_with.index(found.answered)]
-            yield f"The model gave every row the answer {quoted(only)}. Look at a few of the rows."
+        if len(own.names) > 2 and found.answered >= _MANY_ROWS:
+            rows_with = own.rows_with_each()
+            if found.answered in rows_with:
+                only = quoted(own.names[rows_with.index(found.answered)])
+                yield f"The model gave every row the answer {only}. Look at a few of the rows."
         if found.is_no_better_than_one_answer:
-            commonest = own.names[mode(self._judged().values())]
+            commonest = own.names[mode(self._judged.values())]
             yield (
                 f"The model is right on {found.accuracy:.0%} of the rows with a known answer. "
                 f"Always answering {quoted(commonest)} would score {found.majority:.0%}. So do "
@@ -104,6 +108,7 @@ class AnsweredQuestion:
         yield from own.positions.warnings()
         yield from vote_caution(self.vote)
 
+    @cached_property
     def _judged(self) -> dict[int, int]:
         """The golds that the accuracy rests on, by their rows' places."""
         golds = self.shares.golds_for_accuracy()

@@ -232,7 +232,7 @@ class LabelJob:
             },
             tags={id: dict(own) for id, own in tags.items()},
             to_review=to_review,
-            questions={id: own.findings() for id, own in questions.items()},
+            questions={id: own.findings for id, own in questions.items()},
             exit_code=max((one.exit_code for one in failures), default=0),
             table=None if frame is None else with_columns(frame, self.added),
         )

@@ -120,7 +120,7 @@ def _section(
         if rows
     )
     parts.append(tag("h3", "Examples of each answer"))
-    if _checked_places(topic, plan):
+    if any(one.gold_rows for one in findings):
         parts.append(tag("p", _ABOUT_EXAMPLES, class_="caption"))
     parts.append(tag("div", *lists, class_="multiples"))
     return tag("section", *parts, class_="card question")
